@@ -1,0 +1,24 @@
+"""The `talkover` command. Commands import what is heavy only when they run, so that help is quick."""
+
+import sys
+
+import typer
+
+from orchestrator.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Test how a voice agent handles callers who talk over it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(BAD_INPUT)

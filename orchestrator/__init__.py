@@ -1,0 +1,1 @@
+"""Plans calls, stores them and draws conclusions from them."""

@@ -1,0 +1,93 @@
+"""What planning produces: a frozen description of each call, and of the run that holds them."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from personas.model import Persona
+from presets.model import Conditions
+from scenarios.model import BargeInType, Limits, Script
+from scenarios.verdict import FailureKind
+
+Scalar = bool | int | float | str
+Purpose = Literal["test", "control", "check"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class AgentIdentity(_Model):
+    name: str
+    version: str | None = None
+    metadata: dict[str, Scalar] = {}
+
+
+class AgentSettings(_Model):
+    """What this call asks of the agent. None means that the matrix did not say."""
+
+    bargeintype: BargeInType | None = None
+    bargein: bool | None = None
+    kill_on_barge_in: bool | None = None
+    endpointing_ms: int | None = None
+    custom: dict[str, Scalar] = {}
+
+
+class Route(_Model):
+    """How this call reaches the agent. Secrets and the call's id are still placeholders."""
+
+    name: str
+    protocol: str
+    wire_codec: str
+    rate_hz: int
+    url: str
+    headers: dict[str, str] = {}
+    parameters: dict[str, str] = {}
+
+
+class CallSpec(_Model):
+    """Everything about one call. Calls of a run share their parts, which are stored once."""
+
+    purpose: Purpose
+    agent: AgentIdentity
+    route: Route
+    settings: AgentSettings
+    persona: Persona
+    script: Script
+    conditions: Conditions
+    limits: Limits
+    seed: int
+    repeat: int
+
+
+class GateRules(_Model):
+    min_pass_rate: Share = 0.95
+    max_rate: dict[FailureKind, Share] = {}
+    min_judged: Share = 0.8
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    labels: dict[str, str]
+    agent_name: str
+    max_concurrent_calls: int
+    seed: int
+    gate: GateRules
+    matrix: dict[str, object]
+    """The matrix as submitted, for the record."""
+    call_count: int
+    control_count: int
+    calls: Callable[[], Iterator[CallSpec]]
+    """In dialling order: control calls, then the rest shuffled. Lazy, since a run may be huge."""
+
+
+def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:
+    """Identifies what was asked of the agent. The version is left out, so that builds can be compared."""
+    asked = {"settings": settings.model_dump(exclude_defaults=True), "metadata": agent.metadata}
+    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]

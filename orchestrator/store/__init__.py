@@ -1,0 +1,1 @@
+"""The database, which is the truth about every run, and the recordings beside it."""

@@ -1,0 +1,1 @@
+"""Who calls: the persona model, voices and the built-in library."""

@@ -1,0 +1,1 @@
+"""What the path does to sound: room, echo, noise, device and codec."""

@@ -1,0 +1,1 @@
+"""A small, real voice agent with faults that can be planted."""

@@ -1,0 +1,1 @@
+"""What the caller does and what must hold."""

@@ -1,0 +1,5 @@
+name: silent-caller
+description: Says nothing through a long prompt, while the path echoes it back.
+check: completes
+steps:
+  - {do: listen}

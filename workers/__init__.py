@@ -1,0 +1,1 @@
+"""Renders, places and scores calls."""

@@ -1,0 +1,1 @@
+"""The call engine: no I/O and no clock."""

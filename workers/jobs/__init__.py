@@ -1,0 +1,1 @@
+"""The units of work, the same under Celery and in local processes."""
