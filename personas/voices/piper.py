@@ -1,0 +1,137 @@
+"""Piper voices, made repeatable. This is the only module that uses piper-tts, which is GPL-3.0-or-later."""
+
+from __future__ import annotations
+
+import json
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from personas.voices.base import VoiceError
+
+if TYPE_CHECKING:
+    import onnx
+    import piper
+
+_REPOSITORY = "rhasspy/piper-voices"
+_NOISE_INPUT = "seeded_noise"
+_NOISE_LENGTH = 262_139  # Prime, so that wrapping round never lines one channel up with another.
+
+
+class PiperVoice:
+    """A voice such as `en_US-john-medium`, fetched and loaded when it first speaks."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def speak(self, text: str, *, rate: float = 1.0, seed: int = 0, rate_hz: int) -> NDArray[np.float32]:
+        import soxr
+
+        voice = _load(self.name)
+        rng = np.random.default_rng(seed % 2**64)
+        sentences = [
+            _synthesize(voice, phonemes, rate, rng) for phonemes in voice.phonemize(text) if phonemes
+        ]
+        if not sentences:
+            raise VoiceError(f"the voice {self.name} finds nothing to say in {text!r}", "write it as words")
+        samples = soxr.resample(np.concatenate(sentences), voice.config.sample_rate, rate_hz)
+        return np.asarray(samples, dtype=np.float32)
+
+
+def _synthesize(
+    voice: piper.PiperVoice, phonemes: list[str], rate: float, rng: np.random.Generator
+) -> NDArray[np.float32]:
+    config = voice.config
+    ids = voice.phonemes_to_ids(phonemes)
+    inputs = {
+        "input": np.array([ids], np.int64),
+        "input_lengths": np.array([len(ids)], np.int64),
+        "scales": np.array(
+            [config.noise_scale, config.length_scale / rate, config.noise_w_scale], np.float32
+        ),
+        _NOISE_INPUT: rng.standard_normal(_NOISE_LENGTH, dtype=np.float32),
+    }
+    if config.num_speakers > 1:
+        inputs["sid"] = np.array([config.default_speaker_id], np.int64)
+    return np.ravel(voice.session.run(None, inputs)[0])
+
+
+@lru_cache(maxsize=4)
+def _load(name: str) -> piper.PiperVoice:
+    model_file, config_file = _fetch(name)
+
+    # The runtime starts its telemetry as it loads, before it can be told anything.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnx
+    import onnxruntime
+    import piper
+
+    onnxruntime.disable_telemetry_events()
+    model = onnx.load_model_from_string(model_file.read_bytes())
+    _take_noise_from_input(model.graph)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return piper.PiperVoice(session, piper.PiperConfig.from_dict(json.loads(config_file.read_bytes())))
+
+
+def _take_noise_from_input(graph: onnx.GraphProto) -> None:
+    """Make each random node read from an input, since the runtime can be seeded only as a model loads."""
+    from onnx import TensorProto, helper, parser
+
+    nodes = []
+    for index, node in enumerate(graph.node):
+        if node.op_type != "RandomNormalLike":
+            nodes.append(node)
+            continue
+        n = f"noise{index}"
+        steps = [
+            parser.parse_node(step)
+            for step in (
+                f"{n}_shape = Shape(like)",
+                f"{n}_size = ReduceProd<keepdims = 0>({n}_shape)",
+                f"{n}_first = Constant<value_int = {index}>()",
+                f"{n}_step = Constant<value_int = 1>()",
+                f"{n}_length = Constant<value_int = {_NOISE_LENGTH}>()",
+                f"{n}_end = Add({n}_first, {n}_size)",
+                f"{n}_count = Range({n}_first, {n}_end, {n}_step)",
+                f"{n}_at = Mod({n}_count, {n}_length)",
+                f"{n}_flat = Gather({_NOISE_INPUT}, {n}_at)",
+                f"noise = Reshape({n}_flat, {n}_shape)",
+            )
+        ]
+        steps[0].input[0], steps[-1].output[0] = node.input[0], node.output[0]
+        nodes.extend(steps)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    graph.input.append(helper.make_tensor_value_info(_NOISE_INPUT, TensorProto.FLOAT, [_NOISE_LENGTH]))
+
+
+def _fetch(name: str) -> list[Path]:
+    """The model and its configuration, from the Hugging Face cache if they are there."""
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    model = "/".join([name.partition("_")[0], *name.split("-"), f"{name}.onnx"])
+    files = [model, f"{model}.json"]
+    cached = [try_to_load_from_cache(_REPOSITORY, file) for file in files]
+    try:
+        return [
+            Path(path if isinstance(path, str) else hf_hub_download(_REPOSITORY, file))
+            for file, path in zip(files, cached, strict=True)
+        ]
+    except RemoteEntryNotFoundError as error:
+        raise VoiceError(
+            f"there is no Piper voice {name}",
+            f"choose one from https://huggingface.co/{_REPOSITORY}, such as en_US-john-medium",
+        ) from error
+    except Exception as error:  # The hub's client lets those of its HTTP library through.
+        raise VoiceError(
+            f"the voice {name} is not cached and could not be downloaded ({type(error).__name__})",
+            f"on a machine with a network, run `hf download {_REPOSITORY} {' '.join(files)} --cache-dir voices`, "
+            f"and copy what is in voices/ into {constants.HF_HUB_CACHE}",
+        ) from error
