@@ -1,0 +1,59 @@
+"""What is too slow to make during a call: the spoken lines and the recognisers."""
+
+import hashlib
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reference_agent.audio import FULL_SCALE, RATE_HZ, Clip, Samples
+from reference_agent.dialogue import LINES
+from reference_agent.hotword import DecoderPool
+
+_VOICE = "en_US-ljspeech-medium"
+_LEVEL_DBFS = -20
+_TRIM_BELOW_PEAK_DB = 40
+_DECODERS = 16
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Shared by all the calls of one thread."""
+
+    clips: Mapping[str, Clip]
+    decoders: DecoderPool
+
+
+def load(cache_dir: Path) -> Resources:
+    """Synthesise any line that `cache_dir` lacks, which raises `VoiceError` if the voice cannot be had."""
+    paths = {text: cache_dir / f"{_cache_key(text)}.npy" for text in LINES}
+    if missing := {text: path for text, path in paths.items() if not path.exists()}:
+        cache_dir.mkdir(parents=True, exist_ok=True)
+        _render(missing)
+    return Resources({text: Clip.of(np.load(path)) for text, path in paths.items()}, DecoderPool(_DECODERS))
+
+
+def _cache_key(text: str) -> str:
+    recipe = (_VOICE, RATE_HZ, _LEVEL_DBFS, _TRIM_BELOW_PEAK_DB, text)
+    return hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
+
+
+def _render(paths: Mapping[str, Path]) -> None:
+    from personas.voices.piper import PiperVoice  # A warm start is spared this import.
+
+    voice = PiperVoice(_VOICE)
+    for text, path in paths.items():
+        # Another agent may be starting on the same cache, and must never read half a file.
+        draft = path.with_suffix(f".{uuid.uuid4().hex}.npy")
+        np.save(draft, _trim_and_level(voice.speak(text, rate=1.0, seed=0, rate_hz=RATE_HZ)))
+        draft.replace(path)
+
+
+def _trim_and_level(speech: NDArray[np.float32]) -> Samples:
+    audible = np.flatnonzero(np.abs(speech) > np.abs(speech).max() * 10 ** (-_TRIM_BELOW_PEAK_DB / 20))
+    speech = speech[audible[0] : audible[-1] + 1]
+    gain = FULL_SCALE * 10 ** (_LEVEL_DBFS / 20) / float(np.sqrt(np.mean(speech**2)))
+    return np.array(np.rint(speech * gain).clip(-FULL_SCALE, FULL_SCALE - 1), np.int16)

@@ -1,0 +1,54 @@
+"""What can be set for one call, planted faults included."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+
+class Fault(StrEnum):
+    NO_ECHO_GATE = "no-echo-gate"
+    NEVER_STOPS = "never-stops"
+    SLOW_DETECTOR = "slow-detector"
+    NO_FLUSH = "no-flush"
+    NEVER_REPLIES = "never-replies"
+
+
+class Style(StrEnum):
+    SCRIPTED = "scripted"
+    CHATTY = "chatty"
+
+
+class SettingsError(ValueError):
+    """A setting that the agent cannot apply, in words short enough for a WebSocket close frame."""
+
+
+class CallSettings(BaseModel):
+    # A call may carry parameters meant for others, such as its own id.
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+    bargeintype: Literal["speech", "hotword"] = "speech"
+    bargein: bool = True
+    endpointing_ms: int = Field(700, ge=20, le=10_000)
+    commit_ms: int = Field(200, ge=20, le=5_000)
+    faults: frozenset[Fault] = frozenset()
+    style: Style = Style.SCRIPTED
+    send_ahead_ms: int = Field(4_000, ge=20, le=60_000)
+    seed: int | None = None
+
+    @field_validator("faults", mode="before")
+    @classmethod
+    def _split_names(cls, value: object) -> object:
+        if isinstance(value, str):
+            return [name.strip() for name in value.split(",") if name.strip()]
+        return value
+
+    def overridden_by(self, parameters: Mapping[str, object]) -> "CallSettings":
+        """These settings with a call's parameters laid over them. An empty value changes nothing."""
+        given = {name: value for name, value in parameters.items() if value not in ("", None)}
+        try:
+            return self.model_validate(dict(self) | given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise SettingsError(f"{first['loc'][0]}: {first['msg'].removeprefix('Input ')}") from error
