@@ -26,15 +26,14 @@ class Device:
 
 @dataclass(frozen=True)
 class Noise:
-    """Synthetic noise: flat up to a corner, then falling, with an optional slow swell in level."""
+    """Synthetic noise: Gaussian, with a spectrum that falls steadily from its lowest frequency."""
 
-    corner_hz: float
+    low_hz: float
     fall_db_per_octave: float
-    swell_db: float = 0
 
 
 ROOMS = {
-    "car": Room((2.6, 1.5, 1.2), 0.1, (0.7, 0.6, 1.0), (1.1, 0.45, 0.85), (0.55, 0.75, 0.8)),
+    "car": Room((2.6, 1.5, 1.2), 0.1, (0.7, 0.6, 1.0), (1.1, 0.45, 0.85), (0.6, 0.67, 0.96)),
     "office": Room((4.5, 3.5, 2.7), 0.4, (1.9, 1.3, 1.1), (2.05, 1.4, 1.2), (1.84, 1.25, 1.08)),
     "meeting-room": Room((6.5, 4.5, 2.8), 0.5, (2.9, 2.0, 0.8), (3.3, 2.25, 1.15), (2.83, 1.96, 0.8)),
 }
@@ -46,10 +45,10 @@ DEVICES = {
 }
 
 NOISES = {
-    "white": Noise(corner_hz=100, fall_db_per_octave=0),
-    "pink": Noise(corner_hz=100, fall_db_per_octave=3),
-    "ventilation": Noise(corner_hz=250, fall_db_per_octave=5),
-    "road": Noise(corner_hz=120, fall_db_per_octave=8, swell_db=1),
+    "white": Noise(low_hz=50, fall_db_per_octave=0),
+    "pink": Noise(low_hz=50, fall_db_per_octave=3),
+    "ventilation": Noise(low_hz=150, fall_db_per_octave=4.5),
+    "road": Noise(low_hz=80, fall_db_per_octave=6),
 }
 
 CODECS = ("g711-ulaw", "g711-alaw")

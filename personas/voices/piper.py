@@ -132,6 +132,6 @@ def _fetch(name: str) -> list[Path]:
     except Exception as error:  # The hub's client lets those of its HTTP library through.
         raise VoiceError(
             f"the voice {name} is not cached and could not be downloaded ({type(error).__name__})",
-            f"on a machine with a network, run `hf download {_REPOSITORY} {' '.join(files)} --cache-dir voices`, "
-            f"and copy what is in voices/ into {constants.HF_HUB_CACHE}",
+            f"on a machine with a network, run `hf download {_REPOSITORY} {' '.join(files)} "
+            f"--cache-dir voices`, and copy what is in voices/ into {constants.HF_HUB_CACHE}",
         ) from error
