@@ -30,6 +30,7 @@ class Noise:
 
     low_hz: float
     fall_db_per_octave: float
+    """Under 6, where the generator's own leakage would set the slope."""
 
 
 ROOMS = {
@@ -47,8 +48,8 @@ DEVICES = {
 NOISES = {
     "white": Noise(low_hz=50, fall_db_per_octave=0),
     "pink": Noise(low_hz=50, fall_db_per_octave=3),
-    "ventilation": Noise(low_hz=150, fall_db_per_octave=4.5),
-    "road": Noise(low_hz=80, fall_db_per_octave=6),
+    "ventilation": Noise(low_hz=200, fall_db_per_octave=4),
+    "road": Noise(low_hz=60, fall_db_per_octave=5),
 }
 
 CODECS = ("g711-ulaw", "g711-alaw")

@@ -24,7 +24,7 @@ from presets.path import Echo, Speech, Stems
 from presets.rooms import room_response
 from workers.cache import ArrayCache
 
-_RECIPE = 1  # Part of every cache key. Raise it when a change of code changes the samples.
+_RECIPE = 2  # Part of every cache key. Raise it when a change of code changes the samples.
 
 
 def render_stems(spec: CallSpec, cache: ArrayCache) -> Stems:

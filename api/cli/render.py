@@ -43,7 +43,7 @@ def render(
         )
         raise InputError(problem) from error
     caller, conditions = load_persona(persona), load_preset(preset).draw(seed)
-    cache = ArrayCache(Settings().cache_dir)
+    cache = ArrayCache(Settings().cache_dir / "stems")
     stems = render_lines(caller, conditions, [text], seed=seed, rate_hz=_RATE_HZ, cache=cache)
 
     frame, margin = FRAME_MS * _RATE_HZ // 1000, _MARGIN_MS * _RATE_HZ // 1000

@@ -1,0 +1,154 @@
+"""Labels are checked on what leaves the bank, with real speech."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Route
+from personas.lines import TAKES
+from personas.model import Persona
+from personas.voices.piper import PiperVoice
+from presets.bank import PathBank
+from presets.catalog import ROOMS
+from presets.model import Preset
+from scenarios.model import CONTROL, Dialogue, Limits
+from workers.cache import ArrayCache
+from workers.stems import render_stems
+
+TEXT = "Hold on a moment."
+EVERYTHING = {"room": "car", "device": "car-kit", "noise": ["road", "pink"], "echo_loss_db": 15}
+PROMPTS = ["Thank you for calling the clinic.", "We are open from nine until five.", "How may I help you?"]
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return ArrayCache(tmp_path_factory.mktemp("stems"))
+
+
+@pytest.fixture(scope="module")
+def prompts():
+    voice = PiperVoice("en_US-ljspeech-medium")
+    return {hz: [voice.speak(text, rate_hz=hz) for text in PROMPTS] for hz in (8000, 16000)}
+
+
+def spec(seed=0, rate_hz=8000, **preset):
+    persona = Persona(name="p")
+    return CallSpec(
+        purpose="test",
+        agent=AgentIdentity(name="a"),
+        route=Route(name="r", protocol="twilio", wire_codec="g711-ulaw", rate_hz=rate_hz, url="ws://agent"),
+        settings=AgentSettings(),
+        persona=persona,
+        script=CONTROL.script(persona, Dialogue(ask_for_long_answer=TEXT), None),
+        conditions=Preset(**preset).draw(seed),
+        limits=Limits(),
+        seed=seed,
+        repeat=0,
+    )
+
+
+def hear(stems, voice=(), agent=()):
+    frame, length = stems.rate_hz // 50, 4 * stems.rate_hz
+    tracks = np.zeros((2, length), np.float32)
+    tracks[0, : len(voice)] = voice
+    tracks[1, frame : frame + len(agent)] = agent
+    bank = PathBank(stems.rate_hz)
+    bank.add(stems)
+    return (
+        np.concatenate([bank.process(*pair)[0] for pair in tracks.reshape(2, -1, 1, frame).swapaxes(0, 1)])
+        / 32768
+    )
+
+
+def db(power):
+    return 10 * np.log10(power)
+
+
+def lag(late, early):
+    return correlate(late, early).argmax() - (len(early) - 1)
+
+
+def test_clean_is_the_dry_line_and_then_exact_silence(cache):
+    stems = render_stems(spec(), cache)
+    line = stems.lines[TEXT]
+    wire = hear(stems, line.samples, agent=line.samples)
+
+    assert line.length == len(line.samples)
+    assert np.flatnonzero(wire)[[0, -1]].tolist() == [0, line.length - 1]
+
+
+@pytest.mark.parametrize("room", ROOMS)
+def test_a_room_adds_a_tail_and_moves_neither_onset_nor_level(cache, room):
+    dry, wet = (render_stems(spec(room=name), cache).lines[TEXT] for name in ("none", room))
+
+    assert wet.length == dry.length
+    assert wet.samples[wet.length :].any()
+    assert abs(lag(wet.samples, dry.samples)) <= 1
+    assert db(np.mean(wet.samples[: wet.length] ** 2) / np.mean(dry.samples**2)) == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 16000])
+@pytest.mark.parametrize("preset", [{}, EVERYTHING | {"codec": "g711-ulaw"}])
+def test_snr_on_the_wire_is_as_labelled(cache, rate_hz, preset):
+    stems = render_stems(spec(rate_hz=rate_hz, snr_db=12, **preset), cache)
+    line = stems.lines[TEXT]
+    wire = hear(stems, line.samples)
+
+    noise = np.mean(wire[len(line.samples) :] ** 2)
+    assert db(np.mean(wire[: line.length] ** 2) / noise - 1) == pytest.approx(12, abs=0.5)
+    assert len(pickle.dumps(stems)) < 1_000_000
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 16000])
+@pytest.mark.parametrize("room", ["none", *ROOMS])
+def test_echo_of_real_speech_has_its_labelled_loss_and_delay(cache, prompts, rate_hz, room):
+    stems = render_stems(spec(rate_hz=rate_hz, room=room, echo_loss_db=12, echo_delay_ms=127), cache)
+
+    for prompt in prompts[rate_hz]:
+        wire = hear(stems, agent=prompt)
+        assert db(np.sum(prompt**2) / np.sum(wire**2)) == pytest.approx(12, abs=0.01 if room == "none" else 1)
+        assert lag(wire, prompt) * 1000 / rate_hz == pytest.approx(127, abs=0.2)
+
+
+def test_seeds_vary_take_and_noise_without_growing_the_cache(tmp_path):
+    cache, ranged = ArrayCache(tmp_path), {"min": 10, "max": 40}
+    preset = EVERYTHING | {"snr_db": ranged, "echo_loss_db": ranged}
+    calls = [render_stems(spec(seed, **preset), cache) for seed in range(30)]
+    files = set(tmp_path.iterdir())
+    for seed in range(30, 200):
+        render_stems(spec(seed, **preset), cache)
+
+    assert set(tmp_path.iterdir()) == files
+    assert len({stems.lines[TEXT].samples.tobytes() for stems in calls}) == TAKES
+    assert len({np.sign(stems.noise).tobytes() for stems in calls}) == len(calls)
+
+
+def render_elsewhere(call, folder):
+    code = """
+import pathlib, pickle, sys
+from workers.cache import ArrayCache
+from workers.stems import render_stems
+stems = render_stems(pickle.load(sys.stdin.buffer), ArrayCache(pathlib.Path(sys.argv[1])))
+pickle.dump((stems, set(sys.modules)), sys.stdout.buffer)
+"""
+    command = [sys.executable, "-c", code, folder]
+    return pickle.loads(subprocess.check_output(command, input=pickle.dumps(call)))
+
+
+def test_another_process_makes_the_same_samples_and_a_warm_one_imports_nothing_heavy(cache, tmp_path):
+    call = spec(5, **EVERYTHING)
+    here = render_stems(call, cache)
+    cold, cold_modules = render_elsewhere(call, tmp_path)
+    warm, warm_modules = render_elsewhere(call, tmp_path)
+
+    for there in (cold, warm):
+        assert np.array_equal(there.lines[TEXT].samples, here.lines[TEXT].samples)
+        assert np.array_equal(there.noise, here.noise)
+        assert np.array_equal(there.echo.response, here.echo.response)
+    heavy = {"piper", "onnxruntime", "pyroomacoustics", "audiomentations", "scipy", "huggingface_hub"}
+    assert heavy <= cold_modules
+    assert not heavy & warm_modules
