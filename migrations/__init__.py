@@ -1,1 +1,5 @@
-"""Alembic revisions: the only way a schema comes to be."""
+"""Alembic revisions: the only way that a schema comes to be."""
+
+# The newest revision, stated here so that opening a current database need not load Alembic.
+HEAD = "0002"
+VERSION_TABLE = "talkover_schema"

@@ -1,0 +1,118 @@
+"""Connections and transactions, with every difference between SQLite and PostgreSQL in one place."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, select
+from sqlalchemy.exc import DBAPIError
+
+from orchestrator.store.columns import UtcTime
+from orchestrator.store.migrate import is_current, upgrade
+from orchestrator.store.urls import cannot_open, parse_url
+
+_BUSY_TIMEOUT_S = 60
+_CLOCKS = {
+    "sqlite": select(func.strftime("%Y-%m-%d %H:%M:%f", "now", type_=UtcTime)),
+    "postgresql": select(func.clock_timestamp(type_=UtcTime)),
+}
+
+
+class Database:
+    """May be shared by threads. Each process opens its own."""
+
+    def __init__(self, url: URL) -> None:
+        self.is_sqlite = url.drivername == "sqlite"
+        if self.is_sqlite:
+            self._engine = create_engine(url, connect_args={"timeout": _BUSY_TIMEOUT_S})
+            event.listen(self._engine, "connect", _configure_sqlite)
+        else:
+            self._engine = create_engine(url, pool_pre_ping=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction that sees one moment of the database and blocks nobody."""
+        with self._engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+            # A rollback would make psycopg forget its prepared statements.
+            connection.commit()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self._engine.begin() as connection:
+            if self.is_sqlite:
+                # A plain BEGIN fails at its first write, without waiting, if another writer got in first.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def open_database(url: str) -> Database:
+    """Connects, creating the schema or bringing it up to date."""
+    parsed = parse_url(url)
+    db = Database(parsed)
+    try:
+        if db.is_sqlite:
+            Path(str(parsed.database)).parent.mkdir(parents=True, exist_ok=True)
+        with db.read() as connection:
+            current = is_current(connection)
+        if not current:
+            with db.write() as connection:
+                upgrade(connection)
+    except BaseException as error:
+        db.close()
+        if isinstance(error, DBAPIError | OSError):
+            raise cannot_open(parsed, getattr(error, "orig", error)) from None
+        raise
+    return db
+
+
+def clock(connection: Connection) -> datetime:
+    """The database's time, which is the only one that all workers agree on."""
+    return connection.execute(_CLOCKS[connection.dialect.name]).scalar_one()
+
+
+def bulk_insert(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
+) -> None:
+    """Hands rows straight to the driver, so their text must already be `storable`."""
+    if not rows:
+        return
+    target = f"{table.name} ({', '.join(columns)})"
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
+        return
+    cursor = connection.connection.cursor()
+    with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
+    cursor.close()
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None
+    _use_wal(connection)
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # When two processes make this switch on a new file, one is refused whatever its busy timeout.
+    deadline = time.monotonic() + _BUSY_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

@@ -1,0 +1,27 @@
+"""The database as a work queue. A call goes planned, ready, dialling, recorded, done; or is cancelled.
+
+Each function is one transaction and is safe to repeat. A poll given a `run_id` touches no other run.
+"""
+
+from orchestrator.store.queue.attempts import fail_attempt, finish_attempt, mark_connected, release, renew
+from orchestrator.store.queue.claims import Claim, claim
+from orchestrator.store.queue.renders import fail_call, load_spec, mark_rendered, pending_renders
+from orchestrator.store.queue.scores import Attempt, load_attempt, pending_scores, save_scoring
+
+__all__ = [
+    "Attempt",
+    "Claim",
+    "claim",
+    "fail_attempt",
+    "fail_call",
+    "finish_attempt",
+    "load_attempt",
+    "load_spec",
+    "mark_connected",
+    "mark_rendered",
+    "pending_renders",
+    "pending_scores",
+    "release",
+    "renew",
+    "save_scoring",
+]

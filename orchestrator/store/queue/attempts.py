@@ -1,0 +1,101 @@
+"""What a worker reports about the attempts that it holds, and what happens when it stops reporting."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import func, select, update
+
+from orchestrator.store.database import Database
+from orchestrator.store.queue import routes
+from orchestrator.store.tables import AttemptStatus, CallState, attempts
+from orchestrator.store.transitions import Locked, lock_runs, runs_of_attempts
+from scenarios.verdict import Outcome
+
+# A lost lease is seldom the call's fault, but a call that kills its worker must not do so for ever.
+MAX_LOST_LEASES = 8
+
+
+def renew(db: Database, attempt_ids: Sequence[str], lease_s: float) -> set[str]:
+    """Returns the attempts still owned. A lease that ran out is gone: its slot may have been filled."""
+    if not attempt_ids:
+        return set()
+    with lock_runs(db, runs_of_attempts(attempt_ids)) as locked:
+        live = locked.attempts(attempt_ids, AttemptStatus.LIVE)
+        owned = {attempt.id for attempt in live if attempt.lease_until > locked.now}
+        lease_until = locked.now + timedelta(seconds=lease_s)
+        locked.connection.execute(
+            update(attempts).where(attempts.c.id.in_(owned)).values(lease_until=lease_until)
+        )
+        return owned
+
+
+def mark_connected(db: Database, attempt_ids: Sequence[str]) -> None:
+    if not attempt_ids:
+        return
+    with lock_runs(db, runs_of_attempts(attempt_ids)) as locked:
+        live = locked.attempts(attempt_ids, AttemptStatus.LIVE)
+        connected = update(attempts).where(attempts.c.id.in_([attempt.id for attempt in live]))
+        locked.connection.execute(connected.values(connected=True))
+        for run_id, route in {(attempt.run_id, attempt.route) for attempt in live}:
+            routes.note_connected(locked, run_id, route)
+
+
+def release(db: Database, attempt_ids: Sequence[str]) -> None:
+    """Requeues calls that a draining worker hung up on, at no cost to their tries."""
+    if not attempt_ids:
+        return
+    with lock_runs(db, runs_of_attempts(attempt_ids)) as locked:
+        for attempt in locked.attempts(attempt_ids, AttemptStatus.LIVE):
+            locked.set_attempt(attempt, status=AttemptStatus.RELEASED, ended_at=locked.now)
+            locked.set_call(attempt, state=CallState.READY)
+
+
+def finish_attempt(db: Database, attempt_id: str, *, recording: str, lateness_ms: float) -> bool:
+    """Frees the attempt's slot and offers it for scoring. False if it is no longer the caller's."""
+    with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
+        for attempt in locked.attempts([attempt_id], AttemptStatus.LIVE):
+            kept = {"recording": recording, "lateness_ms": lateness_ms}
+            locked.set_attempt(attempt, status=AttemptStatus.RECORDED, ended_at=locked.now, **kept)
+            locked.set_call(attempt, state=CallState.RECORDED, **kept)
+            routes.note_connected(locked, attempt.run_id, attempt.route)
+            return True
+        return False
+
+
+def fail_attempt(
+    db: Database, attempt_id: str, *, reason: str, unreachable: bool = False, retry: bool = True
+) -> bool:
+    """Ends an attempt that left no recording. False if it is no longer the caller's."""
+    status = AttemptStatus.UNREACHABLE if unreachable else AttemptStatus.FAILED
+    with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
+        for attempt in locked.attempts([attempt_id], AttemptStatus.LIVE):
+            locked.set_attempt(
+                attempt, status=status, ended_at=locked.now, outcome=Outcome.ERROR, reason=reason
+            )
+            if unreachable:
+                routes.note_unreachable(locked, attempt, reason, retry=retry)
+                return True
+            routes.end_outage(locked, attempt.run_id, attempt.route)
+            if not (retry and locked.retry(attempt)):
+                locked.end_in_error(attempt, reason)
+            return True
+        return False
+
+
+def requeue_expired(locked: Locked, run_ids: Sequence[str]) -> None:
+    expired = select(attempts).where(
+        attempts.c.status == AttemptStatus.LIVE,
+        attempts.c.run_id.in_(run_ids),
+        attempts.c.lease_until <= locked.now,
+    )
+    for attempt in locked.connection.execute(expired).all():
+        reason = f"worker {attempt.worker} stopped renewing its lease"
+        locked.set_attempt(
+            attempt, status=AttemptStatus.LOST, ended_at=locked.now, outcome=Outcome.ERROR, reason=reason
+        )
+        lost = select(func.count().filter(attempts.c.status == AttemptStatus.LOST))
+        losses = locked.connection.execute(lost.where(attempts.c.call_id == attempt.call_id)).scalar_one()
+        if losses < MAX_LOST_LEASES:
+            locked.set_call(attempt, state=CallState.READY)
+        else:
+            locked.end_in_error(attempt, f"the call lost its worker {losses} times")

@@ -1,0 +1,89 @@
+"""Hands ready calls to a worker, each under a lease."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import bindparam, func, insert, literal, update
+
+from orchestrator.plan.spec import CallSpec
+from orchestrator.store.columns import UtcTime
+from orchestrator.store.database import Database, clock
+from orchestrator.store.queue.attempts import requeue_expired
+from orchestrator.store.queue.routes import PROBE_EVERY, set_health
+from orchestrator.store.queue.shares import Share, share_out
+from orchestrator.store.specs import read_specs
+from orchestrator.store.tables import AttemptStatus, CallState, RunStatus, attempts, calls, runs
+from orchestrator.store.transitions import Locked, lock_runs
+
+# How long other processes leave room for a run after its own process last asked for some.
+_WAIT_NOTICE = timedelta(seconds=2)
+
+
+@dataclass(frozen=True)
+class Claim:
+    attempt_id: str
+    call_id: str
+    run_id: str
+    number: int
+    spec: CallSpec
+
+
+def claim(db: Database, *, worker: str, slots: int, lease_s: float, run_id: str | None = None) -> list[Claim]:
+    """Takes up to `slots` calls, after requeueing those whose lease ran out."""
+    with db.read() as connection:
+        now = clock(connection)
+        shares = share_out(connection, now, slots=slots, run_id=run_id)
+    agents = {s.run.agent for s in shares if s.taken or s.expired or _must_give_notice(s, now, run_id)}
+    if not agents:
+        return []
+    run_ids = [share.run.id for share in shares if share.run.agent in agents]
+    claims = []
+    with lock_runs(db, run_ids) as locked:
+        requeue_expired(locked, run_ids)
+        for share in share_out(locked.connection, locked.now, slots=slots, run_id=run_id, agents=agents):
+            if _must_give_notice(share, locked.now, run_id):
+                waiting = update(runs).where(runs.c.id == share.run.id)
+                locked.connection.execute(waiting.values(waiting_until=locked.now + _WAIT_NOTICE))
+            if share.taken:
+                claims += _dial(locked, share, worker, lease_s)
+    return claims
+
+
+def _must_give_notice(share: Share, now: datetime, run_id: str | None) -> bool:
+    if run_id is None or not share.crowded_out:
+        return False
+    return share.run.waiting_until is None or share.run.waiting_until < now + _WAIT_NOTICE / 2
+
+
+def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Claim]:
+    connection, run_id = locked.connection, share.run.id
+    specs = read_specs(connection, [call.id for call in share.taken])
+    claims = [
+        Claim(f"{call.id}-{call.attempts + 1}", call.id, run_id, call.attempts + 1, specs[call.id])
+        for call in share.taken
+    ]
+    start = {"worker": worker, "started_at": locked.now, "concurrent_calls": share.agent_live}
+    lease_until = locked.now + timedelta(seconds=lease_s)
+    connection.execute(
+        insert(attempts).values(run_id=run_id, status=AttemptStatus.LIVE, lease_until=lease_until, **start),
+        [
+            {"id": each.attempt_id, "call_id": each.call_id, "number": each.number, "route": call.route}
+            for each, call in zip(claims, share.taken, strict=True)
+        ],
+    )
+    connection.execute(
+        update(calls)
+        .where(calls.c.id == bindparam("call_id"))
+        .values(state=CallState.DIALLING, recording=None, lateness_ms=None, **start),
+        [{"call_id": c.call_id, "attempt_id": c.attempt_id, "attempts": c.number} for c in claims],
+    )
+    started_at = func.coalesce(runs.c.started_at, literal(locked.now, UtcTime))
+    connection.execute(
+        update(runs)
+        .where(runs.c.id == run_id)
+        .values(status=RunStatus.RUNNING, started_at=started_at, claimed_at=locked.now)
+    )
+    for call in share.taken:
+        if share.probe_at[call.route] is not None:
+            set_health(locked, run_id, call.route, probe_at=locked.now + PROBE_EVERY)
+    return claims

@@ -1,0 +1,23 @@
+"""Shares a poll for work between the runs that have some."""
+
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+
+from sqlalchemy import Connection, select
+
+from orchestrator.store.database import Database
+from orchestrator.store.tables import runs
+
+_UNFINISHED = select(runs.c.id).where(runs.c.unfinished > 0)
+
+
+def poll(
+    db: Database, pending: Callable[[Connection, str], Sequence[str]], limit: int, run_id: str | None
+) -> list[str]:
+    """Takes from each run in turn, so that a small one does not wait behind a large one."""
+    if limit <= 0:
+        return []
+    with db.read() as connection:
+        run_ids = connection.scalars(_UNFINISHED).all() if run_id is None else [run_id]
+        queues = [pending(connection, each) for each in run_ids]
+    return [item for turn in zip_longest(*queues) for item in turn if item is not None][:limit]

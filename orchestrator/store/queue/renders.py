@@ -1,0 +1,54 @@
+"""Calls whose audio has yet to be made."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.plan.spec import CallSpec
+from orchestrator.store.database import Database
+from orchestrator.store.queue.polling import poll
+from orchestrator.store.specs import read_specs
+from orchestrator.store.tables import CallState, calls
+from orchestrator.store.transitions import lock_runs, runs_of_calls
+from scenarios.verdict import Outcome
+
+_PLANNED = (
+    select(calls.c.id)
+    .where(calls.c.run_id == bindparam("run_id"), calls.c.state == CallState.PLANNED)
+    .order_by(calls.c.position)
+    .limit(bindparam("limit"))
+)
+
+
+def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> list[str]:
+    """Call ids, in each run's dialling order."""
+
+    def planned(connection: Connection, run_id: str) -> Sequence[str]:
+        return connection.scalars(_PLANNED, {"run_id": run_id, "limit": limit}).all()
+
+    return poll(db, planned, limit, run_id)
+
+
+def load_spec(db: Database, call_id: str) -> CallSpec:
+    with db.read() as connection:
+        specs = read_specs(connection, [call_id])
+    if not specs:
+        raise InputError(Problem("call", f"there is no call {call_id!r}", "give a call_id from all_calls"))
+    return specs[call_id]
+
+
+def mark_rendered(db: Database, call_ids: Sequence[str]) -> None:
+    if not call_ids:
+        return
+    with lock_runs(db, runs_of_calls(call_ids)) as locked:
+        planned = update(calls).where(calls.c.id.in_(call_ids), calls.c.state == CallState.PLANNED)
+        locked.connection.execute(planned.values(state=CallState.READY))
+
+
+def fail_call(db: Database, call_id: str, reason: str) -> None:
+    """Ends a call that could not be rendered. One that another delivery did render is left alone."""
+    with lock_runs(db, runs_of_calls([call_id])) as locked:
+        planned = calls.c.id == call_id, calls.c.state == CallState.PLANNED
+        if run_id := locked.connection.scalar(select(calls.c.run_id).where(*planned)):
+            locked.end_calls(run_id, *planned, outcome=Outcome.ERROR, reason=reason)

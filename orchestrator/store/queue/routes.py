@@ -1,0 +1,48 @@
+"""Whether a run's routes answer: when to hold back from one, and when to give it up."""
+
+from datetime import timedelta
+
+from sqlalchemy import exists, select, update
+
+from orchestrator.store.tables import AttemptStatus, attempts, calls, route_health
+from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
+from scenarios.verdict import Outcome
+
+GIVE_UP_AFTER = timedelta(seconds=10)
+PROBE_EVERY = timedelta(seconds=1)
+
+
+def set_health(locked: Locked, run_id: str, route: str, **values: object) -> None:
+    row = update(route_health).where(route_health.c.run_id == run_id, route_health.c.route == route)
+    locked.connection.execute(row.values(values))
+
+
+def note_connected(locked: Locked, run_id: str, route: str) -> None:
+    set_health(locked, run_id, route, connected=True, unreachable_since=None, probe_at=None)
+
+
+def end_outage(locked: Locked, run_id: str, route: str) -> None:
+    set_health(locked, run_id, route, unreachable_since=None, probe_at=None)
+
+
+def note_unreachable(locked: Locked, attempt: AnyRow, reason: str, *, retry: bool) -> None:
+    """Settles the attempt's call, and every other call on the route if it is time to give up."""
+    run_id, route = attempt.run_id, attempt.route
+    health = locked.connection.execute(
+        select(route_health).where(route_health.c.run_id == run_id, route_health.c.route == route)
+    ).one()
+    since = health.unreachable_since
+    on_route = attempts.c.run_id == run_id, attempts.c.route == route
+    talking = exists().where(attempts.c.status == AttemptStatus.LIVE, attempts.c.connected, *on_route)
+    hopeless = since is not None and (not health.connected or locked.now - since >= GIVE_UP_AFTER)
+    if hopeless and not locked.connection.scalar(select(talking)):
+        set_health(locked, run_id, route, given_up=reason)
+        locked.end_attempts(*on_route, status=AttemptStatus.FAILED, outcome=Outcome.ERROR, reason=reason)
+        remaining = calls.c.run_id == run_id, calls.c.state.in_(NOT_RECORDED), calls.c.route == route
+        locked.end_calls(run_id, *remaining, outcome=Outcome.ERROR, reason=reason)
+        return
+    if since is None:
+        set_health(locked, run_id, route, unreachable_since=locked.now, probe_at=locked.now + RETRY_AFTER)
+    # Once the route is known to be down, a refusal says nothing about the call that met it.
+    if not (retry and locked.retry(attempt, counts=since is None)):
+        locked.end_in_error(attempt, reason)

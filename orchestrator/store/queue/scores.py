@@ -1,0 +1,140 @@
+"""Recorded attempts that await a verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, insert, or_, select
+
+from orchestrator.plan.spec import CallSpec
+from orchestrator.store.database import Database
+from orchestrator.store.queue.polling import poll
+from orchestrator.store.specs import read_parts, read_specs
+from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
+from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+
+_MIN_MATCHING_CONTROLS = 2
+_CONTROLS = (
+    select(*calls.c["route", "state", "outcome", "recording", "settings_part"])
+    .where(calls.c.run_id == bindparam("run_id"), calls.c.purpose == "control")
+    .order_by(calls.c.position)
+)
+_RECORDED = (
+    select(calls.c.attempt_id)
+    .where(
+        calls.c.run_id == bindparam("run_id"),
+        calls.c.state == CallState.RECORDED,
+        or_(calls.c.purpose != "test", calls.c.route.not_in(bindparam("held_routes"))),
+    )
+    .order_by(calls.c.position)
+    .limit(bindparam("limit"))
+)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    call_id: str
+    run_id: str
+    spec: CallSpec
+    recording: str
+    controls: tuple[str, ...]
+    """Recordings of how the agent speaks undisturbed. A control call has none, as they end in any order."""
+
+
+def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> list[str]:
+    """Attempt ids. A test call waits for the control calls on its route, which it is judged against."""
+
+    def recorded(connection: Connection, run_id: str) -> Sequence[str]:
+        controls = connection.execute(_CONTROLS, {"run_id": run_id})
+        held = {call.route for call in controls if call.state not in (CallState.DONE, CallState.CANCELLED)}
+        return connection.scalars(_RECORDED, {"run_id": run_id, "held_routes": [*held], "limit": limit}).all()
+
+    return poll(db, recorded, limit, run_id)
+
+
+def load_attempt(db: Database, attempt_id: str) -> Attempt:
+    """Raises LookupError unless the attempt exists and left a recording."""
+    with db.read() as connection:
+        attempt = connection.execute(select(attempts).where(attempts.c.id == attempt_id)).first()
+        if attempt is None or attempt.recording is None:
+            raise LookupError(f"there is no recorded attempt {attempt_id!r}")
+        spec = read_specs(connection, [attempt.call_id])[attempt.call_id]
+        controls = () if spec.purpose == "control" else _controls(connection, attempt, spec)
+        return Attempt(attempt.call_id, attempt.run_id, spec, attempt.recording, controls)
+
+
+def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[str, ...]:
+    usable = [
+        call
+        for call in connection.execute(_CONTROLS, {"run_id": attempt.run_id})
+        if call.route == attempt.route and call.outcome not in (None, Outcome.ERROR)
+    ]
+    settings = read_parts(connection, attempt.run_id, {call.settings_part for call in usable})
+    matching = [call for call in usable if settings[call.settings_part]["custom"] == spec.settings.custom]
+    return tuple(call.recording for call in (matching if len(matching) >= _MIN_MATCHING_CONTROLS else usable))
+
+
+def save_scoring(db: Database, attempt_id: str, scoring: Scoring, *, retry: bool = True) -> bool:
+    """False if the attempt is not awaiting one, as on a second delivery. An error may redial the call."""
+    with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
+        for attempt in locked.attempts([attempt_id], AttemptStatus.RECORDED):
+            _save(locked, attempt, scoring, retry=retry)
+            return True
+        return False
+
+
+def _save(locked: Locked, attempt: AnyRow, scoring: Scoring, *, retry: bool) -> None:
+    scoring_id = f"{attempt.id}-1"
+    found = {
+        "reason": scoring.reason,
+        "failure_kind": scoring.failure_kind,
+        "stop_ms": scoring.stop_ms,
+        "stop_after_match_ms": scoring.stop_after_match_ms,
+        "reply_ms": scoring.reply_ms,
+    }
+    locked.connection.execute(
+        insert(scorings).values(
+            id=scoring_id,
+            attempt_id=attempt.id,
+            scored_at=locked.now,
+            rules_version=scoring.rules_version,
+            outcome=scoring.outcome,
+            **found,
+        )
+    )
+    if scoring.verdicts:
+        locked.connection.execute(insert(verdicts).values(scoring_id=scoring_id), _rows(scoring.verdicts))
+    locked.set_attempt(attempt, status=AttemptStatus.SCORED, outcome=scoring.outcome, reason=scoring.reason)
+    if scoring.outcome is Outcome.ERROR and retry and locked.retry(attempt):
+        return
+    # An earlier failure of another kind may name the call, and its stop must still count as infinite.
+    kinds = {scoring.failure_kind, *(verdict.failure_kind for verdict in scoring.verdicts)}
+    locked.end_calls(
+        attempt.run_id,
+        calls.c.id == attempt.call_id,
+        outcome=scoring.outcome,
+        scoring_id=scoring_id,
+        talked_on=FailureKind.DID_NOT_STOP in kinds,
+        **found,
+    )
+
+
+def _rows(found: Sequence[Verdict]) -> list[dict[str, object]]:
+    seen: Counter[str] = Counter()
+    rows: list[dict[str, object]] = []
+    for verdict in sorted(found, key=lambda verdict: verdict.start_ms):
+        seen[verdict.check] += 1
+        rows.append(
+            {
+                "check_name": verdict.check,
+                "occurrence": seen[verdict.check],
+                "outcome": verdict.outcome,
+                "reason": verdict.reason,
+                "start_ms": verdict.start_ms,
+                "end_ms": verdict.end_ms,
+                "value": verdict.value,
+                "failure_kind": verdict.failure_kind,
+            }
+        )
+    return rows

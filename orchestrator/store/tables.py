@@ -1,0 +1,213 @@
+"""The tables as the code sees them. Only migrations create them, and users query the views instead."""
+
+from enum import StrEnum
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table
+
+from orchestrator.store.columns import AnyText, UtcTime
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+
+class CallState(StrEnum):
+    PLANNED = "planned"
+    READY = "ready"
+    DIALLING = "dialling"
+    RECORDED = "recorded"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+class AttemptStatus(StrEnum):
+    LIVE = "live"
+    RECORDED = "recorded"
+    SCORED = "scored"
+    FAILED = "failed"
+    UNREACHABLE = "unreachable"
+    LOST = "lost"
+    RELEASED = "released"
+    CANCELLED = "cancelled"
+
+
+schema = MetaData()
+
+# Its row is the lock that every change to an agent's runs takes.
+agents = Table("agents", schema, Column("name", AnyText, primary_key=True))
+
+runs = Table(
+    "runs",
+    schema,
+    Column("number", Integer, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("name", AnyText, nullable=False),
+    Column("labels", JSON, nullable=False),
+    Column("agent", AnyText, ForeignKey("agents.name"), nullable=False),
+    Column("max_concurrent_calls", BigInteger, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("gate", JSON, nullable=False),
+    Column("matrix", JSON, nullable=False),
+    Column("status", AnyText, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("started_at", UtcTime),
+    Column("finished_at", UtcTime),
+    Column("claimed_at", UtcTime),
+    Column("waiting_until", UtcTime),
+    # Counted as calls end, so that polling reads one row. Only `unfinished` includes control calls.
+    Column("unfinished", Integer, nullable=False, index=True),
+    Column("total", Integer, nullable=False),
+    Column("passed", Integer, nullable=False, default=0),
+    Column("failed", Integer, nullable=False, default=0),
+    Column("inconclusive", Integer, nullable=False, default=0),
+    Column("errors", Integer, nullable=False, default=0),
+)
+
+route_health = Table(
+    "route_health",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("route", AnyText, primary_key=True),
+    Column("connected", Boolean, nullable=False, default=False),
+    Column("unreachable_since", UtcTime),
+    Column("probe_at", UtcTime),
+    Column("given_up", AnyText),
+)
+
+# The next three tables are written in bulk with their run. A foreign key would be checked row by row.
+spec_parts = Table(
+    "spec_parts",
+    schema,
+    Column("run_id", AnyText, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("body", AnyText, nullable=False),
+)
+
+part_factors = Table(
+    "part_factors",
+    schema,
+    Column("run_id", AnyText, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("name", AnyText, primary_key=True),
+    Column("text_value", AnyText),
+    Column("number_value", Double),
+)
+
+calls = Table(
+    "calls",
+    schema,
+    Column("id", AnyText, primary_key=True),
+    Column("run_id", AnyText, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("state", AnyText, nullable=False),
+    Column("purpose", AnyText, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("agent_part", Integer, nullable=False),
+    Column("metadata_part", Integer, nullable=False),
+    Column("route_part", Integer, nullable=False),
+    Column("settings_part", Integer, nullable=False),
+    Column("persona_part", Integer, nullable=False),
+    Column("script_part", Integer, nullable=False),
+    Column("conditions_part", Integer, nullable=False),
+    Column("limits_part", Integer, nullable=False),
+    # Factors, copied from the parts so that analysis scans one table.
+    Column("agent", AnyText, nullable=False),
+    Column("agent_version", AnyText),
+    Column("route", AnyText, nullable=False),
+    Column("protocol", AnyText, nullable=False),
+    Column("wire_codec", AnyText, nullable=False),
+    Column("bargeintype", AnyText),
+    Column("bargein", Boolean),
+    Column("kill_on_barge_in", Boolean),
+    Column("endpointing_ms", BigInteger),
+    Column("persona", AnyText, nullable=False),
+    Column("scenario", AnyText, nullable=False),
+    Column("preset", AnyText, nullable=False),
+    Column("device", AnyText, nullable=False),
+    Column("room", AnyText, nullable=False),
+    Column("noise", AnyText, nullable=False),
+    Column("snr_db", Double),
+    Column("echo_loss_db", Double),
+    Column("echo_delay_ms", Double),
+    Column("codec", AnyText, nullable=False),
+    Column("loss_pct", Double, nullable=False),
+    Column("jitter_ms", Double, nullable=False),
+    Column("config_hash", AnyText, nullable=False),
+    # `tries` counts only the attempts that use up the call's allowance.
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("tries", Integer, nullable=False, server_default="0"),
+    Column("retry_at", UtcTime),
+    # Copied from the latest attempt.
+    Column("attempt_id", AnyText),
+    Column("started_at", UtcTime),
+    Column("worker", AnyText),
+    Column("concurrent_calls", Integer),
+    Column("lateness_ms", Double),
+    Column("recording", AnyText),
+    # Copied from the scoring that counts.
+    Column("scoring_id", AnyText),
+    Column("outcome", AnyText),
+    Column("reason", AnyText),
+    Column("failure_kind", AnyText),
+    Column("stop_ms", Double),
+    Column("stop_after_match_ms", Double),
+    Column("reply_ms", Double),
+    Column("talked_on", Boolean),
+    Index("ix_calls_state", "run_id", "state", "position"),
+    Index("ix_calls_purpose", "run_id", "purpose", "position"),
+)
+
+attempts = Table(
+    "attempts",
+    schema,
+    Column("id", AnyText, primary_key=True),
+    Column("call_id", AnyText, ForeignKey("calls.id"), nullable=False, index=True),
+    Column("run_id", AnyText, nullable=False),
+    Column("route", AnyText, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("status", AnyText, nullable=False),
+    Column("worker", AnyText, nullable=False),
+    Column("concurrent_calls", Integer, nullable=False),
+    Column("started_at", UtcTime, nullable=False),
+    Column("lease_until", UtcTime, nullable=False),
+    Column("connected", Boolean, nullable=False, default=False),
+    Column("ended_at", UtcTime),
+    Column("lateness_ms", Double),
+    Column("recording", AnyText),
+    Column("outcome", AnyText),
+    Column("reason", AnyText),
+    Index("ix_attempts_status", "status", "run_id"),
+)
+
+scorings = Table(
+    "scorings",
+    schema,
+    Column("id", AnyText, primary_key=True),
+    Column("attempt_id", AnyText, ForeignKey("attempts.id"), nullable=False, index=True),
+    Column("scored_at", UtcTime, nullable=False),
+    Column("rules_version", Integer, nullable=False),
+    Column("outcome", AnyText, nullable=False),
+    Column("reason", AnyText, nullable=False),
+    Column("failure_kind", AnyText),
+    Column("stop_ms", Double),
+    Column("stop_after_match_ms", Double),
+    Column("reply_ms", Double),
+)
+
+verdicts = Table(
+    "verdicts",
+    schema,
+    Column("scoring_id", AnyText, ForeignKey("scorings.id"), primary_key=True),
+    Column("check_name", AnyText, primary_key=True),
+    Column("occurrence", Integer, primary_key=True),
+    Column("outcome", AnyText, nullable=False),
+    Column("reason", AnyText, nullable=False),
+    Column("start_ms", Double, nullable=False),
+    Column("end_ms", Double, nullable=False),
+    Column("value", Double),
+    Column("failure_kind", AnyText),
+)
