@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -85,6 +85,14 @@ class Plan:
     control_count: int
     calls: Callable[[], Iterator[CallSpec]]
     """In dialling order: control calls, then the rest shuffled. Lazy, since a run may be huge."""
+    secret_names: frozenset[str] = frozenset()
+    """The NAME of every `{secret.NAME}` that some call needs."""
+    axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Each axis and its values, as they are shown."""
+    estimated_call_s: float = 0
+    """All calls end to end, control calls included."""
+    estimated_wall_s: float = 0
+    """With as many calls at once as the agent's cap allows."""
 
 
 def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:

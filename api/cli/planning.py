@@ -1,0 +1,175 @@
+"""`talkover init` and `talkover plan`: the commands that dial nothing."""
+
+from __future__ import annotations
+
+import json
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from orchestrator.plan.spec import CallSpec, Plan
+
+_CALLS_SHOWN = 10
+_VALUES_SHOWN = 12
+_WARNING = (
+    "These calls are real, and your agent's real tools will run: bookings, payments, messages, transfers.",
+    "Point the route at a test deployment.",
+)
+_STARTER = """\
+# {warning}
+version: 1
+agent:
+  name: my-agent
+  max_concurrent_calls: 2
+  routes:
+    phone:
+      protocol: twilio  # Twilio Media Streams: talkover plays the carrier
+      url: {url}
+      # headers: {{Authorization: "Bearer {{secret.AGENT}}"}}  # read from TALKOVER_SECRET_AGENT
+      # parameters: {{silence_ms: "{{endpointing_ms}}"}}  # how a setting reaches your agent
+matrix:  # every key is an axis, and each combination is a call
+  scenario: [interrupt, silent-caller]
+  persona: calm
+  preset: [clean, speakerphone]
+  # endpointing_ms: [300, 700]  # needs the parameter above
+limits:
+  stop_ms: 800  # the longest that the agent may talk on over the caller
+gate:
+  min_pass_rate: 0.95
+"""
+
+
+def init(
+    file: Annotated[Path, typer.Argument(help="The matrix file to write.")] = Path("talkover.yaml"),
+    url: Annotated[str, typer.Option(help="The agent's WebSocket URL.")] = "ws://127.0.0.1:8765/ws",
+) -> None:
+    """Write a starter matrix."""
+    import shlex
+    from dataclasses import replace
+
+    from orchestrator.plan.planner import plan_matrix
+    from orchestrator.plan.reading import read_document
+
+    text = _STARTER.format(warning="\n# ".join(_WARNING), url=json.dumps(url))
+    if file.suffix.lower() == ".json":
+        raise InputError(Problem("", "the starter is YAML", "give a name that ends in .yaml", str(file)))
+    try:
+        starter = plan_matrix(read_document(text.encode()).value)
+    except InputError as error:
+        raise InputError(
+            *(replace(problem, field="--url", line=None) for problem in error.problems)
+        ) from None
+    _write(file, text, mode="x")
+    name = shlex.quote(str(file))
+    _echo(f"Wrote {file}: {starter.call_count} calls and {starter.control_count} control calls.")
+    _echo(f"Warning: {' '.join(_WARNING)}")
+    _echo(f"Next: talkover check {name}, then talkover run {name}")
+
+
+def plan(
+    file: Annotated[Path, typer.Argument(help="The matrix file.")],
+    json_file: Annotated[
+        Path | None, typer.Option("--json", help="Also write the plan to this file.")
+    ] = None,
+) -> None:
+    """Show the calls that a matrix asks for and how long they take. Nothing is dialled."""
+    from orchestrator.plan.load import load_plan
+
+    planned = load_plan(file)
+    first = list(islice(planned.calls(), planned.control_count, planned.control_count + _CALLS_SHOWN))
+    if json_file:
+        if json_file.exists() and json_file.samefile(file):
+            raise InputError(Problem("--json", "this is the matrix itself", "name another file", str(file)))
+        _write(json_file, json.dumps(_as_json(planned, first), indent=2) + "\n", mode="w")
+    _show(planned, first)
+
+
+def _as_json(plan: Plan, first: list[CallSpec]) -> dict[str, object]:
+    return {
+        "name": plan.name,
+        "agent": plan.agent_name,
+        "seed": plan.seed,
+        "axes": plan.axes,
+        "call_count": plan.call_count,
+        "control_count": plan.control_count,
+        "max_concurrent_calls": plan.max_concurrent_calls,
+        "estimated_call_s": plan.estimated_call_s,
+        "estimated_wall_s": plan.estimated_wall_s,
+        "secrets": sorted(plan.secret_names),
+        "first_calls": [{**_cell(plan, call), "repeat": call.repeat, "seed": call.seed} for call in first],
+    }
+
+
+def _show(plan: Plan, first: list[CallSpec]) -> None:
+    from orchestrator.plan.axes import label
+    from orchestrator.plan.placeholders import SECRET_PREFIX
+
+    calls = "1 call" if plan.call_count == 1 else f"{plan.call_count:,} calls"
+    _echo(
+        f"{plan.name}: {calls} and {plan.control_count} control calls to {plan.agent_name}, seed {plan.seed}"
+    )
+    typer.echo("\nAxes")
+    _table([[name, _listed(values)] for name, values in plan.axes.items()])
+    typer.echo("\nFirst calls, after the control calls")
+    varied = [name for name, values in plan.axes.items() if len(values) > 1 or name == "scenario"]
+    cells = [_cell(plan, call) for call in first]
+    _table([varied, *([label(cell[name]) for name in varied] for cell in cells)])
+    _echo("")
+    if plan.secret_names:
+        _echo(f"Secrets needed: {', '.join(SECRET_PREFIX + name for name in sorted(plan.secret_names))}")
+    _echo(
+        f"Estimate: {_duration(plan.estimated_call_s)} of calls, "
+        f"about {_duration(plan.estimated_wall_s)} at {plan.max_concurrent_calls} at once"
+    )
+
+
+def _cell(plan: Plan, call: CallSpec) -> dict[str, object]:
+    """The call's value on each axis, with ranges drawn."""
+    values = {
+        **dict(call.conditions),
+        **dict(call.settings),
+        **{f"settings.{name}": value for name, value in call.settings.custom.items()},
+        "scenario": call.script.name,
+        "persona": call.persona.name,
+        "preset": call.conditions.name,
+        "route": call.route.name,
+    }
+    return {name: values[name] for name in plan.axes}
+
+
+def _listed(values: tuple[str, ...]) -> str:
+    more = len(values) - _VALUES_SHOWN
+    return ", ".join(values[:_VALUES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def _table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        _echo("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _echo(text: str) -> None:
+    """Control characters in a user's text are shown, not obeyed."""
+    typer.echo("".join(char if char.isprintable() else repr(char)[1:-1] for char in text))
+
+
+def _write(file: Path, text: str, *, mode: str) -> None:
+    try:
+        with file.open(mode, encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise InputError(Problem("", "the file exists", "name another, or remove it", str(file))) from None
+    except OSError as error:
+        fix = "name a file in a folder that exists and that you may write to"
+        raise InputError(Problem("", f"cannot write it: {error.strerror}", fix, str(file))) from None

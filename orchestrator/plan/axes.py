@@ -1,0 +1,196 @@
+"""Reads the `matrix` section: each axis and its values."""
+
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from orchestrator.errors import InputError
+from orchestrator.plan.library import PERSONAS, PRESETS, SCENARIOS
+from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
+from orchestrator.plan.schema import MAX_AXIS_VALUES, Section, Single
+from orchestrator.plan.validation import validate
+from orchestrator.plan.values import as_number, as_text
+from personas.model import Persona
+from presets.model import Preset, Range
+from scenarios.model import CONTROL, BargeInType, Scenario
+
+CUSTOM = "settings."
+MAX_AXES = 50
+PRESET_FIELDS = tuple(name for name in Preset.model_fields if name not in ("name", "description"))
+
+_CUSTOM_NAME = re.compile(r"settings\.[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
+_Reader = Callable[[object, str], Any]
+
+
+class _Settings(Section):
+    bargeintype: BargeInType | None = None
+    bargein: bool | None = None
+    kill_on_barge_in: bool | None = None
+    endpointing_ms: int | None = Field(None, ge=0, le=60_000)
+
+
+class _Custom(Section):
+    value: Single
+
+
+AGENT_SETTINGS = tuple(_Settings.model_fields)
+AXES = ("scenario", "persona", "preset", "route", *AGENT_SETTINGS, *PRESET_FIELDS)
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    values: tuple[Any, ...]
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Each value as it is shown, sent and matched. No two are the same."""
+        labels = tuple(map(label, self.values))
+        # A preset holds every number as a float, though the matrix said 20 and not 20.0.
+        return tuple(text.removesuffix(".0") for text in labels) if self.name in PRESET_FIELDS else labels
+
+    @property
+    def is_agent_setting(self) -> bool:
+        return self.name in AGENT_SETTINGS or self.name.startswith(CUSTOM)
+
+    def index_of(self, written: object) -> int | None:
+        """Where the value that an exclusion or a route's map mentions is, however it is spelled."""
+        if self.name in PRESET_FIELDS:
+            with suppress(InputError):
+                written = _preset_field(self.name, written, "")
+        text = label(written)
+        if text in self.labels:
+            return self.labels.index(text)
+        if text.lower() in ("true", "false") and text.lower() in self.labels:
+            return self.labels.index(text.lower())
+        return self._numbers.get(as_number(text))
+
+    @cached_property
+    def _numbers(self) -> dict[object, int]:
+        return {value: index for index, value in enumerate(self.values) if type(value) in (int, float)}
+
+
+def label(value: object) -> str:
+    match value:
+        case Scenario() | Persona() | Preset():
+            return value.name
+        case Range():
+            return f"{value.min:.15g} to {value.max:.15g}"
+        case tuple():
+            return "+".join(value) or "none"
+        case None:
+            return "null"
+    return as_text(value)
+
+
+def read_axes(section: dict[str, object], routes: Collection[str]) -> dict[str, Axis]:
+    problems, axes = Problems(), {}
+    written = {name: values for name, values in section.items() if name != "exclude"}
+    if len(written) > MAX_AXES:
+        raise refusal("matrix", f"there are more than {MAX_AXES} axes", "move fixed facts to agent.metadata")
+    if "scenario" not in written:
+        problems.add("matrix.scenario", "this is required", "add one, such as scenario: interrupt")
+    defaults = {"persona": "calm", "preset": "clean"} | ({"route": list(routes)} if routes else {})
+    for name, values in (written | {k: v for k, v in defaults.items() if k not in written}).items():
+        with problems.gather():
+            axes[name] = _axis(name, values, _reader(name, routes))
+    problems.raise_any()
+    return axes
+
+
+def _axis(name: str, written: object, read: _Reader) -> Axis:
+    field = child("matrix", name)
+    if written is None or written == []:
+        raise refusal(field, "the axis has no values", "give it one or more, or remove it")
+    items = (
+        {child(field, i): v for i, v in enumerate(written)} if isinstance(written, list) else {field: written}
+    )
+    if len(items) > MAX_AXIS_VALUES:
+        raise refusal(field, f"the axis has more than {MAX_AXIS_VALUES:,} values", "split the matrix")
+    problems = Problems()
+    seen: dict[str, tuple[str, object]] = {}
+    for place, item in items.items():
+        with problems.gather():
+            value = read(item, place)
+            first_place, first = seen.setdefault(label(value), (place, value))
+            if first_place != place and isinstance(value, Scenario | Persona | Preset) and first != value:
+                raise refusal(place, f"{first_place} is also named {shown(value.name)}", "rename one of them")
+            if first_place != place:
+                fix = "remove one; to place each call more than once, set repeats"
+                raise refusal(place, f"{shown(label(value))} is already at {first_place}", fix)
+    problems.raise_any()
+    return Axis(name, tuple(value for _, value in seen.values()))
+
+
+def _reader(name: str, routes: Collection[str]) -> _Reader:
+    parts: dict[str, _Reader] = {"scenario": _scenario, "persona": PERSONAS.resolve, "preset": _preset}
+    if name in parts:
+        return parts[name]
+    if name == "route":
+        return partial(_route, routes)
+    if name in AGENT_SETTINGS:
+        return partial(_setting, name)
+    if name in PRESET_FIELDS:
+        return partial(_preset_field, name)
+    field = child("matrix", name)
+    if name.removeprefix(CUSTOM) in AGENT_SETTINGS:
+        raise refusal(field, "this setting has an axis of its own", f"write {name.removeprefix(CUSTOM)}")
+    if _CUSTOM_NAME.fullmatch(name):
+        return partial(_one_field, _Custom, "value")
+    if name == "settings" or name.startswith(CUSTOM):
+        fix = "write one key for each, with letters, digits and _, such as settings.commit_ms: [100, 300]"
+        raise refusal(field, "this does not name a setting", fix)
+    if name in ("repeats", "seed", "limits", "gate"):
+        raise refusal(field, "this is not an axis", "move it out of matrix, to the top level")
+    fix = f"{nearest(name, [*AXES, 'exclude'])}; a setting of your own agent is settings.NAME"
+    raise refusal(field, "there is no such axis", fix)
+
+
+def _scenario(value: object, field: str) -> Scenario:
+    scenario = SCENARIOS.resolve(value, field)
+    if scenario.name == CONTROL.name:
+        raise refusal(field, f"control calls use the name {CONTROL.name!r}", "rename this scenario")
+    return scenario
+
+
+def _preset(value: object, field: str) -> Preset:
+    preset = PRESETS.resolve(value, field)
+    if preset.name == "clean" and preset.draw(0) != PRESETS.resolve("clean", field).draw(0):
+        raise refusal(field, "control calls use the name 'clean' for an untouched path", "rename this preset")
+    return preset
+
+
+def _route(routes: Collection[str], value: object, field: str) -> str:
+    if routes and as_text(value) not in routes:
+        raise refusal(field, f"agent.routes has no route {shown(value)}", nearest(value, routes))
+    return as_text(value)
+
+
+def _setting(name: str, value: object, field: str) -> object:
+    if name == "bargeintype" and as_text(value).lower() in ("off", "false", "no", "disabled"):
+        raise refusal(field, f"{shown(value)} is not a kind of barge-in", "write bargein: false")
+    if value is None:
+        raise refusal(field, "an agent setting cannot be empty", "give a value, or remove the axis")
+    return _one_field(_Settings, name, value, field)
+
+
+def _preset_field(name: str, value: object, field: str) -> object:
+    # Every other field is given too, so that no rule on a pair of them speaks before a preset is known.
+    return _one_field(Preset, name, value, field, Preset().model_dump())
+
+
+def _one_field(
+    model: type[BaseModel], name: str, value: object, field: str, rest: dict[str, Any] | None = None
+) -> object:
+    try:
+        return getattr(validate(model, (rest or {}) | {name: value}, field), name)
+    except InputError as error:
+        inner = child(field, name)
+        raise InputError(
+            *(replace(p, field=p.field.replace(inner, field, 1)) for p in error.problems)
+        ) from None

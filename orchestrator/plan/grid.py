@@ -1,0 +1,82 @@
+"""The cells of a matrix. A set of cells is an integer with a bit for each, so none is ever enumerated."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from orchestrator.plan.axes import Axis
+from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
+from orchestrator.plan.schema import MAX_CALLS, MAX_EXCLUDES
+
+Cell = dict[str, int]
+"""The index of a value on each axis."""
+
+
+class Grid:
+    def __init__(self, axes: dict[str, Axis], excludes: Mapping[str, object]) -> None:
+        """`excludes` maps the field of each list of exclusions to that list."""
+        self.axes = axes
+        self._size = math.prod(len(axis.values) for axis in axes.values())
+        if self._size > MAX_CALLS:
+            cause = f"the axes make {self._size:,} cells, and a run may have {MAX_CALLS:,} calls"
+            raise refusal("matrix", cause, "use fewer values, or split the matrix")
+        self.kept = (1 << self._size) - 1
+        self._shape: dict[str, tuple[int, int]] = {}
+        self._with_first_value: dict[str, int] = {}
+        stride = self._size
+        for name, axis in axes.items():
+            period, stride = stride, stride // len(axis.values)
+            self._shape[name] = (stride, len(axis.values))
+            self._with_first_value[name] = int(("1" * stride).zfill(period) * (self._size // period), 2)
+        self._exclude(excludes)
+
+    def where(self, name: str, index: int) -> int:
+        """The cells that have this value, excluded or not."""
+        return self._with_first_value[name] << (index * self._shape[name][0])
+
+    def values_in(self, cells: int, name: str) -> list[int]:
+        return [index for index in range(self._shape[name][1]) if cells & self.where(name, index)]
+
+    def cell(self, number: int) -> Cell:
+        return {name: number // stride % count for name, (stride, count) in self._shape.items()}
+
+    def first(self, cells: int) -> Cell:
+        return self.cell((cells & -cells).bit_length() - 1)
+
+    def numbers(self) -> Iterator[int]:
+        return (number for number, bit in enumerate(reversed(f"{self.kept:b}")) if bit == "1")
+
+    def _exclude(self, excludes: Mapping[str, object]) -> None:
+        problems = Problems()
+        for field, rules in excludes.items():
+            if not isinstance(rules, list) or len(rules) > MAX_EXCLUDES:
+                cause = f"expected a list of at most {MAX_EXCLUDES:,} cells"
+                problems.add(field, cause, "write it as [{preset: car, persona: calm}]")
+                continue
+            for index, rule in enumerate(rules):
+                with problems.gather():
+                    self.kept &= ~self._matching(rule, child(field, index))
+        problems.raise_any()
+        if not self.kept:
+            raise refusal(next(iter(excludes)), "every cell is excluded", "remove or narrow an exclusion")
+
+    def _matching(self, rule: object, field: str) -> int:
+        if not isinstance(rule, dict) or not rule:
+            raise refusal(field, "this names no axis", "give axes and values, such as {preset: car}")
+        problems, cells = Problems(), self.kept
+        for name, written in rule.items():
+            with problems.gather():
+                cells &= self._having(name, written, child(field, name))
+        problems.raise_any()
+        return cells
+
+    def _having(self, name: str, written: object, field: str) -> int:
+        if name not in self.axes:
+            raise refusal(field, "the matrix has no such axis", nearest(name, self.axes))
+        if written == []:
+            raise refusal(field, "the list is empty", "give the values to exclude")
+        axis, cells = self.axes[name], 0
+        for value in written if isinstance(written, list) else [written]:
+            if (index := axis.index_of(value)) is None:
+                raise refusal(field, f"{shown(value)} is not on this axis", nearest(value, axis.labels))
+            cells |= self.where(name, index)
+        return cells

@@ -1,0 +1,85 @@
+"""Placeholders in a route's text. Planning fills in axes; the worker fills in the call's id and secrets.
+
+`{name}` is a placeholder, `{{name}}` is the text `{name}`, and every other brace is text, so JSON needs no
+escaping.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
+
+from orchestrator.plan.problems import child, refusal
+from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.plan.spec import Route
+
+SECRET_PREFIX = "TALKOVER_SECRET_"
+
+_NAME = r" *[A-Za-z_][\w.-]* *"
+_LATE_NAME = r"call_id|secret\.[A-Za-z0-9_]+"
+_ANY = re.compile(rf"\{{(\{{(?:{_NAME})\}})\}}|\{{({_NAME})\}}")
+_LATE = re.compile(rf"\{{(\{{(?:{_LATE_NAME})\}})\}}|\{{({_LATE_NAME})\}}")
+_CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\x7f]")
+
+
+def names(template: str) -> list[str]:
+    return [match[2].strip() for match in _ANY.finditer(template) if match[2]]
+
+
+def is_late(name: str) -> bool:
+    return re.fullmatch(_LATE_NAME, name) is not None
+
+
+def fits_a_header(text: str) -> bool:
+    return not _CONTROL_CHARACTER.search(text)
+
+
+def escape(text: str) -> str:
+    """The template that stands for exactly this text."""
+    return re.sub(rf"\{{{_NAME}\}}", r"{\g<0>}", text)
+
+
+def fill(template: str, value_of: Callable[[str], str]) -> str:
+    return _ANY.sub(lambda match: match[1] or value_of(match[2].strip()), template)
+
+
+def fill_axes(template: str, values: Mapping[str, str], *, in_url: bool) -> str:
+    """Fills all but the late placeholders, and escapes whatever else would look like one to `fill_route`."""
+
+    def value_of(name: str) -> str:
+        # NUL is in no matrix, so it can fence the real placeholders off from text.
+        if is_late(name):
+            return f"\0{{{name}}}\0"
+        return quote(values[name], safe="") if in_url else values[name]
+
+    pieces = fill(template, value_of).split("\0")
+    pieces[::2] = [re.sub(rf"\{{(?:{_LATE_NAME})\}}", r"{\g<0>}", text) for text in pieces[::2]]
+    return "".join(pieces)
+
+
+def secret_names(route: Route) -> set[str]:
+    texts = [route.url, *route.headers.values(), *route.parameters.values()]
+    late = {match[2] for text in texts for match in _LATE.finditer(text) if match[2]}
+    return {name.removeprefix("secret.") for name in late - {"call_id"}}
+
+
+def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str]) -> Route:
+    """The route to dial. It holds secrets: never store or log it. Raises InputError if one does not fit."""
+    values = {"call_id": call_id} | {f"secret.{name}": secrets(name) for name in secret_names(route)}
+    quoted = {name: quote(value, safe="", errors="surrogateescape") for name, value in values.items()}
+
+    def filled(text: str, values: Mapping[str, str]) -> str:
+        return _LATE.sub(lambda match: match[1] or values[match[2]], text)
+
+    headers = {name: filled(text, values) for name, text in route.headers.items()}
+    parameters = {name: filled(text, values) for name, text in route.parameters.items()}
+    field = child("agent.routes", route.name)
+    for name, text in headers.items():
+        if not fits_a_header(text):
+            cause = "a secret in this header holds a line break or another control character"
+            raise refusal(
+                child(field, "headers", name), cause, f"remove it from the {SECRET_PREFIX} variable"
+            )
+    for name, text in parameters.items():
+        PROTOCOLS[route.protocol].check_parameter(len(name) + len(text), child(field, "parameters", name))
+    url = filled(route.url, quoted)
+    return route.model_copy(update={"url": url, "headers": headers, "parameters": parameters})

@@ -1,0 +1,76 @@
+"""How planning words what is wrong, and gathers it so that one try reports everything."""
+
+import reprlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from orchestrator.errors import InputError, Problem
+
+MAX_PROBLEMS = 50
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = 80
+
+
+def refusal(field: str, cause: str, fix: str) -> InputError:
+    return InputError(Problem(field, cause, fix))
+
+
+def from_validator(field: str, error: object) -> Problem:
+    """Models raise ValueError("cause. Fix: what to do")."""
+    cause, _, fix = str(error).partition(". Fix: ")
+    return Problem(field, cause, fix or "correct the value")
+
+
+def child(field: str, *steps: str | int) -> str:
+    """The path of a key or an item, such as `matrix.preset[2].snr_db`."""
+    for step in steps:
+        if isinstance(step, int):
+            field = f"{field}[{step}]"
+        else:
+            key = step if step.isprintable() and 0 < len(step) <= 80 else shown(step)
+            field = f"{field}.{key}" if field else key
+    return field
+
+
+def shown(value: object) -> str:
+    """A user's value as a message quotes it: short, and with control characters escaped."""
+    if value is None:
+        return "an empty value"
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return str(value).lower() if isinstance(value, bool) else _BRIEF.repr(value)
+
+
+def nearest(name: object, valid: Iterable[str]) -> str:
+    """The fix for an unknown name."""
+    names = list(valid)
+    if close := get_close_matches(str(name)[:80].lower(), names):
+        return f"use {' or '.join(child('', name) for name in close)}"
+    return f"use one of {', '.join(child('', name) for name in names[:30])}"
+
+
+class Problems:
+    def __init__(self) -> None:
+        self.found: dict[Problem, None] = {}
+
+    def add(self, field: str, cause: str, fix: str) -> None:
+        self.extend([Problem(field, cause, fix)])
+
+    def extend(self, problems: Iterable[Problem]) -> None:
+        self.found.update(dict.fromkeys(problems))
+        if len(self.found) >= MAX_PROBLEMS:
+            self.raise_any()
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        """Notes an InputError and carries on after the block."""
+        try:
+            yield
+        except InputError as error:
+            self.extend(error.problems)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError(*list(self.found)[:MAX_PROBLEMS])

@@ -1,0 +1,128 @@
+"""Reads a route as written, with its placeholders still in it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from orchestrator.plan import placeholders
+from orchestrator.plan.axes import AXES, CUSTOM
+from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
+from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.plan.schema import Name, Section, Text
+from orchestrator.plan.spec import Scalar
+from orchestrator.plan.urls import check_credentials, check_url
+from orchestrator.plan.validation import validate
+from orchestrator.plan.values import as_text
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+class _Route(Section):
+    protocol: Text
+    url: object
+    version: Name | None = None
+    headers: dict[Name, object] = Field(default_factory=dict)
+    parameters: dict[Name, object] = Field(default_factory=dict)
+
+
+class _Map(Section):
+    axis: str
+    values: dict[str, Text]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A URL, header or parameter: one template, or one for each value of the axis `by`."""
+
+    section: str
+    name: str
+    field: str
+    by: str | None
+    templates: dict[str, str]
+
+
+@dataclass(frozen=True)
+class WrittenRoute:
+    name: str
+    protocol: str
+    version: str | None
+    slots: tuple[Slot, ...]
+
+
+def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
+    """Finds what is wrong with a route whatever the values of the axes are."""
+    field, problems = child("agent.routes", name), Problems()
+    route = validate(_Route, value, field)
+    if route.protocol not in PROTOCOLS:
+        cause = f"there is no protocol {shown(route.protocol)}"
+        problems.add(child(field, "protocol"), cause, nearest(route.protocol, PROTOCOLS))
+    slots, headers = [], set()
+    for header in route.headers:
+        if not _HEADER_NAME.fullmatch(header) or header.lower() in headers:
+            cause = "this is not a header's name, or differs from another only in case"
+            problems.add(child(field, "headers", header), cause, "name each once, with letters, digits and -")
+        headers.add(header.lower())
+    sections = {"url": {"": route.url}, "headers": route.headers, "parameters": route.parameters}
+    for section, entries in sections.items():
+        for key, entry in entries.items():
+            place = child(field, section, key) if key else child(field, section)
+            with problems.gather():
+                slots.append(Slot(section, key, place, *_templates(entry, place, axes)))
+                if section == "url":
+                    _check_urls(slots[-1], route.protocol)
+    problems.raise_any()
+    return WrittenRoute(name, route.protocol, route.version, tuple(slots))
+
+
+def _check_urls(slot: Slot, protocol: str) -> None:
+    # The matrix is stored whole, so a URL that no call uses must be free of credentials too.
+    for template in slot.templates.values():
+        check_credentials(template, slot.field)
+        if protocol in PROTOCOLS and not placeholders.names(template):
+            check_url(template, PROTOCOLS[protocol].schemes, slot.field)
+
+
+def _templates(entry: object, field: str, axes: Collection[str]) -> tuple[str | None, dict[str, str]]:
+    by, problems = None, Problems()
+    if isinstance(entry, Scalar):
+        templates = {"": as_text(entry)}
+    elif isinstance(entry, dict) and entry.keys() & {"axis", "values"}:
+        written = validate(_Map, entry, field)
+        by, templates = written.axis, written.values
+        if by not in axes:
+            problems.add(child(field, "axis"), f"the matrix has no axis {shown(by)}", nearest(by, axes))
+    else:
+        fix = 'write text, in quotes if it starts with a brace ("{endpointing_ms}"), or {axis: …, values: …}'
+        raise refusal(field, f"expected text, found {shown(entry)}", fix)
+    for template in templates.values():
+        for name in placeholders.names(template):
+            with problems.gather():
+                _check_placeholder(name, template, field, axes)
+    problems.raise_any()
+    return by, templates
+
+
+def axis_of(placeholder: str) -> str:
+    return "endpointing_ms" if placeholder == "endpointing_s" else placeholder
+
+
+def _check_placeholder(name: str, template: str, field: str, axes: Collection[str]) -> None:
+    axis = axis_of(name)
+    if placeholders.is_late(name) or axis in axes:
+        return
+    if name == "trace_url":
+        cause, fix = "{trace_url} cannot be filled, as this version takes no traces from agents", "remove it"
+    elif name.startswith("secret."):
+        cause, fix = f"{shown(name)} cannot name a secret", "use letters, digits and _ after 'secret.'"
+    elif axis in AXES or axis.startswith(CUSTOM):
+        cause, fix = f"{{{name}}} has no value", f"add {axis} to the matrix, or remove the placeholder"
+    elif f"${{{name}}}" in template:
+        cause = f"${{{name}}} is expanded only by the command line, in a file"
+        fix = "write the value itself, or {secret.NAME} for a credential"
+    else:
+        cause = f"there is no placeholder {shown(name)}"
+        valid = [*axes, "endpointing_s", "call_id", "secret.NAME"]
+        fix = f"{nearest(name, valid)}; for the text itself, double the braces"
+    raise refusal(field, cause, fix)

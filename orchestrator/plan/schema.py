@@ -1,0 +1,76 @@
+"""The matrix file's sections, as users write them. Axes and routes are read by their own modules."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from orchestrator.plan.problems import shown
+from orchestrator.plan.spec import GateRules, Scalar
+from orchestrator.plan.values import MAX_INTEGER, as_text
+from scenarios.model import Dialogue, Limits
+
+MAX_CALLS = 1_000_000
+MAX_ROUTES = 50
+MAX_EXCLUDES = 1_000
+MAX_AXIS_VALUES = 1_000
+MAX_NAME_CHARS = 200
+
+
+def _name(text: str) -> str:
+    if not text.strip() or len(text) > MAX_NAME_CHARS or not text.isprintable():
+        raise ValueError(
+            f"{shown(text)} cannot be a name. Fix: use 1 to {MAX_NAME_CHARS} printable characters on one line"
+        )
+    return text
+
+
+def _single(value: object) -> object:
+    if not isinstance(value, Scalar):
+        raise ValueError(
+            f"expected text, a number, true or false, found {shown(value)}. "
+            "Fix: write one value, in quotes if it starts with a brace or a bracket"
+        )
+    return value
+
+
+def _text(value: object) -> object:
+    return as_text(value) if isinstance(value, Scalar) else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Name = Annotated[Text, AfterValidator(_name)]
+Single = Annotated[Scalar, BeforeValidator(_single)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, value: object) -> object:
+        """A key is left empty when everything under it is commented out."""
+        if not isinstance(value, dict):
+            return value
+        return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}
+
+
+class AgentSection(Section):
+    name: Name
+    version: Name | None = None
+    metadata: dict[Name, Single] = {}
+    max_concurrent_calls: int = Field(2, ge=1, le=100_000)
+    dialogue: Dialogue = Dialogue()
+    routes: dict[Name, object] = Field(min_length=1, max_length=MAX_ROUTES)
+
+
+class MatrixFile(Section):
+    version: Annotated[Literal["1"], BeforeValidator(_text)] = "1"
+    name: Name | None = None
+    labels: dict[Name, Text] = {}
+    agent: AgentSection
+    matrix: dict[str, object]
+    exclude: object = None
+    repeats: int = Field(1, ge=1, le=MAX_CALLS)
+    seed: int | None = Field(None, ge=0, le=MAX_INTEGER)
+    limits: Limits = Limits()
+    gate: GateRules = GateRules()

@@ -1,0 +1,53 @@
+"""What a route's URL must be. No message quotes a URL, since it may hold a credential."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from orchestrator.plan.problems import refusal
+
+_USER_INFO = re.compile(r"[^/?#]*//(?P<user>[^:/?#]*)(?::(?P<password>[^/?#]*))?@")
+_QUERY_CREDENTIAL = re.compile(
+    r"[?&](?:[\w-]{0,40}[_-])?(?:(?:access|auth)?token|api[_-]?key|secret|password)=([^&#]+)", re.IGNORECASE
+)
+_HAS_SECRET = re.compile(r"(?<!\{)\{secret\.\w+\}")
+
+
+def is_credential_at(url: str, position: int) -> bool:
+    user_info = _USER_INFO.match(url)
+    if user_info and user_info.start("user") <= position < user_info.end():
+        return True
+    return any(found.start(1) <= position < found.end(1) for found in _QUERY_CREDENTIAL.finditer(url))
+
+
+def check_credentials(url: str, field: str) -> None:
+    if not all(_HAS_SECRET.search(credential) for credential in _credentials(url)):
+        fix = "write {secret.NAME} in its place, and set TALKOVER_SECRET_NAME where calls are placed"
+        raise refusal(field, "the URL holds a credential, which would be stored", fix)
+
+
+def check_url(url: str, schemes: tuple[str, ...], field: str) -> None:
+    """Takes a URL whose axes are filled in, and whose secrets are not."""
+    example = f"such as {schemes[0]}://127.0.0.1:8765/ws"
+    if not url.isprintable() or " " in url or "#" in url:
+        raise refusal(
+            field, "the URL holds a space, a '#' or a control character", "remove or percent-encode it"
+        )
+    if not url.lower().startswith(tuple(f"{scheme}://" for scheme in schemes)):
+        starts = " or ".join(f"{scheme}://" for scheme in schemes)
+        raise refusal(field, f"the URL does not start with {starts}", f"give the agent's address, {example}")
+    try:
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna").decode()
+        valid = re.fullmatch(r"[\w.:%-]+", host) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        fix = f"write a host and a port from 1 to 65535, with no secret or call id in them, {example}"
+        raise refusal(field, "the URL has no valid host and port", fix)
+
+
+def _credentials(url: str) -> Iterator[str]:
+    if user_info := _USER_INFO.match(url):
+        yield user_info["password"] or user_info["user"]
+    yield from _QUERY_CREDENTIAL.findall(url)
