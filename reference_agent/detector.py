@@ -1,5 +1,6 @@
 """Decides whether the caller is speaking: energy over the noise floor, the echo gate, a commit window."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,16 +13,18 @@ SETTLE_MS = 300
 """How long the detector listens to a new line before it trusts its noise floor."""
 
 _FLOOR_WINDOW_MS = 5000
-_FLOOR_SMOOTHING = 0.2
-# The floor is a minimum, which lies under the noise's mean; the noise's peaks lie above that.
-_NOISE_MEAN = power_ratio(3)
-_NOISE_PEAK = power_ratio(11)
+_LEVEL_SMOOTHING = 0.25
+_FLOOR_SMOOTHING = 0.03
+_QUIET_OVER_LOWEST = power_ratio(2)
+_NOISE_PEAK = power_ratio(6)
 _QUIETEST_VOICE = power_ratio(-52)
+_QUIETEST_BAND = _QUIETEST_VOICE / BAND_COUNT
 _MIN_VOICED_BANDS = 2
 _MAX_GAP_MS = 200
 _MIN_VOICED_SHARE = 0.4
 _TRAIL_MS = 400
-_FAINT_OVER_FLOOR = power_ratio(5)
+_FAINT_OVER_FLOOR = power_ratio(2)
+_FADE_DB_PER_FRAME = 3
 _SLOW_COMMIT_MS = 1280
 
 
@@ -34,21 +37,26 @@ class Hearing:
 
 
 class _NoiseFloor:
-    """The lowest recent level in each band. Speech leaves gaps and steady noise does not."""
+    """The mean spectrum of the line's quietest moments. Speech leaves gaps and steady noise does not."""
 
     def __init__(self) -> None:
-        self._level = np.zeros(BAND_COUNT)
-        self._recent = np.full((frames(_FLOOR_WINDOW_MS), BAND_COUNT), np.inf)
+        self._floor: Bands = np.zeros(BAND_COUNT)
+        self._level = 0.0
+        self._recent_levels = np.full(frames(_FLOOR_WINDOW_MS), np.inf)
         self._count = 0
 
     def update(self, heard: Bands) -> Bands:
-        self._level += _FLOOR_SMOOTHING * (heard - self._level)
+        self._level += _LEVEL_SMOOTHING * (heard.sum() - self._level)
         self._count += 1
         if self._count < frames(SETTLE_MS):
+            self._floor += (heard - self._floor) / self._count
             return heard
-        self._recent[self._count % len(self._recent)] = self._level
-        floor: Bands = self._recent.min(axis=0)
-        return floor
+        self._recent_levels[self._count % len(self._recent_levels)] = self._level
+        if self._level <= _QUIET_OVER_LOWEST * self._recent_levels.min():
+            # A hiss such as "s" barely moves the level, so the cap keeps it out of the upper bands.
+            noise = np.minimum(heard, _NOISE_PEAK * self._floor + _QUIETEST_BAND)
+            self._floor += _FLOOR_SMOOTHING * (noise - self._floor)
+        return self._floor
 
 
 class SpeechDetector:
@@ -74,9 +82,11 @@ class SpeechDetector:
         voiced = len(excess) >= _MIN_VOICED_BANDS and bool(excess.sum() > _QUIETEST_VOICE)
         self._extend_run(voiced)
         if self._gate and not self._lasted(self._commit_frames):
-            self._gate.learn(np.maximum(heard - _NOISE_MEAN * floor, 0))
+            self._gate.learn(np.maximum(heard - floor, 0))
         window = self._barge_in_frames if over_prompt else self._commit_frames
-        trailing = not voiced and self._gap_frames <= frames(_TRAIL_MS) and _faint_sound(above_echo, floor)
+        trailing = 0 < self._gap_frames <= frames(_TRAIL_MS) and (
+            self._gap_frames <= _masked_frames(floor) or _faint_sound(above_echo, floor)
+        )
         return Hearing(voiced or trailing, committed=voiced and self._lasted(window))
 
     def restart(self) -> None:
@@ -97,5 +107,10 @@ class SpeechDetector:
 
 def _faint_sound(heard: Bands, floor: Bands) -> bool:
     """Words fade out under the level that proves speech. Missing that would lengthen every pause."""
-    over_floor = heard / (floor + _QUIETEST_VOICE / BAND_COUNT)
+    over_floor = heard / (floor + _QUIETEST_BAND)
     return bool(over_floor.clip(0, _NOISE_PEAK).mean() > _FAINT_OVER_FLOOR)
+
+
+def _masked_frames(floor: Bands) -> float:
+    """How much longer a fading word would have been heard on a quiet line."""
+    return 10 * math.log10(max(floor.sum() / _QUIETEST_VOICE, 1)) / _FADE_DB_PER_FRAME

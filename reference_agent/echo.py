@@ -37,7 +37,8 @@ class EchoGate:
         self._recent[self._cursor] = playing + _SPREAD * playing.sum()
         self._cursor = (self._cursor + 1) % len(self._recent)
         self._envelope = np.maximum(self._recent.max(axis=0), self._envelope * _REVERB_DECAY)
-        return self._envelope * self._coupling
+        ceiling: Bands = self._envelope * self._coupling
+        return ceiling
 
     def learn(self, above_noise: Bands) -> None:
         """Take the frame as a measure of the echo."""
