@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from orchestrator.plan.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
-from orchestrator.plan.grid import Cell, Grid
+from orchestrator.plan.grid import Cell, Grid, key_on
 from orchestrator.plan.library import PRESETS
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MatrixFile
@@ -19,8 +19,6 @@ from scenarios.model import CONTROL, Scenario, Script
 
 MIN_CONTROLS_PER_ROUTE = 2
 MAX_CONTROLS_PER_ROUTE = 8
-
-_Key = tuple[int, ...]
 
 
 def call_seed(run_seed: int, scenario: str, persona: str, preset: str, repeat: int) -> int:
@@ -38,8 +36,10 @@ class Calls:
         self._setting_axes = [name for name, axis in grid.axes.items() if axis.is_agent_setting]
         self._custom_axes = [name for name in grid.axes if name.startswith(CUSTOM)]
         self._overlay_axes = [name for name in grid.axes if name in PRESET_FIELDS]
-        self._settings: dict[_Key, AgentSettings] = {}
-        self._presets: dict[_Key, tuple[Preset, Conditions | None]] = {}
+        self._settings_key = key_on(self._setting_axes)
+        self._preset_key = key_on(["preset", *self._overlay_axes])
+        self._settings: dict[object, AgentSettings] = {}
+        self._presets: dict[object, tuple[Preset, Conditions | None]] = {}
         self._scripts: dict[tuple[str, str, bool], Script] = {}
         agent = file.agent
         versions = {index: router.version or agent.version for index, router in routers.items()}
@@ -89,7 +89,8 @@ class Calls:
         if key not in self._scripts:
             self._scripts[key] = scenario.script(persona, self._file.agent.dialogue, settings.bargeintype)
         seed = call_seed(self._seed, scenario.name, persona.name, preset.name, repeat)
-        return CallSpec.model_construct(
+        # The parts are models already, so none is checked again or copied; model_construct is slower.
+        return CallSpec(
             purpose=purpose,
             agent=self._agents[cell["route"]],
             route=self._routers[cell["route"]].route(cell),
@@ -103,7 +104,7 @@ class Calls:
         )
 
     def _agent_settings(self, cell: Cell) -> AgentSettings:
-        key = tuple([cell[name] for name in self._setting_axes])
+        key = self._settings_key(cell)
         if key not in self._settings:
             asked = {name: self._values[name][cell[name]] for name in self._setting_axes}
             self._settings[key] = AgentSettings(
@@ -114,7 +115,7 @@ class Calls:
 
     def _preset(self, cell: Cell) -> tuple[Preset, Conditions | None]:
         """The cell's preset with its axes laid over it, and its conditions if nothing is left to draw."""
-        key = (cell["preset"], *[cell[name] for name in self._overlay_axes])
+        key = self._preset_key(cell)
         if key not in self._presets:
             overlay = {name: self._values[name][cell[name]] for name in self._overlay_axes}
             preset = self._values["preset"][cell["preset"]].model_copy(update=overlay)

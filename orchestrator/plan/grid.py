@@ -1,7 +1,8 @@
 """The cells of a matrix. A set of cells is an integer with a bit for each, so none is ever enumerated."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
 
 from orchestrator.plan.axes import Axis
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
@@ -9,6 +10,11 @@ from orchestrator.plan.schema import MAX_CALLS, MAX_EXCLUDES
 
 Cell = dict[str, int]
 """The index of a value on each axis."""
+
+
+def key_on(names: Sequence[str]) -> Callable[[Cell], object]:
+    """Gives equal keys to the cells that agree on these axes."""
+    return itemgetter(*names) if names else lambda _: None
 
 
 class Grid:

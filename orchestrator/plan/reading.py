@@ -61,7 +61,7 @@ def _compose(data: bytes, file: str | None, at: str) -> Node:
         cause = f"the file is not plain UTF-8 text ({error.reason}, at position {error.position})"
         raise refusal(at, cause, "save it as UTF-8, without control characters") from None
     except MarkedYAMLError as error:
-        raise InputError(_syntax_problem(error, file, at)) from None
+        raise InputError(_syntax_problem(error, data, file, at)) from None
     except (ValueError, OverflowError, AssertionError):  # How the scanner meets \U99999999 and %YAML 1.9.
         fix = "correct or remove it; within single quotes a backslash is plain text"
         raise refusal(at, "an escape or a directive is not valid YAML 1.2", fix) from None
@@ -70,7 +70,7 @@ def _compose(data: bytes, file: str | None, at: str) -> Node:
     return node
 
 
-def _syntax_problem(error: MarkedYAMLError, file: str | None, at: str) -> Problem:
+def _syntax_problem(error: MarkedYAMLError, data: bytes, file: str | None, at: str) -> Problem:
     # The library's own message quotes the line, which may hold a credential.
     line = error.problem_mark.line + 1 if error.problem_mark else None
     if isinstance(error, MaxDepthExceededError):
@@ -84,6 +84,9 @@ def _syntax_problem(error: MarkedYAMLError, file: str | None, at: str) -> Proble
         context = f" ({error.context}{began})" if error.context else ""
         cause = f"this is not valid YAML or JSON: {error.problem}{context}"
         fix = "check indentation, commas and brackets, and quote text that holds ': ', '#', '*' or braces"
+        if (found := data.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+            number = len(data[: found + 1].splitlines())
+            fix = f"replace the no-break space on line {number} with a plain one, or {fix}"
     return Problem(at, cause, fix, file, line)
 
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from orchestrator.plan import placeholders
 from orchestrator.plan.axes import CUSTOM
-from orchestrator.plan.grid import Cell, Grid
+from orchestrator.plan.grid import Cell, Grid, key_on
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.routes import Slot, WrittenRoute, axis_of
@@ -35,11 +35,11 @@ class Router:
                 with problems.gather():
                     self._check_that_maps_tell_values_apart(name)
         problems.raise_any()
-        self._axes = sorted(self._sent | {slot.by for slot in written.slots if slot.by})
-        self._routes: dict[tuple[int, ...], Route] = {}
+        self._key = key_on([*self._sent, *(slot.by for slot in written.slots if slot.by)])
+        self._routes: dict[object, Route] = {}
 
     def route(self, cell: Cell) -> Route:
-        key = tuple([cell[name] for name in self._axes])
+        key = self._key(cell)
         if key not in self._routes:
             sections: dict[str, dict[str, str]] = {"url": {}, "headers": {}, "parameters": {}}
             for slot, templates in self._slots:

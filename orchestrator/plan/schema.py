@@ -1,6 +1,7 @@
 """The matrix file's sections, as users write them. Axes and routes are read by their own modules."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -15,13 +16,23 @@ MAX_EXCLUDES = 1_000
 MAX_AXIS_VALUES = 1_000
 MAX_NAME_CHARS = 200
 
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
 
 def _name(text: str) -> str:
-    if not text.strip() or len(text) > MAX_NAME_CHARS or not text.isprintable():
+    if not text.strip() or len(text) > MAX_NAME_CHARS or _CONTROL_CHARACTER.search(text):
         raise ValueError(
             f"{shown(text)} cannot be a name. Fix: use 1 to {MAX_NAME_CHARS} printable characters on one line"
         )
     return text
+
+
+def _version(number: int) -> int:
+    if number != 1:
+        raise ValueError(
+            f"there is no matrix format {number}. Fix: write 1; an agent's goes in agent.version"
+        )
+    return number
 
 
 def _single(value: object) -> object:
@@ -64,7 +75,7 @@ class AgentSection(Section):
 
 
 class MatrixFile(Section):
-    version: Annotated[Literal["1"], BeforeValidator(_text)] = "1"
+    version: Annotated[int, AfterValidator(_version)] = 1
     name: Name | None = None
     labels: dict[Name, Text] = {}
     agent: AgentSection

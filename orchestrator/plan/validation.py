@@ -49,12 +49,13 @@ def validate(model: type[Model], value: object, field: str) -> Model:
 def _steps(value: Any, detail: ErrorDetails) -> Steps:
     """An error's location without the names that pydantic gives to the members of a union."""
     steps: list[str | int] = []
-    for step in detail["loc"]:
+    missing = detail["loc"][-1:] if detail["type"] == "missing" else ()
+    for step in detail["loc"][:-1] if missing else detail["loc"]:
         is_there = step in value if isinstance(value, dict) else type(value) is list and isinstance(step, int)
         if is_there:
             steps.append(step)
             value = value[step]
-    return (*steps, detail["loc"][-1]) if detail["type"] == "missing" else tuple(steps)
+    return (*steps, *missing)
 
 
 def _respelled(value: Any, steps: Steps, error_type: str) -> object:
@@ -139,7 +140,7 @@ def _problem(model: type[BaseModel], steps: Steps, detail: ErrorDetails, field: 
         return Problem(field, f"expected {expected}, found {found}", fix)
     needed = detail["msg"].partition(" should ")[2]
     return Problem(
-        field, f"{shown(given)} is out of bounds", f"make it {needed}" if needed else detail["msg"]
+        field, f"{shown(given)} is out of bounds", f"it must {needed}" if needed else detail["msg"]
     )
 
 
