@@ -1,0 +1,105 @@
+"""`talkover sql`: a read-only query over the results."""
+
+import re
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from orchestrator.store.readonly import Rows
+
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+_ROWS_MEASURED = 1000
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="One SELECT, such as: SELECT * FROM call_results")],
+    db: Annotated[
+        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
+    ] = None,
+    json_file: Annotated[
+        str | None, typer.Option("--json", metavar="F", help="Write the rows as JSON; - is standard output.")
+    ] = None,
+) -> None:
+    """Query the results with read-only SQL."""
+    from orchestrator.settings import Settings
+    from orchestrator.store.readonly import read_only
+
+    with read_only(db or Settings().database, query) as result:
+        if json_file is None:
+            sys.stdout.writelines(_aligned(result))
+        elif json_file == "-":
+            sys.stdout.buffer.writelines(_json(result))
+        else:
+            _save(_json(result), Path(json_file))
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that stored text cannot steer a terminal or break a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _aligned(result: "Rows") -> Iterator[str]:
+    """Nothing is cut or wrapped. Widths come from the first rows, so that the rest can stream."""
+    from rich.cells import cell_len
+
+    lines = ([_cell(value) for value in row] for row in result.rows)
+    head = [[*map(printable, result.columns)], *islice(lines, _ROWS_MEASURED)]
+    widths = [max(map(cell_len, column)) for column in zip(*head, strict=True)]
+    head.insert(1, ["-" * width for width in widths])
+    for cells in chain(head, lines):
+        padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        yield "  ".join(padded[:-1] + cells[-1:]) + "\n"
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return printable(str(_plain(value) if isinstance(value, Decimal | bytes) else value))
+
+
+def _json(result: "Rows") -> Iterator[bytes]:
+    import orjson
+
+    names: list[str] = []
+    for column in result.columns:
+        # Keys must differ, and PostgreSQL calls every count(...) "count".
+        names.append(next(n for n in chain([column], (f"{column}_{i}" for i in count(2))) if n not in names))
+    yield b"["
+    separator = b"\n"
+    for row in result.rows:
+        yield separator + orjson.dumps(dict(zip(names, row, strict=True)), default=_plain)
+        separator = b",\n"
+    yield b"\n]\n"
+
+
+def _plain(value: object) -> float | str:
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 and abs(value) < 2**63 else float(value)
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _save(chunks: Iterator[bytes], path: Path) -> None:
+    from shutil import copyfileobj
+    from tempfile import TemporaryFile
+
+    # A query can fail at any row, and must then leave an earlier file as it was.
+    with TemporaryFile() as whole:
+        whole.writelines(chunks)
+        whole.seek(0)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                copyfileobj(whole, file)
+        except OSError as error:
+            cause = f"cannot write {path}: {error.strerror}"
+            raise InputError(Problem("--json", cause, "name a file in a folder you can write to")) from None

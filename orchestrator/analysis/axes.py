@@ -1,0 +1,75 @@
+"""Finds the axes of a run, and the value that each call has on them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, select
+
+from orchestrator.plan.spec import Scalar
+from orchestrator.store.tables import calls, part_factors, runs, spec_parts
+
+_ALWAYS = (
+    *("scenario", "persona", "preset", "route", "agent_version"),
+    *("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"),
+)
+# These also vary from preset to preset, so they are axes only where the matrix names them.
+_PATH = (
+    "device",
+    "room",
+    "noise",
+    "snr_db",
+    "echo_loss_db",
+    "echo_delay_ms",
+    "codec",
+    "loss_pct",
+    "jitter_ms",
+)
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    column: Column[Any]
+    value: Callable[[Any], Scalar | None] = lambda stored: stored
+    """From what the column holds to the axis's value."""
+
+
+def of_run(run_id: str) -> ColumnElement[bool]:
+    """The calls that count toward the run's result."""
+    return (calls.c.run_id == run_id) & (calls.c.purpose == "test")
+
+
+def run_axes(connection: Connection, run_id: str) -> list[Axis]:
+    """Every axis that may vary, less those drawn from a range, where each call has a value of its own."""
+    submitted = connection.execute(select(runs.c.matrix).where(runs.c.id == run_id)).scalar_one()
+    named = submitted.get("matrix", {})
+    path = [name for name in _PATH if name in named and not _has_range(named[name])]
+    return [*(Axis(name, calls.c[name]) for name in (*_ALWAYS, *path)), *_settings(connection, run_id)]
+
+
+def _has_range(values: object) -> bool:
+    return any(isinstance(value, dict) for value in (values if isinstance(values, list) else [values]))
+
+
+def _settings(connection: Connection, run_id: str) -> list[Axis]:
+    used = select(part_factors.c.part).where(
+        part_factors.c.run_id == run_id, part_factors.c.name.startswith("settings.")
+    )
+    parts = select(spec_parts.c.number, spec_parts.c.body).where(
+        spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used)
+    )
+    by_name: dict[str, dict[int, Scalar]] = defaultdict(dict)
+    for number, body in connection.execute(parts):
+        for name, value in json.loads(body)["custom"].items():
+            by_name[name][number] = value
+    return [Axis(f"settings.{name}", calls.c.settings_part, by_name[name].get) for name in sorted(by_name)]
+
+
+def value_text(value: Scalar | None) -> str:
+    """A value as a matrix file would write it."""
+    if value is None:
+        return "unset"
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")

@@ -1,0 +1,110 @@
+"""Decides whether a run passes, and says why not."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import Connection, func, select
+
+from orchestrator.analysis.axes import of_run
+from orchestrator.analysis.reasons import commonest_reasons
+from orchestrator.plan.spec import GateRules
+from orchestrator.store.database import Database
+from orchestrator.store.runs import Run, RunStatus, read_run
+from orchestrator.store.tables import calls, route_health
+from scenarios.verdict import Outcome
+
+
+class GateStatus(StrEnum):
+    PENDING = "pending"
+    PASSED = "passed"
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Gate:
+    status: GateStatus
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        return {GateStatus.PASSED: 0, GateStatus.FAILED: 1}.get(self.status, 3)
+
+
+def judge_run(db: Database, run_id: str) -> Gate:
+    with db.read() as connection:
+        return judge(connection, read_run(connection, run_id))
+
+
+def judge(connection: Connection, run: Run) -> Gate:
+    if run.status in (RunStatus.QUEUED, RunStatus.RUNNING):
+        return Gate(GateStatus.PENDING)
+    planned: Counter[str] = Counter()
+    judged: Counter[str] = Counter()
+    failures: Counter[str | None] = Counter()
+    groups = calls.c.scenario, calls.c.outcome, calls.c.failure_kind
+    counts = select(*groups, func.count()).where(of_run(run.id)).group_by(*groups)
+    for scenario, outcome, kind, count in connection.execute(counts):
+        planned[scenario] += count
+        if outcome in (Outcome.PASS, Outcome.FAIL):
+            judged[scenario] += count
+        if outcome == Outcome.FAIL:
+            failures[kind] += count
+    broken_rules = tuple(_broken_rules(run.gate, judged.total(), failures))
+    doubts = (*_interruptions(connection, run), *_too_little_judged(connection, run, planned, judged))
+    if broken_rules:
+        return Gate(GateStatus.FAILED, broken_rules + doubts)
+    return Gate(GateStatus.UNDECIDED, doubts) if doubts else Gate(GateStatus.PASSED)
+
+
+def _broken_rules(rules: GateRules, judged: int, failures: Counter[str | None]) -> Iterator[str]:
+    if not judged:
+        return
+    passed = judged - failures.total()
+    if passed / judged < rules.min_pass_rate:
+        yield (
+            f"{passed} of {judged} judged calls passed ({_percent(passed / judged)}), "
+            f"below min_pass_rate of {_percent(rules.min_pass_rate)}."
+        )
+    for kind, limit in rules.max_rate.items():
+        if failures[kind] / judged > limit:
+            yield (
+                f"{failures[kind]} of {judged} judged calls failed as {kind} "
+                f"({_percent(failures[kind] / judged)}), above its max_rate of {_percent(limit)}."
+            )
+
+
+def _interruptions(connection: Connection, run: Run) -> Iterator[str]:
+    if run.status is RunStatus.CANCELLED:
+        yield "The run was cancelled."
+    given_up = select(route_health.c.route, route_health.c.given_up).where(
+        route_health.c.run_id == run.id, route_health.c.given_up.is_not(None)
+    )
+    for route, cause in sorted(connection.execute(given_up)):
+        yield f"Route {route} was given up as unreachable: {cause.rstrip('.')}."
+
+
+def _too_little_judged(
+    connection: Connection, run: Run, planned: Counter[str], judged: Counter[str]
+) -> Iterator[str]:
+    minimum = run.gate.min_judged
+    short = [scenario for scenario in sorted(planned) if judged[scenario] / planned[scenario] < minimum]
+    if not short and not judged:
+        yield "No call was judged."
+    # A route's cause has been given already, and would be repeated for every scenario.
+    stated = select(route_health.c.given_up).where(
+        route_health.c.run_id == run.id, route_health.c.given_up.is_not(None)
+    )
+    unjudged = calls.c.outcome.in_((Outcome.INCONCLUSIVE, Outcome.ERROR)) & calls.c.reason.not_in(stated)
+    for scenario in short:
+        why = commonest_reasons(connection, of_run(run.id), calls.c.scenario == scenario, unjudged, limit=1)
+        yield (
+            f"{judged[scenario]} of {planned[scenario]} calls of scenario {scenario} were judged, "
+            f"below min_judged of {_percent(minimum)}."
+        ) + "".join(f" Commonest reason: {each.reason.rstrip('.')}." for each in why)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.4g}%"

@@ -1,0 +1,89 @@
+"""The JUnit report: one case for the gate, then one for each call."""
+
+import re
+from collections import Counter
+from typing import BinaryIO
+from xml.sax.saxutils import quoteattr
+
+from junitparser import Error, Failure, Skipped, TestCase
+from sqlalchemy import Connection, func, select
+
+from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
+from orchestrator.analysis.gate import Gate, GateStatus, judge
+from orchestrator.store.database import Database
+from orchestrator.store.runs import read_run
+from orchestrator.store.tables import calls
+from orchestrator.store.transitions import AnyRow
+from scenarios.verdict import Outcome
+
+_Result = type[Failure] | type[Error] | type[Skipped] | None
+_CALL_RESULTS: dict[str | None, _Result] = {
+    Outcome.PASS: None,
+    Outcome.FAIL: Failure,
+    Outcome.ERROR: Error,
+    Outcome.INCONCLUSIVE: Skipped,
+    None: Skipped,
+}
+_GATE_RESULTS: dict[GateStatus, _Result] = {
+    GateStatus.PASSED: None,
+    GateStatus.FAILED: Failure,
+    GateStatus.UNDECIDED: Error,
+    GateStatus.PENDING: Skipped,
+}
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_junit(db: Database, run_id: str, stream: BinaryIO) -> None:
+    with db.read() as connection:
+        run = read_run(connection, run_id)
+        gate = judge(connection, run)
+        totals = _totals(connection, run_id, gate)
+        # junitparser holds a whole suite in memory, so it writes the cases and we write what encloses them.
+        stream.write(
+            f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {totals}>\n'
+            f"<testsuite name={quoteattr(_xml(run.name))} {totals}>\n".encode()
+        )
+        message = " ".join(gate.reasons) or "the run has not ended"
+        stream.write(
+            _case("talkover", "gate", _GATE_RESULTS[gate.status], gate.status, message, f"run {run_id}")
+        )
+        axes = [axis for axis in run_axes(connection, run_id) if axis.name != "scenario"]
+        columns = {*calls.c["id", "scenario", "repeat", "outcome", "failure_kind", "reason"]}
+        in_order = select(*columns | {axis.column for axis in axes}).where(of_run(run_id))
+        for call in connection.execute(in_order.order_by(calls.c.position).execution_options(yield_per=1000)):
+            result, kind = _CALL_RESULTS[call.outcome], call.failure_kind or call.outcome or "not-run"
+            reason = call.reason or "the call was not run"
+            stream.write(_case(call.scenario, _name(call, axes), result, kind, reason, f"call {call.id}"))
+        stream.write(b"</testsuite>\n</testsuites>\n")
+
+
+def _totals(connection: Connection, run_id: str, gate: Gate) -> str:
+    results = Counter([_GATE_RESULTS[gate.status]])
+    by_outcome = select(calls.c.outcome, func.count()).where(of_run(run_id)).group_by(calls.c.outcome)
+    for outcome, count in connection.execute(by_outcome):
+        results[_CALL_RESULTS[outcome]] += count
+    return (
+        f'tests="{results.total()}" failures="{results[Failure]}" '
+        f'errors="{results[Error]}" skipped="{results[Skipped]}"'
+    )
+
+
+def _name(call: AnyRow, axes: list[Axis]) -> str:
+    """The same from run to run, so that a CI server can keep each case's history."""
+    values = [(axis.name, axis.value(getattr(call, axis.column.name))) for axis in axes]
+    stable = [(name, value) for name, value in values if value is not None and name != "agent_version"]
+    return " ".join(f"{name}={value_text(value)}" for name, value in [*stable, ("repeat", call.repeat)])
+
+
+def _case(classname: str, name: str, result: _Result, kind: str, message: str, output: str) -> bytes:
+    case = TestCase(_xml(name), _xml(classname))
+    if result:
+        case.result = [result(_xml(message), str(kind))]
+    case.system_out = output
+    xml: bytes = case.tostring()  # type: ignore[no-untyped-call]
+    return xml + b"\n"
+
+
+def _xml(text: str) -> str:
+    """XML has no way to write most control characters, even escaped."""
+    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)

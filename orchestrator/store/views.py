@@ -1,0 +1,29 @@
+"""The views that users query, typed so that reports read the same values from both databases."""
+
+from sqlalchemy import Boolean, Double, Table, TableClause, column, table
+
+from orchestrator.store.tables import calls, verdicts
+
+VIEW_NAMES = ("call_results", "all_calls", "call_attempts", "run_results", "call_factors", "check_results")
+_OWN_TYPES = {"residual_echo_loss_db": Double(), "prompt_bargein": Boolean()}
+
+
+def _view(name: str, source: Table, *columns: str) -> TableClause:
+    types = {**{each.name: each.type for each in source.c}, **_OWN_TYPES}
+    return table(name, *(column(each, types.get(each)) for each in columns))
+
+
+call_results = _view(
+    "call_results",
+    calls,
+    *("call_id", "run_id", "kind", "agent", "agent_version", "scenario", "persona", "preset", "seed"),
+    *("repeat", "started_at", "device", "room", "noise", "snr_db", "echo_loss_db", "residual_echo_loss_db"),
+    *("codec", "wire_codec", "loss_pct", "jitter_ms", "route", "protocol", "bargeintype", "bargein"),
+    *("kill_on_barge_in", "endpointing_ms", "applied_bargeintype", "applied_endpointing_ms"),
+    *("supported_bargeintypes", "prompt_bargein", "metadata", "config_hash", "outcome", "failure_kind"),
+    *("reason", "stop_ms", "stop_after_match_ms", "reply_ms", "attempts", "worker", "lateness_ms"),
+    *("concurrent_calls", "recording"),
+)
+check_results = _view(
+    "check_results", verdicts, "call_id", "check_name", "occurrence", "outcome", "value", "reason"
+)
