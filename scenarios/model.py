@@ -1,5 +1,6 @@
 """A scenario as written, and the script that it becomes for one persona and agent."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
@@ -8,6 +9,10 @@ from personas.model import Persona
 
 BargeInType = Literal["speech", "hotword"]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"\w")]
+
+NO_REPLY_MS = 10_000
+# A prompt must last this long to give its echo a fair chance, and we listen to no more than the second.
+LONG_PROMPT_MS, LONGEST_LISTEN_MS = 3000, 15_000
 
 
 class _Model(BaseModel):
@@ -33,8 +38,15 @@ class CutIn(_Model):
     """Speak over a prompt. Under `hotword` the caller says the agent's first hotword instead."""
 
     do: Literal["cut-in"]
-    say: Line
+    say: Line | None = None
+    press: str | None = Field(None, pattern=r"^[0-9*#]$", description="A key, in place of speech.")
     later_ms: int = Field(0, ge=0, le=20_000, description="Added to the time at which the persona cuts in.")
+
+    @model_validator(mode="after")
+    def _says_or_presses(self) -> Self:
+        if (self.say is None) == (self.press is None):
+            raise ValueError("a cut-in either speaks or presses a key. Fix: give one of 'say' and 'press'")
+        return self
 
 
 class Listen(_Model):
@@ -69,7 +81,7 @@ class Script(_Model):
         """Every text that the caller may speak."""
         texts = [self.ask_for_long_answer]
         for step in self.steps:
-            if isinstance(step, CutIn):
+            if isinstance(step, CutIn) and step.say:
                 texts.append(step.say)
             elif isinstance(step, TakeTurn):
                 texts.extend(step.say)
@@ -103,7 +115,7 @@ class Scenario(_Model):
                     f"under bargeintype hotword, '{self.name}' cuts in with a hotword, and none is known. "
                     "Fix: list the agent's in agent.dialogue.hotwords, such as [operator]"
                 )
-            hotword = {"say": dialogue.hotwords[0]}
+            hotword = {"say": dialogue.hotwords[0], "press": None}
             steps = tuple(s.model_copy(update=hotword) if isinstance(s, CutIn) else s for s in steps)
         return Script(
             name=self.name,
@@ -117,3 +129,12 @@ class Scenario(_Model):
 
 # What a control call does: hear how the agent speaks when nothing disturbs it.
 CONTROL = Scenario(name="control", check="completes", steps=(Listen(do="listen"),))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the agent is held to in one call."""
+
+    limits: Limits
+    bargeintype: BargeInType = "speech"
+    bargein: bool = True

@@ -1,0 +1,75 @@
+"""Tells from the sound alone whether an agent sends its audio in the format that its protocol asks for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from presets.g711 import encode_ulaw
+from scenarios.recording import Samples
+
+FRAME, HOP = 512, 80
+MIN_FRAMES = 50
+# Eight telephone voices, real and synthetic, centre at 820 to 1,270 Hz; at half speed, at 380 to 680 Hz.
+SLOW_CENTROID_HZ = 740
+FAST_PITCH_HZ = 380
+
+
+@dataclass(frozen=True)
+class Finding:
+    fits: bool | None
+    """None when the audio does not show."""
+    detail: str
+
+
+def judge_ulaw_8k(played: Samples) -> Finding:
+    if _reads_better_as_pcm(played):
+        return Finding(False, "its audio is 16-bit PCM, which plays as noise. Fix: encode it as 8 kHz mu-law")
+    if len(played) < FRAME:
+        return Finding(None, "too little audio to tell")
+    frames = np.lib.stride_tricks.sliding_window_view(played.astype(np.float64), FRAME)[::HOP]
+    levels = frames.std(axis=1)
+    spectra = np.abs(np.fft.rfft(frames[levels > levels.max() / 10] * np.hanning(FRAME), 2 * FRAME))
+    if len(spectra) < MIN_FRAMES:
+        return Finding(None, "too little audio to tell")
+    centroids_hz = spectra @ np.fft.rfftfreq(2 * FRAME, 1 / 8000) / spectra.sum(axis=1)
+    low_hz, centroid_hz, high_hz = np.percentile(centroids_hz, [15, 50, 85])
+    if high_hz < 1.3 * low_hz:
+        return Finding(None, "its audio is too steady to be speech, so its rate cannot be told")
+    if centroid_hz < SLOW_CENTROID_HZ:
+        return Finding(
+            False,
+            f"its speech sounds slow and deep (centred at {centroid_hz:.0f} Hz), as 16 or 24 kHz audio does "
+            "when played at 8 kHz. Fix: listen to the call; if so, resample to 8 kHz before encoding",
+        )
+    if (pitch_hz := _pitch_hz(spectra)) > FAST_PITCH_HZ:
+        return Finding(
+            False,
+            f"its speech sounds fast and high (pitch {pitch_hz:.0f} Hz), as if resampled twice. "
+            "Fix: listen to the call; if so, send 8,000 samples a second",
+        )
+    return Finding(True, "its speech sounds right at 8 kHz mu-law")
+
+
+def _reads_better_as_pcm(played: Samples) -> bool:
+    """Sound is smooth from one sample to the next, but only when its bytes are read the right way."""
+    data = encode_ulaw(played[played != 0])
+    if len(data) < FRAME or _smoothness(played) > 0.3:
+        return False
+    # Dropping silence also drops some bytes, so each stretch is tried at both alignments.
+    stretches = data[: len(data) // 64 * 64].reshape(-1, 64)
+    readings = [[_smoothness(row[skip : skip + 62].view("<i2")) for skip in (0, 1)] for row in stretches]
+    return bool(np.median(np.max(readings, axis=1)) > 0.6)
+
+
+def _smoothness(samples: Samples) -> float:
+    values = samples.astype(np.float64)
+    return float(values[1:] @ values[:-1] / (values @ values)) if values.any() else 1.0
+
+
+def _pitch_hz(spectra: NDArray[np.float64]) -> float:
+    correlation = np.fft.irfft(spectra**2)[:, : FRAME // 2]
+    past_first_dip = np.maximum.accumulate(correlation < 0, axis=1)
+    peaks = np.where(past_first_dip, correlation / correlation[:, :1], 0)
+    lags = peaks.argmax(axis=1)[peaks.max(axis=1) > 0.45]
+    return float(8000 / np.median(lags)) if len(lags) else 0.0

@@ -1,0 +1,90 @@
+"""While the caller was silent, did the agent finish what it was saying, and leave it at that?"""
+
+from collections.abc import Iterator, Sequence
+
+from scenarios.checks.stop import LONGER_PROMPT
+from scenarios.endings import Ending, How, judge_endings, utterance_start_ms
+from scenarios.evidence import Evidence
+from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
+from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS
+from scenarios.verdict import FailureKind, Outcome, Verdict
+
+# An agent may still be reacting to a line for this long after its end.
+REACTION_MS = 1000
+QUIET_MARGIN_MS = 300
+
+
+def check_completes(evidence: Evidence) -> Iterator[Verdict]:
+    """Any call can fail this; only one that listened to a long prompt can pass it."""
+    if cut := next(_unprompted_cuts(evidence.hearing, evidence.endings), None):
+        yield _judge_cut(evidence, *cut)
+    elif any(step.do == "listen" for step in evidence.script.steps):
+        yield _judge_listening(evidence)
+
+
+def check_no_self_reply(evidence: Evidence) -> Iterator[Verdict]:
+    """Only control calls can tell a reply to nobody from a pause for a tool or "are you still there?"."""
+    hearing = evidence.hearing
+    for index, ending in enumerate(evidence.endings[:-1]):
+        if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
+            continue
+        again, quiet_ms = hearing.sounds[index + 1], hearing.quiet_after_ms(index)
+        caller_spoke = any(line.start_ms < again.start_ms for line in _lines_since(evidence, index))
+        if not caller_spoke and quiet_ms + QUIET_MARGIN_MS < ending.place.quiet_ms:
+            reason = (
+                f"the agent spoke again {quiet_ms:.0f} ms after its prompt, though the caller had said "
+                "nothing; in the control calls it waited"
+            )
+            kind = FailureKind.ANSWERED_ITSELF
+            yield Verdict("no-self-reply", Outcome.FAIL, reason, again.start_ms, again.end_ms, quiet_ms, kind)
+            return
+
+
+def _lines_since(evidence: Evidence, index: int) -> Iterator[Span]:
+    start_ms = utterance_start_ms(evidence.hearing, evidence.endings, index)
+    return (Span(line.start_ms, line.end_ms) for line in evidence.hearing.lines if line.end_ms >= start_ms)
+
+
+def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tuple[float, Ending]]:
+    for index, ending in enumerate(endings):
+        if ending.how is How.CUT:
+            start_ms = utterance_start_ms(hearing, endings, index)
+            since_ms = min(start_ms, ending.at_ms - REACTION_MS)
+            if not any(line.start_ms < ending.at_ms and line.end_ms >= since_ms for line in hearing.lines):
+                yield start_ms, ending
+
+
+def _judge_cut(evidence: Evidence, start_ms: float, ending: Ending) -> Verdict:
+    if any(
+        next(_unprompted_cuts(control, judge_endings(control, ())), None) for control in evidence.controls
+    ):
+        reason = (
+            "the agent cut its own speech short, but it does so on a clean, silent line too. "
+            "Fix: listen to the control calls, and test with prompts that it lets finish"
+        )
+        return Verdict("completes", Outcome.INCONCLUSIVE, reason, ending.at_ms, ending.at_ms)
+    into_ms = ending.at_ms - start_ms
+    reason = (
+        f"the agent broke off {into_ms:.0f} ms into a prompt while the caller was silent: {ending.evidence}"
+    )
+    kind = FailureKind.SELF_INTERRUPTED
+    return Verdict("completes", Outcome.FAIL, reason, ending.at_ms, ending.at_ms, into_ms, kind)
+
+
+def _judge_listening(evidence: Evidence) -> Verdict:
+    hearing = evidence.hearing
+    reason = f"no prompt lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
+    for index, (sound, ending) in enumerate(zip(hearing.sounds, evidence.endings, strict=True)):
+        start_ms = utterance_start_ms(hearing, evidence.endings, index)
+        length_ms = sound.end_ms - start_ms
+        ended = ending.how is How.COMPLETE or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
+        finished = ended and ending.how in (How.COMPLETE, How.FADED)
+        if length_ms >= (LONG_PROMPT_MS if finished else LONGEST_LISTEN_MS):
+            reason = f"the agent spoke for {length_ms / 1000:.1f} s without breaking off"
+            return Verdict("completes", Outcome.PASS, reason, start_ms, sound.end_ms, length_ms)
+        if ended and length_ms >= LONG_PROMPT_MS and ending.how is How.UNKNOWN:
+            reason = (
+                "the prompt ended abruptly, and the control calls do not show whether it was complete. "
+                "Fix: have the agent send a clear when it is interrupted, and not trim the end of its speech"
+            )
+    return Verdict("completes", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)

@@ -1,0 +1,129 @@
+"""Why each of the agent's sounds ended: was it cut, did it pause, or was it complete?
+
+Silence alone cannot tell these apart, so each answer rests on other evidence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from scenarios.controls import Place, Speech, find_place, turns
+from scenarios.hearing import SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
+from scenarios.recording import Cleared
+
+EDGE_MS = 20
+# Speech dies away; it does not fall from 7 dB over the audible level by 25 dB at once.
+ABRUPT_LEVEL, ABRUPT_FALL = 10 ** (7 / 20), 10 ** (25 / 20)
+# A shorter silence after an abrupt edge may be the agent's audio arriving late.
+UNDERRUN_MS = 600
+# Audio already on its way can still play after a clear.
+IN_FLIGHT_MS = 300
+NOTHING_LEFT_MS = 100
+
+
+class How(Enum):
+    CUT = auto()
+    PAUSED = auto()
+    COMPLETE = auto()
+    FADED = auto()
+    """It died away as speech does, and nothing says whether more was to come."""
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Ending:
+    how: How
+    at_ms: float
+    """For a cut, when the agent made it, which is after the last sound if it fell in a pause."""
+    evidence: str = ""
+    place: Place | None = None
+
+
+def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None) -> list[Ending]:
+    """One ending per sound. During a call `controls` is None, and an abrupt edge is taken at its word."""
+    trust_abrupt = controls is None or _ends_softly(controls)
+    prompts = [line for line in hearing.lines if line.intent in ("ask", "turn")]
+    speech: Speech | None = Speech(hearing, 0, hearing.end_ms) if controls else None
+    references = turns(controls or (), None)
+    endings = []
+    for index, sound in enumerate(hearing.sounds):
+        while controls and prompts and prompts[0].end_ms <= sound.start_ms:
+            prompt = prompts.pop(0)
+            speech, references = Speech(hearing, prompt.end_ms, hearing.end_ms), turns(controls, prompt.text)
+        place = find_place(speech, sound.end_ms, references) if speech else None
+        ending = _judge(hearing, index, place, trust_abrupt)
+        if ending.how is How.CUT:
+            speech = None  # What follows a cut has no counterpart in an undisturbed call.
+        endings.append(ending)
+    return endings
+
+
+def utterance_start_ms(hearing: Hearing, endings: Sequence[Ending], index: int) -> float:
+    while index and endings[index - 1].how not in (How.CUT, How.COMPLETE):
+        if hearing.quiet_after_ms(index - 1) >= SAME_UTTERANCE_MS:
+            break
+        index -= 1
+    return hearing.sounds[index].start_ms
+
+
+def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool) -> Ending:
+    end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
+    if place and place.left_ms < NOTHING_LEFT_MS:
+        return Ending(How.COMPLETE, end_ms, "it ends here in the control calls too", place)
+    abrupt = _is_abrupt(hearing, end_ms)
+    clears = _clears_at(hearing, index)
+    for clear in clears:
+        if clear.dropped_audible or (abrupt and clear.at_ms - end_ms < SAME_SOUND_MS):
+            return Ending(How.CUT, max(end_ms, clear.at_ms), "it cleared playback mid-utterance", place)
+    if place and (ending := _by_controls(hearing, index, place, clears)):
+        return ending
+    if quiet_ms < SAME_SOUND_MS:
+        return Ending(How.UNKNOWN, end_ms)  # The call ended first.
+    if abrupt and trust_abrupt and quiet_ms >= UNDERRUN_MS:
+        return Ending(How.CUT, end_ms, "its audio broke off mid-sound")
+    return Ending(How.UNKNOWN if abrupt else How.FADED, end_ms)
+
+
+def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cleared]) -> Ending | None:
+    end_ms = hearing.sounds[index].end_ms
+    extra_quiet_ms = hearing.quiet_after_ms(index) - place.quiet_ms
+    is_last = index + 1 == len(hearing.sounds)
+    if not is_last and extra_quiet_ms < (SAME_UTTERANCE_MS if place.goes_on else SAME_SOUND_MS):
+        return Ending(How.PAUSED, end_ms, "it goes on as in the control calls", place)
+    # One call with the same first sentence does not show that a second had to follow.
+    if place.quiet_ms and place.witnesses < 2:
+        return None
+    if extra_quiet_ms < UNDERRUN_MS and not clears and (is_last or _is_brief(hearing, index + 1)):
+        return None
+    # Cut in a pause, it decided at some time before the pause would have ended.
+    at_ms = max(end_ms, clears[0].at_ms) if clears else end_ms + place.quiet_ms
+    return Ending(How.CUT, at_ms, f"it goes on for {place.left_ms:.0f} ms more in the control calls", place)
+
+
+def _is_brief(hearing: Hearing, index: int) -> bool:
+    """Too short to compare with the control calls."""
+    return hearing.sounds[index].end_ms - hearing.sounds[index].start_ms < UNDERRUN_MS
+
+
+def _clears_at(hearing: Hearing, index: int) -> list[Cleared]:
+    sound = hearing.sounds[index]
+    from_ms = max(sound.start_ms, sound.end_ms - IN_FLIGHT_MS)
+    to_ms = sound.end_ms + hearing.quiet_after_ms(index)
+    return [clear for clear in hearing.clears if from_ms <= clear.at_ms < to_ms]
+
+
+def _is_abrupt(hearing: Hearing, end_ms: float) -> bool:
+    before = hearing.rms(end_ms - EDGE_MS, end_ms)
+    after = hearing.rms(end_ms + 2, end_ms + 2 + EDGE_MS)
+    return before > hearing.threshold * ABRUPT_LEVEL and before > after * ABRUPT_FALL
+
+
+def _ends_softly(controls: Sequence[Hearing]) -> bool:
+    """Whether the agent's undisturbed utterances were heard to end, and never abruptly."""
+    abrupt = [
+        _is_abrupt(control, sound.end_ms)
+        for control in controls
+        for index, sound in enumerate(control.sounds)
+        if control.quiet_after_ms(index) >= UNDERRUN_MS
+    ]
+    return bool(abrupt) and not any(abrupt)

@@ -1,0 +1,76 @@
+"""What became of the utterance that the caller cut into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from scenarios.endings import Ending, How
+from scenarios.hearing import SAME_UTTERANCE_MS, Hearing
+from scenarios.model import Rules
+from scenarios.recording import Said
+
+# No agent answers a line sooner than this after its end, or after its own stop.
+FASTEST_REPLY_MS = 200
+# A cut further than this from the last sound fell in a pause.
+IN_PAUSE_MS = 60
+MIN_OVERLAP_MS = 100
+
+
+class Fate(Enum):
+    CUT = auto()
+    TALKED_ON = auto()
+    LANDED_IN_PAUSE = auto()
+    ENDED_ANYWAY = auto()
+    UNCLEAR = auto()
+    """Silence came in time, but it may have been a pause or the utterance's own end."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    line: Said
+    fate: Fate
+    end_ms: float
+    """The utterance's last audible sample."""
+    anchor_ms: float
+    """Where the stop limit runs from."""
+    evidence: str = ""
+
+
+def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
+    anchor_ms = line.end_ms if rules.bargeintype == "hotword" else line.start_ms
+    deadline_ms = anchor_ms + rules.limits.stop_ms
+    sounds = hearing.sounds
+    index = next(
+        (i for i, sound in enumerate(sounds) if sound.start_ms <= line.start_ms < sound.end_ms), None
+    )
+    if index is None:
+        return Overlap(line, Fate.LANDED_IN_PAUSE, line.start_ms, anchor_ms)
+    while _goes_on(hearing, index, endings[index], line, deadline_ms):
+        index += 1
+    end_ms, ending = sounds[index].end_ms, endings[index]
+    return Overlap(line, _fate(ending, end_ms, line, deadline_ms), end_ms, anchor_ms, ending.evidence)
+
+
+def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_ms: float) -> bool:
+    if index + 1 == len(hearing.sounds) or ending.how in (How.CUT, How.COMPLETE):
+        return False
+    if ending.how is How.PAUSED:
+        return True
+    end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
+    if quiet_ms >= SAME_UTTERANCE_MS:
+        return False
+    could_be_reply = end_ms + quiet_ms > max(line.end_ms, end_ms) + FASTEST_REPLY_MS
+    return end_ms > deadline_ms or not could_be_reply
+
+
+def _fate(ending: Ending, end_ms: float, line: Said, deadline_ms: float) -> Fate:
+    if end_ms > deadline_ms:
+        return Fate.CUT if ending.how is How.CUT else Fate.TALKED_ON
+    if ending.place and end_ms + ending.place.left_ms <= deadline_ms:
+        return Fate.ENDED_ANYWAY
+    if ending.how is not How.CUT:
+        return Fate.UNCLEAR
+    in_pause = ending.at_ms - end_ms > IN_PAUSE_MS
+    if in_pause and (ending.at_ms > deadline_ms or end_ms - line.start_ms < MIN_OVERLAP_MS):
+        return Fate.LANDED_IN_PAUSE
+    return Fate.CUT

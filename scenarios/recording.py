@@ -1,0 +1,113 @@
+"""What one call leaves behind: two tracks and an event log, on one clock that starts with the stream."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[np.int16]
+FULL_SCALE = 32768
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """A caller's line, from its first speech sample to its last. A key has no length."""
+
+    start_ms: float
+    end_ms: float
+    text: str
+    intent: Literal["cut-in", "key", "ask", "turn"]
+    step: int
+    part: int = 0
+    ends_turn: bool = True
+    type: Literal["said"] = "said"
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared:
+    """The agent had the playback buffer emptied."""
+
+    at_ms: float
+    dropped_ms: float
+    dropped_audible: bool
+    type: Literal["cleared"] = "cleared"
+
+
+@dataclass(frozen=True, slots=True)
+class MarkReturned:
+    at_ms: float
+    name: str
+    type: Literal["mark"] = "mark"
+
+
+@dataclass(frozen=True, slots=True)
+class RanDry:
+    """The playback buffer was empty for a moment between two pieces of audio."""
+
+    start_ms: float
+    end_ms: float
+    type: Literal["ran-dry"] = "ran-dry"
+
+
+@dataclass(frozen=True, slots=True)
+class RanLate:
+    """Our own worker missed a frame's deadline."""
+
+    at_ms: float
+    lateness_ms: float
+    type: Literal["ran-late"] = "ran-late"
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """The agent sent something that its protocol does not allow."""
+
+    at_ms: float
+    detail: str
+    type: Literal["violation"] = "violation"
+
+
+@dataclass(frozen=True, slots=True)
+class StepMissed:
+    """The agent never gave the caller the moment that a step waits for."""
+
+    at_ms: float
+    step: int
+    type: Literal["step-missed"] = "step-missed"
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptEnded:
+    at_ms: float
+    type: Literal["script-ended"] = "script-ended"
+
+
+EndedBy = Literal["caller", "agent", "time-limit", "worker"]
+
+
+@dataclass(frozen=True, slots=True)
+class HungUp:
+    at_ms: float
+    by: EndedBy
+    detail: str = ""
+    type: Literal["hung-up"] = "hung-up"
+
+
+Event = Said | Cleared | MarkReturned | RanDry | RanLate | Violation | StepMissed | ScriptEnded | HungUp
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    rate_hz: int
+    caller: Samples
+    """What was sent to the agent, with room, noise and echo."""
+    agent: Samples
+    """What was played to the caller, which is not what was received."""
+    events: tuple[Event, ...]
+    lateness_ms: float = 0.0
+    """The most that the worker was late with any frame."""
+
+    @property
+    def duration_ms(self) -> float:
+        return len(self.agent) * 1000 / self.rate_hz

@@ -1,0 +1,122 @@
+"""From a recording to its outcome: a pure function, so a stored call can be scored again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scenarios.checks.completes import check_completes, check_no_self_reply
+from scenarios.checks.line import check_protocol, check_speaks, check_stays_on
+from scenarios.checks.stop import check_stays_stopped, check_stop
+from scenarios.checks.turns import check_replies, check_waits
+from scenarios.evidence import Evidence
+from scenarios.hearing import WINDOW_MS, Hearing
+from scenarios.model import Rules, Script
+from scenarios.overlap import Fate
+from scenarios.recording import FULL_SCALE, HungUp, RanLate, Recording
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+
+CHECKS = (
+    check_speaks,
+    check_protocol,
+    check_stays_on,
+    check_stop,
+    check_stays_stopped,
+    check_completes,
+    check_no_self_reply,
+    check_waits,
+    check_replies,
+)
+# A second that stays this far under the agent's speech is background, not speech.
+BACKGROUND_DB = 12
+
+
+def score(recording: Recording, script: Script, rules: Rules, controls: Sequence[Recording] = ()) -> Scoring:
+    if recording.lateness_ms > rules.limits.lateness_ms:
+        return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
+    evidence = Evidence(recording, script, rules, controls)
+    if (background_dbfs := _background_dbfs(evidence.hearing)) is not None:
+        return Scoring(
+            Outcome.INCONCLUSIVE,
+            f"the agent plays background sound of up to {background_dbfs:.0f} dBFS, which hides when it "
+            "speaks. Fix: turn it off for tests, or set limits.audible_dbfs above it",
+        )
+    verdicts = tuple(verdict for check in CHECKS for verdict in check(evidence))
+    failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
+    earliest = min(failures, key=lambda verdict: verdict.start_ms, default=None)
+    if earliest and (lateness_ms := _decisive_lateness_ms(earliest, evidence)):
+        return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")
+    deciding = earliest or _main_verdict(verdicts, evidence)
+    stop_ms, stop_after_match_ms = _worst_stop(evidence)
+    replies_ms = [verdict.value for verdict in verdicts if verdict.check == "replies" and verdict.value]
+    return Scoring(
+        outcome=deciding.outcome,
+        reason=deciding.reason,
+        verdicts=verdicts,
+        failure_kind=deciding.failure_kind,
+        stop_ms=stop_ms,
+        stop_after_match_ms=stop_after_match_ms,
+        reply_ms=max(replies_ms, default=None),
+    )
+
+
+def _ran_late(lateness_ms: float, why: str) -> Scoring:
+    return Scoring(
+        Outcome.ERROR,
+        f"our worker ran {lateness_ms:.0f} ms late ({why}), so the call says nothing about the agent. "
+        "Fix: lower agent.max_concurrent_calls, or use a quieter machine",
+    )
+
+
+def _decisive_lateness_ms(failure: Verdict, evidence: Evidence) -> float:
+    """Our own lateness during a timed failure, if the agent missed its limit by no more than that."""
+    limits = evidence.rules.limits
+    timed = {FailureKind.STOPPED_LATE: limits.stop_ms, FailureKind.REPLIED_LATE: limits.reply_ms}
+    limit_ms = timed.get(failure.failure_kind) if failure.failure_kind else None
+    if limit_ms is None or failure.value is None:
+        return 0.0
+    stalls_ms = [
+        late.lateness_ms
+        for late in evidence.hearing.events(RanLate)
+        if late.at_ms <= failure.end_ms and failure.start_ms <= late.at_ms + late.lateness_ms
+    ]
+    worst_ms = max(stalls_ms, default=0.0)
+    return worst_ms if failure.value - limit_ms <= worst_ms else 0.0
+
+
+def _main_verdict(verdicts: Sequence[Verdict], evidence: Evidence) -> Verdict:
+    """With no failure, the check that the scenario exists for decides: one judged try is enough."""
+    name, hearing = evidence.script.check, evidence.hearing
+    main = [verdict for verdict in verdicts if verdict.check == name]
+    if passes := [verdict for verdict in main if verdict.outcome is Outcome.PASS]:
+        return max(passes, key=lambda verdict: verdict.value or 0)
+    if any(end.by == "time-limit" for end in hearing.events(HungUp)):
+        reason = "the call reached its time limit before it could be judged. Fix: raise limits.max_call_s"
+    elif main:
+        return main[-1]
+    else:
+        reason = f"the call gave the check '{name}' nothing to judge. Fix: listen to it, and adjust the steps"
+    return Verdict(name, Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
+
+
+def _worst_stop(evidence: Evidence) -> tuple[float | None, float | None]:
+    stops = [overlap for overlap in evidence.overlaps if overlap.fate is Fate.CUT]
+    if not stops or any(overlap.fate is Fate.TALKED_ON for overlap in evidence.overlaps):
+        return None, None
+    after_match_ms = max(stop.end_ms - stop.anchor_ms for stop in stops)
+    return (
+        max(stop.end_ms - stop.line.start_ms for stop in stops),
+        after_match_ms if evidence.rules.bargeintype == "hotword" else None,
+    )
+
+
+def _background_dbfs(hearing: Hearing) -> float | None:
+    """The level of an audible bed of sound under the agent's speech, if it plays one."""
+    size = 1000 // WINDOW_MS
+    if len(hearing.levels) < size:
+        return None
+    seconds = np.lib.stride_tricks.sliding_window_view(hearing.levels, size)[:: size // 4]
+    peaks, lows = seconds.max(axis=1), np.percentile(seconds, 10, axis=1)
+    speech = np.percentile(hearing.levels, 95)
+    is_bed = (lows > hearing.threshold / 2) & (peaks > hearing.threshold)
+    beds = peaks[is_bed & (peaks < speech / 10 ** (BACKGROUND_DB / 20))]
+    return float(20 * np.log10(beds.max() / FULL_SCALE)) if len(beds) else None

@@ -1,0 +1,115 @@
+import itertools
+from functools import partial
+
+import numpy as np
+import pytest
+
+from presets.path import Echo
+from scenarios.verdict import FailureKind, Outcome
+from tests.support.scripts import judge, script_of
+from tests.support.stopwatch import Stopwatch, utterance
+
+SILENT = script_of("silent-caller")
+
+
+def echo(loss_db):
+    return {"echo": Echo(np.array([10 ** (-loss_db / 20)], np.float32), delay_samples=120 * 8)}
+
+
+def new_wording(parts_ms, fade_ms=120, **settings):
+    seeds = itertools.count(10)
+    return lambda: Stopwatch(utterance(parts_ms, next(seeds), fade_ms), **settings)
+
+
+@pytest.mark.parametrize("scenario", ["silent-caller", "interrupt", "hesitation"])
+@pytest.mark.parametrize("clears", [True, False])
+def test_an_agent_that_stops_for_its_own_echo_is_self_interrupted(scenario, clears):
+    scoring, _ = judge(partial(Stopwatch, clears=clears), script_of(scenario), path=echo(10))
+
+    assert scoring.failure_kind is FailureKind.SELF_INTERRUPTED
+
+
+@pytest.mark.parametrize("clears", [True, False])
+def test_self_interruption_is_caught_when_the_wording_changes_every_call(clears):
+    scoring, _ = judge(new_wording((6000,), clears=clears), SILENT, path=echo(10))
+
+    assert scoring.failure_kind is FailureKind.SELF_INTERRUPTED
+
+
+@pytest.mark.parametrize("make_agent", [Stopwatch, new_wording((2000, 900, 2000))])
+def test_the_same_agent_passes_when_its_echo_is_too_faint_to_hear(make_agent):
+    scoring, _ = judge(make_agent, SILENT, path=echo(45))
+
+    assert scoring.outcome is Outcome.PASS
+
+
+def test_an_agent_that_finishes_and_then_answers_its_echo_fails():
+    scoring, _ = judge(partial(Stopwatch, stop_ms=None), SILENT, path=echo(10))
+
+    assert scoring.failure_kind is FailureKind.ANSWERED_ITSELF
+
+
+def test_are_you_still_there_is_no_failure():
+    scoring, _ = judge(partial(Stopwatch, utterance((4000, 2000, 900))), SILENT, path=echo(45))
+
+    assert scoring.outcome is Outcome.PASS
+
+
+def test_a_clear_while_silent_is_no_cut():
+    class ClearsWhenIdle(Stopwatch):
+        def _speak(self):
+            return [*super()._speak(), *([self._message("clear")] if self.now_ms == 6040 else [])]
+
+    scoring, _ = judge(ClearsWhenIdle, SILENT, controls=0)
+
+    assert scoring.outcome is Outcome.PASS
+
+
+@pytest.mark.parametrize("gap_ms", [200, 500, 1000])
+def test_audio_that_arrives_late_is_no_cut(gap_ms):
+    calls = itertools.count()
+
+    class Underruns(Stopwatch):
+        def _speak(self):
+            return [] if self.lags and 2000 < self.now_ms < 2000 + gap_ms else super()._speak()
+
+    def make_agent():
+        agent = Underruns()
+        agent.lags = next(calls) == 2
+        return agent
+
+    scoring, recording = judge(make_agent, SILENT)
+
+    assert recording.duration_ms > 6000 + 3000 + gap_ms - 100
+    assert scoring.outcome is Outcome.PASS
+
+
+def test_an_abrupt_ending_is_inconclusive_for_an_agent_that_always_ends_so():
+    scoring, _ = judge(new_wording((5000,), fade_ms=0), SILENT)
+
+    assert scoring.outcome is Outcome.INCONCLUSIVE
+
+
+def test_an_agent_that_cuts_its_speech_on_a_clean_line_too_is_not_blamed_for_echo():
+    class CutsItsFiller(Stopwatch):
+        def _speak(self):
+            if self.now_ms == 500:
+                self._arm(self.now_ms)
+            return super()._speak()
+
+    scoring, _ = judge(CutsItsFiller, SILENT, path=echo(45))
+
+    assert scoring.outcome is Outcome.INCONCLUSIVE
+
+
+def test_a_short_greeting_is_followed_by_a_request_for_a_long_answer():
+    scoring, _ = judge(new_wording((900,)), SILENT)
+
+    assert scoring.outcome is Outcome.PASS
+    assert scoring.reason == "the agent spoke for 6.0 s without breaking off"
+
+
+def test_only_short_prompts_are_inconclusive():
+    scoring, _ = judge(new_wording((900,), replies=(utterance((1500,)),)), SILENT)
+
+    assert scoring.outcome is Outcome.INCONCLUSIVE

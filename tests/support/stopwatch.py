@@ -1,0 +1,105 @@
+"""An agent whose every time is known by construction. It shares no code with the product but G.711."""
+
+import base64
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from presets.g711 import decode_ulaw, encode_ulaw
+
+PER_MS = 8
+
+
+@lru_cache(maxsize=64)
+def utterance(parts_ms, seed=0, fade_ms=120, steady=False):
+    """Sound and pause in turn. The sound swells like syllables but is never inaudible, and dies away."""
+    rng, pieces = np.random.default_rng(seed), []
+    for index, length_ms in enumerate(parts_ms):
+        t = np.arange(length_ms * PER_MS)
+        level_db = np.interp(t, t[:: 80 * PER_MS], rng.uniform(-30, -12, len(t[:: 80 * PER_MS])))
+        level_db = np.full(len(t), -18.0) if steady else level_db
+        if fade_ms:
+            level_db = np.minimum(level_db, np.interp(t, [len(t) - fade_ms * PER_MS, len(t)], [-12, -43]))
+        sound = 32768 * 10 ** (level_db / 20) * np.sign(np.cos(t * 2 * np.pi * 210 / 8000))
+        pieces.append(sound * (index % 2 == 0))
+    return encode_ulaw(np.concatenate(pieces).astype(np.int16)).tobytes()
+
+
+@dataclass
+class Stopwatch:
+    greeting: bytes = field(default_factory=lambda: utterance((6000,)))
+    replies: tuple[bytes, ...] = field(default_factory=lambda: (utterance((6000,), seed=1),))
+    stop_ms: float | None = 300
+    """From the caller's first loud sample; None never stops."""
+    stop_after_line: bool = False
+    """Count from the caller's last loud sample instead, as a hotword does."""
+    ahead_ms: int = 40
+    clears: bool = True
+    endpointing_ms: int | None = 700
+    hang_up_ms: int | None = None
+    loud: int = 500
+    closed: str | None = None
+
+    def __post_init__(self):
+        self.now_ms = 0
+        self.stops_ms = []
+        """When each stop was made, on the stream's clock."""
+        self._sid = self._stop_at_ms = self._last_loud_ms = None
+        self._unsent, self._sent_until_ms, self._turns = b"", 0, 0
+
+    def receive(self, message):
+        body = json.loads(message)
+        if body["event"] == "start":
+            self._sid, self._unsent = body["streamSid"], self.greeting
+        elif body["event"] == "media":
+            self._hear(decode_ulaw(np.frombuffer(base64.b64decode(body["media"]["payload"]), np.uint8)))
+        elif body["event"] == "dtmf":
+            self._arm(self.now_ms)
+        else:
+            return []
+        if self.hang_up_ms is not None and self.now_ms >= self.hang_up_ms:
+            self.closed = "bye"
+        return self._speak()
+
+    def _hear(self, frame):
+        loud = np.flatnonzero(np.abs(frame.astype(np.int32)) > self.loud)
+        if len(loud):
+            if self._last_loud_ms is None and not self.stop_after_line:
+                self._arm(self.now_ms + loud[0] / PER_MS)
+            self._last_loud_ms = self.now_ms + (loud[-1] + 1) / PER_MS
+            if self.stop_after_line:
+                self._arm(self._last_loud_ms)
+        self.now_ms += len(frame) // PER_MS
+        if self._last_loud_ms is None or self.endpointing_ms is None:
+            return
+        if self.now_ms - self._last_loud_ms >= self.endpointing_ms and self._stop_at_ms is None:
+            self._unsent += self.replies[self._turns % len(self.replies)]
+            self._last_loud_ms, self._turns = None, self._turns + 1
+
+    def _arm(self, from_ms):
+        if self.stop_ms is not None and (self._unsent or self._sent_until_ms > from_ms):
+            self._stop_at_ms = from_ms + self.stop_ms
+
+    def _speak(self):
+        answers, stop_ms = [], self._stop_at_ms
+        self._sent_until_ms = max(self._sent_until_ms, self.now_ms)
+        until_ms = self.now_ms + self.ahead_ms
+        if stop_ms is not None and not self.clears:
+            until_ms = min(until_ms, stop_ms)
+        count = max(0, round((until_ms - self._sent_until_ms) * PER_MS))
+        chunk, self._unsent = self._unsent[:count], self._unsent[count:]
+        if chunk:
+            self._sent_until_ms += len(chunk) / PER_MS
+            answers.append(self._message("media", media={"payload": base64.b64encode(chunk).decode()}))
+        if stop_ms is not None and stop_ms < self.now_ms + 20:
+            self._unsent, self._stop_at_ms = b"", None
+            self.stops_ms.append(stop_ms)
+            if self.clears:
+                self._sent_until_ms = 0
+                answers.append((max(0, stop_ms - self.now_ms), self._message("clear")))
+        return answers
+
+    def _message(self, event, **body):
+        return json.dumps({"event": event, "streamSid": self._sid, **body})
