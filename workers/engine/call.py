@@ -1,0 +1,163 @@
+"""One call, with no socket and no clock: it is told the time, and returns the messages to send."""
+
+from typing import Literal
+
+import numpy as np
+
+from presets.model import FRAME_MS
+from presets.path import Stems
+from scenarios.hearing import amplitude
+from scenarios.model import Rules, Script
+from scenarios.recording import (
+    EndedBy,
+    Event,
+    HungUp,
+    MarkReturned,
+    RanLate,
+    Recording,
+    Said,
+    Violation,
+)
+from workers.engine.caller import Caller
+from workers.engine.ear import Ear
+from workers.engine.playback import Playback
+from workers.protocols.base import Audio, Clear, Dialect, Malformed, Mark
+
+NOTED_LATENESS_MS = 5
+# An agent that passes any of these is flooding us, and its call ends so that the others do not suffer.
+MAX_VIOLATIONS = 50
+MAX_EVENTS = 100_000
+MAX_QUEUED_MS = 600_000
+
+
+class Call:
+    def __init__(self, dialect: Dialect, script: Script, rules: Rules, stems: Stems) -> None:
+        self.dialect = dialect
+        self.stems = stems
+        self.threshold = amplitude(rules.limits.audible_dbfs)
+        self.ending: HungUp | None = None
+        self.payload: bytes | None = None
+        """The next frame, prepared a tick before it is due."""
+        self.position = 0
+        """The first sample of the frame to prepare next."""
+        self._per_ms = stems.rate_hz // 1000
+        self._limit_ms = int(rules.limits.max_call_s * 1000) // FRAME_MS * FRAME_MS
+        self._lateness_limit_ms = rules.limits.lateness_ms
+        length = (self._limit_ms + FRAME_MS) * self._per_ms
+        self.voice = np.zeros(length, np.float32)
+        self.sent = np.zeros(length, np.int16)
+        self.playback = Playback(stems.rate_hz, length, self.threshold)
+        self.ear = Ear(self.playback.track, stems.rate_hz, self.threshold)
+        self._events: list[Event] = []
+        self._keys: list[str] = []
+        self._violations = 0
+        self._lateness_ms = 0.0
+        self._performance = Caller(self, script, rules).perform()
+
+    def receive(self, message: bytes, at_ms: float, *, is_text: bool = True) -> list[bytes]:
+        """Takes a message from the agent, and returns what must be sent back at once."""
+        if self.ending:
+            return []
+        # What has been heard cannot change, even if the timer that played it fired a little early.
+        now = round(max(at_ms, self.ear.now_ms) * self._per_ms)
+        playback = self.playback
+        for event in self.dialect.receive(message, is_text=is_text):
+            match event:
+                case Audio():
+                    if dry := playback.queue(event.samples, now):
+                        self.log(dry)
+                case Mark():
+                    playback.mark(event.name)
+                case Clear():
+                    self.log(cleared := playback.clear(now))
+                    self.ear.note_clear(cleared.dropped_audible)
+                case Malformed():
+                    self.log(Violation(at_ms, event.detail))
+                    self._violations += 1
+        if (
+            self._violations >= MAX_VIOLATIONS
+            or len(self._events) + len(playback.marks) >= MAX_EVENTS
+            or playback.end - now > MAX_QUEUED_MS * self._per_ms
+        ):
+            self.break_off(at_ms, "the agent flooded the call with messages or audio")
+        return self._due_marks(now) if playback.marks else []
+
+    def due(self, at_ms: float) -> list[bytes]:
+        """The messages of this tick: the opening at first, then the frame that has just been spoken."""
+        if self.payload is None:
+            return list(self.dialect.opening())
+        self._note_lateness(at_ms)
+        messages = [self.dialect.audio(self.payload)]
+        if self._keys:
+            messages += map(self.dialect.key, self._keys)
+            self._keys.clear()
+        if self.playback.marks:
+            messages += self._due_marks(self.position)
+        return messages
+
+    def advance(self, first_half_loud: bool, second_half_loud: bool) -> None:
+        """Lets the caller hear the frame that has just played, and decide what to say in the next."""
+        if self.position:
+            self.ear.hear(first_half_loud, second_half_loud)
+        if self.ear.now_ms >= self._limit_ms:
+            self.hang_up(self.ear.now_ms, "time-limit")
+        elif next(self._performance, True):
+            self.hang_up(self.ear.now_ms, "caller")
+
+    def hang_up(self, at_ms: float, by: EndedBy, detail: str = "") -> None:
+        # After a stall the agent's hang-up can arrive before the tick that would reveal the stall.
+        self._note_lateness(at_ms)
+        if not self.ending:
+            self.log(ending := HungUp(at_ms, by, detail))
+            self.ending = ending
+
+    def break_off(self, at_ms: float, violation: str) -> None:
+        self.log(Violation(at_ms, violation))
+        self.hang_up(at_ms, "caller", violation)
+
+    def recording(self) -> Recording:
+        end = self.ear.now_ms * self._per_ms
+        tracks = self.sent[:end], self.playback.track[:end]
+        return Recording(self.stems.rate_hz, *tracks, tuple(self._events), self._lateness_ms)
+
+    def log(self, event: Event) -> None:
+        self._events.append(event)
+
+    def say(
+        self,
+        text: str,
+        at_ms: float,
+        intent: Literal["cut-in", "ask", "turn"],
+        step: int,
+        part: int = 0,
+        ends_turn: bool = True,
+    ) -> Said:
+        speech, start = self.stems.lines[text], round(at_ms * self._per_ms)
+        room = self.voice[start : start + len(speech.samples)]
+        room += speech.samples[: len(room)]
+        start_ms, end_ms = start / self._per_ms, (start + speech.length) / self._per_ms
+        self.log(line := Said(start_ms, end_ms, text, intent, step, part, ends_turn))
+        return line
+
+    def press(self, key: str, step: int) -> Said:
+        self._keys.append(key)
+        at_ms = self.ear.now_ms + FRAME_MS
+        self.log(line := Said(at_ms, at_ms, key, "key", step))
+        return line
+
+    def _due_marks(self, now: int) -> list[bytes]:
+        names = self.playback.due_marks(now)
+        self._events += (MarkReturned(now / self._per_ms, name) for name in names)
+        return [self.dialect.mark(name) for name in names]
+
+    def _note_lateness(self, at_ms: float) -> None:
+        due_ms = self.position / self._per_ms
+        lateness_ms = at_ms - due_ms
+        if self.ending or lateness_ms <= min(self._lateness_ms, NOTED_LATENESS_MS):
+            return
+        self._lateness_ms = max(self._lateness_ms, lateness_ms)
+        if lateness_ms > NOTED_LATENESS_MS:
+            self.log(RanLate(due_ms, lateness_ms))
+        if lateness_ms > self._lateness_limit_ms:
+            self.ending = HungUp(at_ms, "worker", "the worker ran late")
+            self.log(self.ending)

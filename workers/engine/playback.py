@@ -1,0 +1,56 @@
+"""The carrier's playback buffer, kept as the track that the caller hears."""
+
+from collections import deque
+
+import numpy as np
+
+from scenarios.hearing import WINDOW_MS, window_rms
+from scenarios.recording import Cleared, RanDry, Samples
+
+# Shorter gaps are network jitter, and longer ones lie between utterances.
+DRY_MS = (20, 1000)
+
+
+class Playback:
+    """Audio is written where it will play, so the buffer is the part of the track that is still ahead."""
+
+    def __init__(self, rate_hz: int, length: int, threshold: float) -> None:
+        self.track: Samples = np.zeros(length, np.int16)
+        self.marks: deque[tuple[int, str]] = deque()
+        self.end = 0
+        self._per_ms = rate_hz // 1000
+        self._threshold = threshold
+        self._playing = False
+
+    def queue(self, samples: Samples, now: int) -> RanDry | None:
+        dry = None
+        if now > self.end:
+            if self._playing and DRY_MS[0] <= (now - self.end) / self._per_ms <= DRY_MS[1]:
+                dry = RanDry(self.end / self._per_ms, now / self._per_ms)
+            self.end = now
+        room = self.track[self.end : self.end + len(samples)]
+        room[:] = samples[: len(room)]
+        self.end += len(samples)
+        self._playing = True
+        return dry
+
+    def mark(self, name: str) -> None:
+        self.marks.append((self.end, name))
+
+    def clear(self, now: int) -> Cleared:
+        """Drops what has not played, which makes every mark due."""
+        dropped = self.track[now : max(now, self.end)]
+        window = min(WINDOW_MS * self._per_ms, len(dropped))
+        audible = bool(window and (window_rms(dropped, window) > self._threshold).any())
+        cleared = Cleared(now / self._per_ms, max(0, self.end - now) / self._per_ms, audible)
+        dropped[:] = 0
+        self.end = min(self.end, now)
+        self.marks = deque((now, name) for _, name in self.marks)
+        self._playing = False
+        return cleared
+
+    def due_marks(self, now: int) -> list[str]:
+        due = []
+        while self.marks and self.marks[0][0] <= now:
+            due.append(self.marks.popleft()[1])
+        return due

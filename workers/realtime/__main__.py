@@ -1,0 +1,47 @@
+"""The call process. It keeps time and does nothing else: no database, files, synthesis or scoring."""
+
+import asyncio
+import contextlib
+import gc
+import queue
+import sys
+import threading
+
+import uvloop
+
+from workers.children import pipe_to_parent
+from workers.realtime.exchange import Exchange
+from workers.realtime.messages import Report
+
+
+async def serve() -> None:
+    pipe, loop = pipe_to_parent(), asyncio.get_running_loop()
+    reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
+    exchange = Exchange(reports.put)
+
+    # The pipe blocks while the parent is busy or frozen, so threads do the waiting.
+    def take_orders() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                loop.call_soon_threadsafe(exchange.obey, pipe.recv())
+        loop.call_soon_threadsafe(orphaned.set_result, None)
+
+    def send_reports() -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                pipe.send(reports.get())
+
+    orphaned: asyncio.Future[None] = loop.create_future()
+    clock = asyncio.create_task(exchange.keep_time())
+    gc.freeze()  # A full collection over every imported module would cost several frames.
+    sys.setswitchinterval(0.001)
+    for job in (take_orders, send_reports):
+        threading.Thread(target=job, daemon=True).start()
+    await asyncio.wait([orphaned, clock], return_when=asyncio.FIRST_COMPLETED)
+    if clock.done():
+        clock.result()
+    await exchange.hang_up_all()
+
+
+if __name__ == "__main__":
+    uvloop.run(serve())

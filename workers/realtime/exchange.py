@@ -1,0 +1,154 @@
+"""Runs every live call of the process from one monotonic clock."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Callable
+from time import monotonic
+
+from presets.model import FRAME_MS
+from scenarios.recording import Violation
+from workers.engine.call import Call
+from workers.engine.switchboard import Switchboard
+from workers.protocols.registry import DIALECTS
+from workers.realtime.messages import Connected, Dial, Drop, Dropped, Failed, Finished, Order, Renew, Report
+from workers.realtime.websocket import Unreachable, WebSocket
+
+# Calls are spread over the frame in groups, so that none waits behind all the others.
+GROUPS = 4
+TICK_S = FRAME_MS / 1000 / GROUPS
+# An agent that closes this soon, without a sound, refused the call.
+REFUSAL_MS = 3000
+
+log = logging.getLogger(__name__)
+
+
+class Leg:
+    """A call joined to its socket."""
+
+    def __init__(self, dial: Dial) -> None:
+        self.dial = dial
+        self.until_s = dial.until_s
+        dialect = DIALECTS[dial.route.protocol](dial.id, dial.route.parameters)
+        self.call = Call(dialect, dial.script, dial.rules, dial.stems)
+        self.socket = WebSocket(self)
+        self.start_s: float | None = None
+        self.over = asyncio.Event()
+
+    def now_ms(self) -> float:
+        return 0.0 if self.start_s is None else (monotonic() - self.start_s) * 1000
+
+    def on_message(self, message: bytes, *, is_text: bool) -> None:
+        if replies := self.call.receive(message, self.now_ms(), is_text=is_text):
+            self.socket.send(replies)
+
+    def on_broken(self, violation: str) -> None:
+        if not self.call.ending:
+            self.call.break_off(self.now_ms(), violation)
+
+    def on_closed(self, detail: str) -> None:
+        self.call.hang_up(self.now_ms(), "agent", detail)
+
+    def outcome(self) -> Report:
+        call, ending = self.call, self.call.ending
+        if not ending:
+            return Dropped(self.dial.id)
+        recording = call.recording()
+        silent = not call.playback.end and not any(isinstance(e, Violation) for e in recording.events)
+        if ending.by == "agent" and ending.at_ms < REFUSAL_MS and silent:
+            fix = "check the route's parameters and headers, and the agent's log"
+            return Failed(self.dial.id, f"the agent refused the call ({ending.detail}). Fix: {fix}")
+        return Finished(self.dial.id, recording)
+
+
+class Group:
+    """The calls that share a tick."""
+
+    def __init__(self) -> None:
+        self.legs: list[Leg] = []
+        self._boards: dict[tuple[str, str, int], Switchboard] = {}
+
+    def add(self, leg: Leg) -> None:
+        self.legs.append(leg)
+        self._board(leg).add(leg.call)
+
+    def tick(self, due_s: float) -> None:
+        over = []
+        for leg in self.legs:
+            if leg.start_s is None:
+                leg.start_s = due_s
+            if leg.call.ending or leg.until_s < due_s:
+                over.append(leg)
+            else:
+                leg.socket.send(leg.call.due((monotonic() - leg.start_s) * 1000))
+        for leg in over:
+            self.legs.remove(leg)
+            self._board(leg).remove(leg.call)
+            leg.over.set()
+        for board in self._boards.values():
+            board.prepare()
+
+    def _board(self, leg: Leg) -> Switchboard:
+        route = leg.dial.route
+        key = (route.protocol, route.wire_codec, route.rate_hz)
+        if key not in self._boards:
+            self._boards[key] = Switchboard(route.rate_hz)
+        return self._boards[key]
+
+
+class Exchange:
+    def __init__(self, report: Callable[[Report], None]) -> None:
+        self._report = report
+        self._groups = [Group() for _ in range(GROUPS)]
+        self._legs: dict[str, Leg] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._busy = asyncio.Event()
+        # Loading certificates takes many frames, so it is done before any call.
+        self._tls = ssl.create_default_context()
+
+    def obey(self, order: Order) -> None:
+        if isinstance(order, Dial):
+            self._legs[order.id] = leg = Leg(order)
+            self._tasks.add(task := asyncio.create_task(self._place(leg)))
+            task.add_done_callback(self._tasks.discard)
+            return
+        for id_ in order.ids & self._legs.keys():
+            self._legs[id_].until_s = order.until_s if isinstance(order, Renew) else 0
+
+    async def hang_up_all(self) -> None:
+        self.obey(Drop(frozenset(self._legs)))
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=2)
+
+    async def keep_time(self) -> None:
+        """Each deadline is counted from the start, so drift cannot build up."""
+        while await self._busy.wait():
+            start_s, tick = monotonic(), 0
+            while any(group.legs for group in self._groups):
+                due_s = start_s + tick * TICK_S
+                # Timers have a millisecond's grain, and a frame must never go before it has been spoken.
+                await asyncio.sleep(0)
+                while (wait_s := due_s - monotonic()) > 0:
+                    await asyncio.sleep(max(wait_s, 0.001))
+                self._groups[tick % GROUPS].tick(due_s)
+                tick += 1
+            self._busy.clear()
+
+    async def _place(self, leg: Leg) -> None:
+        id_ = leg.dial.id
+        try:
+            await leg.socket.connect(leg.dial.route.url, leg.dial.route.headers, self._tls)
+            self._report(Connected(id_))
+            min(self._groups, key=lambda group: len(group.legs)).add(leg)
+            self._busy.set()
+            await leg.over.wait()
+            outcome = leg.outcome()
+            leg.socket.send(leg.call.dialect.closing())
+            await leg.socket.close()
+        except Unreachable as error:
+            outcome = Failed(id_, str(error), unreachable=True)
+        except Exception as error:
+            log.exception("call %s broke", id_)
+            outcome = Failed(id_, f"talkover broke while placing the call: {error!r}")
+        del self._legs[id_]
+        self._report(outcome)

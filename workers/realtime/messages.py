@@ -1,0 +1,62 @@
+"""What passes between a worker and its call process."""
+
+from dataclasses import dataclass
+
+from orchestrator.plan.spec import Route
+from presets.path import Stems
+from scenarios.model import Rules, Script
+from scenarios.recording import Recording
+
+
+@dataclass(frozen=True)
+class Dial:
+    id: str
+    route: Route
+    """With its secrets filled in."""
+    script: Script
+    rules: Rules
+    stems: Stems
+    until_s: float
+    """When to hang up unless renewed, on the machine's monotonic clock."""
+
+
+@dataclass(frozen=True)
+class Renew:
+    ids: frozenset[str]
+    until_s: float
+
+
+@dataclass(frozen=True)
+class Drop:
+    ids: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Connected:
+    id: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    id: str
+    recording: Recording
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The call left nothing to judge."""
+
+    id: str
+    reason: str
+    unreachable: bool = False
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Hung up on request, or because it was not renewed in time."""
+
+    id: str
+
+
+Order = Dial | Renew | Drop
+Report = Connected | Finished | Failed | Dropped

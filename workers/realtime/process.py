@@ -1,0 +1,38 @@
+"""A worker's handle on its call process."""
+
+from typing import Self
+
+from workers.children import Child
+from workers.realtime.messages import Order, Report
+
+
+class CallProcessDied(Exception):
+    pass
+
+
+class CallProcess:
+    def __init__(self) -> None:
+        self._child = Child("workers.realtime")
+        self.pid = self._child.pid
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send(self, order: Order) -> None:
+        try:
+            self._child.pipe.send(order)
+        except OSError:
+            raise CallProcessDied from None
+
+    def receive(self, timeout_s: float) -> Report | None:
+        try:
+            return self._child.pipe.recv() if self._child.pipe.poll(timeout_s) else None
+        except (EOFError, OSError):
+            raise CallProcessDied from None
+
+    def close(self) -> None:
+        """Hangs up every call."""
+        self._child.close()
