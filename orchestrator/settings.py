@@ -14,6 +14,7 @@ class Settings(BaseSettings):
     database_url: str | None = None
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("talkover"))
     lease_s: float = Field(10, ge=2, le=600)
+    calls_per_worker: int = Field(100, ge=1, le=1000)
 
     @property
     def database(self) -> str:

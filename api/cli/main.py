@@ -4,6 +4,13 @@ import sys
 
 import typer
 
+from api.cli.agent import agent
+from api.cli.check import check
+from api.cli.demo import demo
+from api.cli.planning import init, plan
+from api.cli.render import render
+from api.cli.run import run
+from api.cli.sql import sql
 from orchestrator.errors import InputError
 
 BAD_INPUT = 2
@@ -14,6 +21,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (demo, init, check, plan, run, sql, render, agent):
+    app.command()(command)
 
 
 def main() -> None:

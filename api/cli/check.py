@@ -1,0 +1,36 @@
+"""`talkover check`: one short call per route."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api.cli.output import printable
+
+
+def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> None:
+    """Place one short call per route, and tell what works and what to fix.
+
+    Exits 0 if all is well, 1 if there is something to fix, and 3 if a route could not be tried.
+    """
+    from orchestrator.plan.load import load_plan
+    from orchestrator.plan.planner import plan_check
+    from orchestrator.settings import Settings
+    from workers.jobs.context import open_archive, stem_cache
+    from workers.probe import probe_routes
+    from workers.secrets import read_secrets
+
+    plan, settings = load_plan(file), Settings()
+    read_secrets(plan.secret_names)
+    untried = faulty = False
+    for number, probe in enumerate(probe_routes(plan_check(plan), stem_cache(settings)), 1):
+        typer.echo(f"Route {printable(probe.route)}")
+        for item, finding in probe.findings.items():
+            mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]
+            typer.echo(f"  {mark:<4}{item:<13}{printable(finding.detail)}")
+        if probe.recording:
+            key = open_archive(settings).save(f"check/route-{number}", probe.recording)
+            typer.echo(f"  Listen: {settings.home / key}")
+            faulty |= any(finding.fits is False for finding in probe.findings.values())
+        untried |= not probe.recording or probe.findings["hears"].fits is None
+    raise typer.Exit(1 if faulty else 3 if untried else 0)

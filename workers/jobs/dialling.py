@@ -1,0 +1,29 @@
+"""One attempt on its way into the call process and back."""
+
+from dataclasses import replace
+
+from orchestrator.plan.placeholders import fill_route, secret_names
+from orchestrator.plan.spec import CallSpec
+from workers.cache import ArrayCache
+from workers.jobs.context import rules_of
+from workers.realtime.messages import Dial, Failed, Finished, Report
+from workers.secrets import read_secrets, redact, redact_recording
+from workers.stems import render_stems
+
+
+def dial_order(spec: CallSpec, cache: ArrayCache, *, id_: str, call_id: str, until_s: float) -> Dial:
+    """Raises InputError if a secret or a voice is missing."""
+    secrets = read_secrets(secret_names(spec.route))
+    route = fill_route(spec.route, call_id=call_id, secrets=secrets.__getitem__)
+    return Dial(id_, route, spec.script, rules_of(spec), render_stems(spec, cache), until_s)
+
+
+def fit_to_keep(report: Report, spec: CallSpec) -> Report:
+    """The report with no secret in it, and with the route named in a failure."""
+    secrets = read_secrets(secret_names(spec.route))
+    if isinstance(report, Finished):
+        return replace(report, recording=redact_recording(report.recording, secrets))
+    if isinstance(report, Failed):
+        where = f"cannot reach the agent at {spec.route.url}: " if report.unreachable else ""
+        return replace(report, reason=where + redact(report.reason, secrets))
+    return report
