@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from presets.g711 import encode_ulaw
 from scenarios.recording import Samples
 
 FRAME, HOP = 512, 80
 MIN_FRAMES = 50
+PCM_MEAN = -4000
 # Eight telephone voices, real and synthetic, centre at 820 to 1,270 Hz; at half speed, at 380 to 680 Hz.
 SLOW_CENTROID_HZ = 740
 FAST_PITCH_HZ = 380
@@ -23,7 +23,8 @@ class Finding:
 
 
 def judge_ulaw_8k(played: Samples) -> Finding:
-    if _reads_better_as_pcm(played):
+    # Sound averages to zero. PCM does not: the high byte of a small positive sample is mu-law's lowest value.
+    if played.any() and played[played != 0].mean() < PCM_MEAN:
         return Finding(False, "its audio is 16-bit PCM, which plays as noise. Fix: encode it as 8 kHz mu-law")
     if len(played) < FRAME:
         return Finding(None, "too little audio to tell")
@@ -49,22 +50,6 @@ def judge_ulaw_8k(played: Samples) -> Finding:
             "Fix: listen to the call; if so, send 8,000 samples a second",
         )
     return Finding(True, "its speech sounds right at 8 kHz mu-law")
-
-
-def _reads_better_as_pcm(played: Samples) -> bool:
-    """Sound is smooth from one sample to the next, but only when its bytes are read the right way."""
-    data = encode_ulaw(played[played != 0])
-    if len(data) < FRAME or _smoothness(played) > 0.3:
-        return False
-    # Dropping silence also drops some bytes, so each stretch is tried at both alignments.
-    stretches = data[: len(data) // 64 * 64].reshape(-1, 64)
-    readings = [[_smoothness(row[skip : skip + 62].view("<i2")) for skip in (0, 1)] for row in stretches]
-    return bool(np.median(np.max(readings, axis=1)) > 0.6)
-
-
-def _smoothness(samples: Samples) -> float:
-    values = samples.astype(np.float64)
-    return float(values[1:] @ values[:-1] / (values @ values)) if values.any() else 1.0
 
 
 def _pitch_hz(spectra: NDArray[np.float64]) -> float:

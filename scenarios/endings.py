@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from scenarios.controls import Place, Speech, find_place, turns
-from scenarios.hearing import SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
+from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.recording import Cleared
 
 EDGE_MS = 20
@@ -16,8 +16,6 @@ EDGE_MS = 20
 ABRUPT_LEVEL, ABRUPT_FALL = 10 ** (7 / 20), 10 ** (25 / 20)
 # A shorter silence after an abrupt edge may be the agent's audio arriving late.
 UNDERRUN_MS = 600
-# Audio already on its way can still play after a clear.
-IN_FLIGHT_MS = 300
 NOTHING_LEFT_MS = 100
 
 
@@ -37,6 +35,7 @@ class Ending:
     """For a cut, when the agent made it, which is after the last sound if it fell in a pause."""
     evidence: str = ""
     place: Place | None = None
+    dropped_ms: float = 0
 
 
 def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None) -> list[Ending]:
@@ -74,7 +73,8 @@ def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool
     clears = _clears_at(hearing, index)
     for clear in clears:
         if clear.dropped_audible or (abrupt and clear.at_ms - end_ms < SAME_SOUND_MS):
-            return Ending(How.CUT, max(end_ms, clear.at_ms), "it cleared playback mid-utterance", place)
+            evidence = "it cleared playback mid-utterance"
+            return Ending(How.CUT, max(end_ms, clear.at_ms), evidence, place, clear.dropped_ms)
     if place and (ending := _by_controls(hearing, index, place, clears)):
         return ending
     if quiet_ms < SAME_SOUND_MS:
@@ -109,7 +109,7 @@ def _clears_at(hearing: Hearing, index: int) -> list[Cleared]:
     sound = hearing.sounds[index]
     from_ms = max(sound.start_ms, sound.end_ms - IN_FLIGHT_MS)
     to_ms = sound.end_ms + hearing.quiet_after_ms(index)
-    return [clear for clear in hearing.clears if from_ms <= clear.at_ms < to_ms]
+    return [clear for clear in hearing.clears if from_ms <= clear.at_ms <= to_ms]
 
 
 def _is_abrupt(hearing: Hearing, end_ms: float) -> bool:

@@ -1,5 +1,6 @@
 """When the agent was audible."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ WINDOW_MS = 10
 SAME_SOUND_MS = 150
 # Agents pause for up to about 950 ms inside one utterance.
 SAME_UTTERANCE_MS = 1300
+# Audio already on its way can still play after a clear.
+IN_FLIGHT_MS = 300
 
 E = TypeVar("E")
 
@@ -45,7 +48,7 @@ class Hearing:
         self.lines = self.events(Said)
         self.clears = self.events(Cleared)
         self.levels = window_rms(recording.agent, WINDOW_MS * self.per_ms)
-        self.sounds = self._find_sounds()
+        self.sounds = [piece for sound in self._find_sounds() for piece in self._split_at_cuts(sound)]
 
     def events(self, kind: type[E]) -> list[E]:
         return [event for event in self.recording.events if isinstance(event, kind)]
@@ -68,6 +71,18 @@ class Hearing:
 
     def audible_between(self, from_ms: float, to_ms: float) -> bool:
         return any(sound.start_ms <= to_ms and from_ms < sound.end_ms for sound in self.sounds)
+
+    def _split_at_cuts(self, sound: Span) -> Iterator[Span]:
+        """A reply can follow a clear so closely that no silence parts it from what was cut."""
+        start_ms = sound.start_ms
+        for clear in self.clears:
+            if clear.dropped_audible and start_ms + 1 < clear.at_ms < sound.end_ms - IN_FLIGHT_MS:
+                loud = np.abs(self.samples(start_ms, sound.end_ms).astype(np.float32)) > self.threshold
+                times_ms = start_ms + np.flatnonzero(loud) / self.per_ms
+                after = np.searchsorted(times_ms, clear.at_ms)
+                yield Span(start_ms, float(times_ms[after - 1]) + 1 / self.per_ms)
+                start_ms = float(times_ms[after])
+        yield Span(start_ms, sound.end_ms)
 
     def _find_sounds(self) -> list[Span]:
         """Windows find the sounds; each edge is then moved to its first or last sample over the threshold."""

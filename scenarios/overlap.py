@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from scenarios.endings import Ending, How
-from scenarios.hearing import SAME_UTTERANCE_MS, Hearing
+from scenarios.hearing import SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import Rules
 from scenarios.recording import Said
 
@@ -14,6 +14,8 @@ FASTEST_REPLY_MS = 200
 # A cut further than this from the last sound fell in a pause.
 IN_PAUSE_MS = 60
 MIN_OVERLAP_MS = 100
+# An agent that clears a short buffer and streams on leaves a hiccup, not a stop.
+HICCUP_MS = 500
 
 
 class Fate(Enum):
@@ -48,12 +50,22 @@ def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rule
     while _goes_on(hearing, index, endings[index], line, deadline_ms):
         index += 1
     end_ms, ending = sounds[index].end_ms, endings[index]
-    return Overlap(line, _fate(ending, end_ms, line, deadline_ms), end_ms, anchor_ms, ending.evidence)
+    fate = _fate(ending, end_ms, line, deadline_ms)
+    if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
+        fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
+    return Overlap(line, fate, end_ms, anchor_ms, ending.evidence)
+
+
+def _may_be_hiccup(hearing: Hearing, index: int, ending: Ending) -> bool:
+    goes_on = index + 1 < len(hearing.sounds) and hearing.quiet_after_ms(index) < SAME_SOUND_MS
+    return goes_on and ending.dropped_ms < HICCUP_MS
 
 
 def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_ms: float) -> bool:
-    if index + 1 == len(hearing.sounds) or ending.how in (How.CUT, How.COMPLETE):
+    if index + 1 == len(hearing.sounds) or ending.how is How.COMPLETE:
         return False
+    if ending.how is How.CUT:
+        return _may_be_hiccup(hearing, index, ending) and hearing.sounds[index + 1].start_ms < line.end_ms
     if ending.how is How.PAUSED:
         return True
     end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)

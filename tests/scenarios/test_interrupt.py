@@ -200,6 +200,32 @@ def test_speaking_again_over_the_caller_is_reported_apart_from_the_stop():
     assert scoring.stop_ms == pytest.approx(300, abs=1)
 
 
+@pytest.mark.parametrize("gap_ms", [0, 140])
+def test_a_reply_that_follows_the_stop_at_once_is_not_the_prompt_going_on(gap_ms):
+    prompt = partial(Stopwatch, stop_after_line=True, endpointing_ms=300 + gap_ms, ahead_ms=4000)
+
+    scoring, _ = judge(prompt, HOTWORD_ONCE, bargeintype="hotword")
+
+    assert scoring.outcome is Outcome.PASS
+    assert scoring.stop_after_match_ms == pytest.approx(300, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("script", "bargeintype", "outcome"),
+    [(CUT_IN_ONCE, "speech", Outcome.FAIL), (HOTWORD_ONCE, "hotword", Outcome.INCONCLUSIVE)],
+)
+def test_clearing_and_streaming_on_is_never_a_stop(script, bargeintype, outcome):
+    class StreamsOn(Stopwatch):
+        def _speak(self):
+            unsent, answers = self._unsent, super()._speak()
+            self._unsent = self._unsent or unsent[160:]
+            return answers
+
+    agent = partial(StreamsOn, utterance((60_000,)), stop_after_line=bargeintype == "hotword")
+
+    assert judge(agent, script, bargeintype=bargeintype)[0].outcome is outcome
+
+
 def test_an_agent_that_stops_and_never_answers_fails():
     scoring, _ = judge(partial(Stopwatch, endpointing_ms=None), INTERRUPT)
 

@@ -70,7 +70,7 @@ class Call:
                     playback.mark(event.name)
                 case Clear():
                     self.log(cleared := playback.clear(now))
-                    self.ear.note_clear(cleared.dropped_audible)
+                    self.ear.note_clear(cleared)
                 case Malformed():
                     self.log(Violation(at_ms, event.detail))
                     self._violations += 1

@@ -8,7 +8,7 @@ from typing import Literal, Protocol, TypeVar
 
 from presets.model import FRAME_MS
 from scenarios.endings import judge_endings
-from scenarios.hearing import SAME_UTTERANCE_MS, Hearing
+from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import (
     LONG_PROMPT_MS,
     LONGEST_LISTEN_MS,
@@ -217,7 +217,7 @@ class Caller:
         seen_ms = line.start_ms
         while True:
             settled = ear.quiet_ms >= SAME_UTTERANCE_MS or ear.now_ms >= give_up_ms
-            if settled or ear.sound_start_ms > seen_ms:
+            if settled or seen_ms < ear.sound_start_ms < ear.now_ms - IN_FLIGHT_MS:
                 seen_ms = ear.sound_start_ms
                 hearing = Hearing(self._phone.recording(), self._rules.limits.audible_dbfs)
                 overlap = follow_overlap(hearing, judge_endings(hearing, None), line, self._rules)

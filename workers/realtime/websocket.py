@@ -69,7 +69,7 @@ class WebSocket(picows.WSListener):
         if kind == WSMsgType.TEXT and frame.fin:
             self._receiver.on_message(frame.get_payload_as_bytes(), is_text=True)
         elif kind == WSMsgType.CLOSE:
-            reason = frame.get_close_message().decode(errors="replace")
+            reason = (frame.get_close_message() or b"").decode(errors="replace")
             code = f"close code {frame.get_close_code():d}"
             self._receiver.on_closed(f"{code}: {reason!r}" if reason else code)
             transport.send_close(WSCloseCode.OK)
