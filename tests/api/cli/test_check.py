@@ -1,0 +1,59 @@
+from functools import cache, partial
+
+import numpy as np
+import pytest
+
+from personas.voices.piper import PiperVoice
+from presets.g711 import decode_ulaw, encode_ulaw
+from scenarios.audio_format import judge_ulaw_8k
+from tests.support.cli import talkover, write_matrix
+from tests.support.sockets import Served, dead_port, serving
+from tests.support.stopwatch import Stopwatch
+
+VOICES = ["en_US-john-medium", "en_US-ljspeech-medium"]
+
+
+@cache
+def speech(voice, rate_hz):
+    samples = PiperVoice(voice).speak("Good morning. How may I help you?", rate_hz=rate_hz)
+    return (samples * 3000 / samples.std()).clip(-32767, 32767).astype(np.int16)
+
+
+@pytest.mark.parametrize("voice", VOICES)
+@pytest.mark.parametrize(("rate_hz", "named"), [(8000, "sounds right"), (16000, "slow"), (24000, "slow")])
+def test_speech_sent_at_the_wrong_rate_is_noticed(voice, rate_hz, named):
+    finding = judge_ulaw_8k(decode_ulaw(encode_ulaw(speech(voice, rate_hz))))
+
+    assert finding.fits is (rate_hz == 8000)
+    assert named in finding.detail
+
+
+@pytest.mark.parametrize("voice", VOICES)
+@pytest.mark.parametrize("rate_hz", [8000, 24000])
+def test_pcm_sent_as_mu_law_is_noticed(voice, rate_hz):
+    assert "16-bit PCM" in judge_ulaw_8k(decode_ulaw(speech(voice, rate_hz).view(np.uint8))).detail
+
+
+def test_the_rate_of_a_tone_is_not_guessed():
+    assert judge_ulaw_8k((3000 * np.sin(np.arange(16000) * 0.3)).astype(np.int16)).fits is None
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "endpointing_ms", "to_fix"), [(8000, 700, []), (16000, None, ["hears", "sample"])]
+)
+def test_check_places_one_call_and_tells_what_to_fix(tmp_path, rate_hz, endpointing_ms, to_fix):
+    said = encode_ulaw(speech(VOICES[1], rate_hz)).tobytes()
+    agent = Served(partial(Stopwatch, said, (said,), ahead_ms=4000, endpointing_ms=endpointing_ms))
+    with serving(agent) as url:
+        code, output = talkover(tmp_path, "check", write_matrix(tmp_path, url, repeats=5))
+
+    assert (code, len(agent.requests)) == (1 if to_fix else 0, 1), output
+    assert [line.split()[1] for line in output.splitlines() if line.startswith("  FIX")] == to_fix
+
+
+def test_check_names_an_unreachable_route(tmp_path):
+    with dead_port() as port:
+        code, output = talkover(tmp_path, "check", write_matrix(tmp_path, f"ws://127.0.0.1:{port}/ws"))
+
+    assert code == 3
+    assert f"cannot reach the agent at ws://127.0.0.1:{port}/ws: connection refused" in output

@@ -1,0 +1,13 @@
+from tests.support.cli import rows, talkover
+
+
+def test_the_demo_finds_the_echo_fault_only_where_there_is_echo(tmp_path):
+    code, output = talkover(tmp_path, "demo")
+
+    assert code == 0, output
+    cells = rows(tmp_path, "SELECT DISTINCT persona, preset, bargeintype, endpointing_ms FROM call_results")
+    assert len(cells) == 2 * 4 * 2 * 2
+    faulty = rows(
+        tmp_path, "SELECT DISTINCT preset FROM call_results WHERE failure_kind = 'self-interrupted'"
+    )
+    assert {("speakerphone",)} <= set(faulty) <= {("speakerphone",), ("car",)}

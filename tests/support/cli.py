@@ -1,0 +1,63 @@
+"""Runs the installed command as a user would."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+TALKOVER = str(Path(sys.executable).with_name("talkover"))
+# So that a busy machine does not void the calls of a test that is about something else.
+PATIENT = {"lateness_ms": 1000, "stop_ms": 1500}
+
+
+def start(folder, *args, env=None, **options):
+    clean = {
+        k: v for k, v in os.environ.items() if not k.startswith("TALKOVER_") or k == "TALKOVER_CACHE_DIR"
+    }
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    environment = clean | {"COLUMNS": "400"} | (env or {})
+    return subprocess.Popen([TALKOVER, *map(str, args)], cwd=folder, env=environment, text=True, **options)
+
+
+def talkover(folder, *args, env=None):
+    """The exit code, and all that was printed."""
+    with start(folder, *args, env=env) as process:
+        try:
+            output = process.communicate(timeout=400)[0]
+        finally:
+            process.kill()
+    return process.returncode, output
+
+
+def matrix(url, *, cap=4, route=None, limits=None, repeats=1, name="bot", **axes):
+    quick = {"name": "quick", "check": "stop", "steps": [{"do": "cut-in", "say": "Wait a moment please"}]}
+    routes = {"phone": {"protocol": "twilio", "url": url, **(route or {})}}
+    return {
+        "agent": {"name": name, "max_concurrent_calls": cap, "routes": routes},
+        "matrix": {"scenario": quick, **axes},
+        "repeats": repeats,
+        "seed": 1,
+        "limits": PATIENT | (limits or {}),
+    }
+
+
+def write_matrix(folder, url, **options):
+    (folder / "matrix.json").write_text(json.dumps(matrix(url, **options)))
+    return "matrix.json"
+
+
+def rows(folder, query):
+    with closing(sqlite3.connect(f"file:{folder}/.talkover/talkover.db?mode=ro", uri=True)) as connection:
+        return connection.execute(query).fetchall()
+
+
+def wait_for(condition, timeout_s=120):
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "waited in vain"
+        time.sleep(0.02)
+    return result
