@@ -2,7 +2,19 @@
 
 from enum import StrEnum
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    false,
+)
 
 from orchestrator.store.columns import AnyText, UtcTime
 
@@ -64,6 +76,13 @@ runs = Table(
     Column("failed", Integer, nullable=False, default=0),
     Column("inconclusive", Integer, nullable=False, default=0),
     Column("errors", Integer, nullable=False, default=0),
+    # A run that a `talkover run` works on by itself, and the service leaves alone.
+    Column("local", Boolean, nullable=False, server_default=false()),
+    Column("schedule_id", AnyText),
+    Column("idempotency_key", AnyText),
+    Column("request_hash", AnyText),
+    Column("audio_removed_at", UtcTime),
+    Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
 )
 
 route_health = Table(
@@ -210,4 +229,50 @@ verdicts = Table(
     Column("end_ms", Double, nullable=False),
     Column("value", Double),
     Column("failure_kind", AnyText),
+)
+
+tokens = Table(
+    "tokens",
+    schema,
+    Column("name", AnyText, primary_key=True),
+    Column("hash", AnyText, nullable=False, unique=True),
+    Column("scope", AnyText, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+)
+
+library_entries = Table(
+    "library_entries",
+    schema,
+    Column("kind", AnyText, primary_key=True),
+    Column("name", AnyText, primary_key=True),
+    Column("body", JSON, nullable=False),
+    Column("updated_at", UtcTime, nullable=False),
+)
+
+schedules = Table(
+    "schedules",
+    schema,
+    Column("id", AnyText, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    Column("cron", AnyText, nullable=False),
+    Column("timezone", AnyText, nullable=False),
+    Column("matrix", JSON, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("next_at", UtcTime, index=True),
+    Column("last_run_id", AnyText),
+    Column("last_error", AnyText),
+    Column("created_at", UtcTime, nullable=False),
+)
+
+webhooks = Table(
+    "webhooks",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("url", AnyText, nullable=False),
+    Column("secret_name", AnyText, nullable=False),
+    Column("tries", Integer, nullable=False, server_default="0"),
+    # Null once it is delivered or given up.
+    Column("next_at", UtcTime, index=True),
+    Column("delivered_at", UtcTime),
+    Column("last_error", AnyText),
 )
