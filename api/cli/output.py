@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 def require_writable(path: Path, option: str, *, but_not: Path | None = None) -> None:
     """Finds out before the work, not after it."""
     nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
-    if but_not and nearest == path and path.samefile(but_not):
+    if but_not and nearest == path and but_not.exists() and path.samefile(but_not):
         raise InputError(Problem(option, f"{path} is the matrix itself", "name another file"))
     if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
         raise _cannot_write(path, option, "it is not a file in a writable folder")

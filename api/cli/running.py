@@ -1,68 +1,37 @@
-"""Carries a stored run through to its end on this machine, showing its progress."""
+"""Carries a run through to its end on this machine."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from api.cli.watching import Status, interruption, watch
 from orchestrator.plan.spec import Plan
 from orchestrator.store import runs
 from workers.jobs.context import JobContext
 from workers.local import LocalWorkers, WorkerDied
 
-REFRESH_S = 0.2
+POLL_S = 0.2
 
 
 def run_here(context: JobContext, plan: Plan, console: Console) -> str:
     """Returns the run's id. Ctrl-C cancels it: live calls are hung up, and finished ones are kept."""
-    db = context.db
+
+    def status() -> Status:
+        workers.check()
+        now = runs.progress(context.db, run_id)
+        outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
+        return Status(now.total, now.done, now.live, now.unfinished, outcomes)
+
     with interruption() as interrupted:
-        run_id = runs.create_run(db, plan)
+        run_id = runs.create_run(context.db, plan, local=True)
+        cancel = partial(runs.cancel_run, context.db, run_id)
         counts = f"{plan.call_count} calls and {plan.control_count} control calls"
-        console.print(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
-        with LocalWorkers(context, run_id) as workers, progress_bar(console) as bar:
-            task = bar.add_task("", total=plan.call_count)
+        console.out(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
+        with LocalWorkers(context, run_id) as workers:
             try:
-                while (now := runs.progress(db, run_id)).unfinished:
-                    bar.update(task, completed=now.done, description=describe(now))
-                    workers.check()
-                    if interrupted.wait(REFRESH_S):
-                        console.print("Hanging up. Finished calls are kept.")
-                        runs.cancel_run(db, run_id)
-                        interrupted.clear()
+                watch(status, cancel, interrupted, console, poll_s=POLL_S)
             except WorkerDied as error:
-                console.print(f"The run broke: {error}.", markup=False)
+                console.out(f"The run broke: {error}.", highlight=False)
             finally:
-                runs.cancel_run(db, run_id)  # Does nothing to a run that has ended.
+                cancel()  # Does nothing to a run that has ended.
     return run_id
-
-
-def progress_bar(console: Console) -> Progress:
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    return Progress(*columns, console=console, transient=True, refresh_per_second=1 / REFRESH_S)
-
-
-def describe(progress: runs.Progress) -> str:
-    outcomes = [f"{count} {outcome}" for outcome, count in progress.outcomes.items() if count]
-    return ", ".join([f"{progress.live} live", *outcomes])
-
-
-@contextmanager
-def interruption() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM sets the event, and a second ends the program at once."""
-    event, signals = threading.Event(), (signal.SIGINT, signal.SIGTERM)
-
-    def note(*_: object) -> None:
-        threading.Thread(target=event.set).start()  # The main thread may hold the event's lock.
-        for number in signals:
-            signal.signal(number, signal.SIG_DFL)
-
-    previous = [signal.signal(number, note) for number in signals]
-    try:
-        yield event
-    finally:
-        for number, handler in zip(signals, previous, strict=True):
-            signal.signal(number, handler)

@@ -1,0 +1,82 @@
+"""Carries a run through to its end on a server, with the same output as a local one."""
+
+import time
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
+
+from rich.console import Console
+
+from api.cli.client import Client
+from api.cli.errors import ServerError
+from api.cli.output import printable
+from api.cli.watching import Status, interruption, watch
+
+T = TypeVar("T")
+POLL_S = 0.5
+# A run outlives a restart of the server, so we wait for one. A server that never answered gets little time.
+OUTAGE_S, FIRST_ANSWER_S = 120, 3
+
+
+class RemoteRun:
+    def __init__(self, client: Client, matrix: object, console: Console) -> None:
+        """Submits the matrix and returns when the run has ended. Ctrl-C cancels it."""
+        self._client = client
+        # With the key, trying again after a lost answer cannot start a second run.
+        submit = partial(
+            client.request, "POST", "/v1/runs", json=matrix, headers={"Idempotency-Key": uuid.uuid4().hex}
+        )
+        with interruption() as interrupted:
+            run = _patiently(lambda: _json(submit(), client), FIRST_ANSWER_S)
+            self._path = f"/v1/runs/{run['id']}"
+            console.out(
+                printable(f"Run {run['id']}: {run['progress']['total']} calls on {client.url}"),
+                highlight=False,
+            )
+            watch(self._status, self._cancel, interrupted, console, poll_s=POLL_S)
+
+    @property
+    def gate_status(self) -> str:
+        return str(self._get()["gate"]["status"])
+
+    def summary(self, width: int) -> str:
+        request = partial(self._client.request, "GET", f"{self._path}/summary.txt", params={"width": width})
+        return _patiently(request).text
+
+    def download(self, name: str, file: BinaryIO) -> None:
+        def once() -> None:
+            file.seek(0)
+            file.truncate()
+            with self._client.stream("GET", f"{self._path}/{name}") as response:
+                file.writelines(response.iter_bytes())
+
+        _patiently(once)
+
+    def _get(self) -> Any:
+        return _patiently(lambda: _json(self._client.request("GET", self._path), self._client))
+
+    def _status(self) -> Status:
+        progress = self._get()["progress"]
+        return Status(*(progress[name] for name in Status._fields))
+
+    def _cancel(self) -> None:
+        _patiently(lambda: self._client.request("POST", f"{self._path}/cancel"))
+
+
+def _json(response: Any, client: Client) -> Any:
+    if not response.headers.get("content-type", "").startswith("application/json"):
+        raise ServerError(f"{client.url} did not answer as talkover does. Fix: check --server")
+    return response.json()
+
+
+def _patiently(request: Callable[[], T], patience_s: float = OUTAGE_S) -> T:
+    give_up_s = None
+    while True:
+        try:
+            return request()
+        except ServerError:
+            give_up_s = give_up_s or time.monotonic() + patience_s
+            if time.monotonic() > give_up_s:
+                raise
+            time.sleep(1)
