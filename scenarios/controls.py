@@ -42,7 +42,10 @@ class Speech:
 
     def goes_on_like(self, other: "Speech", count: int) -> bool:
         end = count + 2 * MIN_BLOCKS * self._block
-        return self.matches(other, count, end) and bool(self.envelope_db(0, end).std() > DISTINCT_DB)
+        return self.matches(other, count, end) and self.is_distinct(end)
+
+    def is_distinct(self, end: int) -> bool:
+        return bool(self.envelope_db(0, end).std() > DISTINCT_DB)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Place:
     goes_on: bool
     """Whether this call's next sound is also their next sound."""
     witnesses: int
+    length_ms: float
+    """How much of their turn had been loud by the utterance's end, which playback gaps do not change."""
 
 
 def turns(controls: Sequence[Hearing], prompt: str | None) -> list[Speech]:
@@ -78,11 +83,16 @@ def find_place(speech: Speech, at_ms: float, references: Sequence[Speech]) -> Pl
     places = [place for place in found if place]
     if not places or np.ptp([place.left_ms for place in places]) > SAME_LENGTH_MS:
         return None
+    # Any tone matches any other, so only one length in every control call shows that it is the same one.
+    one_length = np.ptp([place.length_ms for place in places]) <= BLOCK_MS / 2
+    if not speech.is_distinct(count) and not (one_length and len(places) == len(references) > 1):
+        return None
     return Place(
         left_ms=min(place.left_ms for place in places),
         quiet_ms=min(place.quiet_ms for place in places),
         goes_on=any(place.goes_on for place in places),
         witnesses=len(places),
+        length_ms=places[0].length_ms,
     )
 
 
@@ -97,4 +107,5 @@ def _place(speech: Speech, count: int, other: Speech) -> Place | None:
     left_ms = max(0.0, control.sounds[index].end_ms - here_ms)
     if max(left_ms, control.quiet_after_ms(index)) < SAME_UTTERANCE_MS:
         return None  # The control call ended here, so it does not show how much was left.
-    return Place(left_ms, quiet_ms, speech.goes_on_like(other, count), witnesses=1)
+    length_ms = other.count_before(control.sounds[index].end_ms) / control.per_ms
+    return Place(left_ms, quiet_ms, speech.goes_on_like(other, count), witnesses=1, length_ms=length_ms)

@@ -113,3 +113,18 @@ def test_only_short_prompts_are_inconclusive():
     scoring, _ = judge(new_wording((900,), replies=(utterance((1500,)),)), SILENT)
 
     assert scoring.outcome is Outcome.INCONCLUSIVE
+
+
+@pytest.mark.parametrize("controls_ms", [(5000, 5200), (5000, 3500)])
+def test_a_tone_of_random_length_is_not_cut_for_being_shorter_than_in_a_control_call(controls_ms):
+    tones = (utterance((length_ms,), fade_ms=0, steady=True) for length_ms in (*controls_ms, 4000))
+
+    scoring, _ = judge(lambda: Stopwatch(next(tones)), SILENT)
+
+    assert scoring.outcome is Outcome.INCONCLUSIVE
+
+
+def test_a_tone_of_fixed_length_that_ends_early_was_cut():
+    agent = partial(Stopwatch, utterance((5000,), fade_ms=0, steady=True), clears=False)
+
+    assert judge(agent, SILENT, path=echo(10))[0].failure_kind is FailureKind.SELF_INTERRUPTED
