@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from scenarios.endings import Ending, How
-from scenarios.hearing import SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
+from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import Rules
 from scenarios.recording import Said
 
@@ -65,7 +65,9 @@ def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_
     if index + 1 == len(hearing.sounds) or ending.how is How.COMPLETE:
         return False
     if ending.how is How.CUT:
-        return _may_be_hiccup(hearing, index, ending) and hearing.sounds[index + 1].start_ms < line.end_ms
+        following = hearing.sounds[index + 1]
+        was_in_flight = following.end_ms <= ending.at_ms + IN_FLIGHT_MS
+        return was_in_flight or (_may_be_hiccup(hearing, index, ending) and following.start_ms < line.end_ms)
     if ending.how is How.PAUSED:
         return True
     end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)

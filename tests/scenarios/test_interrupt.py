@@ -263,3 +263,16 @@ def test_background_sound_from_the_agent_is_named_and_a_higher_threshold_sees_pa
     assert hidden.outcome is Outcome.INCONCLUSIVE
     assert "audible_dbfs" in hidden.reason
     assert seen.outcome is Outcome.PASS
+
+
+def test_a_chunk_in_flight_after_a_clear_is_not_speaking_again():
+    class Straggles(Stopwatch):
+        def _speak(self):
+            if self.stops_ms and self.now_ms == self.stops_ms[-1] + 180:
+                self._unsent = self.greeting[:640]
+            return super()._speak()
+
+    scoring, _ = judge(Straggles, CUT_IN_ONCE)
+
+    assert scoring.failure_kind is None
+    assert scoring.stop_ms in (None, pytest.approx(300 + 180 + 80, abs=1))
