@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scenarios.checks.stop import LONGER_PROMPT
-from scenarios.endings import Ending, How, judge_endings, utterance_start_ms
+from scenarios.endings import UNDERRUN_MS, Ending, How, judge_endings, utterance_start_ms
 from scenarios.evidence import Evidence
 from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS
@@ -28,6 +28,10 @@ def check_no_self_reply(evidence: Evidence) -> Iterator[Verdict]:
     for index, ending in enumerate(evidence.endings[:-1]):
         if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
             continue
+        start_ms = utterance_start_ms(hearing, evidence.endings, index)
+        is_reply = any(line.end_ms <= start_ms for line in hearing.lines)
+        if is_reply and ending.at_ms - start_ms < LONG_PROMPT_MS:
+            continue  # It may be a filler, and the tool behind it takes a different time in each call.
         again, quiet_ms = hearing.sounds[index + 1], hearing.quiet_after_ms(index)
         caller_spoke = any(line.start_ms < again.start_ms for line in _lines_since(evidence, index))
         if not caller_spoke and quiet_ms + QUIET_MARGIN_MS < ending.place.quiet_ms:
@@ -74,15 +78,19 @@ def _judge_cut(evidence: Evidence, start_ms: float, ending: Ending) -> Verdict:
 def _judge_listening(evidence: Evidence) -> Verdict:
     hearing = evidence.hearing
     reason = f"no prompt lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
+    doubt_ms = -1.0
     for index, (sound, ending) in enumerate(zip(hearing.sounds, evidence.endings, strict=True)):
         start_ms = utterance_start_ms(hearing, evidence.endings, index)
         length_ms = sound.end_ms - start_ms
         ended = ending.how is How.COMPLETE or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
         finished = ended and ending.how in (How.COMPLETE, How.FADED)
-        if length_ms >= (LONG_PROMPT_MS if finished else LONGEST_LISTEN_MS):
+        # Abrupt edges with silence behind them may be an agent that cuts itself and starts again.
+        if ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS:
+            doubt_ms = sound.end_ms
+        if doubt_ms < start_ms and length_ms >= (LONG_PROMPT_MS if finished else LONGEST_LISTEN_MS):
             reason = f"the agent spoke for {length_ms / 1000:.1f} s without breaking off"
             return Verdict("completes", Outcome.PASS, reason, start_ms, sound.end_ms, length_ms)
-        if ended and length_ms >= LONG_PROMPT_MS and ending.how is How.UNKNOWN:
+        if doubt_ms > start_ms and length_ms >= LONG_PROMPT_MS:
             reason = (
                 "the prompt ended abruptly, and the control calls do not show whether it was complete. "
                 "Fix: have the agent send a clear when it is interrupted, and not trim the end of its speech"

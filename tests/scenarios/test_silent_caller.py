@@ -128,3 +128,17 @@ def test_a_tone_of_fixed_length_that_ends_early_was_cut():
     agent = partial(Stopwatch, utterance((5000,), fade_ms=0, steady=True), clears=False)
 
     assert judge(agent, SILENT, path=echo(10))[0].failure_kind is FailureKind.SELF_INTERRUPTED
+
+
+def test_a_tool_that_is_quicker_than_in_the_control_calls_is_no_reply_to_itself():
+    replies = (utterance((900, tool_ms, 4000), seed=1) for tool_ms in (2500, 2500, 500))
+
+    scoring, _ = judge(lambda: Stopwatch(utterance((900,)), (next(replies),)), SILENT)
+
+    assert scoring.outcome is Outcome.PASS
+
+
+def test_breaking_off_and_starting_again_never_adds_up_to_a_long_prompt():
+    scoring, _ = judge(new_wording((6000,), fade_ms=0, clears=False), SILENT, path=echo(10), controls=0)
+
+    assert scoring.outcome is Outcome.INCONCLUSIVE
