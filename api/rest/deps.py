@@ -1,0 +1,89 @@
+"""What routes share: the context, the request's body, paging, and refusals that are not a 422."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from fastapi import Depends, Query, Request
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.plan.reading import MAX_FILE_BYTES, read_document
+from orchestrator.plan.values import plain
+from workers.jobs.context import JobContext
+
+T = TypeVar("T")
+MAX_BODY_BYTES = MAX_FILE_BYTES
+MATRIX_SCHEMA = {"$ref": "#/components/schemas/Matrix"}
+
+
+class Refused(InputError):
+    def __init__(self, status: HTTPStatus, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.status = status
+
+
+class NotFound(Refused):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(HTTPStatus.NOT_FOUND, *problems)
+
+
+async def _context(request: Request) -> JobContext:
+    context: JobContext = request.app.state.context
+    return context
+
+
+Context = Annotated[JobContext, Depends(_context)]
+
+
+async def _body(request: Request) -> object:
+    """YAML or JSON whatever the Content-Type, since curl calls everything a form."""
+    cause = f"the body is larger than {MAX_BODY_BYTES // 1024} KiB"
+    too_large = Refused(HTTPStatus(413), Problem("body", cause, "send less, or split the matrix"))
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > MAX_BODY_BYTES:
+            raise too_large
+    if not data.strip():
+        fix = "send YAML or JSON, as in curl --data-binary @FILE"
+        raise InputError(Problem("body", "the request has no body", fix))
+    return await run_in_threadpool(_read, request, bytes(data))
+
+
+def _read(request: Request, data: bytes) -> object:
+    # Kept so that a problem found later can be given its line.
+    document = request.state.document = read_document(data)
+    return plain(document.value)
+
+
+Body = Annotated[object, Depends(_body)]
+
+
+def takes(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The `openapi_extra` of a route with a `Body`, which FastAPI cannot see into."""
+    content = {media: {"schema": schema} for media in ("application/json", "application/yaml")}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+@dataclass(frozen=True)
+class _Paging:
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most items to give.")] = 100
+    after: Annotated[str | None, Query(max_length=400, description="`next` of the page before.")] = None
+
+
+Paging = Annotated[_Paging, Depends(_Paging)]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
+
+    @classmethod
+    def of(cls, items: Sequence[T], limit: int, cursor: Callable[[T], str]) -> Self:
+        """Fetch one item more than `limit`: it shows that there is another page."""
+        return cls(items=list(items[:limit]), next=cursor(items[limit - 1]) if len(items) > limit else None)
