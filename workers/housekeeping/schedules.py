@@ -1,0 +1,42 @@
+"""Starts the runs of the schedules that are due."""
+
+import logging
+from collections.abc import Callable
+
+import psycopg
+from sqlalchemy.exc import SQLAlchemyError
+
+from orchestrator.errors import InputError
+from orchestrator.store.schedules import Schedule, due_schedules, fire_tick, get_schedule, skip_tick
+from orchestrator.submit import plan_submission
+from workers.jobs.context import JobContext
+
+_log = logging.getLogger(__name__)
+
+
+def fire_due(context: JobContext, wake: Callable[[], None]) -> None:
+    for due in due_schedules(context.db):
+        try:
+            if run_id := _fire(context, due):
+                _log.info("schedule %s started run %s", due.id, run_id)
+                wake()
+        except (SQLAlchemyError, psycopg.Error) as error:
+            # The tick is still due, so an outage delays it and does not lose it.
+            _log.warning("schedule %s will be tried again: %s", due.id, getattr(error, "orig", error))
+
+
+def _fire(context: JobContext, due: Schedule) -> str | None:
+    try:
+        _, matrix = get_schedule(context.db, due.id)
+        return fire_tick(context.db, due, plan_submission(context.db, context.settings, matrix))
+    except (SQLAlchemyError, psycopg.Error):
+        raise
+    except InputError as error:
+        _log.warning("schedule %s missed a tick: %s", due.id, error)
+        skip_tick(context.db, due, str(error))
+    except Exception as error:
+        _log.exception("schedule %s missed a tick", due.id)
+        skip_tick(
+            context.db, due, f"the run could not be made ({type(error).__name__}). Fix: see the server's log"
+        )
+    return None

@@ -1,0 +1,111 @@
+"""Tells a run's webhook that the run has ended."""
+
+import asyncio
+import logging
+import threading
+import time
+
+import aiohttp
+import orjson
+
+from orchestrator.analysis.gate import judge_run
+from orchestrator.errors import InputError, Problem
+from orchestrator.hosts import require_allowed
+from orchestrator.store.runs import get_run, progress
+from orchestrator.store.webhooks import Claim, claim_webhooks, mark_delivered, mark_failed
+from workers.housekeeping.signing import signed_headers
+from workers.jobs.context import JobContext
+from workers.secrets import read_secrets
+
+TIMEOUT_S = 10
+MAX_AT_ONCE = 32
+
+_FIELD = "webhook.url"
+_log = logging.getLogger(__name__)
+
+
+class Sender:
+    """Each try has a thread, so that a slow receiver holds up no other."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._tries: list[threading.Thread] = []
+
+    def send_owed(self) -> None:
+        self._tries = [thread for thread in self._tries if thread.is_alive()]
+        for claim in claim_webhooks(self._context.db, MAX_AT_ONCE - len(self._tries)):
+            thread = threading.Thread(target=self._try, args=(claim,), name="webhook", daemon=True)
+            thread.start()
+            self._tries.append(thread)
+
+    def wait(self, timeout_s: float) -> None:
+        deadline_s = time.monotonic() + timeout_s
+        for thread in self._tries:
+            thread.join(deadline_s - time.monotonic())
+
+    def _try(self, claim: Claim) -> None:
+        try:
+            try:
+                _send(self._context, claim)
+            except InputError as error:
+                _log.warning("try %d of the webhook of run %s failed: %s", claim.tries, claim.run_id, error)
+                mark_failed(self._context.db, claim, str(error))
+            else:
+                mark_delivered(self._context.db, claim)
+        except Exception:
+            _log.exception("the webhook of run %s is owed again when its claim ends", claim.run_id)
+
+
+def _send(context: JobContext, claim: Claim) -> None:
+    # The operator may have narrowed the hosts since the run was accepted.
+    require_allowed(claim.url, [claim.secret_name], context.settings, field=_FIELD)
+    secret = read_secrets([claim.secret_name])[claim.secret_name]
+    body = orjson.dumps(_message(context, claim.run_id))
+    headers = signed_headers(secret, f"msg_{claim.run_id}", int(time.time()), body)
+    asyncio.run(_post(claim.url, body, headers | {"Content-Type": "application/json"}))
+
+
+def _message(context: JobContext, run_id: str) -> dict[str, object]:
+    run, gate, counts = (
+        get_run(context.db, run_id),
+        judge_run(context.db, run_id),
+        progress(context.db, run_id),
+    )
+    public_url = context.settings.public_url
+    return {
+        "type": "run.ended",
+        "run": {
+            "id": run.id,
+            "name": run.name,
+            "agent": run.agent,
+            "labels": run.labels,
+            "status": run.status,
+            "gate": {"status": gate.status, "reasons": gate.reasons},
+            "counts": {"total": counts.total} | {outcome.value: n for outcome, n in counts.outcomes.items()},
+            "url": f"{public_url.rstrip('/')}/v1/runs/{run.id}" if public_url else None,
+        },
+    }
+
+
+async def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
+    """Only the answer's status is read, so nothing else that the receiver says can reach a row or a log."""
+    try:
+        async with (
+            asyncio.timeout(TIMEOUT_S),
+            aiohttp.ClientSession(auto_decompress=False) as session,
+            session.post(url, data=body, headers=headers, allow_redirects=False) as response,
+        ):
+            status = response.status
+    except TimeoutError:
+        raise _failure(f"no answer came within {TIMEOUT_S:g} s", "answer first, and work after") from None
+    except aiohttp.ClientConnectorError as error:
+        raise _failure(f"cannot connect: {error.os_error}", "check that the receiver is up") from None
+    except (aiohttp.ClientError, ValueError) as error:
+        raise _failure(f"the request failed ({type(error).__name__})", "check that it serves HTTP") from None
+    if not 200 <= status < 300:
+        fix = "give the final URL, since redirects are not followed" if 300 <= status < 400 else "answer 2xx"
+        raise _failure(f"the receiver answered HTTP {status}", fix)
+
+
+def _failure(cause: str, fix: str) -> InputError:
+    return InputError(Problem(_FIELD, cause, fix))
