@@ -1,6 +1,7 @@
 """Child processes that end with their parent and leave the terminal's Ctrl-C to it."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -47,4 +48,6 @@ class Child:
 
 
 def pipe_to_parent() -> "Connection[Any, Any]":
+    # A service manager may send SIGTERM to the whole family, and it is for the parent to say how we stop.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     return Connection(int(sys.argv[1]))

@@ -1,14 +1,14 @@
-"""Recordings on disk: a stereo FLAC (caller left, agent right) with its event log beside it."""
+"""Stored recordings: a stereo FLAC (caller left, agent right) with its event log beside it."""
 
 import io
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import fsspec
 import numpy as np
 import soundfile
 from pydantic import Field, TypeAdapter
 
+from orchestrator.store.storage import Storage
 from scenarios.recording import Event, Recording
 
 
@@ -24,10 +24,10 @@ _LOG = TypeAdapter(_Log)
 
 
 class Archive:
-    """A key is the path of the audio file below the root."""
+    """A key is the path of the audio file below the root. An absent one raises FileNotFoundError."""
 
     def __init__(self, root: str) -> None:
-        self._files, self._root = fsspec.url_to_fs(root)
+        self._storage = Storage(root)
 
     def save(self, name: str, recording: Recording) -> str:
         key = f"recordings/{name}.flac"
@@ -37,17 +37,29 @@ class Archive:
             tracks = np.stack([recording.caller, recording.agent], axis=1)
             soundfile.write(audio, tracks, recording.rate_hz, format="FLAC")
         log = _Log(1, recording.rate_hz, recording.lateness_ms, recording.events)
-        self._files.makedirs(f"{self._root}/{key}".rpartition("/")[0], exist_ok=True)
-        self._files.pipe_file(f"{self._root}/{key}", audio.getvalue())
-        self._files.pipe_file(self._log_path(key), _LOG.dump_json(log))
+        self._storage.write(key, audio.getvalue())
+        self._storage.write(_log_key(key), _LOG.dump_json(log))
         return key
 
     def load(self, key: str) -> Recording:
-        log = _LOG.validate_json(self._files.cat_file(self._log_path(key)))
-        audio = self._files.cat_file(f"{self._root}/{key}")
+        log, audio = _LOG.validate_json(self.events(key)), self.audio(key)
         tracks = soundfile.read(io.BytesIO(audio), dtype="int16")[0] if audio else np.zeros((0, 2), np.int16)
         caller, agent = np.ascontiguousarray(tracks.T)
         return Recording(log.rate_hz, caller, agent, log.events, log.lateness_ms)
 
-    def _log_path(self, key: str) -> str:
-        return f"{self._root}/{key.removesuffix('.flac')}.json"
+    def audio(self, key: str) -> bytes:
+        """The FLAC file, which is empty if the call had no samples."""
+        return self._storage.read(key)
+
+    def events(self, key: str) -> bytes:
+        """The event log, as JSON."""
+        return self._storage.read(_log_key(key))
+
+    def remove_run(self, run_id: str) -> None:
+        if not run_id.isalnum():
+            raise ValueError(f"{run_id!r} is not a run's id")
+        self._storage.remove(f"recordings/{run_id}")
+
+
+def _log_key(key: str) -> str:
+    return f"{key.removesuffix('.flac')}.json"

@@ -8,13 +8,18 @@ from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
 
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.migrate import is_current, upgrade
 from orchestrator.store.urls import cannot_open, parse_url
 
+OUTAGES = (OperationalError, InterfaceError, InternalError)
+"""What a database raises when it is down, busy or has dropped us. The same statement may work later."""
+
 _BUSY_TIMEOUT_S = 60
+# Without these, a server that vanishes with no reset holds its clients for a quarter of an hour or more.
+_DEAD_PEER = {"keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
 _CLOCKS = {
     "sqlite": select(func.strftime("%Y-%m-%d %H:%M:%f", "now", type_=UtcTime)),
     "postgresql": select(func.clock_timestamp(type_=UtcTime)),
@@ -30,7 +35,8 @@ class Database:
             self._engine = create_engine(url, connect_args={"timeout": _BUSY_TIMEOUT_S})
             event.listen(self._engine, "connect", _configure_sqlite)
         else:
-            self._engine = create_engine(url, pool_pre_ping=True)
+            options = {name: value for name, value in _DEAD_PEER.items() if name not in url.query}
+            self._engine = create_engine(url, pool_pre_ping=True, connect_args=options)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -58,6 +58,7 @@ class Locked:
         self.connection.execute(update(calls).where(calls.c.id == attempt.call_id).values(values))
 
     def end_attempts(self, *where: ColumnElement[bool], status: AttemptStatus, **values: object) -> None:
+        """Their leases are left running: a cancelled attempt holds its slot until its worker has hung up."""
         live = update(attempts).where(attempts.c.status == AttemptStatus.LIVE, *where)
         self.connection.execute(live.values(status=status, ended_at=self.now, **values))
 

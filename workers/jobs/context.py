@@ -6,6 +6,7 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import Database, open_database
+from orchestrator.store.storage import Storage
 from scenarios.model import Rules
 from workers.cache import ArrayCache
 
@@ -19,17 +20,29 @@ class JobContext:
 
 
 def open_context(settings: Settings) -> JobContext:
-    return JobContext(
-        settings, open_database(settings.database), open_archive(settings), stem_cache(settings)
-    )
+    """Raises InputError if the database or the storage cannot be used."""
+    archive, cache, db = open_archive(settings), stem_cache(settings), open_database(settings.database)
+    field = "TALKOVER_STORAGE_URL" if settings.storage_url else "TALKOVER_HOME"
+    try:
+        Storage(_storage_root(settings)).require_usable(field)
+    except BaseException:
+        db.close()
+        raise
+    return JobContext(settings, db, archive, cache)
 
 
 def open_archive(settings: Settings) -> Archive:
-    return Archive(str(settings.home.resolve()))
+    return Archive(_storage_root(settings))
 
 
 def stem_cache(settings: Settings) -> ArrayCache:
-    return ArrayCache(settings.cache_dir / "stems")
+    # A machine that works alone has nobody to share with.
+    shared = Storage(_storage_root(settings)) if settings.storage_url or settings.broker_url else None
+    return ArrayCache(settings.cache_dir / "stems", shared=shared)
+
+
+def _storage_root(settings: Settings) -> str:
+    return settings.storage_url or str(settings.home.resolve())
 
 
 def rules_of(spec: CallSpec) -> Rules:

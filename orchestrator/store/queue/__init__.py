@@ -1,20 +1,31 @@
 """The database as a work queue. A call goes planned, ready, dialling, recorded, done; or is cancelled.
 
-Each function is one transaction and is safe to repeat. A poll given a `run_id` touches no other run.
+Each function is one transaction and is safe to repeat. A poll given a `run_id` touches no other run, and
+one given none touches no local run.
 """
 
 from orchestrator.store.queue.attempts import fail_attempt, finish_attempt, mark_connected, release, renew
 from orchestrator.store.queue.claims import Claim, claim
-from orchestrator.store.queue.renders import fail_call, load_spec, mark_rendered, pending_renders
-from orchestrator.store.queue.scores import Attempt, load_attempt, pending_scores, save_scoring
+from orchestrator.store.queue.polling import has_active_runs
+from orchestrator.store.queue.renders import (
+    awaits_render,
+    fail_call,
+    load_spec,
+    mark_rendered,
+    pending_renders,
+)
+from orchestrator.store.queue.scores import Attempt, awaits_score, load_attempt, pending_scores, save_scoring
 
 __all__ = [
     "Attempt",
     "Claim",
+    "awaits_render",
+    "awaits_score",
     "claim",
     "fail_attempt",
     "fail_call",
     "finish_attempt",
+    "has_active_runs",
     "load_attempt",
     "load_spec",
     "mark_connected",

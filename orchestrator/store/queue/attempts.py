@@ -8,7 +8,7 @@ from sqlalchemy import func, select, update
 from orchestrator.store.database import Database
 from orchestrator.store.queue import routes
 from orchestrator.store.tables import AttemptStatus, CallState, attempts
-from orchestrator.store.transitions import Locked, lock_runs, runs_of_attempts
+from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.verdict import Outcome
 
 # A lost lease is seldom the call's fault, but a call that kills its worker must not do so for ever.
@@ -41,11 +41,11 @@ def mark_connected(db: Database, attempt_ids: Sequence[str]) -> None:
 
 
 def release(db: Database, attempt_ids: Sequence[str]) -> None:
-    """Requeues calls that a draining worker hung up on, at no cost to their tries."""
+    """Requeues calls that a worker hung up on, at no cost to their tries."""
     if not attempt_ids:
         return
     with lock_runs(db, runs_of_attempts(attempt_ids)) as locked:
-        for attempt in locked.attempts(attempt_ids, AttemptStatus.LIVE):
+        for attempt in _hung_up(locked, attempt_ids):
             locked.set_attempt(attempt, status=AttemptStatus.RELEASED, ended_at=locked.now)
             locked.set_call(attempt, state=CallState.READY)
 
@@ -53,7 +53,7 @@ def release(db: Database, attempt_ids: Sequence[str]) -> None:
 def finish_attempt(db: Database, attempt_id: str, *, recording: str, lateness_ms: float) -> bool:
     """Frees the attempt's slot and offers it for scoring. False if it is no longer the caller's."""
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
-        for attempt in locked.attempts([attempt_id], AttemptStatus.LIVE):
+        for attempt in _hung_up(locked, [attempt_id]):
             kept = {"recording": recording, "lateness_ms": lateness_ms}
             locked.set_attempt(attempt, status=AttemptStatus.RECORDED, ended_at=locked.now, **kept)
             locked.set_call(attempt, state=CallState.RECORDED, **kept)
@@ -68,7 +68,7 @@ def fail_attempt(
     """Ends an attempt that left no recording. False if it is no longer the caller's."""
     status = AttemptStatus.UNREACHABLE if unreachable else AttemptStatus.FAILED
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
-        for attempt in locked.attempts([attempt_id], AttemptStatus.LIVE):
+        for attempt in _hung_up(locked, [attempt_id]):
             locked.set_attempt(
                 attempt, status=status, ended_at=locked.now, outcome=Outcome.ERROR, reason=reason
             )
@@ -80,6 +80,15 @@ def fail_attempt(
                 locked.end_in_error(attempt, reason)
             return True
         return False
+
+
+def _hung_up(locked: Locked, attempt_ids: Sequence[str]) -> list[AnyRow]:
+    """Gives those that are still live, and frees the slots of those that were cancelled meanwhile."""
+    live = locked.attempts(attempt_ids, AttemptStatus.LIVE)
+    if len(live) < len(attempt_ids):
+        for attempt in locked.attempts(attempt_ids, AttemptStatus.CANCELLED):
+            locked.set_attempt(attempt, lease_until=min(attempt.lease_until, locked.now))
+    return live
 
 
 def requeue_expired(locked: Locked, run_ids: Sequence[str]) -> None:

@@ -33,7 +33,7 @@ def claim(db: Database, *, worker: str, slots: int, lease_s: float, run_id: str 
     with db.read() as connection:
         now = clock(connection)
         shares = share_out(connection, now, slots=slots, run_id=run_id)
-    agents = {s.run.agent for s in shares if s.taken or s.expired or _must_give_notice(s, now, run_id)}
+    agents = {s.run.agent for s in shares if s.taken or s.expired or _must_give_notice(s, now)}
     if not agents:
         return []
     run_ids = [share.run.id for share in shares if share.run.agent in agents]
@@ -41,7 +41,7 @@ def claim(db: Database, *, worker: str, slots: int, lease_s: float, run_id: str 
     with lock_runs(db, run_ids) as locked:
         requeue_expired(locked, run_ids)
         for share in share_out(locked.connection, locked.now, slots=slots, run_id=run_id, agents=agents):
-            if _must_give_notice(share, locked.now, run_id):
+            if _must_give_notice(share, locked.now):
                 waiting = update(runs).where(runs.c.id == share.run.id)
                 locked.connection.execute(waiting.values(waiting_until=locked.now + _WAIT_NOTICE))
             if share.taken:
@@ -49,8 +49,8 @@ def claim(db: Database, *, worker: str, slots: int, lease_s: float, run_id: str 
     return claims
 
 
-def _must_give_notice(share: Share, now: datetime, run_id: str | None) -> bool:
-    if run_id is None or not share.crowded_out:
+def _must_give_notice(share: Share, now: datetime) -> bool:
+    if not share.crowded_out:
         return False
     return share.run.waiting_until is None or share.run.waiting_until < now + _WAIT_NOTICE / 2
 

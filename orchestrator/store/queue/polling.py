@@ -7,8 +7,16 @@ from sqlalchemy import Connection, select
 
 from orchestrator.store.database import Database
 from orchestrator.store.tables import runs
+from orchestrator.store.transitions import ACTIVE
 
-_UNFINISHED = select(runs.c.id).where(runs.c.unfinished > 0)
+# Smallest first, for when there are more runs than a poll takes items.
+_UNFINISHED = select(runs.c.id).where(runs.c.unfinished > 0, ~runs.c.local).order_by(runs.c.unfinished)
+
+
+def has_active_runs(db: Database) -> bool:
+    """Whether the service has calls that it may yet have to dial."""
+    with db.read() as connection:
+        return connection.scalar(_UNFINISHED.where(runs.c.status.in_(ACTIVE)).limit(1)) is not None
 
 
 def poll(

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database
 from orchestrator.store.queue.polling import poll
 from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import CallState, calls
+from orchestrator.store.tables import CallState, calls, runs
 from orchestrator.store.transitions import lock_runs, runs_of_calls
 from scenarios.verdict import Outcome
 
@@ -19,15 +19,30 @@ _PLANNED = (
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
+_READY = select(func.count()).where(calls.c.run_id == runs.c.id, calls.c.state == CallState.READY)
+_STOCK = select(runs.c.max_concurrent_calls, _READY.scalar_subquery()).where(runs.c.id == bindparam("run_id"))
+_MAX_AHEAD = 2000
 
 
 def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> list[str]:
-    """Call ids, in each run's dialling order."""
+    """Call ids, in each run's dialling order.
+
+    A run is rendered only so far ahead of its dialling: enough to fill its cap twice, plus `limit`.
+    """
 
     def planned(connection: Connection, run_id: str) -> Sequence[str]:
-        return connection.scalars(_PLANNED, {"run_id": run_id, "limit": limit}).all()
+        cap, ready = connection.execute(_STOCK, {"run_id": run_id}).one()
+        room = min(limit, min(2 * cap, _MAX_AHEAD) + limit - ready)
+        return connection.scalars(_PLANNED, {"run_id": run_id, "limit": room}).all() if room > 0 else []
 
     return poll(db, planned, limit, run_id)
+
+
+def awaits_render(db: Database, call_id: str) -> bool:
+    with db.read() as connection:
+        return bool(
+            connection.scalar(select(calls.c.state == CallState.PLANNED).where(calls.c.id == call_id))
+        )
 
 
 def load_spec(db: Database, call_id: str) -> CallSpec:

@@ -37,7 +37,7 @@ def note_unreachable(locked: Locked, attempt: AnyRow, reason: str, *, retry: boo
     hopeless = since is not None and (not health.connected or locked.now - since >= GIVE_UP_AFTER)
     if hopeless and not locked.connection.scalar(select(talking)):
         set_health(locked, run_id, route, given_up=reason)
-        locked.end_attempts(*on_route, status=AttemptStatus.FAILED, outcome=Outcome.ERROR, reason=reason)
+        locked.end_attempts(*on_route, status=AttemptStatus.CANCELLED, outcome=Outcome.ERROR, reason=reason)
         remaining = calls.c.run_id == run_id, calls.c.state.in_(NOT_RECORDED), calls.c.route == route
         locked.end_calls(run_id, *remaining, outcome=Outcome.ERROR, reason=reason)
         return

@@ -53,6 +53,12 @@ def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> li
     return poll(db, recorded, limit, run_id)
 
 
+def awaits_score(db: Database, attempt_id: str) -> bool:
+    recorded = select(attempts.c.status == AttemptStatus.RECORDED).where(attempts.c.id == attempt_id)
+    with db.read() as connection:
+        return bool(connection.scalar(recorded))
+
+
 def load_attempt(db: Database, attempt_id: str) -> Attempt:
     """Raises LookupError unless the attempt exists and left a recording."""
     with db.read() as connection:

@@ -12,13 +12,19 @@ from orchestrator.store.transitions import ACTIVE, AnyRow
 _NEVER = datetime.min.replace(tzinfo=UTC)
 _ACTIVE_ROUTES = (
     select(
-        *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until"],
+        *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
         *route_health.c["route", "probe_at"],
     )
     .join_from(runs, route_health)
     .where(runs.c.unfinished > 0, runs.c.status.in_(ACTIVE))
 )
 _LEASES = select(attempts.c.run_id, attempts.c.lease_until).where(attempts.c.status == AttemptStatus.LIVE)
+# The agent is still on these calls until their worker hears of the cancellation.
+_HANGING_UP = (
+    select(runs.c.agent)
+    .join_from(attempts, runs, runs.c.id == attempts.c.run_id)
+    .where(attempts.c.status == AttemptStatus.CANCELLED, attempts.c.lease_until > bindparam("now"))
+)
 _DUE = (
     select(*calls.c["id", "run_id", "position", "route", "attempts"])
     .where(
@@ -58,7 +64,8 @@ def share_out(
     shares: dict[str, Share] = {}
     for row in connection.execute(_ACTIVE_ROUTES):
         if agents is None or row.agent in agents:
-            share = shares.setdefault(row.id, Share(row, ours=run_id in (None, row.id)))
+            ours = not row.local if run_id is None else row.id == run_id
+            share = shares.setdefault(row.id, Share(row, ours))
             share.probe_at[row.route] = row.probe_at
     our_agents = {share.run.agent for share in shares.values() if share.ours}
     rivals = [share for share in shares.values() if share.run.agent in our_agents]
@@ -72,7 +79,8 @@ def share_out(
         # Another process's run competes only while that process asks, since it may have been killed.
         if slots > 0 and (share.ours or (share.run.waiting_until or _NEVER) > now):
             share.due = _due(connection, now, share, limit=min(slots, share.run.max_concurrent_calls))
-    _allot(rivals, slots)
+    wanted = any(share.due for share in rivals)
+    _allot(rivals, slots, Counter(connection.scalars(_HANGING_UP, {"now": now}) if wanted else ()))
     return [share for share in rivals if share.ours]
 
 
@@ -89,8 +97,8 @@ def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deq
     return deque(sorted(due, key=lambda call: call.position))
 
 
-def _allot(shares: list[Share], slots: int) -> None:
-    live: Counter[str] = Counter()
+def _allot(shares: list[Share], slots: int, hanging_up: Counter[str]) -> None:
+    live = hanging_up.copy()
     caps: dict[str, int] = {}
     for share in shares:
         agent, cap = share.run.agent, share.run.max_concurrent_calls
