@@ -1,7 +1,7 @@
 """Reads the `matrix` section: each axis and its values."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from orchestrator.errors import InputError
-from orchestrator.plan.library import PERSONAS, PRESETS, SCENARIOS
+from orchestrator.plan.library import Library, clean_preset
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.schema import MAX_AXIS_VALUES, Section, Single
 from orchestrator.plan.validation import validate
@@ -25,6 +25,8 @@ PRESET_FIELDS = tuple(name for name in Preset.model_fields if name not in ("name
 
 _CUSTOM_NAME = re.compile(r"settings\.[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
 _Reader = Callable[[object, str], Any]
+Stored = Mapping[str, Mapping[str, object]]
+"""Users' library entries, by kind and name."""
 
 
 class _Settings(Section):
@@ -60,15 +62,29 @@ class Axis:
 
     def index_of(self, written: object) -> int | None:
         """Where the value that an exclusion or a route's map mentions is, however it is spelled."""
+        key = repr(written)
+        if key not in self._found:
+            self._found[key] = self._find(written)
+        return self._found[key]
+
+    def _find(self, written: object) -> int | None:
         if self.name in PRESET_FIELDS:
             with suppress(InputError):
                 written = _preset_field(self.name, written, "")
         text = label(written)
-        if text in self.labels:
-            return self.labels.index(text)
-        if text.lower() in ("true", "false") and text.lower() in self.labels:
-            return self.labels.index(text.lower())
+        if text in self._indexes:
+            return self._indexes[text]
+        if text.lower() in ("true", "false") and text.lower() in self._indexes:
+            return self._indexes[text.lower()]
         return self._numbers.get(as_number(text))
+
+    @cached_property
+    def _found(self) -> dict[str, int | None]:
+        return {}
+
+    @cached_property
+    def _indexes(self) -> dict[str, int]:
+        return {text: index for index, text in enumerate(self.labels)}
 
     @cached_property
     def _numbers(self) -> dict[object, int]:
@@ -88,7 +104,7 @@ def label(value: object) -> str:
     return as_text(value)
 
 
-def read_axes(section: dict[str, object], routes: Collection[str]) -> dict[str, Axis]:
+def read_axes(section: dict[str, object], routes: Collection[str], stored: Stored) -> dict[str, Axis]:
     problems, axes = Problems(), {}
     written = {name: values for name, values in section.items() if name != "exclude"}
     if len(written) > MAX_AXES:
@@ -98,7 +114,7 @@ def read_axes(section: dict[str, object], routes: Collection[str]) -> dict[str, 
     defaults = {"persona": "calm", "preset": "clean"} | ({"route": list(routes)} if routes else {})
     for name, values in (written | {k: v for k, v in defaults.items() if k not in written}).items():
         with problems.gather():
-            axes[name] = _axis(name, values, _reader(name, routes))
+            axes[name] = _axis(name, values, _reader(name, routes, stored))
     problems.raise_any()
     return axes
 
@@ -127,10 +143,13 @@ def _axis(name: str, written: object, read: _Reader) -> Axis:
     return Axis(name, tuple(value for _, value in seen.values()))
 
 
-def _reader(name: str, routes: Collection[str]) -> _Reader:
-    parts: dict[str, _Reader] = {"scenario": _scenario, "persona": PERSONAS.resolve, "preset": _preset}
-    if name in parts:
-        return parts[name]
+def _reader(name: str, routes: Collection[str], stored: Stored) -> _Reader:
+    if name == "scenario":
+        return partial(_scenario, Library(name, Scenario, stored.get(name)))
+    if name == "persona":
+        return Library(name, Persona, stored.get(name)).resolve
+    if name == "preset":
+        return partial(_preset, Library(name, Preset, stored.get(name)))
     if name == "route":
         return partial(_route, routes)
     if name in AGENT_SETTINGS:
@@ -151,16 +170,16 @@ def _reader(name: str, routes: Collection[str]) -> _Reader:
     raise refusal(field, "there is no such axis", fix)
 
 
-def _scenario(value: object, field: str) -> Scenario:
-    scenario = SCENARIOS.resolve(value, field)
+def _scenario(library: Library[Scenario], value: object, field: str) -> Scenario:
+    scenario = library.resolve(value, field)
     if scenario.name == CONTROL.name:
         raise refusal(field, f"control calls use the name {CONTROL.name!r}", "rename this scenario")
     return scenario
 
 
-def _preset(value: object, field: str) -> Preset:
-    preset = PRESETS.resolve(value, field)
-    if preset.name == "clean" and preset.draw(0) != PRESETS.resolve("clean", field).draw(0):
+def _preset(library: Library[Preset], value: object, field: str) -> Preset:
+    preset = library.resolve(value, field)
+    if preset.name == "clean" and preset.draw(0) != clean_preset().draw(0):
         raise refusal(field, "control calls use the name 'clean' for an untouched path", "rename this preset")
     return preset
 

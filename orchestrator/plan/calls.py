@@ -8,10 +8,10 @@ from itertools import islice
 
 from orchestrator.plan.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
 from orchestrator.plan.grid import Cell, Grid, key_on
-from orchestrator.plan.library import PRESETS
+from orchestrator.plan.library import clean_preset
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MatrixFile
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Purpose
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Purpose, Route, Shared
 from orchestrator.plan.values import MAX_INTEGER
 from personas.model import Persona
 from presets.model import Conditions, Preset, Range
@@ -38,9 +38,10 @@ class Calls:
         self._overlay_axes = [name for name in grid.axes if name in PRESET_FIELDS]
         self._settings_key = key_on(self._setting_axes)
         self._preset_key = key_on(["preset", *self._overlay_axes])
-        self._settings: dict[object, AgentSettings] = {}
-        self._presets: dict[object, tuple[Preset, Conditions | None]] = {}
-        self._scripts: dict[tuple[str, str, bool], Script] = {}
+        self._routes = Shared[Route]()
+        self._settings = Shared[AgentSettings]()
+        self._presets = Shared[tuple[Preset, Conditions | None]]()
+        self._scripts = Shared[Script]()
         agent = file.agent
         versions = {index: router.version or agent.version for index, router in routers.items()}
         agents = {
@@ -58,21 +59,13 @@ class Calls:
             yield self._spec("test", cell, scenario, persona, *self._preset(cell), repeat)
 
     def _controls(self) -> Iterator[CallSpec]:
-        persona, clean = self._values["persona"][0], PRESETS.resolve("clean", "")
+        persona, clean = self._values["persona"][0], clean_preset()
         for router in self._routers.values():
-            cells = list(islice(self._first_of_each_setting(router.cells), MAX_CONTROLS_PER_ROUTE))
+            each_setting = self._grid.one_of_each(router.cells, self._custom_axes)
+            cells = list(islice(each_setting, MAX_CONTROLS_PER_ROUTE))
             for number in range(max(len(cells), MIN_CONTROLS_PER_ROUTE)):
                 repeat, index = divmod(number, len(cells))
                 yield self._spec("control", cells[index], CONTROL, persona, clean, clean.draw(0), repeat)
-
-    def _first_of_each_setting(self, cells: int) -> Iterator[Cell]:
-        """The first cell of each combination of `settings.*` values."""
-        while cells:
-            cell, same = self._grid.first(cells), cells
-            yield cell
-            for name in self._custom_axes:
-                same &= self._grid.where(name, cell[name])
-            cells ^= same
 
     def _spec(
         self,
@@ -93,7 +86,7 @@ class Calls:
         return CallSpec(
             purpose=purpose,
             agent=self._agents[cell["route"]],
-            route=self._routers[cell["route"]].route(cell),
+            route=self._route(cell),
             settings=settings,
             persona=persona,
             script=self._scripts[key],
@@ -102,6 +95,13 @@ class Calls:
             seed=seed,
             repeat=repeat,
         )
+
+    def _route(self, cell: Cell) -> Route:
+        router = self._routers[cell["route"]]
+        key = router.key(cell)
+        if key not in self._routes:
+            self._routes[key] = router.route(cell)
+        return self._routes[key]
 
     def _agent_settings(self, cell: Cell) -> AgentSettings:
         key = self._settings_key(cell)

@@ -1,12 +1,12 @@
 """The cells of a matrix. A set of cells is an integer with a bit for each, so none is ever enumerated."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from orchestrator.plan.axes import Axis
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
-from orchestrator.plan.schema import MAX_CALLS, MAX_EXCLUDES
+from orchestrator.plan.schema import MAX_EXCLUDES
 
 Cell = dict[str, int]
 """The index of a value on each axis."""
@@ -18,12 +18,12 @@ def key_on(names: Sequence[str]) -> Callable[[Cell], object]:
 
 
 class Grid:
-    def __init__(self, axes: dict[str, Axis], excludes: Mapping[str, object]) -> None:
+    def __init__(self, axes: dict[str, Axis], excludes: Mapping[str, object], max_cells: int) -> None:
         """`excludes` maps the field of each list of exclusions to that list."""
         self.axes = axes
         self._size = math.prod(len(axis.values) for axis in axes.values())
-        if self._size > MAX_CALLS:
-            cause = f"the axes make {self._size:,} cells, and a run may have {MAX_CALLS:,} calls"
+        if self._size > max_cells:
+            cause = f"the axes make {self._size:,} cells, and a run may have {max_cells:,} calls"
             raise refusal("matrix", cause, "use fewer values, or split the matrix")
         self.kept = (1 << self._size) - 1
         self._shape: dict[str, tuple[int, int]] = {}
@@ -33,6 +33,8 @@ class Grid:
             period, stride = stride, stride // len(axis.values)
             self._shape[name] = (stride, len(axis.values))
             self._with_first_value[name] = int(("1" * stride).zfill(period) * (self._size // period), 2)
+        self._varied = [(name, stride, count) for name, (stride, count) in self._shape.items() if count > 1]
+        self._first_cell = dict.fromkeys(axes, 0)
         self._exclude(excludes)
 
     def where(self, name: str, index: int) -> int:
@@ -40,13 +42,36 @@ class Grid:
         return self._with_first_value[name] << (index * self._shape[name][0])
 
     def values_in(self, cells: int, name: str) -> list[int]:
-        return [index for index in range(self._shape[name][1]) if cells & self.where(name, index)]
+        stride, count = self._shape[name]
+        if count == 1:
+            return [0] if cells else []
+        # The axis repeats its pattern, so the repeats are folded onto one before its values are looked at.
+        period = stride * count
+        repeats = self._size // period
+        while repeats > 1:
+            repeats = (repeats + 1) // 2
+            cells = cells & ((1 << repeats * period) - 1) | cells >> repeats * period
+        bits = f"{cells:b}"[::-1]
+        return [index for index in range(count) if "1" in bits[index * stride : (index + 1) * stride]]
 
     def cell(self, number: int) -> Cell:
-        return {name: number // stride % count for name, (stride, count) in self._shape.items()}
+        cell = self._first_cell.copy()
+        for name, stride, count in self._varied:
+            cell[name] = number // stride % count
+        return cell
+
+    def one_of_each(self, cells: int, names: Iterable[str]) -> Iterator[Cell]:
+        """The first of `cells` for each combination of values on these axes."""
+        varied = [name for name in names if self._shape[name][1] > 1]
+        while cells:
+            cell, same = self.first(cells), cells
+            yield cell
+            for name in varied:
+                same &= self.where(name, cell[name])
+            cells ^= same
 
     def first(self, cells: int) -> Cell:
-        return self.cell((cells & -cells).bit_length() - 1)
+        return self.cell((cells ^ (cells - 1)).bit_length() - 1)
 
     def numbers(self) -> Iterator[int]:
         return (number for number, bit in enumerate(reversed(f"{self.kept:b}")) if bit == "1")
@@ -60,7 +85,7 @@ class Grid:
                 continue
             for index, rule in enumerate(rules):
                 with problems.gather():
-                    self.kept &= ~self._matching(rule, child(field, index))
+                    self.kept ^= self._matching(rule, child(field, index))
         problems.raise_any()
         if not self.kept:
             raise refusal(next(iter(excludes)), "every cell is excluded", "remove or narrow an exclusion")

@@ -97,20 +97,26 @@ class _Inliner:
             return [self._expand(item, child(field, index), keys) for index, item in enumerate(value)]
         if isinstance(value, str) and "${" in value:
             route_key = keys[3] if keys[:2] == ("agent", "routes") and len(keys) > 3 else None
+            is_url = route_key == "url" or keys == ("webhook", "url")
             with self.problems.gather():
-                return _expand_text(value, field, route_key)
+                return _expand_text(
+                    value, field, route_key, never=keys == ("webhook", "secret"), is_url=is_url
+                )
         return value
 
 
-def _expand_text(text: str, field: str, route_key: str | None) -> str:
+def _expand_text(text: str, field: str, route_key: str | None, *, never: bool, is_url: bool) -> str:
     def variable(match: re.Match[str]) -> str:
         name = match["name"]
         if match["escaped"]:
             value = match[0][1:]
+        elif never:
+            fix = f"write NAME alone, and set {placeholders.SECRET_PREFIX}NAME on the service"
+            raise refusal(field, f"{shown(match[0])} is not expanded here, as it would be stored", fix)
         elif (
             route_key == "headers"
             or name.upper().startswith(placeholders.SECRET_PREFIX)
-            or (route_key == "url" and urls.is_credential_at(text, match.start()))
+            or (is_url and urls.is_credential_at(text, match.start()))
         ):
             raise refusal(
                 field, f"{shown(match[0])} is not expanded here, as it would be stored", _USE_A_SECRET

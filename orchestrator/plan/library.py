@@ -1,10 +1,12 @@
 """Personas, presets and scenarios: by library name or inline, each able to extend another."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Generic
+from typing import Any, Generic, cast
+
+from pydantic import BaseModel
 
 from orchestrator.errors import InputError
 from orchestrator.plan.inlining import FILE_SUFFIXES, is_file_name, read_part
@@ -12,39 +14,70 @@ from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.reading import read_document
 from orchestrator.plan.schema import Name, Section
 from orchestrator.plan.validation import Model, validate
-from orchestrator.plan.values import plain
+from orchestrator.plan.values import Budget, as_text, plain
 from personas.model import Persona
 from presets.model import Preset
-from scenarios.model import Scenario
+from scenarios.model import CONTROL, Scenario
+
+MODELS: dict[str, type[BaseModel]] = {"persona": Persona, "preset": Preset, "scenario": Scenario}
+MAX_STORED_DEEP = 8
 
 
 class _Named(Section):
     name: Name
 
 
-@dataclass(frozen=True)
 class Library(Generic[Model]):
-    kind: str
-    model: type[Model]
+    """Serves one matrix, and limits how much that matrix may take from it."""
+
+    def __init__(self, kind: str, model: type[Model], stored: Mapping[str, object] | None = None) -> None:
+        """`stored` are the entries of the service's users, and None away from the service."""
+        self.kind, self._model, self._stored = kind, model, stored
+        self._budget = Budget("`extends` and stored entries")
+        self._resolved: dict[str, tuple[Model, int]] = {}
 
     def resolve(self, value: object, field: str) -> Model:
         """Takes a name or a mapping. A user's file is never opened here: `inlining` has done that."""
+        return self._resolve(value, field, ())[0]
+
+    def check_new(self, name: str, body: object) -> dict[str, Any]:
+        """The entry to store, as it was written and with its name."""
+        validate(_Named, plain({"name": name}), "")
+        if name in built_in(self.kind) or (self.kind, name) == ("scenario", CONTROL.name):
+            raise refusal("name", f"the {self.kind} {shown(name)} is built in", "choose another name")
+        if is_file_name(name):
+            fix = f"choose one with no slash, that does not end in {', '.join(FILE_SUFFIXES)}"
+            raise refusal("name", f"a matrix would take {shown(name)} for a file", fix)
+        entry = plain(body)
+        if not isinstance(entry, dict):
+            raise refusal("", f"a {self.kind} is a mapping", "write keys and values, such as {key: value}")
+        if "name" in entry and as_text(entry["name"]) != name:
+            cause = f"{shown(entry['name'])} differs from {shown(name)}, under which it would be stored"
+            raise refusal("name", cause, "make them the same, or leave this out")
+        self._resolve(entry | {"name": name}, "", (name,))
+        return entry | {"name": name}
+
+    def _resolve(self, value: object, field: str, chain: tuple[str, ...]) -> tuple[Model, int]:
+        """Also gives the number of stored entries that it rests on. `chain` are those that led here."""
         if isinstance(value, str):
-            return validate(self.model, self._entry(value, field), field)
+            return self._by_name(value, field, chain)
         if not isinstance(value, dict):
             cause = f"expected a {self.kind}, found {shown(value)}"
             raise refusal(field, cause, "give a library name, a file or a mapping")
         own = {key: item for key, item in value.items() if key != "extends"}
+        depth = 0
         if "extends" in value:
-            base = self.resolve(value["extends"], child(field, "extends"))
-            own = base.model_dump(mode="json", exclude_unset=True, exclude={"name", "description"}) | own
+            base, depth = self._resolve(value["extends"], child(field, "extends"), chain)
+            inherited = base.model_dump(mode="json", exclude_unset=True, exclude={"name", "description"})
+            plain(inherited, field, self._budget)
+            own = inherited | own
         name, problems = "unnamed", Problems()
         with problems.gather():
             name = validate(_Named, {"name": own.get("name")}, field).name
         with problems.gather():
-            resolved = validate(self.model, own | {"name": name}, field)
+            resolved = validate(self._model, own | {"name": name}, field)
         problems.raise_any()
-        return resolved
+        return resolved, depth
 
     def load(self, name_or_file: str) -> Model:
         if not is_file_name(name_or_file):
@@ -55,35 +88,54 @@ class Library(Generic[Model]):
         except InputError as error:
             raise document.locate(error) from None
 
-    def _entry(self, name: str, field: str) -> object:
-        entries = _built_in(self.kind)
-        if name in entries:
-            return entries[name]
+    def _by_name(self, name: str, field: str, chain: tuple[str, ...]) -> tuple[Model, int]:
+        if name in chain:
+            path = " extends ".join(map(shown, (*chain[chain.index(name) :], name)))
+            raise refusal(field, f"{path}, which is a circle", f"end the chain with a built-in {self.kind}")
+        if name not in self._resolved and len(chain) <= MAX_STORED_DEEP:
+            self._resolved[name] = self._read(name, field, chain)
+        if name not in self._resolved or len(chain) + self._resolved[name][1] > MAX_STORED_DEEP:
+            cause = f"stored {self.kind}s extend one another more than {MAX_STORED_DEEP} deep"
+            raise refusal(field, cause, "shorten the chain")
+        return self._resolved[name]
+
+    def _read(self, name: str, field: str, chain: tuple[str, ...]) -> tuple[Model, int]:
+        if name in built_in(self.kind):
+            return validate(self._model, built_in(self.kind)[name], field), 0
         if is_file_name(name):
-            cause = f"{shown(name)} is a file, and a matrix that is not itself a file cannot refer to one"
-            raise refusal(field, cause, f"write the {self.kind} inline")
-        fix = f"{nearest(name, entries)}, or name a file that ends in {FILE_SUFFIXES[0]}"
+            fix = f"submit with `talkover run --server`, which sends files, or write the {self.kind} inline"
+            raise refusal(field, f"{shown(name)} is a file, and the service reads none", fix)
+        if self._stored is not None and (body := self._stored.get(name)) is not None:
+            resolved, depth = self._resolve(plain(body, field, self._budget), field, (*chain, name))
+            return resolved, depth + 1
+        if self._stored is None:
+            fix = f"{nearest(name, built_in(self.kind))}, or name a file that ends in {FILE_SUFFIXES[0]}"
+        else:
+            fix = f"{nearest(name, [*built_in(self.kind), *self._stored])}, or store it in /v1/{self.kind}s"
         raise refusal(field, f"there is no {self.kind} {shown(name)}", fix)
 
 
-PERSONAS = Library("persona", Persona)
-PRESETS = Library("preset", Preset)
-SCENARIOS = Library("scenario", Scenario)
-
-
 def load_persona(name_or_file: str) -> Persona:
-    return PERSONAS.load(name_or_file)
+    return Library("persona", Persona).load(name_or_file)
 
 
 def load_preset(name_or_file: str) -> Preset:
-    return PRESETS.load(name_or_file)
+    return Library("preset", Preset).load(name_or_file)
 
 
 @cache
-def _built_in(kind: str) -> dict[str, object]:
+def clean_preset() -> Preset:
+    return load_preset("clean")
+
+
+@cache
+def built_in(kind: str) -> dict[str, dict[str, Any]]:
+    """Each entry as it is written, by name. All callers share it, so none may change it."""
     entries = sorted((files(f"{kind}s") / "library").iterdir(), key=lambda entry: entry.name)
     return {
-        entry.name.removesuffix(".yaml"): read_document(entry.read_bytes(), file=str(entry)).value
+        entry.name.removesuffix(".yaml"): cast(
+            dict[str, Any], read_document(entry.read_bytes(), file=str(entry)).value
+        )
         for entry in entries
         if entry.name.endswith(".yaml")
     }

@@ -1,10 +1,15 @@
-"""From a matrix file on this machine to its plan."""
+"""From a matrix file on this machine to its plan, or to what a server is sent."""
 
+import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.plan.inlining import read_matrix
-from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.planner import plain_matrix, plan_matrix
+from orchestrator.plan.schema import MatrixFile
 from orchestrator.plan.spec import Plan
 
 
@@ -21,3 +26,29 @@ def load_plan(file: Path, *, seed: int | None = None) -> Plan:
     if problems:
         raise document.locate(InputError(*problems))
     return plan
+
+
+def load_for_server(file: Path) -> tuple[dict[str, Any], Callable[[InputError], InputError]]:
+    """The matrix with its files and variables filled in, and what gives a server's problems their lines.
+
+    Library names are left for the server, which has entries of its own.
+    """
+    document, problems = read_matrix(file)
+    try:
+        if problems:
+            raise InputError(*problems)
+        matrix = plain_matrix(document.value)
+    except InputError as error:
+        raise document.locate(error) from None
+
+    def locate(error: InputError) -> InputError:
+        located = []
+        for problem in error.problems:
+            # The server's line is of what it was sent. Some problems, such as a wrong token, are in no file.
+            unplaced = replace(problem, line=None)
+            key = re.split(r"[.\[]", problem.field)[0]
+            in_file = problem.field in document.places or key in MatrixFile.model_fields
+            located += document.locate(InputError(unplaced)).problems if in_file else [unplaced]
+        return InputError(*located)
+
+    return matrix, locate

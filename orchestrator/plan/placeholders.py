@@ -5,7 +5,8 @@ escaping.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from urllib.parse import quote
 
 from orchestrator.plan.problems import child, refusal
@@ -18,11 +19,13 @@ _NAME = r" *[A-Za-z_][\w.-]* *"
 _LATE_NAME = r"call_id|secret\.[A-Za-z0-9_]+"
 _ANY = re.compile(rf"\{{(\{{(?:{_NAME})\}})\}}|\{{({_NAME})\}}")
 _LATE = re.compile(rf"\{{(\{{(?:{_LATE_NAME})\}})\}}|\{{({_LATE_NAME})\}}")
+_LOOKS_LATE = re.compile(rf"\{{(?:{_LATE_NAME})\}}")
 _CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\x7f]")
 
 
 def names(template: str) -> list[str]:
-    return [match[2].strip() for match in _ANY.finditer(template) if match[2]]
+    """Each once, in the order of the text."""
+    return list(dict.fromkeys(name.strip() for _, name in _ANY.findall(template) if name))
 
 
 def is_late(name: str) -> bool:
@@ -38,22 +41,38 @@ def escape(text: str) -> str:
     return re.sub(rf"\{{{_NAME}\}}", r"{\g<0>}", text)
 
 
-def fill(template: str, value_of: Callable[[str], str]) -> str:
-    return _ANY.sub(lambda match: match[1] or value_of(match[2].strip()), template)
+class Template:
+    """A text, taken apart once so that it is quick to fill for many cells."""
 
+    def __init__(self, text: str) -> None:
+        self.uses: dict[str, int] = {}
+        """The placeholders that planning fills, and how often each stands in the text."""
+        self.secret_names: set[str] = set()
+        self.fixed_chars = 0
+        places: dict[str, int] = {}
+        parts = _ANY.split(text)
+        pieces = []
+        for before, escaped, spaced in zip_longest(parts[::3], parts[1::3], parts[2::3]):
+            literal, name = before + (escaped or ""), (spaced or "").strip()
+            self.fixed_chars += len(literal)
+            pieces.append(literal.replace("{", "{{").replace("}", "}}"))
+            if is_late(name):
+                # NUL is in no matrix, so it can fence the real placeholders off from text.
+                pieces.append(f"\0{{{{{name}}}}}\0")
+                self.secret_names |= {name.removeprefix("secret.")} if name != "call_id" else set()
+            elif name:
+                self.uses[name] = self.uses.get(name, 0) + 1
+                pieces.append(f"{{{places.setdefault(name, len(places))}}}")
+        self._format = "".join(pieces).format
 
-def fill_axes(template: str, values: Mapping[str, str], *, in_url: bool) -> str:
-    """Fills all but the late placeholders, and escapes whatever else would look like one to `fill_route`."""
-
-    def value_of(name: str) -> str:
-        # NUL is in no matrix, so it can fence the real placeholders off from text.
-        if is_late(name):
-            return f"\0{{{name}}}\0"
-        return quote(values[name], safe="") if in_url else values[name]
-
-    pieces = fill(template, value_of).split("\0")
-    pieces[::2] = [re.sub(rf"\{{(?:{_LATE_NAME})\}}", r"{\g<0>}", text) for text in pieces[::2]]
-    return "".join(pieces)
+    def fill(self, values: Sequence[str]) -> str:
+        """Takes a value for each of `uses`, and escapes what `fill_route` would mistake for a placeholder."""
+        text = self._format(*values)
+        if "{" not in text:
+            return text
+        pieces = text.split("\0")
+        pieces[::2] = [_LOOKS_LATE.sub(r"{\g<0>}", piece) if "{" in piece else piece for piece in pieces[::2]]
+        return "".join(pieces)
 
 
 def secret_names(route: Route) -> set[str]:

@@ -1,20 +1,23 @@
 """Checks a matrix given as a plain mapping, and plans its calls. It opens no user's file and no variable."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from orchestrator.errors import InputError
-from orchestrator.plan.axes import PRESET_FIELDS, Axis, read_axes
+from orchestrator.plan.axes import MAX_AXES, PRESET_FIELDS, Axis, Stored, read_axes
 from orchestrator.plan.calls import Calls
 from orchestrator.plan.estimate import estimate_s
 from orchestrator.plan.grid import Grid
 from orchestrator.plan.problems import Problems, from_validator, refusal, shown
 from orchestrator.plan.routes import WrittenRoute, read_route
-from orchestrator.plan.routing import Router
-from orchestrator.plan.schema import MAX_CALLS, MAX_ROUTES, MatrixFile
-from orchestrator.plan.spec import CallSpec, Plan
+from orchestrator.plan.routing import Fillings, Router
+from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
+from orchestrator.plan.size import check_size
+from orchestrator.plan.spec import CallSpec, Destination, Plan, Webhook
+from orchestrator.plan.urls import check_webhook_url
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
 from presets.model import Preset
@@ -23,30 +26,52 @@ from scenarios.model import TakeTurn
 _CHECK_STEP = TakeTurn(do="take-turn", say=("Hello, can you tell me your opening hours?",))
 
 
-def plan_matrix(mapping: object, *, seed: int | None = None) -> Plan:
-    """Raises InputError with everything that is wrong. `seed` replaces the matrix's own."""
+@dataclass(frozen=True)
+class Service:
+    """What differs when a matrix is planned by the shared service."""
+
+    stored: Stored
+    max_calls: int
+
+
+def plain_matrix(mapping: object) -> dict[str, Any]:
+    """A copy that JSON can hold. Raises InputError."""
     matrix = plain(mapping)
     if not isinstance(matrix, dict):
         cause = f"a matrix is a mapping, and this is {'text' if isinstance(matrix, str) else shown(matrix)}"
         raise refusal("", cause, "give it the keys agent and matrix; `talkover init` writes an example")
-    file, axes, routes = _read(matrix if seed is None else matrix | {"seed": seed})
+    return matrix
+
+
+def plan_matrix(mapping: object, *, seed: int | None = None, service: Service | None = None) -> Plan:
+    """Raises InputError with everything that is wrong. `seed` replaces the matrix's own."""
+    matrix = plain_matrix(mapping)
+    stored, max_calls = (service.stored, service.max_calls) if service else ({}, MAX_CALLS)
+    file, axes, routes = _read(matrix if seed is None else matrix | {"seed": seed}, stored)
     excludes = {"matrix.exclude": file.matrix.get("exclude"), "exclude": file.exclude}
-    grid = Grid(axes, {field: rules for field, rules in excludes.items() if rules is not None})
+    grid = Grid(axes, {field: rules for field, rules in excludes.items() if rules is not None}, max_calls)
     call_count = grid.kept.bit_count() * file.repeats
-    if call_count > MAX_CALLS:
-        cause = f"the matrix makes {call_count:,} calls, and a run may have {MAX_CALLS:,}"
+    if call_count > max_calls:
+        cause = f"the matrix makes {call_count:,} calls, and a run may have {max_calls:,}"
         raise refusal("repeats", cause, "use fewer repeats or values, or split the matrix")
 
-    problems, routers = Problems(), {}
+    problems, routers, fillings = Problems(), {}, Fillings(axes)
     for index in grid.values_in(grid.kept, "route"):
         with problems.gather():
             cells = grid.kept & grid.where("route", index)
-            routers[index] = Router(routes[axes["route"].values[index]], grid, cells)
+            routers[index] = Router(routes[axes["route"].values[index]], grid, cells, fillings)
+    with problems.gather():
+        destinations = _destinations(routers.values())
     with problems.gather():
         _check_scripts(file, grid)
     with problems.gather():
         _check_overlays(grid)
     problems.raise_any()
+    if service:
+        check_size(file, grid, routers.values(), call_count)
+    webhook = Webhook(file.webhook.url, file.webhook.secret) if file.webhook else None
+    if webhook:
+        destinations.append(Destination(webhook.url, frozenset([webhook.secret_name]), "webhook.url"))
 
     seed = secrets.randbits(32) if file.seed is None else file.seed
     calls = Calls(file, grid, routers, seed)
@@ -66,6 +91,8 @@ def plan_matrix(mapping: object, *, seed: int | None = None) -> Plan:
         axes={name: axis.labels for name, axis in axes.items()},
         estimated_call_s=call_s,
         estimated_wall_s=wall_s,
+        webhook=webhook,
+        destinations=tuple(destinations),
     )
 
 
@@ -81,7 +108,9 @@ def plan_check(plan: Plan) -> list[CallSpec]:
     return list(checks.values())
 
 
-def _read(matrix: dict[str, Any]) -> tuple[MatrixFile, dict[str, Axis], dict[str, WrittenRoute]]:
+def _read(
+    matrix: dict[str, Any], stored: Stored
+) -> tuple[MatrixFile, dict[str, Axis], dict[str, WrittenRoute]]:
     """Reads each section whatever is wrong with the others."""
     problems, routes = Problems(), {}
     with problems.gather():
@@ -89,18 +118,34 @@ def _read(matrix: dict[str, Any]) -> tuple[MatrixFile, dict[str, Axis], dict[str
     section = matrix.get("matrix")
     written = dict(list(_mapping(_mapping(matrix.get("agent")).get("routes")).items())[:MAX_ROUTES])
     if isinstance(section, dict):
-        names = [
-            name
-            for name in dict.fromkeys([*section, "scenario", "persona", "preset", "route"])
-            if name != "exclude"
-        ]
-        for name, route in written.items():
+        names = dict.fromkeys([*section, "scenario", "persona", "preset", "route"])
+        names.pop("exclude", None)
+        # With too many axes, that is the problem to report, and not each placeholder that names one.
+        for name, route in written.items() if len(section) <= MAX_AXES + 1 else ():
             with problems.gather():
                 routes[name] = read_route(name, route, names)
         with problems.gather():
-            axes = read_axes(section, written)
+            axes = read_axes(section, written, stored)
+    if isinstance(url := _mapping(matrix.get("webhook")).get("url"), str):
+        with problems.gather():
+            check_webhook_url(url, "webhook.url")
     problems.raise_any()
     return file, axes, routes
+
+
+def _destinations(routers: Collection[Router]) -> list[Destination]:
+    if len({name for router in routers for name in router.secret_names}) > MAX_SECRETS:
+        raise refusal("agent.routes", f"the routes name more than {MAX_SECRETS} secrets", "use fewer")
+    problems = Problems()
+    combinations: list[list[Destination]] = []
+    for router in routers:
+        with problems.gather():
+            combinations += islice(router.destinations(), MAX_DESTINATIONS + 1 - len(combinations))
+    if len(combinations) > MAX_DESTINATIONS:
+        cause = f"the axes that choose a host or a secret make more than {MAX_DESTINATIONS:,} combinations"
+        problems.add("agent.routes", cause, "use fewer values, or split the matrix")
+    problems.raise_any()
+    return list(dict.fromkeys(each for combination in combinations for each in combination))
 
 
 def _mapping(value: object) -> Mapping[str, object]:

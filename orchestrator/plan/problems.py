@@ -4,10 +4,14 @@ import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from heapq import nsmallest
 
 from orchestrator.errors import InputError, Problem
 
 MAX_PROBLEMS = 50
+
+_COMPARED_NAMES, _COMPARED_CHARS = 12, 40
+_MAX_CAUSE_CHARS = 300
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 80
@@ -20,6 +24,7 @@ def refusal(field: str, cause: str, fix: str) -> InputError:
 def from_validator(field: str, error: object) -> Problem:
     """Models raise ValueError("cause. Fix: what to do")."""
     cause, _, fix = str(error).partition(". Fix: ")
+    cause = cause if len(cause) <= _MAX_CAUSE_CHARS else f"{cause[:_MAX_CAUSE_CHARS]}..."
     return Problem(field, cause, fix or "correct the value")
 
 
@@ -46,21 +51,29 @@ def shown(value: object) -> str:
 def nearest(name: object, valid: Iterable[str]) -> str:
     """The fix for an unknown name."""
     names = list(valid)
-    if close := get_close_matches(str(name)[:80].lower(), names):
-        return f"use {' or '.join(child('', name) for name in close)}"
+    # difflib is slow, so it sees only the starts of the few names that are made of the most similar letters.
+    wanted = str(name)[:_COMPARED_CHARS].lower()
+    starts, letters = {each[:_COMPARED_CHARS]: each for each in names}, set(wanted)
+    likely = nsmallest(_COMPARED_NAMES, starts, key=lambda start: len(letters.symmetric_difference(start)))
+    if close := get_close_matches(wanted, likely):
+        return f"use {' or '.join(child('', starts[start]) for start in close)}"
     return f"use one of {', '.join(child('', name) for name in names[:30])}"
 
 
 class Problems:
     def __init__(self) -> None:
         self.found: dict[Problem, None] = {}
+        self._count = 0
 
     def add(self, field: str, cause: str, fix: str) -> None:
         self.extend([Problem(field, cause, fix)])
 
     def extend(self, problems: Iterable[Problem]) -> None:
-        self.found.update(dict.fromkeys(problems))
-        if len(self.found) >= MAX_PROBLEMS:
+        # Repeats count too, since each took work to find.
+        for problem in problems:
+            self.found[problem] = None
+            self._count += 1
+        if self._count >= MAX_PROBLEMS:
             self.raise_any()
 
     @contextmanager

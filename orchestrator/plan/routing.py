@@ -1,69 +1,121 @@
 """Fits a written route to the cells that use it, and refuses one that cannot carry them."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from decimal import Decimal
+from urllib.parse import quote
 
 from orchestrator.plan import placeholders
-from orchestrator.plan.axes import CUSTOM
+from orchestrator.plan.axes import CUSTOM, Axis
 from orchestrator.plan.grid import Cell, Grid, key_on
+from orchestrator.plan.placeholders import Template
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.routes import Slot, WrittenRoute, axis_of
-from orchestrator.plan.spec import Route
-from orchestrator.plan.urls import check_url
+from orchestrator.plan.spec import Destination, Route
+from orchestrator.plan.urls import check_url, start_of, url_for_host_header
+from orchestrator.plan.values import MAX_TEXT_CHARS, stored_bytes, text_bytes
 from presets.model import Range
 
 
-class Router:
-    """Once made, it gives a valid `Route` for each of `cells`."""
+class Fillings(dict[tuple[str, bool], tuple[str, ...]]):
+    """By placeholder, and whether it stands in a URL: what is sent for each value of its axis."""
 
-    def __init__(self, written: WrittenRoute, grid: Grid, cells: int) -> None:
+    def __init__(self, axes: dict[str, Axis]) -> None:
+        self._axes = axes
+
+    def __missing__(self, key: tuple[str, bool]) -> tuple[str, ...]:
+        placeholder, in_url = key
+        texts = self._axes[axis_of(placeholder)].labels
+        if placeholder == "endpointing_s":
+            texts = tuple(str(Decimal(text) / 1000) for text in texts)
+        self[key] = tuple(quote(text, safe="") for text in texts) if in_url else texts
+        return self[key]
+
+
+@dataclass(frozen=True)
+class _Worst:
+    """Of the values that a route puts in for one placeholder."""
+
+    chars: int
+    bytes: int
+    missing: bool
+    breaks_a_header: bool
+
+
+class Router:
+    """Once it is made and `destinations` has raised nothing, it has a valid `Route` for each of `cells`."""
+
+    def __init__(self, written: WrittenRoute, grid: Grid, cells: int, fillings: Fillings) -> None:
         self.version, self.cells = written.version, cells
         self.secret_names: set[str] = set()
+        self.largest_bytes = stored_bytes(written.name)
         self._written, self._grid, self._protocol = written, grid, PROTOCOLS[written.protocol]
         self._live = {name: grid.values_in(cells, name) for name in grid.axes}
+        self._fillings = fillings
+        self._worst: dict[tuple[str, bool], _Worst] = {}
         self._sent: set[str] = set()
         self._slots: list[tuple[Slot, dict[int, str]]] = []
+        self._templates: dict[str, Template] = {}
         problems = Problems()
         for slot in written.slots:
             with problems.gather():
-                self._slots.append((slot, self._by_index(slot)))
-                for template in set(self._slots[-1][1].values()):
-                    self._check(slot, template)
+                texts = self._by_index(slot)
+                self._slots.append((slot, texts))
+                self.largest_bytes += max(self._check(slot, text) for text in dict.fromkeys(texts.values()))
         problems.raise_any()
         for name, axis in grid.axes.items():
             if axis.is_agent_setting and name not in self._sent:
                 with problems.gather():
                     self._check_that_maps_tell_values_apart(name)
         problems.raise_any()
-        self._key = key_on([*self._sent, *(slot.by for slot in written.slots if slot.by)])
-        self._routes: dict[object, Route] = {}
+        varying = {"route", *self._sent, *(slot.by for slot in written.slots if slot.by)}
+        self.key = key_on(["route", *(varying - {"route"})])
+        """Cells with equal keys have equal routes. No two routers share a key."""
+        self.most_variants = min(cells.bit_count(), math.prod(len(self._live[name]) for name in varying))
 
     def route(self, cell: Cell) -> Route:
-        key = self._key(cell)
-        if key not in self._routes:
-            sections: dict[str, dict[str, str]] = {"url": {}, "headers": {}, "parameters": {}}
-            for slot, templates in self._slots:
-                template = templates[cell[slot.by] if slot.by else 0]
-                sections[slot.section][slot.name] = self._fill(slot, template, cell)
-            self._routes[key] = Route(
-                name=self._written.name,
-                protocol=self._written.protocol,
-                wire_codec=self._protocol.wire_codec,
-                rate_hz=self._protocol.rate_hz,
-                url=sections["url"][""],
-                headers=sections["headers"],
-                parameters=sections["parameters"],
-            )
-        return self._routes[key]
+        sections: dict[str, dict[str, str]] = {"url": {}, "headers": {}, "parameters": {}}
+        for slot, texts in self._slots:
+            sections[slot.section][slot.name] = self._fill(slot, texts, cell)
+        return Route(
+            name=self._written.name,
+            protocol=self._written.protocol,
+            wire_codec=self._protocol.wire_codec,
+            rate_hz=self._protocol.rate_hz,
+            url=sections["url"][""],
+            headers=sections["headers"],
+            parameters=sections["parameters"],
+        )
 
-    def _fill(self, slot: Slot, template: str, cell: Cell) -> str:
-        names = [name for name in placeholders.names(template) if not placeholders.is_late(name)]
-        values = {name: self._text(name, cell[axis_of(name)]) for name in names}
-        return placeholders.fill_axes(template, values, in_url=slot.section == "url")
+    def destinations(self) -> Iterator[list[Destination]]:
+        """For each combination of the axes that choose a host or a secret: the URL's host, then `Host`'s."""
+        secrets: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+        choosing: set[str] = set()
+        addressing = []
+        for slot, texts in self._slots:
+            for index, text in texts.items():
+                if names := self._templates[text].secret_names:
+                    secrets[slot.by or ""][index] |= names
+            if slot.section == "url" or (slot.section, slot.name.lower()) == ("headers", "host"):
+                addressing.append((slot, texts))
+                starts = {start_of(text) if slot.section == "url" else text for text in texts.values()}
+                choosing |= {axis_of(name) for start in starts for name in Template(start).uses}
+                choosing |= {slot.by} if slot.by else set()
+        for cell in self._grid.one_of_each(self.cells, choosing | secrets.keys() - {""}):
+            used = frozenset().union(*(by_index[cell.get(by, 0)] for by, by_index in secrets.items()))
+            (url_field, url), *named = ((s.field, self._fill(s, texts, cell)) for s, texts in addressing)
+            check_url(url, self._protocol.schemes, url_field)
+            yield [
+                Destination(url, used, url_field),
+                *(Destination(url_for_host_header(url, host), used, field) for field, host in named),
+            ]
 
-    def _text(self, placeholder: str, index: int) -> str:
-        text = self._grid.axes[axis_of(placeholder)].labels[index]
-        return str(Decimal(text) / 1000) if placeholder == "endpointing_s" else text
+    def _fill(self, slot: Slot, texts: dict[int, str], cell: Cell) -> str:
+        template, in_url = self._templates[texts[cell[slot.by] if slot.by else 0]], slot.section == "url"
+        return template.fill([self._fillings[name, in_url][cell[axis_of(name)]] for name in template.uses])
 
     def _by_index(self, slot: Slot) -> dict[int, str]:
         if slot.by is None:
@@ -76,31 +128,39 @@ class Router:
             raise refusal(child(slot.field, "values"), cause, "add what to send for each value of the axis")
         return {index: templates[index] for index in self._live[slot.by]}
 
-    def _check(self, slot: Slot, template: str) -> None:
-        names = set(placeholders.names(template))
-        self.secret_names |= {name.removeprefix("secret.") for name in names if name.startswith("secret.")}
-        names = {name for name in names if not placeholders.is_late(name)}
-        used = {axis_of(name) for name in names}
-        self._sent |= used
-        for name in used:
-            axis = self._grid.axes[name]
-            if any(isinstance(axis.values[index], Range | None) for index in self._live[name]):
-                cause = f"{{{name}}} has no value to send where the axis is null or a range"
-                raise refusal(slot.field, cause, "give the axis single values, or remove the placeholder")
+    def _check(self, slot: Slot, text: str) -> int:
+        """Fills nothing in, as the result may be huge. Returns the most bytes that it can take to store."""
+        template = self._templates[text] = Template(text)
+        self.secret_names |= template.secret_names
+        self._sent |= set(map(axis_of, template.uses))
+        worst = {name: self._worst_of(name, slot.section == "url") for name in template.uses}
+        if missing := [axis_of(name) for name in worst if worst[name].missing]:
+            cause = f"{{{missing[0]}}} has no value to send where the axis is null or a range"
+            raise refusal(slot.field, cause, "give the axis single values, or remove the placeholder")
+        chars = template.fixed_chars + sum(worst[name].chars * times for name, times in template.uses.items())
         if slot.section == "parameters":
-            longest = {n: max((self._text(n, i) for i in self._live[axis_of(n)]), key=len) for n in names}
-            text = placeholders.fill(template, lambda name: longest.get(name, ""))
-            self._protocol.check_parameter(len(slot.name) + len(text), slot.field)
-            return
-        # A value spoils a URL or a header by itself, so each is tried once and not in every combination.
-        first = self._grid.first(self.cells)
-        for cell in [first, *(first | {name: index} for name in used for index in self._live[name])]:
-            text = self._fill(slot, template, cell)
-            if slot.section == "url":
-                check_url(text, self._protocol.schemes, slot.field)
-            elif not placeholders.fits_a_header(text):
-                cause = "the header would hold a line break or another control character"
-                raise refusal(slot.field, cause, "remove it from the header and from the values put in it")
+            self._protocol.check_parameter(len(slot.name) + chars, slot.field)
+        elif chars > MAX_TEXT_CHARS:
+            cause = f"with its values filled in, this is longer than {MAX_TEXT_CHARS:,} characters"
+            raise refusal(slot.field, cause, "shorten it, or the values")
+        breaks = not placeholders.fits_a_header(text) or any(each.breaks_a_header for each in worst.values())
+        if slot.section == "headers" and breaks:
+            cause = "the header would hold a line break or another control character"
+            raise refusal(slot.field, cause, "remove it from the header and from the values put in it")
+        filled_bytes = sum(worst[name].bytes * times for name, times in template.uses.items())
+        return stored_bytes(slot.name + text) + filled_bytes
+
+    def _worst_of(self, placeholder: str, in_url: bool) -> _Worst:
+        if (placeholder, in_url) not in self._worst:
+            axis, all_texts = self._grid.axes[axis_of(placeholder)], self._fillings[placeholder, in_url]
+            texts = [all_texts[index] for index in self._live[axis.name]]
+            self._worst[placeholder, in_url] = _Worst(
+                chars=max(map(len, texts)),
+                bytes=max(map(text_bytes, texts)),
+                missing=any(isinstance(axis.values[i], Range | None) for i in self._live[axis.name]),
+                breaks_a_header=not all(map(placeholders.fits_a_header, texts)),
+            )
+        return self._worst[placeholder, in_url]
 
     def _check_that_maps_tell_values_apart(self, name: str) -> None:
         maps = [templates for slot, templates in self._slots if slot.by == name]

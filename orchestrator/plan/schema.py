@@ -15,6 +15,8 @@ MAX_ROUTES = 50
 MAX_EXCLUDES = 1_000
 MAX_AXIS_VALUES = 1_000
 MAX_NAME_CHARS = 200
+MAX_DESTINATIONS = 1_000
+MAX_SECRETS = 50
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -33,6 +35,16 @@ def _version(number: int) -> int:
             f"there is no matrix format {number}. Fix: write 1; an agent's goes in agent.version"
         )
     return number
+
+
+def _secret_name(value: object) -> object:
+    # The value is not quoted, since it may be the secret itself.
+    if not (isinstance(value, str) and re.fullmatch(r"(?!TALKOVER_SECRET_)\w{1,200}", value, re.ASCII)):
+        raise ValueError(
+            "this does not name a secret. "
+            "Fix: write NAME alone, in letters, digits and _, for the service's TALKOVER_SECRET_NAME"
+        )
+    return value
 
 
 def _single(value: object) -> object:
@@ -74,6 +86,11 @@ class AgentSection(Section):
     routes: dict[Name, object] = Field(min_length=1, max_length=MAX_ROUTES)
 
 
+class WebhookSection(Section):
+    url: str
+    secret: Annotated[str, BeforeValidator(_secret_name)]
+
+
 class MatrixFile(Section):
     version: Annotated[int, AfterValidator(_version)] = 1
     name: Name | None = None
@@ -85,3 +102,4 @@ class MatrixFile(Section):
     seed: int | None = Field(None, ge=0, le=MAX_INTEGER)
     limits: Limits = Limits()
     gate: GateRules = GateRules()
+    webhook: WebhookSection | None = None

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +16,20 @@ from scenarios.verdict import FailureKind
 Scalar = bool | int | float | str
 Purpose = Literal["test", "control", "check"]
 Share = Annotated[float, Field(ge=0, le=1)]
+T = TypeVar("T")
+
+MAX_SHARED_PARTS = 10_000
+
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
+
+class Shared(dict[object, T]):
+    """Remembers the parts of one kind that calls share. When full it starts again, to bound memory."""
+
+    def __setitem__(self, key: object, value: T) -> None:
+        if len(self) >= MAX_SHARED_PARTS:
+            self.clear()
+        super().__setitem__(key, value)
 
 
 class _Model(BaseModel):
@@ -72,6 +86,21 @@ class GateRules(_Model):
 
 
 @dataclass(frozen=True)
+class Webhook:
+    url: str
+    secret_name: str
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A host that a run would address, the secrets used with it, and the field that says so."""
+
+    url: str
+    secret_names: frozenset[str]
+    field: str
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     labels: dict[str, str]
@@ -93,9 +122,23 @@ class Plan:
     """All calls end to end, control calls included."""
     estimated_wall_s: float = 0
     """With as many calls at once as the agent's cap allows."""
+    webhook: Webhook | None = None
+    destinations: tuple[Destination, ...] = ()
+    """Of every call, and of the webhook."""
 
 
 def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:
     """Identifies what was asked of the agent. The version is left out, so that builds can be compared."""
-    asked = {"settings": settings.model_dump(exclude_defaults=True), "metadata": agent.metadata}
-    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]
+    return config_hasher(agent)(settings)
+
+
+def config_hasher(agent: AgentIdentity) -> Callable[[AgentSettings], str]:
+    """`config_hash` for many settings, going through the agent's metadata only once."""
+    start = hashlib.sha256(f'{{"metadata": {_sorted_json(agent.metadata)}, "settings": '.encode())
+
+    def finish(settings: AgentSettings) -> str:
+        whole = start.copy()
+        whole.update(f"{_sorted_json(settings.model_dump(exclude_defaults=True))}}}".encode())
+        return whole.hexdigest()[:12]
+
+    return finish

@@ -1,8 +1,8 @@
-"""What a route's URL must be. No message quotes a URL, since it may hold a credential."""
+"""What a route's or a webhook's URL must be. No message quotes a URL, since it may hold a credential."""
 
 import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from orchestrator.plan.problems import refusal
 
@@ -11,6 +11,7 @@ _QUERY_CREDENTIAL = re.compile(
     r"[?&](?:[\w-]{0,40}[_-])?(?:(?:access|auth)?token|api[_-]?key|secret|password)=([^&#]+)", re.IGNORECASE
 )
 _HAS_SECRET = re.compile(r"(?<!\{)\{secret\.\w+\}")
+_MAX_HOST_CHARS = 254
 
 
 def is_credential_at(url: str, position: int) -> bool:
@@ -26,19 +27,38 @@ def check_credentials(url: str, field: str) -> None:
         raise refusal(field, "the URL holds a credential, which would be stored", fix)
 
 
-def check_url(url: str, schemes: tuple[str, ...], field: str) -> None:
+def check_webhook_url(url: str, field: str) -> None:
+    if any(_credentials(url)) or _HAS_SECRET.search(url):
+        fix = "remove it, and have the receiver check the webhook's signature"
+        raise refusal(field, "a webhook's URL is stored, and takes no credential or secret", fix)
+    check_url(url, ("http", "https"), field, example="https://ci.example/talkover")
+
+
+def start_of(url: str) -> str:
+    """All that can bear on the host and port, also in a template: its values hold no slash once filled in."""
+    return "/".join(url.partition("?")[0].split("/", 3)[:3])
+
+
+def url_for_host_header(url: str, host: str) -> str:
+    """The URL that a proxy behind `url` takes a request with this `Host` header to be for."""
+    # Encoded, anything that would let a part of the header pass for a user or a path is no valid host.
+    return f"{url.partition(':')[0]}://{quote(host[: 2 * _MAX_HOST_CHARS], safe='[]:')}"
+
+
+def check_url(url: str, schemes: tuple[str, ...], field: str, *, example: str = "") -> None:
     """Takes a URL whose axes are filled in, and whose secrets are not."""
-    example = f"such as {schemes[0]}://127.0.0.1:8765/ws"
+    example = "such as " + (example or f"{schemes[0]}://127.0.0.1:8765/ws")
     if not url.isprintable() or " " in url or "#" in url:
         raise refusal(
             field, "the URL holds a space, a '#' or a control character", "remove or percent-encode it"
         )
     if not url.lower().startswith(tuple(f"{scheme}://" for scheme in schemes)):
         starts = " or ".join(f"{scheme}://" for scheme in schemes)
-        raise refusal(field, f"the URL does not start with {starts}", f"give the agent's address, {example}")
+        raise refusal(field, f"the URL does not start with {starts}", f"give the whole address, {example}")
     try:
         parts = urlsplit(url)
-        host = (parts.hostname or "").encode("idna").decode()
+        name = parts.hostname or ""
+        host = name.encode("idna").decode() if len(name) <= _MAX_HOST_CHARS else ""
         valid = re.fullmatch(r"[\w.:%-]+", host) and parts.port != 0
     except ValueError:
         valid = False

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Mapping
 
+import orjson
+
 from orchestrator.plan.problems import Problems, child, refusal
 
 MAX_DEPTH = 20
@@ -12,6 +14,7 @@ MAX_TEXT_CHARS = 10_000
 MAX_TOTAL_CHARS = 1_000_000
 MAX_INTEGER = 2**53 - 1  # What JavaScript holds exactly.
 
+_FIELD_BYTES = 100  # Making and storing a field costs about as much as this much text.
 _NUMERAL = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -26,10 +29,21 @@ def as_number(text: str) -> int | float | None:
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
+def text_bytes(text: str) -> int:
+    """In UTF-8, with JSON's escapes."""
+    return len(orjson.dumps(text)) - 2
+
+
+def stored_bytes(text: str) -> int:
+    """What one field counts for in the size of a run."""
+    return _FIELD_BYTES + text_bytes(text)
+
+
 class Budget:
     """Ends a walk over input that is too deep or too large, however few bytes of aliases made it."""
 
-    def __init__(self) -> None:
+    def __init__(self, filled_in: str = "aliases and files") -> None:
+        self._filled_in = filled_in
         self._values = self._chars = 0
 
     def spend(self, field: str, depth: int, content: object) -> None:
@@ -44,15 +58,15 @@ class Budget:
         if self._values > MAX_VALUES or self._chars > MAX_TOTAL_CHARS:
             raise refusal(
                 field,
-                f"with aliases and files filled in, there are more than {MAX_VALUES:,} keys and values "
+                f"with {self._filled_in} filled in, there are more than {MAX_VALUES:,} keys and values "
                 f"or {MAX_TOTAL_CHARS:,} characters",
-                "use fewer aliases, or split the matrix",
+                "use fewer of them, or split the matrix",
             )
 
 
-def plain(value: object) -> object:
+def plain(value: object, field: str = "", budget: Budget | None = None) -> object:
     """A copy that JSON and SQL can hold, with text for keys. Raises InputError for anything else."""
-    budget, problems = Budget(), Problems()
+    budget, problems = budget or Budget(), Problems()
 
     def copy(value: object, field: str, depth: int) -> object:
         budget.spend(field, depth, value)
@@ -66,7 +80,7 @@ def plain(value: object) -> object:
             problems.add(field, *fault)
         return value
 
-    copied = copy(value, "", 0)
+    copied = copy(value, field, 0)
     problems.raise_any()
     return copied
 

@@ -1,24 +1,45 @@
 """Runs: creating, finding, watching and cancelling them."""
 
-import secrets
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 
 from sqlalchemy import Connection, func, insert, select, text, update
+from sqlalchemy.exc import IntegrityError
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.spec import GateRules, Plan
 from orchestrator.store.columns import storable
 from orchestrator.store.database import Database, clock
-from orchestrator.store.specs import SpecWriter
-from orchestrator.store.tables import AttemptStatus, CallState, RunStatus, attempts, calls, route_health, runs
+from orchestrator.store.staging import insert_calls, write_with_plan
+from orchestrator.store.tables import (
+    AttemptStatus,
+    CallState,
+    RunStatus,
+    attempts,
+    calls,
+    route_health,
+    runs,
+    webhooks,
+)
 from orchestrator.store.transitions import ACTIVE, NOT_RECORDED, OUTCOME_COUNTS, AnyRow, lock_runs
 from scenarios.verdict import Outcome
 
-__all__ = ["Progress", "Run", "RunStatus", "cancel_run", "create_run", "find_run", "get_run", "progress"]
+__all__ = [
+    "KeyReused",
+    "Progress",
+    "Run",
+    "RunStatus",
+    "cancel_run",
+    "create_run",
+    "find_run",
+    "get_run",
+    "insert_run",
+    "progress",
+    "read_run",
+    "run_for_key",
+    "write_with_plan",
+]
 
-_ID_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
-_ID_LENGTH = 12
 _HOW_TO_NAME_A_RUN = "give a run's id (see the run_results view), latest or latest:LABEL=VALUE"
 _WITHOUT_MATRIX = select(*(column for column in runs.c if column is not runs.c.matrix))
 
@@ -34,6 +55,8 @@ class Run:
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    agent: str
+    schedule_id: str | None
 
 
 @dataclass(frozen=True)
@@ -47,35 +70,73 @@ class Progress:
     """Calls of any purpose that are neither done nor cancelled. At zero, no work is left."""
 
 
-def create_run(db: Database, plan: Plan) -> str:
-    run_id = "".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH))
-    with db.write() as connection:
-        written = SpecWriter(connection, run_id)
-        written.write(plan.calls())
-        now = clock(connection)
-        connection.execute(
-            text("INSERT INTO agents (name) VALUES (:name) ON CONFLICT DO NOTHING"),
-            {"name": storable(plan.agent_name)},
+class KeyReused(Exception):
+    """An idempotency key came again with a different request."""
+
+
+def create_run(
+    db: Database, plan: Plan, *, local: bool = False, idempotency: tuple[str, str] | None = None
+) -> str:
+    """`idempotency` is a key and the request's hash: the same pair gives the first run's id again."""
+    if idempotency and (run_id := run_for_key(db, *idempotency)):
+        return run_id
+    key, request_hash = idempotency or (None, None)
+    try:
+        with write_with_plan(db, plan) as connection:
+            return _insert(connection, plan, local=local, idempotency_key=key, request_hash=request_hash)
+    except IntegrityError:
+        if idempotency and (run_id := run_for_key(db, *idempotency)):
+            return run_id
+        raise
+
+
+def run_for_key(db: Database, key: str, request_hash: str) -> str | None:
+    """Raises KeyReused if the key's run came from another request."""
+    with db.read() as connection:
+        row = connection.execute(
+            select(runs.c.id, runs.c.request_hash).where(runs.c.idempotency_key == key)
+        ).first()
+    if row and row.request_hash != request_hash:
+        raise KeyReused(key)
+    return str(row.id) if row else None
+
+
+def insert_run(connection: Connection, plan: Plan, *, schedule_id: str | None = None) -> str:
+    """Within the caller's transaction, which `write_with_plan` should open if the plan may be large."""
+    return _insert(connection, plan, local=False, schedule_id=schedule_id)
+
+
+def _insert(connection: Connection, plan: Plan, *, local: bool, **origin: str | None) -> str:
+    # The calls go first: what follows touches the agent's row, and must not wait for them holding it.
+    written = insert_calls(connection, plan)
+    run_id, now = written.run_id, clock(connection)
+    connection.execute(
+        text("INSERT INTO agents (name) VALUES (:name) ON CONFLICT DO NOTHING"),
+        {"name": storable(plan.agent_name)},
+    )
+    connection.execute(
+        insert(runs).values(
+            id=run_id,
+            name=plan.name,
+            labels=plan.labels,
+            agent=plan.agent_name,
+            max_concurrent_calls=plan.max_concurrent_calls,
+            seed=plan.seed,
+            gate=plan.gate.model_dump(mode="json"),
+            matrix=plan.matrix,
+            status=RunStatus.QUEUED if written.count else RunStatus.FINISHED,
+            created_at=now,
+            finished_at=None if written.count else now,
+            unfinished=written.count,
+            total=written.test_count,
+            local=local,
+            **origin,
         )
-        connection.execute(
-            insert(runs).values(
-                id=run_id,
-                name=plan.name,
-                labels=plan.labels,
-                agent=plan.agent_name,
-                max_concurrent_calls=plan.max_concurrent_calls,
-                seed=plan.seed,
-                gate=plan.gate.model_dump(mode="json"),
-                matrix=plan.matrix,
-                status=RunStatus.QUEUED if written.count else RunStatus.FINISHED,
-                created_at=now,
-                finished_at=None if written.count else now,
-                unfinished=written.count,
-                total=written.test_count,
-            )
-        )
-        for route in written.routes:
-            connection.execute(insert(route_health).values(run_id=run_id, route=route))
+    )
+    for route in written.routes:
+        connection.execute(insert(route_health).values(run_id=run_id, route=route))
+    if plan.webhook and not local:
+        connection.execute(insert(webhooks).values(run_id=run_id, next_at=now, **asdict(plan.webhook)))
     return run_id
 
 
@@ -96,6 +157,8 @@ def read_run(connection: Connection, run_id: str) -> Run:
         created_at=row.created_at,
         started_at=row.started_at,
         finished_at=row.finished_at,
+        agent=row.agent,
+        schedule_id=row.schedule_id,
     )
 
 

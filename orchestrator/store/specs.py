@@ -2,15 +2,25 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, MetaData, Table, bindparam, select
 
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Route, Scalar, config_hash
+from orchestrator.plan.spec import (
+    AgentIdentity,
+    AgentSettings,
+    CallSpec,
+    Route,
+    Scalar,
+    Shared,
+    config_hasher,
+)
 from orchestrator.store.columns import storable
 from orchestrator.store.database import bulk_insert
 from orchestrator.store.tables import CallState, calls, part_factors, spec_parts
@@ -32,66 +42,96 @@ _COLUMNS = (
     *("snr_db", "echo_loss_db", "echo_delay_ms", "loss_pct", "jitter_ms"),
     "limits_part",
 )
-_text = lru_cache(maxsize=1024)(storable)
+WRITTEN_COLUMNS = {
+    spec_parts.name: tuple(spec_parts.c.keys()),
+    part_factors.name: tuple(part_factors.c.keys()),
+    calls.name: _COLUMNS,
+}
+_ID_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+_ID_LENGTH = 12
+_text = lru_cache(maxsize=4096)(storable)
 
 
-class _ByIdentity(dict[int, _Values]):
-    """Remembers the columns made from a part. It holds the part too, or its id could be reused."""
-
-    def __init__(self) -> None:
-        self._held: list[BaseModel] = []
-
-    def learn(self, part: BaseModel, describe: Callable[[Any], _Values]) -> _Values:
-        self._held.append(part)
-        values = self[id(part)] = describe(part)
-        return values
+@dataclass
+class Written:
+    run_id: str
+    count: int = 0
+    test_count: int = 0
+    routes: set[str] = field(default_factory=set)
 
 
-class SpecWriter:
-    def __init__(self, connection: Connection, run_id: str) -> None:
-        self._connection = connection
+def write_specs(connection: Connection, specs: Iterable[CallSpec], *, table_prefix: str = "") -> Written:
+    """Writes the calls of a new run, whose own row is left to the caller."""
+    maker = _RowMaker("".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH)))
+    remaining = iter(specs)
+    while rows := maker.rows(islice(remaining, _BATCH)):
+        for (name, columns), values in zip(WRITTEN_COLUMNS.items(), rows, strict=True):
+            bulk_insert(connection, Table(table_prefix + name, MetaData()), columns, values)
+    return maker.written
+
+
+class _Described(Shared[tuple[_Values, BaseModel]]):
+    """The columns made from each part of a kind, by its id. It holds the part, or the id could be reused."""
+
+    def __init__(self, describe: Callable[[Any], _Values]) -> None:
+        self._describe = describe
+
+    def of(self, part: BaseModel) -> _Values:
+        known = self.get(id(part))
+        if known is None:
+            known = self[id(part)] = self._describe(part), part
+        return known[0]
+
+
+class _RowMaker:
+    def __init__(self, run_id: str) -> None:
+        self.written = Written(run_id)
         self._run_id = run_id
         self._numbers: dict[bytes, int] = {}
         self._new_parts: list[_Values] = []
         self._new_factors: list[_Values] = []
-        self.routes: set[str] = set()
-        self.count = 0
-        self.test_count = 0
+        kinds = (
+            self._agent,
+            self._route,
+            self._settings,
+            self._named,
+            self._named,
+            self._conditions,
+            self._bare,
+        )
+        self._described = [_Described(describe).of for describe in kinds]
+        self._hashers: dict[object, Callable[[AgentSettings], str]] = {}
+        self._hashes = Shared[str]()
 
-    def write(self, specs: Iterable[CallSpec]) -> None:
-        remaining = iter(specs)
-        while rows := self._rows(islice(remaining, _BATCH)):
-            bulk_insert(self._connection, spec_parts, spec_parts.c.keys(), self._new_parts)
-            bulk_insert(self._connection, part_factors, part_factors.c.keys(), self._new_factors)
-            bulk_insert(self._connection, calls, _COLUMNS, rows)
-            self._new_parts, self._new_factors = [], []
-
-    def _rows(self, specs: Iterable[CallSpec]) -> list[_Values]:
-        # Both memos last for one batch, since parts with drawn values are not shared and would pile up.
-        memo = _ByIdentity()
-        hashes: dict[tuple[int, int], str] = {}
-        known, learn, planned = memo.get, memo.learn, CallState.PLANNED.value
+    def rows(self, specs: Iterable[CallSpec]) -> list[list[_Values]]:
+        """New rows for each table of WRITTEN_COLUMNS, or nothing if there are no calls."""
+        of_agent, of_route, of_settings, of_persona, of_script, of_conditions, of_limits = self._described
+        written, planned = self.written, CallState.PLANNED.value
+        self._new_parts, self._new_factors = [], []
         rows: list[_Values] = []
         for spec in specs:
-            self.count += 1
-            self.test_count += spec.purpose == "test"
-            config = id(spec.agent), id(spec.settings)
-            if config not in hashes:
-                hashes[config] = config_hash(spec.agent, spec.settings)
+            written.count += 1
+            written.test_count += spec.purpose == "test"
+            agent, settings = of_agent(spec.agent), of_settings(spec.settings)
+            config = agent[1], settings[0]  # The numbers of the metadata and of the settings.
+            if config not in self._hashes:
+                if config[0] not in self._hashers:
+                    self._hashers[config[0]] = config_hasher(spec.agent)
+                self._hashes[config] = self._hashers[config[0]](spec.settings)
             rows.append(
                 (
-                    *(f"{self._run_id}-{self.count}", self._run_id, self.count, planned),
-                    *(spec.purpose, spec.seed, spec.repeat, hashes[config]),
-                    *(known(id(spec.agent)) or learn(spec.agent, self._agent)),
-                    *(known(id(spec.route)) or learn(spec.route, self._route)),
-                    *(known(id(spec.settings)) or learn(spec.settings, self._settings)),
-                    *(known(id(spec.persona)) or learn(spec.persona, self._named)),
-                    *(known(id(spec.script)) or learn(spec.script, self._named)),
-                    *(known(id(spec.conditions)) or learn(spec.conditions, self._conditions)),
-                    *(known(id(spec.limits)) or learn(spec.limits, self._bare)),
+                    *(f"{self._run_id}-{written.count}", self._run_id, written.count, planned),
+                    *(spec.purpose, spec.seed, spec.repeat, self._hashes[config]),
+                    *agent,
+                    *of_route(spec.route),
+                    *settings,
+                    *of_persona(spec.persona),
+                    *of_script(spec.script),
+                    *of_conditions(spec.conditions),
+                    *of_limits(spec.limits),
                 )
             )
-        return rows
+        return [self._new_parts, self._new_factors, rows] if rows else []
 
     def _agent(self, agent: AgentIdentity) -> _Values:
         return (
@@ -102,7 +142,7 @@ class SpecWriter:
         )
 
     def _route(self, route: Route) -> _Values:
-        self.routes.add(_text(route.name))
+        self.written.routes.add(_text(route.name))
         return *self._named(route), _text(route.protocol), _text(route.wire_codec)
 
     def _settings(self, asked: AgentSettings) -> _Values:
