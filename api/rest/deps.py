@@ -1,14 +1,14 @@
 """What routes share: the context, the request's body, paging, and refusals that are not a 422."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field
-from starlette.concurrency import run_in_threadpool
 
+from api.rest.lanes import Lanes
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.reading import MAX_FILE_BYTES, read_document
 from orchestrator.plan.values import plain
@@ -38,7 +38,7 @@ async def _context(request: Request) -> JobContext:
 Context = Annotated[JobContext, Depends(_context)]
 
 
-async def _body(request: Request) -> object:
+async def _body(request: Request, lanes: Lanes) -> AsyncIterator[object]:
     """YAML or JSON whatever the Content-Type, since curl calls everything a form."""
     cause = f"the body is larger than {MAX_BODY_BYTES // 1024} KiB"
     too_large = Refused(HTTPStatus(413), Problem("body", cause, "send less, or split the matrix"))
@@ -52,7 +52,9 @@ async def _body(request: Request) -> object:
     if not data.strip():
         fix = "send YAML or JSON, as in curl --data-binary @FILE"
         raise InputError(Problem("body", "the request has no body", fix))
-    return await run_in_threadpool(_read, request, bytes(data))
+    # Only now, so that a slow sender holds no place. Parsed, a body is many times its size.
+    async with lanes.bodies_held:
+        yield await lanes.to_parse(len(data)).run(_read, request, bytes(data))
 
 
 def _read(request: Request, data: bytes) -> object:
@@ -61,7 +63,7 @@ def _read(request: Request, data: bytes) -> object:
     return plain(document.value)
 
 
-Body = Annotated[object, Depends(_body)]
+Body = Annotated[object, Depends(_body, scope="function")]
 
 
 def takes(schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,6 +79,10 @@ class _Paging:
 
 
 Paging = Annotated[_Paging, Depends(_Paging)]
+
+
+def filters_of(request: Request) -> list[tuple[str, str]]:
+    return [pair for pair in request.query_params.multi_items() if pair[0] not in ("limit", "after")]
 
 
 class Page(BaseModel, Generic[T]):

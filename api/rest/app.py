@@ -1,0 +1,84 @@
+"""The REST service, put together."""
+
+from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, Protocol
+
+from fastapi import APIRouter, Depends, FastAPI, Request
+from pydantic import SecretStr
+
+from api.rest import calls, events, library, monitoring, reports, runs, schedules, tracks
+from api.rest.access import Access, require_access, require_no_token, server_token
+from api.rest.deps import MAX_BODY_BYTES
+from api.rest.errors import handle_errors, refusals
+from api.rest.lanes import AllLanes
+from api.rest.openapi import complete
+from orchestrator.plan.values import MAX_DEPTH, MAX_VALUES
+from workers.jobs.context import JobContext
+
+_ABOUT = (
+    "Tests how voice agents handle callers who talk over them. A body is YAML or JSON of at most "
+    f"{MAX_BODY_BYTES // 1024} KiB, {MAX_VALUES:,} keys and values, and {MAX_DEPTH} levels. "
+    "GET needs a read token and the rest a write token, unless the server has none and listens on loopback."
+)
+_document = APIRouter(tags=["operation"])
+
+
+class Backend(Protocol):
+    def wake(self) -> None: ...
+
+    def problem(self) -> str | None: ...
+
+
+class _App(FastAPI):
+    @cached_property
+    def _completed(self) -> dict[str, Any]:
+        return complete(super().openapi())
+
+    def openapi(self) -> dict[str, Any]:
+        return self._completed
+
+
+@_document.get("/openapi.json")
+def get_openapi(request: Request) -> dict[str, Any]:
+    """This document."""
+    document: dict[str, Any] = request.app.openapi()
+    return document
+
+
+def create_app(
+    context: JobContext,
+    backend: Backend,
+    *,
+    exposed: bool = False,
+    is_stopping: Callable[[], bool] = lambda: False,
+) -> FastAPI:
+    """`exposed` says that it listens beyond loopback. Event streams end once `is_stopping`."""
+    app = _App(
+        title="talkover",
+        version=version("talkover"),
+        description=_ABOUT,
+        openapi_url=None,  # Served behind the token instead. This also drops the docs pages, which use a CDN.
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.context, app.state.backend, app.state.is_stopping = context, backend, is_stopping
+    app.state.access = Access(context.db, exposed, SecretStr(server_token()))
+    app.state.lanes, app.state.requests = AllLanes(), monitoring.request_counter()
+    app.add_middleware(monitoring.Observed, counter=app.state.requests)
+    handle_errors(app)
+    app.include_router(
+        monitoring.health, dependencies=[Depends(require_no_token)], responses=refusals(403, 503)
+    )
+    guarded = (
+        *(calls.router, tracks.router, reports.router, events.router, schedules.router),
+        runs.router,  # After every route below a run: see run_refs.
+        *(*library.routers, monitoring.metrics, _document),
+    )
+    for router in guarded:
+        app.include_router(
+            router, dependencies=[Depends(require_access)], responses=refusals(401, 403, 422, 503)
+        )
+    return app

@@ -1,0 +1,68 @@
+"""Calls: lists with filters, and one in full."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request
+from pydantic import TypeAdapter
+
+from api.rest.deps import Context, NotFound, Page, Paging, filters_of
+from api.rest.openapi import any_of
+from api.rest.run_refs import RUN_PATH, RunId
+from api.rest.shapes import Call, CallDetail
+from orchestrator.errors import Problem
+from orchestrator.plan.problems import shown
+from orchestrator.store import listing
+from orchestrator.store.filters import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
+
+router = APIRouter(tags=["calls"])
+
+CallId = Annotated[str, Path(alias="id", description="A `call_id`.")]
+
+_SCHEMAS = {name: TypeAdapter(kind).json_schema() for name, kind in COLUMN_KINDS.items()}
+_SCHEMAS |= {name: {"type": "string", "enum": list(choices)} for name, choices in CHOICES.items()}
+_FILTERS = {
+    "parameters": [
+        *(any_of(name, schema) for name, schema in _SCHEMAS.items()),
+        *({"name": b + name, "in": "query", "schema": _SCHEMAS[name]} for name in ORDERED for b in BOUNDS),
+    ]
+}
+_ABOUT_FILTERS = (
+    "Repeat a filter for any of its values. `min.` and `max.` include the bound. Your own factors are "
+    "filters too: `metadata.NAME` and `settings.NAME`, with `min.` or `max.` before them for numbers."
+)
+
+
+@router.get("/v1/calls", description=f"The newest run's first. {_ABOUT_FILTERS}", openapi_extra=_FILTERS)
+def list_calls(request: Request, context: Context, paging: Paging) -> Page[Call]:
+    return _page(request, context, paging, None)
+
+
+@router.get(
+    f"{RUN_PATH}/calls",
+    description=f"In the order of dialling. {_ABOUT_FILTERS}",
+    openapi_extra=_FILTERS,
+)
+def list_calls_of_run(request: Request, context: Context, paging: Paging, run_id: RunId) -> Page[Call]:
+    return _page(request, context, paging, run_id)
+
+
+def _page(request: Request, context: Context, paging: Paging, run_id: str | None) -> Page[Call]:
+    with context.db.read() as connection:
+        rows = listing.list_calls(
+            connection, filters_of(request), run_id=run_id, after=paging.after, limit=paging.limit + 1
+        )
+    return Page[Call].of([*map(Call.model_validate, rows)], paging.limit, lambda call: call.call_id)
+
+
+@router.get("/v1/calls/{id}")
+def get_call(context: Context, call_id: CallId) -> CallDetail:
+    """With its checks, its attempts and everything that was planned for it."""
+    with context.db.read() as connection:
+        call = listing.read_call(connection, call_id)
+    if call is None:
+        raise no_such_call(call_id)
+    return CallDetail.model_validate(call)
+
+
+def no_such_call(call_id: str) -> NotFound:
+    return NotFound(Problem("call", f"there is no call {shown(call_id)}", "give a call_id from /v1/calls"))

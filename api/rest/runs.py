@@ -1,0 +1,87 @@
+"""Submitting, finding and cancelling runs."""
+
+import hashlib
+import json
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from api.rest.deps import MATRIX_SCHEMA, Body, Context, Page, Paging, Refused, filters_of, takes
+from api.rest.errors import refusals
+from api.rest.lanes import Lanes
+from api.rest.openapi import any_of
+from api.rest.run_refs import RUN_PATH, RunId, describe_run, describe_runs
+from api.rest.shapes import Run
+from orchestrator.errors import Problem
+from orchestrator.store import runs
+from orchestrator.store.listing import list_run_ids
+from orchestrator.submit import plan_submission
+
+router = APIRouter(tags=["runs"])
+
+_Key = Header(
+    alias="Idempotency-Key",
+    min_length=1,
+    max_length=255,
+    description="The same key and matrix give the same run, however often they are sent.",
+)
+_FILTERS = [
+    any_of("status", {"type": "string", "enum": [*runs.RunStatus]}),
+    any_of("agent", {"type": "string"}),
+    any_of("name", {"type": "string"}),
+    any_of("label", {"type": "string", "pattern": "^[^=]+=", "description": "NAME=VALUE"}),
+]
+
+
+@router.post("/v1/runs", status_code=201, responses=refusals(409), openapi_extra=takes(MATRIX_SCHEMA))
+async def submit_run(
+    request: Request,
+    response: Response,
+    context: Context,
+    lanes: Lanes,
+    matrix: Body,
+    key: Annotated[str | None, _Key] = None,
+) -> Run:
+    """Plans a matrix and queues its calls."""
+    db = context.db
+    idempotency = (key, await run_in_threadpool(_hash, matrix)) if key else None
+    try:
+        # Before planning, so that a repeat is answered even if the library has changed since.
+        run_id = await run_in_threadpool(runs.run_for_key, db, *idempotency) if idempotency else None
+        if run_id is None:
+            plan = await lanes.small.run(plan_submission, db, context.settings, matrix)
+            lane = lanes.to_store(plan.call_count)
+            run_id = await lane.run(runs.create_run, db, plan, idempotency=idempotency)
+    except runs.KeyReused:
+        problem = Problem("Idempotency-Key", "it was used with another matrix", "send a new key for each run")
+        raise Refused(HTTPStatus.CONFLICT, problem) from None
+    await run_in_threadpool(request.app.state.backend.wake)
+    response.headers["Location"] = f"/v1/runs/{run_id}"
+    return await run_in_threadpool(describe_run, db, run_id)
+
+
+def _hash(matrix: object) -> str:
+    return hashlib.sha256(json.dumps(matrix, sort_keys=True).encode()).hexdigest()
+
+
+@router.get("/v1/runs", openapi_extra={"parameters": _FILTERS})
+def list_runs(request: Request, context: Context, paging: Paging) -> Page[Run]:
+    """Newest first. Repeat a filter for any of its values."""
+    with context.db.read() as connection:
+        ids = list_run_ids(connection, filters_of(request), after=paging.after, limit=paging.limit + 1)
+        return Page[Run].of(describe_runs(connection, ids), paging.limit, lambda run: run.id)
+
+
+@router.post(f"{RUN_PATH}/cancel")
+def cancel_run(context: Context, run_id: RunId) -> Run:
+    """Hangs up. Calls already recorded are still scored, and a run that has ended is left as it is."""
+    runs.cancel_run(context.db, run_id)
+    return describe_run(context.db, run_id)
+
+
+@router.get(RUN_PATH)
+def get_run(context: Context, run_id: RunId) -> Run:
+    """Its status, progress and gate."""
+    return describe_run(context.db, run_id)

@@ -1,0 +1,76 @@
+"""What runs and calls look like in answers."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field, create_model
+
+from orchestrator.analysis.gate import Gate
+from orchestrator.plan.spec import CallSpec, Purpose, Scalar
+from orchestrator.store.filters import COLUMN_KINDS
+from orchestrator.store.tables import AttemptStatus, RunStatus
+from scenarios.verdict import Outcome
+
+
+class Progress(BaseModel):
+    total: int = Field(description="Test calls, as are `done` and `outcomes`.")
+    done: int
+    live: int
+    unfinished: int = Field(description="Calls left to dial or score, control calls included.")
+    outcomes: dict[Outcome, int]
+
+
+class Run(BaseModel):
+    id: str
+    name: str
+    agent: str
+    labels: dict[str, str]
+    status: RunStatus
+    gate: Gate
+    seed: int
+    progress: Progress
+    schedule_id: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    audio_removed_at: datetime | None
+
+
+class Check(BaseModel):
+    check_name: str
+    occurrence: int
+    outcome: Outcome
+    value: float | None
+    reason: str
+
+
+class Attempt(BaseModel):
+    attempt_id: str
+    attempt: int
+    status: AttemptStatus
+    outcome: Outcome | None
+    reason: str | None
+    worker: str
+    started_at: datetime
+    ended_at: datetime | None
+    lateness_ms: float | None
+    concurrent_calls: int
+    recording: str | None
+
+
+if TYPE_CHECKING:
+
+    class Call(BaseModel):
+        call_id: str
+
+else:
+    _COLUMNS: dict[str, Any] = {name: kind | None for name, kind in COLUMN_KINDS.items()}
+    _COLUMNS |= {"call_id": str, "run_id": str, "metadata": dict[str, Scalar]}
+    Call = create_model("Call", __doc__="A row of the view `call_results`.", **_COLUMNS)
+
+
+class CallDetail(Call):
+    purpose: Purpose
+    checks: list[Check]
+    attempts: list[Attempt] = Field(description="Each time it was dialled, where a list gives their number.")
+    spec: CallSpec
