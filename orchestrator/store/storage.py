@@ -73,9 +73,7 @@ class Storage:
             where, fix = self._root, "name a folder that you can write to"
             if self._remote:
                 where = f"s3://{self._root}"
-                fix = (
-                    "create the bucket, and check AWS_ENDPOINT_URL and the credentials in the AWS_ variables"
-                )
+                fix = "create the bucket, and check AWS_ENDPOINT_URL and the other AWS_ variables"
             raise InputError(Problem(field, f"cannot keep files in {where}: {error}", fix)) from None
 
     @contextmanager

@@ -5,27 +5,39 @@ from functools import lru_cache
 
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
+from orchestrator.store.database import OUTAGES
+from orchestrator.store.storage import StorageUnavailable
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.verdict import Outcome, Scoring
 from workers.jobs.context import JobContext, rules_of
+from workers.jobs.priority import promptly
 
 log = logging.getLogger(__name__)
 
 
 def score_attempt(context: JobContext, attempt_id: str) -> None:
-    attempt = queue.load_attempt(context.db, attempt_id)
-    spec = attempt.spec
+    """In an outage of the database or of remote storage it raises, and leaves the attempt for later."""
+    if not queue.awaits_score(context.db, attempt_id):
+        return
     try:
-        controls = [_control(context.archive, key) for key in attempt.controls if key != attempt.recording]
-        scoring = score(context.archive.load(attempt.recording), spec.script, rules_of(spec), controls)
+        scoring = _score(context.archive, queue.load_attempt(context.db, attempt_id))
+    except (*OUTAGES, StorageUnavailable):
+        raise
     except Exception as error:
         log.exception("scoring attempt %s broke", attempt_id)
-        # The recording is kept, and another call would not mend the scorer.
-        broke = Scoring(Outcome.ERROR, f"talkover broke while scoring the call: {error!r}")
-        queue.save_scoring(context.db, attempt_id, broke, retry=False)
+        reason = f"talkover broke while scoring the call: {error!r}"
+        if isinstance(error, FileNotFoundError):
+            reason = "a recording is missing. Fix: give every worker the same TALKOVER_STORAGE_URL"
+        # Another call would not mend the scorer.
+        promptly(queue.save_scoring, context.db, attempt_id, Scoring(Outcome.ERROR, reason), retry=False)
     else:
-        queue.save_scoring(context.db, attempt_id, scoring)
+        promptly(queue.save_scoring, context.db, attempt_id, scoring)
+
+
+def _score(archive: Archive, attempt: queue.Attempt) -> Scoring:
+    controls = [_control(archive, key) for key in attempt.controls if key != attempt.recording]
+    return score(archive.load(attempt.recording), attempt.spec.script, rules_of(attempt.spec), controls)
 
 
 @lru_cache(maxsize=32)

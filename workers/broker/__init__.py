@@ -1,0 +1,1 @@
+"""Celery on Redis. A message only says where to look: the database is the truth."""

@@ -1,0 +1,21 @@
+"""Keeps synthesis and scoring out of the way of live calls."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_writer = ThreadPoolExecutor(1, "writer")
+
+
+def lower_priority() -> None:
+    """On Linux, priority belongs to a thread, so the writer is started first and keeps its own."""
+    promptly(lambda: None)
+    os.nice(19)
+
+
+def promptly(write: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    """A write holds a lock that heartbeats wait for, so it must not itself wait for a free core."""
+    return _writer.submit(write, *args, **kwargs).result()

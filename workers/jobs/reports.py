@@ -1,0 +1,108 @@
+"""Stores what became of each attempt, on threads of its own, waiting out an outage if need be."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from time import monotonic, sleep
+from typing import Self
+
+from orchestrator.store import queue
+from orchestrator.store.database import OUTAGES
+from orchestrator.store.storage import StorageUnavailable
+from workers.jobs.context import JobContext
+from workers.jobs.dialling import fit_to_keep
+from workers.jobs.leases import Leases
+from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report
+
+RETRY_S = 0.2
+SAVE_PATIENCE_S = 120
+
+log = logging.getLogger(__name__)
+
+
+class Reports:
+    """Each attempt is ended once, by `store` or `refuse`. Its lease is kept until that is written."""
+
+    def __init__(self, context: JobContext, leases: Leases, draining: threading.Event) -> None:
+        self._db, self._archive = context.db, context.archive
+        self._leases, self._draining = leases, draining
+        self._savers = ThreadPoolExecutor(4, "saver")
+        # One thread, since a route's health depends on the order of its reports.
+        self._writer = ThreadPoolExecutor(1, "reports")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._savers.shutdown()
+        self._writer.shutdown()
+
+    def store(self, report: Report) -> None:
+        id_ = report.id
+        try:
+            match fit_to_keep(report, self._leases.claim_of(id_).spec):
+                case Connected():
+                    self._writer.submit(self._write, id_, partial(queue.mark_connected, self._db, [id_]))
+                case Finished() as finished:
+                    self._savers.submit(self._save, finished, monotonic() + SAVE_PATIENCE_S)
+                case Failed(reason=reason, unreachable=unreachable):
+                    self._fail(id_, reason, unreachable=unreachable)
+                case Dropped():
+                    self._end(id_, "released", partial(queue.release, self._db, [id_]))
+        except Exception as error:
+            log.exception("reading the report of attempt %s broke", id_)
+            if not isinstance(report, Connected):
+                # The error's text may quote the report, which has not been cleared of secrets.
+                self._fail(id_, f"talkover broke while storing the call: {type(error).__name__}")
+
+    def refuse(self, attempt_id: str, reason: str) -> None:
+        """Ends a call that another try would not help."""
+        self._fail(attempt_id, reason, retry=False)
+
+    def _save(self, finished: Finished, give_up_s: float) -> None:
+        id_, recording = finished.id, finished.recording
+        while True:
+            try:
+                key = self._archive.save(f"{self._leases.claim_of(id_).run_id}/{id_}", recording)
+                break
+            except OSError as error:
+                if not isinstance(error, StorageUnavailable) or monotonic() > give_up_s:
+                    fix = "check that where recordings are kept can be reached and has room"
+                    self._fail(id_, f"the recording could not be saved ({error}). Fix: {fix}")
+                    return
+                log.warning("a recording cannot be saved yet: %s", error)
+                sleep(1)
+            except Exception as error:
+                log.exception("saving attempt %s broke", id_)
+                self._fail(id_, f"talkover broke while saving the recording: {error!r}")
+                return
+        finish = partial(queue.finish_attempt, recording=key, lateness_ms=recording.lateness_ms)
+        self._end(id_, "recorded", partial(finish, self._db, id_))
+
+    def _fail(self, id_: str, reason: str, **how: bool) -> None:
+        self._end(id_, f"failed: {reason}", partial(queue.fail_attempt, self._db, id_, reason=reason, **how))
+
+    def _end(self, id_: str, how: str, write: Callable[[], object]) -> None:
+        def end() -> None:
+            self._write(id_, write)
+            claim = self._leases.claim_of(id_)
+            self._leases.forget(id_)
+            log.info("attempt ended", extra={"run_id": claim.run_id, "attempt_id": id_, "how": how})
+
+        self._writer.submit(end)
+
+    def _write(self, id_: str, write: Callable[[], object]) -> None:
+        """What is never written is mended by the lease: it runs out, and the call is dialled again."""
+        while True:
+            try:
+                write()
+                return
+            except OUTAGES:
+                if self._draining.is_set() and self._leases.has_lapsed(id_):
+                    return
+                sleep(RETRY_S)
+            except Exception:
+                log.exception("storing attempt %s broke", id_)
+                return
