@@ -3,22 +3,25 @@
 import hashlib
 import random
 from array import array
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from itertools import islice
 
 from orchestrator.plan.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
-from orchestrator.plan.grid import Cell, Grid, key_on
+from orchestrator.plan.drafts import Draft, Drafts
+from orchestrator.plan.grid import Grid
 from orchestrator.plan.library import clean_preset
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MatrixFile
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Purpose, Route, Shared
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, Route
 from orchestrator.plan.values import MAX_INTEGER
-from personas.model import Persona
 from presets.model import Conditions, Preset, Range
 from scenarios.model import CONTROL, Scenario, Script
 
 MIN_CONTROLS_PER_ROUTE = 2
 MAX_CONTROLS_PER_ROUTE = 8
+
+_CELLS_KEPT = 10_000
 
 
 def call_seed(run_seed: int, scenario: str, persona: str, preset: str, repeat: int) -> int:
@@ -28,100 +31,95 @@ def call_seed(run_seed: int, scenario: str, persona: str, preset: str, repeat: i
 
 
 class Calls:
-    """Each part of a call is made when it is first needed, and shared by all the calls that have it."""
+    """A part's key is the number of the first cell that has it, so no part is made until it is needed."""
 
     def __init__(self, file: MatrixFile, grid: Grid, routers: dict[int, Router], seed: int) -> None:
         self._file, self._grid, self._routers, self._seed = file, grid, routers, seed
         self._values = {name: axis.values for name, axis in grid.axes.items()}
-        self._setting_axes = [name for name, axis in grid.axes.items() if axis.is_agent_setting]
+        self._setting_axes = [name for name in grid.axes if name in AGENT_SETTINGS]
         self._custom_axes = [name for name in grid.axes if name.startswith(CUSTOM)]
         self._overlay_axes = [name for name in grid.axes if name in PRESET_FIELDS]
-        self._settings_key = key_on(self._setting_axes)
-        self._preset_key = key_on(["preset", *self._overlay_axes])
-        self._routes = Shared[Route]()
-        self._settings = Shared[AgentSettings]()
-        self._presets = Shared[tuple[Preset, Conditions | None]]()
-        self._scripts = Shared[Script]()
-        agent = file.agent
-        versions = {index: router.version or agent.version for index, router in routers.items()}
-        agents = {
-            v: AgentIdentity(name=agent.name, version=v, metadata=agent.metadata) for v in versions.values()
-        }
-        self._agents = {index: agents[version] for index, version in versions.items()}
+        self._settings_key = grid.projection({*self._setting_axes, *self._custom_axes})
+        self._script_key = grid.projection({"scenario", "persona", "bargeintype"})
+        self._preset_key = grid.projection({"preset", *self._overlay_axes})
+        ranged_axis = any(isinstance(v, Range) for name in self._overlay_axes for v in self._values[name])
+        self._is_drawn = [
+            ranged_axis or any(isinstance(value, Range) for _, value in preset)
+            for preset in self._values["preset"]
+        ]
+        self._overlaid = lru_cache(_CELLS_KEPT)(self._overlay)
         self.controls = list(self._controls())
 
-    def __call__(self) -> Iterator[CallSpec]:
-        yield from self.controls
-        cells, repeats, values = array("I", self._grid.numbers()), self._file.repeats, self._values
-        for number in _shuffled(len(cells) * repeats, self._seed):
-            cell, repeat = self._grid.cell(cells[number // repeats]), number % repeats
-            scenario, persona = values["scenario"][cell["scenario"]], values["persona"][cell["persona"]]
-            yield self._spec("test", cell, scenario, persona, *self._preset(cell), repeat)
+    def drafts(self) -> Drafts:
+        persona, limits = self._values["persona"].__getitem__, lambda _: self._file.limits
+        makers = self._agent, self._route, self._settings, persona, self._script, self._conditions, limits
+        return Drafts(self._each, makers)
 
-    def _controls(self) -> Iterator[CallSpec]:
-        persona, clean = self._values["persona"][0], clean_preset()
-        for router in self._routers.values():
+    def _each(self) -> Iterator[Draft]:
+        yield from self.controls
+        cells, repeats = array("I", self._grid.numbers()), self._file.repeats
+        describe = lru_cache(_CELLS_KEPT)(self._describe)
+        for number in _shuffled(len(cells) * repeats, self._seed):
+            names, keys, preset_key, is_drawn = describe(cells[number // repeats])
+            repeat = number % repeats
+            seed = call_seed(self._seed, *names, repeat)
+            yield "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), None)
+
+    def _describe(self, number: int) -> tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool]:
+        """What the calls of one cell share."""
+        cell, axes = self._grid.cell(number), self._grid.axes
+        names = (
+            axes["scenario"].labels[cell["scenario"]],
+            axes["persona"].labels[cell["persona"]],
+            axes["preset"].labels[cell["preset"]],
+        )
+        keys = (*self._agent_keys(number, cell["route"]), cell["persona"], self._script_key(number))
+        return names, keys, self._preset_key(number), self._is_drawn[cell["preset"]]
+
+    def _agent_keys(self, number: int, route: int) -> tuple[Hashable, ...]:
+        """Of the agent, the route to it and its settings."""
+        router = self._routers[route]
+        return router.version or self._file.agent.version, router.key(number), self._settings_key(number)
+
+    def _controls(self) -> Iterator[Draft]:
+        names = CONTROL.name, self._values["persona"][0].name, clean_preset().name
+        for route, router in self._routers.items():
             each_setting = self._grid.one_of_each(router.cells, self._custom_axes)
             cells = list(islice(each_setting, MAX_CONTROLS_PER_ROUTE))
             for number in range(max(len(cells), MIN_CONTROLS_PER_ROUTE)):
                 repeat, index = divmod(number, len(cells))
-                yield self._spec("control", cells[index], CONTROL, persona, clean, clean.draw(0), repeat)
+                keys = (*self._agent_keys(self._grid.number(cells[index]), route), 0, None, None, None)
+                yield "control", call_seed(self._seed, *names, repeat), repeat, keys
 
-    def _spec(
-        self,
-        purpose: Purpose,
-        cell: Cell,
-        scenario: Scenario,
-        persona: Persona,
-        preset: Preset,
-        fixed: Conditions | None,
-        repeat: int,
-    ) -> CallSpec:
-        settings = self._agent_settings(cell)
-        key = (scenario.name, persona.name, settings.bargeintype == "hotword")
-        if key not in self._scripts:
-            self._scripts[key] = scenario.script(persona, self._file.agent.dialogue, settings.bargeintype)
-        seed = call_seed(self._seed, scenario.name, persona.name, preset.name, repeat)
-        # The parts are models already, so none is checked again or copied; model_construct is slower.
-        return CallSpec(
-            purpose=purpose,
-            agent=self._agents[cell["route"]],
-            route=self._route(cell),
-            settings=settings,
-            persona=persona,
-            script=self._scripts[key],
-            conditions=fixed or preset.draw(seed),
-            limits=self._file.limits,
-            seed=seed,
-            repeat=repeat,
+    def _agent(self, version: str | None) -> AgentIdentity:
+        return AgentIdentity(name=self._file.agent.name, version=version, metadata=self._file.agent.metadata)
+
+    def _route(self, number: int) -> Route:
+        cell = self._grid.cell(number)
+        return self._routers[cell["route"]].route(cell)
+
+    def _settings(self, number: int) -> AgentSettings:
+        cell, values = self._grid.cell(number), self._values
+        return AgentSettings(
+            **{name: values[name][cell[name]] for name in self._setting_axes},
+            custom={name.removeprefix(CUSTOM): values[name][cell[name]] for name in self._custom_axes},
         )
 
-    def _route(self, cell: Cell) -> Route:
-        router = self._routers[cell["route"]]
-        key = router.key(cell)
-        if key not in self._routes:
-            self._routes[key] = router.route(cell)
-        return self._routes[key]
+    def _script(self, number: int | None) -> Script:
+        """None is a control call's."""
+        cell, values = self._grid.cell(number or 0), self._values
+        scenario: Scenario = CONTROL if number is None else values["scenario"][cell["scenario"]]
+        bargeintype = values["bargeintype"][cell["bargeintype"]] if "bargeintype" in cell else None
+        return scenario.script(values["persona"][cell["persona"]], self._file.agent.dialogue, bargeintype)
 
-    def _agent_settings(self, cell: Cell) -> AgentSettings:
-        key = self._settings_key(cell)
-        if key not in self._settings:
-            asked = {name: self._values[name][cell[name]] for name in self._setting_axes}
-            self._settings[key] = AgentSettings(
-                **{name: asked.get(name) for name in AGENT_SETTINGS},
-                custom={name.removeprefix(CUSTOM): asked[name] for name in self._custom_axes},
-            )
-        return self._settings[key]
+    def _conditions(self, key: tuple[int, int] | None) -> Conditions:
+        """Takes a preset's key and a seed. None is a control call's."""
+        return clean_preset().draw(0) if key is None else self._overlaid(key[0]).draw(key[1])
 
-    def _preset(self, cell: Cell) -> tuple[Preset, Conditions | None]:
-        """The cell's preset with its axes laid over it, and its conditions if nothing is left to draw."""
-        key = self._preset_key(cell)
-        if key not in self._presets:
-            overlay = {name: self._values[name][cell[name]] for name in self._overlay_axes}
-            preset = self._values["preset"][cell["preset"]].model_copy(update=overlay)
-            ranged = any(isinstance(value, Range) for _, value in preset)
-            self._presets[key] = (preset, None if ranged else preset.draw(0))
-        return self._presets[key]
+    def _overlay(self, number: int) -> Preset:
+        cell = self._grid.cell(number)
+        preset: Preset = self._values["preset"][cell["preset"]]
+        return preset.model_copy(update={name: self._values[name][cell[name]] for name in self._overlay_axes})
 
 
 def _shuffled(count: int, seed: int) -> Iterator[int]:

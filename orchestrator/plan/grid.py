@@ -1,8 +1,7 @@
 """The cells of a matrix. A set of cells is an integer with a bit for each, so none is ever enumerated."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from orchestrator.plan.axes import Axis
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
@@ -10,11 +9,6 @@ from orchestrator.plan.schema import MAX_EXCLUDES
 
 Cell = dict[str, int]
 """The index of a value on each axis."""
-
-
-def key_on(names: Sequence[str]) -> Callable[[Cell], object]:
-    """Gives equal keys to the cells that agree on these axes."""
-    return itemgetter(*names) if names else lambda _: None
 
 
 class Grid:
@@ -59,6 +53,21 @@ class Grid:
         for name, stride, count in self._varied:
             cell[name] = number // stride % count
         return cell
+
+    def number(self, cell: Cell) -> int:
+        return sum(cell[name] * stride for name, stride, _ in self._varied)
+
+    def projection(self, names: Collection[str]) -> Callable[[int], int]:
+        """From a cell's number to that of the first cell, excluded or not, that agrees on these axes."""
+        shapes = [(stride, count) for name, stride, count in self._varied if name in names]
+
+        def project(number: int) -> int:
+            first = 0
+            for stride, count in shapes:
+                first += number // stride % count * stride
+            return first
+
+        return project
 
     def one_of_each(self, cells: int, names: Iterable[str]) -> Iterator[Cell]:
         """The first of `cells` for each combination of values on these axes."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.inlining import read_matrix
 from orchestrator.plan.planner import plain_matrix, plan_matrix
 from orchestrator.plan.schema import MatrixFile
@@ -42,7 +42,7 @@ def load_for_server(file: Path) -> tuple[dict[str, Any], Callable[[InputError], 
         raise document.locate(error) from None
 
     def locate(error: InputError) -> InputError:
-        located = []
+        located: list[Problem] = []
         for problem in error.problems:
             # The server's line is of what it was sent. Some problems, such as a wrong token, are in no file.
             unplaced = replace(problem, line=None)

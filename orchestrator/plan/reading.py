@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.composer import Composer, MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
@@ -49,10 +50,23 @@ def read_document(data: bytes, *, file: str | None = None, at: str = "") -> Docu
     return document
 
 
+class _Composer(Composer):
+    """Reading is slow, so it ends as soon as there are too many values."""
+
+    def __init__(self, loader: YAML) -> None:
+        super().__init__(loader)
+        self._budget = Budget()
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._budget.spend("", 0, None)
+        return super().compose_node(parent, index)
+
+
 def _compose(data: bytes, file: str | None, at: str) -> Node:
     if len(data) > MAX_FILE_BYTES:
         raise refusal(at, f"the file is larger than {MAX_FILE_BYTES // 1024} KiB", "split the matrix")
     yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _Composer  # type: ignore[assignment]
     yaml.max_depth = MAX_DEPTH + 1
     yaml.composer.warn_double_anchors = False
     try:

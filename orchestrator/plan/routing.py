@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from orchestrator.plan import placeholders
 from orchestrator.plan.axes import CUSTOM, Axis
-from orchestrator.plan.grid import Cell, Grid, key_on
+from orchestrator.plan.grid import Cell, Grid
 from orchestrator.plan.placeholders import Template
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.protocols import PROTOCOLS
@@ -72,8 +72,8 @@ class Router:
                     self._check_that_maps_tell_values_apart(name)
         problems.raise_any()
         varying = {"route", *self._sent, *(slot.by for slot in written.slots if slot.by)}
-        self.key = key_on(["route", *(varying - {"route"})])
-        """Cells with equal keys have equal routes. No two routers share a key."""
+        self.key = grid.projection(varying)
+        """Gives one number to all the cells that have the same route."""
         self.most_variants = min(cells.bit_count(), math.prod(len(self._live[name]) for name in varying))
 
     def route(self, cell: Cell) -> Route:

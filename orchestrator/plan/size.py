@@ -8,15 +8,9 @@ from orchestrator.plan.grid import Grid
 from orchestrator.plan.problems import refusal
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MatrixFile
-from orchestrator.plan.spec import MAX_SHARED_PARTS
 from orchestrator.plan.values import as_text, stored_bytes, text_bytes
 
 MAX_RUN_BYTES = 200_000_000
-SMALL_PART_BYTES = 1_000
-# So that all the large parts of a kind are remembered at once, and none is ever made twice.
-MAX_LARGE_PARTS_BYTES = MAX_SHARED_PARTS * SMALL_PART_BYTES
-
-_FIX = "shorten the texts, vary fewer axes, or split the matrix"
 
 
 def check_size(file: MatrixFile, grid: Grid, routers: Collection[Router], call_count: int) -> None:
@@ -36,38 +30,25 @@ def check_size(file: MatrixFile, grid: Grid, routers: Collection[Router], call_c
         len(each.model_dump_json(exclude={"description"}).encode()) + hotword_bytes * len(each.steps)
         for each in axes["scenario"].values
     )
-    kinds = {
-        ("agent.metadata", "the agent's metadata"): (
-            len(versions),
-            sum(stored_bytes(name + as_text(value)) for name, value in agent.metadata.items()),
-        ),
-        ("agent.routes", "a route"): (
-            sum(router.most_variants for router in routers),
-            max(router.largest_bytes for router in routers),
-        ),
-        ("matrix", "the agent's settings"): (
-            variants(settings),
-            sum(stored_bytes(name + longest(name)) for name in settings if name.startswith(CUSTOM)),
-        ),
-        ("matrix.scenario", "a scenario"): (
-            variants(axes.keys() & {"scenario", "persona", "bargeintype"}),
-            script_bytes,
-        ),
-    }
-    for (field, part), (count, size) in kinds.items():
-        if size > SMALL_PART_BYTES and count * size > MAX_LARGE_PARTS_BYTES:
-            cause = (
-                f"the calls have up to {count:,} variants of {part}, of up to {size:,} bytes each, "
-                f"and those may come to {MAX_LARGE_PARTS_BYTES // 10**6} MB"
-            )
-            raise refusal(field, cause, _FIX)
+    metadata_bytes = sum(stored_bytes(name + as_text(value)) for name, value in agent.metadata.items())
+    settings_bytes = sum(stored_bytes(name + longest(name)) for name in settings if name.startswith(CUSTOM))
     # Every call's row has these names, and a path drawn for one call has the preset's again.
     names = map(longest, ("route", "persona", "scenario", "preset", "preset"))
     name_bytes = sum(map(text_bytes, (agent.name, max(versions, key=text_bytes), *names)))
-    total = call_count * name_bytes + sum(count * size for count, size in kinds.values())
-    if total > MAX_RUN_BYTES:
+    sizes = {
+        ("agent.metadata", "the metadata of each version"): len(versions) * metadata_bytes,
+        ("agent.routes", "the routes, as filled in for each cell"): sum(
+            router.most_variants * router.largest_bytes for router in routers
+        ),
+        ("matrix", "the combinations of settings"): variants(settings) * settings_bytes,
+        ("matrix.scenario", "the scenarios, as each persona plays them"): script_bytes
+        * variants(axes.keys() & {"scenario", "persona", "bargeintype"}),
+        ("matrix", "the names on each call"): call_count * name_bytes,
+    }
+    if (total := sum(sizes.values())) > MAX_RUN_BYTES:
+        field, largest = max(sizes, key=sizes.__getitem__)
         cause = (
-            f"the calls' names, routes, settings and scenarios come to {math.ceil(total / 10**6):,} MB, "
-            f"and a run may have {MAX_RUN_BYTES // 10**6} MB"
+            f"the calls would take up to {math.ceil(total / 10**6):,} MB to describe, and a run may take "
+            f"{MAX_RUN_BYTES // 10**6} MB; the largest share is {largest}"
         )
-        raise refusal("matrix", cause, _FIX)
+        raise refusal(field, cause, "shorten the texts, vary fewer axes, or split the matrix")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,20 +16,8 @@ from scenarios.verdict import FailureKind
 Scalar = bool | int | float | str
 Purpose = Literal["test", "control", "check"]
 Share = Annotated[float, Field(ge=0, le=1)]
-T = TypeVar("T")
-
-MAX_SHARED_PARTS = 10_000
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
-
-
-class Shared(dict[object, T]):
-    """Remembers the parts of one kind that calls share. When full it starts again, to bound memory."""
-
-    def __setitem__(self, key: object, value: T) -> None:
-        if len(self) >= MAX_SHARED_PARTS:
-            self.clear()
-        super().__setitem__(key, value)
 
 
 class _Model(BaseModel):

@@ -46,11 +46,10 @@ class StoredEntries(Mapping[str, dict[str, Any]]):
         self._connection, self._kind = connection, kind
 
     def __getitem__(self, name: str) -> dict[str, Any]:
-        body: dict[str, Any] | None
         body = self._connection.scalar(select(entries.c.body).where(*_named(self._kind, name)))
         if body is None:
             raise KeyError(name)
-        return body
+        return dict(body)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

@@ -4,21 +4,22 @@ import hashlib
 import json
 import secrets
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import islice
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any
 
+import orjson
 from pydantic import BaseModel
 from sqlalchemy import Connection, MetaData, Table, bindparam, select
 
+from orchestrator.plan.drafts import PARTS, Drafts, as_drafts
 from orchestrator.plan.spec import (
     AgentIdentity,
     AgentSettings,
     CallSpec,
+    Plan,
     Route,
     Scalar,
-    Shared,
     config_hasher,
 )
 from orchestrator.store.columns import storable
@@ -29,8 +30,8 @@ from presets.model import Conditions
 from scenarios.model import Script
 
 _Values = tuple[object, ...]
-_PARTS = ("agent", "route", "settings", "persona", "script", "conditions", "limits")
-_BATCH = 5000
+_BATCH_ROWS, _BATCH_CHARS = 5_000, 2_000_000
+_PARTS_KEPT = 50_000
 _COLUMNS = (
     *("id", "run_id", "position", "state", "purpose", "seed", "repeat", "config_hash"),
     *("agent_part", "metadata_part", "agent", "agent_version"),
@@ -52,86 +53,76 @@ _ID_LENGTH = 12
 _text = lru_cache(maxsize=4096)(storable)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Written:
     run_id: str
-    count: int = 0
-    test_count: int = 0
-    routes: set[str] = field(default_factory=set)
+    count: int
+    test_count: int
+    routes: set[str]
 
 
-def write_specs(connection: Connection, specs: Iterable[CallSpec], *, table_prefix: str = "") -> Written:
+def write_specs(connection: Connection, plan: Plan, *, table_prefix: str = "") -> Written:
     """Writes the calls of a new run, whose own row is left to the caller."""
-    maker = _RowMaker("".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH)))
-    remaining = iter(specs)
-    while rows := maker.rows(islice(remaining, _BATCH)):
-        for (name, columns), values in zip(WRITTEN_COLUMNS.items(), rows, strict=True):
-            bulk_insert(connection, Table(table_prefix + name, MetaData()), columns, values)
-    return maker.written
+    return _Writer(connection, table_prefix).write(as_drafts(plan.calls))
 
 
-class _Described(Shared[tuple[_Values, BaseModel]]):
-    """The columns made from each part of a kind, by its id. It holds the part, or the id could be reused."""
-
-    def __init__(self, describe: Callable[[Any], _Values]) -> None:
-        self._describe = describe
-
-    def of(self, part: BaseModel) -> _Values:
-        known = self.get(id(part))
-        if known is None:
-            known = self[id(part)] = self._describe(part), part
-        return known[0]
+def _columns_of(make: Callable[[Any], Any], describe: Callable[[Any], _Values]) -> Callable[[Any], _Values]:
+    """From a part's key to its columns. Only those are remembered, since the part itself may be large."""
+    return lru_cache(_PARTS_KEPT)(lambda key: describe(make(key)))
 
 
-class _RowMaker:
-    def __init__(self, run_id: str) -> None:
-        self.written = Written(run_id)
-        self._run_id = run_id
+class _Writer:
+    def __init__(self, connection: Connection, table_prefix: str) -> None:
+        self._connection = connection
+        self._tables = [Table(table_prefix + name, MetaData()) for name in WRITTEN_COLUMNS]
+        self._run_id = "".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH))
+        self._routes: set[str] = set()
         self._numbers: dict[bytes, int] = {}
         self._new_parts: list[_Values] = []
         self._new_factors: list[_Values] = []
-        kinds = (
-            self._agent,
-            self._route,
-            self._settings,
-            self._named,
-            self._named,
-            self._conditions,
-            self._bare,
-        )
-        self._described = [_Described(describe).of for describe in kinds]
-        self._hashers: dict[object, Callable[[AgentSettings], str]] = {}
-        self._hashes = Shared[str]()
+        self._new_calls: list[_Values] = []
+        self._new_chars = 0
 
-    def rows(self, specs: Iterable[CallSpec]) -> list[list[_Values]]:
-        """New rows for each table of WRITTEN_COLUMNS, or nothing if there are no calls."""
-        of_agent, of_route, of_settings, of_persona, of_script, of_conditions, of_limits = self._described
-        written, planned = self.written, CallState.PLANNED.value
-        self._new_parts, self._new_factors = [], []
-        rows: list[_Values] = []
-        for spec in specs:
-            written.count += 1
-            written.test_count += spec.purpose == "test"
-            agent, settings = of_agent(spec.agent), of_settings(spec.settings)
-            config = agent[1], settings[0]  # The numbers of the metadata and of the settings.
-            if config not in self._hashes:
-                if config[0] not in self._hashers:
-                    self._hashers[config[0]] = config_hasher(spec.agent)
-                self._hashes[config] = self._hashers[config[0]](spec.settings)
-            rows.append(
-                (
-                    *(f"{self._run_id}-{written.count}", self._run_id, written.count, planned),
-                    *(spec.purpose, spec.seed, spec.repeat, self._hashes[config]),
-                    *agent,
-                    *of_route(spec.route),
-                    *settings,
-                    *of_persona(spec.persona),
-                    *of_script(spec.script),
-                    *of_conditions(spec.conditions),
-                    *of_limits(spec.limits),
-                )
+    def write(self, drafts: Drafts) -> Written:
+        make_agent, make_route, make_settings, make_persona, make_script, make_path, make_limits = (
+            drafts.makers
+        )
+        make_settings = lru_cache(1)(make_settings)  # The hash needs them too.
+        of_agent = _columns_of(make_agent, self._agent)
+        of_route = _columns_of(make_route, self._route)
+        of_settings = _columns_of(make_settings, self._settings)
+        of_persona = _columns_of(make_persona, self._named)
+        of_script = _columns_of(make_script, self._named)
+        of_conditions = _columns_of(make_path, self._conditions)
+        of_limits = _columns_of(make_limits, self._bare)
+        hasher = cache(lambda agent: config_hasher(make_agent(agent)))
+        hash_of = lru_cache(_PARTS_KEPT)(lambda agent, settings: hasher(agent)(make_settings(settings)))
+        run_id, planned, count, test_count = self._run_id, CallState.PLANNED.value, 0, 0
+        for count, (purpose, seed, repeat, keys) in enumerate(drafts.each(), 1):
+            agent, route, settings, persona, script, conditions, limits = keys
+            test_count += purpose == "test"
+            row = (
+                *(f"{run_id}-{count}", run_id, count, planned, purpose, seed, repeat),
+                hash_of(agent, settings),
+                *of_agent(agent),
+                *of_route(route),
+                *of_settings(settings),
+                *of_persona(persona),
+                *of_script(script),
+                *of_conditions(conditions),
+                *of_limits(limits),
             )
-        return [self._new_parts, self._new_factors, rows] if rows else []
+            self._new_calls.append(row)
+            if count % _BATCH_ROWS == 0 or self._new_chars > _BATCH_CHARS:
+                self._flush()
+        self._flush()
+        return Written(run_id, count, test_count, self._routes)
+
+    def _flush(self) -> None:
+        batches = self._new_parts, self._new_factors, self._new_calls
+        for table, columns, rows in zip(self._tables, WRITTEN_COLUMNS.values(), batches, strict=True):
+            bulk_insert(self._connection, table, columns, rows)
+        self._new_parts, self._new_factors, self._new_calls, self._new_chars = [], [], [], 0
 
     def _agent(self, agent: AgentIdentity) -> _Values:
         return (
@@ -142,7 +133,7 @@ class _RowMaker:
         )
 
     def _route(self, route: Route) -> _Values:
-        self.written.routes.add(_text(route.name))
+        self._routes.add(_text(route.name))
         return *self._named(route), _text(route.protocol), _text(route.wire_codec)
 
     def _settings(self, asked: AgentSettings) -> _Values:
@@ -150,13 +141,14 @@ class _RowMaker:
         return number, asked.bargeintype, asked.bargein, asked.kill_on_barge_in, asked.endpointing_ms
 
     def _conditions(self, path: Conditions) -> _Values:
+        # A run may draw one of these for every call, and orjson is the quicker by far.
         return (
-            *self._named(path),
-            *map(_text, (path.device, path.room, "+".join(path.noise) or "none", path.codec)),
+            self._number(orjson.dumps(vars(path)).decode()),
+            *_path_names(path.name, path.device, path.room, path.noise, path.codec),
             *(path.snr_db, path.echo_loss_db, path.echo_delay_ms, path.loss_pct, path.jitter_ms),
         )
 
-    def _named(self, part: Route | Persona | Script | Conditions) -> _Values:
+    def _named(self, part: Route | Persona | Script) -> _Values:
         return self._number(part.model_dump_json()), _text(part.name)
 
     def _bare(self, part: BaseModel) -> _Values:
@@ -166,9 +158,15 @@ class _RowMaker:
         digest = hashlib.blake2b(body.encode(), digest_size=16).digest()
         if digest not in self._numbers:
             number = self._numbers[digest] = len(self._numbers)
+            self._new_chars += len(body)
             self._new_parts.append((self._run_id, number, body))
             self._new_factors.extend((self._run_id, number, *factor) for factor in factors)
         return self._numbers[digest]
+
+
+@lru_cache(maxsize=4096)
+def _path_names(name: str, device: str, room: str, noise: tuple[str, ...], codec: str) -> _Values:
+    return tuple(map(storable, (name, device, room, "+".join(noise) or "none", codec)))
 
 
 def _prefixed(prefix: str, factors: dict[str, Scalar]) -> Iterable[_Values]:
@@ -183,7 +181,7 @@ def _prefixed(prefix: str, factors: dict[str, Scalar]) -> Iterable[_Values]:
 
 
 _CALLS = select(
-    *calls.c["id", "run_id", "purpose", "seed", "repeat"], *(calls.c[f"{part}_part"] for part in _PARTS)
+    *calls.c["id", "run_id", "purpose", "seed", "repeat"], *(calls.c[f"{part}_part"] for part in PARTS)
 ).where(calls.c.id.in_(bindparam("ids")))
 _BODIES = select(spec_parts.c.number, spec_parts.c.body).where(
     spec_parts.c.run_id == bindparam("run_id"), spec_parts.c.number.in_(bindparam("numbers"))
@@ -195,9 +193,9 @@ def read_specs(connection: Connection, call_ids: Sequence[str]) -> dict[str, Cal
     specs = {}
     for run_id in {row.run_id for row in rows}:
         of_run = [row for row in rows if row.run_id == run_id]
-        bodies = read_parts(connection, run_id, {n for row in of_run for n in row[-len(_PARTS) :]})
+        bodies = read_parts(connection, run_id, {n for row in of_run for n in row[-len(PARTS) :]})
         for call_id, _, purpose, seed, repeat, *numbers in of_run:
-            parts = {part: bodies[number] for part, number in zip(_PARTS, numbers, strict=True)}
+            parts = {part: bodies[number] for part, number in zip(PARTS, numbers, strict=True)}
             specs[call_id] = CallSpec(purpose=purpose, seed=seed, repeat=repeat, **parts)
     return specs
 

@@ -24,7 +24,7 @@ def write_with_plan(db: Database, plan: Plan) -> Iterator[Connection]:
         connection.detach()
         for table, columns in WRITTEN_COLUMNS.items():
             connection.exec_driver_sql(f"CREATE TEMP TABLE staged_{table} ({', '.join(columns)})")
-        connection.info[_STAGED] = plan, write_specs(connection, plan.calls(), table_prefix="staged_")
+        connection.info[_STAGED] = plan, write_specs(connection, plan, table_prefix="staged_")
         connection.exec_driver_sql("COMMIT")
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         yield connection
@@ -32,10 +32,9 @@ def write_with_plan(db: Database, plan: Plan) -> Iterator[Connection]:
 
 def insert_calls(connection: Connection, plan: Plan) -> Written:
     """Copies the plan's rows into place if `write_with_plan` has made them, and otherwise makes them now."""
-    written: Written
-    staged, written = connection.info.pop(_STAGED, (None, None))
-    if staged is not plan:
-        return write_specs(connection, plan.calls())
+    staged: tuple[Plan, Written] | None = connection.info.pop(_STAGED, None)
+    if staged is None or staged[0] is not plan:
+        return write_specs(connection, plan)
     for table, columns in WRITTEN_COLUMNS.items():
         connection.exec_driver_sql(f"INSERT INTO {table} ({', '.join(columns)}) SELECT * FROM staged_{table}")
-    return written
+    return staged[1]

@@ -42,7 +42,7 @@ def test_specs_come_back_equal_and_in_order_whatever_text_they_hold(db):
 
 
 def test_parts_made_afresh_for_each_call_are_stored_once_and_never_mixed_up(db, monkeypatch):
-    monkeypatch.setattr(specs, "_BATCH", 7)
+    monkeypatch.setattr(specs, "_BATCH_ROWS", 7)
 
     def lazily():
         return (make_spec(conditions=Conditions(name="drawn", snr_db=n % 3)) for n in range(30))
@@ -54,7 +54,7 @@ def test_parts_made_afresh_for_each_call_are_stored_once_and_never_mixed_up(db, 
 
 
 def test_a_plan_that_breaks_midway_stores_nothing(db, monkeypatch):
-    monkeypatch.setattr(specs, "_BATCH", 1)
+    monkeypatch.setattr(specs, "_BATCH_ROWS", 1)
 
     def breaking():
         yield make_spec()
