@@ -37,11 +37,12 @@ def create(
 ) -> None:
     """Run a matrix at every tick of a cron expression."""
     from orchestrator.plan.load import load_for_server
+    from orchestrator.plan.values import plain
 
     matrix, locate = load_for_server(file)
     place = _place(server, db)
     try:
-        made = place.create({"name": name, "cron": cron, "timezone": timezone, "matrix": matrix})
+        made = place.create(plain({"name": name, "cron": cron, "timezone": timezone, "matrix": matrix}))
     except InputError as error:
         raise InputError(*(_as_typed(problem, locate) for problem in error.problems)) from None
     _say(made, place)
@@ -92,7 +93,7 @@ class _OnServer:
 
         self._client = Client(url)
 
-    def create(self, request: Row) -> Row:
+    def create(self, request: object) -> Row:
         return self._json("POST", "", json=request)
 
     def all(self) -> Iterator[Row]:
@@ -125,7 +126,7 @@ class _OnDatabase:
         self._settings = Settings(database_url=url) if url else Settings()
         self._db = open_database(self._settings.database)
 
-    def create(self, request: Row) -> Row:
+    def create(self, request: object) -> Row:
         from orchestrator.scheduling import create_schedule
 
         return asdict(create_schedule(self._db, self._settings, request))

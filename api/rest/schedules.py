@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
 from api.rest.deps import MATRIX_SCHEMA, Body, Context, NotFound, Page, Paging, takes
+from api.rest.run_refs import RUN_PATH, RunId
 from orchestrator.errors import Problem
-from orchestrator.plan.problems import shown
 from orchestrator.scheduling import NewSchedule, ScheduleChange, create_schedule, patch_schedule
 from orchestrator.store import schedules, webhooks
 
-router = APIRouter(prefix="/v1")
+router = APIRouter()
+ScheduleId = Annotated[str, Path(alias="id")]
 
 _NEW_SCHEDULE = NewSchedule.model_json_schema()
 _NEW_SCHEDULE["properties"]["matrix"] = MATRIX_SCHEMA
@@ -56,58 +57,58 @@ def _found() -> Iterator[None]:
         raise NotFound(*error.problems) from None
 
 
-@router.post("/schedules", status_code=201, openapi_extra=takes(_NEW_SCHEDULE), **_TAGS)
+@router.post("/v1/schedules", status_code=201, openapi_extra=takes(_NEW_SCHEDULE), **_TAGS)
 def add_schedule(context: Context, body: Body) -> Schedule:
     """Run a matrix at every tick of a cron expression. The matrix is checked now, and again at each tick."""
     return Schedule(**asdict(create_schedule(context.db, context.settings, body)))
 
 
-@router.get("/schedules", **_TAGS)
+@router.get("/v1/schedules", **_TAGS)
 def list_schedules(context: Context, paging: Paging) -> Page[Schedule]:
     """Oldest first."""
     found = schedules.list_schedules(context.db, after=paging.after, limit=paging.limit + 1)
     return Page[Schedule].of([Schedule(**asdict(each)) for each in found], paging.limit, lambda each: each.id)
 
 
-@router.get("/schedules/{schedule_id}", **_TAGS)
-def get_schedule(context: Context, schedule_id: str) -> ScheduleWithMatrix:
+@router.get("/v1/schedules/{id}", **_TAGS)
+def get_schedule(context: Context, schedule_id: ScheduleId) -> ScheduleWithMatrix:
     """One schedule, with its matrix."""
     with _found():
         schedule, matrix = schedules.get_schedule(context.db, schedule_id)
     return ScheduleWithMatrix(**asdict(schedule), matrix=matrix)
 
 
-@router.patch("/schedules/{schedule_id}", openapi_extra=takes(ScheduleChange.model_json_schema()), **_TAGS)
-def change_schedule(context: Context, schedule_id: str, body: Body) -> Schedule:
+@router.patch("/v1/schedules/{id}", openapi_extra=takes(ScheduleChange.model_json_schema()), **_TAGS)
+def change_schedule(context: Context, schedule_id: ScheduleId, body: Body) -> Schedule:
     """After a change, ticks are counted from now."""
     with _found():
         return Schedule(**asdict(patch_schedule(context.db, schedule_id, body)))
 
 
-@router.post("/schedules/{schedule_id}/pause", **_TAGS)
-def pause_schedule(context: Context, schedule_id: str) -> Schedule:
+@router.post("/v1/schedules/{id}/pause", **_TAGS)
+def pause_schedule(context: Context, schedule_id: ScheduleId) -> Schedule:
     """Start no more runs. Those already started go on."""
     return change_schedule(context, schedule_id, {"paused": True})
 
 
-@router.post("/schedules/{schedule_id}/resume", **_TAGS)
-def resume_schedule(context: Context, schedule_id: str) -> Schedule:
+@router.post("/v1/schedules/{id}/resume", **_TAGS)
+def resume_schedule(context: Context, schedule_id: ScheduleId) -> Schedule:
     """Go on from the next tick. Nothing is run for the time that it was paused."""
     return change_schedule(context, schedule_id, {"paused": False})
 
 
-@router.delete("/schedules/{schedule_id}", status_code=204, **_TAGS)
-def delete_schedule(context: Context, schedule_id: str) -> None:
+@router.delete("/v1/schedules/{id}", status_code=204, **_TAGS)
+def delete_schedule(context: Context, schedule_id: ScheduleId) -> None:
     """Its runs are kept."""
     with _found():
         schedules.delete_schedule(context.db, schedule_id)
 
 
-@router.get("/runs/{run_id}/webhook", tags=["runs"])
-def get_webhook_delivery(context: Context, run_id: str) -> WebhookDelivery:
+@router.get(f"{RUN_PATH}/webhook", tags=["runs"])
+def get_webhook_delivery(context: Context, run_id: RunId) -> WebhookDelivery:
     """How the delivery of the run's webhook is going."""
     found = webhooks.delivery(context.db, run_id)
     if found is None:
-        cause = f"there is no run {shown(run_id)} with a webhook"
+        cause = f"run {run_id} has no webhook"
         raise NotFound(Problem("run", cause, "give the id of a run whose matrix has `webhook`"))
     return WebhookDelivery(**asdict(found))

@@ -1,8 +1,6 @@
 """Schedules as rows. Whoever moves a row's `next_at` on, and nobody else, starts that tick's run."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,7 +12,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import shown
 from orchestrator.plan.spec import Plan
 from orchestrator.store.database import Database, clock
-from orchestrator.store.runs import insert_run
+from orchestrator.store.runs import insert_run, write_with_plan
 from orchestrator.store.tables import schedules
 
 _WITHOUT_MATRIX = select(*(column for column in schedules.c if column is not schedules.c.matrix))
@@ -104,18 +102,18 @@ def due_schedules(db: Database) -> list[Schedule]:
 
 def fire_tick(db: Database, due: Schedule, plan: Plan) -> str | None:
     """The new run's id, or None if the tick is no longer there to take."""
-    with _taking(db, due) as connection:
-        if connection is None:
+    with write_with_plan(db, plan) as connection:
+        if not _take(db, connection, due):
             return None
-        run_id = insert_run(connection, plan, schedule_id=due.id)
         next_at = next_tick(due.cron, due.timezone, clock(connection))
+        run_id = insert_run(connection, plan, schedule_id=due.id)
         _set(connection, due.id, next_at=next_at, last_run_id=run_id, last_error=None)
         return run_id
 
 
 def skip_tick(db: Database, due: Schedule, error: str) -> None:
-    with _taking(db, due) as connection:
-        if connection is None:
+    with db.write() as connection:
+        if not _take(db, connection, due):
             return
         try:
             next_at = next_tick(due.cron, due.timezone, clock(connection))
@@ -125,15 +123,13 @@ def skip_tick(db: Database, due: Schedule, error: str) -> None:
             _set(connection, due.id, next_at=next_at, last_error=error)
 
 
-@contextmanager
-def _taking(db: Database, due: Schedule) -> Iterator[Connection | None]:
-    """A transaction that holds the schedule's row, if its tick is still the one that was read."""
-    with db.write() as connection:
-        if not db.is_sqlite:
-            # Frees the row from a frozen server, and is long enough for the largest run to be written.
-            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
-        same_tick = select(schedules.c.id).where(schedules.c.id == due.id, schedules.c.next_at == due.next_at)
-        yield connection if connection.scalar(same_tick.with_for_update(skip_locked=True)) else None
+def _take(db: Database, connection: Connection, due: Schedule) -> bool:
+    """Locks the schedule's row, if its tick is still the one that was read and nobody else holds it."""
+    if not db.is_sqlite:
+        # Frees the row from a frozen server, and is long enough for the largest run to be written.
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    same_tick = select(schedules.c.id).where(schedules.c.id == due.id, schedules.c.next_at == due.next_at)
+    return connection.scalar(same_tick.with_for_update(skip_locked=True)) is not None
 
 
 def _timing(cron: str, timezone: str, paused: bool, now: datetime) -> dict[str, object]:

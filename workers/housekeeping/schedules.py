@@ -1,16 +1,26 @@
 """Starts the runs of the schedules that are due."""
 
 import logging
+import sqlite3
 from collections.abc import Callable
 
 import psycopg
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import exc
 
 from orchestrator.errors import InputError
+from orchestrator.store.database import OUTAGES
 from orchestrator.store.schedules import Schedule, due_schedules, fire_tick, get_schedule, skip_tick
 from orchestrator.submit import plan_submission
 from workers.jobs.context import JobContext
 
+# Calls are written straight through the driver, whose errors SQLAlchemy then does not wrap.
+_OUTAGES = (
+    *OUTAGES,
+    exc.TimeoutError,
+    psycopg.OperationalError,
+    psycopg.InternalError,
+    sqlite3.OperationalError,
+)
 _log = logging.getLogger(__name__)
 
 
@@ -20,7 +30,7 @@ def fire_due(context: JobContext, wake: Callable[[], None]) -> None:
             if run_id := _fire(context, due):
                 _log.info("schedule %s started run %s", due.id, run_id)
                 wake()
-        except (SQLAlchemyError, psycopg.Error) as error:
+        except _OUTAGES as error:
             # The tick is still due, so an outage delays it and does not lose it.
             _log.warning("schedule %s will be tried again: %s", due.id, getattr(error, "orig", error))
 
@@ -29,7 +39,7 @@ def _fire(context: JobContext, due: Schedule) -> str | None:
     try:
         _, matrix = get_schedule(context.db, due.id)
         return fire_tick(context.db, due, plan_submission(context.db, context.settings, matrix))
-    except (SQLAlchemyError, psycopg.Error):
+    except _OUTAGES:
         raise
     except InputError as error:
         _log.warning("schedule %s missed a tick: %s", due.id, error)

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import ssl
 import threading
 import time
 
-import aiohttp
+import httpx
 import orjson
 
 from orchestrator.analysis.gate import judge_run
@@ -89,18 +90,20 @@ def _message(context: JobContext, run_id: str) -> dict[str, object]:
 
 async def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
     """Only the answer's status is read, so nothing else that the receiver says can reach a row or a log."""
+    # Nothing but the checked host is connected to, so no proxy. The system's roots admit a private CA.
+    client = httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=None)
     try:
         async with (
             asyncio.timeout(TIMEOUT_S),
-            aiohttp.ClientSession(auto_decompress=False) as session,
-            session.post(url, data=body, headers=headers, allow_redirects=False) as response,
+            client,
+            client.stream("POST", url, content=body, headers=headers, follow_redirects=False) as response,
         ):
-            status = response.status
+            status = response.status_code
     except TimeoutError:
         raise _failure(f"no answer came within {TIMEOUT_S:g} s", "answer first, and work after") from None
-    except aiohttp.ClientConnectorError as error:
-        raise _failure(f"cannot connect: {error.os_error}", "check that the receiver is up") from None
-    except (aiohttp.ClientError, ValueError) as error:
+    except httpx.ConnectError as error:
+        raise _failure(f"cannot connect: {error}", "check that the receiver is up") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise _failure(f"the request failed ({type(error).__name__})", "check that it serves HTTP") from None
     if not 200 <= status < 300:
         fix = "give the final URL, since redirects are not followed" if 300 <= status < 400 else "answer 2xx"
