@@ -27,7 +27,6 @@ def serve(
 
 def _serve(host: str, port: int) -> None:
     from api.rest.access import CREATE_A_TOKEN, server_token
-    from api.rest.server import run_server
     from orchestrator.settings import Settings
     from orchestrator.store.tokens import any_token
     from workers.jobs.context import open_context
@@ -47,4 +46,6 @@ def _serve(host: str, port: int) -> None:
     except (OSError, UnicodeError) as error:
         raise InputError(_cannot_listen(error, host, port)) from error
     with listener:
+        from api.rest.server import run_server  # Slow, so after everything that may be refused.
+
         run_server(context, listener, exposed=exposed)

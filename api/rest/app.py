@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, Protocol
+from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from pydantic import SecretStr
@@ -15,6 +15,7 @@ from api.rest.errors import handle_errors, refusals
 from api.rest.lanes import AllLanes
 from api.rest.openapi import complete
 from orchestrator.plan.values import MAX_DEPTH, MAX_VALUES
+from workers.backend import Backend
 from workers.jobs.context import JobContext
 
 _ABOUT = (
@@ -23,12 +24,6 @@ _ABOUT = (
     "GET needs a read token and the rest a write token, unless the server has none and listens on loopback."
 )
 _document = APIRouter(tags=["operation"])
-
-
-class Backend(Protocol):
-    def wake(self) -> None: ...
-
-    def problem(self) -> str | None: ...
 
 
 class _App(FastAPI):

@@ -1,6 +1,8 @@
 """What routes share: the context, the request's body, paging, and refusals that are not a 422."""
 
+import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, Generic, Self, TypeVar
@@ -8,7 +10,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field
 
-from api.rest.lanes import Lanes
+from api.rest.lanes import LARGE_BODY_BYTES, Lanes
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.reading import MAX_FILE_BYTES, read_document
 from orchestrator.plan.values import plain
@@ -58,6 +60,10 @@ async def _body(request: Request, lanes: Lanes) -> AsyncIterator[object]:
 
 
 def _read(request: Request, data: bytes) -> object:
+    if len(data) > LARGE_BODY_BYTES:
+        # The YAML reader would take seconds to find that so much JSON is past a limit.
+        with suppress(ValueError, RecursionError):
+            plain(json.loads(data, parse_int=str, parse_float=str, parse_constant=str))
     # Kept so that a problem found later can be given its line.
     document = request.state.document = read_document(data)
     return plain(document.value)

@@ -9,6 +9,8 @@ from fastapi.concurrency import run_in_threadpool
 
 P = ParamSpec("P")
 T = TypeVar("T")
+LARGE_BODY_BYTES = 16 * 1024
+_LARGE_RUN_CALLS = 5000
 
 
 class Lane(Semaphore):
@@ -28,13 +30,13 @@ class AllLanes:
         self.large_reports = Lane(1)
 
     def to_parse(self, size_bytes: int) -> Lane:
-        return self.large_bodies if size_bytes > 16 * 1024 else self.small
+        return self.large_bodies if size_bytes > LARGE_BODY_BYTES else self.small
 
     def to_store(self, call_count: int) -> Lane:
-        return self.large_runs if call_count > 5000 else self.small
+        return self.large_runs if call_count > _LARGE_RUN_CALLS else self.small
 
     def to_report(self, call_count: int) -> Lane:
-        return self.large_reports if call_count > 5000 else self.small
+        return self.large_reports if call_count > _LARGE_RUN_CALLS else self.small
 
 
 async def _lanes(request: Request) -> AllLanes:

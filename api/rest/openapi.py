@@ -57,9 +57,10 @@ def _written_schemas() -> dict[str, Schema]:
     found = models_json_schema([(model, "validation") for model in models], ref_template=_WRITTEN)[1]["$defs"]
     matrix, settings = found.pop("MatrixFile"), found.pop("AgentSettings")["properties"]
     for kind in MODELS:
-        # Anything may come from what it extends, and a name from the URL.
+        # Anything may come from what it extends, and a name from the URL. `extends` is left loose,
+        # since generators of clients and tests stumble on a schema that contains itself.
         found[kind.title()].pop("required", None)
-        found[kind.title()]["properties"]["extends"] = {"anyOf": [_TEXT, written(kind)]}
+        found[kind.title()]["properties"]["extends"] = {"type": ["string", "object"]}
     path = found["Preset"]["properties"]
     path |= {name: _named(known) for name, known in (("device", DEVICES), ("room", ROOMS), ("codec", CODECS))}
     path["noise"] = {"anyOf": [*_one_or_many(_named(NOISES))["anyOf"], {"type": "null"}]}

@@ -1,0 +1,96 @@
+import re
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from orchestrator.plan.library import MODELS, built_in
+from orchestrator.plan.reading import read_document
+from orchestrator.store.tokens import Scope, create_token
+from tests.support.rest import MATRIX, bearer
+from tests.support.stored import FAIL, PASS, scored_run
+
+ROOT = Path(__file__).parents[3]
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+
+
+def test_the_document_is_valid_and_says_how_each_route_is_guarded_and_refuses(lite):
+    document = lite.get("/openapi.json").json()
+
+    schemathesis.openapi.from_dict(document).validate()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            assert ("security" in operation) == (path != "/healthz"), path
+            assert ("requestBody" in operation) or method in ("get", "delete") or "{" in path
+            refusals = [answer for status, answer in operation["responses"].items() if status >= "400"]
+            schemas = {answer["content"]["application/json"]["schema"]["$ref"] for answer in refusals}
+            assert schemas == {"#/components/schemas/Problems"}, path
+
+
+def test_the_manual_names_every_route(lite):
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("rest.md", "schedules.md"))
+
+    for path in lite.app.openapi()["paths"]:
+        assert re.sub(r".*\}|/\{.*", "", path.removesuffix("/{id}").removesuffix("/{name}")) in manual
+
+
+def test_the_matrix_schema_takes_real_matrices_and_refuses_mistakes(lite):
+    schema = {"$ref": "#/components/schemas/Matrix", "components": lite.app.openapi()["components"]}
+    validator = jsonschema_rs.Draft202012Validator(schema)
+    manual = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "matrix.md").read_text(), re.DOTALL)[1]
+    inline = {kind: list(built_in(kind).values()) for kind in MODELS}
+
+    for good in (MATRIX, MATRIX | {"matrix": inline}, read_document(manual.encode()).value):
+        validator.validate(good)
+    for wrong in ({}, {"scenario": "a", "presets": "b"}, {"scenario": "a", "bargeintype": "loud"}):
+        assert not validator.is_valid(MATRIX | {"matrix": wrong})
+
+
+@pytest.mark.parametrize("mode", list(GenerationMode))
+def test_generated_requests_get_documented_answers_and_never_a_500(api, db, monkeypatch, mode):
+    monkeypatch.setenv("TALKOVER_MAX_CALLS_PER_RUN", "50")
+    run_id = scored_run(db, [PASS, FAIL])
+    headers = bearer(create_token(db, "fuzz", Scope.WRITE))
+    schema = schemathesis.openapi.from_asgi("/openapi.json", api.app, headers=headers)
+    schema.config.generation.update(with_security_parameters=False)
+    statuses = set()
+
+    for operation in (each.ok() for each in schema.get_all_operations()):
+        real_id = f"{run_id}-1" if operation.path.startswith("/v1/calls") else run_id
+        if mode is GenerationMode.POSITIVE or operation.body or operation.query:
+            statuses |= fuzz(operation, mode, real_id, headers)
+
+    assert 401 not in statuses
+    assert statuses >= ({200, 201, 404, 422} if mode is GenerationMode.POSITIVE else {422})
+
+
+def fuzz(operation, mode, real_id, headers):
+    statuses = set()
+
+    @settings(
+        max_examples=8,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(operation.as_strategy(generation_mode=mode), st.booleans())
+    def send(case, finds_something):
+        if finds_something and "id" in case.path_parameters:
+            case.path_parameters["id"] = real_id
+        statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
+
+    send()
+    return statuses
