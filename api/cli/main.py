@@ -4,16 +4,21 @@ import sys
 
 import typer
 
+from api.cli import schedule, token
 from api.cli.agent import agent
 from api.cli.check import check
 from api.cli.demo import demo
+from api.cli.errors import ServerError
+from api.cli.migrate import migrate
 from api.cli.planning import init, plan
 from api.cli.render import render
 from api.cli.run import run
+from api.cli.serve import serve
 from api.cli.sql import sql
+from api.cli.worker import worker
 from orchestrator.errors import InputError
 
-BAD_INPUT = 2
+BAD_INPUT, UNDECIDED = 2, 3
 
 app = typer.Typer(
     help="Test how a voice agent handles callers who talk over it.",
@@ -21,8 +26,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, init, check, plan, run, sql, render, agent):
+for command in (demo, init, check, plan, run, sql, render, agent, serve, worker, migrate):
     app.command()(command)
+app.add_typer(schedule.app, name="schedule")
+app.add_typer(token.app, name="token")
 
 
 def main() -> None:
@@ -31,3 +38,6 @@ def main() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except ServerError as error:
+        print(error, file=sys.stderr)
+        sys.exit(UNDECIDED)
