@@ -43,6 +43,15 @@ class Conditions(_Model):
     codec: str = "none"
     loss_pct: float = 0
     jitter_ms: float = 0
+    rt60_s: float | None = None
+    gain_db: float = 0
+    clip_dbfs: float = 0
+    distortion_pct: float = 0
+    echo_source: str = "acoustic"
+    echo_change_ms: float | None = None
+    echo_control: str = "off"
+    loss_burst_ms: float = 40
+    delay_ms: float = 0
 
 
 class Range(_Model):
@@ -120,7 +129,9 @@ class Preset(_Model):
 @lru_cache(maxsize=4096)
 def _split(preset: Preset) -> tuple[Conditions, tuple[tuple[str, Range], ...]]:
     """What all of a preset's calls share, with defaults filled in, and the ranges left to draw."""
-    values = {field: getattr(preset, field) for field in Conditions.model_fields}
+    values = {
+        field: getattr(preset, field) for field in Conditions.model_fields if field in Preset.model_fields
+    }
     if preset.noise is None:
         values["noise"] = () if preset.snr_db is None else (DEFAULT_NOISE,)
     if not values["noise"]:

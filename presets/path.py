@@ -1,11 +1,17 @@
 """What a call needs to make its sound: rendered before dialling, and handed to the real-time process."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 FULL_SCALE = 32768
+
+Cache = Callable[[tuple[object, ...], Callable[[], NDArray[np.float32]]], NDArray[np.float32]]
+"""Gives the array stored under a key, making it first if need be."""
+Clips = Callable[[str, int], dict[str, NDArray[np.float32]]]
+"""Gives the user's audio behind a reference, mono at a rate, by the stem of each file's name."""
 
 
 @dataclass(frozen=True, eq=False)

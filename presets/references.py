@@ -1,0 +1,14 @@
+"""How a plan names the user's audio: by its content, so that editing a file never changes a stored call."""
+
+import re
+
+_REFERENCE = re.compile(r"(?P<label>.{1,200})#(?P<digest>[0-9a-f]{64})")
+
+
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
+def label_of(text: str) -> str:
+    """The file's name for a reference, and any other name as it is."""
+    return match["label"] if (match := _REFERENCE.fullmatch(text)) else text
