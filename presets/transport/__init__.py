@@ -1,0 +1,1 @@
+"""What codecs and the network do to the caller's leg."""
