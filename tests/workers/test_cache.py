@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from orchestrator.store.storage import Storage
 from workers.cache import ArrayCache
 
 
@@ -53,3 +54,13 @@ def test_a_folder_that_cannot_be_written_warns_and_still_gives_the_array(tmp_pat
 
     assert ArrayCache(tmp_path / "file" / "cache").get(("a",), filled(1))[0] == 1
     assert "TALKOVER_CACHE_DIR" in caplog.text
+
+
+def test_what_one_machine_has_got_another_need_not_make_even_if_it_was_made_before_sharing(tmp_path):
+    shared = Storage(str(tmp_path / "shared"))
+    ArrayCache(tmp_path / "first").get(("old",), filled(1))
+    first, second = (ArrayCache(tmp_path / name, shared=shared) for name in ("first", "second"))
+    for key in ("old", "new"):
+        first.get((key,), filled(1))
+
+    assert [second.get((key,), filled(2))[0] for key in ("old", "new", "other")] == [1, 1, 2]

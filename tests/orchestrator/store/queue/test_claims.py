@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from orchestrator.store import queue
-from orchestrator.store.runs import create_run, get_run, progress
+from orchestrator.store.runs import cancel_run, create_run, get_run, progress
 from orchestrator.store.transitions import lock_runs
 from tests.support.specs import make_plan
 from tests.support.stored import LEASE_S, PASS, elapse, ready_run, record, rows, take
@@ -134,3 +134,58 @@ def test_racing_workers_hold_the_cap_and_give_each_call_one_result(db):
     assert rows(db, "SELECT count(*), max(attempt) FROM call_attempts") == [(2 * size, 1)]
     assert rows(db, "SELECT count(*) FROM scorings") == [(2 * size,)]
     assert [(get_run(db, r).status, progress(db, r).done) for r in run_ids] == [("finished", size)] * 2
+
+
+def test_the_service_leaves_a_local_run_alone_but_counts_its_calls(db):
+    local = create_run(db, make_plan(9, max_concurrent_calls=3), local=True)
+    assert (queue.pending_renders(db, limit=9), queue.has_active_runs(db)) == ([], False)
+    queue.mark_rendered(db, queue.pending_renders(db, limit=9, run_id=local))
+    done, _, _ = take(db, run_id=local)
+    record(db, done)
+    ours = ready_run(db, 9, max_concurrent_calls=3)
+
+    assert [claim.run_id for claim in take(db)] == [ours]
+    assert queue.pending_scores(db, limit=9) == []
+
+
+def test_a_local_run_leaves_a_slot_for_the_service(db, monkeypatch):
+    monkeypatch.setattr("orchestrator.store.queue.claims._WAIT_NOTICE", timedelta(seconds=60))
+    local = create_run(db, make_plan(9), local=True)
+    queue.mark_rendered(db, queue.pending_renders(db, limit=9, run_id=local))
+    live = take(db, run_id=local)
+    ready_run(db, 9)
+    assert take(db) == []
+    record(db, live[0])
+
+    assert (len(take(db, run_id=local)), len(take(db))) == (0, 1)
+
+
+def test_a_cancelled_call_holds_its_slot_until_it_is_hung_up_or_its_lease_ends(db):
+    cancelled = ready_run(db, 3, max_concurrent_calls=3)
+    dropped, finished, _of_a_dead_worker = take(db)
+    ready_run(db, 9, max_concurrent_calls=3)
+    cancel_run(db, cancelled)
+    assert take(db) == []
+
+    queue.release(db, [dropped.attempt_id])
+    assert not record(db, finished)
+
+    elapse(db, LEASE_S / 2)
+    assert len(take(db)) == 2
+    elapse(db, LEASE_S / 2 + 1)
+    assert len(take(db)) == 1
+
+
+def test_rendering_stops_a_little_ahead_of_dialling_and_follows_it(db):
+    create_run(db, make_plan(100, max_concurrent_calls=3))
+    while offered := queue.pending_renders(db, limit=4):
+        queue.mark_rendered(db, offered)
+    assert rows(db, "SELECT count(*) FROM calls WHERE state = 'ready'") == [(2 * 3 + 4,)]
+
+    assert len(take(db)) == len(queue.pending_renders(db, limit=4)) == 3
+
+
+def test_the_smallest_run_is_offered_first_when_there_are_more_runs_than_room(db):
+    _, small, _ = (create_run(db, make_plan(size)) for size in (9, 1, 9))
+
+    assert queue.pending_renders(db, limit=1) == [f"{small}-1"]
