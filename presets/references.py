@@ -12,3 +12,12 @@ def is_reference(text: str) -> bool:
 def label_of(text: str) -> str:
     """The file's name for a reference, and any other name as it is."""
     return match["label"] if (match := _REFERENCE.fullmatch(text)) else text
+
+
+def digest_of(reference: str) -> str:
+    return reference.rpartition("#")[2]
+
+
+def reference_to(name: str, digest: str) -> str:
+    label = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return f"{label[:200] or 'audio'}#{digest}"

@@ -1,0 +1,119 @@
+"""From a user's audio files to mono samples, or to the reason why they cannot be used."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from orchestrator.blobs import BadAudio
+
+MAX_FILE_S = 600
+MAX_FOLDER_S = 1800
+MAX_SAMPLES = 60_000_000
+"""Of one file, over all its channels. Ten minutes of 48 kHz stereo fit."""
+MIN_RATE_HZ = 1000
+SILENT_DBFS = -80
+# Some programs write floats on the scale of 32-bit integers.
+_LARGEST_SAMPLE = 2.0**32
+
+_FORMATS = {"WAV", "WAVEX", "RF64", "FLAC", "MP3", "OGG"}
+_SAVE_AGAIN = "save it again as WAV, FLAC, MP3 or OGG"
+_SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+# A program that writes a WAV to a pipe cannot know the length, and claims about 2 or 4 GiB.
+_UNKNOWN_WAV_BYTES = 0x7FFF0000
+_UNKNOWN_FRAMES = 2**63 - 1
+
+
+def decode(content: bytes) -> tuple[NDArray[np.float32], int]:
+    """The samples and their rate. Raises BadAudio."""
+    if not content:
+        raise BadAudio("is empty", "copy or record it again")
+    try:
+        with soundfile.SoundFile(io.BytesIO(content)) as file:
+            channels, rate_hz = _read(file, content), file.samplerate
+    except soundfile.SoundFileError:
+        raise BadAudio("is broken, or is not WAV, FLAC, MP3 or OGG", _SAVE_AGAIN) from None
+    if not len(channels):
+        raise BadAudio("is empty", "copy or record it again")
+    if not -_LARGEST_SAMPLE <= channels.min() <= channels.max() <= _LARGEST_SAMPLE:
+        raise BadAudio("has samples that are infinite, not numbers or far beyond full scale", _SAVE_AGAIN)
+    samples = _mixed_down(channels)
+    # From peak to peak, since a constant offset is no sound.
+    if np.ptp(samples) / 2 < 10 ** (SILENT_DBFS / 20):
+        raise BadAudio(f"is silent: it never reaches {SILENT_DBFS} dBFS", "use a recording with sound in it")
+    return samples, rate_hz
+
+
+def decode_at(content: bytes, rate_hz: int) -> NDArray[np.float32]:
+    samples, own_hz = decode(content)
+    if own_hz == rate_hz:
+        return samples
+    # A clip of a few samples must not round to none.
+    padded = np.pad(samples, (0, max(own_hz // 1000 - len(samples), 0)))
+    return np.asarray(soxr.resample(padded, own_hz, rate_hz), np.float32)
+
+
+def faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, BadAudio]]:
+    """Each file that cannot be used, by its key."""
+    total_s = 0.0
+    for name, content in files.items():
+        try:
+            samples, rate_hz = decode(content)
+        except BadAudio as error:
+            yield name, error
+            continue
+        total_s += len(samples) / rate_hz
+        if total_s > MAX_FOLDER_S:
+            yield name, BadAudio(f"takes its folder past {MAX_FOLDER_S // 60} minutes", "keep fewer files")
+            return
+
+
+def length_s(content: bytes) -> float:
+    """Of a file that has been decoded before."""
+    return float(soundfile.info(io.BytesIO(content)).duration)
+
+
+def _read(file: soundfile.SoundFile, content: bytes) -> NDArray[np.float32]:
+    cut_short = BadAudio("is cut short", f"copy it again, or {_SAVE_AGAIN}")
+    if file.format not in _FORMATS:
+        raise BadAudio(f"is in the format {file.format}", _SAVE_AGAIN)
+    if any(int(has) < int(says) < _UNKNOWN_WAV_BYTES for says, has in _SHORT_DATA.findall(file.extra_info)):
+        raise cut_short
+    if file.format == "OGG" and not _ends_its_stream(content):
+        raise cut_short
+    if file.frames == _UNKNOWN_FRAMES:
+        raise BadAudio("does not say how long it is", f"{_SAVE_AGAIN}, to a file and not through a pipe")
+    if file.samplerate < MIN_RATE_HZ:
+        raise BadAudio(f"has a rate of {file.samplerate} Hz", f"use one of {MIN_RATE_HZ} Hz or more")
+    if file.frames > MAX_FILE_S * file.samplerate:
+        raise BadAudio(f"is longer than {MAX_FILE_S // 60} minutes", "cut it shorter")
+    if file.frames * file.channels > MAX_SAMPLES:
+        raise BadAudio(f"has more than {MAX_SAMPLES:,} samples", "cut it shorter, or save it as 48 kHz mono")
+    channels: NDArray[np.float32] = file.read(file.frames, dtype="float32", always_2d=True)
+    # An MP3's length is only an estimate, unless it has one of these headers.
+    is_exact = file.format != "MP3" or re.search(rb"\0\0(Xing|Info)\0\0\0", content)
+    if is_exact and len(channels) < file.frames:
+        raise cut_short
+    return channels
+
+
+def _ends_its_stream(ogg: bytes) -> bool:
+    """Whether the last page is whole and marked as the last (RFC 3533). libsndfile reads what there is."""
+    page = ogg[ogg.rfind(b"OggS\0") :]
+    return len(page) > 27 and bool(page[5] & 4) and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _mixed_down(channels: NDArray[np.float32]) -> NDArray[np.float32]:
+    count = channels.shape[1]
+    if count == 1:
+        return channels[:, 0]
+    mixed: NDArray[np.float32] = channels @ np.full(count, 1 / count, np.float32)
+    powers = [channel.var() for channel in channels.T]
+    # Unrelated channels keep 1/count of their power. Half of that means that they cancel one another.
+    if mixed.var() < np.mean(powers) / count / 2:
+        return channels[:, np.argmax(powers)].copy()
+    return mixed
