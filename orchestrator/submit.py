@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from orchestrator.hosts import require_allowed
+from orchestrator.hosts import check_lists, require_allowed
 from orchestrator.plan.library import MODELS, Library
 from orchestrator.plan.planner import Service, plan_matrix
 from orchestrator.plan.problems import Problems
@@ -17,6 +17,12 @@ from orchestrator.store.library import StoredEntries
 
 class _Limits(Settings):
     max_calls_per_run: int = Field(250_000, ge=1, le=MAX_CALLS)
+
+
+def check_settings(settings: Settings) -> None:
+    """Raises InputError for a setting that would spoil every submission, so that it shows at the start."""
+    _Limits()
+    check_lists(settings)
 
 
 def plan_submission(db: Database, settings: Settings, matrix: object) -> Plan:

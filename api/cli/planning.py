@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from api.cli.output import printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
 
 if TYPE_CHECKING:
@@ -64,7 +66,10 @@ def init(
         raise InputError(
             *(replace(problem, field="--url", line=None) for problem in error.problems)
         ) from None
-    _write(file, text, mode="x")
+    if os.path.lexists(file):
+        raise InputError(Problem("", "the file exists", "name another, or remove it", str(file)))
+    with writing(file, "") as stream:
+        stream.write(text.encode())
     name = shlex.quote(str(file))
     _echo(f"Wrote {file}: {starter.call_count} calls and {starter.control_count} control calls.")
     _echo(f"Warning: {' '.join(_WARNING)}")
@@ -83,9 +88,9 @@ def plan(
     planned = load_plan(file)
     first = list(islice(planned.calls(), planned.control_count, planned.control_count + _CALLS_SHOWN))
     if json_file:
-        if json_file.exists() and json_file.samefile(file):
-            raise InputError(Problem("--json", "this is the matrix itself", "name another file", str(file)))
-        _write(json_file, json.dumps(_as_json(planned, first), indent=2) + "\n", mode="w")
+        require_writable(json_file, "--json", but_not=file)
+        with writing(json_file, "--json") as stream:
+            stream.write(json.dumps(_as_json(planned, first), indent=2).encode() + b"\n")
     _show(planned, first)
 
 
@@ -154,22 +159,11 @@ def _duration(seconds: float) -> str:
 
 
 def _table(rows: list[list[str]]) -> None:
+    rows = [[*map(printable, row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         _echo("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _echo(text: str) -> None:
-    """Control characters in a user's text are shown, not obeyed."""
-    typer.echo("".join(char if char.isprintable() else repr(char)[1:-1] for char in text))
-
-
-def _write(file: Path, text: str, *, mode: str) -> None:
-    try:
-        with file.open(mode, encoding="utf-8") as stream:
-            stream.write(text)
-    except FileExistsError:
-        raise InputError(Problem("", "the file exists", "name another, or remove it", str(file))) from None
-    except OSError as error:
-        fix = "name a file in a folder that exists and that you may write to"
-        raise InputError(Problem("", f"cannot write it: {error.strerror}", fix, str(file))) from None
+    typer.echo(printable(text))

@@ -1,6 +1,5 @@
 """`talkover sql`: a read-only query over the results."""
 
-import re
 import sys
 from collections.abc import Iterator
 from decimal import Decimal
@@ -10,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.errors import InputError, Problem
+from api.cli.output import printable, writing
 
 if TYPE_CHECKING:
     from orchestrator.store.readonly import Rows
 
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 _ROWS_MEASURED = 1000
 
 
@@ -38,12 +36,8 @@ def sql(
         elif json_file == "-":
             sys.stdout.buffer.writelines(_json(result))
         else:
-            _save(_json(result), Path(json_file))
-
-
-def printable(text: str) -> str:
-    """Shows control characters as escapes, so that stored text cannot steer a terminal or break a line."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+            with writing(Path(json_file), "--json") as file:
+                file.writelines(_json(result))
 
 
 def _aligned(result: "Rows") -> Iterator[str]:
@@ -86,20 +80,3 @@ def _plain(value: object) -> float | str:
     if isinstance(value, Decimal):
         return int(value) if value.as_tuple().exponent == 0 and abs(value) < 2**63 else float(value)
     return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def _save(chunks: Iterator[bytes], path: Path) -> None:
-    from shutil import copyfileobj
-    from tempfile import TemporaryFile
-
-    # A query can fail at any row, and must then leave an earlier file as it was.
-    with TemporaryFile() as whole:
-        whole.writelines(chunks)
-        whole.seek(0)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                copyfileobj(whole, file)
-        except OSError as error:
-            cause = f"cannot write {path}: {error.strerror}"
-            raise InputError(Problem("--json", cause, "name a file in a folder you can write to")) from None

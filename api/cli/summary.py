@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from api.cli.sql import printable
+from api.cli.output import printable
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.gate import GateStatus, judge_run
 from orchestrator.analysis.summary import Figures, Latency, Summary, failed_calls, summarise_run

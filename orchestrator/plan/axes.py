@@ -13,6 +13,7 @@ from orchestrator.errors import InputError
 from orchestrator.plan.library import Library, clean_preset
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.schema import MAX_AXIS_VALUES, Section, Single
+from orchestrator.plan.spec import Scalar
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import as_number, as_text
 from personas.model import Persona
@@ -24,6 +25,7 @@ MAX_AXES = 50
 PRESET_FIELDS = tuple(name for name in Preset.model_fields if name not in ("name", "description"))
 
 _CUSTOM_NAME = re.compile(r"settings\.[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
+_EVERY_PRESET_FIELD = Preset().model_dump()
 _Reader = Callable[[object, str], Any]
 Stored = Mapping[str, Mapping[str, object]]
 """Users' library entries, by kind and name."""
@@ -62,13 +64,7 @@ class Axis:
 
     def index_of(self, written: object) -> int | None:
         """Where the value that an exclusion or a route's map mentions is, however it is spelled."""
-        key = repr(written)
-        if key not in self._found:
-            self._found[key] = self._find(written)
-        return self._found[key]
-
-    def _find(self, written: object) -> int | None:
-        if self.name in PRESET_FIELDS:
+        if self.name in PRESET_FIELDS and not isinstance(written, Scalar):
             with suppress(InputError):
                 written = _preset_field(self.name, written, "")
         text = label(written)
@@ -77,10 +73,6 @@ class Axis:
         if text.lower() in ("true", "false") and text.lower() in self._indexes:
             return self._indexes[text.lower()]
         return self._numbers.get(as_number(text))
-
-    @cached_property
-    def _found(self) -> dict[str, int | None]:
-        return {}
 
     @cached_property
     def _indexes(self) -> dict[str, int]:
@@ -200,7 +192,7 @@ def _setting(name: str, value: object, field: str) -> object:
 
 def _preset_field(name: str, value: object, field: str) -> object:
     # Every other field is given too, so that no rule on a pair of them speaks before a preset is known.
-    return _one_field(Preset, name, value, field, Preset().model_dump())
+    return _one_field(Preset, name, value, field, _EVERY_PRESET_FIELD)
 
 
 def _one_field(

@@ -17,7 +17,8 @@ class Grid:
         self.axes = axes
         self._size = math.prod(len(axis.values) for axis in axes.values())
         if self._size > max_cells:
-            cause = f"the axes make {self._size:,} cells, and a run may have {max_cells:,} calls"
+            count = f"{self._size:,}" if self._size <= 10**12 else f"over {10**12:,}"
+            cause = f"the axes make {count} cells, and a run may have {max_cells:,} calls"
             raise refusal("matrix", cause, "use fewer values, or split the matrix")
         self.kept = (1 << self._size) - 1
         self._shape: dict[str, tuple[int, int]] = {}
@@ -115,7 +116,8 @@ class Grid:
         if written == []:
             raise refusal(field, "the list is empty", "give the values to exclude")
         axis, cells = self.axes[name], 0
-        for value in written if isinstance(written, list) else [written]:
+        # Aliases can repeat a range or a list of noises many times, and each is slow to read.
+        for value in {repr(v): v for v in (written if isinstance(written, list) else [written])}.values():
             if (index := axis.index_of(value)) is None:
                 raise refusal(field, f"{shown(value)} is not on this axis", nearest(value, axis.labels))
             cells |= self.where(name, index)

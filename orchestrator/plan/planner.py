@@ -10,10 +10,11 @@ from orchestrator.errors import InputError
 from orchestrator.plan.axes import MAX_AXES, PRESET_FIELDS, Axis, Stored, read_axes
 from orchestrator.plan.calls import Calls
 from orchestrator.plan.estimate import estimate_s
+from orchestrator.plan.fillings import Fillings
 from orchestrator.plan.grid import Grid
 from orchestrator.plan.problems import Problems, from_validator, refusal, shown
 from orchestrator.plan.routes import WrittenRoute, read_route
-from orchestrator.plan.routing import Fillings, Router
+from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
 from orchestrator.plan.size import check_size
 from orchestrator.plan.spec import CallSpec, Destination, Plan, Webhook

@@ -3,12 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from decimal import Decimal
-from urllib.parse import quote
 
 from orchestrator.plan import placeholders
-from orchestrator.plan.axes import CUSTOM, Axis
+from orchestrator.plan.axes import CUSTOM
+from orchestrator.plan.fillings import Extremes, Fillings
 from orchestrator.plan.grid import Cell, Grid
 from orchestrator.plan.placeholders import Template
 from orchestrator.plan.problems import Problems, child, refusal, shown
@@ -16,33 +14,7 @@ from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.routes import Slot, WrittenRoute, axis_of
 from orchestrator.plan.spec import Destination, Route
 from orchestrator.plan.urls import check_url, start_of, url_for_host_header
-from orchestrator.plan.values import MAX_TEXT_CHARS, stored_bytes, text_bytes
-from presets.model import Range
-
-
-class Fillings(dict[tuple[str, bool], tuple[str, ...]]):
-    """By placeholder, and whether it stands in a URL: what is sent for each value of its axis."""
-
-    def __init__(self, axes: dict[str, Axis]) -> None:
-        self._axes = axes
-
-    def __missing__(self, key: tuple[str, bool]) -> tuple[str, ...]:
-        placeholder, in_url = key
-        texts = self._axes[axis_of(placeholder)].labels
-        if placeholder == "endpointing_s":
-            texts = tuple(str(Decimal(text) / 1000) for text in texts)
-        self[key] = tuple(quote(text, safe="") for text in texts) if in_url else texts
-        return self[key]
-
-
-@dataclass(frozen=True)
-class _Worst:
-    """Of the values that a route puts in for one placeholder."""
-
-    chars: int
-    bytes: int
-    missing: bool
-    breaks_a_header: bool
+from orchestrator.plan.values import MAX_TEXT_CHARS, stored_bytes
 
 
 class Router:
@@ -55,7 +27,7 @@ class Router:
         self._written, self._grid, self._protocol = written, grid, PROTOCOLS[written.protocol]
         self._live = {name: grid.values_in(cells, name) for name in grid.axes}
         self._fillings = fillings
-        self._worst: dict[tuple[str, bool], _Worst] = {}
+        self._worst: dict[tuple[str, bool], Extremes] = {}
         self._sent: set[str] = set()
         self._slots: list[tuple[Slot, dict[int, str]]] = []
         self._templates: dict[str, Template] = {}
@@ -150,17 +122,11 @@ class Router:
         filled_bytes = sum(worst[name].bytes * times for name, times in template.uses.items())
         return stored_bytes(slot.name + text) + filled_bytes
 
-    def _worst_of(self, placeholder: str, in_url: bool) -> _Worst:
-        if (placeholder, in_url) not in self._worst:
-            axis, all_texts = self._grid.axes[axis_of(placeholder)], self._fillings[placeholder, in_url]
-            texts = [all_texts[index] for index in self._live[axis.name]]
-            self._worst[placeholder, in_url] = _Worst(
-                chars=max(map(len, texts)),
-                bytes=max(map(text_bytes, texts)),
-                missing=any(isinstance(axis.values[i], Range | None) for i in self._live[axis.name]),
-                breaks_a_header=not all(map(placeholders.fits_a_header, texts)),
-            )
-        return self._worst[placeholder, in_url]
+    def _worst_of(self, placeholder: str, in_url: bool) -> Extremes:
+        key = placeholder, in_url
+        if key not in self._worst:
+            self._worst[key] = self._fillings.extremes(*key, self._live[axis_of(placeholder)])
+        return self._worst[key]
 
     def _check_that_maps_tell_values_apart(self, name: str) -> None:
         maps = [templates for slot, templates in self._slots if slot.by == name]
