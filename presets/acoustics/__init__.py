@@ -1,0 +1,1 @@
+"""Rooms, devices, echo and echo control."""
