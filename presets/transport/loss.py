@@ -1,0 +1,22 @@
+"""Which packets are lost: a two-state Gilbert model."""
+
+from collections.abc import Iterator
+from random import Random
+
+from presets.model import FRAME_MS
+
+
+def lost(loss_pct: float, loss_burst_ms: float, seed: int) -> Iterator[bool]:
+    """Whether each frame is lost, without end. Every frame, the first included, has the same chance."""
+    share = loss_pct / 100
+    recover = min(1, FRAME_MS / loss_burst_ms)
+    if share * recover >= 1 - share:
+        # Bursts this short cannot reach the rate even with one frame between them, so they grow.
+        begin, recover = 1.0, (1 - share) / share
+    else:
+        begin = share * recover / (1 - share)
+    draw = Random(f"{seed}/loss").random
+    losing = draw() < share
+    while True:
+        yield losing
+        losing = draw() >= recover if losing else draw() < begin
