@@ -98,10 +98,11 @@ DEVICES = {
 ECHO_SOURCES = ("acoustic", "bridge")
 MAX_DISTORTION_PCT = 40
 
-_LAGS_MS = {"off": 0.0, "converging": 0.0, "webrtc": 8.0}
-ECHO_CONTROLS = tuple(_LAGS_MS)
+ECHO_CONTROLS = ("off", "converging", "webrtc")
+
+_WEBRTC_LAG_MS = {8000: 11.0, 16000: 8.0}  # It works at 16 kHz, and resamples what is not.
 
 
 def lag_ms(echo_control: str, rate_hz: int = 8000) -> float:
-    """How much later the microphone's sound leaves the echo control than it went in."""
-    return _LAGS_MS[echo_control]
+    """How much later the microphone's sound leaves the echo control than it went in. Longest at 8 kHz."""
+    return _WEBRTC_LAG_MS[rate_hz] if echo_control == "webrtc" else 0.0
