@@ -78,12 +78,12 @@ async def _serve(resources: "Resources", defaults: "CallSettings", host: str, po
         try:
             url = await stack.enter_async_context(serving(resources, defaults, host=host, port=port))
         except (OSError, UnicodeError) as error:
-            raise InputError(_cannot_listen(error, host, port)) from error
+            raise InputError(cannot_listen(error, host, port)) from error
         print(f"Reference agent listening on {url}", flush=True)
         await stop.wait()
 
 
-def _cannot_listen(error: OSError | UnicodeError, host: str, port: int) -> Problem:
+def cannot_listen(error: OSError | UnicodeError, host: str, port: int) -> Problem:
     other_port = "choose another port, or pass --port 0 for a free one"
     match error:
         case OSError(errno=errno.EADDRINUSE):

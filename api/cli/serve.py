@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.agent import _cannot_listen
+from api.cli.agent import cannot_listen
 from orchestrator.errors import InputError, Problem
 
 
@@ -44,7 +44,7 @@ def _serve(host: str, port: int) -> None:
             raise InputError(Problem("--host", cause, f"leave out --host, or {CREATE_A_TOKEN}"))
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
-        raise InputError(_cannot_listen(error, host, port)) from error
+        raise InputError(cannot_listen(error, host, port)) from error
     with listener:
         from api.rest.server import run_server  # Slow, so after everything that may be refused.
 
