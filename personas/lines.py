@@ -1,11 +1,20 @@
 """A persona's line, dry: from its first speech sample to its last, at the persona's level."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from personas.model import Persona
-from personas.voices.base import Voice, VoiceError
+from personas.model import EndpointVoiceName, Persona, PiperVoiceName, RecordedVoiceName, unspeakable
+from personas.voices.base import VoiceError
+from personas.voices.endpoint import EndpointVoice
 from personas.voices.piper import PiperVoice
+from personas.voices.reshape import reshape
+from personas.words.english import spelled_out
+from personas.words.recorded import Catalogue
+
+_Clips = Callable[[str, int], dict[str, NDArray[np.float32]]]
+_Secret = Callable[[str], str]
 
 TAKES = 3
 LONGEST_GAP_MS = 150
@@ -16,14 +25,84 @@ _GAP_DB = -15
 _WINDOW_MS = 10
 _CEILING = 0.95  # Leaves a little room for noise, and stays under the top of G.711.
 _MAX_LIMITER_PASSES = 40
+_JOIN_MS = 60
 
 
-def speak_line(persona: Persona, text: str, *, take: int, rate_hz: int) -> NDArray[np.float32]:
-    voice: Voice = PiperVoice(persona.voice.piper)
-    samples = voice.speak(text, rate=persona.rate, seed=take, rate_hz=rate_hz)
-    if not samples.any():
-        raise VoiceError(f"the voice of {persona.name} is silent on {text!r}", "write it as words")
+def line_key(persona: Persona, text: str, take: int) -> tuple[object, ...]:
+    """All that a line's samples depend on, but for the sample rate."""
+    voice = tuple(persona.voice.model_dump(exclude={"secret"}).items())
+    # A service takes no seed, so further takes would only be paid for again.
+    take = 0 if persona.endpoint else take
+    return (voice, persona.rate, persona.pitch_semitones, persona.level_dbfs, text, take)
+
+
+def speak_line(
+    persona: Persona,
+    text: str,
+    *,
+    take: int,
+    rate_hz: int,
+    clips: _Clips | None = None,
+    secret: _Secret | None = None,
+) -> NDArray[np.float32]:
+    """Recordings need `clips`, and an endpoint with a secret needs `secret`. Raises VoiceError."""
+    if problem := unspeakable(persona, text):
+        cause, _, fix = problem.rpartition(". Fix: ")
+        raise VoiceError(cause, fix)
+    voice, rate = persona.voice, persona.rate
+    match voice:
+        case PiperVoiceName(piper=name):
+            # Piper sets its own pace, so it speaks at the one that the change of pitch will undo.
+            ratio = 2 ** (persona.pitch_semitones / 12)
+            words = spelled_out(text, locale=name.partition("-")[0])
+            samples = PiperVoice(name).speak(words, rate=rate / ratio, seed=take, rate_hz=rate_hz)
+            rate = ratio
+        case EndpointVoiceName():
+            samples = _from_endpoint(voice, text, rate_hz, secret)
+        case RecordedVoiceName():
+            samples = _from_recordings(voice, text, take, rate_hz, clips)
+    _require_sound(samples, rate_hz, f"the voice of {persona.name} is silent on {text!r}")
+    samples = reshape(samples, rate_hz, rate=rate, pitch_semitones=persona.pitch_semitones)
     return at_level(trim(samples, rate_hz), persona.level_dbfs, rate_hz)
+
+
+def _from_endpoint(
+    voice: EndpointVoiceName, text: str, rate_hz: int, secret: _Secret | None
+) -> NDArray[np.float32]:
+    token = None
+    if voice.secret is not None:
+        if secret is None:
+            raise VoiceError(f"the secret {voice.secret} cannot be read here", "run the persona in a matrix")
+        token = secret(voice.secret)
+    return EndpointVoice(voice.endpoint, voice.model, voice.name, token).speak(text, rate_hz=rate_hz)
+
+
+def _from_recordings(
+    voice: RecordedVoiceName, text: str, take: int, rate_hz: int, clips: _Clips | None
+) -> NDArray[np.float32]:
+    if clips is None:
+        raise VoiceError("recordings cannot be read here", "run the persona in a matrix")
+    audio = clips(voice.recordings, rate_hz)
+    catalogue = Catalogue(audio, voice.speaker)
+    if voice.speaker is not None and voice.speaker.casefold() not in catalogue.speakers:
+        known = ", ".join(catalogue.speakers[:10])
+        fix = f"choose one of {known}" if known else "leave out speaker, or name files TEXT_SPEAKER_0.wav"
+        raise VoiceError(f"no recording is by the speaker {voice.speaker!r}", fix)
+    if missing := catalogue.missing(text):
+        cause = f"to say {text!r} in one speaker's voice, the recordings lack {', '.join(map(repr, missing))}"
+        raise VoiceError(cause, "add a file named for the whole line, or one for each missing word")
+    parts = []
+    for stem in catalogue.stems(text, take):
+        _require_sound(audio[stem], rate_hz, f"the recording {stem!r} is silent")
+        part = trim(audio[stem], rate_hz)
+        # Words recorded apart differ in level, and a quiet one would be trimmed away as a gap.
+        parts += [np.zeros(_JOIN_MS * rate_hz // 1000, np.float32), part / np.sqrt(np.mean(part**2))]
+    return np.concatenate(parts[1:] or [np.zeros(0, np.float32)])
+
+
+def _require_sound(samples: NDArray[np.float32], rate_hz: int, cause: str) -> None:
+    if len(samples) < 3 * _WINDOW_MS * rate_hz // 1000 or np.ptp(samples) < 2e-4:
+        raise VoiceError(cause, "check the voice, and write the line as words")
 
 
 def trim(samples: NDArray[np.float32], rate_hz: int) -> NDArray[np.float32]:

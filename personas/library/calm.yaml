@@ -5,3 +5,5 @@ rate: 1.0
 level_dbfs: -22
 cut_in_ms: 1200
 pause_ms: 600
+pitch_semitones: 0
+patience_ms: null

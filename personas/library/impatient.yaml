@@ -5,3 +5,5 @@ rate: 1.25
 level_dbfs: -19
 cut_in_ms: 600
 pause_ms: 300
+pitch_semitones: 0
+patience_ms: 900

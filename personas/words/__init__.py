@@ -1,0 +1,1 @@
+"""From a line as written to what is said. Planning reads this, so it is light."""
