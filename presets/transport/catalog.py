@@ -21,7 +21,7 @@ CODECS = {
     "g722": Codec("G.722, 64 kbit/s: wideband desk phones", 16000, 1.375),
     "gsm": Codec("GSM 06.10 full rate, 13 kbit/s: 2G mobiles", 8000, 0),
     "amr-nb": Codec("AMR-NB, 12.2 kbit/s: narrowband mobile calls", 8000, 5),
-    "opus": Codec("Opus, wideband, 24 kbit/s: browsers and calling apps", 16000, 6.5),
+    "opus": Codec("Opus, wideband, variable rate aiming at 24 kbit/s: browsers and calling apps", 16000, 6.5),
 }
 
 

@@ -6,7 +6,7 @@ from presets.transport.catalog import RESAMPLER_LAG_MS
 from presets.transport.samples import Frame, to_frame
 
 _NARROW_HZ, _WIDE_HZ = 8000, 16000
-_CUTOFF_HZ = 3900
+_CUTOFF_HZ = 4000
 _REACH = round(RESAMPLER_LAG_MS * _WIDE_HZ / 1000)
 # Flat over the telephone band, and shut by 4.6 kHz, the mirror of that band's upper edge.
 _TAPS = np.sinc(np.arange(-_REACH, _REACH + 1) * 2 * _CUTOFF_HZ / _WIDE_HZ) * np.kaiser(2 * _REACH + 1, 6.5)
