@@ -44,7 +44,7 @@ class _Loudspeaker:
         gains = np.full(len(bent), gain, np.float32)
         gains[: len(self._easing)] += (self._gain - gain) * self._easing
         self._gain = gain
-        return bent * gains
+        return np.asarray(bent * gains, np.float32)
 
 
 class _Partitions:

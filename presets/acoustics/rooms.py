@@ -10,7 +10,7 @@ from presets.acoustics.catalog import Point, Room
 _SOUND_M_PER_S = 343.0
 _SIXTY_DB = 6 * math.log(10)
 _MAX_EARLY_S = 0.08  # Image sources grow with the cube of time, and by now they are as dense as noise.
-_MIN_TAIL_DB = -22  # Against the direct sound. A weaker tail leaves T30 too little decay to fit.
+_MIN_TAIL_DB = -20  # Against the direct sound. A weaker tail leaves T30 too little decay to fit.
 _RT60_TOLERANCE = 0.01
 _MAX_CORRECTIONS = 30
 _MAX_RECORDED_S = 5
@@ -27,11 +27,13 @@ def simulated_response(room: Room, source_m: Point, rate_hz: int) -> NDArray[np.
     response[: len(early)] += early * np.cos(handover[: len(early)])
 
     # Formulas only estimate the decay, so measure it and damp the response by what is missing.
+    reverberation = np.linalg.norm(response[1:])
     for _ in range(_MAX_CORRECTIONS):
         measured_s = measured_rt60_s(response, rate_hz)
         if abs(measured_s / room.rt60_s - 1) <= _RT60_TOLERANCE:
             return response.astype(np.float32)
         response *= np.exp(-_SIXTY_DB / 4 * (1 / room.rt60_s - 1 / measured_s) * seconds)
+        response[1:] *= reverberation / np.linalg.norm(response[1:])
     raise ValueError(f"a room of {room.size_m} m cannot be given an RT60 of {room.rt60_s} s")
 
 
