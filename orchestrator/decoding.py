@@ -25,6 +25,7 @@ _SAVE_AGAIN = "save it again as WAV, FLAC, MP3 or OGG"
 _SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
 # A program that writes a WAV to a pipe cannot know the length, and claims about 2 or 4 GiB.
 _UNKNOWN_WAV_BYTES = 0x7FFF0000
+_MP3_LENGTH = re.compile(rb"\0\0(Xing|Info)\0\0\0")
 _UNKNOWN_FRAMES = 2**63 - 1
 
 
@@ -73,8 +74,8 @@ def faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, BadAudio]]:
 
 
 def length_s(content: bytes) -> float:
-    """Of a file that has been decoded before."""
-    return float(soundfile.info(io.BytesIO(content)).duration)
+    samples, rate_hz = decode(content)
+    return len(samples) / rate_hz
 
 
 def _read(file: soundfile.SoundFile, content: bytes) -> NDArray[np.float32]:
@@ -85,20 +86,44 @@ def _read(file: soundfile.SoundFile, content: bytes) -> NDArray[np.float32]:
         raise cut_short
     if file.format == "OGG" and not _ends_its_stream(content):
         raise cut_short
-    if file.frames == _UNKNOWN_FRAMES:
-        raise BadAudio("does not say how long it is", f"{_SAVE_AGAIN}, to a file and not through a pipe")
     if file.samplerate < MIN_RATE_HZ:
         raise BadAudio(f"has a rate of {file.samplerate} Hz", f"use one of {MIN_RATE_HZ} Hz or more")
-    if file.frames > MAX_FILE_S * file.samplerate:
-        raise BadAudio(f"is longer than {MAX_FILE_S // 60} minutes", "cut it shorter")
-    if file.frames * file.channels > MAX_SAMPLES:
-        raise BadAudio(f"has more than {MAX_SAMPLES:,} samples", "cut it shorter, or save it as 48 kHz mono")
+    if file.frames == _UNKNOWN_FRAMES or (file.format == "MP3" and not _MP3_LENGTH.search(content)):
+        return _read_to_the_end(file, content)
+    _require_short_enough(file, file.frames)
     channels: NDArray[np.float32] = file.read(file.frames, dtype="float32", always_2d=True)
-    # An MP3's length is only an estimate, unless it has one of these headers.
-    is_exact = file.format != "MP3" or re.search(rb"\0\0(Xing|Info)\0\0\0", content)
-    if is_exact and len(channels) < file.frames:
+    if len(channels) < file.frames:
         raise cut_short
     return channels
+
+
+def _read_to_the_end(file: soundfile.SoundFile, content: bytes) -> NDArray[np.float32]:
+    """For a file that does not state its length. libsndfile would guess, and stop there."""
+    import av
+
+    blocks, frames = [np.zeros((file.channels, 0), np.float32)], 0
+    to_floats = av.AudioResampler("fltp", f"{file.channels}c", file.samplerate)
+    try:
+        with av.open(io.BytesIO(content), "r", file.format.lower(), metadata_errors="ignore") as container:
+            for frame in container.decode(audio=0):
+                blocks += [np.asarray(each.to_ndarray(), np.float32) for each in to_floats.resample(frame)]
+                if (frames := frames + frame.samples) > _most_frames(file):
+                    break
+    except (av.FFmpegError, ValueError, IndexError):
+        raise BadAudio("is broken", _SAVE_AGAIN) from None
+    _require_short_enough(file, frames)
+    return np.concatenate(blocks, axis=1).T
+
+
+def _most_frames(file: soundfile.SoundFile) -> int:
+    return int(min(MAX_FILE_S * file.samplerate, MAX_SAMPLES // file.channels))
+
+
+def _require_short_enough(file: soundfile.SoundFile, frames: int) -> None:
+    if frames > MAX_FILE_S * file.samplerate:
+        raise BadAudio(f"is longer than {MAX_FILE_S // 60} minutes", "cut it shorter")
+    if frames > _most_frames(file):
+        raise BadAudio(f"has more than {MAX_SAMPLES:,} samples", "cut it shorter, or save it as 48 kHz mono")
 
 
 def _ends_its_stream(ogg: bytes) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI, Request
 from pydantic import SecretStr
 
-from api.rest import calls, events, library, monitoring, reports, runs, schedules, tracks
+from api.rest import audio, calls, events, library, monitoring, reports, runs, schedules, tracks
 from api.rest.access import Access, require_access, require_no_token, server_token
 from api.rest.deps import MAX_BODY_BYTES
 from api.rest.errors import handle_errors, refusals
@@ -70,7 +70,7 @@ def create_app(
     guarded = (
         *(calls.router, tracks.router, reports.router, events.router, schedules.router),
         runs.router,  # After every route below a run: see run_refs.
-        *(*library.routers, monitoring.metrics, _document),
+        *(*library.routers, audio.router, monitoring.metrics, _document),
     )
     for router in guarded:
         app.include_router(

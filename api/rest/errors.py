@@ -19,6 +19,7 @@ from api.rest.deps import MAX_BODY_BYTES, Refused
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import shown
 from orchestrator.store import database
+from orchestrator.store.storage import StorageUnavailable
 
 # A bulk insert goes straight to the driver, whose errors SQLAlchemy then does not wrap.
 OUTAGES = (*database.OUTAGES, exc.TimeoutError, psycopg.OperationalError, sqlite3.OperationalError)
@@ -57,6 +58,7 @@ def handle_errors(app: FastAPI) -> None:
     app.exception_handler(RequestValidationError)(_bad_parameter)
     app.exception_handler(HTTPException)(_no_route)
     app.exception_handler(ClientDisconnect)(_cut_short)
+    app.exception_handler(StorageUnavailable)(_no_storage)
     app.exception_handler(Exception)(_our_fault)
     for outage in OUTAGES:
         app.exception_handler(outage)(_outage)
@@ -106,6 +108,11 @@ async def _cut_short(_: Request, __: ClientDisconnect) -> Response:
 async def _outage(_: Request, error: Exception) -> Response:
     _log.warning("the database is away", error=str(getattr(error, "orig", error)).partition("\n")[0])
     return _answer(503, [Problem("database", "it is unreachable or too busy", "try again shortly")])
+
+
+async def _no_storage(_: Request, error: Exception) -> Response:
+    _log.warning("the storage is away", error=str(error).partition("\n")[0])
+    return _answer(503, [Problem("storage", "it is unreachable or full", "try again shortly")])
 
 
 async def _our_fault(_: Request, __: Exception) -> Response:

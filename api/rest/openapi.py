@@ -12,13 +12,16 @@ from orchestrator.plan.library import MODELS
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.schema import MAX_AXIS_VALUES, MAX_EXCLUDES, MatrixFile
 from orchestrator.plan.spec import AgentSettings
-from presets.catalog import CODECS, DEVICES, NOISES, ROOMS
+from presets.acoustics.catalog import DEVICES, ROOMS
+from presets.noises.catalog import NOISES
+from presets.transport.catalog import CODECS
 
 Schema = dict[str, Any]
 
 # The suffix keeps what users write apart from the resolved models of the same names in a call's spec.
 _WRITTEN = "#/components/schemas/{model}Written"
 _TEXT = {"type": "string"}
+_REFERENCE = {"type": "string", "pattern": "^.{1,200}#[0-9a-f]{64}$", "description": "From POST /v1/audio."}
 _SINGLE = {"type": ["string", "number", "boolean"]}
 
 
@@ -43,7 +46,7 @@ def complete(document: Schema) -> Schema:
     for path, operations in document["paths"].items():
         for operation in operations.values():
             for status, applies in ((404, "{" in path), (413, "requestBody" in operation)):
-                if applies:
+                if applies and str(status) not in operation["responses"]:
                     operation["responses"][str(status)] = {
                         "description": MEANINGS[status],
                         "content": problems,
@@ -62,8 +65,12 @@ def _written_schemas() -> dict[str, Schema]:
         found[kind.title()].pop("required", None)
         found[kind.title()]["properties"]["extends"] = {"type": ["string", "object"]}
     path = found["Preset"]["properties"]
-    path |= {name: _named(known) for name, known in (("device", DEVICES), ("room", ROOMS), ("codec", CODECS))}
-    path["noise"] = {"anyOf": [*_one_or_many(_named(NOISES))["anyOf"], {"type": "null"}]}
+    codec = f"({'|'.join(CODECS)})"
+    path["codec"] = {"anyOf": [_named(CODECS), {"type": "string", "pattern": rf"^{codec}( *\+ *{codec})+$"}]}
+    path |= {"device": _named(DEVICES), "room": {"anyOf": [_named(ROOMS), _REFERENCE]}}
+    path["noise"] = {
+        "anyOf": [*_one_or_many({"anyOf": [_named(NOISES), _REFERENCE]})["anyOf"], {"type": "null"}]
+    }
     axes = {
         **{kind: {"anyOf": [_TEXT, written(kind)]} for kind in MODELS},
         "route": _TEXT,

@@ -19,8 +19,13 @@ def keep_audio(storage: Storage, audio: Mapping[str, bytes]) -> None:
         storage.write(_key(digest), blob)
 
 
-def has_audio(storage: Storage, digest: str) -> bool:
-    return storage.has(_key(digest))
+def missing_audio(storage: Storage, references: Mapping[str, str], fix: str) -> list[Problem]:
+    """Takes the field of each reference."""
+    return [
+        Problem(field, f"the audio {label_of(reference)!r} is not in the storage", fix)
+        for reference, field in references.items()
+        if not storage.has(_key(digest_of(reference)))
+    ]
 
 
 def read_audio(storage: Storage, digest: str) -> bytes | None:

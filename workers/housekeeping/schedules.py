@@ -10,6 +10,7 @@ from sqlalchemy import exc
 from orchestrator.errors import InputError
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.schedules import Schedule, due_schedules, fire_tick, get_schedule, skip_tick
+from orchestrator.store.storage import StorageUnavailable
 from orchestrator.submit import plan_submission
 from workers.jobs.context import JobContext
 
@@ -20,6 +21,7 @@ _OUTAGES = (
     psycopg.OperationalError,
     psycopg.InternalError,
     sqlite3.OperationalError,
+    StorageUnavailable,
 )
 _log = logging.getLogger(__name__)
 
