@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from personas.lines import LONGEST_GAP_MS, speak_line, trim
+from personas.lines import LONGEST_GAP_MS, line_key, speak_line, trim
 from personas.model import Persona
+from personas.voices.base import VoiceError
 
 
 def burst(ms):
@@ -52,3 +53,26 @@ def test_impatient_says_a_line_sooner_than_calm():
     assert len(speak_line(impatient, text, take=0, rate_hz=8000)) < len(
         speak_line(calm, text, take=0, rate_hz=8000)
     )
+
+
+def test_a_figure_sounds_the_same_as_its_words():
+    figure, words = (speak_line(Persona(name="p"), t, take=0, rate_hz=8000) for t in ("$2", "two dollars"))
+
+    assert np.array_equal(figure, words)
+
+
+def test_what_planning_would_refuse_is_never_spoken():
+    with pytest.raises(VoiceError, match=r"either of two dates\. Fix: write it in words"):
+        speak_line(Persona(name="p"), "01/02/2026", take=0, rate_hz=8000)
+
+
+def test_a_lines_key_changes_with_its_sound_and_not_with_the_disposition():
+    def key(text="Yes", take=0, **fields):
+        return line_key(Persona(name="p", **fields), text, take)
+
+    voices = [{"piper": "en_GB-cori-high"}, {"recordings": "a"}, {"recordings": "a", "speaker": "al"}]
+    keys = [key(), key("No"), key(take=1), key(rate=1.1), key(pitch_semitones=1), key(level_dbfs=-30)]
+    keys += [key(voice=voice) for voice in voices]
+
+    assert len(set(keys)) == len(keys)
+    assert key(cut_in_ms=300, pause_ms=100, patience_ms=900) == key()
