@@ -1,5 +1,6 @@
 """The command line's way to a talkover server."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +40,10 @@ class Client:
 
     @contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        if "json" in options:
+            # As ASCII: the server reads JSON as YAML, which would take U+2028 for a line break.
+            options["content"] = json.dumps(options.pop("json"))
+            options["headers"] = {**options.get("headers", {}), "Content-Type": "application/json"}
         try:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:

@@ -29,12 +29,14 @@ def _serve(host: str, port: int) -> None:
     from api.rest.access import CREATE_A_TOKEN, server_token
     from orchestrator.settings import Settings
     from orchestrator.store.tokens import any_token
+    from orchestrator.submit import check_settings
     from workers.jobs.context import open_context
     from workers.logs import configure_logging
 
     configure_logging()
     own_token = server_token()
-    context = open_context(Settings())
+    check_settings(settings := Settings())
+    context = open_context(settings)
     try:
         # IPv4 first, since localhost is both and the default is 127.0.0.1.
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda a: a[0])

@@ -1,11 +1,11 @@
 """From the bytes of a YAML or JSON document to plain values that remember their lines."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer, MaxDepthExceededError
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
@@ -15,6 +15,7 @@ from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.values import MAX_DEPTH, MAX_INTEGER, Budget, as_number
 
 MAX_FILE_BYTES = 256 * 1024
+_QUICK_BYTES = 8 * 1024
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _KINDS = {"map", "seq", "str", "int", "float", "bool", "null", "timestamp", "merge", "value"}
@@ -50,23 +51,24 @@ def read_document(data: bytes, *, file: str | None = None, at: str = "") -> Docu
     return document
 
 
-class _Composer(Composer):
-    """Reading is slow, so it ends as soon as there are too many values."""
+def _refuse_too_much(data: bytes) -> None:
+    """The YAML 1.2 reader takes seconds over a large document, so libyaml first counts its values."""
+    from yaml import CollectionEndEvent, CollectionStartEvent, CSafeLoader, NodeEvent, YAMLError, parse
 
-    def __init__(self, loader: YAML) -> None:
-        super().__init__(loader)
-        self._budget = Budget()
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self._budget.spend("", 0, None)
-        return super().compose_node(parent, index)
+    budget, depth = Budget(), 0
+    with suppress(YAMLError):  # The reader will say what is wrong.
+        for event in parse(data, CSafeLoader):
+            if isinstance(event, NodeEvent):
+                budget.spend("", depth, None)
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
 
 
 def _compose(data: bytes, file: str | None, at: str) -> Node:
     if len(data) > MAX_FILE_BYTES:
         raise refusal(at, f"the file is larger than {MAX_FILE_BYTES // 1024} KiB", "split the matrix")
+    if len(data) > _QUICK_BYTES:
+        _refuse_too_much(data)
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = _Composer  # type: ignore[assignment]
     yaml.max_depth = MAX_DEPTH + 1
     yaml.composer.warn_double_anchors = False
     try:
