@@ -1,28 +1,33 @@
-"""The acoustic path of every live call in a process, a frame at a time."""
+"""The acoustic path of every live call in a process, a frame at a time.
 
-from collections.abc import Callable, Iterator
+voice + noise + echo -> gain -> clipping -> echo control -> a bridge's echo -> codecs, loss and delay -> wire
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from presets import g711
-from presets.echo import EchoBank
+from presets.acoustics.control import Canceller, make_canceller
+from presets.acoustics.echo import EchoBank
 from presets.model import FRAME_MS
 from presets.path import FULL_SCALE, Stems
-
-_ROUND_TRIPS: dict[str, Callable[[NDArray[np.int16]], NDArray[np.int16]]] = {
-    "g711-ulaw": lambda samples: g711.decode_ulaw(g711.encode_ulaw(samples)),
-    "g711-alaw": lambda samples: g711.decode_alaw(g711.encode_alaw(samples)),
-}
+from presets.residual import CancellerMeter, loss_db
+from presets.transport.link import Link, make_link
 
 
 @dataclass(frozen=True)
 class _Row:
     noise: Iterator[NDArray[np.float32]]
     has_echo: bool
-    codec: str
+    bridged: bool
+    gain: float
+    ceiling: float
+    canceller: Canceller | None
+    meter: CancellerMeter
+    link: Link | None
 
 
 class PathBank:
@@ -33,6 +38,7 @@ class PathBank:
         self._frame = rate_hz * FRAME_MS // 1000
         self._rows: list[_Row] = []
         self._echoes = EchoBank(self._frame)
+        self._energies = np.zeros((0, 2))  # Of what was played and of its echo, for each row with echo.
         self._regroup()
 
     def __len__(self) -> int:
@@ -43,36 +49,75 @@ class PathBank:
             raise ValueError(f"stems at {stems.rate_hz} Hz cannot join a bank at {self.rate_hz} Hz")
         loop = np.zeros(self._frame, np.float32) if stems.noise is None else stems.noise
         frames = loop.reshape(-1, self._frame)
+        row = _Row(
+            noise=(frames[k % len(frames)] for k in count()),
+            has_echo=stems.echo is not None,
+            bridged=stems.echo is not None and stems.echo.bridge,
+            gain=10 ** (stems.gain_db / 20),
+            ceiling=10 ** (stems.clip_dbfs / 20),
+            canceller=make_canceller(stems.echo_control, self.rate_hz),
+            meter=CancellerMeter(),
+            link=make_link(stems.transport, self.rate_hz),
+        )
         if stems.echo is not None:
             self._echoes.add(stems.echo)
-        noise = (frames[k % len(frames)] for k in count())
-        self._rows.append(_Row(noise, stems.echo is not None, stems.codec))
+            self._energies = np.concatenate([self._energies, np.zeros((1, 2))])
+        self._rows.append(row)
         self._regroup()
 
-    def remove(self, index: int) -> None:
-        """Later rows move up by one."""
-        if self._rows[index].has_echo:
-            self._echoes.remove(sum(row.has_echo for row in self._rows[:index]))
+    def remove(self, index: int) -> float | None:
+        """Later rows move up by one. Gives the row's echo loss as measured after echo control."""
+        row, residual_db = self._rows[index], None
+        if row.has_echo:
+            place = sum(earlier.has_echo for earlier in self._rows[:index])
+            played, echo = self._energies[place]
+            residual_db = loss_db(played, echo * (1 if row.bridged else row.gain**2) * row.meter.share_left())
+            self._echoes.remove(place)
+            self._energies = np.delete(self._energies, place, axis=0)
         del self._rows[index]
         self._regroup()
+        return residual_db
 
     def process(self, voice: NDArray[np.float32], played: NDArray[np.float32]) -> NDArray[np.int16]:
         """Frame k on the wire, from the caller's frame k and what the agent played in frame k - 1."""
         if not self._rows:
             return np.zeros((0, self._frame), np.int16)
-        mix = np.concatenate([next(row.noise) for row in self._rows]).reshape(len(self), self._frame)
-        mix += voice
+        noise = np.concatenate([next(row.noise) for row in self._rows]).reshape(len(self), self._frame)
+        echo = np.zeros_like(noise)
         if self._echo_rows.size:
-            mix[self._echo_rows] += self._echoes.process(played[self._echo_rows])
+            echoing = played[self._echo_rows]
+            echo[self._echo_rows] = returned = self._echoes.process(echoing)
+            for column, frames in enumerate((echoing, returned)):
+                self._energies[:, column] += np.einsum("ij,ij->i", frames, frames)
+        bridged = echo * self._bridged
+        mix = np.clip((voice + noise + (echo - bridged)) * self._gains, -self._ceilings, self._ceilings)
+        for index, canceller, meter in self._cancellers:
+            mix[index] = canceller.process(mix[index], played[index])
+            meter.add(voice[index], noise[index], echo[index], left=mix[index] / self._gains[index])
+        mix += bridged
         mix *= FULL_SCALE
         wire: NDArray[np.int16] = np.rint(mix, out=mix).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
-        for round_trip, rows in self._codec_rows:
-            wire[rows] = round_trip(wire[rows])
+        for index, link in self._links:
+            wire[index] = link.process(wire[index])
         return wire
 
     def _regroup(self) -> None:
+        rows = list(enumerate(self._rows))
         self._echo_rows = np.flatnonzero([row.has_echo for row in self._rows])
-        self._codec_rows = [
-            (_ROUND_TRIPS[codec], np.flatnonzero([row.codec == codec for row in self._rows]))
-            for codec in {row.codec for row in self._rows} - {"none"}
-        ]
+        columns = np.array([(row.gain, row.ceiling, row.bridged) for row in self._rows], np.float32)
+        self._gains, self._ceilings, self._bridged = columns.reshape(-1, 3).T[:, :, None]
+        self._cancellers = [(index, row.canceller, row.meter) for index, row in rows if row.canceller]
+        self._links = [(index, row.link) for index, row in rows if row.link]
+
+
+def through_path(stems: Stems, voice: NDArray[np.float32], played: NDArray[np.float32]) -> NDArray[np.int16]:
+    """Whole tracks of one call through its path, with no clock. The shorter is padded with silence."""
+    frame = stems.rate_hz * FRAME_MS // 1000
+    length = -(-max(len(voice), len(played)) // frame) * frame
+    tracks = np.zeros((2, length + frame), np.float32)
+    tracks[0, : len(voice)] = voice
+    tracks[1, frame : frame + len(played)] = played  # The bank is given each played frame a tick late.
+    bank = PathBank(stems.rate_hz)
+    bank.add(stems)
+    frames = tracks[:, :length].reshape(2, -1, 1, frame).swapaxes(0, 1)
+    return np.concatenate([bank.process(*pair)[0] for pair in frames])

@@ -1,28 +1,52 @@
 """What a path does to sound, as asked for (`Preset`) and as drawn for one call (`Conditions`)."""
 
-import hashlib
-from collections.abc import Collection
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
-from presets.catalog import CODECS, DEVICES, NOISES, ROOMS
+from presets.acoustics import catalog as acoustics
+from presets.noises.catalog import NOISES
+from presets.references import is_reference
+from presets.transport import catalog as transport
+from presets.values import Bounds, Range, known_name, lowest, number_or_range
+
+__all__ = ["FRAME_MS", "Conditions", "Preset", "Range"]
 
 FRAME_MS = 20
 DEFAULT_NOISE = "pink"
 DEFAULT_SNR_DB = 20.0
 DEFAULT_ECHO_DELAY_MS = 100.0
+MAX_NOISES, MAX_CODECS = 8, 4
 
-_NAMES: dict[str, Collection[str]] = {"device": DEVICES, "room": ROOMS, "noise": NOISES, "codec": CODECS}
+_NAMES = {
+    "device": ("none", *acoustics.DEVICES),
+    "room": ("none", *acoustics.ROOMS),
+    "echo_source": ("acoustic", "bridge"),
+    "echo_control": ("off", "converging", "webrtc"),
+}
 _BOUNDS = {
-    "snr_db": (-10, 80),
-    "echo_loss_db": (0, 80),
+    # Each reverberation time is a room to simulate, so few are drawn.
+    "rt60_s": Bounds(0.1, 2, step=0.05),
+    "gain_db": Bounds(-30, 30),
+    "clip_dbfs": Bounds(-40, 0),
+    "distortion_pct": Bounds(0, 30),
+    "snr_db": Bounds(-10, 80),
+    "echo_loss_db": Bounds(0, 80),
     # A frame is prepared one tick before it is sent, so no echo can return sooner.
-    "echo_delay_ms": (FRAME_MS, 1000),
-    "loss_pct": (0, 0),
-    "jitter_ms": (0, 0),
+    "echo_delay_ms": Bounds(FRAME_MS, 1000),
+    "echo_change_ms": Bounds(0, 600_000),
+    "loss_pct": Bounds(0, 50),
+    "loss_burst_ms": Bounds(FRAME_MS, 500),
+    "jitter_ms": Bounds(0, 200),
+    "delay_ms": Bounds(0, 500),
+}
+# What each of these is when there is no echo for it to act on.
+_WITHOUT_ECHO = {
+    "echo_delay_ms": None,
+    "echo_change_ms": None,
+    "echo_source": "acoustic",
+    "distortion_pct": 0,
 }
 
 
@@ -35,34 +59,23 @@ class Conditions(_Model):
 
     name: str
     device: str = "none"
+    gain_db: float = 0
+    clip_dbfs: float = 0
+    distortion_pct: float = 0
     room: str = "none"
+    rt60_s: float | None = None
     noise: tuple[str, ...] = ()
     snr_db: float | None = None
     echo_loss_db: float | None = None
     echo_delay_ms: float | None = None
-    codec: str = "none"
-    loss_pct: float = 0
-    jitter_ms: float = 0
-    rt60_s: float | None = None
-    gain_db: float = 0
-    clip_dbfs: float = 0
-    distortion_pct: float = 0
     echo_source: str = "acoustic"
     echo_change_ms: float | None = None
     echo_control: str = "off"
+    codec: str = "none"
+    loss_pct: float = 0
     loss_burst_ms: float = 40
+    jitter_ms: float = 0
     delay_ms: float = 0
-
-
-class Range(_Model):
-    """A number drawn evenly for each call."""
-
-    min: float
-    max: float
-
-    def at(self, share: float) -> float:
-        rounded = round(self.min + share * (self.max - self.min), 2)
-        return min(max(rounded, self.min), self.max)
 
 
 class Preset(_Model):
@@ -71,20 +84,44 @@ class Preset(_Model):
     name: str = "clean"
     description: str = ""
     device: str = "none"
+    gain_db: float | Range = 0
+    clip_dbfs: float | Range = 0
+    distortion_pct: float | Range = 0
     room: str = "none"
+    rt60_s: float | Range | None = None
     noise: tuple[str, ...] | None = None
     """None is unsaid, so `snr_db` may bring a noise. Empty is `none`: silence, whatever `snr_db` says."""
     snr_db: float | Range | None = None
     echo_loss_db: float | Range | None = None
     echo_delay_ms: float | Range | None = None
+    echo_source: str = "acoustic"
+    echo_change_ms: float | Range | None = None
+    echo_control: str = "off"
     codec: str = "none"
     loss_pct: float | Range = 0
+    loss_burst_ms: float | Range = 40
     jitter_ms: float | Range = 0
+    delay_ms: float | Range = 0
 
-    @field_validator("device", "room", "codec", mode="before")
+    @field_validator(*_NAMES, mode="before")
     @classmethod
     def _one_known_name(cls, value: object, info: ValidationInfo) -> str:
-        return _known_name(str(info.field_name), value)
+        field = str(info.field_name)
+        if field == "room" and isinstance(value, str) and is_reference(value):
+            return value
+        return known_name(field, value, _NAMES[field])
+
+    @field_validator("codec", mode="before")
+    @classmethod
+    def _known_codecs(cls, value: object) -> str:
+        if isinstance(value, list):
+            raise ValueError("a path has one chain of codecs. Fix: join them with +, as in amr-nb+g711-ulaw")
+        if value == "none":
+            return "none"
+        names = [name.strip() for name in value.split("+", MAX_CODECS)] if isinstance(value, str) else [value]
+        if len(names) > MAX_CODECS:
+            raise ValueError(f"the chain has more than {MAX_CODECS} codecs. Fix: shorten it")
+        return "+".join(known_name("codec", name, transport.CODECS) for name in names)
 
     @field_validator("noise", mode="before")
     @classmethod
@@ -92,46 +129,54 @@ class Preset(_Model):
         if value is None:
             return None
         names = value if isinstance(value, list | tuple) else [value]
-        return tuple(sorted({_known_name("noise", name) for name in names} - {"none"}))
+        if len(names) > MAX_NOISES:
+            raise ValueError(f"more than {MAX_NOISES} noises are mixed. Fix: use fewer, or a folder")
+        known = ("none", *NOISES)
+        found = {
+            n if isinstance(n, str) and is_reference(n) else known_name("noise", n, known) for n in names
+        }
+        return tuple(sorted(found - {"none"}))
 
     @field_validator(*_BOUNDS, mode="before")
     @classmethod
-    def _number_or_range(cls, value: object, info: ValidationInfo) -> float | Range | None:
+    def _number_or_range(cls, value: object, info: ValidationInfo) -> object:
         field = str(info.field_name)
-        if value is None:
-            return cls.model_fields[field].default  # type: ignore[no-any-return]
-        if isinstance(value, Range):
-            value = value.model_dump()
-        if not isinstance(value, dict):
-            return _bounded(field, value)
-        if set(value) != {"min", "max"}:
-            raise ValueError("a range has the keys min and max, and no others. Fix: write {min: 20, max: 40}")
-        low, high = _bounded(field, value["min"]), _bounded(field, value["max"])
-        if low > high:
-            raise ValueError(f"min {low:g} is above max {high:g}. Fix: swap them")
-        return Range(min=low, max=high)
+        return cls.model_fields[field].default if value is None else number_or_range(value, _BOUNDS[field])
 
     @model_validator(mode="after")
-    def _a_delay_has_an_echo(self) -> Self:
+    def _echo_settings_have_an_echo(self) -> Self:
         # An explicit null is allowed: it is how a matrix turns off the echo of a preset that has one.
-        if self.echo_delay_ms is not None and "echo_loss_db" not in self.model_fields_set:
-            raise ValueError("echo_delay_ms is set, but there is no echo to delay. Fix: set echo_loss_db too")
+        for field, idle in _WITHOUT_ECHO.items():
+            if getattr(self, field) != idle and "echo_loss_db" not in self.model_fields_set:
+                raise ValueError(f"{field} is set, but there is no echo for it. Fix: set echo_loss_db too")
         return self
 
+    def conflict(self) -> str | None:
+        """Why the fields cannot be had together, if so. Axes are laid over a preset, so planning asks."""
+        if self.echo_loss_db is None:
+            return None
+        control = "off" if self.echo_source == "bridge" else self.echo_control
+        codecs_ms = max(transport.lag_ms(self.codec, rate_hz) for rate_hz in (8000, 16_000))
+        shortest_ms = FRAME_MS + codecs_ms + acoustics.lag_ms(control)
+        if lowest(self.echo_delay_ms or DEFAULT_ECHO_DELAY_MS) >= shortest_ms:
+            return None
+        return (
+            f"through codec {self.codec} and echo_control {control}, no echo can return in under "
+            f"{shortest_ms:g} ms. Fix: raise echo_delay_ms"
+        )
+
     def draw(self, seed: int) -> Conditions:
-        """Each field has its own random stream, so ranging one never moves another."""
         fixed, ranges = _split(self)
         if not ranges:
             return fixed
-        return fixed.model_copy(update={field: span.at(_share(seed, field)) for field, span in ranges})
+        drawn = {field: span.draw(seed, field, _BOUNDS[field].step) for field, span in ranges}
+        return fixed.model_copy(update=drawn)
 
 
 @lru_cache(maxsize=4096)
 def _split(preset: Preset) -> tuple[Conditions, tuple[tuple[str, Range], ...]]:
-    """What all of a preset's calls share, with defaults filled in, and the ranges left to draw."""
-    values = {
-        field: getattr(preset, field) for field in Conditions.model_fields if field in Preset.model_fields
-    }
+    """What a preset's calls share, and the ranges left to draw. A label that would do nothing is reset."""
+    values = {field: getattr(preset, field) for field in Conditions.model_fields}
     if preset.noise is None:
         values["noise"] = () if preset.snr_db is None else (DEFAULT_NOISE,)
     if not values["noise"]:
@@ -139,34 +184,13 @@ def _split(preset: Preset) -> tuple[Conditions, tuple[tuple[str, Range], ...]]:
     elif preset.snr_db is None:
         values["snr_db"] = DEFAULT_SNR_DB
     if preset.echo_loss_db is None:
-        values["echo_delay_ms"] = None
+        values |= _WITHOUT_ECHO
     elif preset.echo_delay_ms is None:
         values["echo_delay_ms"] = DEFAULT_ECHO_DELAY_MS
+    if values["echo_source"] == "bridge":
+        values |= {"echo_control": "off", "distortion_pct": 0}  # A bridge mixes beyond the device.
+    if is_reference(preset.room):
+        values["rt60_s"] = None
     ranges = {field: value for field, value in values.items() if isinstance(value, Range)}
     fixed = Conditions(**{field: value for field, value in values.items() if field not in ranges})
     return fixed, tuple(ranges.items())
-
-
-def _share(seed: int, field: str) -> float:
-    digest = hashlib.blake2b(f"{seed}/{field}".encode(), digest_size=8).digest()
-    return int.from_bytes(digest) / 2**64
-
-
-def _known_name(field: str, value: object) -> str:
-    known = ["none", *_NAMES[field]]
-    if isinstance(value, str) and value in known:
-        return value
-    nearest = get_close_matches(str(value).lower(), known)
-    fix = f"use {' or '.join(nearest)}" if nearest else f"use one of {', '.join(known)}"
-    raise ValueError(f"there is no {field} {value!r}. Fix: {fix}")
-
-
-def _bounded(field: str, value: object) -> float:
-    low, high = _BOUNDS[field]
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise ValueError(f"{value!r} is not a number. Fix: write one with no unit or quotes, or {{min, max}}")
-    if low <= value <= high:
-        return float(value)
-    if low == high:
-        raise ValueError(f"{value} asks for a network fault, and none is simulated. Fix: leave {field} out")
-    raise ValueError(f"{value} is outside what can be made. Fix: use a value from {low} to {high}")

@@ -1,10 +1,13 @@
 """What a call needs to make its sound: rendered before dialling, and handed to the real-time process."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+
+from presets.acoustics.echo import Echo
+from presets.transport.settings import Transport
 
 FULL_SCALE = 32768
 
@@ -24,19 +27,17 @@ class Speech:
 
 
 @dataclass(frozen=True, eq=False)
-class Echo:
-    """The way from what the agent played back into the microphone."""
-
-    response: NDArray[np.float32]
-    """Starts with the direct sound, and includes the loss."""
-    delay_samples: int
-
-
-@dataclass(frozen=True, eq=False)
 class Stems:
     rate_hz: int
     lines: dict[str, Speech]
     noise: NDArray[np.float32] | None = None
     """A seamless loop of whole frames, at this call's level and starting at this call's offset."""
     echo: Echo | None = None
-    codec: str = "none"
+    gain_db: float = 0
+    clip_dbfs: float = 0
+    echo_control: str = "off"
+    transport: Transport = field(default_factory=Transport)
+    lag_samples: int = 0
+    """What echo control and codecs delay the sound by, which is no part of any measure."""
+    jitter_ms: float = 0
+    jitter_seed: int = 0

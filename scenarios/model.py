@@ -74,6 +74,7 @@ class Script(_Model):
     steps: tuple[Step, ...]
     cut_in_ms: int
     pause_ms: int
+    patience_ms: int | None = None
     ask_for_long_answer: Line
 
     @property
@@ -123,6 +124,7 @@ class Scenario(_Model):
             steps=steps,
             cut_in_ms=self.cut_in_ms or persona.cut_in_ms,
             pause_ms=self.pause_ms or persona.pause_ms,
+            patience_ms=persona.patience_ms,
             ask_for_long_answer=dialogue.ask_for_long_answer,
         )
 

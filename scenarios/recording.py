@@ -25,6 +25,15 @@ class Said:
 
 
 @dataclass(frozen=True, slots=True)
+class BrokeOff:
+    """Talked over for too long, the caller broke off a line and began it again."""
+
+    at_ms: float
+    again_ms: float
+    type: Literal["broke-off"] = "broke-off"
+
+
+@dataclass(frozen=True, slots=True)
 class Cleared:
     """The agent had the playback buffer emptied."""
 
@@ -94,7 +103,18 @@ class HungUp:
     type: Literal["hung-up"] = "hung-up"
 
 
-Event = Said | Cleared | MarkReturned | RanDry | RanLate | Violation | StepMissed | ScriptEnded | HungUp
+Event = (
+    Said
+    | BrokeOff
+    | Cleared
+    | MarkReturned
+    | RanDry
+    | RanLate
+    | Violation
+    | StepMissed
+    | ScriptEnded
+    | HungUp
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +127,8 @@ class Recording:
     events: tuple[Event, ...]
     lateness_ms: float = 0.0
     """The most that the worker was late with any frame."""
+    residual_echo_loss_db: float | None = None
+    """How far below the agent's audio its echo was measured to be, after echo control."""
 
     @property
     def duration_ms(self) -> float:

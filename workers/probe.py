@@ -9,11 +9,11 @@ from scenarios.audio_format import Finding, judge_ulaw_8k
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.verdict import Outcome
-from workers.cache import ArrayCache
 from workers.jobs.context import rules_of
 from workers.jobs.dialling import dial_order, fit_to_keep
 from workers.realtime.messages import Failed, Finished
 from workers.realtime.process import CallProcess
+from workers.stems import Studio
 
 # What to do about each failed check, and what the check is called here.
 _ITEMS = {
@@ -31,12 +31,12 @@ class Probe:
     recording: Recording | None = None
 
 
-def probe_routes(specs: Sequence[CallSpec], cache: ArrayCache) -> Iterator[Probe]:
+def probe_routes(specs: Sequence[CallSpec], studio: Studio) -> Iterator[Probe]:
     """One at a time, which is within any agent's cap."""
     with CallProcess() as process:
         for number, spec in enumerate(specs):
             id_ = f"check-{number}-{monotonic():.0f}"
-            process.send(dial_order(spec, cache, id_=id_, call_id=id_, until_s=float("inf")))
+            process.send(dial_order(spec, studio, id_=id_, call_id=id_, until_s=float("inf")))
             while not isinstance(report := process.receive(1), Finished | Failed):
                 pass
             match fit_to_keep(report, spec):

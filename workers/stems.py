@@ -1,123 +1,149 @@
 """Render what a call will sound like, before it is dialled.
 
-What is slow to make is cached, and never depends on a call's seed or on a drawn number, so the cache stays
-small however many calls there are. Takes, gains and offsets are chosen on top of it.
+What is slow to make is cached, and never depends on a call's seed or on a finely drawn number, so the cache
+stays small however many calls there are. Takes, gains and offsets are chosen on top of it.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.spec import CallSpec
-from personas.lines import TAKES, at_level, speak_line
-from personas.model import Persona
+from personas.lines import TAKES, at_level, line_key, speak_line
+from personas.model import Persona, PiperVoiceName
 from personas.voices.base import VoiceError
-from presets.catalog import DEVICES, NOISES, ROOMS, Device, Point, Room
-from presets.devices import through_microphone
-from presets.echo import echo_response
+from presets.acoustics import catalog, render
 from presets.model import Conditions
-from presets.noise import mix_loops, noise_loop
-from presets.path import Echo, Speech, Stems
-from presets.rooms import room_response
+from presets.noises.render import render_noise
+from presets.path import FULL_SCALE, Clips, Speech, Stems
+from presets.transport.settings import Transport, lag_samples
 from workers.cache import ArrayCache
+from workers.secrets import read_secrets
 
-_RECIPE = 2  # Part of every cache key. Raise it when a change of code changes the samples.
-
-
-def render_stems(spec: CallSpec, cache: ArrayCache) -> Stems:
-    """Raises InputError if the persona's voice cannot be had, or cannot say a line."""
-    return render_lines(
-        spec.persona,
-        spec.conditions,
-        spec.script.lines,
-        seed=spec.seed,
-        rate_hz=spec.route.rate_hz,
-        cache=cache,
-    )
+_RECIPE = 3  # Part of every cache key. Raise it when a change of code changes the samples.
+_MAKEUP_S, _MOST_MAKEUP_DB = 6, 6
+Samples = NDArray[np.float32]
 
 
-def render_lines(
-    persona: Persona,
-    conditions: Conditions,
-    texts: Iterable[str],
-    *,
-    seed: int,
-    rate_hz: int,
-    cache: ArrayCache,
-) -> Stems:
-    path = _Path(conditions, rate_hz, cache)
-    try:
-        lines = {text: path.speech(persona, text, _stream(seed, "take", text) % TAKES) for text in texts}
-    except VoiceError as error:
-        raise InputError(Problem(f"persona {persona.name}: voice", error.cause, error.fix)) from error
-    return Stems(rate_hz, lines, path.noise(persona.level_dbfs, seed), path.echo(), conditions.codec)
+@dataclass(frozen=True)
+class Studio:
+    """Raises InputError if a voice or the user's audio cannot be had, or a line cannot be said."""
+
+    cache: ArrayCache
+    clips: Clips
+
+    def render(self, spec: CallSpec) -> Stems:
+        rate_hz = spec.route.rate_hz
+        return self.render_lines(
+            spec.persona, spec.conditions, spec.script.lines, seed=spec.seed, rate_hz=rate_hz
+        )
+
+    def render_lines(
+        self, persona: Persona, conditions: Conditions, texts: Iterable[str], *, seed: int, rate_hz: int
+    ) -> Stems:
+        try:
+            return _Session(self, conditions, seed, rate_hz).stems(persona, texts)
+        except VoiceError as error:
+            raise InputError(
+                Problem(f"a voice for persona {persona.name}", error.cause, error.fix)
+            ) from error
 
 
-def _stream(*names: object) -> int:
-    """A random number that depends on these names alone."""
-    return int.from_bytes(hashlib.blake2b(repr(names).encode(), digest_size=8).digest())
+class _Session:
+    def __init__(self, studio: Studio, conditions: Conditions, seed: int, rate_hz: int) -> None:
+        self._studio, self._path, self._seed, self._rate_hz = studio, conditions, seed, rate_hz
+        self._sources = rate_hz, self._cached, studio.clips
 
+    def stems(self, persona: Persona, texts: Iterable[str]) -> Stems:
+        path, rate_hz = self._path, self._rate_hz
+        transport = Transport(
+            path.codec, path.loss_pct, path.loss_burst_ms, path.delay_ms, self._stream("loss")
+        )
+        lag = lag_samples(transport, rate_hz) + round(
+            catalog.lag_ms(path.echo_control, rate_hz) * rate_hz / 1000
+        )
+        lines = {text: self._speech(persona, text) for text in texts}
+        return Stems(
+            rate_hz,
+            lines,
+            noise=self._noise(path, persona.level_dbfs + self._makeup_db(persona), self._stream("noise")),
+            echo=render.render_echo(path, self._stream("echo"), *self._sources, lag_samples=lag),
+            gain_db=path.gain_db,
+            clip_dbfs=path.clip_dbfs,
+            echo_control=path.echo_control,
+            transport=transport,
+            lag_samples=lag,
+            jitter_ms=path.jitter_ms,
+            jitter_seed=self._stream("jitter"),
+        )
 
-class _Path:
-    def __init__(self, conditions: Conditions, rate_hz: int, cache: ArrayCache) -> None:
-        self._conditions = conditions
-        self._room: Room | None = None if conditions.room == "none" else ROOMS[conditions.room]
-        self._device: Device | None = None if conditions.device == "none" else DEVICES[conditions.device]
-        self._rate_hz = rate_hz
-        self._cache = cache
+    def _noise(self, path: Conditions, speech_dbfs: float, seed: int) -> Samples | None:
+        return render_noise(
+            path,
+            speech_dbfs,
+            seed,
+            *self._sources,
+            speak=self._bystander,
+            near=lambda samples: render.through_microphone(samples, path, self._rate_hz),
+            afar=lambda samples: render.from_afar(samples, path, *self._sources),
+        )
 
-    def speech(self, persona: Persona, text: str, take: int) -> Speech:
-        key = self._key("line", persona.voice, persona.rate, persona.level_dbfs, text, take)
-        dry = self._cache.get(key, lambda: speak_line(persona, text, take=take, rate_hz=self._rate_hz))
-        if self._room is None and self._device is None:
+    def _makeup_db(self, persona: Persona) -> float:
+        """Speech codecs and cancellers let less noise through than speech, and the SNR is the agent's."""
+        path = self._path
+        if path.snr_db is None or (path.codec, path.echo_control) == ("none", "off"):
+            return 0
+        level_dbfs = 6 * round((persona.level_dbfs + path.gain_db - path.snr_db) / 6)
+
+        def measure() -> Samples:
+            from presets.bank import through_path  # Loads the codecs.
+
+            noise = self._noise(path.model_copy(update={"snr_db": 0}), level_dbfs, seed=0)
+            assert noise is not None
+            before = noise[: _MAKEUP_S * self._rate_hz]
+            stems = Stems(self._rate_hz, {}, echo_control=path.echo_control, transport=Transport(path.codec))
+            after = through_path(stems, before, np.zeros_like(before)) / FULL_SCALE
+            return np.array([10 * np.log10(before.var() / (after.var() + 1e-12))], np.float32)
+
+        key = path.noise, path.room, path.rt60_s, path.device, path.codec, path.echo_control, level_dbfs
+        # Noise too faint for a codec to carry at all is not forced through it.
+        return float(self._cached(("makeup", *key), measure).clip(-_MOST_MAKEUP_DB, _MOST_MAKEUP_DB)[0])
+
+    def _speech(self, persona: Persona, text: str) -> Speech:
+        path, take = self._path, self._stream("take", text) % TAKES
+        dry = self._dry(persona, text, take)
+        place = (path.room, path.rt60_s, path.device)
+        if place == ("none", None, "none"):
             return Speech(dry, len(dry))
-        wet = self._cache.get((*key, self._room, self._device), lambda: self._wet(dry, persona.level_dbfs))
-        return Speech(wet, len(dry))
 
-    def noise(self, speech_dbfs: float, seed: int) -> NDArray[np.float32] | None:
-        names, snr_db = self._conditions.noise, self._conditions.snr_db
-        if not names or snr_db is None:
-            return None
-        loops = {name: self._noise_loop(name) for name in names}
-        excerpts = [(loop, _stream(seed, "noise", name) % len(loop)) for name, loop in loops.items()]
-        return mix_loops(excerpts, speech_dbfs - snr_db)
+        def wet() -> Samples:
+            # A room or device changes the sound and not its level, so that neither shifts the SNR.
+            heard = render.at_microphone(dry, path, *self._sources)
+            return at_level(heard, persona.level_dbfs, self._rate_hz, length=len(dry))
 
-    def echo(self) -> Echo | None:
-        room, loss_db, delay_ms = self._room, self._conditions.echo_loss_db, self._conditions.echo_delay_ms
-        if loss_db is None or delay_ms is None:
-            return None
-        response = np.ones(1, np.float32)
-        if room is not None:
-            response = self._cache.get(
-                self._key("echo", room),
-                lambda: echo_response(self._response(room, room.loudspeaker_m), self._rate_hz),
-            )
-        return Echo(response * np.float32(10 ** (-loss_db / 20)), round(delay_ms * self._rate_hz / 1000))
+        made_of = catalog.ROOMS.get(path.room), catalog.DEVICES.get(path.device)
+        return Speech(self._cached(("wet", *line_key(persona, text, take), *place, *made_of), wet), len(dry))
 
-    def _wet(self, dry: NDArray[np.float32], level_dbfs: float) -> NDArray[np.float32]:
-        from scipy.signal import fftconvolve
+    def _dry(self, persona: Persona, text: str, take: int) -> Samples:
+        rate_hz, clips = self._rate_hz, self._studio.clips
+        speak = partial(speak_line, persona, text, take=take, rate_hz=rate_hz, clips=clips, secret=_secret)
+        return self._cached(("line", *line_key(persona, text, take)), speak)
 
-        wet = dry
-        if self._room is not None:
-            wet = fftconvolve(wet, self._response(self._room, self._room.mouth_m))
-        if self._device is not None:
-            wet = through_microphone(wet, self._device, self._rate_hz)
-        # A room or device changes the sound and not its level, so that neither shifts the SNR.
-        return at_level(wet, level_dbfs, self._rate_hz, length=len(dry))
+    def _bystander(self, voice: str, text: str) -> Samples:
+        return self._dry(Persona(name="bystander", voice=PiperVoiceName(piper=voice)), text, 0)
 
-    def _response(self, room: Room, source_m: Point) -> NDArray[np.float32]:
-        return self._cache.get(
-            self._key("room", room, source_m), lambda: room_response(room, source_m, self._rate_hz)
-        )
+    def _cached(self, key: tuple[object, ...], make: Callable[[], Samples]) -> Samples:
+        return self._studio.cache.get((_RECIPE, self._rate_hz, *key), make)
 
-    def _noise_loop(self, name: str) -> NDArray[np.float32]:
-        return self._cache.get(
-            self._key("noise", name, NOISES[name], self._device),
-            lambda: noise_loop(NOISES[name], self._device, seed=_stream(name), rate_hz=self._rate_hz),
-        )
+    def _stream(self, *names: object) -> int:
+        """A random number that depends on the call's seed and these names alone."""
+        return int.from_bytes(hashlib.blake2b(repr((self._seed, *names)).encode(), digest_size=8).digest())
 
-    def _key(self, *parts: object) -> tuple[object, ...]:
-        return (_RECIPE, self._rate_hz, *parts)
+
+def _secret(name: str) -> str:
+    return read_secrets([name])[name]

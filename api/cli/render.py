@@ -5,61 +5,53 @@ from typing import Annotated
 
 import typer
 
+from api.cli.output import writing
 from orchestrator.errors import InputError, Problem
 
 _RATE_HZ = 8000
-_MARGIN_MS = 500
 
 
 def render(
     persona: Annotated[str, typer.Option(help="A built-in persona's name, or a file.")] = "calm",
     preset: Annotated[str, typer.Option(help="A built-in preset's name, or a file.")] = "clean",
     say: Annotated[str, typer.Option(help="What the caller says.")] = "Sorry, can I ask something else?",
+    prompt: Annotated[
+        str | None, typer.Option(help="What an agent says meanwhile, so that its echo is heard too.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Chooses the take, the noise and any ranged value.")] = 0,
     out: Annotated[Path, typer.Option(help="The WAV file to write.")] = Path("render.wav"),
 ) -> None:
-    """Write what an agent would hear of a caller, at 8 kHz. No agent speaks, so there is no echo."""
+    """Write what an agent would hear of a caller, at 8 kHz."""
     import io
 
-    import numpy as np
     import soundfile
-    from pydantic import TypeAdapter, ValidationError
 
     from orchestrator.plan.library import load_persona, load_preset
     from orchestrator.settings import Settings
-    from presets.bank import PathBank
-    from presets.model import FRAME_MS
-    from scenarios.model import Line
-    from workers.cache import ArrayCache
-    from workers.stems import render_lines
+    from orchestrator.store.audio import keep_audio
+    from workers.jobs.context import open_storage, open_studio
+    from workers.preview import preview
 
     if out.suffix.lower() != ".wav":
         raise InputError(Problem("--out", f"{out} is not named as a WAV file", "end the name with .wav"))
-    try:
-        text = TypeAdapter[str](Line).validate_python(say)
-    except ValidationError as error:
-        problem = Problem(
-            "--say", "the text has no words or is too long", "give 1 to 500 characters of words"
-        )
-        raise InputError(problem) from error
-    caller, conditions = load_persona(persona), load_preset(preset).draw(seed)
-    cache = ArrayCache(Settings().cache_dir / "stems")
-    stems = render_lines(caller, conditions, [text], seed=seed, rate_hz=_RATE_HZ, cache=cache)
-
-    frame, margin = FRAME_MS * _RATE_HZ // 1000, _MARGIN_MS * _RATE_HZ // 1000
-    line = stems.lines[text].samples
-    frames = np.pad(line, (margin, margin + -len(line) % frame)).reshape(-1, 1, frame)
-    bank = PathBank(_RATE_HZ)
-    bank.add(stems)
-    heard = np.concatenate([bank.process(voice, np.zeros_like(voice))[0] for voice in frames])
-
-    wav = io.BytesIO()  # libsndfile would not say why a file cannot be written.
-    soundfile.write(wav, heard, _RATE_HZ, format="WAV")
-    try:
-        out.write_bytes(wav.getvalue())
-    except OSError as error:
-        problem = Problem(
-            "--out", f"cannot write {out}: {error.strerror}", "name a file in a writable folder"
-        )
-        raise InputError(problem) from error
+    line, prompt = _line(say, "--say"), prompt if prompt is None else _line(prompt, "--prompt")
+    settings, audio = Settings(), dict[str, bytes]()
+    caller, conditions = load_persona(persona, audio), load_preset(preset, audio).draw(seed)
+    keep_audio(open_storage(settings), audio)
+    heard = preview(open_studio(settings), caller, conditions, line, prompt, seed=seed, rate_hz=_RATE_HZ)
+    soundfile.write(wav := io.BytesIO(), heard, _RATE_HZ, format="WAV")
+    with writing(out, "--out") as file:
+        file.write(wav.getvalue())
     typer.echo(f"Wrote {len(heard) / _RATE_HZ:.1f} s to {out}")
+
+
+def _line(text: str, option: str) -> str:
+    from pydantic import TypeAdapter, ValidationError
+
+    from scenarios.model import Line
+
+    try:
+        return TypeAdapter[str](Line).validate_python(text)
+    except ValidationError:
+        problem = Problem(option, "the text has no words or is too long", "give 1 to 500 characters of words")
+        raise InputError(problem) from None

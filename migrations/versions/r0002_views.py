@@ -8,8 +8,10 @@ down_revision = "0001"
 _CALL_COLUMNS = """
     id AS call_id, run_id, CAST('audio' AS TEXT) AS kind, agent, agent_version, scenario, persona, preset,
     seed, repeat, started_at,
-    device, room, noise, snr_db, echo_loss_db, echo_loss_db AS residual_echo_loss_db, codec, wire_codec,
+    device, room, noise, snr_db, echo_loss_db, residual_echo_loss_db, codec, wire_codec,
     loss_pct, jitter_ms, route, protocol,
+    rt60_s, gain_db, clip_dbfs, distortion_pct, echo_delay_ms, echo_source, echo_change_ms, echo_control,
+    loss_burst_ms, delay_ms,
     bargeintype, bargein, kill_on_barge_in, endpointing_ms,
     CAST(NULL AS TEXT) AS applied_bargeintype, CAST(NULL AS BIGINT) AS applied_endpointing_ms,
     CAST(NULL AS TEXT) AS supported_bargeintypes, CAST(NULL AS BOOLEAN) AS prompt_bargein,
@@ -21,12 +23,22 @@ _CALL_COLUMNS = """
 """
 _TEXT_FACTORS = (
     *("agent", "agent_version", "scenario", "persona", "preset", "device", "room", "noise", "codec"),
-    *("wire_codec", "route", "protocol", "bargeintype", "config_hash", "worker"),
+    *(
+        "wire_codec",
+        "route",
+        "protocol",
+        "bargeintype",
+        "config_hash",
+        "worker",
+        "echo_source",
+        "echo_control",
+    ),
 )
 _FLAG_FACTORS = ("bargein", "kill_on_barge_in")
 _NUMBER_FACTORS = (
     *("snr_db", "echo_loss_db", "echo_delay_ms", "loss_pct", "jitter_ms", "endpointing_ms"),
-    *("lateness_ms", "concurrent_calls"),
+    *("rt60_s", "gain_db", "clip_dbfs", "distortion_pct", "echo_change_ms", "loss_burst_ms", "delay_ms"),
+    *("residual_echo_loss_db", "lateness_ms", "concurrent_calls"),
 )
 
 
@@ -60,7 +72,6 @@ _VIEWS = {
             *(_factor(name, name, text=name) for name in _TEXT_FACTORS),
             *(_factor(n, n, text=f"CASE WHEN {n} THEN 'true' ELSE 'false' END") for n in _FLAG_FACTORS),
             *(_factor(name, name, number=name) for name in _NUMBER_FACTORS),
-            _factor("residual_echo_loss_db", "echo_loss_db", number="echo_loss_db"),
             _users_factors("agent_part"),
             _users_factors("settings_part"),
         ]

@@ -10,23 +10,14 @@ from sqlalchemy import Column, ColumnElement, Connection, select
 
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import calls, part_factors, runs, spec_parts
+from presets.model import Conditions
 
 _ALWAYS = (
     *("scenario", "persona", "preset", "route", "agent_version"),
     *("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"),
 )
 # These also vary from preset to preset, so they are axes only where the matrix names them.
-_PATH = (
-    "device",
-    "room",
-    "noise",
-    "snr_db",
-    "echo_loss_db",
-    "echo_delay_ms",
-    "codec",
-    "loss_pct",
-    "jitter_ms",
-)
+_PATH = tuple(name for name in Conditions.model_fields if name != "name")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class _Log:
     rate_hz: int
     lateness_ms: float
     events: tuple[Annotated[Event, Field(discriminator="type")], ...]
+    residual_echo_loss_db: float | None = None
 
 
 _LOG = TypeAdapter(_Log)
@@ -36,7 +37,9 @@ class Archive:
         if len(recording.agent):
             tracks = np.stack([recording.caller, recording.agent], axis=1)
             soundfile.write(audio, tracks, recording.rate_hz, format="FLAC")
-        log = _Log(1, recording.rate_hz, recording.lateness_ms, recording.events)
+        log = _Log(
+            1, recording.rate_hz, recording.lateness_ms, recording.events, recording.residual_echo_loss_db
+        )
         self._storage.write(key, audio.getvalue())
         self._storage.write(_log_key(key), _LOG.dump_json(log))
         return key
@@ -45,7 +48,7 @@ class Archive:
         log, audio = _LOG.validate_json(self.events(key)), self.audio(key)
         tracks = soundfile.read(io.BytesIO(audio), dtype="int16")[0] if audio else np.zeros((0, 2), np.int16)
         caller, agent = np.ascontiguousarray(tracks.T)
-        return Recording(log.rate_hz, caller, agent, log.events, log.lateness_ms)
+        return Recording(log.rate_hz, caller, agent, log.events, log.lateness_ms, log.residual_echo_loss_db)
 
     def audio(self, key: str) -> bytes:
         """The FLAC file, which is empty if the call had no samples."""

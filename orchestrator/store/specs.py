@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -27,11 +28,17 @@ from orchestrator.store.database import bulk_insert
 from orchestrator.store.tables import CallState, calls, part_factors, spec_parts
 from personas.model import Persona
 from presets.model import Conditions
+from presets.references import label_of
 from scenarios.model import Script
 
 _Values = tuple[object, ...]
 _BATCH_ROWS, _BATCH_CHARS = 5_000, 2_000_000
 _PARTS_KEPT = 50_000
+_PATH_VALUES = (
+    *("snr_db", "echo_loss_db", "echo_delay_ms", "echo_source", "echo_change_ms", "echo_control", "rt60_s"),
+    *("gain_db", "clip_dbfs", "distortion_pct", "loss_pct", "loss_burst_ms", "jitter_ms", "delay_ms"),
+)
+_path_values = attrgetter(*_PATH_VALUES)
 _COLUMNS = (
     *("id", "run_id", "position", "state", "purpose", "seed", "repeat", "config_hash"),
     *("agent_part", "metadata_part", "agent", "agent_version"),
@@ -40,7 +47,7 @@ _COLUMNS = (
     *("persona_part", "persona"),
     *("script_part", "scenario"),
     *("conditions_part", "preset", "device", "room", "noise", "codec"),
-    *("snr_db", "echo_loss_db", "echo_delay_ms", "loss_pct", "jitter_ms"),
+    *_PATH_VALUES,
     "limits_part",
 )
 WRITTEN_COLUMNS = {
@@ -145,7 +152,7 @@ class _Writer:
         return (
             self._number(orjson.dumps(vars(path)).decode()),
             *_path_names(path.name, path.device, path.room, path.noise, path.codec),
-            *(path.snr_db, path.echo_loss_db, path.echo_delay_ms, path.loss_pct, path.jitter_ms),
+            *_path_values(path),
         )
 
     def _named(self, part: Route | Persona | Script) -> _Values:
@@ -166,7 +173,9 @@ class _Writer:
 
 @lru_cache(maxsize=4096)
 def _path_names(name: str, device: str, room: str, noise: tuple[str, ...], codec: str) -> _Values:
-    return tuple(map(storable, (name, device, room, "+".join(noise) or "none", codec)))
+    return tuple(
+        map(storable, (name, device, label_of(room), "+".join(map(label_of, noise)) or "none", codec))
+    )
 
 
 def _prefixed(prefix: str, factors: dict[str, Scalar]) -> Iterable[_Values]:

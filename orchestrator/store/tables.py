@@ -155,6 +155,15 @@ calls = Table(
     Column("codec", AnyText, nullable=False),
     Column("loss_pct", Double, nullable=False),
     Column("jitter_ms", Double, nullable=False),
+    Column("rt60_s", Double),
+    Column("gain_db", Double, nullable=False),
+    Column("clip_dbfs", Double, nullable=False),
+    Column("distortion_pct", Double, nullable=False),
+    Column("echo_change_ms", Double),
+    Column("loss_burst_ms", Double, nullable=False),
+    Column("delay_ms", Double, nullable=False),
+    Column("echo_source", AnyText, nullable=False),
+    Column("echo_control", AnyText, nullable=False),
     Column("config_hash", AnyText, nullable=False),
     # `tries` counts only the attempts that use up the call's allowance.
     Column("attempts", Integer, nullable=False, server_default="0"),
@@ -165,6 +174,7 @@ calls = Table(
     Column("started_at", UtcTime),
     Column("worker", AnyText),
     Column("concurrent_calls", Integer),
+    Column("residual_echo_loss_db", Double),
     Column("lateness_ms", Double),
     Column("recording", AnyText),
     # Copied from the scoring that counts.

@@ -1,11 +1,11 @@
 """The views that users query, typed so that reports read the same values from both databases."""
 
-from sqlalchemy import Boolean, Double, Table, TableClause, column, table
+from sqlalchemy import Boolean, Table, TableClause, column, table
 
 from orchestrator.store.tables import calls, verdicts
 
 VIEW_NAMES = ("call_results", "all_calls", "call_attempts", "run_results", "call_factors", "check_results")
-_OWN_TYPES = {"residual_echo_loss_db": Double(), "prompt_bargein": Boolean()}
+_OWN_TYPES = {"prompt_bargein": Boolean()}
 
 
 def _view(name: str, source: Table, *columns: str) -> TableClause:
@@ -18,7 +18,9 @@ call_results = _view(
     calls,
     *("call_id", "run_id", "kind", "agent", "agent_version", "scenario", "persona", "preset", "seed"),
     *("repeat", "started_at", "device", "room", "noise", "snr_db", "echo_loss_db", "residual_echo_loss_db"),
-    *("codec", "wire_codec", "loss_pct", "jitter_ms", "route", "protocol", "bargeintype", "bargein"),
+    *("codec", "wire_codec", "loss_pct", "jitter_ms", "route", "protocol"),
+    *("rt60_s", "gain_db", "clip_dbfs", "distortion_pct", "echo_delay_ms", "echo_source", "echo_change_ms"),
+    *("echo_control", "loss_burst_ms", "delay_ms", "bargeintype", "bargein"),
     *("kill_on_barge_in", "endpointing_ms", "applied_bargeintype", "applied_endpointing_ms"),
     *("supported_bargeintypes", "prompt_bargein", "metadata", "config_hash", "outcome", "failure_kind"),
     *("reason", "stop_ms", "stop_after_match_ms", "reply_ms", "attempts", "worker", "lateness_ms"),

@@ -2,35 +2,29 @@ import numpy as np
 import pytest
 
 from presets import g711
-from presets.bank import PathBank
-from presets.path import Echo, Stems
+from presets.bank import PathBank, through_path
+from presets.acoustics.echo import Echo
+from presets.path import Stems
+from presets.transport.settings import Transport
 
 
 def hiss(seed, length, level=0.05):
     return level * np.random.default_rng(seed).standard_normal(length, dtype=np.float32)
 
 
-def run(stems, voice, agent):
-    """The wire, when the agent's frame k is known only at step k + 1."""
-    frame = stems.rate_hz // 50
-    bank = PathBank(stems.rate_hz)
-    bank.add(stems)
-    played = np.pad(agent, (frame, 0))[:-frame]
-    frames = zip(voice.reshape(-1, 1, frame), played.reshape(-1, 1, frame), strict=True)
-    return np.concatenate([bank.process(*pair)[0] for pair in frames])
-
-
 def test_a_clean_path_passes_the_voice_and_nothing_of_the_agent():
     voice = np.zeros(1600, np.int16)
     voice[300:500] = np.arange(-100, 100) * 300
 
-    assert np.array_equal(run(Stems(8000, {}), (voice / 32768).astype(np.float32), hiss(0, 1600)), voice)
+    assert np.array_equal(
+        through_path(Stems(8000, {}), (voice / 32768).astype(np.float32), hiss(0, 1600)), voice
+    )
 
 
 def test_too_loud_a_mix_clips_and_does_not_wrap():
     voice = np.tile(np.float32([1.5, -1.5]), 80)
 
-    assert run(Stems(8000, {}), voice, 0 * voice).tolist() == [32767, -32768] * 80
+    assert through_path(Stems(8000, {}), voice, 0 * voice).tolist() == [32767, -32768] * 80
 
 
 @pytest.mark.parametrize("rate_hz", [8000, 16000])
@@ -40,7 +34,7 @@ def test_echo_is_the_delayed_convolution_of_what_was_played(rate_hz, delay_ms, t
     agent, response, delay = hiss(1, 2 * rate_hz), hiss(2, taps), delay_ms * rate_hz // 1000
     expected = np.pad(np.convolve(agent, response), (delay, 0))[: len(agent)] * 32768
 
-    wire = run(Stems(rate_hz, {}, echo=Echo(response, delay)), 0 * agent, agent)
+    wire = through_path(Stems(rate_hz, {}, echo=Echo(response, delay)), 0 * agent, agent)
 
     assert np.abs(wire - expected).max() < 0.51
 
@@ -49,7 +43,7 @@ def test_noise_loops_through_silence():
     loop, silence = hiss(3, 480), np.zeros(1440, np.float32)
 
     assert np.array_equal(
-        run(Stems(8000, {}, noise=loop), silence, silence), np.rint(np.tile(loop, 3) * 32768)
+        through_path(Stems(8000, {}, noise=loop), silence, silence), np.rint(np.tile(loop, 3) * 32768)
     )
 
 
@@ -59,9 +53,11 @@ def test_noise_loops_through_silence():
 )
 def test_the_callers_leg_goes_through_its_codec(codec, encode, decode):
     voice = hiss(4, 320)
-    plain = run(Stems(8000, {}), voice, voice)
+    plain = through_path(Stems(8000, {}), voice, voice)
 
-    assert np.array_equal(run(Stems(8000, {}, codec=codec), voice, voice), decode(encode(plain)))
+    assert np.array_equal(
+        through_path(Stems(8000, {}, transport=Transport(codec)), voice, voice), decode(encode(plain))
+    )
 
 
 def test_a_row_sounds_the_same_whichever_rows_come_and_go():
@@ -71,7 +67,11 @@ def test_a_row_sounds_the_same_whichever_rows_come_and_go():
             {},
             noise=hiss(i, 800) if i % 2 else None,
             echo=Echo(hiss(i, 100 * i + 1), 160 + 37 * i) if i % 3 else None,
-            codec=("none", "g711-ulaw", "g711-alaw", "none")[i % 4],
+            transport=Transport(
+                ("none", "g711-ulaw", "opus", "amr-nb+gsm", "g722")[i % 5], i % 4 * 5, seed=i
+            ),
+            echo_control=("off", "webrtc", "off", "converging")[i % 4],
+            gain_db=i % 7,
         )
         for i in range(20)
     ]
@@ -91,8 +91,21 @@ def test_a_row_sounds_the_same_whichever_rows_come_and_go():
             wire[i].append(frame)
 
     for i, stems in enumerate(calls):
-        alone = run(stems, voice[i, :-1].ravel(), agent[i, 1:].ravel())
+        alone = through_path(stems, voice[i, :-1].ravel(), agent[i, 1:].ravel())
         assert np.array_equal(np.ravel(wire[i]), alone[: 160 * len(wire[i])])
+
+
+def test_gain_and_clipping_act_on_the_microphone_and_not_on_a_bridges_echo():
+    voice, agent = np.full(480, 0.04, np.float32), np.full(480, 0.5, np.float32)
+    device = {"gain_db": 20, "clip_dbfs": -20}
+
+    quiet = through_path(Stems(8000, {}, **device), voice / 10, agent)
+    bridged = through_path(
+        Stems(8000, {}, echo=Echo(np.float32([0.5]), 160, bridge=True), **device), voice, agent
+    )
+
+    assert quiet / 32768 == pytest.approx(0.04, abs=1e-4)
+    assert bridged[160:] / 32768 == pytest.approx(0.1 + 0.25, abs=1e-4)
 
 
 def test_an_empty_bank_gives_no_rows():

@@ -65,7 +65,7 @@ def test_conditions_say_exactly_what_will_be_heard(asked, drawn):
         ({"room": "ofice"}, "use office"),
         ({"device": "Handset"}, "use handset"),
         ({"noise": ["pink", "raod"]}, "use road"),
-        ({"codec": "opus"}, "g711-ulaw, g711-alaw"),
+        ({"codec": "opus+amr"}, "use amr-nb"),
         ({"room": ["office"]}, "office"),
         ({"echo_loss_db": 10, "echo_delay_ms": 19}, "from 20 to"),
         ({"echo_loss_db": 10, "echo_delay_ms": {"min": 5, "max": 50}}, "from 20 to"),
@@ -75,8 +75,8 @@ def test_conditions_say_exactly_what_will_be_heard(asked, drawn):
         ({"snr_db": "10 dB"}, "no unit"),
         ({"snr_db": True}, "no unit"),
         ({"snr_db": float("nan")}, "from -10 to"),
-        ({"loss_pct": 1}, "leave loss_pct out"),
-        ({"jitter_ms": {"min": 0, "max": 5}}, "leave jitter_ms out"),
+        ({"loss_pct": 51}, "from 0 to 50"),
+        ({"echo_source": "bridge"}, "set echo_loss_db too"),
     ],
 )
 def test_a_wrong_value_gives_one_error_with_its_fix(asked, fix):
@@ -85,3 +85,16 @@ def test_a_wrong_value_gives_one_error_with_its_fix(asked, fix):
 
     (error,) = caught.value.errors()
     assert fix in error["msg"].partition(". Fix: ")[2]
+
+
+@pytest.mark.parametrize(("delay_ms", "refused"), [({"min": 30, "max": 90}, True), (50, False)])
+def test_an_echo_sooner_than_its_codec_and_canceller_allow_is_a_conflict(delay_ms, refused):
+    preset = Preset(echo_loss_db=20, echo_delay_ms=delay_ms, codec="amr-nb", echo_control="webrtc")
+
+    assert bool(preset.conflict()) is refused
+
+
+def test_a_drawn_reverberation_time_is_one_of_few():
+    drawn = {Preset(rt60_s={"min": 0.3, "max": 0.5}).draw(seed).rt60_s for seed in range(200)}
+
+    assert drawn == {0.3, 0.35, 0.4, 0.45, 0.5}

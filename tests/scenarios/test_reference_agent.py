@@ -10,8 +10,7 @@ from reference_agent.resources import load
 from reference_agent.twilio import TwilioSession
 from scenarios.scoring import score
 from tests.support.virtual import place
-from workers.jobs.context import rules_of, stem_cache
-from workers.stems import render_stems
+from workers.jobs.context import open_studio, rules_of
 
 SCENARIOS = ["interrupt", "silent-caller", "hesitation"]
 
@@ -19,12 +18,12 @@ SCENARIOS = ["interrupt", "silent-caller", "hesitation"]
 @pytest.fixture(scope="module")
 def results():
     settings = Settings()
-    resources, cache = load(settings.cache_dir / "reference-agent"), stem_cache(settings)
+    resources, studio = load(settings.cache_dir / "reference-agent"), open_studio(settings)
 
     def record(spec, number):
         session = TwilioSession(resources)
         parameters = spec.route.parameters | {"seed": str(number)}
-        recording = place(session, spec.script, rules_of(spec), render_stems(spec, cache), parameters)
+        recording = place(session, spec.script, rules_of(spec), studio.render(spec), parameters)
         session.close("over")
         return recording
 

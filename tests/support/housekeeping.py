@@ -13,7 +13,7 @@ from orchestrator.settings import Settings
 from orchestrator.store import runs, schedules, tables
 from orchestrator.store.database import clock
 from workers.housekeeping import schedules as firing
-from workers.jobs.context import JobContext, open_archive, open_context, stem_cache
+from workers.jobs.context import JobContext, open_archive, open_context, open_studio
 
 # Nothing that uses this matrix as it is has workers, so the address is never dialled.
 MATRIX = {
@@ -30,7 +30,7 @@ def utc(text):
 
 def context_on(db, home, **settings):
     made = Settings(home=home, **settings)
-    return JobContext(made, db, open_archive(made), stem_cache(made))
+    return JobContext(made, db, open_archive(made), open_studio(made))
 
 
 def schedule(context, **changes):

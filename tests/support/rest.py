@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from api.rest.app import create_app
 from orchestrator.settings import Settings
 from tests.support.cli import matrix
-from workers.jobs.context import JobContext, open_archive, stem_cache
+from workers.jobs.context import JobContext, open_archive, open_studio
 
 MATRIX = matrix("ws://127.0.0.1:8765/ws")
 
@@ -28,7 +28,7 @@ class NoWorkers:
 @contextmanager
 def client_on(db, home, **options):
     settings = Settings(home=home)
-    context = JobContext(settings, db, open_archive(settings), stem_cache(settings))
+    context = JobContext(settings, db, open_archive(settings), open_studio(settings))
     with TestClient(create_app(context, NoWorkers(), **options), base_url="http://127.0.0.1:8000") as client:
         yield client
 

@@ -48,4 +48,5 @@ def place(agent, script, rules, stems=None, parameters=None, stalls=()):
             send(call.receive(message.encode(), at_ms), at_ms)
         if agent.closed:
             call.hang_up(now_ms, "agent", agent.closed)
+    board.remove(call)
     return call.recording()

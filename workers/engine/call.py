@@ -1,7 +1,5 @@
 """One call, with no socket and no clock: it is told the time, and returns the messages to send."""
 
-from typing import Literal
-
 import numpy as np
 
 from presets.model import FRAME_MS
@@ -15,11 +13,11 @@ from scenarios.recording import (
     MarkReturned,
     RanLate,
     Recording,
-    Said,
     Violation,
 )
 from workers.engine.caller import Caller
 from workers.engine.ear import Ear
+from workers.engine.mouth import Mouth
 from workers.engine.playback import Playback
 from workers.protocols.base import Audio, Clear, Dialect, Malformed, Mark
 
@@ -44,12 +42,12 @@ class Call:
         self._limit_ms = int(rules.limits.max_call_s * 1000) // FRAME_MS * FRAME_MS
         self._lateness_limit_ms = rules.limits.lateness_ms
         length = (self._limit_ms + FRAME_MS) * self._per_ms
-        self.voice = np.zeros(length, np.float32)
         self.sent = np.zeros(length, np.int16)
         self.playback = Playback(stems.rate_hz, length, self.threshold)
         self.ear = Ear(self.playback.track, stems.rate_hz, self.threshold)
         self._events: list[Event] = []
-        self._keys: list[str] = []
+        self.mouth = Mouth(stems, length, self._events)
+        self.residual_echo_loss_db: float | None = None
         self._violations = 0
         self._lateness_ms = 0.0
         self._performance = Caller(self, script, rules).perform()
@@ -88,9 +86,9 @@ class Call:
             return list(self.dialect.opening())
         self._note_lateness(at_ms)
         messages = [self.dialect.audio(self.payload)]
-        if self._keys:
-            messages += map(self.dialect.key, self._keys)
-            self._keys.clear()
+        if self.mouth.keys:
+            messages += map(self.dialect.key, self.mouth.keys)
+            self.mouth.keys.clear()
         if self.playback.marks:
             messages += self._due_marks(self.position)
         return messages
@@ -118,32 +116,11 @@ class Call:
     def recording(self) -> Recording:
         end = self.ear.now_ms * self._per_ms
         tracks = self.sent[:end], self.playback.track[:end]
-        return Recording(self.stems.rate_hz, *tracks, tuple(self._events), self._lateness_ms)
+        measured = self._lateness_ms, self.residual_echo_loss_db
+        return Recording(self.stems.rate_hz, *tracks, tuple(self._events), *measured)
 
     def log(self, event: Event) -> None:
         self._events.append(event)
-
-    def say(
-        self,
-        text: str,
-        at_ms: float,
-        intent: Literal["cut-in", "ask", "turn"],
-        step: int,
-        part: int = 0,
-        ends_turn: bool = True,
-    ) -> Said:
-        speech, start = self.stems.lines[text], round(at_ms * self._per_ms)
-        room = self.voice[start : start + len(speech.samples)]
-        room += speech.samples[: len(room)]
-        start_ms, end_ms = start / self._per_ms, (start + speech.length) / self._per_ms
-        self.log(line := Said(start_ms, end_ms, text, intent, step, part, ends_turn))
-        return line
-
-    def press(self, key: str, step: int) -> Said:
-        self._keys.append(key)
-        at_ms = self.ear.now_ms + FRAME_MS
-        self.log(line := Said(at_ms, at_ms, key, "key", step))
-        return line
 
     def _due_marks(self, now: int) -> list[bytes]:
         names = self.playback.due_marks(now)

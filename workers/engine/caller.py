@@ -4,7 +4,7 @@ Each method that waits is a generator, resumed once a frame.
 """
 
 from collections.abc import Generator
-from typing import Literal, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from presets.model import FRAME_MS
 from scenarios.endings import judge_endings
@@ -22,6 +22,7 @@ from scenarios.model import (
 from scenarios.overlap import Fate, Overlap, follow_overlap
 from scenarios.recording import Event, Recording, Said, ScriptEnded, StepMissed
 from workers.engine.ear import Ear
+from workers.engine.mouth import Mouth
 
 T = TypeVar("T")
 Waiting = Generator[None, None, T]
@@ -41,18 +42,7 @@ LOOP_CUTS = 2
 
 class Phone(Protocol):
     ear: Ear
-
-    def say(
-        self,
-        text: str,
-        at_ms: float,
-        intent: Literal["cut-in", "ask", "turn"],
-        step: int,
-        part: int = 0,
-        ends_turn: bool = True,
-    ) -> Said: ...
-
-    def press(self, key: str, step: int) -> Said: ...
+    mouth: Mouth
 
     def log(self, event: Event) -> None: ...
 
@@ -65,7 +55,7 @@ class _Done(Exception):
 
 class Caller:
     def __init__(self, phone: Phone, script: Script, rules: Rules) -> None:
-        self._phone, self._ear = phone, phone.ear
+        self._phone, self._ear, self._mouth = phone, phone.ear, phone.mouth
         self._script, self._rules = script, rules
         self._step = 0
         self._retries = 0
@@ -102,9 +92,9 @@ class Caller:
                 yield from self._ask()
                 continue
             if step.say:
-                line = self._phone.say(step.say, at_ms, "cut-in", self._step)
+                line = yield from self._speak_out(self._mouth.say(step.say, at_ms, "cut-in", self._step))
             else:
-                line = self._phone.press(step.press or "", self._step)
+                line = self._mouth.press(step.press or "", self._ear.now_ms, self._step)
             overlap = yield from self._watch(line)
             self._listen_until_ms = overlap.end_ms + AFTER_STOP_MS if overlap.fate is Fate.CUT else 0
             if overlap.fate is Fate.TALKED_ON:
@@ -144,16 +134,16 @@ class Caller:
                 while ear.quiet_ms < self._floor_ms:
                     self._leave_if_stuck(cuts, give_up_ms)
                     yield
-            at_ms, parts = float(ear.now_ms), []
+            at_ms, parts = self._soonest_ms, []
             for part, text in enumerate(step.say):
                 parts.append(
-                    self._phone.say(text, at_ms, "turn", self._step, part, part == len(step.say) - 1)
+                    self._mouth.say(text, at_ms, "turn", self._step, part, part == len(step.say) - 1)
                 )
                 at_ms = parts[-1].end_ms + self._script.pause_ms
             first, last = parts[0], parts[-1]
             yield from self._until(first.end_ms)
             collided = ear.loud_until_ms > first.start_ms
-            yield from self._until(last.end_ms)
+            last = yield from self._speak_out(last)
             self._expect(last.end_ms, last, owed=ear.loud_until_ms <= last.start_ms)
             if not collided or self._retries == MAX_RETRIES:
                 # Even after a cut-off, the time to the reply is worth having.
@@ -162,9 +152,29 @@ class Caller:
             self._retries += 1
 
     def _ask(self) -> Waiting[None]:
-        line = self._phone.say(self._script.ask_for_long_answer, self._ear.now_ms, "ask", self._step)
-        yield from self._until(line.end_ms)
+        line = self._mouth.say(self._script.ask_for_long_answer, self._soonest_ms, "ask", self._step)
+        line = yield from self._speak_out(line)
         self._expect(line.start_ms, line, owed=self._ear.loud_until_ms <= line.start_ms)
+
+    @property
+    def _soonest_ms(self) -> float:
+        return self._ear.now_ms + self._mouth.lag_ms
+
+    def _speak_out(self, line: Said) -> Waiting[Said]:
+        """Waits for the line's end. A caller who is talked over for too long starts it again, once."""
+        ear, patience_ms = self._ear, self._script.patience_ms
+        # Under hotword, or with barge-in off, the agent is meant to talk on.
+        if patience_ms and self._rules.bargein and self._rules.bargeintype == "speech":
+            while self._soonest_ms < line.end_ms:
+                if (
+                    ear.quiet_ms == 0
+                    and ear.now_ms - max(line.start_ms, ear.utterance_start_ms) >= patience_ms
+                ):
+                    line = self._mouth.start_again(line, self._soonest_ms)
+                    break
+                yield
+        yield from self._until(line.end_ms)
+        return line
 
     def _may_retry(self) -> bool:
         if self._retries == MAX_RETRIES:
@@ -198,8 +208,8 @@ class Caller:
         turn_start_ms = ear.sound_start_ms
         while ear.quiet_ms < self._floor_ms:
             cue_ms = max(ear.utterance_start_ms, turn_start_ms) + offset_ms
-            if cue_ms < ear.now_ms + FRAME_MS and ear.quiet_ms == 0:
-                return max(cue_ms, ear.now_ms)
+            if ear.quiet_ms == 0 and cue_ms < self._soonest_ms + FRAME_MS:
+                return max(cue_ms, self._soonest_ms)
             self._leave_if_stuck(cuts, give_up_ms)
             yield
         return None

@@ -26,7 +26,7 @@ class Switchboard:
     def remove(self, call: Call) -> None:
         index = self.calls.index(call)
         del self.calls[index], self._thresholds[index]
-        self._bank.remove(index)
+        call.residual_echo_loss_db = self._bank.remove(index)
 
     def prepare(self) -> None:
         """Call once a tick, after each call's due messages have been sent."""
@@ -43,7 +43,7 @@ class Switchboard:
         for row, call in enumerate(calls):
             if not call.ending:
                 call.advance(*loud[row])
-            voice[row] = call.voice[call.position : call.position + frame]
+            voice[row] = call.mouth.track[call.position : call.position + frame]
         played /= FULL_SCALE
         frames = self._bank.process(voice, played)
         for call, samples, payload in zip(calls, frames, calls[0].dialect.encode(frames), strict=True):

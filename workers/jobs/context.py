@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from orchestrator.store.archive import Archive
+from orchestrator.store.audio import clips_from
 from orchestrator.store.database import Database, open_database
 from orchestrator.store.storage import Storage
 from scenarios.model import Rules
 from workers.cache import ArrayCache
+from workers.stems import Studio
 
 
 @dataclass(frozen=True)
@@ -16,29 +18,38 @@ class JobContext:
     settings: Settings
     db: Database
     archive: Archive
-    cache: ArrayCache
+    studio: Studio
+
+    @property
+    def storage(self) -> Storage:
+        return open_storage(self.settings)
 
 
 def open_context(settings: Settings) -> JobContext:
     """Raises InputError if the database or the storage cannot be used."""
-    archive, cache, db = open_archive(settings), stem_cache(settings), open_database(settings.database)
+    archive, studio, db = open_archive(settings), open_studio(settings), open_database(settings.database)
     field = "TALKOVER_STORAGE_URL" if settings.storage_url else "TALKOVER_HOME"
     try:
-        Storage(_storage_root(settings)).require_usable(field)
+        open_storage(settings).require_usable(field)
     except BaseException:
         db.close()
         raise
-    return JobContext(settings, db, archive, cache)
+    return JobContext(settings, db, archive, studio)
 
 
 def open_archive(settings: Settings) -> Archive:
     return Archive(_storage_root(settings))
 
 
-def stem_cache(settings: Settings) -> ArrayCache:
+def open_storage(settings: Settings) -> Storage:
+    return Storage(_storage_root(settings))
+
+
+def open_studio(settings: Settings) -> Studio:
+    storage = open_storage(settings)
     # A machine that works alone has nobody to share with.
-    shared = Storage(_storage_root(settings)) if settings.storage_url or settings.broker_url else None
-    return ArrayCache(settings.cache_dir / "stems", shared=shared)
+    shared = storage if settings.storage_url or settings.broker_url else None
+    return Studio(ArrayCache(settings.cache_dir / "stems", shared=shared), clips_from(storage))
 
 
 def _storage_root(settings: Settings) -> str:

@@ -111,7 +111,7 @@ class _Dialler:
         try:
             if self._run_id is None:
                 require_route_allowed(claim.spec.route, self._context.settings)
-            order = dial_order(claim.spec, self._context.cache, id_=id_, call_id=claim.call_id, until_s=0)
+            order = dial_order(claim.spec, self._context.studio, id_=id_, call_id=claim.call_id, until_s=0)
         except InputError as error:
             self._reports.refuse(id_, str(error))
         except Exception as error:

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.plan.spec import CallSpec
-from workers.cache import ArrayCache
 from workers.jobs.context import rules_of
 from workers.realtime.messages import Dial, Failed, Finished, Report
 from workers.secrets import read_secrets, redact, redact_recording
-from workers.stems import render_stems
+from workers.stems import Studio
 
 
-def dial_order(spec: CallSpec, cache: ArrayCache, *, id_: str, call_id: str, until_s: float) -> Dial:
+def dial_order(spec: CallSpec, studio: Studio, *, id_: str, call_id: str, until_s: float) -> Dial:
     """Raises InputError if a secret or a voice is missing."""
     secrets = read_secrets(secret_names(spec.route))
     route = fill_route(spec.route, call_id=call_id, secrets=secrets.__getitem__)
-    return Dial(id_, route, spec.script, rules_of(spec), render_stems(spec, cache), until_s)
+    return Dial(id_, route, spec.script, rules_of(spec), studio.render(spec), until_s)
 
 
 def fit_to_keep(report: Report, spec: CallSpec) -> Report:

@@ -3,11 +3,11 @@
 import logging
 
 from orchestrator.errors import InputError
+from orchestrator.hosts import require_allowed
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from workers.jobs.context import JobContext
 from workers.jobs.priority import promptly
-from workers.stems import render_stems
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +17,11 @@ def render_call(context: JobContext, call_id: str) -> None:
     if not queue.awaits_render(context.db, call_id):
         return
     try:
-        # The dialler puts the stems together again, from the cache.
-        render_stems(queue.load_spec(context.db, call_id), context.cache)
+        spec = queue.load_spec(context.db, call_id)
+        if (endpoint := spec.persona.endpoint) and not queue.is_local(context.db, call_id):
+            url, secret = endpoint
+            require_allowed(url, [secret] if secret else [], context.settings, field="persona.voice.endpoint")
+        context.studio.render(spec)  # The dialler puts the stems together again, from the cache.
     except OUTAGES:
         raise
     except InputError as error:

@@ -78,7 +78,12 @@ class Reports:
                 log.exception("saving attempt %s broke", id_)
                 self._fail(id_, f"talkover broke while saving the recording: {error!r}")
                 return
-        finish = partial(queue.finish_attempt, recording=key, lateness_ms=recording.lateness_ms)
+        finish = partial(
+            queue.finish_attempt,
+            recording=key,
+            lateness_ms=recording.lateness_ms,
+            residual_echo_loss_db=recording.residual_echo_loss_db,
+        )
         self._end(id_, "recorded", partial(finish, self._db, id_))
 
     def _fail(self, id_: str, reason: str, **how: bool) -> None:

@@ -7,58 +7,16 @@ from collections.abc import Callable
 from time import monotonic
 
 from presets.model import FRAME_MS
-from scenarios.recording import Violation
-from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
-from workers.protocols.registry import DIALECTS
-from workers.realtime.messages import Connected, Dial, Drop, Dropped, Failed, Finished, Order, Renew, Report
-from workers.realtime.websocket import Unreachable, WebSocket
+from workers.realtime.leg import Leg
+from workers.realtime.messages import Connected, Dial, Drop, Failed, Order, Renew, Report
+from workers.realtime.websocket import Unreachable
 
 # Calls are spread over the frame in groups, so that none waits behind all the others.
 GROUPS = 4
 TICK_S = FRAME_MS / 1000 / GROUPS
-# An agent that closes this soon, without a sound, refused the call.
-REFUSAL_MS = 3000
 
 log = logging.getLogger(__name__)
-
-
-class Leg:
-    """A call joined to its socket."""
-
-    def __init__(self, dial: Dial) -> None:
-        self.dial = dial
-        self.until_s = dial.until_s
-        dialect = DIALECTS[dial.route.protocol](dial.id, dial.route.parameters)
-        self.call = Call(dialect, dial.script, dial.rules, dial.stems)
-        self.socket = WebSocket(self)
-        self.start_s: float | None = None
-        self.over = asyncio.Event()
-
-    def now_ms(self) -> float:
-        return 0.0 if self.start_s is None else (monotonic() - self.start_s) * 1000
-
-    def on_message(self, message: bytes, *, is_text: bool) -> None:
-        if replies := self.call.receive(message, self.now_ms(), is_text=is_text):
-            self.socket.send(replies)
-
-    def on_broken(self, violation: str) -> None:
-        if not self.call.ending:
-            self.call.break_off(self.now_ms(), violation)
-
-    def on_closed(self, detail: str) -> None:
-        self.call.hang_up(self.now_ms(), "agent", detail)
-
-    def outcome(self) -> Report:
-        call, ending = self.call, self.call.ending
-        if not ending:
-            return Dropped(self.dial.id)
-        recording = call.recording()
-        silent = not call.playback.end and not any(isinstance(e, Violation) for e in recording.events)
-        if ending.by == "agent" and ending.at_ms < REFUSAL_MS and silent:
-            fix = "check the route's parameters and headers, and the agent's log"
-            return Failed(self.dial.id, f"the agent refused the call ({ending.detail}). Fix: {fix}")
-        return Finished(self.dial.id, recording)
 
 
 class Group:
@@ -80,7 +38,7 @@ class Group:
             if leg.call.ending or leg.until_s < due_s:
                 over.append(leg)
             else:
-                leg.socket.send(leg.call.due((monotonic() - leg.start_s) * 1000))
+                leg.send_tick(leg.call.due((monotonic() - leg.start_s) * 1000))
         for leg in over:
             self.legs.remove(leg)
             self._board(leg).remove(leg.call)
@@ -143,7 +101,8 @@ class Exchange:
             self._busy.set()
             await leg.over.wait()
             outcome = leg.outcome()
-            leg.socket.send(leg.call.dialect.closing())
+            leg.flush()
+            leg.send(leg.call.dialect.closing())
             await leg.socket.close()
         except Unreachable as error:
             outcome = Failed(id_, str(error), unreachable=True)

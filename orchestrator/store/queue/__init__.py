@@ -10,6 +10,7 @@ from orchestrator.store.queue.polling import has_active_runs
 from orchestrator.store.queue.renders import (
     awaits_render,
     fail_call,
+    is_local,
     load_spec,
     mark_rendered,
     pending_renders,
@@ -26,6 +27,7 @@ __all__ = [
     "fail_call",
     "finish_attempt",
     "has_active_runs",
+    "is_local",
     "load_attempt",
     "load_spec",
     "mark_connected",

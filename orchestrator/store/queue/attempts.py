@@ -50,13 +50,22 @@ def release(db: Database, attempt_ids: Sequence[str]) -> None:
             locked.set_call(attempt, state=CallState.READY)
 
 
-def finish_attempt(db: Database, attempt_id: str, *, recording: str, lateness_ms: float) -> bool:
+def finish_attempt(
+    db: Database,
+    attempt_id: str,
+    *,
+    recording: str,
+    lateness_ms: float,
+    residual_echo_loss_db: float | None = None,
+) -> bool:
     """Frees the attempt's slot and offers it for scoring. False if it is no longer the caller's."""
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         for attempt in _hung_up(locked, [attempt_id]):
             kept = {"recording": recording, "lateness_ms": lateness_ms}
             locked.set_attempt(attempt, status=AttemptStatus.RECORDED, ended_at=locked.now, **kept)
-            locked.set_call(attempt, state=CallState.RECORDED, **kept)
+            locked.set_call(
+                attempt, state=CallState.RECORDED, residual_echo_loss_db=residual_echo_loss_db, **kept
+            )
             routes.note_connected(locked, attempt.run_id, attempt.route)
             return True
         return False

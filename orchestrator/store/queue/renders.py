@@ -45,6 +45,12 @@ def awaits_render(db: Database, call_id: str) -> bool:
         )
 
 
+def is_local(db: Database, call_id: str) -> bool:
+    """Whether the call is one of a `talkover run`, which answers to no operator."""
+    with db.read() as connection:
+        return bool(connection.scalar(select(runs.c.local).where(runs.c.id.in_(runs_of_calls([call_id])))))
+
+
 def load_spec(db: Database, call_id: str) -> CallSpec:
     with db.read() as connection:
         specs = read_specs(connection, [call_id])

@@ -37,13 +37,22 @@ SPEC = make_spec(
     ),
 )
 TEXTS = {
+    **{"echo_source": "acoustic", "echo_control": "off"},
     **{"agent": "bot", "agent_version": "1.4", "scenario": "interrupt", "persona": "calm", "preset": "leaky"},
     **{"device": "phone", "room": "office", "noise": "car+pink", "codec": "g711-alaw", "route": "phone"},
     **{"wire_codec": "g711-ulaw", "protocol": "twilio", "bargeintype": "hotword", "worker": "w1"},
     "config_hash": config_hash(SPEC.agent, SPEC.settings),
 }
 NUMBERS = {
-    **{"snr_db": 11, "echo_loss_db": 22, "residual_echo_loss_db": 22, "loss_pct": 4, "jitter_ms": 5},
+    **{"snr_db": 11, "echo_loss_db": 22, "residual_echo_loss_db": 37, "loss_pct": 4, "jitter_ms": 5},
+    **{
+        "echo_delay_ms": 33,
+        "gain_db": 0,
+        "clip_dbfs": 0,
+        "distortion_pct": 0,
+        "loss_burst_ms": 40,
+        "delay_ms": 0,
+    },
     **{"endpointing_ms": 300, "lateness_ms": 1.5, "concurrent_calls": 1},
 }
 
@@ -67,7 +76,7 @@ def test_call_results_shows_each_value_under_its_own_name(db):
 def test_call_factors_holds_every_factor_with_the_users_own(db):
     scored_run(db, [(SPEC, PASS)])
     texts = {**TEXTS, "bargein": "false", "metadata.model": "x", "settings.fast": "true"}
-    numbers = {**NUMBERS, "echo_delay_ms": 33, "metadata.temperature": 0.5}
+    numbers = {**NUMBERS, "metadata.temperature": 0.5}
 
     found = rows(db, "SELECT name, text_value, number_value FROM call_factors")
 

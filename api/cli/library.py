@@ -1,0 +1,41 @@
+"""`talkover personas` and `talkover presets`: what is built in."""
+
+import json
+from typing import Annotated, Literal
+
+import typer
+
+from orchestrator.errors import InputError, Problem
+
+_Name = Annotated[str | None, typer.Argument(help="Show every field of this one.")]
+
+
+def personas(name: _Name = None) -> None:
+    """List the built-in personas, or describe one."""
+    _show("persona", name)
+
+
+def presets(name: _Name = None) -> None:
+    """List the built-in presets, or describe one."""
+    _show("preset", name)
+
+
+def _show(kind: Literal["persona", "preset"], name: str | None) -> None:
+    from orchestrator.plan.library import built_in
+    from personas.model import Persona
+    from presets.model import Preset
+    from presets.values import known_name
+
+    entries = built_in(kind)
+    if name is None:
+        width = max(map(len, entries))
+        for each, body in sorted(entries.items()):
+            typer.echo(f"{each:<{width}}  {body['description']}")
+        return
+    try:
+        body = entries[known_name(kind, name, entries)]
+    except ValueError as error:
+        raise InputError(Problem("NAME", *str(error).split(". Fix: ", 1))) from None
+    # With every default filled in, and valid as a file of the user's own.
+    for field, value in {"persona": Persona, "preset": Preset}[kind](**body).model_dump(mode="json").items():
+        typer.echo(f"{field}: {json.dumps(value)}")

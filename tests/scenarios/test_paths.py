@@ -1,0 +1,72 @@
+"""What the path and the caller's disposition do to the measures."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from presets.transport.catalog import CODECS
+from presets.transport.settings import Transport, lag_samples
+from scenarios.recording import BrokeOff, Said
+from scenarios.verdict import FailureKind
+from tests.support.scripts import PERSONA, judge, script_of
+from tests.support.stopwatch import Stopwatch
+
+ONCE = [{"do": "cut-in", "say": "Actually I need to change it"}]
+LINE_MS = 60 * len(ONCE[0]["say"])
+IMPATIENT = PERSONA.model_copy(update={"patience_ms": 900})
+
+
+def over(**link):
+    transport = Transport(**link)
+    return {"transport": transport, "lag_samples": lag_samples(transport, 8000)}
+
+
+def events(recording, kind):
+    return [event for event in recording.events if isinstance(event, kind)]
+
+
+@pytest.mark.parametrize("codec", [*CODECS, "opus+amr-nb+g722"])
+def test_a_codecs_own_delay_moves_neither_the_cue_nor_the_stop_time(codec):
+    keen = partial(Stopwatch, loud=100)  # Speech codecs soften a sharp onset.
+
+    scoring, recording = judge(keen, script_of("interrupt", steps=ONCE), path=over(codec=codec))
+
+    assert events(recording, Said)[0].start_ms == 1000
+    assert scoring.stop_ms == pytest.approx(300, abs=3)
+
+
+def test_a_delay_that_the_preset_asks_for_stays_in_the_measures():
+    scoring, _ = judge(Stopwatch, script_of("interrupt", steps=ONCE), path=over(delay_ms=120))
+
+    assert (scoring.stop_ms, scoring.reply_ms) == pytest.approx((300 + 120, 700 + 120), abs=1)
+
+
+def test_a_caller_talked_over_for_too_long_starts_again_and_the_stop_is_timed_from_the_first_try():
+    script = script_of("interrupt", persona=IMPATIENT, steps=ONCE)
+
+    scoring, recording = judge(partial(Stopwatch, stop_ms=1400), script)
+
+    assert events(recording, BrokeOff) == [BrokeOff(1900, 2100)]
+    assert events(recording, Said)[0].end_ms == 2100 + LINE_MS
+    assert not recording.caller[1915 * 8 : 2100 * 8].any()
+    assert np.array_equal(recording.caller[1000 * 8 : 1900 * 8], recording.caller[2100 * 8 : 3000 * 8])
+    assert (scoring.failure_kind, scoring.stop_ms) == (FailureKind.STOPPED_LATE, pytest.approx(1400, abs=1))
+
+
+def test_the_same_caller_starts_again_when_cut_off_mid_sentence():
+    deaf = partial(Stopwatch, stop_ms=None, endpointing_ms=300)
+
+    scoring, recording = judge(deaf, script_of("hesitation", persona=IMPATIENT))
+
+    assert len(events(recording, BrokeOff)) == 1
+    assert scoring.failure_kind is FailureKind.CUT_OFF_CALLER
+
+
+@pytest.mark.parametrize(("stop_ms", "bargein"), [(700, True), (None, False)])
+def test_nobody_starts_again_for_an_agent_that_does_as_it_should(stop_ms, bargein):
+    script = script_of("interrupt", persona=IMPATIENT, steps=ONCE)
+
+    _, recording = judge(partial(Stopwatch, stop_ms=stop_ms), script, bargein=bargein)
+
+    assert not events(recording, BrokeOff)

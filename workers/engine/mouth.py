@@ -1,0 +1,68 @@
+"""The caller's voice track, written ahead of the clock."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from presets.model import FRAME_MS
+from presets.path import Stems
+from scenarios.recording import BrokeOff, Event, Said
+
+# Long enough to hear, and too short for an agent to take as the end of the turn.
+BREATH_MS = 200
+FADE_MS = 15
+
+
+class Mouth:
+    """Times are those at which speech leaves the path, so that a codec's own delay is in no measure."""
+
+    def __init__(self, stems: Stems, length: int, events: list[Event]) -> None:
+        self.track = np.zeros(length, np.float32)
+        self.keys: list[str] = []
+        self._stems = stems
+        self._events = events
+        self._per_ms = stems.rate_hz // 1000
+        self.lag_ms = stems.lag_samples / self._per_ms
+        """A line cannot start sooner than this after the time that the caller has reached."""
+
+    def say(
+        self,
+        text: str,
+        at_ms: float,
+        intent: Literal["cut-in", "ask", "turn"],
+        step: int,
+        part: int = 0,
+        ends_turn: bool = True,
+    ) -> Said:
+        self._events.append(line := Said(*self._write(text, at_ms), text, intent, step, part, ends_turn))
+        return line
+
+    def start_again(self, line: Said, at_ms: float) -> Said:
+        """Breaks a line off and says it from the start. It stays one line, from its first onset."""
+        cut = self._index(at_ms)
+        fading = self.track[cut : cut + FADE_MS * self._per_ms]
+        fading *= np.linspace(1, 0, len(fading), dtype=np.float32)
+        self.track[
+            cut + len(fading) : self._index(line.start_ms) + len(self._stems.lines[line.text].samples)
+        ] = 0
+        again_ms, end_ms = self._write(line.text, at_ms + BREATH_MS)
+        self._events[self._events.index(line)] = whole = replace(line, end_ms=end_ms)
+        self._events.append(BrokeOff(at_ms, again_ms))
+        return whole
+
+    def press(self, key: str, now_ms: float, step: int) -> Said:
+        """The key goes out with the frame that is being prepared."""
+        self.keys.append(key)
+        self._events.append(line := Said(now_ms + FRAME_MS, now_ms + FRAME_MS, key, "key", step))
+        return line
+
+    def _write(self, text: str, at_ms: float) -> tuple[float, float]:
+        speech, start = self._stems.lines[text], self._index(at_ms)
+        room = self.track[start : start + len(speech.samples)]
+        room += speech.samples[: len(room)]
+        start += self._stems.lag_samples
+        return start / self._per_ms, (start + speech.length) / self._per_ms
+
+    def _index(self, at_ms: float) -> int:
+        return round(at_ms * self._per_ms) - self._stems.lag_samples

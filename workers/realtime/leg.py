@@ -1,0 +1,78 @@
+"""A call joined to its socket."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from time import monotonic
+
+from presets.transport.jitter import send_delays_ms
+from scenarios.recording import Violation
+from workers.engine.call import Call
+from workers.protocols.registry import DIALECTS
+from workers.realtime.messages import Dial, Dropped, Failed, Finished, Report
+from workers.realtime.websocket import WebSocket
+
+# An agent that closes this soon, without a sound, refused the call.
+REFUSAL_MS = 3000
+
+
+class Leg:
+    def __init__(self, dial: Dial) -> None:
+        self.dial = dial
+        self.until_s = dial.until_s
+        dialect = DIALECTS[dial.route.protocol](dial.id, dial.route.parameters)
+        self.call = Call(dialect, dial.script, dial.rules, dial.stems)
+        self.socket = WebSocket(self)
+        self.start_s: float | None = None
+        self.over = asyncio.Event()
+        stems = dial.stems
+        self._holds_ms = send_delays_ms(stems.jitter_ms, stems.jitter_seed) if stems.jitter_ms else None
+        self._held: deque[list[bytes]] = deque()
+
+    def send_tick(self, messages: list[bytes]) -> None:
+        """Jitter holds each frame back for a while. The opening is on time, as it starts the clock."""
+        if self._holds_ms is None or self.call.payload is None:
+            self.socket.send(messages)
+            return
+        self._held.append(messages)
+        asyncio.get_running_loop().call_later(next(self._holds_ms) / 1000, self._release)
+
+    def send(self, messages: Iterable[bytes]) -> None:
+        """Nothing overtakes a frame that is held."""
+        if self._held:
+            self._held[-1] += messages
+        else:
+            self.socket.send(messages)
+
+    def flush(self) -> None:
+        while self._held:
+            self._release()
+
+    def _release(self) -> None:
+        if self._held:
+            self.socket.send(self._held.popleft())
+
+    def now_ms(self) -> float:
+        return 0.0 if self.start_s is None else (monotonic() - self.start_s) * 1000
+
+    def on_message(self, message: bytes, *, is_text: bool) -> None:
+        if replies := self.call.receive(message, self.now_ms(), is_text=is_text):
+            self.send(replies)
+
+    def on_broken(self, violation: str) -> None:
+        if not self.call.ending:
+            self.call.break_off(self.now_ms(), violation)
+
+    def on_closed(self, detail: str) -> None:
+        self.call.hang_up(self.now_ms(), "agent", detail)
+
+    def outcome(self) -> Report:
+        call, ending = self.call, self.call.ending
+        if not ending:
+            return Dropped(self.dial.id)
+        recording = call.recording()
+        silent = not call.playback.end and not any(isinstance(e, Violation) for e in recording.events)
+        if ending.by == "agent" and ending.at_ms < REFUSAL_MS and silent:
+            fix = "check the route's parameters and headers, and the agent's log"
+            return Failed(self.dial.id, f"the agent refused the call ({ending.detail}). Fix: {fix}")
+        return Finished(self.dial.id, recording)
