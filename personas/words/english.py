@@ -34,6 +34,7 @@ _FORMS = {
         "time-12": rf"(?P<hour>1[0-2]|0?[1-9])(?:[:.](?P<minute>[0-5]\d))?{_HALF}",
         "time-24": r"(?P<hour>2[0-3]|[01]?\d):(?P<minute>[0-5]\d)(?: o'clock)?",
         "money": rf"(?P<minus>-)?(?P<sign>[$£€])(?P<amount>{_AMOUNT})(?: (?P<scale>thousand|[mb]illion))?",
+        "spaced-thousands": r"(?P<amount>[1-9]\d{0,2}(?: \d{3}){0,3} 000)(?! \d)",
         "phone": r"\+\d{1,15}(?:[-. ]\(?\d{1,8}\)?){0,5}|(?:1[-. ])?(?:\(\d{3}\) ?|\d{3}[-. ])\d{3}[-. ]\d{4}"
         r"|\d{3}-\d{4}|\d+(?:-\d+){2,}|0\d+(?:[- ]\d{2,})*|\d{3,4}(?: \d{3,4})+",
         "named-code": rf"(?P<lead>(?i:{_CODE_WORDS})(?: is|:)? )(?P<code>\d{{3,}}){_NO_UNIT}",

@@ -9,7 +9,7 @@ _CURRENCIES = {"$": ("dollar", "cent"), "£": ("pound", "penny"), "€": ("euro"
 
 
 def cardinal(written: str | int, british: bool = False) -> str:
-    whole, _, fraction = str(written).replace(",", "").partition(".")
+    whole, _, fraction = re.sub("[, ]", "", str(written)).partition(".")
     words = str(_ENGINE.number_to_words(whole or "0", andword="and" if british else "")).replace(",", "")
     return f"{words} point {digits(fraction)}" if fraction else words
 

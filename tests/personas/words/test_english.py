@@ -24,6 +24,7 @@ SAID = {
     "the 2nd or 113th": "the second or one hundred thirteenth",
     "(415) 555-0123": "four one five, five five five, zero one two three",
     "+44 20 7946 0958": "plus four four, two zero, seven nine four six, zero nine five eight",
+    "10 000 or 1 200 000": "ten thousand or one million two hundred thousand",
     "agent 007": "agent zero zero seven",
     "my pin is 4821": "my pin is four eight two one",
     "94107 or 25000": "nine four one zero seven or twenty-five thousand",
