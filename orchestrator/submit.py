@@ -1,18 +1,22 @@
 """What the service accepts: matrices and library entries from people who are not its operator."""
 
+from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from orchestrator.hosts import check_lists, require_allowed
+from orchestrator.plan.audio import HOW_TO_UPLOAD
 from orchestrator.plan.library import MODELS, Library
 from orchestrator.plan.planner import Service, plan_matrix
 from orchestrator.plan.problems import Problems
 from orchestrator.plan.schema import MAX_CALLS
 from orchestrator.plan.spec import Plan
 from orchestrator.settings import Settings
+from orchestrator.store.audio import missing_audio, read_audio
 from orchestrator.store.database import Database
 from orchestrator.store.library import StoredEntries
+from orchestrator.store.location import open_storage
 
 
 class _Limits(Settings):
@@ -27,11 +31,12 @@ def check_settings(settings: Settings) -> None:
 
 def plan_submission(db: Database, settings: Settings, matrix: object) -> Plan:
     """Raises InputError. Nothing in `matrix` makes it read a file or expand a variable."""
-    max_calls = _Limits().max_calls_per_run
+    max_calls, storage = _Limits().max_calls_per_run, open_storage(settings)
     with db.read() as connection:
         stored = {kind: StoredEntries(connection, kind) for kind in MODELS}
-        plan = plan_matrix(matrix, service=Service(stored, max_calls))
+        plan = plan_matrix(matrix, service=Service(stored, max_calls), blobs=partial(read_audio, storage))
     problems = Problems()
+    problems.extend(missing_audio(storage, plan.audio_fields, HOW_TO_UPLOAD))
     for each in plan.destinations:
         with problems.gather():
             require_allowed(each.url, each.secret_names, settings, field=each.field)

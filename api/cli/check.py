@@ -13,17 +13,19 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
 
     Exits 0 if all is well, 1 if there is something to fix, and 3 if a route could not be tried.
     """
+    from api.cli.audio import keep_here
     from orchestrator.plan.load import load_plan
     from orchestrator.plan.planner import plan_check
     from orchestrator.settings import Settings
-    from workers.jobs.context import open_archive, stem_cache
+    from workers.jobs.context import open_archive, open_studio
     from workers.probe import probe_routes
     from workers.secrets import read_secrets
 
     plan, settings = load_plan(file), Settings()
     read_secrets(plan.secret_names)
+    keep_here(settings, plan.audio, plan.audio_fields)
     untried = faulty = False
-    for number, probe in enumerate(probe_routes(plan_check(plan), stem_cache(settings)), 1):
+    for number, probe in enumerate(probe_routes(plan_check(plan), open_studio(settings)), 1):
         typer.echo(f"Route {printable(probe.route)}")
         for item, finding in probe.findings.items():
             mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]

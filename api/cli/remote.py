@@ -2,12 +2,13 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 from rich.console import Console
 
+from api.cli.audio import upload
 from api.cli.client import Client
 from api.cli.errors import ServerError
 from api.cli.output import printable
@@ -20,9 +21,10 @@ OUTAGE_S, FIRST_ANSWER_S = 120, 3
 
 
 class RemoteRun:
-    def __init__(self, client: Client, matrix: object, console: Console) -> None:
+    def __init__(self, client: Client, matrix: object, audio: Mapping[str, bytes], console: Console) -> None:
         """Submits the matrix and returns when the run has ended. Ctrl-C cancels it."""
         self._client = client
+        _patiently(lambda: upload(client, audio), FIRST_ANSWER_S)
         # With the key, trying again after a lost answer cannot start a second run.
         submit = partial(
             client.request, "POST", "/v1/runs", json=matrix, headers={"Idempotency-Key": uuid.uuid4().hex}

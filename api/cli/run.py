@@ -41,6 +41,7 @@ def _here(file: Path, db: str | None, reports: dict[str, Path]) -> int:
 
     from rich.console import Console
 
+    from api.cli.audio import keep_here
     from api.cli.running import run_here
     from api.cli.summary import print_summary
     from orchestrator.analysis.gate import judge_run
@@ -51,6 +52,7 @@ def _here(file: Path, db: str | None, reports: dict[str, Path]) -> int:
 
     read_secrets(plan.secret_names)
     context = open_context(Settings(database_url=db) if db else Settings())
+    keep_here(context.settings, plan.audio, plan.audio_fields)
     run_id = run_here(context, plan, Console(stderr=True))
     print_summary(context.db, run_id, Console())
     for option, path in reports.items():
@@ -68,9 +70,10 @@ def _on_server(file: Path, url: str, reports: dict[str, Path]) -> int:
     from orchestrator.plan.load import load_for_server
 
     client = Client(url)
-    matrix, locate = load_for_server(file)
+    audio: dict[str, bytes] = {}
+    matrix, locate = load_for_server(file, audio)
     try:
-        ended = RemoteRun(client, matrix, Console(stderr=True))
+        ended = RemoteRun(client, matrix, audio, Console(stderr=True))
     except InputError as error:
         raise locate(error) from None
     typer.echo(ended.summary(Console().width), nl=False)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from api.cli.audio import keep_here, upload
 from api.cli.errors import ServerError
 from api.cli.output import printable
 from orchestrator.errors import InputError, Problem
@@ -39,8 +40,10 @@ def create(
     from orchestrator.plan.load import load_for_server
     from orchestrator.plan.values import plain
 
-    matrix, locate = load_for_server(file)
+    audio: dict[str, bytes] = {}
+    matrix, locate = load_for_server(file, audio)
     place = _place(server, db)
+    place.keep(audio)
     try:
         made = place.create(plain({"name": name, "cron": cron, "timezone": timezone, "matrix": matrix}))
     except InputError as error:
@@ -93,6 +96,9 @@ class _OnServer:
 
         self._client = Client(url)
 
+    def keep(self, audio: dict[str, bytes]) -> None:
+        upload(self._client, audio)
+
     def create(self, request: object) -> Row:
         return self._json("POST", "", json=request)
 
@@ -125,6 +131,9 @@ class _OnDatabase:
 
         self._settings = Settings(database_url=url) if url else Settings()
         self._db = open_database(self._settings.database)
+
+    def keep(self, audio: dict[str, bytes]) -> None:
+        keep_here(self._settings, audio, {})
 
     def create(self, request: object) -> Row:
         from orchestrator.scheduling import create_schedule

@@ -15,7 +15,7 @@ from api.rest.deps import Context, NotFound, Refused
 from api.rest.errors import Problems
 from api.rest.lanes import Lanes
 from orchestrator.blobs import MAX_AUDIO_BYTES, MAX_BLOB_BYTES, BadAudio, pack, sha256_of, unpack
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import Problem
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.store.audio import keep_audio, read_audio
 from orchestrator.store.location import open_storage
@@ -95,10 +95,10 @@ def _keep(storage: Storage, blob: bytes) -> str:
 
     try:
         files = unpack(blob)
-    except BadAudio as fault:
-        raise refusal("body", f"the audio {fault.cause}", fault.fix) from None
+    except BadAudio as error:
+        raise refusal("body", f"the audio {error.cause}", error.fix) from None
     for stem, fault in faults(files):
-        raise InputError(Problem("body", f"{shown(stem)} {fault.cause}", fault.fix))
+        raise refusal("body", f"{shown(stem)} {fault.cause}", fault.fix)
     keep_audio(storage, {(digest := sha256_of(blob)): blob})
     return digest
 

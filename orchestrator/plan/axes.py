@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from orchestrator.errors import InputError
+from orchestrator.plan.audio import AUDIO_FIELDS, label_for, refuse_path, swap_value
 from orchestrator.plan.library import Library, clean_preset
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.schema import MAX_AXIS_VALUES, Section, Single
@@ -18,6 +19,7 @@ from orchestrator.plan.validation import validate
 from orchestrator.plan.values import as_number, as_text
 from personas.model import Persona
 from presets.model import Preset, Range
+from presets.references import label_of
 from scenarios.model import CONTROL, BargeInType, Scenario
 
 CUSTOM = "settings."
@@ -50,11 +52,13 @@ AXES = ("scenario", "persona", "preset", "route", *AGENT_SETTINGS, *PRESET_FIELD
 class Axis:
     name: str
     values: tuple[Any, ...]
+    fields: tuple[str, ...]
+    """Where each value is written."""
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """Each value as it is shown, sent and matched. No two are the same."""
-        labels = tuple(map(label, self.values))
+        labels = tuple(_label_on(self.name, value) for value in self.values)
         # A preset holds every number as a float, though the matrix said 20 and not 20.0.
         return tuple(text.removesuffix(".0") for text in labels) if self.name in PRESET_FIELDS else labels
 
@@ -64,6 +68,8 @@ class Axis:
 
     def index_of(self, written: object) -> int | None:
         """Where the value that an exclusion or a route's map mentions is, however it is spelled."""
+        if self.name in AUDIO_FIELDS and (found := label_for(written, self._indexes)):
+            return self._indexes[found]
         if self.name in PRESET_FIELDS and not isinstance(written, Scalar):
             with suppress(InputError):
                 written = _preset_field(self.name, written, "")
@@ -90,10 +96,14 @@ def label(value: object) -> str:
         case Range():
             return f"{value.min:.15g} to {value.max:.15g}"
         case tuple():
-            return "+".join(value) or "none"
+            return "+".join(sorted(map(label_of, value))) or "none"
         case None:
             return "null"
     return as_text(value)
+
+
+def _label_on(name: str, value: object) -> str:
+    return label_of(value) if name in AUDIO_FIELDS and isinstance(value, str) else label(value)
 
 
 def read_axes(section: dict[str, object], routes: Collection[str], stored: Stored) -> dict[str, Axis]:
@@ -125,14 +135,15 @@ def _axis(name: str, written: object, read: _Reader) -> Axis:
     for place, item in items.items():
         with problems.gather():
             value = read(item, place)
-            first_place, first = seen.setdefault(label(value), (place, value))
-            if first_place != place and isinstance(value, Scenario | Persona | Preset) and first != value:
-                raise refusal(place, f"{first_place} is also named {shown(value.name)}", "rename one of them")
+            first_place, first = seen.setdefault(text := _label_on(name, value), (place, value))
+            is_named = name in AUDIO_FIELDS or isinstance(value, Scenario | Persona | Preset)
+            if first_place != place and is_named and first != value:
+                raise refusal(place, f"{first_place} is also named {shown(text)}", "rename one of them")
             if first_place != place:
                 fix = "remove one; to place each call more than once, set repeats"
-                raise refusal(place, f"{shown(label(value))} is already at {first_place}", fix)
+                raise refusal(place, f"{shown(text)} is already at {first_place}", fix)
     problems.raise_any()
-    return Axis(name, tuple(value for _, value in seen.values()))
+    return Axis(name, tuple(value for _, value in seen.values()), tuple(place for place, _ in seen.values()))
 
 
 def _reader(name: str, routes: Collection[str], stored: Stored) -> _Reader:
@@ -191,6 +202,8 @@ def _setting(name: str, value: object, field: str) -> object:
 
 
 def _preset_field(name: str, value: object, field: str) -> object:
+    if name in AUDIO_FIELDS:
+        swap_value(value, field, name, refuse_path)
     # Every other field is given too, so that no rule on a pair of them speaks before a preset is known.
     return _one_field(Preset, name, value, field, _EVERY_PRESET_FIELD)
 

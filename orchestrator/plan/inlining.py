@@ -2,10 +2,13 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan import placeholders, urls
+from orchestrator.plan.audio import swap_paths
+from orchestrator.plan.audio_files import AudioFiles
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.reading import MAX_FILE_BYTES, Document, read_document
 from orchestrator.plan.values import Budget
@@ -22,9 +25,12 @@ def is_file_name(text: str) -> bool:
     return text.lower().endswith(FILE_SUFFIXES) or "/" in text or "\\" in text
 
 
-def read_matrix(file: Path) -> tuple[Document, list[Problem]]:
-    """A matrix that stands alone, and the problems of what could not be filled in and is left as it was."""
-    inliner = _Inliner()
+def read_matrix(file: Path, audio: dict[str, bytes]) -> tuple[Document, list[Problem]]:
+    """A matrix that stands alone, and the problems of what could not be filled in and is left as it was.
+
+    Audio becomes references, and its blobs are put in `audio`.
+    """
+    inliner = _Inliner(audio)
     matrix = inliner.document.value = inliner.read(file, "")
     if isinstance(matrix, dict) and isinstance(axes := matrix.get("matrix"), dict):
         for kind in filter(axes.__contains__, _PARTS):
@@ -33,12 +39,13 @@ def read_matrix(file: Path) -> tuple[Document, list[Problem]]:
                 axes[kind] = [inliner.part(v, child(field, i), (file,)) for i, v in enumerate(axes[kind])]
             else:
                 axes[kind] = inliner.part(axes[kind], field, (file,))
+        matrix["matrix"] = inliner.with_references(axes, "matrix", file)
     return inliner.document, list(inliner.problems.found)
 
 
-def read_part(file: Path) -> Document:
+def read_part(file: Path, audio: dict[str, bytes]) -> Document:
     """A persona, preset or scenario file, with the files that it extends."""
-    inliner = _Inliner()
+    inliner = _Inliner(audio)
     inliner.document.value = inliner.part_file(file, "", ())
     if inliner.problems.found:
         raise inliner.document.locate(InputError(*inliner.problems.found))
@@ -46,10 +53,14 @@ def read_part(file: Path) -> Document:
 
 
 class _Inliner:
-    def __init__(self) -> None:
+    def __init__(self, audio: dict[str, bytes]) -> None:
         self.document = Document(None)
         self.problems = Problems()
         self._budget = Budget()
+        self._audio = AudioFiles(audio, self.problems)
+
+    def with_references(self, part: dict[str, object], field: str, file: Path) -> dict[str, object]:
+        return swap_paths(part, field, partial(self._audio.swap, file.parent))
 
     def read(self, file: Path, field: str) -> object:
         try:
@@ -70,6 +81,8 @@ class _Inliner:
 
     def part(self, value: object, field: str, readers: tuple[Path, ...]) -> object:
         """`readers` are the files that led here, the one that holds `value` last."""
+        if isinstance(value, dict):
+            value = self.with_references(value, field, readers[-1])
         if isinstance(value, dict) and "extends" in value:
             return value | {"extends": self.part(value["extends"], child(field, "extends"), readers)}
         if isinstance(value, str) and is_file_name(value):

@@ -9,6 +9,7 @@ from typing import Any, Generic, cast
 from pydantic import BaseModel
 
 from orchestrator.errors import InputError
+from orchestrator.plan.audio import refuse_path, swap_paths
 from orchestrator.plan.inlining import FILE_SUFFIXES, is_file_name, read_part
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.reading import read_document
@@ -65,6 +66,7 @@ class Library(Generic[Model]):
             cause = f"expected a {self.kind}, found {shown(value)}"
             raise refusal(field, cause, "give a library name, a file or a mapping")
         own = {key: item for key, item in value.items() if key != "extends"}
+        swap_paths(own, field, refuse_path)
         depth = 0
         if "extends" in value:
             base, depth = self._resolve(value["extends"], child(field, "extends"), chain)
@@ -79,10 +81,11 @@ class Library(Generic[Model]):
         problems.raise_any()
         return resolved, depth
 
-    def load(self, name_or_file: str) -> Model:
+    def load(self, name_or_file: str, audio: dict[str, bytes] | None = None) -> Model:
+        """`audio` collects what the audio files that it names become, by digest."""
         if not is_file_name(name_or_file):
             return self.resolve(name_or_file, self.kind)
-        document = read_part(Path(name_or_file))
+        document = read_part(Path(name_or_file), {} if audio is None else audio)
         try:
             return self.resolve(plain(document.value), "")
         except InputError as error:
@@ -115,12 +118,12 @@ class Library(Generic[Model]):
         raise refusal(field, f"there is no {self.kind} {shown(name)}", fix)
 
 
-def load_persona(name_or_file: str) -> Persona:
-    return Library("persona", Persona).load(name_or_file)
+def load_persona(name_or_file: str, audio: dict[str, bytes] | None = None) -> Persona:
+    return Library("persona", Persona).load(name_or_file, audio)
 
 
-def load_preset(name_or_file: str) -> Preset:
-    return Library("preset", Preset).load(name_or_file)
+def load_preset(name_or_file: str, audio: dict[str, bytes] | None = None) -> Preset:
+    return Library("preset", Preset).load(name_or_file, audio)
 
 
 @cache

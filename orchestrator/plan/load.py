@@ -15,9 +15,10 @@ from orchestrator.plan.spec import Plan
 
 def load_plan(file: Path, *, seed: int | None = None) -> Plan:
     """Raises InputError, each problem with its file and line. `seed` replaces the file's own."""
-    document, problems = read_matrix(file)
+    audio: dict[str, bytes] = {}
+    document, problems = read_matrix(file, audio)
     try:
-        plan = plan_matrix(document.value, seed=seed)
+        plan = replace(plan_matrix(document.value, seed=seed, blobs=audio.get), audio=audio)
     except InputError as error:
         # What could not be filled in is still there as written, and has been reported once.
         reported = {problem.field for problem in problems}
@@ -28,12 +29,14 @@ def load_plan(file: Path, *, seed: int | None = None) -> Plan:
     return plan
 
 
-def load_for_server(file: Path) -> tuple[dict[str, Any], Callable[[InputError], InputError]]:
+def load_for_server(
+    file: Path, audio: dict[str, bytes] | None = None
+) -> tuple[dict[str, Any], Callable[[InputError], InputError]]:
     """The matrix with its files and variables filled in, and what gives a server's problems their lines.
 
-    Library names are left for the server, which has entries of its own.
+    Library names are left for the server, which has entries of its own. `audio` collects what to upload.
     """
-    document, problems = read_matrix(file)
+    document, problems = read_matrix(file, {} if audio is None else audio)
     try:
         if problems:
             raise InputError(*problems)

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from orchestrator.errors import InputError
+from orchestrator.plan.audio import Blobs
 from orchestrator.plan.axes import MAX_AXES, PRESET_FIELDS, Axis, Stored, read_axes
 from orchestrator.plan.calls import Calls
 from orchestrator.plan.estimate import estimate_s
@@ -17,6 +18,7 @@ from orchestrator.plan.routes import WrittenRoute, read_route
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
 from orchestrator.plan.size import check_size
+from orchestrator.plan.sound import check_sound, recordings_of, speech_destinations
 from orchestrator.plan.spec import CallSpec, Destination, Plan, Webhook
 from orchestrator.plan.urls import check_webhook_url
 from orchestrator.plan.validation import validate
@@ -44,7 +46,9 @@ def plain_matrix(mapping: object) -> dict[str, Any]:
     return matrix
 
 
-def plan_matrix(mapping: object, *, seed: int | None = None, service: Service | None = None) -> Plan:
+def plan_matrix(
+    mapping: object, *, seed: int | None = None, service: Service | None = None, blobs: Blobs = lambda _: None
+) -> Plan:
     """Raises InputError with everything that is wrong. `seed` replaces the matrix's own."""
     matrix = plain_matrix(mapping)
     stored, max_calls = (service.stored, service.max_calls) if service else ({}, MAX_CALLS)
@@ -65,11 +69,13 @@ def plan_matrix(mapping: object, *, seed: int | None = None, service: Service | 
         destinations = _destinations(routers.values())
     with problems.gather():
         _check_scripts(file, grid)
+        audio_fields = check_sound(grid, file.agent.dialogue, blobs)
     with problems.gather():
         _check_overlays(grid)
     problems.raise_any()
     if service:
         check_size(file, grid, routers.values(), call_count)
+    destinations += (speech := speech_destinations(grid))
     webhook = Webhook(file.webhook.url, file.webhook.secret) if file.webhook else None
     if webhook:
         destinations.append(Destination(webhook.url, frozenset([webhook.secret_name]), "webhook.url"))
@@ -77,6 +83,7 @@ def plan_matrix(mapping: object, *, seed: int | None = None, service: Service | 
     seed = secrets.randbits(32) if file.seed is None else file.seed
     calls = Calls(file, grid, routers, seed)
     call_s, wall_s = estimate_s(file, grid, len(calls.controls))
+    secret_users = [*(r.secret_names for r in routers.values()), *(each.secret_names for each in speech)]
     return Plan(
         name=file.name or file.agent.name,
         labels=file.labels,
@@ -88,12 +95,13 @@ def plan_matrix(mapping: object, *, seed: int | None = None, service: Service | 
         call_count=call_count,
         control_count=len(calls.controls),
         calls=calls.drafts(),
-        secret_names=frozenset(name for router in routers.values() for name in router.secret_names),
+        secret_names=frozenset(name for user in secret_users for name in user),
         axes={name: axis.labels for name, axis in axes.items()},
         estimated_call_s=call_s,
         estimated_wall_s=wall_s,
         webhook=webhook,
         destinations=tuple(destinations),
+        audio_fields=audio_fields,
     )
 
 
@@ -102,9 +110,10 @@ def plan_check(plan: Plan) -> list[CallSpec]:
     checks: dict[str, CallSpec] = {}
     for control in islice(plan.calls(), plan.control_count):
         if control.route.name not in checks:
-            script = control.script.model_copy(
-                update={"name": "check", "check": "replies", "steps": (_CHECK_STEP,)}
-            )
+            step = _CHECK_STEP
+            if recordings_of(control.persona):  # They have been checked for the matrix's lines alone.
+                step = TakeTurn(do="take-turn", say=(control.script.ask_for_long_answer,))
+            script = control.script.model_copy(update={"name": "check", "check": "replies", "steps": (step,)})
             checks[control.route.name] = control.model_copy(update={"purpose": "check", "script": script})
     return list(checks.values())
 

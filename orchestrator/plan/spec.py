@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -112,7 +112,11 @@ class Plan:
     """With as many calls at once as the agent's cap allows."""
     webhook: Webhook | None = None
     destinations: tuple[Destination, ...] = ()
-    """Of every call, and of the webhook."""
+    """Of every call, of the speech services and of the webhook."""
+    audio: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """What the matrix's audio files became, by digest."""
+    audio_fields: Mapping[str, str] = field(default_factory=dict)
+    """Each reference to the user's audio that some call needs, and a field that holds it."""
 
 
 def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:
