@@ -29,7 +29,8 @@ def render(
     from orchestrator.plan.library import load_persona, load_preset
     from orchestrator.settings import Settings
     from orchestrator.store.audio import keep_audio
-    from workers.jobs.context import open_storage, open_studio
+    from orchestrator.store.location import open_storage
+    from workers.jobs.context import open_studio
     from workers.preview import preview
 
     if out.suffix.lower() != ".wav":

@@ -4,13 +4,18 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.signal import chirp, correlate, hilbert
 
+from presets.path import Speech, Stems
 from presets.transport.catalog import CODECS
 from presets.transport.settings import Transport, lag_samples
+from scenarios.model import Limits, Rules
 from scenarios.recording import BrokeOff, Said
+from scenarios.scoring import score
 from scenarios.verdict import FailureKind
 from tests.support.scripts import PERSONA, judge, script_of
 from tests.support.stopwatch import Stopwatch
+from tests.support.virtual import place
 
 ONCE = [{"do": "cut-in", "say": "Actually I need to change it"}]
 LINE_MS = 60 * len(ONCE[0]["say"])
@@ -28,12 +33,16 @@ def events(recording, kind):
 
 @pytest.mark.parametrize("codec", [*CODECS, "opus+amr-nb+g722"])
 def test_a_codecs_own_delay_moves_neither_the_cue_nor_the_stop_time(codec):
-    keen = partial(Stopwatch, loud=100)  # Speech codecs soften a sharp onset.
+    # Speech codecs blur an edge by a few ms, so the true onset is found by correlation with a sweep.
+    script, agent, rules = script_of("interrupt", steps=ONCE), Stopwatch(), Rules(Limits())
+    sweep = 0.14 * chirp(np.arange(8000) / 8000, 300, 1, 1500).astype(np.float32)
+    stems = Stems(8000, {ONCE[0]["say"]: Speech(sweep, len(sweep))}, **over(codec=codec))
 
-    scoring, recording = judge(keen, script_of("interrupt", steps=ONCE), path=over(codec=codec))
+    recording = place(agent, script, rules, stems)
 
-    assert events(recording, Said)[0].start_ms == 1000
-    assert scoring.stop_ms == pytest.approx(300, abs=3)
+    onset_ms = np.abs(hilbert(correlate(recording.caller, sweep, "valid"))).argmax() / 8
+    assert events(recording, Said)[0].start_ms == 1000 == pytest.approx(onset_ms, abs=1)
+    assert score(recording, script, rules).stop_ms == pytest.approx(agent.stops_ms[0] - onset_ms, abs=1)
 
 
 def test_a_delay_that_the_preset_asks_for_stays_in_the_measures():

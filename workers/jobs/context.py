@@ -7,6 +7,7 @@ from orchestrator.settings import Settings
 from orchestrator.store.archive import Archive
 from orchestrator.store.audio import clips_from
 from orchestrator.store.database import Database, open_database
+from orchestrator.store.location import open_storage, storage_root
 from orchestrator.store.storage import Storage
 from scenarios.model import Rules
 from workers.cache import ArrayCache
@@ -38,11 +39,7 @@ def open_context(settings: Settings) -> JobContext:
 
 
 def open_archive(settings: Settings) -> Archive:
-    return Archive(_storage_root(settings))
-
-
-def open_storage(settings: Settings) -> Storage:
-    return Storage(_storage_root(settings))
+    return Archive(storage_root(settings))
 
 
 def open_studio(settings: Settings) -> Studio:
@@ -50,10 +47,6 @@ def open_studio(settings: Settings) -> Studio:
     # A machine that works alone has nobody to share with.
     shared = storage if settings.storage_url or settings.broker_url else None
     return Studio(ArrayCache(settings.cache_dir / "stems", shared=shared), clips_from(storage))
-
-
-def _storage_root(settings: Settings) -> str:
-    return settings.storage_url or str(settings.home.resolve())
 
 
 def rules_of(spec: CallSpec) -> Rules:

@@ -28,7 +28,7 @@ def test_render_writes_the_line_and_the_noise_around_it(tmp_path, preset, noisy)
         ("?!", "a.wav", "--say"),
         ("a" * 501, "a.wav", "--say"),
         ("Hi", "a.mp3", "--out"),
-        ("Hi", "no/a.wav", "--out"),
+        ("Hi", "/dev/null/a.wav", "--out"),
     ],
 )
 def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, say, out, field):
