@@ -35,7 +35,8 @@ def _show(kind: Literal["persona", "preset"], name: str | None) -> None:
     try:
         body = entries[known_name(kind, name, entries)]
     except ValueError as error:
-        raise InputError(Problem("NAME", *str(error).split(". Fix: ", 1))) from None
+        cause, _, fix = str(error).partition(". Fix: ")
+        raise InputError(Problem("NAME", cause, fix)) from None
     # With every default filled in, and valid as a file of the user's own.
     for field, value in {"persona": Persona, "preset": Preset}[kind](**body).model_dump(mode="json").items():
         typer.echo(f"{field}: {json.dumps(value)}")

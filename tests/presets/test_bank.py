@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from presets import g711
-from presets.bank import PathBank, through_path
 from presets.acoustics.echo import Echo
+from presets.bank import PathBank, through_path
 from presets.path import Stems
 from presets.transport.settings import Transport
 

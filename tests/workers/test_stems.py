@@ -11,8 +11,8 @@ from scipy.signal import correlate
 from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Route
 from personas.lines import TAKES
 from personas.model import Persona
-from presets.bank import through_path
 from presets.acoustics.catalog import ROOMS
+from presets.bank import through_path
 from presets.model import Preset
 from scenarios.model import CONTROL, Dialogue, Limits
 from workers.cache import ArrayCache

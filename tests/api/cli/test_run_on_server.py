@@ -46,7 +46,8 @@ def test_a_run_on_a_server_gives_the_files_and_exit_code_of_a_local_one(tmp_path
 
 
 def test_the_servers_objection_is_shown_at_its_line_in_the_file(tmp_path, server):
-    text = "agent:\n  name: a\n  routes: {r: {protocol: twilio, url: 'ws://127.0.0.1:1/'}}\nmatrix:\n  scenario: interupt\n"
+    route = "{protocol: twilio, url: 'ws://127.0.0.1:1/'}"
+    text = f"agent:\n  name: a\n  routes: {{r: {route}}}\nmatrix:\n  scenario: interupt\n"
     (tmp_path / "m.yaml").write_text(text)
 
     code, output = talkover(tmp_path, "run", "m.yaml", "--server", server.url, env=TOKEN)
