@@ -60,12 +60,12 @@ def _stored(context: Context, call_id: str, fetch: Callable[[str], T]) -> T:
         call = read_recording_key(connection, call_id)
     if call is None:
         raise no_such_call(call_id)
-    if call.recording is None:
-        raise NotFound(Problem("call", "it has no recording", "wait until it has ended, or see its attempts"))
-    if call.audio_removed_at:
+    if call.was_recorded and call.audio_removed_at:
         cause = f"its recording was removed on {call.audio_removed_at:%Y-%m-%d}"
         fix = "run the matrix again; TALKOVER_KEEP_AUDIO_DAYS says how long recordings are kept"
         raise Refused(HTTPStatus.GONE, Problem("call", cause, fix))
+    if call.recording is None:
+        raise NotFound(Problem("call", "it has no recording", "wait until it has ended, or see its attempts"))
     try:
         return fetch(call.recording)
     except FileNotFoundError:

@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta, timezone
 import numpy as np
 import pytest
 import soundfile
-from sqlalchemy import text, update
+from sqlalchemy import text
 
 from orchestrator.plan.spec import AgentIdentity, AgentSettings
-from orchestrator.store import queue, tables
+from orchestrator.store import queue
+from orchestrator.store.retention import forget_audio
 from presets.model import Conditions
 from scenarios.recording import HungUp, Recording
 from scenarios.verdict import Outcome, Verdict
@@ -148,9 +149,10 @@ def test_a_recording_that_never_was_is_told_from_one_mislaid_and_one_removed(lit
     for name in FILES:
         assert "no recording" in problem(lite.get(f"/v1/calls/{recorded}-2/{name}"), 404)["cause"]
         assert "STORAGE_URL" in problem(lite.get(f"/v1/calls/{recorded}-1/{name}"), 404)["fix"]
-    with lite_db.write() as connection:
-        connection.execute(update(tables.runs).values(audio_removed_at=datetime(2026, 3, 1, tzinfo=UTC)))
+    forget_audio(lite_db, recorded)
 
+    day = lite.get(f"/v1/runs/{recorded}").json()["audio_removed_at"][:10]
     for name in FILES:
-        assert "2026-03-01" in problem(lite.get(f"/v1/calls/{recorded}-1/{name}"), 410)["cause"]
+        assert day in problem(lite.get(f"/v1/calls/{recorded}-1/{name}"), 410)["cause"]
+        assert "no recording" in problem(lite.get(f"/v1/calls/{recorded}-2/{name}"), 404)["cause"]
     assert lite.get(f"/v1/calls/{recorded}-1").status_code == 200
