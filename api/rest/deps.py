@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from api.rest.lanes import LARGE_BODY_BYTES, Lanes
 from orchestrator.errors import InputError, Problem
+from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.reading import MAX_FILE_BYTES, read_document
 from orchestrator.plan.values import plain
 from workers.jobs.context import JobContext
@@ -89,6 +90,15 @@ Paging = Annotated[_Paging, Depends(_Paging)]
 
 def filters_of(request: Request) -> list[tuple[str, str]]:
     return [pair for pair in request.query_params.multi_items() if pair[0] not in ("limit", "after")]
+
+
+def _paging_alone(request: Request, paging: Paging) -> _Paging:
+    for name, _ in filters_of(request):
+        raise refusal(child("", name), "this list has no filters", "give only limit and after")
+    return paging
+
+
+PagingAlone = Annotated[_Paging, Depends(_paging_alone)]
 
 
 class Page(BaseModel, Generic[T]):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from api.rest.deps import Body, Context, NotFound, Page, Paging, Refused, takes
+from api.rest.deps import Body, Context, NotFound, Page, PagingAlone, Refused, takes
 from api.rest.errors import refusals
 from api.rest.openapi import written
 from orchestrator.errors import Problem
@@ -33,7 +33,7 @@ def _router(kind: str) -> APIRouter:
     created: dict[int | str, dict[str, Any]] = {201: {"model": Entry, "description": "The name is new."}}
 
     @router.get("", name=f"list_{kind}s")
-    def list_(context: Context, paging: Paging) -> Page[Entry]:
+    def list_(context: Context, paging: PagingAlone) -> Page[Entry]:
         """In order of name."""
         bodies = list_entries(context.db, kind) | built_in(kind)
         names = sorted(name for name in bodies if name > (paging.after or ""))[: paging.limit + 1]

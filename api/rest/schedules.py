@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
-from api.rest.deps import MATRIX_SCHEMA, Body, Context, NotFound, Page, Paging, takes
+from api.rest.deps import MATRIX_SCHEMA, Body, Context, NotFound, Page, PagingAlone, takes
 from api.rest.run_refs import RUN_PATH, RunId
 from orchestrator.errors import Problem
 from orchestrator.scheduling import NewSchedule, ScheduleChange, create_schedule, patch_schedule
@@ -64,7 +64,7 @@ def add_schedule(context: Context, body: Body) -> Schedule:
 
 
 @router.get("/v1/schedules", **_TAGS)
-def list_schedules(context: Context, paging: Paging) -> Page[Schedule]:
+def list_schedules(context: Context, paging: PagingAlone) -> Page[Schedule]:
     """Oldest first."""
     found = schedules.list_schedules(context.db, after=paging.after, limit=paging.limit + 1)
     return Page[Schedule].of([Schedule(**asdict(each)) for each in found], paging.limit, lambda each: each.id)

@@ -32,6 +32,12 @@ def test_odd_filter_values_find_nothing_or_are_refused(api):
             assert answer.status_code == 422 or answer.json()["items"] == [], (name, value)
 
 
+def test_no_list_ignores_a_filter_that_it_does_not_have(lite):
+    for name in ("runs", "calls", "schedules", "personas", "presets", "scenarios"):
+        assert problem(lite.get(f"/v1/{name}?paused=true"))["field"] == "paused"
+        assert lite.get(f"/v1/{name}?limit=1").status_code == 200
+
+
 def test_odd_bodies_are_refused_with_their_cause(api):
     def named(name):
         return json.dumps(MATRIX | {"labels": {"a": name}})
