@@ -91,8 +91,9 @@ class PathBank:
                 self._energies[:, column] += np.einsum("ij,ij->i", frames, frames)
         bridged = echo * self._bridged
         mix = np.clip((voice + noise + (echo - bridged)) * self._gains, -self._ceilings, self._ceilings)
-        for index, canceller, meter in self._cancellers:
-            mix[index] = canceller.process(mix[index], played[index])
+        for index, canceller, meter in self._metered:
+            if canceller:
+                mix[index] = canceller.process(mix[index], played[index])
             meter.add(voice[index], noise[index], echo[index], left=mix[index] / self._gains[index])
         mix += bridged
         mix *= FULL_SCALE
@@ -106,7 +107,11 @@ class PathBank:
         self._echo_rows = np.flatnonzero([row.has_echo for row in self._rows])
         columns = np.array([(row.gain, row.ceiling, row.bridged) for row in self._rows], np.float32)
         self._gains, self._ceilings, self._bridged = columns.reshape(-1, 3).T[:, :, None]
-        self._cancellers = [(index, row.canceller, row.meter) for index, row in rows if row.canceller]
+        self._metered = [
+            (index, row.canceller, row.meter)
+            for index, row in rows
+            if row.canceller or (row.has_echo and not row.bridged and row.ceiling < 1)
+        ]
         self._links = [(index, row.link) for index, row in rows if row.link]
 
 

@@ -1,4 +1,4 @@
-"""Measures how much of an echo gets past echo control."""
+"""Measures how much of an echo gets past clipping and echo control."""
 
 import math
 
@@ -33,7 +33,11 @@ class CancellerMeter:
             self._left += float(left @ left)
 
     def share_left(self) -> float:
-        return max(self._left - self._noise, _LEAST_SHARE * self._left) / self._echo if self._echo else 1.0
+        if not self._echo:
+            return 1.0
+        excess, least = self._left - self._noise, _LEAST_SHARE * self._left
+        # Noise that hides the echo is no sign that the echo grew.
+        return (excess if excess > least else min(least, self._echo)) / self._echo
 
 
 def loss_db(played_energy: float, echo_energy: float) -> float | None:

@@ -124,3 +124,26 @@ def test_stems_that_cannot_be_played_are_refused_and_leave_no_row(stems, cause):
     with pytest.raises(ValueError, match=cause):
         bank.add(stems)
     assert len(bank) == 0
+
+
+def residual_db(agent, **path):
+    bank = PathBank(8000)
+    bank.add(Stems(8000, {}, **path))
+    for frame in agent.reshape(-1, 1, 160):
+        bank.process(0 * frame, frame)
+    return bank.remove(0)
+
+
+@pytest.mark.parametrize("control", ["converging", "webrtc"])
+def test_noise_that_buries_an_echo_is_not_stored_as_echo(control):
+    echo = Echo(np.float32([10 ** (-40 / 20)]), 800)
+
+    found_db = residual_db(hiss(1, 32_000), echo=echo, noise=hiss(2, 32_000, 0.02), echo_control=control)
+
+    assert found_db == pytest.approx(40, abs=1)
+
+
+def test_what_clipping_takes_from_an_echo_is_in_the_residual():
+    square = np.tile(np.float32([0.1, -0.1]), 16_000)
+
+    assert residual_db(square, echo=Echo(np.float32([1]), 160), clip_dbfs=-35) == pytest.approx(15, abs=0.1)
