@@ -19,14 +19,16 @@ from personas.model import Persona, PiperVoiceName
 from personas.voices.base import VoiceError
 from presets.acoustics import catalog, render
 from presets.model import Conditions
-from presets.noises.render import render_noise
+from presets.noises.render import drawn_files, render_noise
 from presets.path import FULL_SCALE, Clips, Speech, Stems
 from presets.transport.settings import Transport, lag_samples
 from workers.cache import ArrayCache
 from workers.secrets import read_secrets
 
 _RECIPE = 3  # Part of every cache key. Raise it when a change of code changes the samples.
-_MAKEUP_S, _MOST_MAKEUP_DB = 6, 6
+_MAKEUP_S = 6
+# A codec may filter out most of a rumble. Noise too faint for it to carry at all is not forced through it.
+_MOST_MAKEUP_DB, _MOST_FAINT_MAKEUP_DB, _FAINT_DBFS = 18, 6, -60
 Samples = NDArray[np.float32]
 
 
@@ -82,7 +84,9 @@ class _Session:
             jitter_seed=self._stream("jitter"),
         )
 
-    def _noise(self, path: Conditions, speech_dbfs: float, seed: int) -> Samples | None:
+    def _noise(
+        self, path: Conditions, speech_dbfs: float, seed: int, files: dict[str, int] | None = None
+    ) -> Samples | None:
         return render_noise(
             path,
             speech_dbfs,
@@ -91,6 +95,7 @@ class _Session:
             speak=self._bystander,
             near=lambda samples: render.through_microphone(samples, path, self._rate_hz),
             afar=lambda samples: render.from_afar(samples, path, *self._sources),
+            files=files,
         )
 
     def _makeup_db(self, persona: Persona) -> float:
@@ -99,11 +104,12 @@ class _Session:
         if path.snr_db is None or (path.codec, path.echo_control) == ("none", "off"):
             return 0
         level_dbfs = 6 * round((persona.level_dbfs + path.gain_db - path.snr_db) / 6)
+        files = drawn_files(path, self._stream("noise"), *self._sources)
 
         def measure() -> Samples:
             from presets.bank import through_path  # Loads the codecs.
 
-            noise = self._noise(path.model_copy(update={"snr_db": 0}), level_dbfs, seed=0)
+            noise = self._noise(path.model_copy(update={"snr_db": 0}), level_dbfs, 0, files)
             assert noise is not None
             before = noise[: _MAKEUP_S * self._rate_hz]
             stems = Stems(self._rate_hz, {}, echo_control=path.echo_control, transport=Transport(path.codec))
@@ -111,8 +117,8 @@ class _Session:
             return np.array([10 * np.log10(before.var() / (after.var() + 1e-12))], np.float32)
 
         key = path.noise, path.room, path.rt60_s, path.device, path.codec, path.echo_control, level_dbfs
-        # Noise too faint for a codec to carry at all is not forced through it.
-        return float(self._cached(("makeup", *key), measure).clip(-_MOST_MAKEUP_DB, _MOST_MAKEUP_DB)[0])
+        most_db = _MOST_FAINT_MAKEUP_DB if level_dbfs < _FAINT_DBFS else _MOST_MAKEUP_DB
+        return float(self._cached(("makeup", *key, *files.values()), measure).clip(-most_db, most_db)[0])
 
     def _speech(self, persona: Persona, text: str) -> Speech:
         path, take = self._path, self._stream("take", text) % TAKES

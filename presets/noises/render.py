@@ -1,7 +1,7 @@
 """One call's noise. What is slow to make is cached, and the seed only chooses among it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache as remembered
 from functools import partial
@@ -47,10 +47,12 @@ def render_noise(
     speak: Speak,
     near: Effect,
     afar: Effect,
+    files: Mapping[str, int] | None = None,
 ) -> Samples | None:
     """A seamless loop of whole frames, or None if there is no noise.
 
     The noises that never stop share the labelled level equally. Each event has that level by itself.
+    `files` replaces the seed's choice from each folder.
     """
     if not conditions.noise or conditions.snr_db is None:
         return None
@@ -59,7 +61,10 @@ def render_noise(
     beds, events = 0, []
     for name in sorted(set(conditions.noise)):
         rng = _stream(seed, name)
-        source = library.recorded(name, rng) if is_reference(name) else library.built_in(name)
+        if is_reference(name):
+            source = library.recorded(name, rng, (files or {}).get(name))
+        else:
+            source = library.built_in(name)
         if source.are_events:
             events.append((source, rng))
         else:
@@ -71,6 +76,23 @@ def render_noise(
         _scatter(mix, source, rng, rate_hz)
     mix *= np.float32(10 ** ((speech_dbfs - conditions.snr_db) / 20))
     return mix
+
+
+def drawn_files(
+    conditions: Conditions, seed: int, rate_hz: int, cache: Cache, clips: Clips
+) -> dict[str, int]:
+    """Which file of each of the user's noises `render_noise` plays with this seed."""
+    return {
+        name: int(_stream(seed, name).integers(_file_count(name, rate_hz, cache, clips)))
+        for name in filter(is_reference, conditions.noise)
+    }
+
+
+def _file_count(reference: str, rate_hz: int, cache: Cache, clips: Clips) -> int:
+    def count() -> Samples:
+        return np.array([len(clips(reference, rate_hz))], np.float32)
+
+    return int(cache(("noise", "files", reference), count)[0])
 
 
 @dataclass(frozen=True)
@@ -125,7 +147,7 @@ class _Library:
         piece = partial(self._heard, (name,), dry, are_events, noise.afar)
         return _Source(are_events, _TAKES if are_events else 1, piece)
 
-    def recorded(self, reference: str, rng: Generator) -> _Source:
+    def recorded(self, reference: str, rng: Generator, chosen: int | None) -> _Source:
         @remembered
         def cuts() -> list[Cut]:
             files = sorted(self.clips(reference, self.rate_hz).items())
@@ -149,6 +171,7 @@ class _Library:
 
         index = self._cached(("index", reference), make_index)
         drawn = int(rng.integers(len(index)))
+        drawn = drawn if chosen is None else chosen
         are_events, count = bool(index[drawn, 0]), int(index[drawn, 1])
         piece = partial(self._heard, (reference, drawn), partial(dry, drawn), are_events, False)
         return _Source(are_events, count, piece)

@@ -143,3 +143,14 @@ def test_another_process_makes_the_same_samples_and_a_warm_one_imports_nothing_h
     heavy = {"piper", "onnxruntime", "pyroomacoustics", "audiomentations", "scipy", "huggingface_hub"}
     assert heavy <= cold_modules
     assert not heavy & warm_modules
+
+
+def test_each_file_of_a_folder_has_the_labelled_snr_after_a_codec_that_filters_rumble(cache):
+    hiss = np.random.default_rng(0).standard_normal(48_000).astype(np.float32)
+    rumble = 0.2 * hiss + np.sin(2 * np.pi * 50 * np.arange(48_000) / 8000, dtype=np.float32)
+    studio = Studio(cache, clips=lambda *_: {"hiss": hiss, "rumble": rumble})
+    path = {"noise": f"depot/#{'0' * 64}", "snr_db": 15, "codec": "amr-nb"}
+
+    levels = [db(hear(studio.render(spec(seed, **path))).var()) for seed in range(6)]
+
+    assert levels == pytest.approx([Persona(name="p").level_dbfs - 15] * 6, abs=1)
