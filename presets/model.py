@@ -1,5 +1,6 @@
 """What a path does to sound, as asked for (`Preset`) and as drawn for one call (`Conditions`)."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Self
 
@@ -42,7 +43,7 @@ _BOUNDS = {
     "delay_ms": Bounds(0, 500),
 }
 # What each of these is when there is no echo for it to act on.
-_WITHOUT_ECHO = {
+WITHOUT_ECHO = {
     "echo_delay_ms": None,
     "echo_change_ms": None,
     "echo_source": "acoustic",
@@ -146,10 +147,14 @@ class Preset(_Model):
     @model_validator(mode="after")
     def _echo_settings_have_an_echo(self) -> Self:
         # An explicit null is allowed: it is how a matrix turns off the echo of a preset that has one.
-        for field, idle in _WITHOUT_ECHO.items():
+        for field, idle in WITHOUT_ECHO.items():
             if getattr(self, field) != idle and "echo_loss_db" not in self.model_fields_set:
                 raise ValueError(f"{field} is set, but there is no echo for it. Fix: set echo_loss_db too")
         return self
+
+    def overlaid(self, values: Mapping[str, object]) -> Self:
+        """With these values, each already checked, in place of its own."""
+        return self.model_copy(update=laid_over(values))
 
     def conflict(self) -> str | None:
         """Why the fields cannot be had together, if so. Axes are laid over a preset, so planning asks."""
@@ -173,6 +178,12 @@ class Preset(_Model):
         return fixed.model_copy(update=drawn)
 
 
+def laid_over(values: Mapping[str, object]) -> dict[str, object]:
+    """Over another preset, a null for the noise or its level turns it off, as one for the echo's does."""
+    silenced = any(values.get(field, ...) is None for field in ("noise", "snr_db"))
+    return {**values, "noise": ()} if silenced else dict(values)
+
+
 @lru_cache(maxsize=4096)
 def _split(preset: Preset) -> tuple[Conditions, tuple[tuple[str, Range], ...]]:
     """What a preset's calls share, and the ranges left to draw. A label that would do nothing is reset."""
@@ -184,11 +195,13 @@ def _split(preset: Preset) -> tuple[Conditions, tuple[tuple[str, Range], ...]]:
     elif preset.snr_db is None:
         values["snr_db"] = DEFAULT_SNR_DB
     if preset.echo_loss_db is None:
-        values |= _WITHOUT_ECHO
+        values |= WITHOUT_ECHO
     elif preset.echo_delay_ms is None:
         values["echo_delay_ms"] = DEFAULT_ECHO_DELAY_MS
     if values["echo_source"] == "bridge":
         values |= {"echo_control": "off", "distortion_pct": 0}  # A bridge mixes beyond the device.
+    if preset.loss_pct == 0:
+        del values["loss_burst_ms"]
     if is_reference(preset.room):
         values["rt60_s"] = None
     ranges = {field: value for field, value in values.items() if isinstance(value, Range)}

@@ -119,7 +119,7 @@ class Calls:
     def _overlay(self, number: int) -> Preset:
         cell = self._grid.cell(number)
         preset: Preset = self._values["preset"][cell["preset"]]
-        return preset.model_copy(update={name: self._values[name][cell[name]] for name in self._overlay_axes})
+        return preset.overlaid({name: self._values[name][cell[name]] for name in self._overlay_axes})
 
 
 def _shuffled(count: int, seed: int) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Personas, presets and scenarios: by library name or inline, each able to extend another."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,13 +12,13 @@ from pydantic import BaseModel
 from orchestrator.errors import InputError
 from orchestrator.plan.audio import refuse_path, swap_paths
 from orchestrator.plan.inlining import FILE_SUFFIXES, is_file_name, read_part
-from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
+from orchestrator.plan.problems import Problems, child, from_validator, nearest, refusal, shown
 from orchestrator.plan.reading import read_document
 from orchestrator.plan.schema import Name, Section
 from orchestrator.plan.validation import Model, validate
 from orchestrator.plan.values import Budget, as_text, plain
 from personas.model import Persona
-from presets.model import Preset
+from presets.model import Preset, laid_over
 from scenarios.model import CONTROL, Scenario
 
 MODELS: dict[str, type[BaseModel]] = {"persona": Persona, "preset": Preset, "scenario": Scenario}
@@ -72,7 +73,7 @@ class Library(Generic[Model]):
             base, depth = self._resolve(value["extends"], child(field, "extends"), chain)
             inherited = base.model_dump(mode="json", exclude_unset=True, exclude={"name", "description"})
             plain(inherited, field, self._budget)
-            own = inherited | own
+            own = inherited | (laid_over(own) if self.kind == "preset" else own)
         name, problems = "unnamed", Problems()
         with problems.gather():
             name = validate(_Named, {"name": own.get("name")}, field).name
@@ -123,7 +124,11 @@ def load_persona(name_or_file: str, audio: dict[str, bytes] | None = None) -> Pe
 
 
 def load_preset(name_or_file: str, audio: dict[str, bytes] | None = None) -> Preset:
-    return Library("preset", Preset).load(name_or_file, audio)
+    """One to be used as it is, with no axis to mend a conflict in it."""
+    preset = Library("preset", Preset).load(name_or_file, audio)
+    if why := preset.conflict():
+        raise InputError(replace(from_validator("echo_delay_ms", why), file=name_or_file))
+    return preset
 
 
 @cache

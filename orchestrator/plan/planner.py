@@ -23,7 +23,7 @@ from orchestrator.plan.spec import CallSpec, Destination, Plan, Webhook
 from orchestrator.plan.urls import check_webhook_url
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
-from presets.model import Preset
+from presets.model import WITHOUT_ECHO, Preset
 from scenarios.model import TakeTurn
 
 _CHECK_STEP = TakeTurn(do="take-turn", say=("Hello, can you tell me your opening hours?",))
@@ -178,8 +178,14 @@ def _check_scripts(file: MatrixFile, grid: Grid) -> None:
 def _check_overlays(grid: Grid) -> None:
     """Each value has been checked alone. What is left is whether a preset has what these axes rely on."""
     names = [name for name in grid.axes if name in PRESET_FIELDS]
-    for index in grid.values_in(grid.kept, "preset") if names else ():
-        cell, preset = grid.first(grid.kept & grid.where("preset", index)), grid.axes["preset"].values[index]
+    needing_echo = 0
+    for name in WITHOUT_ECHO.keys() & names:
+        values = grid.axes[name].values
+        idle = grid.where(name, values.index(WITHOUT_ECHO[name])) if WITHOUT_ECHO[name] in values else 0
+        needing_echo |= grid.kept & ~idle
+    for index in grid.values_in(needing_echo, "preset"):
+        cell = grid.first(needing_echo & grid.where("preset", index))
+        preset = grid.axes["preset"].values[index]
         overlaid = preset.model_copy(update={name: grid.axes[name].values[cell[name]] for name in names})
         try:
             validate(Preset, overlaid.model_dump(mode="json", exclude_unset=True), "matrix")

@@ -50,6 +50,7 @@ def test_ranging_one_field_neither_moves_nor_copies_another():
         ({"noise": ["white", "road"], "snr_db": 0}, {"noise": ("road", "white"), "snr_db": 0}),
         ({"snr_db": 5}, {"noise": (DEFAULT_NOISE,), "snr_db": 5}),
         ({"noise": "none", "snr_db": LOSS}, {}),
+        ({"loss_burst_ms": {"min": 100, "max": 200}}, {}),
     ],
 )
 def test_conditions_say_exactly_what_will_be_heard(asked, drawn):

@@ -37,3 +37,10 @@ def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, say, out, field)
 
     assert [problem.field for problem in caught.value.problems] == [field]
     assert not (tmp_path / out).exists()
+
+
+def test_an_echo_that_its_codec_cannot_make_is_refused_by_name(tmp_path):
+    (tmp_path / "soon.yaml").write_text("{name: soon, echo_loss_db: 10, echo_delay_ms: 20, codec: opus}")
+
+    with pytest.raises(InputError, match=r"soon\.yaml.*echo_delay_ms.*raise echo_delay_ms"):
+        render(preset="soon.yaml")
