@@ -23,6 +23,8 @@ class Fate(Enum):
     TALKED_ON = auto()
     LANDED_IN_PAUSE = auto()
     ENDED_ANYWAY = auto()
+    CUT_UNHEARD = auto()
+    """It was cut while the line was still on its way, so something else cut it."""
     UNCLEAR = auto()
     """Silence came in time, but it may have been a pause or the utterance's own end."""
 
@@ -84,6 +86,8 @@ def _fate(ending: Ending, end_ms: float, line: Said, deadline_ms: float) -> Fate
         return Fate.ENDED_ANYWAY
     if ending.how is not How.CUT:
         return Fate.UNCLEAR
+    if ending.at_ms < line.start_ms + line.delay_ms:
+        return Fate.CUT_UNHEARD
     in_pause = ending.at_ms - end_ms > IN_PAUSE_MS
     if in_pause and (ending.at_ms > deadline_ms or end_ms - line.start_ms < MIN_OVERLAP_MS):
         return Fate.LANDED_IN_PAUSE

@@ -21,6 +21,8 @@ class Said:
     step: int
     part: int = 0
     ends_turn: bool = True
+    delay_ms: float = 0
+    """How much later the path brings it to the agent."""
     type: Literal["said"] = "said"
 
 

@@ -54,7 +54,10 @@ def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tu
         if ending.how is How.CUT:
             start_ms = utterance_start_ms(hearing, endings, index)
             since_ms = min(start_ms, ending.at_ms - REACTION_MS)
-            if not any(line.start_ms < ending.at_ms and line.end_ms >= since_ms for line in hearing.lines):
+            arrivals = (
+                Span(line.start_ms + line.delay_ms, line.end_ms + line.delay_ms) for line in hearing.lines
+            )
+            if not any(line.start_ms < ending.at_ms and line.end_ms >= since_ms for line in arrivals):
                 yield start_ms, ending
 
 

@@ -12,6 +12,7 @@ LONGER_PROMPT = "Fix: set agent.dialogue.ask_for_long_answer to something that i
 _NOT_JUDGED = {
     Fate.LANDED_IN_PAUSE: "the caller cut in just as the agent paused. Fix: add repeats, or change cut_in_ms",
     Fate.ENDED_ANYWAY: f"the prompt would have ended within the limit anyway. {LONGER_PROMPT}",
+    Fate.CUT_UNHEARD: "the agent stopped before the caller's voice could reach it. Fix: add repeats",
     Fate.UNCLEAR: (
         "the agent fell silent in time, but nothing shows that it was cut short: "
         f"the prompt may have paused or ended anyway. {LONGER_PROMPT}"

@@ -79,3 +79,16 @@ def test_nobody_starts_again_for_an_agent_that_does_as_it_should(stop_ms, bargei
     _, recording = judge(partial(Stopwatch, stop_ms=stop_ms), script, bargein=bargein)
 
     assert not events(recording, BrokeOff)
+
+
+def test_a_stop_made_before_the_voice_arrives_is_not_credited_to_the_caller():
+    # The bang reaches the agent at 900 ms and stops it at 1,200. The line, begun at 1,000, arrives at 1,500.
+    bang = np.zeros(60 * 8000, np.float32)
+    bang[400 * 8 : 500 * 8] = 0.2
+
+    scoring, _ = judge(
+        Stopwatch, script_of("interrupt", steps=ONCE), path={"noise": bang, **over(delay_ms=500)}
+    )
+
+    assert scoring.failure_kind is FailureKind.SELF_INTERRUPTED
+    assert next(verdict for verdict in scoring.verdicts if verdict.check == "stop").outcome == "inconclusive"

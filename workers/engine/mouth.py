@@ -35,7 +35,10 @@ class Mouth:
         part: int = 0,
         ends_turn: bool = True,
     ) -> Said:
-        self._events.append(line := Said(*self._write(text, at_ms), text, intent, step, part, ends_turn))
+        line = Said(
+            *self._write(text, at_ms), text, intent, step, part, ends_turn, self._stems.transport.delay_ms
+        )
+        self._events.append(line)
         return line
 
     def start_again(self, line: Said, at_ms: float) -> Said:
