@@ -21,7 +21,7 @@ from orchestrator.store.tables import (
     runs,
     webhooks,
 )
-from orchestrator.store.transitions import ACTIVE, NOT_RECORDED, OUTCOME_COUNTS, AnyRow, lock_runs
+from orchestrator.store.transitions import ACTIVE, OUTCOME_COUNTS, AnyRow, lock_runs
 from scenarios.verdict import Outcome
 
 __all__ = [
@@ -204,14 +204,20 @@ def cancel_run(db: Database, run_id: str) -> None:
         if _row(locked.connection, run_id).status not in ACTIVE:
             return
         locked.end_attempts(attempts.c.run_id == run_id, status=AttemptStatus.CANCELLED)
-        waiting = update(calls).where(calls.c.run_id == run_id, calls.c.state.in_(NOT_RECORDED))
-        cancelled = locked.connection.execute(waiting.values(state=CallState.CANCELLED)).rowcount
+        # Other calls stay `planned`, and the run's status stops them. Rewriting a large run's rows would
+        # take seconds, for which nobody could hang up, or renew a lease on this agent.
+        cancel = update(calls).where(calls.c.run_id == run_id).values(state=CallState.CANCELLED)
+        locked.connection.execute(cancel.where(calls.c.state.in_((CallState.READY, CallState.DIALLING))))
+        controls = select(calls.c.id, calls.c.state).where(
+            calls.c.run_id == run_id, calls.c.purpose == "control"
+        )
+        awaited = [id_ for id_, state in locked.connection.execute(controls) if state == CallState.PLANNED]
+        locked.connection.execute(cancel.where(calls.c.id.in_(awaited)))
+        to_score = select(func.count()).where(calls.c.run_id == run_id, calls.c.state == CallState.RECORDED)
         locked.connection.execute(
             update(runs)
             .where(runs.c.id == run_id)
-            .values(
-                status=RunStatus.CANCELLED, finished_at=locked.now, unfinished=runs.c.unfinished - cancelled
-            )
+            .values(status=RunStatus.CANCELLED, finished_at=locked.now, unfinished=to_score.scalar_subquery())
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, exists, func, select, update
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.spec import CallSpec
@@ -10,9 +10,13 @@ from orchestrator.store.database import Database
 from orchestrator.store.queue.polling import poll
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import CallState, calls, runs
-from orchestrator.store.transitions import lock_runs, runs_of_calls
+from orchestrator.store.transitions import ACTIVE, lock_runs, runs_of_calls
 from scenarios.verdict import Outcome
 
+# A cancelled run's calls may still be `planned`.
+_AWAITS_RENDER = (calls.c.state == CallState.PLANNED) & exists().where(
+    runs.c.id == calls.c.run_id, runs.c.status.in_(ACTIVE)
+)
 _PLANNED = (
     select(calls.c.id)
     .where(calls.c.run_id == bindparam("run_id"), calls.c.state == CallState.PLANNED)
@@ -20,7 +24,9 @@ _PLANNED = (
     .limit(bindparam("limit"))
 )
 _READY = select(func.count()).where(calls.c.run_id == runs.c.id, calls.c.state == CallState.READY)
-_STOCK = select(runs.c.max_concurrent_calls, _READY.scalar_subquery()).where(runs.c.id == bindparam("run_id"))
+_STOCK = select(runs.c.status, runs.c.max_concurrent_calls, _READY.scalar_subquery()).where(
+    runs.c.id == bindparam("run_id")
+)
 _MAX_AHEAD = 2000
 
 
@@ -31,7 +37,9 @@ def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> l
     """
 
     def planned(connection: Connection, run_id: str) -> Sequence[str]:
-        cap, ready = connection.execute(_STOCK, {"run_id": run_id}).one()
+        status, cap, ready = connection.execute(_STOCK, {"run_id": run_id}).one()
+        if status not in ACTIVE:
+            return []
         room = min(limit, min(2 * cap, _MAX_AHEAD) + limit - ready)
         return connection.scalars(_PLANNED, {"run_id": run_id, "limit": room}).all() if room > 0 else []
 
@@ -40,9 +48,7 @@ def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> l
 
 def awaits_render(db: Database, call_id: str) -> bool:
     with db.read() as connection:
-        return bool(
-            connection.scalar(select(calls.c.state == CallState.PLANNED).where(calls.c.id == call_id))
-        )
+        return connection.scalar(select(calls.c.id).where(calls.c.id == call_id, _AWAITS_RENDER)) is not None
 
 
 def is_local(db: Database, call_id: str) -> bool:
@@ -63,13 +69,13 @@ def mark_rendered(db: Database, call_ids: Sequence[str]) -> None:
     if not call_ids:
         return
     with lock_runs(db, runs_of_calls(call_ids)) as locked:
-        planned = update(calls).where(calls.c.id.in_(call_ids), calls.c.state == CallState.PLANNED)
+        planned = update(calls).where(calls.c.id.in_(call_ids), _AWAITS_RENDER)
         locked.connection.execute(planned.values(state=CallState.READY))
 
 
 def fail_call(db: Database, call_id: str, reason: str) -> None:
     """Ends a call that could not be rendered. One that another delivery did render is left alone."""
     with lock_runs(db, runs_of_calls([call_id])) as locked:
-        planned = calls.c.id == call_id, calls.c.state == CallState.PLANNED
+        planned = calls.c.id == call_id, _AWAITS_RENDER
         if run_id := locked.connection.scalar(select(calls.c.run_id).where(*planned)):
             locked.end_calls(run_id, *planned, outcome=Outcome.ERROR, reason=reason)

@@ -85,6 +85,27 @@ def test_progress_counts_test_calls_and_the_run_finishes_with_its_last_call(db):
     assert run.created_at <= run.started_at <= run.finished_at
 
 
+def test_cancelling_rewrites_no_unrendered_test_call_and_none_is_worked_on_afterwards(db):
+    tests = [make_spec(repeat=repeat) for repeat in range(4)]
+    run_id = create_run(db, make_plan([make_spec(purpose="control"), *tests]))
+    _control, first, *unrendered = queue.pending_renders(db, limit=10)
+    queue.mark_rendered(db, [first])
+    [recorded] = take(db)
+    record(db, recorded)
+
+    cancel_run(db, run_id)
+    queue.mark_rendered(db, [unrendered[0]])
+    queue.fail_call(db, unrendered[1], "a render that was under way")
+
+    assert rows(db, "SELECT id FROM calls WHERE state = 'planned' ORDER BY id") == [(u,) for u in unrendered]
+    assert queue.pending_renders(db, limit=10) == []
+    assert not queue.awaits_render(db, unrendered[2])
+    assert (progress(db, run_id).unfinished, progress(db, run_id).done) == (1, 0)
+    assert queue.pending_scores(db, limit=10) == [recorded.attempt_id]
+    queue.save_scoring(db, recorded.attempt_id, PASS)
+    assert (progress(db, run_id).unfinished, progress(db, run_id).done) == (0, 1)
+
+
 def test_cancelling_ends_live_calls_but_recorded_ones_are_still_scored(db):
     run_id = ready_run(db, 5, max_concurrent_calls=3)
     kept, late, live = take(db)
