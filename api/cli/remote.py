@@ -32,10 +32,9 @@ class RemoteRun:
         with interruption() as interrupted:
             run = _patiently(lambda: _json(submit(), client), FIRST_ANSWER_S)
             self._path = f"/v1/runs/{run['id']}"
-            console.out(
-                printable(f"Run {run['id']}: {run['progress']['total']} calls on {client.url}"),
-                highlight=False,
-            )
+            total = run["progress"]["total"]
+            calls = "1 call" if total == 1 else f"{total} calls"
+            console.out(printable(f"Run {run['id']}: {calls} on {client.url}"), highlight=False)
             watch(self._status, self._cancel, interrupted, console, poll_s=POLL_S)
 
     @property
