@@ -5,11 +5,15 @@
 
 import argparse
 import asyncio
+import base64
+import gc
+import json
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +25,30 @@ from tests.support.cli import rows, start, write_matrix
 from tests.support.stopwatch import Stopwatch, utterance
 
 TEXT = picows.WSMsgType.TEXT
+PROMPT = utterance((14_000,))
+PAYLOADS = [base64.b64encode(PROMPT[at : at + 160]).decode() for at in range(0, len(PROMPT), 160)]
+
+
+class Talker:
+    """Plays a 14 s prompt in real time and does not listen, so that it leaves the cores to the caller."""
+
+    def __init__(self) -> None:
+        self._sid = ""
+        self._payloads = iter(PAYLOADS)
+
+    def receive(self, message: str) -> list[str]:
+        if not self._sid:
+            self._sid = json.loads(message).get("streamSid", "")
+        payloads = islice(self._payloads, 2 if message.startswith('{"event":"start"') else bool(self._sid))
+        return [
+            f'{{"event":"media","streamSid":"{self._sid}","media":{{"payload":"{p}"}}}}' for p in payloads
+        ]
 
 
 class Line(picows.WSListener):
     """One call at the agent's end. It notes when each frame arrives."""
 
-    def __init__(self, make_agent: Callable[[], Stopwatch], lines: list["Line"]) -> None:
+    def __init__(self, make_agent: Callable[[], Stopwatch | Talker], lines: list["Line"]) -> None:
         self.agent = make_agent()
         self.arrivals_s: list[float] = []
         lines.append(self)
@@ -52,7 +74,7 @@ class Line(picows.WSListener):
 
 
 async def run(
-    folder: Path, make_agent: Callable[[], Stopwatch], **matrix: object
+    folder: Path, make_agent: Callable[[], Stopwatch | Talker], **matrix: object
 ) -> tuple[list[Line], float]:
     """Gives the agent's calls, and the CPU seconds of the call process."""
     lines: list[Line] = []
@@ -86,9 +108,8 @@ async def accuracy(folder: Path, ahead_ms: int, stop_ms: float) -> None:
 
 
 async def capacity(folder: Path, calls: int) -> None:
-    agent = partial(Stopwatch, utterance((14_000,)), stop_ms=None, endpointing_ms=None)
     axes = {"scenario": "silent-caller", "preset": "speakerphone", "limits": {"lateness_ms": 50}}
-    lines, cpu_s = await run(folder, agent, cap=calls, repeats=2 * calls, **axes)
+    lines, cpu_s = await run(folder, Talker, cap=calls, repeats=2 * calls, **axes)
     lateness_ms = np.concatenate([line.lateness_ms() for line in lines])
     p50, p99 = np.percentile(lateness_ms, [50, 99])
     ((peak,),) = rows(folder, "SELECT max(concurrent_calls) FROM call_results")
@@ -105,6 +126,7 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=100)
     parser.add_argument("--only", choices=["accuracy", "capacity"])
     arguments = parser.parse_args()
+    gc.freeze()  # A full collection here would be counted as the caller's lateness.
     parts = {
         "accuracy": [
             partial(accuracy, ahead_ms=40, stop_ms=333),

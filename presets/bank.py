@@ -15,7 +15,7 @@ from presets.acoustics.echo import EchoBank
 from presets.model import FRAME_MS
 from presets.path import FULL_SCALE, Stems
 from presets.residual import CancellerMeter, loss_db
-from presets.transport.link import Link, make_link
+from presets.transport.link import TABLES, Link, make_link, table_codec
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class _Row:
     ceiling: float
     canceller: Canceller | None
     meter: CancellerMeter
+    table: str | None
     link: Link | None
 
 
@@ -49,6 +50,7 @@ class PathBank:
             raise ValueError(f"stems at {stems.rate_hz} Hz cannot join a bank at {self.rate_hz} Hz")
         loop = np.zeros(self._frame, np.float32) if stems.noise is None else stems.noise
         frames = loop.reshape(-1, self._frame)
+        table = table_codec(stems.transport, self.rate_hz)
         row = _Row(
             noise=(frames[k % len(frames)] for k in count()),
             has_echo=stems.echo is not None,
@@ -57,7 +59,8 @@ class PathBank:
             ceiling=10 ** (stems.clip_dbfs / 20),
             canceller=make_canceller(stems.echo_control, self.rate_hz),
             meter=CancellerMeter(),
-            link=make_link(stems.transport, self.rate_hz),
+            table=table,
+            link=None if table else make_link(stems.transport, self.rate_hz),
         )
         if stems.echo is not None:
             self._echoes.add(stems.echo)
@@ -98,6 +101,8 @@ class PathBank:
         mix += bridged
         mix *= FULL_SCALE
         wire: NDArray[np.int16] = np.rint(mix, out=mix).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
+        for table, rows in self._tabled:
+            wire[rows] = table.take(wire[rows].view(np.uint16))
         for index, link in self._links:
             wire[index] = link.process(wire[index])
         return wire
@@ -111,6 +116,10 @@ class PathBank:
             (index, row.canceller, row.meter)
             for index, row in rows
             if row.canceller or (row.has_echo and not row.bridged and row.ceiling < 1)
+        ]
+        self._tabled = [
+            (TABLES[codec], np.flatnonzero([row.table == codec for row in self._rows]))
+            for codec in {row.table for row in self._rows if row.table}
         ]
         self._links = [(index, row.link) for index, row in rows if row.link]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from presets import g711
 from presets.transport.catalog import CODECS, names_in
 from presets.transport.codecs import Coder, make_coder, plain_coder
 from presets.transport.loss import lost
@@ -10,6 +11,12 @@ from presets.transport.samples import Frame
 from presets.transport.settings import Transport, lag_samples
 
 __all__ = ["Link", "Transport", "lag_samples", "make_link"]
+
+_EVERY_SAMPLE = np.arange(2**16, dtype=np.uint16).view(np.int16)
+TABLES = {
+    "g711-ulaw": g711.decode_ulaw(g711.encode_ulaw(_EVERY_SAMPLE)),
+    "g711-alaw": g711.decode_alaw(g711.encode_alaw(_EVERY_SAMPLE)),
+}
 
 
 class Link:
@@ -47,6 +54,12 @@ def make_link(transport: Transport, rate_hz: int) -> Link | None:
     if transport.codec == "none" and not transport.loss_pct and not _delay_samples(transport, rate_hz):
         return None
     return Link(transport, rate_hz)
+
+
+def table_codec(transport: Transport, rate_hz: int) -> str | None:
+    """The key in TABLES of a link that keeps no state, so that one look-up serves many calls."""
+    plain = transport.codec in TABLES and not transport.loss_pct and not transport.delay_ms
+    return transport.codec if plain and CODECS[transport.codec].rate_hz == rate_hz else None
 
 
 def _delay_samples(transport: Transport, rate_hz: int) -> int:

@@ -14,14 +14,16 @@ from orchestrator.store.database import OUTAGES
 from workers.jobs.context import JobContext
 from workers.jobs.dialling import dial_order
 from workers.jobs.leases import Leases
+from workers.jobs.priority import background
 from workers.jobs.reports import Reports
 from workers.realtime.messages import Connected, Dropped, Failed
 from workers.realtime.process import CallProcess, CallProcessDied
 
 POLL_S = 0.05
 BACK_OFF_S = 0.5
-# Calls start a few at a time: a hundred at one instant would test the agent's start-up, not its ear.
-CLAIM_AT_ONCE = 4
+# Calls start one a poll. A burst would test the agent's start-up, and would make live calls late.
+CLAIM_AT_ONCE = 1
+PREPARERS = 4
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ def dial(
     with (
         leases.heartbeat(),
         Reports(context, leases, draining) as reports,
-        ThreadPoolExecutor(CLAIM_AT_ONCE, "preparer") as preparers,
+        background(PREPARERS, "preparer") as preparers,
     ):
         _Dialler(context, leases, reports, preparers, draining, run_id, until_idle).run()
 

@@ -1,8 +1,10 @@
 """Keeps synthesis and scoring out of the way of live calls."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
@@ -14,6 +16,11 @@ def lower_priority() -> None:
     """On Linux, priority belongs to a thread, so the writer is started first and keeps its own."""
     promptly(lambda: None)
     os.nice(19)
+
+
+def background(threads: int, name: str) -> ThreadPoolExecutor:
+    """Threads that give way to live calls where the system allows, yet get a share of a busy core."""
+    return ThreadPoolExecutor(threads, name, partial(os.nice, 10) if sys.platform == "linux" else None)
 
 
 def promptly(write: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:

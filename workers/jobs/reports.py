@@ -14,6 +14,7 @@ from orchestrator.store.storage import StorageUnavailable
 from workers.jobs.context import JobContext
 from workers.jobs.dialling import fit_to_keep
 from workers.jobs.leases import Leases
+from workers.jobs.priority import background
 from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report
 
 RETRY_S = 0.2
@@ -28,7 +29,7 @@ class Reports:
     def __init__(self, context: JobContext, leases: Leases, draining: threading.Event) -> None:
         self._db, self._archive = context.db, context.archive
         self._leases, self._draining = leases, draining
-        self._savers = ThreadPoolExecutor(4, "saver")
+        self._savers = background(4, "saver")
         # One thread, since a route's health depends on the order of its reports.
         self._writer = ThreadPoolExecutor(1, "reports")
 
