@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from orchestrator.store.database import Database, clock
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs
-from orchestrator.store.transitions import OUTCOME_COUNTS
+from orchestrator.store.transitions import ACTIVE, OUTCOME_COUNTS
 
 _RECENT = timedelta(minutes=5)
 _PERCENTILES = (50, 99, 100)
@@ -31,8 +31,12 @@ def read_workload(db: Database) -> Workload:
         now = clock(connection)
         sums = connection.execute(select(*map(func.sum, OUTCOME_COUNTS.values()))).one()
         served = select(runs.c.id).where(runs.c.unfinished > 0, ~runs.c.local)
+        # A cancelled run's recordings are still scored, and nothing else of it is done.
+        active = calls.c.run_id.in_(served.where(runs.c.status.in_(ACTIVE)))
         waiting = select(calls.c.state, func.count()).where(
-            calls.c.run_id.in_(served), calls.c.state.in_(_QUEUES.values())
+            calls.c.run_id.in_(served),
+            calls.c.state.in_(_QUEUES.values()),
+            active | (calls.c.state == CallState.RECORDED),
         )
         states = dict(connection.execute(waiting.group_by(calls.c.state)).all())
         by_status = select(attempts.c.status, func.count()).group_by(attempts.c.status)
