@@ -15,7 +15,7 @@ from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.values import MAX_DEPTH, MAX_INTEGER, Budget, as_number
 
 MAX_FILE_BYTES = 256 * 1024
-_QUICK_BYTES = 8 * 1024
+_QUICK_BYTES = 2 * 1024
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _KINDS = {"map", "seq", "str", "int", "float", "bool", "null", "timestamp", "merge", "value"}
