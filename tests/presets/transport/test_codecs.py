@@ -1,5 +1,6 @@
-"""Our packets, read by the system's own sox and ffmpeg."""
+"""Our packets, read by the system's own sox, ffmpeg and spandsp."""
 
+import ctypes.util
 import io
 import shutil
 import subprocess
@@ -53,13 +54,26 @@ def in_ogg(packets):
         ("g711-ulaw", "sox -t ul -r 8000 -c 1 - -t s16 -"),
         ("g711-alaw", "sox -t al -r 8000 -c 1 - -t s16 -"),
         ("gsm", "sox -t gsm -r 8000 -c 1 - -t s16 -"),
-        # Another build of the decoder that we use: sox has no G.722.
-        ("g722", "ffmpeg -v error -f g722 -i - -f s16le -"),
     ],
 )
 def test_an_outside_decoder_gives_the_same_samples(name, command, vowel):
     packets, ours = round_trip(name, vowel)
     assert np.array_equal(decoded_by(command, b"".join(packets)), ours)
+
+
+def test_spandsp_decodes_our_g722_to_the_same_samples(vowel):
+    if not (library := ctypes.util.find_library("spandsp")):
+        pytest.skip("libspandsp is not installed")
+    packets, ours = round_trip("g722", vowel)
+    spandsp, stream, theirs = ctypes.CDLL(library), b"".join(packets), np.zeros_like(ours)
+    spandsp.g722_decode_init.restype = ctypes.c_void_p
+    state = ctypes.c_void_p(spandsp.g722_decode_init(None, 64000, 0))
+
+    count = spandsp.g722_decode(state, ctypes.c_void_p(theirs.ctypes.data), stream, len(stream))
+    spandsp.g722_decode_free(state)
+
+    assert count == len(ours)
+    assert np.array_equal(theirs, ours)
 
 
 def test_ffmpegs_own_amr_decoder_gives_the_same_waveform(vowel):
