@@ -13,6 +13,7 @@ from picows import WSCloseCode, WSFrame, WSMsgType, WSTransport
 CONNECT_TIMEOUT_S = 4
 CLOSE_WAIT_S = 1
 MAX_MESSAGE_BYTES = 4 * 2**20
+_TOO_BIG = f"the agent sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
 
 
 class Unreachable(Exception):
@@ -66,7 +67,8 @@ class WebSocket(picows.WSListener):
 
     def on_ws_frame(self, transport: WSTransport, frame: WSFrame) -> None:
         kind = frame.msg_type
-        if kind == WSMsgType.TEXT and frame.fin:
+        # The library refuses an oversized frame, yet hands it over if it arrives before the socket closes.
+        if kind == WSMsgType.TEXT and frame.fin and frame.payload_size <= MAX_MESSAGE_BYTES:
             self._receiver.on_message(frame.get_payload_as_bytes(), is_text=True)
         elif kind == WSMsgType.CLOSE:
             reason = (frame.get_close_message() or b"").decode(errors="replace")
@@ -80,7 +82,9 @@ class WebSocket(picows.WSListener):
     def on_ws_disconnected(self, transport: WSTransport) -> None:
         # The library answers a frame that breaks the WebSocket rules by closing with the reason.
         if (handshake := transport.close_handshake) and handshake.sent and handshake.sent.reason:
-            self._receiver.on_broken(f"the agent sent a bad WebSocket frame: {handshake.sent.reason}")
+            bad_frame = f"the agent sent a bad WebSocket frame: {handshake.sent.reason}"
+            too_big = handshake.sent.code == WSCloseCode.MESSAGE_TOO_BIG
+            self._receiver.on_broken(_TOO_BIG if too_big else bad_frame)
         self._receiver.on_closed("the connection was lost")
 
     def _on_fragment(self, frame: WSFrame) -> None:
@@ -89,7 +93,7 @@ class WebSocket(picows.WSListener):
         self._fragments += frame.get_payload_as_memoryview()
         if len(self._fragments) > MAX_MESSAGE_BYTES:
             self._fragments.clear()
-            self._receiver.on_broken(f"the agent sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB")
+            self._receiver.on_broken(_TOO_BIG)
         elif frame.fin:
             message, self._fragments = bytes(self._fragments), bytearray()
             self._receiver.on_message(message, is_text=self._is_text)

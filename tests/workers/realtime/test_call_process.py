@@ -58,8 +58,8 @@ def test_a_message_in_fragments_is_played_whole(process):
 
 @pytest.mark.parametrize(
     ("message", "named"),
-    [(b"\0", "binary frame"), ("x" * 5_000_000, "bad WebSocket frame")],
-    ids=["binary", "huge"],
+    [(b"\0", "binary frame"), ("x" * 5_000_000, "over 4 MiB"), ("x" * 50_000_000, "over 4 MiB")],
+    ids=["binary", "large", "huge"],
 )
 def test_a_frame_that_twilio_would_not_take_is_a_violation(process, message, named):
     async def agent(websocket):
@@ -72,7 +72,8 @@ def test_a_frame_that_twilio_would_not_take_is_a_violation(process, message, nam
         dial(process, url)
         events = outcome(process).recording.events
 
-    assert [named in event.detail for event in events if isinstance(event, Violation)] == [True]
+    (detail,) = (event.detail for event in events if isinstance(event, Violation))
+    assert named in detail
 
 
 def test_an_agent_that_vanishes_ends_its_call_with_that_reason(process):
