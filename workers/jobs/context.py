@@ -8,7 +8,6 @@ from orchestrator.store.archive import Archive
 from orchestrator.store.audio import clips_from
 from orchestrator.store.database import Database, open_database
 from orchestrator.store.location import open_storage, storage_root
-from orchestrator.store.storage import Storage
 from scenarios.model import Rules
 from workers.cache import ArrayCache
 from workers.stems import Studio
@@ -20,10 +19,6 @@ class JobContext:
     db: Database
     archive: Archive
     studio: Studio
-
-    @property
-    def storage(self) -> Storage:
-        return open_storage(self.settings)
 
 
 def open_context(settings: Settings) -> JobContext:
