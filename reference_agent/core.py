@@ -8,10 +8,11 @@ import numpy as np
 from reference_agent.audio import FRAME_MS, FRAME_SAMPLES, Samples
 from reference_agent.detector import SETTLE_MS, Hearing, SpeechDetector
 from reference_agent.dialogue import Prompt, dialogue_for
+from reference_agent.faults import Fault
 from reference_agent.hotword import HotwordSpotter
 from reference_agent.playback import Output, Playback
 from reference_agent.resources import Resources
-from reference_agent.settings import CallSettings, Fault
+from reference_agent.settings import CallSettings
 
 _NUDGE_AFTER_MS = 6000
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from reference_agent.audio import BAND_COUNT, FRAME_SAMPLES, Bands, Samples, band_powers, frames, power_ratio
 from reference_agent.echo import EchoGate
-from reference_agent.settings import CallSettings, Fault
+from reference_agent.faults import Fault
+from reference_agent.settings import CallSettings
 
 SETTLE_MS = 300
 """How long the detector listens to a new line before it trusts its noise floor."""

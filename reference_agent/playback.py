@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reference_agent.audio import BAND_COUNT, Bands, Clip, Samples, frames
-from reference_agent.settings import CallSettings, Fault
+from reference_agent.faults import Fault
+from reference_agent.settings import CallSettings
 
 _MAX_CHUNK_MS = 200
 _MARK_EVERY_MS = 1000

@@ -6,13 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-
-class Fault(StrEnum):
-    NO_ECHO_GATE = "no-echo-gate"
-    NEVER_STOPS = "never-stops"
-    SLOW_DETECTOR = "slow-detector"
-    NO_FLUSH = "no-flush"
-    NEVER_REPLIES = "never-replies"
+from reference_agent.faults import Fault
 
 
 class Style(StrEnum):
@@ -32,12 +26,17 @@ class CallSettings(BaseModel):
     bargein: bool = True
     endpointing_ms: int = Field(700, ge=20, le=10_000)
     commit_ms: int = Field(200, ge=20, le=5_000)
+    backchannel: Literal["stop", "continue"] = "stop"
+    cut_turn: Literal["keep-heard", "drop"] = "keep-heard"
+    hotwords: tuple[str, ...] = ("operator", "talk to a person")
+    greets: bool = True
+    trace_url: str | None = None
     faults: frozenset[Fault] = frozenset()
     style: Style = Style.SCRIPTED
     send_ahead_ms: int = Field(4_000, ge=20, le=60_000)
     seed: int | None = None
 
-    @field_validator("faults", mode="before")
+    @field_validator("faults", "hotwords", mode="before")
     @classmethod
     def _split_names(cls, value: object) -> object:
         if isinstance(value, str):

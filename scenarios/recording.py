@@ -6,18 +6,24 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from scenarios.trace import TraceEvent
+
 Samples = NDArray[np.int16]
 FULL_SCALE = 32768
+Intent = Literal["cut-in", "key", "ask", "turn", "resume", "sound", "bystander"]
 
 
 @dataclass(frozen=True, slots=True)
 class Said:
-    """A caller's line, from its first speech sample to its last. A key has no length."""
+    """A caller's line, from its first speech sample to its last. A key has no length.
+
+    For a key or a sound, `text` is its name.
+    """
 
     start_ms: float
     end_ms: float
     text: str
-    intent: Literal["cut-in", "key", "ask", "turn"]
+    intent: Intent
     step: int
     part: int = 0
     ends_turn: bool = True
@@ -131,6 +137,8 @@ class Recording:
     """The most that the worker was late with any frame."""
     residual_echo_loss_db: float | None = None
     """How far below the agent's audio its echo was measured to be, after echo control."""
+    trace: tuple[TraceEvent, ...] = ()
+    """The agent's own account, in order of time, each event with `at_ms` on this recording's clock."""
 
     @property
     def duration_ms(self) -> float:

@@ -1,6 +1,6 @@
 """What checks conclude, and the one list of ways in which a call can fail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
@@ -27,6 +27,27 @@ class FailureKind(StrEnum):
     NEVER_SPOKE = "never-spoke"
     HUNG_UP = "hung-up"
     BROKE_PROTOCOL = "broke-protocol"
+    STOPPED_BEFORE_MATCH = "stopped-before-match"
+    QUEUE_SURVIVED = "queue-survived"
+    MADE_CALLER_REPEAT = "made-caller-repeat"
+    STOPPED_FOR_BACKCHANNEL = "stopped-for-backchannel"
+    STOPPED_FOR_NOISE = "stopped-for-noise"
+    STOPPED_FOR_BYSTANDER = "stopped-for-bystander"
+    ANSWERED_NOISE = "answered-noise"
+    STALE_REPLY = "stale-reply"
+    PLAYBACK_GAP = "playback-gap"
+    GARBLED_OUTPUT = "garbled-output"
+    WORDS_LOST = "words-lost"
+    TURN_SPLIT = "turn-split"
+    INPUT_LEAKED = "input-leaked"
+    RAISED_NO_MATCH = "raised-no-match"
+    PHANTOM_TURN = "phantom-turn"
+    IGNORED_CORRECTION = "ignored-correction"
+    ASKED_AGAIN = "asked-again"
+    KEPT_UNHEARD_WORDS = "kept-unheard-words"
+    HISTORY_WRONG = "history-wrong"
+    ACTED_ON_PARTIAL = "acted-on-partial"
+    STATE_WRONG = "state-wrong"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +64,18 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Configuration:
+    """What the agent reported of its settings, and what its behaviour showed. None is unknown."""
+
+    applied_bargeintype: str | None = None
+    applied_endpointing_ms: int | None = None
+    supported_bargeintypes: str | None = None
+    prompt_bargein: bool | None = None
+    measured_bargeintype: str | None = None
+    measured_endpointing_ms: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Scoring:
     """All that was concluded about one attempt."""
 
@@ -53,4 +86,11 @@ class Scoring:
     stop_ms: float | None = None
     stop_after_match_ms: float | None = None
     reply_ms: float | None = None
+    recovery_ms: float | None = None
+    """The worst `reply_ms` after an interruption."""
+    recovery_quality: float | None = None
+    """From 0 to 1: how well the replies took up what the caller said over the agent."""
+    gap_ms: float | None = None
+    """The longest time that playback ran dry inside an utterance."""
+    configuration: Configuration = field(default_factory=Configuration)
     rules_version: int = RULES_VERSION

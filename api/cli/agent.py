@@ -36,7 +36,8 @@ def agent(
 
 
 def _defaults(faults: list[str], style: str) -> "CallSettings":
-    from reference_agent.settings import CallSettings, Fault, Style
+    from reference_agent.faults import Fault
+    from reference_agent.settings import CallSettings, Style
 
     problems = [
         Problem(option, f"{name!r} is unknown", f"use one of {', '.join(known)}")

@@ -49,7 +49,7 @@ def render(
 def _line(text: str, option: str) -> str:
     from pydantic import TypeAdapter, ValidationError
 
-    from scenarios.model import Line
+    from scenarios.steps import Line
 
     try:
         return TypeAdapter[str](Line).validate_python(text)

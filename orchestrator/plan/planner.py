@@ -24,7 +24,7 @@ from orchestrator.plan.urls import check_webhook_url
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
 from presets.model import WITHOUT_ECHO, Preset
-from scenarios.model import TakeTurn
+from scenarios.steps import TakeTurn
 
 _CHECK_STEP = TakeTurn(do="take-turn", say=("Hello, can you tell me your opening hours?",))
 

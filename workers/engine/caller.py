@@ -13,14 +13,12 @@ from scenarios.model import (
     LONG_PROMPT_MS,
     LONGEST_LISTEN_MS,
     NO_REPLY_MS,
-    CutIn,
-    Listen,
     Rules,
     Script,
-    TakeTurn,
 )
 from scenarios.overlap import Fate, Overlap, follow_overlap
 from scenarios.recording import Event, Recording, Said, ScriptEnded, StepMissed
+from scenarios.steps import CutIn, Listen, TakeTurn
 from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
 

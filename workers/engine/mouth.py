@@ -1,13 +1,12 @@
 """The caller's voice track, written ahead of the clock."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from presets.model import FRAME_MS
 from presets.path import Stems
-from scenarios.recording import BrokeOff, Event, Said
+from scenarios.recording import BrokeOff, Event, Intent, Said
 
 # Long enough to hear, and too short for an agent to take as the end of the turn.
 BREATH_MS = 200
@@ -30,7 +29,7 @@ class Mouth:
         self,
         text: str,
         at_ms: float,
-        intent: Literal["cut-in", "ask", "turn"],
+        intent: Intent,
         step: int,
         part: int = 0,
         ends_turn: bool = True,

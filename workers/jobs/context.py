@@ -46,4 +46,6 @@ def open_studio(settings: Settings) -> Studio:
 
 def rules_of(spec: CallSpec) -> Rules:
     """A setting that the matrix leaves out is judged as the usual one."""
-    return Rules(spec.limits, spec.settings.bargeintype or "speech", spec.settings.bargein is not False)
+    asked = spec.settings
+    bargein, kill = asked.bargein is not False, asked.kill_on_barge_in is not False
+    return Rules(spec.limits, asked.bargeintype or "speech", bargein, kill, asked.endpointing_ms)

@@ -1,0 +1,43 @@
+"""What a sound agent does about a cut-in. The live caller and the checks both ask here."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from scenarios.model import Rules, Script
+from scenarios.steps import CutIn
+from scenarios.words import holds
+
+
+class Prompt(Enum):
+    STOPS = auto()
+    PLAYS_ON = auto()
+    EITHER = auto()
+
+
+@dataclass(frozen=True)
+class Expected:
+    prompt: Prompt
+    taken: bool | None
+    """Whether the input becomes a turn that is owed a reply. None if either is sound."""
+    why: str = ""
+    """Why the prompt should play on."""
+
+
+def expected_of(step: CutIn, script: Script, rules: Rules, *, prompt_bargein: bool = True) -> Expected:
+    """`prompt_bargein` is the prompt's own value, where a trace gives it."""
+    if step.sound or step.bystander:
+        return Expected(Prompt.PLAYS_ON, False, "the caller had said nothing")
+    if not rules.bargein:
+        return Expected(Prompt.PLAYS_ON, False, "barge-in was off")
+    if step.protected or not prompt_bargein:
+        return Expected(Prompt.PLAYS_ON, False, "the prompt was protected")
+    if rules.bargeintype == "hotword":
+        if not any(holds(step.say or step.press or "", hotword) for hotword in script.hotwords):
+            return Expected(Prompt.PLAYS_ON, False, "the input matched no hotword")
+    elif step.backchannel:
+        if script.policy.backchannel == "continue":
+            return Expected(Prompt.PLAYS_ON, False, "the agent's policy is to talk through a backchannel")
+        return Expected(Prompt.EITHER, None)
+    if not rules.kill_on_barge_in:
+        return Expected(Prompt.PLAYS_ON, True, "kill_on_barge_in was false")
+    return Expected(Prompt.STOPS, True)

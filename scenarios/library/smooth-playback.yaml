@@ -1,0 +1,5 @@
+name: smooth-playback
+description: Listens to a long prompt.
+check: playback
+steps:
+  - {do: listen}

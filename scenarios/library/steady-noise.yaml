@@ -1,0 +1,7 @@
+name: steady-noise
+description: Finishes a request in a car, unless the preset has noise of its own.
+check: replies
+lines:
+  question: What are your opening hours
+steps:
+  - {do: take-turn, say: "{question}"}

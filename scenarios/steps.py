@@ -1,0 +1,109 @@
+"""The steps that a caller's script is made of."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"\w")]
+Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list), Field(max_length=20)]
+Key = Annotated[str, StringConstraints(pattern=r"^[0-9*#]$")]
+Sound = Literal["cough", "sneeze", "bark", "baby", "horn", "door"]
+Sounds = Annotated[tuple[Sound, ...], BeforeValidator(_as_list), Field(max_length=20)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def _require_one(self, *names: str) -> None:
+        if sum(getattr(self, name) not in (None, ()) for name in names) != 1:
+            raise ValueError(f"exactly one of {', '.join(names)} is needed. Fix: give one of them")
+
+
+class Cue(Model):
+    """A moment in the agent's utterance."""
+
+    into_ms: int | None = Field(None, ge=100, le=30_000)
+    before_end_ms: int | None = Field(None, ge=50, le=10_000)
+    pause: int | None = Field(None, ge=1, le=20, description="In its first pause, its second, and so on.")
+    word: Line | None = None
+    prompt: Line | None = Field(None, description="The utterance's whole text, which `word` needs.")
+
+    @model_validator(mode="after")
+    def _has_one_anchor(self) -> Self:
+        self._require_one("into_ms", "before_end_ms", "pause", "word")
+        if (self.word is None) != (self.prompt is None):
+            raise ValueError("a word is found in its prompt's text. Fix: give both 'word' and 'prompt'")
+        return self
+
+
+class Expect(Model):
+    """What must become of a step's words, where the agent is meant to take them."""
+
+    heard: bool = Field(False, description="They are in the trace, as one turn; or not, if to be dropped.")
+    reply_has: Lines = ()
+    reply_lacks: Lines = ()
+    moves_on: bool = Field(False, description="The reply is not the same prompt again.")
+
+
+class _Makes(Model):
+    say: Line | None = None
+    press: Key | None = None
+    sound: Sounds = Field((), description="Of several, each call draws one.")
+    later_ms: int = Field(0, ge=0, le=20_000, description="Added to the step's moment.")
+    expect: Expect = Expect()
+
+
+class CutIn(_Makes):
+    """Speak, press a key or make a sound over a prompt."""
+
+    do: Literal["cut-in"]
+    bystander: Line | None = Field(None, description="Said by somebody else, further off.")
+    at: Cue | None = Field(None, description="Unset, the caller cuts in when the persona does.")
+    prompt: Literal["next", "same", "greeting"] = Field(
+        "next", description="`same` is the one that the step before cut into, if it plays on."
+    )
+    backchannel: bool = Field(False, description="The words only show that the caller is listening.")
+    protected: bool = Field(False, description="The prompt's own bargein is false.")
+    queued: bool = Field(False, description="More prompts are queued behind this one.")
+    under_hotword: Literal["replace", "keep"] = Field(
+        "replace", description="`replace` says the first hotword, unless the line holds one."
+    )
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        self._require_one("say", "press", "sound", "bystander")
+        return self
+
+
+class Listen(Model):
+    """Stay silent through a long prompt."""
+
+    do: Literal["listen"]
+
+
+class TakeTurn(Model):
+    """Wait until the agent has finished, then speak, pausing between the parts."""
+
+    do: Literal["take-turn"]
+    say: Lines = Field(min_length=1)
+    pause_ms: int | None = Field(None, ge=50, le=5000, description="Replaces the persona's.")
+    expect: Expect = Expect()
+
+
+class Resume(_Makes):
+    """Go on just after the agent has taken the caller's turn to be over, before it replies."""
+
+    do: Literal["resume"]
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        self._require_one("say", "press", "sound")
+        return self
+
+
+Step = Annotated[CutIn | Listen | TakeTurn | Resume, Field(discriminator="do")]

@@ -1,0 +1,86 @@
+"""The agent's own account of a call: one event model for every source."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+
+class _Fields(BaseModel):
+    # Agents may say more than we read.
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class _Event(_Fields):
+    at_ms: float | None = Field(None, description="On the audio stream's clock.")
+    unix_ms: float | None = Field(None, description="On the agent's wall clock.")
+
+    @model_validator(mode="after")
+    def _has_a_time(self) -> Self:
+        if self.at_ms is None and self.unix_ms is None:
+            raise ValueError("the event has no time. Fix: give at_ms or unix_ms")
+        return self
+
+    @property
+    def time_ms(self) -> float:
+        """`at_ms`, which every event of a recording has."""
+        assert self.at_ms is not None
+        return self.at_ms
+
+
+class Config(_Event):
+    type: Literal["config"] = "config"
+    bargeintype: str | None = None
+    endpointing_ms: float | None = None
+    supported_bargeintypes: tuple[str, ...] | None = None
+
+
+class State(_Event):
+    type: Literal["state"] = "state"
+    state: Literal["listening", "thinking", "speaking"]
+
+
+class Signal(_Event):
+    type: Literal["speech_started", "speech_ended", "barge_in", "no_match"]
+
+
+class PromptStarted(_Event):
+    type: Literal["prompt_started"] = "prompt_started"
+    id: str | None = None
+    text: str | None = None
+    bargein: bool | None = None
+
+
+class PromptEnded(_Event):
+    type: Literal["prompt_ended"] = "prompt_ended"
+    id: str | None = None
+    interrupted: bool | None = None
+
+
+class Transcript(_Event):
+    type: Literal["transcript"] = "transcript"
+    text: str
+    final: bool = True
+    start_ms: float | None = Field(None, description="When the words began, on the audio stream's clock.")
+
+
+class Message(_Fields):
+    role: str
+    text: str
+    interrupted: bool = False
+
+
+class History(_Event):
+    type: Literal["history"] = "history"
+    messages: tuple[Message, ...]
+
+
+class ToolCall(_Event):
+    type: Literal["tool_call"] = "tool_call"
+    name: str
+    arguments: JsonValue = None
+
+
+TraceEvent = Annotated[
+    Config | State | Signal | PromptStarted | PromptEnded | Transcript | History | ToolCall,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,12 @@
+"""Texts compared as the words that are spoken."""
+
+import re
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[\w'*#]+", text.casefold())
+
+
+def holds(text: str, phrase: str) -> bool:
+    """Whether the phrase's words stand together in the text."""
+    return f" {' '.join(words_of(phrase))} " in f" {' '.join(words_of(text))} "
