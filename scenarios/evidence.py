@@ -1,27 +1,61 @@
 """Everything that checks read, worked out once per call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from scenarios.endings import judge_endings
+from scenarios.expected import Expected, expected_of
 from scenarios.hearing import Hearing
 from scenarios.model import Rules, Script
-from scenarios.overlap import follow_overlap
-from scenarios.recording import Recording, StepMissed
+from scenarios.overlap import Overlap, follow_overlap
+from scenarios.recording import Recording, Said, Samples, StepMissed
+from scenarios.steps import CutIn
+from scenarios.trace import PromptStarted
+
+Recognise = Callable[[Samples, int], str]
+"""The words in samples of a given rate."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interruption(Overlap):
+    """An overlap, with the step that made it and what a sound agent does about it."""
+
+    step: CutIn
+    expected: Expected
+    prompt: PromptStarted | None
+    """The prompt that was cut into, where the trace names it."""
 
 
 class Evidence:
-    def __init__(self, recording: Recording, script: Script, rules: Rules, controls: Sequence[Recording]):
+    def __init__(
+        self,
+        recording: Recording,
+        script: Script,
+        rules: Rules,
+        controls: Sequence[Recording] = (),
+        recognise: Recognise | None = None,
+    ):
         self.script = script
         self.rules = rules
+        self.recognise = recognise
+        self.trace = recording.trace
         self.hearing = Hearing(recording, rules.limits.audible_dbfs)
         self.controls = [Hearing(control, rules.limits.audible_dbfs) for control in controls]
         self.endings = judge_endings(self.hearing, self.controls)
         self.overlaps = [
-            follow_overlap(self.hearing, self.endings, line, rules)
+            self._interruption(line, step)
             for line in self.hearing.lines
-            if line.intent in ("cut-in", "key")
+            if line.intent != "ask" and isinstance(step := script.steps[line.step], CutIn)
         ]
 
     def missed(self, do: str) -> list[StepMissed]:
         """The steps of one kind that the caller had to give up."""
         return [miss for miss in self.hearing.events(StepMissed) if self.script.steps[miss.step].do == do]
+
+    def _interruption(self, line: Said, step: CutIn) -> Interruption:
+        started = [e for e in self.trace if isinstance(e, PromptStarted) and e.time_ms <= line.start_ms]
+        prompt = started[-1] if started else None
+        prompt_bargein = not prompt or prompt.bargein is not False
+        expected = expected_of(step, self.script, self.rules, prompt_bargein=prompt_bargein)
+        overlap = follow_overlap(self.hearing, self.endings, line, self.rules)
+        return Interruption(**vars(overlap), step=step, expected=expected, prompt=prompt)

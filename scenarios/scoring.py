@@ -8,7 +8,7 @@ from scenarios.checks.completes import check_completes, check_no_self_reply
 from scenarios.checks.line import check_protocol, check_speaks, check_stays_on
 from scenarios.checks.stop import check_stays_stopped, check_stop
 from scenarios.checks.turns import check_replies, check_waits
-from scenarios.evidence import Evidence
+from scenarios.evidence import Evidence, Recognise
 from scenarios.hearing import WINDOW_MS, Hearing
 from scenarios.model import Rules, Script
 from scenarios.overlap import Fate
@@ -30,10 +30,16 @@ CHECKS = (
 BACKGROUND_DB = 12
 
 
-def score(recording: Recording, script: Script, rules: Rules, controls: Sequence[Recording] = ()) -> Scoring:
+def score(
+    recording: Recording,
+    script: Script,
+    rules: Rules,
+    controls: Sequence[Recording] = (),
+    recognise: Recognise | None = None,
+) -> Scoring:
     if recording.lateness_ms > rules.limits.lateness_ms:
         return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
-    evidence = Evidence(recording, script, rules, controls)
+    evidence = Evidence(recording, script, rules, controls, recognise)
     if (background_dbfs := _background_dbfs(evidence.hearing)) is not None:
         return Scoring(
             Outcome.INCONCLUSIVE,
