@@ -69,6 +69,7 @@ def upgrade() -> None:
         Column("purpose", Text, nullable=False),
         Column("seed", BigInteger, nullable=False),
         Column("repeat", Integer, nullable=False),
+        Column("replay_of", Text),
         Column("agent_part", Integer, nullable=False),
         Column("metadata_part", Integer, nullable=False),
         Column("route_part", Integer, nullable=False),
@@ -125,6 +126,15 @@ def upgrade() -> None:
         Column("stop_ms", Double),
         Column("stop_after_match_ms", Double),
         Column("reply_ms", Double),
+        Column("recovery_ms", Double),
+        Column("recovery_quality", Double),
+        Column("gap_ms", Double),
+        Column("applied_bargeintype", Text),
+        Column("applied_endpointing_ms", BigInteger),
+        Column("supported_bargeintypes", Text),
+        Column("prompt_bargein", Boolean),
+        Column("measured_bargeintype", Text),
+        Column("measured_endpointing_ms", Double),
         Column("talked_on", Boolean),
     )
     op.create_index("ix_calls_purpose", "calls", ["run_id", "purpose", "position"])
@@ -162,6 +172,15 @@ def upgrade() -> None:
         Column("stop_ms", Double),
         Column("stop_after_match_ms", Double),
         Column("reply_ms", Double),
+        Column("recovery_ms", Double),
+        Column("recovery_quality", Double),
+        Column("gap_ms", Double),
+        Column("applied_bargeintype", Text),
+        Column("applied_endpointing_ms", BigInteger),
+        Column("supported_bargeintypes", Text),
+        Column("prompt_bargein", Boolean),
+        Column("measured_bargeintype", Text),
+        Column("measured_endpointing_ms", Double),
     )
     op.create_index("ix_scorings_attempt_id", "scorings", ["attempt_id"])
     op.create_table(

@@ -13,13 +13,13 @@ _CALL_COLUMNS = """
     rt60_s, gain_db, clip_dbfs, distortion_pct, echo_delay_ms, echo_source, echo_change_ms, echo_control,
     loss_burst_ms, delay_ms,
     bargeintype, bargein, kill_on_barge_in, endpointing_ms,
-    CAST(NULL AS TEXT) AS applied_bargeintype, CAST(NULL AS BIGINT) AS applied_endpointing_ms,
-    CAST(NULL AS TEXT) AS supported_bargeintypes, CAST(NULL AS BOOLEAN) AS prompt_bargein,
+    applied_bargeintype, applied_endpointing_ms, supported_bargeintypes, prompt_bargein,
+    measured_bargeintype, measured_endpointing_ms,
     (SELECT p.body FROM spec_parts p WHERE p.run_id = calls.run_id AND p.number = calls.metadata_part)
         AS metadata,
     config_hash,
-    outcome, failure_kind, reason, stop_ms, stop_after_match_ms, reply_ms, attempts, worker, lateness_ms,
-    concurrent_calls, recording
+    outcome, failure_kind, reason, stop_ms, stop_after_match_ms, reply_ms,
+    recovery_ms, recovery_quality, gap_ms, attempts, worker, lateness_ms, concurrent_calls, recording
 """
 _TEXT_FACTORS = (
     *("agent", "agent_version", "scenario", "persona", "preset", "device", "room", "noise", "codec"),
@@ -32,13 +32,15 @@ _TEXT_FACTORS = (
         "worker",
         "echo_source",
         "echo_control",
+        "applied_bargeintype",
+        "supported_bargeintypes",
     ),
 )
-_FLAG_FACTORS = ("bargein", "kill_on_barge_in")
+_FLAG_FACTORS = ("bargein", "kill_on_barge_in", "prompt_bargein")
 _NUMBER_FACTORS = (
     *("snr_db", "echo_loss_db", "echo_delay_ms", "loss_pct", "jitter_ms", "endpointing_ms"),
     *("rt60_s", "gain_db", "clip_dbfs", "distortion_pct", "echo_change_ms", "loss_burst_ms", "delay_ms"),
-    *("residual_echo_loss_db", "lateness_ms", "concurrent_calls"),
+    *("residual_echo_loss_db", "lateness_ms", "concurrent_calls", "applied_endpointing_ms"),
 )
 
 
@@ -57,7 +59,7 @@ def _users_factors(part: str) -> str:
 
 _VIEWS = {
     "call_results": f"SELECT {_CALL_COLUMNS} FROM calls WHERE purpose = 'test'",
-    "all_calls": f"SELECT {_CALL_COLUMNS}, purpose FROM calls",
+    "all_calls": f"SELECT {_CALL_COLUMNS}, purpose, replay_of FROM calls",
     "call_attempts": """
         SELECT id AS attempt_id, call_id, run_id, number AS attempt, status, outcome, reason, worker,
             started_at, ended_at, lateness_ms, concurrent_calls, recording
@@ -77,7 +79,8 @@ _VIEWS = {
         ]
     ),
     "check_results": """
-        SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason
+        SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason,
+            v.failure_kind, v.start_ms, v.end_ms
         FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
 }
 

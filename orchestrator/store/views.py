@@ -1,15 +1,14 @@
 """The views that users query, typed so that reports read the same values from both databases."""
 
-from sqlalchemy import Boolean, Table, TableClause, column, table
+from sqlalchemy import Table, TableClause, column, table
 
 from orchestrator.store.tables import calls, verdicts
 
 VIEW_NAMES = ("call_results", "all_calls", "call_attempts", "run_results", "call_factors", "check_results")
-_OWN_TYPES = {"prompt_bargein": Boolean()}
 
 
 def _view(name: str, source: Table, *columns: str) -> TableClause:
-    types = {**{each.name: each.type for each in source.c}, **_OWN_TYPES}
+    types = {each.name: each.type for each in source.c}
     return table(name, *(column(each, types.get(each)) for each in columns))
 
 
@@ -22,10 +21,14 @@ call_results = _view(
     *("rt60_s", "gain_db", "clip_dbfs", "distortion_pct", "echo_delay_ms", "echo_source", "echo_change_ms"),
     *("echo_control", "loss_burst_ms", "delay_ms", "bargeintype", "bargein"),
     *("kill_on_barge_in", "endpointing_ms", "applied_bargeintype", "applied_endpointing_ms"),
-    *("supported_bargeintypes", "prompt_bargein", "metadata", "config_hash", "outcome", "failure_kind"),
-    *("reason", "stop_ms", "stop_after_match_ms", "reply_ms", "attempts", "worker", "lateness_ms"),
+    *("supported_bargeintypes", "prompt_bargein", "measured_bargeintype", "measured_endpointing_ms"),
+    *("metadata", "config_hash", "outcome", "failure_kind", "reason", "stop_ms", "stop_after_match_ms"),
+    *("reply_ms", "recovery_ms", "recovery_quality", "gap_ms", "attempts", "worker", "lateness_ms"),
     *("concurrent_calls", "recording"),
 )
 check_results = _view(
-    "check_results", verdicts, "call_id", "check_name", "occurrence", "outcome", "value", "reason"
+    "check_results",
+    verdicts,
+    *("call_id", "check_name", "occurrence", "outcome", "value", "reason"),
+    *("failure_kind", "start_ms", "end_ms"),
 )

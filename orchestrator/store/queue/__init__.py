@@ -15,11 +15,20 @@ from orchestrator.store.queue.renders import (
     mark_rendered,
     pending_renders,
 )
-from orchestrator.store.queue.scores import Attempt, awaits_score, load_attempt, pending_scores, save_scoring
+from orchestrator.store.queue.scores import (
+    Attempt,
+    add_scoring,
+    awaits_score,
+    load_attempt,
+    load_recording,
+    pending_scores,
+    save_scoring,
+)
 
 __all__ = [
     "Attempt",
     "Claim",
+    "add_scoring",
     "awaits_render",
     "awaits_score",
     "claim",
@@ -29,6 +38,7 @@ __all__ = [
     "has_active_runs",
     "is_local",
     "load_attempt",
+    "load_recording",
     "load_spec",
     "mark_connected",
     "mark_rendered",

@@ -2,19 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from sqlalchemy import Connection, bindparam, insert, or_, select
+from sqlalchemy import Connection, bindparam, func, insert, or_, select
 
 from orchestrator.plan.spec import CallSpec
+from orchestrator.store.archive import Archive
 from orchestrator.store.database import Database
 from orchestrator.store.queue.polling import poll
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from scenarios.recording import Recording
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 _MIN_MATCHING_CONTROLS = 2
+_FINDINGS = (
+    *("reason", "failure_kind", "stop_ms", "stop_after_match_ms", "reply_ms"),
+    *("recovery_ms", "recovery_quality", "gap_ms"),
+)
 _CONTROLS = (
     select(*calls.c["route", "state", "outcome", "recording", "settings_part"])
     .where(calls.c.run_id == bindparam("run_id"), calls.c.purpose == "control")
@@ -70,6 +76,15 @@ def load_attempt(db: Database, attempt_id: str) -> Attempt:
         return Attempt(attempt.call_id, attempt.run_id, spec, attempt.recording, controls)
 
 
+def load_recording(db: Database, archive: Archive, attempt_id: str) -> Recording:
+    """With the whole trace so far. Raises LookupError unless the attempt exists and left a recording."""
+    with db.read() as connection:
+        key = connection.scalar(select(attempts.c.recording).where(attempts.c.id == attempt_id))
+    if key is None:
+        raise LookupError(f"there is no recorded attempt {attempt_id!r}")
+    return archive.load(key)
+
+
 def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[str, ...]:
     usable = [
         call
@@ -91,18 +106,22 @@ def save_scoring(db: Database, attempt_id: str, scoring: Scoring, *, retry: bool
 
 
 def _save(locked: Locked, attempt: AnyRow, scoring: Scoring, *, retry: bool) -> None:
-    scoring_id = f"{attempt.id}-1"
-    found = {
-        "reason": scoring.reason,
-        "failure_kind": scoring.failure_kind,
-        "stop_ms": scoring.stop_ms,
-        "stop_after_match_ms": scoring.stop_after_match_ms,
-        "reply_ms": scoring.reply_ms,
-    }
+    of_call = add_scoring(locked, attempt.id, scoring)
+    locked.set_attempt(attempt, status=AttemptStatus.SCORED, outcome=scoring.outcome, reason=scoring.reason)
+    if scoring.outcome is Outcome.ERROR and retry and locked.retry(attempt):
+        return
+    locked.end_calls(attempt.run_id, calls.c.id == attempt.call_id, outcome=scoring.outcome, **of_call)
+
+
+def add_scoring(locked: Locked, attempt_id: str, scoring: Scoring) -> dict[str, object]:
+    """Keeps it beside the attempt's earlier ones. Gives what, besides the outcome, a call copies from it."""
+    earlier = select(func.count()).where(scorings.c.attempt_id == attempt_id)
+    scoring_id = f"{attempt_id}-{locked.connection.execute(earlier).scalar_one() + 1}"
+    found = {name: getattr(scoring, name) for name in _FINDINGS} | asdict(scoring.configuration)
     locked.connection.execute(
         insert(scorings).values(
             id=scoring_id,
-            attempt_id=attempt.id,
+            attempt_id=attempt_id,
             scored_at=locked.now,
             rules_version=scoring.rules_version,
             outcome=scoring.outcome,
@@ -111,19 +130,9 @@ def _save(locked: Locked, attempt: AnyRow, scoring: Scoring, *, retry: bool) -> 
     )
     if scoring.verdicts:
         locked.connection.execute(insert(verdicts).values(scoring_id=scoring_id), _rows(scoring.verdicts))
-    locked.set_attempt(attempt, status=AttemptStatus.SCORED, outcome=scoring.outcome, reason=scoring.reason)
-    if scoring.outcome is Outcome.ERROR and retry and locked.retry(attempt):
-        return
     # An earlier failure of another kind may name the call, and its stop must still count as infinite.
     kinds = {scoring.failure_kind, *(verdict.failure_kind for verdict in scoring.verdicts)}
-    locked.end_calls(
-        attempt.run_id,
-        calls.c.id == attempt.call_id,
-        outcome=scoring.outcome,
-        scoring_id=scoring_id,
-        talked_on=FailureKind.DID_NOT_STOP in kinds,
-        **found,
-    )
+    return {"scoring_id": scoring_id, "talked_on": FailureKind.DID_NOT_STOP in kinds, **found}
 
 
 def _rows(found: Sequence[Verdict]) -> list[dict[str, object]]:
