@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, TypeAdapter, model_validator
+from pydantic import Field, StringConstraints, TypeAdapter, field_validator, model_validator
 
 from personas.model import Persona
+from presets.model import Preset
+from presets.noises.catalog import NOISES
+from presets.values import known_name
 from scenarios.steps import CutIn, Line, Listen, Model, Resume, Step, TakeTurn
 from scenarios.words import holds
 
@@ -97,6 +100,19 @@ class Scenario(Model):
     cut_in_ms: int | None = Field(None, ge=200, le=20_000, description="Replaces the persona's.")
     pause_ms: int | None = Field(None, ge=50, le=5000, description="Replaces the persona's.")
     patience_ms: int | None = Field(None, ge=200, le=10_000, description="For a persona that has none.")
+    noise: str | None = Field(None, description="For a preset that says nothing about noise.")
+    snr_db: float | None = Field(None, ge=-10, le=80)
+
+    @field_validator("noise")
+    @classmethod
+    def _known_noise(cls, name: str | None) -> str | None:
+        return None if name is None else known_name("built-in noise", name, NOISES)
+
+    def with_noise(self, preset: Preset) -> Preset:
+        """The path of this scenario's calls. A preset's own word on noise stands, even `none`."""
+        if self.noise is None or preset.noise is not None or preset.snr_db is not None:
+            return preset
+        return preset.overlaid({"noise": (self.noise,)}).model_copy(update={"snr_db": self.snr_db})
 
     @model_validator(mode="after")
     def _steps_feed_the_check(self) -> Self:

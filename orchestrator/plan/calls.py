@@ -41,7 +41,10 @@ class Calls:
         self._overlay_axes = [name for name in grid.axes if name in PRESET_FIELDS]
         self._settings_key = grid.projection({*self._setting_axes, *self._custom_axes})
         self._script_key = grid.projection({"scenario", "persona", "bargeintype"})
-        self._preset_key = grid.projection({"preset", *self._overlay_axes})
+        # A noise axis has the last word, so no scenario's noise is looked at.
+        self._has_scenario_noise = "noise" not in grid.axes and any(s.noise for s in self._values["scenario"])
+        noisy = ["scenario"] if self._has_scenario_noise else []
+        self._preset_key = grid.projection({"preset", *self._overlay_axes, *noisy})
         ranged_axis = any(isinstance(v, Range) for name in self._overlay_axes for v in self._values[name])
         self._is_drawn = [
             ranged_axis or any(isinstance(value, Range) for _, value in preset)
@@ -110,7 +113,8 @@ class Calls:
         cell, values = self._grid.cell(number or 0), self._values
         scenario: Scenario = CONTROL if number is None else values["scenario"][cell["scenario"]]
         bargeintype = values["bargeintype"][cell["bargeintype"]] if "bargeintype" in cell else None
-        return scenario.script(values["persona"][cell["persona"]], self._file.agent.dialogue, bargeintype)
+        agent = self._file.agent
+        return scenario.script(values["persona"][cell["persona"]], agent.dialogue, bargeintype, agent.policy)
 
     def _conditions(self, key: tuple[int, int] | None) -> Conditions:
         """Takes a preset's key and a seed. None is a control call's."""
@@ -119,6 +123,8 @@ class Calls:
     def _overlay(self, number: int) -> Preset:
         cell = self._grid.cell(number)
         preset: Preset = self._values["preset"][cell["preset"]]
+        if self._has_scenario_noise:
+            preset = self._values["scenario"][cell["scenario"]].with_noise(preset)
         return preset.overlaid({name: self._values[name][cell[name]] for name in self._overlay_axes})
 
 

@@ -4,7 +4,7 @@ from orchestrator.plan.grid import Grid
 from orchestrator.plan.schema import MatrixFile
 from scenarios.model import CONTROL, Scenario
 
-_STEP_S = {"cut-in": 7, "listen": 10, "take-turn": 14}
+_STEP_S = {"cut-in": 7, "listen": 10, "take-turn": 14, "resume": 3}
 
 
 def estimate_s(file: MatrixFile, grid: Grid, control_count: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orchestrator.plan.problems import shown
 from orchestrator.plan.spec import GateRules, Scalar
 from orchestrator.plan.values import MAX_INTEGER, as_text
-from scenarios.model import Dialogue, Limits
+from scenarios.model import Dialogue, Limits, Policy
 
 MAX_CALLS = 1_000_000
 MAX_ROUTES = 50
@@ -83,6 +83,7 @@ class AgentSection(Section):
     metadata: dict[Name, Single] = {}
     max_concurrent_calls: int = Field(2, ge=1, le=100_000)
     dialogue: Dialogue = Dialogue()
+    policy: Policy = Policy()
     routes: dict[Name, object] = Field(min_length=1, max_length=MAX_ROUTES)
 
 
