@@ -3,6 +3,10 @@
 import re
 
 
+class RecognitionError(Exception):
+    """Speech could not be turned into words. The message gives the cause and the fix."""
+
+
 def words_of(text: str) -> list[str]:
     return re.findall(r"[\w'*#]+", text.casefold())
 

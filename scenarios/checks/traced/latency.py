@@ -1,0 +1,60 @@
+"""Where the time went, in a stop and in a reply. These are measures: the audio checks hold the limits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from scenarios.evidence import Evidence
+from scenarios.overlap import Fate, Overlap
+from scenarios.trace import Signal
+from scenarios.verdict import Outcome, Verdict
+
+# An agent's clock is placed on ours only to within a frame or two.
+_CLOCK_MS = 40
+
+
+@dataclass(frozen=True)
+class StopParts:
+    """They add up to the stop, from where its limit runs to the last sound."""
+
+    detection_ms: float
+    """Until the agent noticed the caller."""
+    signalling_ms: float
+    """From then until it told playback to stop."""
+    flush_ms: float
+    """From then until silence."""
+
+    @property
+    def named(self) -> dict[str, float]:
+        return {"detection": self.detection_ms, "signalling": self.signalling_ms, "flush": self.flush_ms}
+
+    def __str__(self) -> str:
+        parts = self.named
+        listed = ", ".join(f"{name} {took_ms:.0f} ms" for name, took_ms in parts.items())
+        return f"most of it was {max(parts, key=parts.__getitem__)} ({listed})"
+
+
+def stop_parts(evidence: Evidence, overlap: Overlap) -> StopParts | None:
+    """None unless the trace shows that the agent noticed the caller before it fell silent."""
+    from_ms, start_ms, end_ms = overlap.line.start_ms - _CLOCK_MS, overlap.anchor_ms, overlap.end_ms
+    to_ms = max(end_ms + _CLOCK_MS, start_ms + evidence.rules.limits.stop_ms)
+    signals = [e for e in evidence.trace if isinstance(e, Signal) and from_ms <= e.time_ms <= to_ms]
+    decided = [signal.time_ms for signal in signals if signal.type == "barge_in"]
+    # A hotword is detected when it matches, not when speech starts.
+    onsets = [signal.time_ms for signal in signals if signal.type == "speech_started"]
+    noticed = decided if evidence.rules.bargeintype == "hotword" else sorted(onsets + decided)
+    if not noticed or end_ms < start_ms:
+        return None
+    clears = [clear.at_ms for clear in evidence.hearing.clears if from_ms <= clear.at_ms <= to_ms]
+    noticed_ms = min(max(noticed[0], start_ms), end_ms)
+    told_ms = min(max((clears or decided or [end_ms])[0], noticed_ms), end_ms)
+    return StopParts(noticed_ms - start_ms, told_ms - noticed_ms, end_ms - told_ms)
+
+
+def measure_stop_parts(evidence: Evidence) -> Iterator[Verdict]:
+    for overlap in evidence.overlaps:
+        if overlap.fate is Fate.CUT and overlap.expected.taken and (parts := stop_parts(evidence, overlap)):
+            at_ms = overlap.anchor_ms
+            for name, took_ms in parts.named.items():
+                reason = f"{name} took {took_ms:.0f} ms of the stop"
+                yield Verdict(f"stop-{name}", Outcome.PASS, reason, at_ms, at_ms + took_ms, took_ms)
+                at_ms += took_ms
