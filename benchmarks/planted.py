@@ -1,0 +1,121 @@
+"""Each planted fault, the call that must catch it, and what it must be called."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.bench import MODES, SCENARIOS, Case
+
+
+@dataclass(frozen=True)
+class Row:
+    case: Case
+    kinds: tuple[str, ...]
+    audible: bool
+    """Whether it must be caught with no trace too."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.case.fault}/{self.case.scenario}"
+
+
+def _heard(fault: str, scenario: str, *kinds: str, **settings: Any) -> Row:
+    return Row(Case(scenario, fault, **settings), kinds, audible=True)
+
+
+def _traced(fault: str, scenario: str, *kinds: str, **settings: Any) -> Row:
+    return Row(Case(scenario, fault, **settings), kinds, audible=False)
+
+
+TALKING_OVER = (
+    _heard("slow-detector", "interrupt", "stopped-late"),
+    _heard("never-stops", "interrupt", "did-not-stop"),
+    _heard("finishes-sentence", "interrupt", "did-not-stop"),
+    _heard("no-flush", "interrupt", "did-not-stop"),
+    _heard("deaf-after-synthesis", "interrupt", "did-not-stop"),
+    _heard("mutes-microphone", "interrupt", "did-not-stop"),
+    _heard("cancelled-audio-returns", "interrupt", "talked-over-again"),
+    _traced("drops-first-word", "interrupt", "words-lost"),
+    _heard("never-replies", "interrupt", "no-reply"),
+    _heard("hangs-up-on-cut-greeting", "interrupt-greeting", "hung-up"),
+    _heard("stalls-on-cut-greeting", "interrupt-greeting", "no-reply"),
+    _heard("keeps-queue", "queued-prompts", "queue-survived"),
+    _heard("ignores-protection", "protected-prompt", "stopped-wrongly"),
+    _traced("buffers-protected-input", "protected-prompt", "input-leaked"),
+    _traced("keeps-buffered-keys", "protected-prompt", "input-leaked"),
+    _heard("protection-sticks", "protected-prompt", "did-not-stop"),
+    _heard("hotword-stops-on-speech", "hotword-miss", "stopped-wrongly", mode="hotword"),
+    _traced("raises-no-match", "hotword-miss", "raised-no-match", mode="hotword"),
+    _heard("ignores-match", "hotword-hit", "did-not-stop", mode="hotword"),
+    _heard("matches-prefix", "hotword-hit", "stopped-before-match", mode="hotword"),
+    _heard("keys-do-not-stop", "dtmf", "did-not-stop"),
+    _heard("dies-after-second-cut", "rapid-interruptions", "no-reply"),
+    _heard("slow-detector", "stutter", "made-caller-repeat"),
+)
+WORDS_AND_SOUNDS = (
+    _traced("discards-overlap", "early-answer", "words-lost"),
+    _heard("swallows-short-words", "single-word", "words-lost", "no-reply"),
+    _traced("resets-at-prompt-end", "split-utterance", "words-lost"),
+    _heard("keeps-old-plan", "correction", "ignored-correction"),
+    _traced("remembers-whole-reply", "said-so-far", "kept-unheard-words"),
+    _traced("forgets-cut-mark", "said-so-far", "history-wrong"),
+    _heard("no-echo-gate", "silent-caller", "self-interrupted", preset="speakerphone"),
+    _traced("transcribes-echo", "silent-caller", "phantom-turn", preset="speakerphone"),
+    _traced("logs-echo-as-caller", "silent-caller", "phantom-turn", preset="speakerphone"),
+    _heard("late-echo-gate", "echo-onset", "self-interrupted", preset="speakerphone"),
+    _heard("any-voice-stops", "backchannel", "stopped-for-backchannel"),
+    _heard("word-count-carries", "backchannel", "stopped-for-backchannel"),
+    _heard("energy-only", "noise-burst", "stopped-for-noise"),
+    _heard("short-commit", "noise-burst", "stopped-for-noise"),
+    _heard("no-distance-gate", "background-talk", "stopped-for-bystander"),
+)
+TURNS_AND_PATH = (
+    # A cut-off is heard only if the pause outlasts the agent's thinking too.
+    _heard("short-endpointing", "hesitation", "cut-off-caller", persona="hesitant"),
+    _heard("long-endpointing", "hesitation", "replied-late", reply_ms=2500),
+    _heard("ends-at-first-gap", "chunked-number", "cut-off-caller", persona="hesitant"),
+    _heard("keeps-stale-reply", "resumed-turn", "stale-reply"),
+    _heard("noise-holds-turn", "steady-noise", "no-reply"),
+    _heard("waits-for-final", "stalled-transcript", "no-reply"),
+    _traced("trusts-partials", "stalled-transcript", "acted-on-partial"),
+    _heard("deaf-while-thinking", "interrupt-thinking", "stale-reply"),
+    _heard("cough-cancels-reply", "interrupt-thinking", "no-reply"),
+    _heard("synthesises-all-first", "long-reply", "replied-late", reply_ms=2500),
+    _heard("deaf-after-synthesis", "long-reply", "did-not-stop"),
+    _heard("wrong-output-rate", "audio-path", "garbled-output"),
+    _heard("stereo-output", "audio-path", "garbled-output"),
+    _heard("bad-resampling", "audio-path", "garbled-output"),
+    _heard("clips-output", "audio-path", "garbled-output"),
+    _traced("wrong-input-rate", "audio-path", "words-lost"),
+    _heard("late-chunks", "smooth-playback", "playback-gap"),
+    _heard("padded-chunks", "smooth-playback", "playback-gap"),
+    _traced("timed-state", "honest-state", "state-wrong"),
+)
+ROWS = (*TALKING_OVER, *WORDS_AND_SOUNDS, *TURNS_AND_PATH)
+
+# These show only across a run: the setting that must be flagged, and the calls of that run.
+IGNORED_SETTINGS = {
+    "ignores-endpointing": (
+        "endpointing_ms",
+        [
+            Case("hesitation", "ignores-endpointing", persona="brisk", seed=seed, endpointing_ms=asked_ms)
+            for asked_ms in (700, 1200)
+            for seed in (1, 2, 3)
+        ],
+    ),
+    "ignores-bargeintype": ("bargeintype", [Case("hotword-miss", "ignores-bargeintype", mode="hotword")]),
+}
+
+# The check that each of these exists for reads the trace.
+NEED_TRACE = frozenset(
+    {"early-answer", "single-word", "split-utterance", "said-so-far", "stalled-transcript", "honest-state"}
+)
+NOT_JUDGED = frozenset({("stutter", "hotword"), ("stutter", "off")})
+_ECHOING = frozenset({"silent-caller", "echo-onset"})
+
+
+def sound_cases() -> Iterator[Case]:
+    for scenario in SCENARIOS:
+        for mode in MODES:
+            if (scenario, mode) not in NOT_JUDGED:
+                yield Case(scenario, mode=mode, preset="speakerphone" if scenario in _ECHOING else "clean")

@@ -1,0 +1,102 @@
+"""What one call's trace reports of the agent's settings, and what its behaviour shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import TYPE_CHECKING, TypeVar
+
+from scenarios.overlap import Fate, Overlap
+from scenarios.steps import CutIn
+from scenarios.trace import Config, PromptStarted, Signal, State, TraceEvent
+from scenarios.verdict import Configuration
+from scenarios.words import holds
+
+if TYPE_CHECKING:
+    from scenarios.evidence import Evidence
+
+# A recogniser may match a phrase while its last syllable is still sounding.
+LAST_SYLLABLE_MS = 300
+# A reported threshold beyond this is not one, and would not fit its column.
+LONGEST_ENDPOINTING_MS = 3_600_000
+
+T = TypeVar("T")
+
+
+def configuration_of(evidence: Evidence) -> Configuration:
+    trace = evidence.hearing.recording.trace
+    configs = [event for event in trace if isinstance(event, Config)]
+    endpointing_ms = _last([config.endpointing_ms for config in configs])
+    if endpointing_ms is not None and not 0 <= endpointing_ms <= LONGEST_ENDPOINTING_MS:
+        endpointing_ms = None
+    supported = _last([config.supported_bargeintypes for config in configs])
+    waits_ms = list(_waits_ms(evidence, trace))
+    first_cut_in = evidence.overlaps[0] if evidence.overlaps else None
+    return Configuration(
+        applied_bargeintype=_last([config.bargeintype for config in configs]),
+        applied_endpointing_ms=None if endpointing_ms is None else round(endpointing_ms),
+        supported_bargeintypes=None if supported is None else ",".join(supported),
+        prompt_bargein=_prompt_bargein(trace, first_cut_in) if first_cut_in else None,
+        measured_bargeintype=_measured_bargeintype(evidence, trace),
+        measured_endpointing_ms=median(waits_ms) if waits_ms else None,
+    )
+
+
+def _last(values: Sequence[T | None]) -> T | None:
+    return next((value for value in reversed(values) if value is not None), None)
+
+
+def _prompt_bargein(trace: Sequence[TraceEvent], overlap: Overlap) -> bool | None:
+    prompts = [e for e in trace if isinstance(e, PromptStarted) and e.time_ms <= overlap.line.start_ms]
+    return prompts[-1].bargein if prompts else None
+
+
+def _measured_bargeintype(evidence: Evidence, trace: Sequence[TraceEvent]) -> str | None:
+    """The one mode that explains what became of every spoken cut-in."""
+    if any(overlap.fate is Fate.CUT_UNHEARD for overlap in evidence.overlaps):
+        return None  # Something other than the caller stops this agent.
+    possible = {"speech", "hotword", "off"}
+    for overlap in evidence.overlaps:
+        step = evidence.script.steps[overlap.line.step]
+        if not isinstance(step, CutIn) or not step.say or step.backchannel or step.protected:
+            continue
+        if not (evidence.rules.bargein and _prompt_bargein(trace, overlap) is False):
+            possible &= _modes_explaining(overlap, evidence)
+    return possible.pop() if len(possible) == 1 else None
+
+
+def _modes_explaining(overlap: Overlap, evidence: Evidence) -> set[str]:
+    line, hotwords = overlap.line, evidence.script.hotwords
+    has_hotword = any(holds(line.text, hotword) for hotword in hotwords)
+    played_through = overlap.end_ms > line.end_ms + evidence.rules.limits.stop_ms
+    if overlap.fate is Fate.TALKED_ON and played_through and evidence.rules.kill_on_barge_in:
+        return {"off"} if has_hotword else {"hotword", "off"}
+    if overlap.fate is Fate.CUT and not played_through:
+        only_hotword = has_hotword and all(holds(h, line.text) for h in hotwords if holds(line.text, h))
+        before_match = only_hotword and overlap.end_ms < line.end_ms - LAST_SYLLABLE_MS
+        return {"speech"} if before_match or (hotwords and not has_hotword) else {"speech", "hotword"}
+    return {"speech", "hotword", "off"}
+
+
+def _waits_ms(evidence: Evidence, trace: Sequence[TraceEvent]) -> Iterator[float]:
+    """From each turn's last speech sample, as it reached the agent, to the agent's end of that turn."""
+    hearing = evidence.hearing
+    # Some agents send speech_ended when the sound stops, so the change of state is the surer sign.
+    ends_ms = [e.time_ms for e in trace if isinstance(e, State) and e.state == "thinking"] or [
+        e.time_ms for e in trace if isinstance(e, Signal) and e.type == "speech_ended"
+    ]
+    for line, following in zip(hearing.lines, [*hearing.lines[1:], None], strict=False):
+        spoken = line.intent in ("ask", "turn", "resume", "cut-in") and line.ends_turn
+        # A lone word may be ended by a recogniser's timeout or by a hotword's match.
+        if not spoken or len(line.text.split()) < 2 or hearing.audible_between(line.end_ms, line.end_ms):
+            continue
+        if line.intent == "cut-in" and (
+            evidence.rules.bargeintype == "hotword" or not evidence.rules.bargein
+        ):
+            continue
+        arrived_ms = line.end_ms + line.delay_ms
+        until_ms = following.start_ms + following.delay_ms if following else hearing.end_ms
+        if reply := hearing.starting(line.end_ms, until_ms):
+            until_ms = reply.start_ms
+        if found := [at_ms for at_ms in ends_ms if arrived_ms <= at_ms <= until_ms]:
+            yield found[0] - arrived_ms
