@@ -36,7 +36,7 @@ class Ears:
         self._detector = SpeechDetector(settings)
         self._now_ms = 0
 
-    def hear(self, frame: Samples, *, playing: Bands, over_prompt: bool) -> Heard:
+    def hear(self, frame: Samples, *, playing: Bands, over_prompt: bool, sent: Samples | None = None) -> Heard:
         """Take every 20 ms frame of the call, with the spectrum of what the agent played meanwhile."""
         self._now_ms += FRAME_MS
         hearing = self._detector.hear(frame, playing=playing, over_prompt=over_prompt)
