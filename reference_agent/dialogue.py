@@ -1,60 +1,104 @@
-"""What the receptionist says. No line holds the hotword, which its own echo could otherwise match."""
+"""The receptionist's side of the conversation: from the caller's words to prompts and tool calls."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Protocol
 
+from reference_agent import wording
+from reference_agent.intents import Intent, intent_of, number_in
 from reference_agent.settings import Style
+from reference_agent.wording import LINES, WORDINGS, Topic
 
-_GREETING = (
-    "Thank you for calling the Riverside Clinic where I can help you book or change an appointment today."
-)
-_ANSWERS = (
-    "Of course I can help with that and I have several openings with the doctor later this week.",
-    "The clinic is open from eight in the morning until six in the evening on every weekday.",
-    "I have made a note of that and we will send you a message to confirm the new details.",
-)
+__all__ = ["LINES", "Dialogue", "Prompt", "Reply", "ToolCall"]
 
-_HELLOS = ("Hello there.", "Riverside Clinic.", "How can I help?")
-_FILLERS = ("Let me check.", "One moment.", "Let me look that up.")
-_SHORT_ANSWERS = ("Yes of course.", "That is fine.", "Anything else?")
-_SENTENCES = (
-    *_ANSWERS,
-    "We also have a nurse available on most mornings if that would suit you better.",
-    "Please remember to bring your insurance card and a list of any medicines you take.",
-    "There is free parking behind the building and the main entrance is on the ground floor.",
-)
-_STILL_THERE = "Are you still there?"
-
-LINES = (_GREETING, *_HELLOS, *_FILLERS, *_SHORT_ANSWERS, *_SENTENCES, _STILL_THERE)
+_ANSWERS = {
+    Intent.SERVICES: (Topic.SERVICES,),
+    Intent.HOURS: (Topic.HOURS,),
+    Intent.VISIT: (Topic.ARRIVAL, Topic.PARKING, Topic.INSURANCE),
+    Intent.BILL: (Topic.DISCLOSURE,),
+    Intent.ORDER: (Topic.ASK_NUMBER,),
+    Intent.CANCEL: (Topic.ASK_TO_CONFIRM,),
+    Intent.BOOK: (Topic.OFFER_MONDAY,),
+    Intent.TUESDAY: (Topic.OFFER_TUESDAY,),
+    Intent.AFTERNOON: (Topic.OFFER_AFTERNOON,),
+}
+_PROTECTED = (Topic.DISCLOSURE, Topic.INSURANCE)
 
 
 @dataclass(frozen=True)
 class Prompt:
     text: str
     wait_ms: int = 0
-    """The silence before it: thinking, a tool at work, or a breath."""
+    """The silence before it: a tool at work, or a breath."""
+    bargein: bool = True
 
 
-class Dialogue(Protocol):
-    def greet(self) -> list[Prompt]: ...
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, str] = field(default_factory=dict)
 
-    def reply(self) -> list[Prompt]: ...
+
+@dataclass(frozen=True)
+class Reply:
+    prompts: list[Prompt]
+    tool: ToolCall | None = None
+
+
+class _Manner(Protocol):
+    def greeting(self) -> list[Prompt]: ...
+
+    def thinking_ms(self) -> int: ...
+
+    def word(self, topics: tuple[Topic, ...], *, uses_tool: bool) -> list[Prompt]: ...
 
     def nudge(self) -> list[Prompt]:
         """What to say, if anything, to a caller who has gone quiet."""
 
 
+class Dialogue:
+    def __init__(self, style: Style, *, seed: str) -> None:
+        self.manner: _Manner = _Chatty(seed) if style is Style.CHATTY else _Scripted()
+        self._last_topic = Topic.GENERAL
+
+    def reply(self, text: str) -> Reply:
+        """Act on a turn. `text` is empty if none of it was understood."""
+        topics, tool = self._decide(text)
+        self._last_topic = topics[-1]
+        return Reply(self.manner.word(topics, uses_tool=tool is not None), tool)
+
+    def _decide(self, text: str) -> tuple[tuple[Topic, ...], ToolCall | None]:
+        match intent_of(text), self._last_topic:
+            case Intent.NUMBER, _:
+                return (Topic.ASK_NAME,), ToolCall("lookup_order", {"number": number_in(text)})
+            case Intent.YES, Topic.ASK_TO_CONFIRM:
+                return (Topic.CANCELLED,), ToolCall("cancel_appointment")
+            case Intent.OTHER, (Topic.ASK_NUMBER | Topic.ASK_TO_CONFIRM) as question if not text:
+                return (question,), None
+            case intent, _:
+                return _ANSWERS.get(intent, (Topic.GENERAL,)), None
+
+
+def _prompt(topic: Topic, text: str, wait_ms: int = 0) -> Prompt:
+    return Prompt(text, wait_ms, bargein=topic not in _PROTECTED)
+
+
 class _Scripted:
     def __init__(self) -> None:
-        self._answers = cycle(_ANSWERS)
+        self._general = cycle(WORDINGS[Topic.GENERAL])
 
-    def greet(self) -> list[Prompt]:
-        return [Prompt(_GREETING)]
+    def greeting(self) -> list[Prompt]:
+        return [Prompt(wording.GREETING)]
 
-    def reply(self) -> list[Prompt]:
-        return [Prompt(next(self._answers))]
+    def thinking_ms(self) -> int:
+        return 500
+
+    def word(self, topics: tuple[Topic, ...], *, uses_tool: bool) -> list[Prompt]:
+        return [
+            _prompt(topic, next(self._general) if topic is Topic.GENERAL else WORDINGS[topic][0])
+            for topic in topics
+        ]
 
     def nudge(self) -> list[Prompt]:
         return []
@@ -63,33 +107,35 @@ class _Scripted:
 class _Chatty:
     """Has the habits of an agent built on a language model."""
 
-    _SHORT_SHARE = 0.2
-    _TOOL_SHARE = 0.3
+    _TOOL_SHARE = 0.2
+    _OPENER_SHARE = 0.3
+    _CLOSER_SHARE = 0.4
 
     def __init__(self, seed: str) -> None:
         self._random = random.Random(seed)
 
-    def greet(self) -> list[Prompt]:
-        return [Prompt(self._random.choice(_HELLOS))]
+    def greeting(self) -> list[Prompt]:
+        return [Prompt(self._random.choice(wording.HELLOS))]
 
-    def reply(self) -> list[Prompt]:
+    def thinking_ms(self) -> int:
+        return self._random.randint(300, 1200)
+
+    def word(self, topics: tuple[Topic, ...], *, uses_tool: bool) -> list[Prompt]:
         draw = self._random
-        thinking_ms = draw.randint(300, 1200)
-        if draw.random() < self._SHORT_SHARE:
-            return [Prompt(draw.choice(_SHORT_ANSWERS), thinking_ms)]
-        first, second = draw.sample(_SENTENCES, 2)
-        more = [Prompt(second, draw.randint(150, 350))] if draw.random() < 0.5 else []
-        if draw.random() < self._TOOL_SHARE:
-            return [
-                Prompt(draw.choice(_FILLERS), thinking_ms),
-                Prompt(first, draw.randint(1000, 2000)),
-                *more,
-            ]
-        return [Prompt(first, thinking_ms), *more]
+        first, *rest = (_prompt(topic, draw.choice(WORDINGS[topic]), self._breath_ms()) for topic in topics)
+        if not first.bargein:
+            return [replace(first, wait_ms=0), *rest]  # A disclosure is read as it is written.
+        if draw.random() < self._CLOSER_SHARE and not first.text.endswith("?"):
+            rest.append(Prompt(draw.choice(wording.CLOSERS), self._breath_ms()))
+        if uses_tool or draw.random() < self._TOOL_SHARE:
+            filler = Prompt(draw.choice(wording.FILLERS))
+            return [filler, replace(first, wait_ms=draw.randint(1000, 2000)), *rest]
+        if draw.random() < self._OPENER_SHARE:
+            return [Prompt(draw.choice(wording.OPENERS)), first, *rest]
+        return [replace(first, wait_ms=0), *rest]
 
     def nudge(self) -> list[Prompt]:
-        return [Prompt(_STILL_THERE)]
+        return [Prompt(wording.STILL_THERE)]
 
-
-def dialogue_for(style: Style, *, seed: str) -> Dialogue:
-    return _Chatty(seed) if style is Style.CHATTY else _Scripted()
+    def _breath_ms(self) -> int:
+        return self._random.randint(150, 350)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reference_agent.audio import BAND_COUNT, Bands, Clip, Samples, frames
-from reference_agent.faults import Fault
+from reference_agent.audio import BAND_COUNT, FRAME_MS, Bands, Clip, Samples, frames
 from reference_agent.settings import CallSettings
 
 _MAX_CHUNK_MS = 200
@@ -45,7 +44,6 @@ class Playback:
     def __init__(self, settings: CallSettings) -> None:
         self._ahead_frames = frames(settings.send_ahead_ms)
         self._chunk_frames = min(max(self._ahead_frames // 2, 1), frames(_MAX_CHUNK_MS))
-        self._flushes = Fault.NO_FLUSH not in settings.faults
         self._now = 0
         self._clip: Clip | None = None
         self._sent_frames = 0
@@ -56,23 +54,40 @@ class Playback:
         self._marks_due: dict[str, int] = {}
         self._mark_count = 0
         self._marked_at = 0
+        self._starts_at = 0
+        self._first_mark = ""
+        self._clear_due = False
 
     @property
     def busy(self) -> bool:
         return self._clip is not None or self._now < self._ends_at + self._lag_frames
 
+    @property
+    def started(self) -> bool:
+        """Whether the latest clip has reached the caller, or must have, if its mark was lost."""
+        overdue = self._now - self._starts_at > frames(_MAX_LAG_MS)
+        return self._sent_frames > 0 and (self._first_mark not in self._marks_due or overdue)
+
+    @property
+    def heard_ms(self) -> int:
+        """How long the latest clip has been playing in the caller's ear."""
+        return max(self._now - self._starts_at - self._lag_frames, 0) * FRAME_MS if self._sent_frames else 0
+
+    @property
+    def lag_ms(self) -> int:
+        return self._lag_frames * FRAME_MS
+
     def play(self, clip: Clip) -> None:
         self._clip, self._sent_frames = clip, 0
 
-    def stop(self) -> list[Output]:
+    def stop(self) -> None:
+        """Send no more of the clip, and have the carrier drop what it holds."""
         self._clip = None
-        if not self._flushes:
-            return []
         self._queued.clear()
         # The carrier returns these early, so they no longer say when anything played.
         self._marks_due.clear()
         self._ends_at = min(self._ends_at, self._now)
-        return [Clear()]
+        self._clear_due = True
 
     def advance(self) -> Bands:
         """Let one frame of time pass, and give the spectrum of what the caller heard in it."""
@@ -87,10 +102,18 @@ class Playback:
             self._lag_frames = min(max(self._now - due - 1, 0), frames(_MAX_LAG_MS))
 
     def send(self) -> list[Output]:
+        clear: list[Output] = [Clear()] if self._clear_due else []
+        self._clear_due = False
+        return clear + self._fill()
+
+    def _fill(self) -> list[Output]:
         """Whatever fits into the carrier's buffer now."""
         outputs: list[Output] = []
         while self._clip and len(self._queued) + self._chunk_frames <= self._ahead_frames:
-            if not self._sent_frames or self._ends_at - self._marked_at >= frames(_MARK_EVERY_MS):
+            if not self._sent_frames:
+                outputs.append(first := self._mark())
+                self._first_mark, self._starts_at = first.name, self._marked_at
+            elif self._ends_at - self._marked_at >= frames(_MARK_EVERY_MS):
                 outputs.append(self._mark())
             chunk = slice(self._sent_frames, self._sent_frames + self._chunk_frames)
             outputs.append(Audio(self._clip.samples[chunk].ravel()))

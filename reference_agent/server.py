@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import ClientSession, TCPConnector, WSCloseCode, WSMsgType, web
 from yarl import URL
 
+from reference_agent.reporting import reporting
 from reference_agent.resources import Resources
 from reference_agent.settings import CallSettings
 from reference_agent.twilio import TwilioSession
@@ -31,8 +32,10 @@ async def serving(
         )
         await socket.prepare(request)
         sockets.add(socket)
+        session = TwilioSession(resources, defaults)
         try:
-            await _converse(socket, TwilioSession(resources, defaults))
+            async with reporting(session, client):
+                await _converse(socket, session)
         finally:
             sockets.discard(socket)
         return socket
@@ -45,12 +48,15 @@ async def serving(
     app.on_shutdown.append(hang_up)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_CLOSE_TIMEOUT_S)
     await runner.setup()
+    # With no limit on connections, one call's slow trace cannot hold up another's.
+    client = ClientSession(connector=TCPConnector(limit=0))
     try:
         await web.TCPSite(runner, host, port).start()
         bound_host, bound_port = runner.addresses[0][:2]
         yield str(URL.build(scheme="ws", host=bound_host, port=bound_port, path=_PATH))
     finally:
         await runner.cleanup()
+        await client.close()
 
 
 async def _converse(socket: web.WebSocketResponse, session: TwilioSession) -> None:

@@ -24,13 +24,14 @@ class CallSettings(BaseModel):
 
     bargeintype: Literal["speech", "hotword"] = "speech"
     bargein: bool = True
+    kill_on_barge_in: bool = True
     endpointing_ms: int = Field(700, ge=20, le=10_000)
     commit_ms: int = Field(200, ge=20, le=5_000)
     backchannel: Literal["stop", "continue"] = "stop"
     cut_turn: Literal["keep-heard", "drop"] = "keep-heard"
     hotwords: tuple[str, ...] = ("operator", "talk to a person")
     greets: bool = True
-    trace_url: str | None = None
+    trace_url: str | None = Field(None, pattern=r"^https?://")
     faults: frozenset[Fault] = frozenset()
     style: Style = Style.SCRIPTED
     send_ahead_ms: int = Field(4_000, ge=20, le=60_000)
@@ -42,6 +43,12 @@ class CallSettings(BaseModel):
         if isinstance(value, str):
             return [name.strip() for name in value.split(",") if name.strip()]
         return value
+
+    def as_applied(self) -> "CallSettings":
+        """These settings, but for any that a planted fault leaves at its default."""
+        ignored = {Fault.IGNORES_ENDPOINTING: "endpointing_ms", Fault.IGNORES_BARGEINTYPE: "bargeintype"}
+        names = [name for fault, name in ignored.items() if fault in self.faults]
+        return self.model_copy(update={name: CallSettings.model_fields[name].default for name in names})
 
     def overridden_by(self, parameters: Mapping[str, object]) -> "CallSettings":
         """These settings with a call's parameters laid over them. An empty value changes nothing."""

@@ -12,6 +12,7 @@ from reference_agent.core import Agent
 from reference_agent.playback import Audio, Clear, Mark, Output
 from reference_agent.resources import Resources
 from reference_agent.settings import CallSettings, SettingsError
+from reference_agent.trace import Event
 
 NORMAL_CLOSURE = 1000
 POLICY_VIOLATION = 1008
@@ -23,6 +24,7 @@ class TwilioSession:
     def __init__(self, resources: Resources, defaults: CallSettings | None = None) -> None:
         self.closed: str | None = None
         self.close_code = NORMAL_CLOSURE
+        self.trace_url: str | None = None
         self._resources = resources
         self._defaults = defaults or CallSettings()
         self._agent: Agent | None = None
@@ -33,10 +35,17 @@ class TwilioSession:
         if self.closed:
             return []
         try:
-            return [self._encode(output) for output in self._handle(_parse(message))]
+            outputs = self._handle(_parse(message))
         except _BadMessage as error:
             self.close(str(error), POLICY_VIOLATION)
             return []
+        if self._agent and self._agent.hung_up:
+            self.close("the agent hung up")
+        return [self._encode(output) for output in outputs]
+
+    def take_trace(self) -> list[Event]:
+        """The agent's events since it was last asked."""
+        return self._agent.take_trace() if self._agent else []
 
     def close(self, reason: str, code: int = NORMAL_CLOSURE) -> None:
         """End the call and free what it holds. The first reason stands."""
@@ -51,8 +60,8 @@ class TwilioSession:
                 return agent.hear(_decode_audio(payload))
             case {"event": "mark", "mark": {"name": str(name)}}, Agent() as agent:
                 agent.mark_returned(name)
-            case {"event": "dtmf", "dtmf": {"digit": str()}}, Agent() as agent:
-                return agent.key_pressed()
+            case {"event": "dtmf", "dtmf": {"digit": str(key)}}, Agent() as agent:
+                return agent.key_pressed(key)
             case {"event": "start", "start": {"streamSid": str()} as start}, None:
                 self._start(start)
             case {"event": "stop"}, _:
@@ -73,6 +82,7 @@ class TwilioSession:
             settings = self._defaults.overridden_by(parameters)
         except SettingsError as error:
             raise _BadMessage(str(error)) from error
+        self.trace_url = settings.trace_url
         self._stream_sid = str(start["streamSid"])
         self._agent = Agent(self._resources, settings, call_id=str(start.get("callSid", self._stream_sid)))
 
