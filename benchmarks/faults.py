@@ -4,11 +4,11 @@ With no fault or scenario named, it writes the tables in docs/faults.md.
 """
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import fields, replace
 
-from benchmarks.bench import MODES, ROOT, SCENARIOS, Case, Placed, dial, result
-from benchmarks.planted import IGNORED_SETTINGS, ROWS, sound_cases
+from benchmarks.bench import MODES, SCENARIOS, Case, Placed, dial, result
+from benchmarks.fault_tables import write_tables
+from benchmarks.planted import IGNORED_SETTINGS, ROWS
 from reference_agent.faults import Fault
 from scenarios.hearing import Hearing
 from scenarios.recording import MarkReturned, Said

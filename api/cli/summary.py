@@ -1,6 +1,7 @@
 """Prints a run's results for a person to read."""
 
 import math
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
@@ -10,12 +11,24 @@ from rich.text import Text
 
 from api.cli.output import printable
 from orchestrator.analysis.axes import value_text
+from orchestrator.analysis.configuration import ConfigurationReport, Endpointing, Flag, describe_shift
+from orchestrator.analysis.estimates import Latency, Rate
 from orchestrator.analysis.gate import GateStatus, judge_run
-from orchestrator.analysis.summary import Figures, Latency, Summary, failed_calls, summarise_run
+from orchestrator.analysis.summary import Figures, Summary, failed_calls, summarise_run
 from orchestrator.store.database import Database
 
 _EXAMPLES = 5
 _VALUES_PER_AXIS = 12
+_LINES_PER_SECTION = 12
+_RATES = {
+    "cut_offs": "cut-offs",
+    "false_stops": "false stops",
+    "allowed_stops": "allowed stops for a backchannel",
+    "missed_stops": "missed stops",
+    "stutters": "stutters",
+    "said_so_far_hits": "said-so-far hits",
+    "recovery_quality": "recovery quality",
+}
 _GATE_STYLES = {GateStatus.PASSED: "bold green", GateStatus.FAILED: "bold red"}
 
 
@@ -29,6 +42,10 @@ def print_summary(db: Database, run_id: str, console: Console) -> None:
     if overall.passed or overall.failed or overall.inconclusive:
         console.print()
         console.print(_table(summary))
+    _section(console, "Measures", _measures(summary))
+    flags = summary.configuration.flags
+    _section(console, "Not as asked", (f"{_where(flag)}: {flag.reason}" for flag in flags), "bold red")
+    _section(console, "Endpointing", _shifts(summary.configuration))
     if overall.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in overall.failures.items())
         console.print()
@@ -36,16 +53,53 @@ def print_summary(db: Database, run_id: str, console: Console) -> None:
         for call in failed_calls(db, run_id, limit=_EXAMPLES):
             _indent(console, f"{call.call_id}  {call.scenario}, {call.persona}, {call.preset}")
             _indent(console, f"{call.failure_kind}: {call.reason}", by=4)
-    if summary.reasons:
-        console.print()
-        console.print(_text("Not judged", "bold"))
-        for each in summary.reasons:
-            _indent(console, f"{each.calls} {each.outcome}: {each.reason}")
+    _section(console, "Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
     gate = judge_run(db, run_id)
     console.print()
     console.print(_text(f"Gate: {gate.status}", _GATE_STYLES.get(gate.status, "bold yellow")))
     for reason in gate.reasons:
         _indent(console, reason)
+
+
+def _section(console: Console, title: str, lines: Iterable[str], style: str = "bold") -> None:
+    if not (found := list(lines)):
+        return
+    console.print()
+    console.print(_text(title, style))
+    for line in found[:_LINES_PER_SECTION]:
+        _indent(console, line)
+    if len(found) > _LINES_PER_SECTION:
+        _indent(console, f"{len(found) - _LINES_PER_SECTION} more are in the JSON report.")
+
+
+def _measures(summary: Summary) -> Iterator[str]:
+    overall, metrics = summary.overall, summary.metrics
+    parts = {f"stop {name}": latency for name, latency in metrics.stop_parts_ms.items()}
+    for name, latency in {**parts, "recovery": overall.recovery_ms}.items():
+        if latency.count:
+            yield f"{name}: {_latency(latency)} ms (p50 / p95 of {latency.count})"
+    for name, rate in {"cut_offs": overall.cut_offs, **metrics.rates}.items():
+        if name in _RATES and rate.of and (rate.count or name != "allowed_stops"):
+            yield f"{_RATES[name]}: {_rate(rate)}"
+    if metrics.interruptions_per_call:
+        yield f"interruptions per call: {metrics.interruptions_per_call:.2g}"
+
+
+def _rate(rate: Rate) -> str:
+    assert rate.rate is not None
+    assert rate.interval
+    low, high = map(_percent, rate.interval)
+    return f"{_percent(rate.rate)} of {rate.of} (95% interval {low} to {high})"
+
+
+def _shifts(report: ConfigurationReport) -> Iterator[str]:
+    """One that does not follow the setting has been shown as a flag."""
+    for each in report.endpointing:
+        yield from (f"{_where(each)}: {describe_shift(s)}" for s in each.shifts if s.follows != "no")
+
+
+def _where(found: Flag | Endpointing) -> str:
+    return found.route if found.agent_version is None else f"{found.route}, version {found.agent_version}"
 
 
 def _counts(figures: Figures) -> str:
@@ -65,7 +119,9 @@ def _table(summary: Summary) -> Table:
     table.add_column(overflow="fold")
     for heading in ("pass", "fail", "not\njudged", "pass\nrate", "stop ms\np50 / p95", "reply ms\np50 / p95"):
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_row("all calls", *_cells(summary.overall))
+    if with_cut_offs := bool(summary.overall.cut_offs.of):
+        table.add_column("cut\noff", justify="right", no_wrap=True)
+    table.add_row("all calls", *_cells(summary.overall, with_cut_offs))
     for axis, values in summary.by_axis.items():
         shown, title = values, axis
         if len(values) > _VALUES_PER_AXIS:
@@ -73,12 +129,12 @@ def _table(summary: Summary) -> Table:
             shown, title = worst[:_VALUES_PER_AXIS], f"{axis} (worst {_VALUES_PER_AXIS} of {len(values)})"
         table.add_row(_text(title, "bold"))
         for value, figures in shown:
-            table.add_row(Padding(_text(value_text(value)), (0, 0, 0, 2)), *_cells(figures))
+            table.add_row(Padding(_text(value_text(value)), (0, 0, 0, 2)), *_cells(figures, with_cut_offs))
     return table
 
 
-def _cells(figures: Figures) -> list[Text]:
-    return [
+def _cells(figures: Figures, with_cut_offs: bool) -> list[Text]:
+    cells = [
         Text(str(figures.passed)),
         Text(str(figures.failed), "red" if figures.failed else ""),
         Text(str(figures.calls - figures.passed - figures.failed)),
@@ -86,6 +142,9 @@ def _cells(figures: Figures) -> list[Text]:
         Text(_latency(figures.stop_ms)),
         Text(_latency(figures.reply_ms)),
     ]
+    if with_cut_offs:
+        cells.append(Text("-" if figures.cut_offs.rate is None else _percent(figures.cut_offs.rate)))
+    return cells
 
 
 def _percent(share: float) -> str:

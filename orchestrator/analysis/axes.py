@@ -11,6 +11,7 @@ from sqlalchemy import Column, ColumnElement, Connection, select
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import calls, part_factors, runs, spec_parts
 from presets.model import Conditions
+from scenarios.verdict import Outcome
 
 _ALWAYS = (
     *("scenario", "persona", "preset", "route", "agent_version"),
@@ -31,6 +32,19 @@ class Axis:
 def of_run(run_id: str) -> ColumnElement[bool]:
     """The calls that count toward the run's result."""
     return (calls.c.run_id == run_id) & (calls.c.purpose == "test")
+
+
+def measured_in(run_id: str) -> ColumnElement[bool]:
+    """Those whose measures count. What we measured while we ourselves ran late says nothing."""
+    return of_run(run_id) & (calls.c.outcome != Outcome.ERROR)
+
+
+def settings_parts(connection: Connection, run_id: str) -> dict[int, dict[str, Any]]:
+    used = select(calls.c.settings_part).where(of_run(run_id))
+    parts = select(spec_parts.c.number, spec_parts.c.body).where(
+        spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used)
+    )
+    return {number: json.loads(body) for number, body in connection.execute(parts)}
 
 
 def run_axes(connection: Connection, run_id: str) -> list[Axis]:

@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import count
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,22 +11,17 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, case, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes
+from orchestrator.analysis.configuration import ConfigurationReport, report_configuration
+from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of, wilson_interval
+from orchestrator.analysis.metrics import Metrics, measure
 from orchestrator.analysis.reasons import Reason, commonest_reasons
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
-from orchestrator.store.tables import calls
+from orchestrator.store.tables import calls, verdicts
 from scenarios.verdict import Outcome
 
-_Z = NormalDist().inv_cdf(0.975)
 _REASONS_PER_OUTCOME = 3
-
-
-@dataclass(frozen=True)
-class Latency:
-    count: int
-    p50: float | None
-    p95: float | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +38,9 @@ class Figures:
     """By kind, commonest first."""
     stop_ms: Latency
     reply_ms: Latency
+    cut_offs: Rate
+    """Of the calls in which a pause was judged."""
+    recovery_ms: Latency
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,8 @@ class Summary:
     overall: Figures
     by_axis: dict[str, list[tuple[Scalar | None, Figures]]]
     reasons: list[Reason]
+    metrics: Metrics
+    configuration: ConfigurationReport
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,10 @@ def summarise(connection: Connection, run_id: str) -> Summary:
             connection, of_run(run_id), calls.c.outcome == outcome, limit=_REASONS_PER_OUTCOME
         )
     ]
-    return Summary(overall, {name: values for name, values in by_axis.items() if values}, reasons)
+    varying = {name: values for name, values in by_axis.items() if values}
+    return Summary(
+        overall, varying, reasons, measure(connection, run_id), report_configuration(connection, run_id)
+    )
 
 
 def failed_calls(db: Database, run_id: str, *, limit: int) -> list[FailedCall]:
@@ -96,13 +98,6 @@ def failed_calls(db: Database, run_id: str, *, limit: int) -> list[FailedCall]:
         ]
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """At 95%. Written out because importing scipy.stats takes longer than summarising most runs."""
-    middle = (successes + _Z**2 / 2) / (trials + _Z**2)
-    half = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return middle - half if successes else 0.0, middle + half if successes < trials else 1.0
-
-
 class _Results:
     """A run's calls as arrays, with each column's values numbered, so that a million fit in memory."""
 
@@ -110,13 +105,17 @@ class _Results:
         names = [*dict.fromkeys(axis.column.name for axis in axes), "outcome", "failure_kind"]
         numbering: dict[str, dict[Any, int]] = {name: defaultdict(count().__next__) for name in names}
         stop_ms = case((calls.c.talked_on, math.inf), else_=calls.c.stop_ms)
-        query = select(stop_ms, calls.c.reply_ms, *(calls.c[name] for name in names)).where(of_run(run_id))
-        measures = [np.empty((2, 0))]
+        cut_off = select(func.max(case({Outcome.FAIL: 1, Outcome.PASS: 0}, value=verdicts.c.outcome))).where(
+            verdicts.c.scoring_id == calls.c.scoring_id, verdicts.c.check_name == "waits"
+        )
+        numbers = stop_ms, calls.c.reply_ms, calls.c.recovery_ms, cut_off.scalar_subquery()
+        query = select(*numbers, *(calls.c[name] for name in names)).where(of_run(run_id))
+        measures = [np.empty((len(numbers), 0))]
         codes = [np.empty((len(names), 0), np.int32)]
         for rows in connection.execute(query.execution_options(yield_per=10_000)).partitions():
-            stops, replies, *columns = zip(*rows, strict=True)
-            measures.append(np.array([stops, replies], np.float64))
-            numbered = zip(numbering.values(), columns, strict=True)
+            columns = list(zip(*rows, strict=True))
+            measures.append(np.array(columns[: len(numbers)], np.float64))
+            numbered = zip(numbering.values(), columns[len(numbers) :], strict=True)
             codes.append(
                 np.array([[*map(known.__getitem__, column)] for known, column in numbered], np.int32)
             )
@@ -125,7 +124,7 @@ class _Results:
         measured = np.hstack(measures)
         # What we measured while we ourselves ran late says nothing about the agent.
         measured[:, self._codes["outcome"] == numbering["outcome"].get(Outcome.ERROR, -1)] = np.nan
-        self.stop_ms, self.reply_ms = measured
+        self.stop_ms, self.reply_ms, self.recovery_ms, self.cut_off = measured
 
     def by_value(self, axis: Axis) -> list[tuple[Scalar | None, Figures]]:
         """Empty unless the axis varies."""
@@ -150,8 +149,10 @@ class _Results:
             pass_rate=passed / (passed + failed) if passed + failed else None,
             pass_rate_interval=wilson_interval(passed, passed + failed) if passed + failed else None,
             failures={kind: n for kind, n in kinds.most_common() if kind and n},
-            stop_ms=_latency(self.stop_ms[rows]),
-            reply_ms=_latency(self.reply_ms[rows]),
+            stop_ms=latency_of(self.stop_ms[rows]),
+            reply_ms=latency_of(self.reply_ms[rows]),
+            cut_offs=rate_of(int(np.nansum(self.cut_off[rows])), int(np.isfinite(self.cut_off[rows]).sum())),
+            recovery_ms=latency_of(self.recovery_ms[rows]),
         )
 
     def _counts(self, name: str, rows: NDArray[np.intp]) -> Counter[str | None]:
@@ -163,12 +164,3 @@ class _Results:
 def _sort_key(value: Scalar | None) -> tuple[int, Scalar | None]:
     """Orders values of mixed types, and keeps `true` apart from 1."""
     return {type(None): 0, bool: 1, str: 3}.get(type(value), 2), value
-
-
-def _latency(values_ms: NDArray[np.float64]) -> Latency:
-    measured = np.sort(values_ms[~np.isnan(values_ms)])
-    if not len(measured):
-        return Latency(0, None, None)
-    # Nearest rank gives a value that was observed. Interpolation would make nonsense of infinite ones.
-    p50, p95 = (float(measured[math.ceil(len(measured) * percent / 100) - 1]) for percent in (50, 95))
-    return Latency(len(measured), p50, p95)

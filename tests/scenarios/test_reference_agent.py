@@ -1,81 +1,51 @@
-"""The built-in scenarios, personas and presets against a real agent, on virtual time."""
-
-from itertools import islice
+"""The catalogue against a real agent, on virtual time. The faults themselves are in test_faults_*.py."""
 
 import pytest
 
+from benchmarks.bench import EXAMPLE, SCENARIOS, Case, dial, result
+from benchmarks.planted import IGNORED_SETTINGS, ROWS
+from benchmarks.soundness import draw_cases
+from orchestrator.plan.library import built_in
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.settings import Settings
-from reference_agent.resources import load
-from reference_agent.twilio import TwilioSession
-from scenarios.scoring import score
-from tests.support.virtual import place
-from workers.jobs.context import open_studio, rules_of
-
-SCENARIOS = ["interrupt", "silent-caller", "hesitation"]
+from reference_agent.faults import Fault
 
 
-@pytest.fixture(scope="module")
-def results():
-    settings = Settings()
-    resources, studio = load(settings.cache_dir / "reference-agent"), open_studio(settings)
-
-    def record(spec, number):
-        session = TwilioSession(resources)
-        parameters = spec.route.parameters | {"seed": str(number)}
-        recording = place(session, spec.script, rules_of(spec), studio.render(spec), parameters)
-        session.close("over")
-        return recording
-
-    def run(parameters, **axes):
-        route = {"protocol": "twilio", "url": "ws://127.0.0.1/", "parameters": parameters}
-        agent = {"name": "reference", "dialogue": {"hotwords": ["operator"]}, "routes": {"r": route}}
-        plan = plan_matrix({"agent": agent, "matrix": axes, "seed": 1})
-        calls = enumerate(plan.calls())
-        controls = [record(spec, number) for number, spec in islice(calls, plan.control_count)]
-        scorings = (score(record(spec, n), spec.script, rules_of(spec), controls) for n, spec in calls)
-        return [scoring.failure_kind or scoring.outcome for scoring in scorings]
-
-    return run
+def test_every_fault_has_a_row_and_every_scenario_a_fault():
+    assert {row.case.fault for row in ROWS} | set(IGNORED_SETTINGS) == set(Fault)
+    assert {row.case.scenario for row in ROWS} == set(built_in("scenario"))
 
 
-@pytest.mark.parametrize("bargeintype", ["speech", "hotword"])
-def test_the_sound_agent_passes_every_scenario_under_every_preset(results, bargeintype):
-    presets = ["clean", "office", "speakerphone", "car"]
-    parameters = {"bargeintype": "{bargeintype}", "endpointing_ms": "1000"}
+def test_the_example_runs_the_whole_catalogue_and_vouches_for_every_line():
+    specs = list(plan_matrix(EXAMPLE).calls())
 
-    assert set(results(parameters, scenario=SCENARIOS, preset=presets, bargeintype=bargeintype)) == {"pass"}
-
-
-@pytest.mark.parametrize("send_ahead_ms", ["40", "4000"])
-def test_an_agent_that_talks_like_an_llm_is_judged_and_not_failed(results, send_ahead_ms):
-    parameters = {"style": "chatty", "endpointing_ms": "1000", "send_ahead_ms": send_ahead_ms}
-
-    found = results(parameters, scenario=SCENARIOS, persona=["calm", "impatient"], preset=["clean", "car"])
-
-    assert set(found) <= {"pass", "inconclusive"}
-    assert found.count("pass") >= 0.8 * len(found)
+    assert set(SCENARIOS) == set(built_in("scenario"))
+    assert not [spec.script.name for spec in specs if spec.script.unconfirmed]
 
 
-@pytest.mark.parametrize("style", ["scripted", "chatty"])
+@pytest.mark.parametrize("preset", ["office", "speakerphone", "car"])
+@pytest.mark.parametrize("mode", ["speech", "hotword"])
+def test_the_sound_agent_stops_for_a_caller_on_a_harder_path(mode, preset):
+    scoring = dial(Case("interrupt", mode=mode, preset=preset)).scoring()
+
+    assert result(scoring) == "pass", scoring.reason
+
+
+def test_an_agent_that_talks_like_an_llm_is_judged_and_not_failed():
+    found = {case.command: result(dial(case).scoring()) for case in draw_cases(15, "chatty", seed=1)}
+
+    assert set(found.values()) <= {"pass", "inconclusive"}, found
+    assert list(found.values()).count("pass") >= 0.8 * len(found), found
+
+
 @pytest.mark.parametrize(
-    ("parameters", "axes", "kind"),
+    ("case", "kind"),
     [
-        ({"faults": "never-stops"}, {"scenario": "interrupt"}, "did-not-stop"),
-        ({"faults": "slow-detector"}, {"scenario": "interrupt"}, "stopped-late"),
-        ({"faults": "no-flush", "send_ahead_ms": "1500"}, {"scenario": "interrupt"}, "stopped-late"),
-        ({"faults": "never-replies"}, {"scenario": "hesitation"}, "no-reply"),
-        (
-            {"faults": "no-echo-gate"},
-            {"scenario": "silent-caller", "preset": "speakerphone"},
-            "self-interrupted",
-        ),
-        (
-            {"endpointing_ms": "200"},
-            {"scenario": {"name": "long", "extends": "hesitation", "pause_ms": 2000}},
-            "cut-off-caller",
-        ),
+        (Case("interrupt", "never-stops", style="chatty"), "did-not-stop"),
+        (Case("interrupt", "slow-detector", style="chatty"), "stopped-late"),
+        (Case("hesitation", "never-replies", style="chatty"), "no-reply"),
+        (Case("silent-caller", "no-echo-gate", preset="speakerphone", style="chatty"), "self-interrupted"),
     ],
+    ids=lambda value: getattr(value, "fault", value),
 )
-def test_each_planted_fault_is_named(results, parameters, axes, kind, style):
-    assert results(parameters | {"style": style}, **axes) == [kind]
+def test_a_fault_is_named_when_the_wording_varies_too(case, kind):
+    assert result(dial(case).scoring()) == kind

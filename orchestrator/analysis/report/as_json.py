@@ -44,7 +44,13 @@ def _summary(summary: Summary) -> dict[str, object]:
         axis: [{"value": value, **_figures(figures)} for value, figures in values]
         for axis, values in summary.by_axis.items()
     }
-    return {**_figures(summary.overall), "by_axis": by_axis, "reasons": [*map(asdict, summary.reasons)]}
+    return {
+        **_figures(summary.overall),
+        **asdict(summary.metrics),
+        "configuration": asdict(summary.configuration),
+        "by_axis": by_axis,
+        "reasons": [*map(asdict, summary.reasons)],
+    }
 
 
 def _figures(figures: Figures) -> dict[str, object]:

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binomtest
 
-from orchestrator.analysis.summary import Latency, failed_calls, summarise_run, wilson_interval
+from orchestrator.analysis.estimates import Latency, wilson_interval
+from orchestrator.analysis.summary import failed_calls, summarise_run
 from orchestrator.plan.spec import AgentSettings
 from presets.model import Conditions
 from scenarios.verdict import FailureKind, Outcome, Verdict

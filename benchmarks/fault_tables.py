@@ -1,0 +1,104 @@
+"""Writes the tables of docs/faults.md from calls placed now."""
+
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.bench import MODES, ROOT, SCENARIOS, Case, Placed, dial, result
+from benchmarks.planted import IGNORED_SETTINGS, ROWS, Row, sound_cases
+from orchestrator.analysis.configuration import ConfigurationReport
+from orchestrator.analysis.summary import summarise_run
+from orchestrator.store.database import open_database
+from scenarios.verdict import Outcome, Scoring
+from tests.support.stored import scored_run
+
+DOC = ROOT / "docs" / "faults.md"
+MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.faults`. -->\n"
+
+
+def configuration_of_run(placed: Iterable[Placed], *, trace: bool) -> ConfigurationReport:
+    results = [(each.spec, each.scoring(trace=trace)) for each in placed]
+    with TemporaryDirectory() as folder:
+        db = open_database(f"sqlite:///{Path(folder) / 'talkover.db'}")
+        try:
+            return summarise_run(db, scored_run(db, results)).configuration
+        finally:
+            db.close()
+
+
+def write_tables(jobs: int) -> int:
+    """Gives an exit code, which is 1 if anything was missed."""
+    cases = [*(row.case for row in ROWS), *sound_cases()]
+    with ProcessPoolExecutor(jobs) as pool:
+        found = dict(zip(cases, pool.map(_with_and_without_trace, cases), strict=True))
+        flags = list(pool.map(_flag_row, IGNORED_SETTINGS))
+    sections = {
+        "Planted faults": [
+            ["Fault", "Scenario", "Settings", "Must be", "With the trace", "Without"],
+            *(_fault_row(row, *found[row.case]) for row in ROWS),
+        ],
+        "Ignored settings": [["Fault", "Must be flagged", "With the trace", "Without"], *flags],
+        "The sound agent": [
+            ["Scenario", *(f"{mode}: with / without the trace" for mode in MODES)],
+            *(_sound_row(scenario, found) for scenario in SCENARIOS),
+        ],
+    }
+    tables = "".join(f"\n## {title}\n\n{_markdown(rows)}" for title, rows in sections.items())
+    DOC.write_text(DOC.read_text("utf-8").split(MARKER)[0] + MARKER + tables, "utf-8")
+    misses = tables.count("**") // 2
+    print(f"Wrote {DOC}, with {misses} misses in bold")
+    return 1 if misses else 0
+
+
+def _with_and_without_trace(case: Case) -> tuple[Scoring, Scoring]:
+    placed = dial(case)
+    traced, untraced = placed.scoring(), placed.scoring(trace=False)
+    for scoring in traced, untraced:
+        if case.fault or scoring.outcome is not Outcome.PASS:
+            name = f"{case.fault or 'sound'}, {case.scenario}, {case.mode}"
+            print(
+                f"{name}{'' if scoring is traced else ', no trace'}: {result(scoring)}: {scoring.reason}",
+                flush=True,
+            )
+    return traced, untraced
+
+
+def _fault_row(row: Row, traced: Scoring, untraced: Scoring) -> list[str]:
+    usual = Case(row.case.scenario, row.case.fault)
+    settings = ", ".join(
+        f"{name} {value}" for name, value in vars(row.case).items() if value != vars(usual)[name]
+    )
+    return [
+        *(f"`{row.case.fault}`", row.case.scenario, settings, " or ".join(row.kinds)),
+        _cell(result(traced), result(traced) in row.kinds),
+        _cell(result(untraced), result(untraced) in row.kinds) if row.audible else f"({result(untraced)})",
+    ]
+
+
+def _flag_row(fault: str) -> list[str]:
+    setting, cases = IGNORED_SETTINGS[fault]
+    placed = [dial(case) for case in cases]
+    reports = (configuration_of_run(placed, trace=trace) for trace in (True, False))
+    hits = [any(flag.setting == setting for flag in report.flags) for report in reports]
+    return [f"`{fault}`", setting, *(_cell("flagged" if hit else "not flagged", hit) for hit in hits)]
+
+
+def _sound_row(scenario: str, found: dict[Case, tuple[Scoring, Scoring]]) -> list[str]:
+    cells = dict.fromkeys(MODES, "not judged")
+    for case in sound_cases():
+        if case.scenario == scenario:
+            traced, untraced = found[case]
+            with_trace = _cell(result(traced), traced.outcome is Outcome.PASS)
+            cells[case.mode] = (
+                f"{with_trace} / {_cell(result(untraced), untraced.outcome is not Outcome.FAIL)}"
+            )
+    return [scenario, *cells.values()]
+
+
+def _cell(text: str, as_expected: bool) -> str:
+    return text if as_expected else f"**{text}**"
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])

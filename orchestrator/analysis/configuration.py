@@ -1,0 +1,202 @@
+"""Tells when an agent reported or showed other settings than a run asked of it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, case, exists, func, select
+
+from orchestrator.analysis.axes import measured_in
+from orchestrator.analysis.endpointing import (
+    Pause,
+    Shift,
+    find_pauses,
+    find_shifts,
+    read_scripts,
+    timed_by_endpointing,
+)
+from orchestrator.analysis.estimates import Latency, latency_of
+from orchestrator.store.tables import calls, verdicts
+from scenarios.verdict import Outcome
+
+# An agent's detector misses the soft edges of speech, and hangs on after it.
+EDGES_MS = 250
+# Below this share, calls that show another mode are the failures of a detector, not a setting ignored.
+OTHER_MODE_SHARE = 1 / 3
+
+_Setting = Literal["bargeintype", "bargein", "endpointing_ms"]
+_Finding = tuple[_Setting, Literal["reported", "measured"], str]
+
+
+@dataclass(frozen=True)
+class Flag:
+    route: str
+    agent_version: str | None
+    setting: _Setting
+    source: Literal["reported", "measured"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """What the calls that asked for one endpointing_ms show."""
+
+    asked_ms: int
+    measured_ms: Latency
+    longest_pause_kept_ms: int | None
+    shortest_pause_cut_off_ms: int | None
+
+
+@dataclass(frozen=True)
+class Endpointing:
+    route: str
+    agent_version: str | None
+    thresholds: list[Threshold]
+    shifts: list[Shift]
+
+
+@dataclass(frozen=True)
+class ConfigurationReport:
+    flags: list[Flag] = field(default_factory=list)
+    endpointing: list[Endpointing] = field(default_factory=list)
+
+
+def report_configuration(connection: Connection, run_id: str) -> ConfigurationReport:
+    """Each route and version is taken alone, as each may be another deployment."""
+    report = ConfigurationReport()
+    groups = calls.c.route, calls.c.agent_version
+    asked = func.count(calls.c.endpointing_ms), func.count(calls.c.bargeintype) + func.count(calls.c.bargein)
+    deployments = select(*groups, *asked).where(measured_in(run_id)).group_by(*groups).order_by(*groups)
+    for route, version, asks_endpointing, asks_mode in connection.execute(deployments).all():
+        where = measured_in(run_id) & (calls.c.route == route) & (calls.c.agent_version == version)
+        findings: list[_Finding] = []
+        if asks_mode or asks_endpointing:
+            findings += _reported(connection, where)
+        if asks_mode:
+            findings += _other_modes(connection, where)
+        if asks_endpointing:
+            where &= calls.c.endpointing_ms.is_not(None)
+            scripts = read_scripts(connection, run_id)
+            timed = where & timed_by_endpointing(scripts)
+            pauses = list(find_pauses(connection, where, scripts))
+            thresholds = list(_thresholds(connection, where, pauses))
+            shifts = list(find_shifts(connection, run_id, timed))
+            report.endpointing.append(Endpointing(route, version, thresholds, shifts))
+            reasons = [*_other_thresholds(thresholds, shifts, pauses), *_early_replies(connection, timed)]
+            findings += [("endpointing_ms", "measured", reason) for reason in reasons]
+        report.flags.extend(Flag(route, version, *finding) for finding in findings)
+    return report
+
+
+def _reported(connection: Connection, where: ColumnElement[bool]) -> Iterator[_Finding]:
+    settings: tuple[_Setting, ...] = ("bargeintype", "endpointing_ms")
+    for name in settings:
+        asked, applied = calls.c[name], calls.c[f"applied_{name}"]
+        differs = asked != applied
+        if name == "bargeintype":
+            differs = (asked != func.lower(applied)) & calls.c.bargein.is_distinct_from(False)
+        counts = select(asked, func.min(applied), func.count(applied.distinct()), func.count())
+        for value, other, kinds, count in connection.execute(
+            counts.where(where, differs).group_by(asked).order_by(asked)
+        ):
+            others = f"{other!r:.40}{' and others' if kinds > 1 else ''}"
+            yield (
+                name,
+                "reported",
+                f"Asked for {name} {value}, the agent reported {others} in {_calls(count)}.",
+            )
+
+
+def _other_modes(connection: Connection, where: ColumnElement[bool]) -> Iterator[_Finding]:
+    stopped_rightly = exists().where(
+        verdicts.c.scoring_id == calls.c.scoring_id,
+        verdicts.c.check_name == "stop",
+        verdicts.c.outcome == Outcome.PASS,
+    )
+    asked = case((calls.c.bargein.is_(False), "off"), else_=calls.c.bargeintype)
+    # Most calls fit two modes. One whose stop passed still speaks for the mode that it asked for.
+    shown = func.coalesce(calls.c.measured_bargeintype, case((stopped_rightly, asked)))
+    modes = select(asked.label("asked"), shown.label("shown")).where(where).subquery()
+    known = select(modes, func.count()).where(modes.c.asked.is_not(None), modes.c.shown.is_not(None))
+    counts = {(mode, other): count for mode, other, count in connection.execute(known.group_by(*modes.c))}
+    totals: Counter[str] = Counter()
+    for (mode, _), count in counts.items():
+        totals[mode] += count
+    for (mode, other), count in sorted(counts.items()):
+        if other != mode and count >= OTHER_MODE_SHARE * totals[mode]:
+            wanted = "bargein false" if mode == "off" else f"bargeintype {mode}"
+            behaved = "barge-in off" if other == "off" else other
+            share = f"{count} of {_calls(totals[mode])}"
+            reason = f"Asked for {wanted}, the agent behaved as with {behaved} in {share}."
+            yield "bargein" if mode == "off" else "bargeintype", "measured", reason
+
+
+def _thresholds(
+    connection: Connection, where: ColumnElement[bool], pauses: list[Pause]
+) -> Iterator[Threshold]:
+    asked, measured = calls.c["endpointing_ms", "measured_endpointing_ms"]
+    waits: dict[int, list[float]] = {
+        ms: [] for ms in connection.scalars(select(asked).where(where).distinct())
+    }
+    for asked_ms, wait_ms in connection.execute(select(asked, measured).where(where, measured.is_not(None))):
+        waits[asked_ms].append(wait_ms)
+    for asked_ms in sorted(waits):
+        own = [pause for pause in pauses if pause.asked_ms == asked_ms]
+        yield Threshold(
+            asked_ms,
+            latency_of(np.array(waits[asked_ms], np.float64)),
+            max((pause.pause_ms for pause in own if not _mostly_cut_off(pause)), default=None),
+            min((pause.pause_ms for pause in own if _mostly_cut_off(pause)), default=None),
+        )
+
+
+def _mostly_cut_off(pause: Pause) -> bool:
+    return 2 * pause.cut_off > pause.calls
+
+
+def _other_thresholds(thresholds: list[Threshold], shifts: list[Shift], pauses: list[Pause]) -> Iterator[str]:
+    for each in thresholds:
+        if each.measured_ms.p50 is not None and abs(each.measured_ms.p50 - each.asked_ms) > EDGES_MS:
+            yield (
+                f"Asked for endpointing_ms {each.asked_ms}, the agent ended turns after a median of "
+                f"{each.measured_ms.p50:.0f} ms in {_calls(each.measured_ms.count)}."
+            )
+    yield from (describe_shift(shift) for shift in shifts if shift.follows == "no")
+    # A pause that was kept proves no fault: the agent may have ended the turn, and still been thinking.
+    for pause in pauses:
+        if _mostly_cut_off(pause) and pause.pause_ms + EDGES_MS < pause.asked_ms:
+            yield (
+                f"Asked for endpointing_ms {pause.asked_ms}, the agent cut off {pause.cut_off} of "
+                f"{pause.calls} turns with a pause of {pause.pause_ms} ms."
+            )
+
+
+def _early_replies(connection: Connection, timed: ColumnElement[bool]) -> Iterator[str]:
+    asked = calls.c.endpointing_ms
+    early = func.count().filter(calls.c.reply_ms + EDGES_MS < asked)
+    for asked_ms, count, of in connection.execute(
+        select(asked, early, func.count()).where(timed).group_by(asked).order_by(asked)
+    ):
+        if 2 * count > of:
+            yield f"Asked for endpointing_ms {asked_ms}, the agent replied sooner in {count} of {_calls(of)}."
+
+
+def describe_shift(shift: Shift) -> str:
+    interval = (
+        "99% interval {:+.0f} to {:+.0f}".format(*shift.interval_ms) if shift.interval_ms else "no interval"
+    )
+    conclusion = {
+        "yes": "it follows the setting",
+        "no": "it does not follow the setting",
+        "unknown": "these calls cannot tell whether it follows the setting. Fix: add repeats",
+    }[shift.follows]
+    return (
+        f"From endpointing_ms {shift.from_ms} to {shift.to_ms}, reply latency moved by "
+        f"{shift.measured_ms:+.0f} ms ({interval}, {_calls(shift.calls)}): {conclusion}."
+    )
+
+
+def _calls(count: int) -> str:
+    return "1 call" if count == 1 else f"{count} calls"

@@ -1,0 +1,65 @@
+"""A run's rates and the parts of its latencies, counted from its checks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, distinct, func, select
+
+from orchestrator.analysis.axes import measured_in
+from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
+from orchestrator.store.tables import calls, verdicts
+from scenarios.verdict import FailureKind, Outcome
+
+_CHECKED = calls.join(verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
+_FALSE_STOPS = (
+    FailureKind.STOPPED_WRONGLY,
+    FailureKind.SELF_INTERRUPTED,
+    FailureKind.STOPPED_FOR_BACKCHANNEL,
+    FailureKind.STOPPED_FOR_NOISE,
+    FailureKind.STOPPED_FOR_BYSTANDER,
+)
+
+
+@dataclass(frozen=True)
+class Metrics:
+    stop_parts_ms: dict[str, Latency]
+    rates: dict[str, Rate]
+    interruptions_per_call: float | None
+
+
+def measure(connection: Connection, run_id: str) -> Metrics:
+    check, kind, value = verdicts.c["check_name", "failure_kind", "value"]
+    passed, failed = verdicts.c.outcome == Outcome.PASS, verdicts.c.outcome == Outcome.FAIL
+    stop = check == "stop"
+    # A stop that passes has a latency only where the prompt was meant to stop.
+    had_to_play = stop & ((passed & value.is_(None)) | (kind == FailureKind.STOPPED_WRONGLY))
+    had_to_stop = stop & ((passed & value.is_not(None)) | (failed & (kind != FailureKind.STOPPED_WRONGLY)))
+    shares: dict[str, tuple[ColumnElement[bool], ColumnElement[bool]]] = {
+        "false_stops": (kind.in_(_FALSE_STOPS), had_to_play | check.in_(("ignores", "completes"))),
+        "allowed_stops": (passed & (value == 1), check == "ignores"),
+        "missed_stops": (kind == FailureKind.DID_NOT_STOP, had_to_stop),
+        "stutters": (failed, check == "patience"),
+        "said_so_far_hits": (passed, check == "history"),
+    }
+    counts = [func.count().filter(each) for hit, tried in shares.values() for each in (hit & tried, tried)]
+    counted = select(func.count().filter(stop), func.count(distinct(calls.c.id)).filter(stop), *counts)
+    interruptions, interrupted, *found = connection.execute(
+        counted.select_from(_CHECKED).where(measured_in(run_id), passed | failed)
+    ).one()
+    quality = calls.c.recovery_quality
+    call_count, recoveries, quality_sum = connection.execute(
+        select(func.count(), func.count(quality), func.sum(quality)).where(measured_in(run_id))
+    ).one()
+    rates = dict(zip(shares, map(rate_of, found[::2], found[1::2]), strict=True))
+    rates["interrupted_calls"] = rate_of(interrupted, call_count)
+    rates["recovery_quality"] = rate_of(quality_sum or 0, recoveries)
+    parts = {
+        part: _latency(connection, run_id, f"stop-{part}") for part in ("detection", "signalling", "flush")
+    }
+    return Metrics(parts, rates, interruptions / call_count if call_count else None)
+
+
+def _latency(connection: Connection, run_id: str, check: str) -> Latency:
+    values = select(verdicts.c.value).select_from(_CHECKED)
+    values = values.where(measured_in(run_id), verdicts.c.check_name == check, verdicts.c.value.is_not(None))
+    return latency_of(np.fromiter(connection.scalars(values.execution_options(yield_per=10_000)), np.float64))

@@ -1,0 +1,48 @@
+"""What the tests of planted faults assert. They are in several files so that they run side by side."""
+
+import re
+
+import pytest
+
+from benchmarks.bench import dial, result
+from benchmarks.planted import NEED_TRACE, sound_cases
+from scenarios.verdict import Outcome
+
+
+def each_row(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
+
+
+def each_sound_case(mode):
+    cases = [case for case in sound_cases() if case.mode == mode]
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.scenario)
+
+
+def assert_caught(row):
+    placed = dial(row.case)
+    traced, untraced = placed.scoring(), placed.scoring(trace=False)
+
+    assert result(traced) in row.kinds, f"{traced.reason}\n{row.case.command}"
+    if row.audible:
+        assert result(untraced) in row.kinds, f"{untraced.reason}\n{row.case.command} --no-trace"
+    elif result(untraced) not in row.kinds:
+        (check,) = {each.check for each in traced.verdicts if each.failure_kind == traced.failure_kind}
+        _assert_asks_for_a_trace(untraced, check)
+
+
+def assert_sound(case):
+    placed = dial(case)
+    traced, untraced = placed.scoring(), placed.scoring(trace=False)
+
+    assert result(traced) == "pass", f"{traced.reason}\n{case.command}"
+    if case.scenario in NEED_TRACE:
+        assert result(untraced) == "inconclusive", f"{untraced.reason}\n{case.command} --no-trace"
+        _assert_asks_for_a_trace(untraced, placed.spec.script.check)
+    else:
+        assert result(untraced) == "pass", f"{untraced.reason}\n{case.command} --no-trace"
+
+
+def _assert_asks_for_a_trace(scoring, check):
+    verdicts = [each for each in scoring.verdicts if each.check == check]
+    assert {each.outcome for each in verdicts} == {Outcome.INCONCLUSIVE}, verdicts
+    assert all(re.search(r"Fix: .*(send|post)", each.reason) for each in verdicts), verdicts
