@@ -41,3 +41,5 @@ class Stems:
     """What echo control and codecs delay the sound by, which is no part of any measure."""
     jitter_ms: float = 0
     jitter_seed: int = 0
+    asides: dict[int, tuple[str, Speech]] = field(default_factory=dict)
+    """What steps make that is not the caller's speech, by step: a sound's name or a bystander's words."""

@@ -5,7 +5,7 @@ stays small however many calls there are. Takes, gains and offsets are chosen on
 """
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,9 +19,11 @@ from personas.model import Persona, PiperVoiceName
 from personas.voices.base import VoiceError
 from presets.acoustics import catalog, render
 from presets.model import Conditions
+from presets.noises.events import EVENTS, trimmed
 from presets.noises.render import drawn_files, render_noise
 from presets.path import FULL_SCALE, Clips, Speech, Stems
 from presets.transport.settings import Transport, lag_samples
+from scenarios.steps import CutIn, Resume, Step
 from workers.cache import ArrayCache
 from workers.secrets import read_secrets
 
@@ -29,6 +31,8 @@ _RECIPE = 3  # Part of every cache key. Raise it when a change of code changes t
 _MAKEUP_S = 6
 # A codec may filter out most of a rumble. Noise too faint for it to carry at all is not forced through it.
 _MOST_MAKEUP_DB, _MOST_FAINT_MAKEUP_DB, _FAINT_DBFS = 18, 6, -60
+_BYSTANDER_DB = -18
+_BYSTANDER_VOICES = "en_US-ljspeech-medium", "en_US-john-medium"
 Samples = NDArray[np.float32]
 
 
@@ -40,16 +44,23 @@ class Studio:
     clips: Clips
 
     def render(self, spec: CallSpec) -> Stems:
-        rate_hz = spec.route.rate_hz
+        script, rate_hz = spec.script, spec.route.rate_hz
         return self.render_lines(
-            spec.persona, spec.conditions, spec.script.lines, seed=spec.seed, rate_hz=rate_hz
+            spec.persona, spec.conditions, script.lines, seed=spec.seed, rate_hz=rate_hz, steps=script.steps
         )
 
     def render_lines(
-        self, persona: Persona, conditions: Conditions, texts: Iterable[str], *, seed: int, rate_hz: int
+        self,
+        persona: Persona,
+        conditions: Conditions,
+        texts: Iterable[str],
+        *,
+        seed: int,
+        rate_hz: int,
+        steps: Sequence[Step] = (),
     ) -> Stems:
         try:
-            return _Session(self, conditions, seed, rate_hz).stems(persona, texts)
+            return _Session(self, conditions, seed, rate_hz).stems(persona, texts, steps)
         except VoiceError as error:
             raise InputError(
                 Problem(f"a voice for persona {persona.name}", error.cause, error.fix)
@@ -61,7 +72,7 @@ class _Session:
         self._studio, self._path, self._seed, self._rate_hz = studio, conditions, seed, rate_hz
         self._sources = rate_hz, self._cached, studio.clips
 
-    def stems(self, persona: Persona, texts: Iterable[str]) -> Stems:
+    def stems(self, persona: Persona, texts: Iterable[str], steps: Sequence[Step]) -> Stems:
         path, rate_hz = self._path, self._rate_hz
         transport = Transport(
             path.codec, path.loss_pct, path.loss_burst_ms, path.delay_ms, self._stream("loss")
@@ -82,7 +93,32 @@ class _Session:
             lag_samples=lag,
             jitter_ms=path.jitter_ms,
             jitter_seed=self._stream("jitter"),
+            asides=self._asides(persona, steps),
         )
+
+    def _asides(self, persona: Persona, steps: Sequence[Step]) -> dict[int, tuple[str, Speech]]:
+        asides = {}
+        for index, step in enumerate(steps):
+            if isinstance(step, CutIn | Resume) and step.sound:
+                name = step.sound[self._stream("sound", index) % len(step.sound)]
+                asides[index] = name, self._sound(name, persona.level_dbfs)
+            elif isinstance(step, CutIn) and step.bystander:
+                asides[index] = step.bystander, self._further_off(persona, step.bystander)
+        return asides
+
+    def _sound(self, name: str, level_dbfs: float) -> Speech:
+        take = self._stream("take", name) % TAKES
+
+        def make() -> Samples:
+            return trimmed(EVENTS[name](np.random.default_rng(take), self._rate_hz))
+
+        dry = self._cached(("sound", name, take), make)
+        return self._placed(("near sound", name, take, level_dbfs), dry, level_dbfs, render.at_microphone)
+
+    def _further_off(self, persona: Persona, text: str) -> Speech:
+        voice = next(name for name in _BYSTANDER_VOICES if PiperVoiceName(piper=name) != persona.voice)
+        dry, level_dbfs = self._bystander(voice, text), persona.level_dbfs + _BYSTANDER_DB
+        return self._placed(("bystander", voice, text, level_dbfs), dry, level_dbfs, render.from_afar)
 
     def _noise(
         self, path: Conditions, speech_dbfs: float, seed: int, files: dict[str, int] | None = None
@@ -123,17 +159,23 @@ class _Session:
     def _speech(self, persona: Persona, text: str) -> Speech:
         path, take = self._path, self._stream("take", text) % TAKES
         dry = self._dry(persona, text, take)
-        place = (path.room, path.rt60_s, path.device)
-        if place == ("none", None, "none"):
+        if (path.room, path.rt60_s, path.device) == ("none", None, "none"):
             return Speech(dry, len(dry))
+        key = "wet", *line_key(persona, text, take)
+        return self._placed(key, dry, persona.level_dbfs, render.at_microphone)
+
+    def _placed(
+        self, key: tuple[object, ...], dry: Samples, level_dbfs: float, hear: Callable[..., Samples]
+    ) -> Speech:
+        path = self._path
 
         def wet() -> Samples:
             # A room or device changes the sound and not its level, so that neither shifts the SNR.
-            heard = render.at_microphone(dry, path, *self._sources)
-            return at_level(heard, persona.level_dbfs, self._rate_hz, length=len(dry))
+            return at_level(hear(dry, path, *self._sources), level_dbfs, self._rate_hz, length=len(dry))
 
+        place = path.room, path.rt60_s, path.device
         made_of = catalog.ROOMS.get(path.room), catalog.DEVICES.get(path.device)
-        return Speech(self._cached(("wet", *line_key(persona, text, take), *place, *made_of), wet), len(dry))
+        return Speech(self._cached((*key, *place, *made_of), wet), len(dry))
 
     def _dry(self, persona: Persona, text: str, take: int) -> Samples:
         rate_hz, clips = self._rate_hz, self._studio.clips

@@ -8,6 +8,14 @@ from numpy.random import Generator
 from presets.noises.loops import Samples, unit_rms
 from presets.noises.synthesis import Curve, buzz, hiss, resonated, ring, times_s
 
+_EDGE_DB = -25
+
+
+def trimmed(samples: Samples) -> Samples:
+    """From the first sample that is not faint beside the whole to the last."""
+    loud = np.flatnonzero(np.abs(unit_rms(samples)) > 10 ** (_EDGE_DB / 20))
+    return samples[loud[0] : loud[-1] + 1]
+
 
 def _cough(rng: Generator, rate_hz: int) -> Samples:
     """A burst of breath through the vocal tract, with a voiced end."""
@@ -20,6 +28,25 @@ def _cough(rng: Generator, rate_hz: int) -> Samples:
         burst = resonated(breath + 0.25 * voiced, rate_hz, list(formants_hz), width_hz=500)
         bursts.append(0.75**index * burst * _gate(t, 0.008, 0.06))
     return unit_rms(np.concatenate(bursts))
+
+
+def _sneeze(rng: Generator, rate_hz: int) -> Samples:
+    """A hiss through the teeth, which bursts into a breathy vowel of falling pitch."""
+    t = times_s(rng.uniform(0.4, 0.55), rate_hz)
+    teeth = resonated(rng.standard_normal(len(t)), rate_hz, [3000, 2200], width_hz=1400) * np.exp(-t / 0.09)
+    voiced = buzz(rng.uniform(280, 420) * (1 - 0.8 * t), rate_hz, harmonics=12)
+    vowel = resonated(rng.standard_normal(len(t)) + 0.4 * voiced, rate_hz, [450, 1100, 2400], width_hz=500)
+    return unit_rms((teeth + 0.6 * vowel * np.exp(-(((t - 0.17) / 0.09) ** 2))) * _gate(t, 0.006, 0.08))
+
+
+def _baby(rng: Generator, rate_hz: int) -> Samples:
+    """One wail: a high, wavering pitch that arches, through a short vocal tract."""
+    t = times_s(rng.uniform(0.8, 1.3), rate_hz)
+    arch = np.sin(np.pi * (t / t[-1]) ** 0.7)
+    waver = 1 + 0.025 * np.sin(2 * np.pi * rng.uniform(6, 9) * t)
+    tone = buzz(rng.uniform(470, 560) * (0.85 + 0.2 * arch) * waver, rate_hz, harmonics=10)
+    wail = resonated(tone + 0.15 * rng.standard_normal(len(t)), rate_hz, [1150, 3100], width_hz=700)
+    return unit_rms(wail * (0.6 + 0.4 * arch) * _gate(t, 0.03, 0.15))
 
 
 def _bark(rng: Generator, rate_hz: int) -> Samples:
@@ -60,7 +87,9 @@ def _gate(t: Curve, attack_s: float, release_s: float) -> Curve:
 
 EVENTS: dict[str, Callable[[Generator, int], Samples]] = {
     "cough": _cough,
+    "sneeze": _sneeze,
     "bark": _bark,
+    "baby": _baby,
     "horn": _horn,
     "door": _door,
 }

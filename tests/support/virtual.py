@@ -13,13 +13,24 @@ LINE_DBFS = -20
 
 
 def plain_stems(script, **path):
-    """Each line is a tone whose first sample is loud, 60 ms a letter."""
-    lines = {}
-    for text in script.lines:
-        length = len(text) * 60 * RATE_HZ // 1000
-        tone = np.cos(np.arange(length) * 2 * np.pi * 310 / RATE_HZ) * 2**0.5 * 10 ** (LINE_DBFS / 20)
-        lines[text] = Speech(tone.astype(np.float32), length)
-    return Stems(RATE_HZ, lines, **path)
+    """Each line is a tone whose first sample is loud, 60 ms a letter.
+
+    A step's sound is the first of its list and lasts 300 ms. A bystander is 18 dB down.
+    """
+    asides = {}
+    for index, step in enumerate(script.steps):
+        if sounds := getattr(step, "sound", ()):
+            asides[index] = sounds[0], _tone(300, LINE_DBFS)
+        elif text := getattr(step, "bystander", None):
+            asides[index] = text, _tone(len(text) * 60, LINE_DBFS - 18)
+    lines = {text: _tone(len(text) * 60, LINE_DBFS) for text in script.lines}
+    return Stems(RATE_HZ, lines, asides=asides, **path)
+
+
+def _tone(length_ms, level_dbfs):
+    length = length_ms * RATE_HZ // 1000
+    tone = np.cos(np.arange(length) * 2 * np.pi * 310 / RATE_HZ) * 2**0.5 * 10 ** (level_dbfs / 20)
+    return Speech(tone.astype(np.float32), length)
 
 
 def place(agent, script, rules, stems=None, parameters=None, stalls=()):

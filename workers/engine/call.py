@@ -44,7 +44,7 @@ class Call:
         length = (self._limit_ms + FRAME_MS) * self._per_ms
         self.sent = np.zeros(length, np.int16)
         self.playback = Playback(stems.rate_hz, length, self.threshold)
-        self.ear = Ear(self.playback.track, stems.rate_hz, self.threshold)
+        self.ear = Ear(self.playback, stems.rate_hz, self.threshold)
         self._events: list[Event] = []
         self.mouth = Mouth(stems, length, self._events)
         self.residual_echo_loss_db: float | None = None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from presets.model import FRAME_MS
-from presets.path import Stems
+from presets.path import Speech, Stems
 from scenarios.recording import BrokeOff, Event, Intent, Said
 
 # Long enough to hear, and too short for an agent to take as the end of the turn.
@@ -34,9 +34,14 @@ class Mouth:
         part: int = 0,
         ends_turn: bool = True,
     ) -> Said:
-        line = Said(
-            *self._write(text, at_ms), text, intent, step, part, ends_turn, self._stems.transport.delay_ms
-        )
+        span_ms = self._write(self._stems.lines[text], at_ms)
+        line = Said(*span_ms, text, intent, step, part, ends_turn, self._stems.transport.delay_ms)
+        self._events.append(line)
+        return line
+
+    def play_aside(self, at_ms: float, intent: Intent, step: int) -> Said:
+        name, sound = self._stems.asides[step]
+        line = Said(*self._write(sound, at_ms), name, intent, step, delay_ms=self._stems.transport.delay_ms)
         self._events.append(line)
         return line
 
@@ -48,7 +53,7 @@ class Mouth:
         self.track[
             cut + len(fading) : self._index(line.start_ms) + len(self._stems.lines[line.text].samples)
         ] = 0
-        again_ms, end_ms = self._write(line.text, at_ms + BREATH_MS)
+        again_ms, end_ms = self._write(self._stems.lines[line.text], at_ms + BREATH_MS)
         self._events[self._events.index(line)] = whole = replace(line, end_ms=end_ms)
         self._events.append(BrokeOff(at_ms, again_ms))
         return whole
@@ -59,8 +64,8 @@ class Mouth:
         self._events.append(line := Said(now_ms + FRAME_MS, now_ms + FRAME_MS, key, "key", step))
         return line
 
-    def _write(self, text: str, at_ms: float) -> tuple[float, float]:
-        speech, start = self._stems.lines[text], self._index(at_ms)
+    def _write(self, speech: Speech, at_ms: float) -> tuple[float, float]:
+        start = self._index(at_ms)
         room = self.track[start : start + len(speech.samples)]
         room += speech.samples[: len(room)]
         start += self._stems.lag_samples

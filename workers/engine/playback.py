@@ -18,6 +18,7 @@ class Playback:
         self.track: Samples = np.zeros(length, np.int16)
         self.marks: deque[tuple[int, str]] = deque()
         self.end = 0
+        self.queued_at = 0
         self._per_ms = rate_hz // 1000
         self._threshold = threshold
         self._playing = False
@@ -31,7 +32,7 @@ class Playback:
         room = self.track[self.end : self.end + len(samples)]
         room[:] = samples[: len(room)]
         self.end += len(samples)
-        self._playing = True
+        self._playing, self.queued_at = True, now
         return dry
 
     def mark(self, name: str) -> None:

@@ -1,0 +1,227 @@
+"""Cutting in: draw a prompt, find the moment in it, and hear what becomes of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from scenarios.endings import judge_endings
+from scenarios.expected import Expected, Prompt, expected_of
+from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing
+from scenarios.model import LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
+from scenarios.overlap import Fate, Overlap, follow_overlap
+from scenarios.recording import Recording, Said
+from scenarios.steps import Cue, CutIn, Resume, TakeTurn
+from workers.engine.cues import Aim
+from workers.engine.ear import Ear
+from workers.engine.floor import LONGEST_WAIT_MS, Done, Floor, Waiting
+from workers.engine.mouth import BREATH_MS
+from workers.engine.voice import Voice
+
+# How long past the limit we listen, to tell a late stop from none.
+OVERRUN_MS = 3000
+# A pause is not a stop, and an agent may yet answer what it should have ignored.
+AFTER_STOP_MS, AFTER_PROMPT_MS = 2000, 3000
+
+
+def judges_reply(step: CutIn | Resume | TakeTurn) -> bool:
+    expect = step.expect
+    queued = isinstance(step, CutIn) and step.queued
+    return bool(expect.reply_has or expect.reply_lacks or expect.moves_on or queued)
+
+
+@dataclass(frozen=True)
+class _Target:
+    """The utterance that was cut into."""
+
+    start_ms: float
+    cuts: int
+
+
+class Interrupter:
+    def __init__(
+        self,
+        ear: Ear,
+        floor: Floor,
+        voice: Voice,
+        script: Script,
+        rules: Rules,
+        recording: Callable[[], Recording],
+    ) -> None:
+        self.listen_until_ms = 0.0
+        self._ear, self._floor, self._voice, self._recording = ear, floor, voice, recording
+        self._script, self._rules = script, rules
+        self._target: _Target | None = None
+        self._left_playing: tuple[Said, Expected] | None = None
+        """A cut-in whose prompt was not heard out, as the next step goes into it too."""
+
+    def cut_in(self, step: CutIn) -> Waiting[None]:
+        voice = self._voice
+        expected = expected_of(step, self._script, self._rules)
+        cue = step.at or Cue.model_construct(into_ms=self._script.cut_in_ms)
+        aim = Aim(cue, step.later_ms, self._ear)
+        # Under hotword the agent is meant to talk on until the match is whole.
+        stops_at_once = expected.prompt is Prompt.STOPS and self._rules.bargeintype == "speech"
+        while (at_ms := (yield from self._find_moment(step, aim))) is not None:
+            line = yield from voice.make(step, at_ms, self._script.patience_ms if stops_at_once else None)
+            if expected.prompt is not Prompt.STOPS and self._next_wants_same_prompt():
+                self._left_playing = line, expected
+                return
+            overlap = yield from self._watch(line)
+            shown = self._shows_enough(cue, overlap)
+            yield from self._follow(overlap, expected, shown=shown)
+            if shown or step.prompt != "next" or not voice.retry():
+                return
+            if self._turn_for(step):
+                yield from self._floor.wait_for_it()
+        voice.miss()
+
+    def _find_moment(self, step: CutIn, aim: Aim) -> Waiting[float | None]:
+        if step.prompt == "greeting":
+            return None if self._voice.last else (yield from self._into_next(aim))
+        if step.prompt == "next":
+            return (yield from self._into_drawn(step, aim))
+        at_ms = yield from self._into_same(aim)
+        left, self._left_playing = self._left_playing, None
+        if at_ms is not None:
+            return at_ms
+        if left:
+            yield from self._follow((yield from self._watch(left[0])), left[1], shown=True)
+        if not step.backchannel:
+            return None
+        early = Cue.model_construct(into_ms=self._script.cut_in_ms)
+        return (yield from self._into_next(Aim(early, 0, self._ear)))
+
+    def _into_drawn(self, step: CutIn, aim: Aim) -> Waiting[float | None]:
+        """Draws prompts until one has the moment."""
+        voice, needed = self._voice, self._turn_for(step)
+        # What drew the prompt that comes now, if it can be said again.
+        turn = self._turn_before() if voice.last and voice.last.intent == "turn" else None
+        repeatable = turn is not None
+        if self._floor.free and not voice.gave_up:
+            turn, repeatable = needed, True
+            yield from self._draw(turn)
+        while True:
+            since_ms = self._ear.now_ms
+            if (at_ms := (yield from self._into_next(aim))) is not None:
+                return at_ms
+            if repeatable:
+                aim.learn(self._ear.longest_utterance(since_ms))
+            if not voice.retry():
+                return None
+            if aim.learnt_ms is None:
+                turn = needed
+            repeatable = True
+            yield from self._draw(turn)
+
+    def _draw(self, turn: TakeTurn | None) -> Waiting[None]:
+        if turn:
+            yield from self._voice.take_turn(turn, "ask")
+        else:
+            yield from self._voice.ask_for_long_answer()
+
+    def _into_next(self, aim: Aim) -> Waiting[float | None]:
+        """The moment in the agent's next turn, or None once that turn has passed without it."""
+        ear = self._ear
+        if not (yield from self._floor.await_agent()):
+            return None
+        turn_start_ms = ear.sound_start_ms
+        for _ in self._floor.turn(aim.reach_ms + LONGEST_WAIT_MS):
+            start_ms = max(ear.utterance_start_ms, turn_start_ms)
+            if (at_ms := aim.moment(start_ms, self._voice.soonest_ms)) is not None:
+                self._target = _Target(start_ms, ear.cuts)
+                return at_ms
+            yield
+        self._target = None
+        return None
+
+    def _into_same(self, aim: Aim) -> Waiting[float | None]:
+        target, last = self._target, self._voice.last
+        if not (self._left_playing and target and last):
+            return None
+        yield from self._floor.until(last.end_ms + BREATH_MS)
+        give_up_ms = self._ear.now_ms + aim.reach_ms + LONGEST_WAIT_MS
+        while self._plays_on() and self._ear.now_ms < give_up_ms:
+            if (at_ms := aim.moment(target.start_ms, self._voice.soonest_ms)) is not None:
+                # An agent can stop with no clear, and answer so soon that the ear takes it for a pause.
+                return None if self._overlap(last).fate is Fate.CUT else at_ms
+            yield
+        return None
+
+    def _plays_on(self) -> bool:
+        ear, target = self._ear, self._target
+        return (
+            target is not None
+            and ear.cuts == target.cuts
+            and ear.utterance_start_ms <= target.start_ms
+            and ear.quiet_ms < SAME_UTTERANCE_MS
+        )
+
+    def _shows_enough(self, cue: Cue, overlap: Overlap) -> bool:
+        """Whether another try would show no more."""
+        near_end = cue.before_end_ms is not None and cue.before_end_ms <= self._rules.limits.stop_ms
+        if overlap.fate in (Fate.CUT, Fate.TALKED_ON) or near_end or cue.pause is not None:
+            return True
+        return self._script.check == "heard" and overlap.fate is not Fate.LANDED_IN_PAUSE
+
+    def _follow(self, overlap: Overlap, expected: Expected, *, shown: bool) -> Waiting[None]:
+        """Tells the floor what is to come, once the prompt is over."""
+        ear, line, end_ms = self._ear, overlap.line, overlap.end_ms
+        cut, spoken = overlap.fate is Fate.CUT, line.intent == "cut-in"
+        self.listen_until_ms = end_ms + AFTER_STOP_MS if cut else 0
+        if expected.prompt is Prompt.STOPS:
+            if overlap.fate is Fate.TALKED_ON:
+                raise Done
+            self._floor.expect(end_ms, line, owed=shown and spoken)
+            return
+        if overlap.fate is Fate.TALKED_ON:
+            end_ms = yield from self._hear_out()
+        wait_ms = NO_REPLY_MS if expected.taken and spoken else AFTER_PROMPT_MS
+        self._floor.expect(end_ms, line, owed=False, by_ms=end_ms + wait_ms)
+        if not cut:
+            self.listen_until_ms = max(end_ms, line.end_ms) + AFTER_PROMPT_MS
+        if shown and not cut:
+            yield from self._floor.await_agent()
+            self.listen_until_ms = min(self.listen_until_ms, ear.now_ms + AFTER_STOP_MS)
+
+    def _hear_out(self) -> Waiting[float]:
+        """The end of a prompt that plays on. If it never comes, no later step has a prompt of its own."""
+        ear, is_last = self._ear, self._voice.step + 1 == len(self._script.steps)
+        give_up_ms = ear.now_ms + (LONGEST_LISTEN_MS if is_last else LONGEST_WAIT_MS)
+        give_up_ms = min(give_up_ms, int(self._rules.limits.max_call_s * 1000) - AFTER_PROMPT_MS)
+        end_ms = ear.loud_until_ms
+        while self._plays_on():
+            if ear.now_ms >= give_up_ms:
+                raise Done
+            end_ms = ear.loud_until_ms
+            yield
+        return end_ms
+
+    def _watch(self, line: Said) -> Waiting[Overlap]:
+        """Listens until the interrupted utterance is over, looking closely only when it might be."""
+        ear = self._ear
+        give_up_ms = line.end_ms + self._rules.limits.stop_ms + OVERRUN_MS
+        seen_ms = line.start_ms
+        while True:
+            settled = ear.quiet_ms >= SAME_UTTERANCE_MS or ear.now_ms >= give_up_ms
+            if settled or seen_ms < ear.sound_start_ms < ear.now_ms - IN_FLIGHT_MS:
+                seen_ms = ear.sound_start_ms
+                overlap = self._overlap(line)
+                if settled or overlap.end_ms < seen_ms:
+                    return overlap
+            yield
+
+    def _overlap(self, line: Said) -> Overlap:
+        hearing = Hearing(self._recording(), self._rules.limits.audible_dbfs)
+        return follow_overlap(hearing, judge_endings(hearing, None), line, self._rules)
+
+    def _next_wants_same_prompt(self) -> bool:
+        following = self._script.steps[self._voice.step + 1 :]
+        return bool(following) and isinstance(following[0], CutIn) and following[0].prompt == "same"
+
+    def _turn_before(self) -> TakeTurn | None:
+        earlier = [step for step in self._script.steps[: self._voice.step] if not isinstance(step, Resume)]
+        return earlier[-1] if earlier and isinstance(earlier[-1], TakeTurn) else None
+
+    def _turn_for(self, step: CutIn) -> TakeTurn | None:
+        """The turn that draws the step's prompt, where no other prompt will do."""
+        depends = step.protected or judges_reply(step) or (step.at and step.at.word)
+        return self._turn_before() if depends else None
