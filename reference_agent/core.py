@@ -112,7 +112,8 @@ class Agent:
             return []
         self._trace.tick()
         speaking = self._prompts.active
-        heard = self._ears.hear(frame, playing=self._playback.advance(), over_prompt=speaking)
+        playing = self._playback.advance()
+        heard = self._ears.hear(frame, playing=playing, over_prompt=speaking, sent=self._playback.due)
         if heard.voiced:
             self._voice_ms = self._now_ms
         self._echo_leak.hear(heard, own_words=self._prompts.said_so_far)

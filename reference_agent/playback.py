@@ -42,12 +42,14 @@ class Playback:
     """
 
     def __init__(self, settings: CallSettings) -> None:
+        self.due: Samples | None = None
+        """The samples that would be playing now but for the lag."""
         self._ahead_frames = frames(settings.send_ahead_ms)
         self._chunk_frames = min(max(self._ahead_frames // 2, 1), frames(_MAX_CHUNK_MS))
         self._now = 0
         self._clip: Clip | None = None
         self._sent_frames = 0
-        self._queued: deque[Bands] = deque()
+        self._queued: deque[tuple[Samples, Bands]] = deque()
         self._past: deque[Bands] = deque([_SILENCE] * (frames(_MAX_LAG_MS) + 1), frames(_MAX_LAG_MS) + 1)
         self._ends_at = 0
         self._lag_frames = 0
@@ -92,7 +94,8 @@ class Playback:
     def advance(self) -> Bands:
         """Let one frame of time pass, and give the spectrum of what the caller heard in it."""
         self._now += 1
-        self._past.appendleft(self._queued.popleft() if self._queued else _SILENCE)
+        self.due, bands = self._queued.popleft() if self._queued else (None, _SILENCE)
+        self._past.appendleft(bands)
         return self._past[self._lag_frames]
 
     def mark_returned(self, name: str) -> None:
@@ -117,7 +120,7 @@ class Playback:
                 outputs.append(self._mark())
             chunk = slice(self._sent_frames, self._sent_frames + self._chunk_frames)
             outputs.append(Audio(self._clip.samples[chunk].ravel()))
-            self._queued.extend(self._clip.bands[chunk])
+            self._queued.extend(zip(self._clip.samples[chunk], self._clip.bands[chunk], strict=True))
             self._ends_at = self._now + len(self._queued)
             self._sent_frames = chunk.stop
             if self._sent_frames >= len(self._clip.samples):

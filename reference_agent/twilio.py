@@ -80,11 +80,12 @@ class TwilioSession:
             raise _BadMessage("customParameters: should be an object")
         try:
             settings = self._defaults.overridden_by(parameters)
+            call_id = str(start.get("callSid", start["streamSid"]))
+            self._agent = Agent(self._resources, settings, call_id=call_id)
         except SettingsError as error:
             raise _BadMessage(str(error)) from error
         self.trace_url = settings.trace_url
         self._stream_sid = str(start["streamSid"])
-        self._agent = Agent(self._resources, settings, call_id=str(start.get("callSid", self._stream_sid)))
 
     def _encode(self, output: Output) -> str:
         body: dict[str, object]

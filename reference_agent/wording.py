@@ -26,9 +26,11 @@ GREETING = (
 
 WORDINGS: dict[Topic, tuple[str, ...]] = {
     Topic.GENERAL: (
-        "Of course I can help you with that and I have several openings with the doctor later on this week.",
+        "I can certainly help you with that and I have several openings with one of our "
+        "doctors later on this week.",
         "I have made a note of that and we will send you a message to confirm all of the new details today.",
-        "We also have a nurse available on most mornings of the week if you think that would suit you better.",
+        "We also have a nurse available on most mornings of the week if you think that "
+        "would suit you better.",
     ),
     Topic.SERVICES: (
         "I can book a new appointment for you or move one that you already have and I can look up an order "
@@ -50,29 +52,36 @@ WORDINGS: dict[Topic, tuple[str, ...]] = {
         "handled by our bank and are never stored by the clinic.",
     ),
     Topic.ASK_NUMBER: (
-        "Please tell me the order number which you will find printed at the top of the letter that we sent you.",
+        "Please tell me the order number which you will find printed at the top of the "
+        "letter that we sent you.",
         "Could you read me the order number that is printed on the label of your last delivery from us?",
     ),
     Topic.ASK_NAME: (
-        "Thank you I have found it and now I just need the family name of the patient as it appears on our records.",
+        "Thank you I have found it and now I just need the family name of the patient as "
+        "it appears on our records.",
     ),
     Topic.ASK_TO_CONFIRM: (
-        "Are you quite sure that you would like me to cancel your appointment with the doctor later this week?",
+        "Are you quite sure that you would like me to cancel your appointment with the "
+        "doctor later this week?",
         "Shall I go ahead and cancel the appointment that you have with the doctor later this week?",
     ),
     Topic.CANCELLED: (
-        "That has now been cancelled for you and you are welcome to call us again whenever you need another time.",
+        "That has now been cancelled for you and you are welcome to call us again "
+        "whenever you need another time.",
     ),
     Topic.OFFER_MONDAY: (
-        "I can offer you Monday at ten fifteen in the morning with the doctor who saw you on your last visit.",
+        "I can offer you Monday at ten fifteen in the morning with the doctor who saw you "
+        "on your last visit.",
         "How about Monday at ten fifteen in the morning with the same doctor that you saw last time?",
     ),
     Topic.OFFER_TUESDAY: (
-        "Then let us make it Tuesday instead when the nurse has a free slot at half past eleven if that suits you.",
+        "Then let us make it Tuesday instead when the nurse has a free slot at half past "
+        "eleven if that suits you.",
         "Tuesday works as well and there is a free slot at half past eleven if that is any good.",
     ),
     Topic.OFFER_AFTERNOON: (
-        "In the afternoon the first free slot that I have is on Thursday at half past three if that suits you.",
+        "In the afternoon the first free slot that I have is on Thursday at half past "
+        "three if that suits you.",
     ),
 }
 """The scripted style says a topic's first wording, and takes the general ones in turn."""
