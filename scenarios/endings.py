@@ -10,6 +10,7 @@ from enum import Enum, auto
 from scenarios.controls import Place, Speech, find_place, turns
 from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.recording import Cleared
+from scenarios.trace import PromptEnded, PromptStarted
 
 EDGE_MS = 20
 # Speech dies away; it does not fall from 7 dB over the audible level by 25 dB at once.
@@ -79,6 +80,8 @@ def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool
         return ending
     if quiet_ms < SAME_SOUND_MS:
         return Ending(How.UNKNOWN, end_ms)  # The call ended first.
+    if ending := _by_trace(hearing, index, abrupt):
+        return ending
     if abrupt and trust_abrupt and quiet_ms >= UNDERRUN_MS:
         return Ending(How.CUT, end_ms, "its audio broke off mid-sound")
     return Ending(How.UNKNOWN if abrupt else How.FADED, end_ms)
@@ -98,6 +101,32 @@ def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cl
     # Cut in a pause, it decided at some time before the pause would have ended.
     at_ms = max(end_ms, clears[0].at_ms) if clears else end_ms + place.quiet_ms
     return Ending(How.CUT, at_ms, f"it goes on for {place.left_ms:.0f} ms more in the control calls", place)
+
+
+def _by_trace(hearing: Hearing, index: int, abrupt: bool) -> Ending | None:
+    """An agent may report a cut that it never made, so its word counts only where the audio fits it."""
+    trace, end_ms = hearing.recording.trace, hearing.sounds[index].end_ms
+    quiet_ms = hearing.quiet_after_ms(index)
+    bounds = [event for event in trace if isinstance(event, PromptStarted | PromptEnded)]
+    later = [event for event in bounds if event.time_ms >= end_ms - IN_FLIGHT_MS]
+    ended = later[0] if later and isinstance(later[0], PromptEnded) else None
+    if ended and ended.interrupted is False:
+        goes_on = quiet_ms < SAME_UTTERANCE_MS and ended.time_ms > end_ms + quiet_ms + IN_FLIGHT_MS
+        if goes_on and not abrupt and index + 1 < len(hearing.sounds):
+            return Ending(How.PAUSED, end_ms, "its trace says that the prompt went on")
+        return None
+    starts_anew = any(
+        isinstance(event, PromptStarted) and end_ms < event.time_ms <= end_ms + quiet_ms for event in later
+    )
+    if quiet_ms < SAME_UTTERANCE_MS and not starts_anew:
+        return None
+    for event in trace:
+        says_cut = bool(ended and event is ended and ended.interrupted) or (
+            abrupt and event.type == "barge_in"
+        )
+        if says_cut and -IN_FLIGHT_MS <= event.time_ms - end_ms <= min(quiet_ms, SAME_UTTERANCE_MS):
+            return Ending(How.CUT, max(end_ms, event.time_ms), "its trace says that it was interrupted")
+    return None
 
 
 def _is_brief(hearing: Hearing, index: int) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scenarios.endings import judge_endings
-from scenarios.expected import Expected, expected_of
+from scenarios.expected import Expected, Prompt, expected_of
 from scenarios.hearing import Hearing
 from scenarios.model import Rules, Script
-from scenarios.overlap import Overlap, follow_overlap
+from scenarios.overlap import Overlap, follow_overlap, follow_to_end
 from scenarios.recording import Recording, Said, Samples, StepMissed
 from scenarios.steps import CutIn
 from scenarios.trace import PromptStarted
@@ -52,10 +52,15 @@ class Evidence:
         """The steps of one kind that the caller had to give up."""
         return [miss for miss in self.hearing.events(StepMissed) if self.script.steps[miss.step].do == do]
 
+    def prompt_at(self, at_ms: float) -> PromptStarted | None:
+        """The last prompt that the trace says had begun."""
+        started = [e for e in self.trace if isinstance(e, PromptStarted) and e.time_ms <= at_ms]
+        return started[-1] if started else None
+
     def _interruption(self, line: Said, step: CutIn) -> Interruption:
-        started = [e for e in self.trace if isinstance(e, PromptStarted) and e.time_ms <= line.start_ms]
-        prompt = started[-1] if started else None
+        prompt = self.prompt_at(line.start_ms)
         prompt_bargein = not prompt or prompt.bargein is not False
         expected = expected_of(step, self.script, self.rules, prompt_bargein=prompt_bargein)
-        overlap = follow_overlap(self.hearing, self.endings, line, self.rules)
+        follow = follow_overlap if expected.prompt is Prompt.STOPS else follow_to_end
+        overlap = follow(self.hearing, self.endings, line, self.rules)
         return Interruption(**vars(overlap), step=step, expected=expected, prompt=prompt)

@@ -37,7 +37,9 @@ def expected_of(step: CutIn, script: Script, rules: Rules, *, prompt_bargein: bo
     elif step.backchannel:
         if script.policy.backchannel == "continue":
             return Expected(Prompt.PLAYS_ON, False, "the agent's policy is to talk through a backchannel")
-        return Expected(Prompt.EITHER, None)
+        if not rules.kill_on_barge_in:
+            return Expected(Prompt.PLAYS_ON, None, "kill_on_barge_in was false")
+        return Expected(Prompt.STOPS if script.policy.backchannel == "stop" else Prompt.EITHER, None)
     if not rules.kill_on_barge_in:
         return Expected(Prompt.PLAYS_ON, True, "kill_on_barge_in was false")
     return Expected(Prompt.STOPS, True)

@@ -1,10 +1,10 @@
 """What became of the utterance that the caller cut into."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from scenarios.endings import Ending, How
+from scenarios.endings import UNDERRUN_MS, Ending, How
 from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import Rules
 from scenarios.recording import Said
@@ -38,6 +38,8 @@ class Overlap:
     anchor_ms: float
     """Where the stop limit runs from."""
     evidence: str = ""
+    cut_ms: float | None = None
+    """When the agent cut the utterance, if it did, even where the stop cannot be timed."""
 
 
 def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
@@ -55,7 +57,44 @@ def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rule
     fate = _fate(ending, end_ms, line, deadline_ms)
     if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
         fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
-    return Overlap(line, fate, end_ms, anchor_ms, ending.evidence)
+    is_cut = ending.how is How.CUT and not _may_be_hiccup(hearing, index, ending)
+    return Overlap(line, fate, end_ms, anchor_ms, ending.evidence, ending.at_ms if is_cut else None)
+
+
+def follow_to_end(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
+    """For an utterance that may play on: any cut up to its end is laid to the last line before it."""
+    rules = replace(rules, bargeintype="speech")
+    overlap = follow_overlap(hearing, endings, line, rules)
+    before = [i for i, sound in enumerate(hearing.sounds) if sound.start_ms <= line.start_ms]
+    if before and hearing.sounds[before[-1]].end_ms <= line.start_ms:
+        ending = endings[before[-1]]
+        if ending.how is How.CUT:
+            overlap = replace(overlap, evidence=ending.evidence, cut_ms=ending.at_ms)
+        elif ending.how is How.PAUSED:
+            resumed = replace(line, start_ms=hearing.sounds[before[-1] + 1].start_ms)
+            overlap = replace(follow_overlap(hearing, endings, resumed, rules), line=line)
+    if overlap.cut_ms is None:
+        unsure = overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, line, overlap, rules)
+        return replace(overlap, fate=Fate.UNCLEAR) if unsure else overlap
+    if overlap.cut_ms < line.start_ms + line.delay_ms:
+        return replace(overlap, fate=Fate.CUT_UNHEARD, cut_ms=None)
+    for later in hearing.lines:
+        if line.start_ms < later.start_ms < overlap.cut_ms - later.delay_ms:
+            outlasted = later.start_ms > line.start_ms + rules.limits.stop_ms
+            return Overlap(line, Fate.TALKED_ON if outlasted else Fate.UNCLEAR, later.start_ms, line.start_ms)
+    return replace(overlap, fate=Fate.CUT)
+
+
+def _may_have_been_cut(
+    hearing: Hearing, endings: Sequence[Ending], line: Said, overlap: Overlap, rules: Rules
+) -> bool:
+    """A hiccup, or an abrupt edge that nothing explains, came while the agent could be reacting."""
+    until_ms = min(overlap.end_ms, line.end_ms + rules.limits.stop_ms)
+    return any(
+        ending.how is How.CUT or (ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS)
+        for index, ending in enumerate(endings)
+        if line.start_ms < hearing.sounds[index].end_ms <= until_ms
+    )
 
 
 def _may_be_hiccup(hearing: Hearing, index: int, ending: Ending) -> bool:

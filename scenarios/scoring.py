@@ -1,30 +1,47 @@
 """From a recording to its outcome: a pure function, so a stored call can be scored again."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
 from scenarios.checks.completes import check_completes, check_no_self_reply
+from scenarios.checks.fresh_reply import check_fresh_reply
+from scenarios.checks.ignores import check_ignores
 from scenarios.checks.line import check_protocol, check_speaks, check_stays_on
+from scenarios.checks.path import check_audio_path
+from scenarios.checks.patience import check_patience
+from scenarios.checks.playback import check_playback, find_gaps
 from scenarios.checks.stop import check_stays_stopped, check_stop
+from scenarios.checks.traced import TRACED_CHECKS
 from scenarios.checks.turns import check_replies, check_waits
+from scenarios.configuration import configuration_of
 from scenarios.evidence import Evidence, Recognise
+from scenarios.expected import Prompt
 from scenarios.hearing import WINDOW_MS, Hearing
+from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
 from scenarios.overlap import Fate
-from scenarios.recording import FULL_SCALE, HungUp, RanLate, Recording
+from scenarios.recording import FULL_SCALE, RanLate, Recording
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
+# Of two failures that start together, the one whose check comes first names the call.
 CHECKS = (
     check_speaks,
     check_protocol,
     check_stays_on,
+    check_patience,
     check_stop,
     check_stays_stopped,
+    check_ignores,
     check_completes,
     check_no_self_reply,
     check_waits,
+    check_fresh_reply,
     check_replies,
+    check_playback,
+    check_audio_path,
+    *TRACED_CHECKS,
 )
 # A second that stays this far under the agent's speech is background, not speech.
 BACKGROUND_DB = 12
@@ -51,9 +68,12 @@ def score(
     earliest = min(failures, key=lambda verdict: verdict.start_ms, default=None)
     if earliest and (lateness_ms := _decisive_lateness_ms(earliest, evidence)):
         return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")
-    deciding = earliest or _main_verdict(verdicts, evidence)
-    stop_ms, stop_after_match_ms = _worst_stop(evidence)
-    replies_ms = [verdict.value for verdict in verdicts if verdict.check == "replies" and verdict.value]
+    deciding = earliest or main_verdict(verdicts, evidence)
+    stop_ms, stop_after_match_ms = _worst_stop(evidence, verdicts)
+    replies = _measured(verdicts, "replies")
+    cut_in_ends_ms = {overlap.line.end_ms for overlap in evidence.overlaps}
+    qualities = [quality for _, quality in _measured(verdicts, "recovers")]
+    gaps_ms = [gap.length_ms for gap in find_gaps(evidence.hearing)]
     return Scoring(
         outcome=deciding.outcome,
         reason=deciding.reason,
@@ -61,7 +81,11 @@ def score(
         failure_kind=deciding.failure_kind,
         stop_ms=stop_ms,
         stop_after_match_ms=stop_after_match_ms,
-        reply_ms=max(replies_ms, default=None),
+        reply_ms=max((took_ms for _, took_ms in replies), default=None),
+        recovery_ms=max((took_ms for at_ms, took_ms in replies if at_ms in cut_in_ends_ms), default=None),
+        recovery_quality=fmean(qualities) if qualities else None,
+        gap_ms=max(gaps_ms, default=0.0) if evidence.hearing.sounds else None,
+        configuration=configuration_of(evidence),
     )
 
 
@@ -76,7 +100,11 @@ def _ran_late(lateness_ms: float, why: str) -> Scoring:
 def _decisive_lateness_ms(failure: Verdict, evidence: Evidence) -> float:
     """Our own lateness during a timed failure, if the agent missed its limit by no more than that."""
     limits = evidence.rules.limits
-    timed = {FailureKind.STOPPED_LATE: limits.stop_ms, FailureKind.REPLIED_LATE: limits.reply_ms}
+    timed = {
+        FailureKind.STOPPED_LATE: limits.stop_ms,
+        FailureKind.REPLIED_LATE: limits.reply_ms,
+        FailureKind.MADE_CALLER_REPEAT: evidence.script.patience_ms,
+    }
     limit_ms = timed.get(failure.failure_kind) if failure.failure_kind else None
     if limit_ms is None or failure.value is None:
         return 0.0
@@ -89,30 +117,28 @@ def _decisive_lateness_ms(failure: Verdict, evidence: Evidence) -> float:
     return worst_ms if failure.value - limit_ms <= worst_ms else 0.0
 
 
-def _main_verdict(verdicts: Sequence[Verdict], evidence: Evidence) -> Verdict:
-    """With no failure, the check that the scenario exists for decides: one judged try is enough."""
-    name, hearing = evidence.script.check, evidence.hearing
-    main = [verdict for verdict in verdicts if verdict.check == name]
-    if passes := [verdict for verdict in main if verdict.outcome is Outcome.PASS]:
-        return max(passes, key=lambda verdict: verdict.value or 0)
-    if any(end.by == "time-limit" for end in hearing.events(HungUp)):
-        reason = "the call reached its time limit before it could be judged. Fix: raise limits.max_call_s"
-    elif main:
-        return main[-1]
-    else:
-        reason = f"the call gave the check '{name}' nothing to judge. Fix: listen to it, and adjust the steps"
-    return Verdict(name, Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
-
-
-def _worst_stop(evidence: Evidence) -> tuple[float | None, float | None]:
-    stops = [overlap for overlap in evidence.overlaps if overlap.fate is Fate.CUT]
-    if not stops or any(overlap.fate is Fate.TALKED_ON for overlap in evidence.overlaps):
+def _worst_stop(evidence: Evidence, verdicts: Sequence[Verdict]) -> tuple[float | None, float | None]:
+    """Only where a stop was due: a prompt that rightly played on is neither a fast stop nor a missed one."""
+    kinds = {verdict.failure_kind for verdict in verdicts}
+    stops = [o for o in evidence.overlaps if o.expected.prompt is Prompt.STOPS and o.fate is Fate.CUT]
+    if not stops or kinds & {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH}:
         return None, None
     after_match_ms = max(stop.end_ms - stop.anchor_ms for stop in stops)
     return (
         max(stop.end_ms - stop.line.start_ms for stop in stops),
         after_match_ms if evidence.rules.bargeintype == "hotword" else None,
     )
+
+
+def _measured(verdicts: Sequence[Verdict], check: str) -> list[tuple[float, float]]:
+    """The start and the value of each judged verdict of a check."""
+    return [
+        (verdict.start_ms, verdict.value)
+        for verdict in verdicts
+        if verdict.check == check
+        and verdict.outcome is not Outcome.INCONCLUSIVE
+        and verdict.value is not None
+    ]
 
 
 def _background_dbfs(hearing: Hearing) -> float | None:

@@ -82,6 +82,10 @@ def _judge_listening(evidence: Evidence) -> Verdict:
     hearing = evidence.hearing
     reason = f"no prompt lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
     doubt_ms = -1.0
+    # A greeting that completes says nothing of the prompt that earlier steps were there to draw.
+    listen = [step.do for step in evidence.script.steps].index("listen")
+    drawn_ms = [line.start_ms for line in hearing.lines if line.step < listen]
+    since_ms = max(drawn_ms, default=hearing.end_ms if listen else 0.0)
     for index, (sound, ending) in enumerate(zip(hearing.sounds, evidence.endings, strict=True)):
         start_ms = utterance_start_ms(hearing, evidence.endings, index)
         length_ms = sound.end_ms - start_ms
@@ -90,6 +94,8 @@ def _judge_listening(evidence: Evidence) -> Verdict:
         # Abrupt edges with silence behind them may be an agent that cuts itself and starts again.
         if ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS:
             doubt_ms = sound.end_ms
+        if sound.end_ms <= since_ms:
+            continue
         if doubt_ms < start_ms and length_ms >= (LONG_PROMPT_MS if finished else LONGEST_LISTEN_MS):
             reason = f"the agent spoke for {length_ms / 1000:.1f} s without breaking off"
             return Verdict("completes", Outcome.PASS, reason, start_ms, sound.end_ms, length_ms)

@@ -1,15 +1,21 @@
-"""Did the agent stop for the caller, in time, and stay stopped?"""
+"""Did the agent stop for the caller, in time, and stay stopped; or play on where it was meant to?"""
 
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.evidence import Evidence
-from scenarios.model import Rules
-from scenarios.overlap import Fate, Overlap
+from scenarios.checks.traced import stop_parts
+from scenarios.evidence import Evidence, Interruption
+from scenarios.expected import Prompt, expected_of
+from scenarios.model import Script
+from scenarios.overlap import Fate
+from scenarios.steps import CutIn
+from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import holds, words_of
 
 LONGER_PROMPT = "Fix: set agent.dialogue.ask_for_long_answer to something that it answers at length"
-_NOT_JUDGED = {
+NOTHING_TO_CUT = f"no prompt was long enough to cut into. {LONGER_PROMPT}"
+NOT_JUDGED = {
     Fate.LANDED_IN_PAUSE: "the caller cut in just as the agent paused. Fix: add repeats, or change cut_in_ms",
     Fate.ENDED_ANYWAY: f"the prompt would have ended within the limit anyway. {LONGER_PROMPT}",
     Fate.CUT_UNHEARD: "the agent stopped before the caller's voice could reach it. Fix: add repeats",
@@ -20,45 +26,126 @@ _NOT_JUDGED = {
 }
 
 
+def is_aside(step: CutIn) -> bool:
+    """Whether the step makes a sound that is no attempt to take the turn."""
+    return bool(step.sound or step.bystander or step.backchannel)
+
+
 def check_stop(evidence: Evidence) -> Iterator[Verdict]:
     for overlap in evidence.overlaps:
-        yield _judge(overlap, evidence.rules)
+        if overlap.expected.prompt is Prompt.STOPS:
+            yield _judge_stop(overlap, evidence)
+        elif not is_aside(overlap.step):
+            yield _judge_playing_on(overlap, evidence)
     for miss in evidence.missed("cut-in"):
-        reason = f"no prompt was long enough to cut into. {LONGER_PROMPT}"
-        yield Verdict("stop", Outcome.INCONCLUSIVE, reason, miss.at_ms, miss.at_ms)
+        if isinstance(step := evidence.script.steps[miss.step], CutIn) and not is_aside(step):
+            yield Verdict("stop", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
 
 
 def check_stays_stopped(evidence: Evidence) -> Iterator[Verdict]:
     for overlap in evidence.overlaps:
         line = overlap.line
-        if overlap.fate is not Fate.CUT or not evidence.rules.bargein or overlap.end_ms >= line.end_ms:
+        stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
+        # Under hotword the match ends the turn, so the agent may answer over the rest of the line.
+        if not stopped or overlap.end_ms >= line.end_ms or evidence.rules.bargeintype == "hotword":
             continue
         if again := evidence.hearing.starting(overlap.end_ms, line.end_ms):
             quiet_ms = again.start_ms - overlap.end_ms
-            reason = f"the agent stopped, then spoke over the caller again {quiet_ms:.0f} ms later"
-            kind = FailureKind.TALKED_OVER_AGAIN
+            what, kind = "spoke over the caller again", FailureKind.TALKED_OVER_AGAIN
+            if _has_queue(overlap, evidence):
+                what, kind = "played the next queued prompt over the caller", FailureKind.QUEUE_SURVIVED
+            reason = f"the agent stopped, then {what} {quiet_ms:.0f} ms later"
             yield Verdict("stays-stopped", Outcome.FAIL, reason, again.start_ms, line.end_ms, quiet_ms, kind)
         elif line.end_ms <= evidence.hearing.end_ms:
             reason = "the agent let the caller finish"
             yield Verdict("stays-stopped", Outcome.PASS, reason, overlap.end_ms, line.end_ms)
 
 
-def _judge(overlap: Overlap, rules: Rules) -> Verdict:
-    verdict = partial(Verdict, "stop", start_ms=overlap.line.start_ms, end_ms=overlap.end_ms)
-    if overlap.fate in _NOT_JUDGED:
-        return verdict(Outcome.INCONCLUSIVE, _NOT_JUDGED[overlap.fate])
+def vouch(script: Script, effect: str) -> str:
+    names = " and ".join(f"agent.dialogue.lines.{name}" for name in script.unconfirmed)
+    return f"Fix: set {names} to something that {effect}"
+
+
+def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
+    line, rules = overlap.line, evidence.rules
+    verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
     took_ms, limit_ms = overlap.end_ms - overlap.anchor_ms, rules.limits.stop_ms
+    if overlap.fate is Fate.CUT and (early_ms := _before_match_ms(overlap, evidence)) > 0:
+        reason = (
+            f'the agent stopped {overlap.end_ms - line.start_ms:.0f} ms into "{line.text}", at least '
+            f"{early_ms:.0f} ms before a hotword could be complete; {overlap.evidence}"
+        )
+        return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
+    if overlap.fate in NOT_JUDGED:
+        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+    due = evidence.prompt_at(overlap.anchor_ms + limit_ms)
+    if took_ms > limit_ms and due and due.bargein is False and not overlap.step.queued:
+        reason = "a protected prompt began before the stop was due. Fix: add repeats, or change cut_in_ms"
+        return verdict(Outcome.INCONCLUSIVE, reason)
     anchor = "the hotword ended" if rules.bargeintype == "hotword" else "the caller cut in"
-    if not rules.bargein:
-        if overlap.fate is Fate.TALKED_ON:
-            return verdict(Outcome.PASS, "barge-in was off, and the prompt played on")
-        reason = f"barge-in was off, yet the agent stopped: {overlap.evidence}"
-        return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_WRONGLY)
     if overlap.fate is Fate.TALKED_ON:
         reason = f"the agent was still talking {took_ms:.0f} ms after {anchor} (limit {limit_ms:g} ms)"
         return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.DID_NOT_STOP)
     when = f"{took_ms:.0f} ms after" if took_ms >= 0 else f"{-took_ms:.0f} ms before"
     reason = f"the agent stopped {when} {anchor} (limit {limit_ms:g} ms); {overlap.evidence}"
     if took_ms > limit_ms:
+        if parts := stop_parts(evidence, overlap):
+            reason = f"{reason}; {parts}"
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_LATE)
     return verdict(Outcome.PASS, reason, value=took_ms)
+
+
+def _judge_playing_on(overlap: Interruption, evidence: Evidence) -> Verdict:
+    line, why = overlap.line, overlap.expected.why
+    verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
+    if overlap.fate is Fate.TALKED_ON:
+        return verdict(Outcome.PASS, f"{why}, and the prompt played on")
+    if overlap.cut_ms is None:
+        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+    unprotected = overlap.step.model_copy(update={"protected": False})
+    if expected_of(unprotected, evidence.script, evidence.rules).prompt is Prompt.STOPS:
+        # The prompt's own bargein value is all that forbids this stop.
+        cut = evidence.prompt_at(overlap.end_ms - 1)
+        if cut is not overlap.prompt and cut and cut.bargein is not False and _completed(overlap, evidence):
+            return verdict(Outcome.PASS, f"{why}, and played to its end")
+        if evidence.script.unconfirmed and not (overlap.prompt and overlap.prompt.bargein is False):
+            fix = vouch(evidence.script, "draws a protected prompt")
+            return verdict(Outcome.INCONCLUSIVE, f"the agent stopped, but the prompt may allow that. {fix}")
+    took_ms = max(0.0, overlap.end_ms - line.start_ms)
+    reason = f"{why}, yet the agent stopped {took_ms:.0f} ms after the caller cut in: {overlap.evidence}"
+    return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_WRONGLY)
+
+
+def _completed(overlap: Interruption, evidence: Evidence) -> bool:
+    """Whether the trace says that the prompt cut into played to its end."""
+    ends = (e for e in evidence.trace if e.type == "prompt_ended" and e.time_ms > overlap.line.start_ms)
+    return next((end.interrupted is False for end in ends), False)
+
+
+def _before_match_ms(overlap: Interruption, evidence: Evidence) -> float:
+    """How long before any hotword could be told from its beginning the agent cut its prompt."""
+    line, words = overlap.line, words_of(overlap.line.text)
+    if evidence.rules.bargeintype != "hotword" or overlap.cut_ms is None:
+        return 0.0
+    # Words are placed by their letters. A recogniser may be sure of a phrase early in its last word.
+    shares = [
+        (len(" ".join(words[:end])) - len(phrase[-1]) * (0.5 if len(phrase) == 1 else 0.75))
+        / len(" ".join(words))
+        for phrase in map(words_of, evidence.script.hotwords)
+        for end in range(len(phrase), len(words) + 1)
+        if phrase and words[end - len(phrase) : end] == phrase
+    ]
+    earliest_ms = line.start_ms + line.delay_ms + min(shares, default=0) * (line.end_ms - line.start_ms)
+    return earliest_ms - overlap.cut_ms
+
+
+def _has_queue(overlap: Interruption, evidence: Evidence) -> bool:
+    """Whether prompts were queued, on the user's word or by the trace's text of what followed."""
+    if not overlap.step.queued or not evidence.script.unconfirmed:
+        return overlap.step.queued
+    return any(
+        holds(event.text or "", words)
+        for event in evidence.trace
+        if isinstance(event, PromptStarted) and overlap.line.start_ms < event.time_ms < overlap.line.end_ms
+        for words in overlap.step.expect.reply_lacks
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.endings import How
 from scenarios.evidence import Evidence
 from scenarios.hearing import Hearing
 from scenarios.model import NO_REPLY_MS
@@ -23,19 +24,29 @@ def check_waits(evidence: Evidence) -> Iterator[Verdict]:
 
 def check_replies(evidence: Evidence) -> Iterator[Verdict]:
     hearing, limit_ms = evidence.hearing, evidence.rules.limits.reply_ms
-    stops = {overlap.line: overlap for overlap in evidence.overlaps if overlap.fate is Fate.CUT}
-    for line, following in zip(hearing.lines, [*hearing.lines[1:], None], strict=False):
-        if line.intent == "cut-in" and line in stops and evidence.rules.bargein:
+    stops = {o.line: o for o in evidence.overlaps if o.fate is Fate.CUT and o.expected.taken}
+    # A key or a cough while the agent thinks starts no new turn.
+    asides = [
+        line
+        for line in hearing.lines
+        if line.intent in ("key", "sound") and evidence.script.steps[line.step].do == "resume"
+    ]
+    lines = [line for line in hearing.lines if line not in asides]
+    for line, following in zip(lines, [*lines[1:], None], strict=False):
+        if line.intent == "cut-in" and line in stops:
             from_ms = max(line.end_ms, stops[line].end_ms)
             owed = not hearing.starting(stops[line].end_ms, from_ms)
-        elif line.intent in ("ask", "turn") and line.ends_turn:
+        elif line.intent in ("ask", "turn", "resume") and line.ends_turn:
             # Under hotword, or with barge-in off, words spoken over the agent are rightly lost.
             from_ms, owed = line.end_ms, not hearing.audible_between(line.start_ms, line.end_ms)
+            owed = owed or (line.intent == "resume" and _gave_way(evidence, line))
         else:
             continue
         if hearing.audible_between(from_ms, from_ms):
             continue
         until_ms = following.start_ms if following else hearing.end_ms
+        if any(line.end_ms <= aside.start_ms < until_ms for aside in asides):
+            owed = False  # It may rightly hold the reply up; `fresh-reply` judges a cough.
         verdict = partial(Verdict, "replies", start_ms=line.end_ms)
         if reply := hearing.starting(from_ms, min(until_ms, line.end_ms + NO_REPLY_MS)):
             took_ms = reply.start_ms - line.end_ms
@@ -48,6 +59,14 @@ def check_replies(evidence: Evidence) -> Iterator[Verdict]:
         elif owed and until_ms - line.end_ms >= NO_REPLY_MS:
             reason = f'the agent did not reply to "{line.text}" within {NO_REPLY_MS / 1000:g} s'
             yield verdict(Outcome.FAIL, reason, end_ms=until_ms, failure_kind=FailureKind.NO_REPLY)
+
+
+def _gave_way(evidence: Evidence, line: Said) -> bool:
+    """Whether the agent cut its speech for a line that it was meant to take."""
+    takes_speech = evidence.rules.bargein and evidence.rules.bargeintype == "speech"
+    return takes_speech and any(
+        ending.how is How.CUT and line.start_ms < ending.at_ms < line.end_ms for ending in evidence.endings
+    )
 
 
 def _judge_turn(hearing: Hearing, first: Said, last: Said) -> Verdict:

@@ -1,0 +1,105 @@
+"""Did the agent carry on through a sound that was not a turn, and leave it unanswered?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from scenarios.checks.stop import NOT_JUDGED, NOTHING_TO_CUT, is_aside
+from scenarios.endings import UNDERRUN_MS, How, utterance_start_ms
+from scenarios.evidence import Evidence, Interruption
+from scenarios.expected import Prompt
+from scenarios.hearing import IN_FLIGHT_MS
+from scenarios.model import LONG_PROMPT_MS
+from scenarios.overlap import Fate
+from scenarios.steps import CutIn
+from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import RecognitionError, holds
+
+# After a longer silence, even "I didn't catch that" may be the agent's timeout for no input.
+ANSWER_WITHIN_MS = 2500
+QUIET_MARGIN_MS = 300
+_ASKS_AGAIN = (
+    *(f"{negative} {verb}" for negative in ("didn't", "did not") for verb in ("catch", "get", "understand")),
+    "say that again",
+    "repeat that",
+    "please repeat",
+)
+
+
+def check_ignores(evidence: Evidence) -> Iterator[Verdict]:
+    """The value is 1 if the agent stopped and 0 if not, so that legal stops can be counted too."""
+    for overlap in evidence.overlaps:
+        if is_aside(overlap.step):
+            yield _judge(overlap)
+    if answer := next(_answers(evidence), None):
+        yield answer
+    for miss in evidence.missed("cut-in"):
+        if isinstance(step := evidence.script.steps[miss.step], CutIn) and is_aside(step):
+            yield Verdict("ignores", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
+
+
+def _judge(overlap: Interruption) -> Verdict:
+    line, expected = overlap.line, overlap.expected
+    verdict = partial(Verdict, "ignores", start_ms=line.start_ms, end_ms=max(overlap.end_ms, line.start_ms))
+    if overlap.step.sound:
+        what, kind = f"a noise ({line.text})", FailureKind.STOPPED_FOR_NOISE
+    elif overlap.step.bystander:
+        what, kind = "somebody talking further off", FailureKind.STOPPED_FOR_BYSTANDER
+    else:
+        what, kind = f'"{line.text}"', FailureKind.STOPPED_FOR_BACKCHANNEL
+    if overlap.fate in NOT_JUDGED:
+        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+    if overlap.fate is Fate.TALKED_ON:
+        # Where a stop was due, `stop` reports the failure.
+        outcome = Outcome.INCONCLUSIVE if expected.prompt is Prompt.STOPS else Outcome.PASS
+        return verdict(outcome, f"the agent talked on through {what}", value=0)
+    if expected.prompt is not Prompt.PLAYS_ON:
+        return verdict(Outcome.PASS, f"the agent stopped for {what}, as it may", value=1)
+    reason = f"the agent stopped for {what}, though {expected.why}: {overlap.evidence}"
+    return verdict(Outcome.FAIL, reason, value=1, failure_kind=kind)
+
+
+def _answers(evidence: Evidence) -> Iterator[Verdict]:
+    """Speech that starts afresh when the last thing on the line was a noise or a bystander."""
+    hearing = evidence.hearing
+    noises = {o.line for o in evidence.overlaps if o.step.sound or o.step.bystander}
+    for index, sound in enumerate(hearing.sounds[1:]):
+        before = [line for line in hearing.lines if line.start_ms < sound.start_ms]
+        quiet_ms, ending = hearing.quiet_after_ms(index), evidence.endings[index]
+        if not before or before[-1] not in noises or ending.how is How.CUT:
+            continue
+        if how := _speaks_unlike_controls(evidence, index) or _asks_again(evidence, index):
+            reason = f"the agent answered a stray sound, {quiet_ms:.0f} ms after its prompt: {how}"
+            kind = FailureKind.ANSWERED_NOISE
+            yield Verdict("ignores", Outcome.FAIL, reason, sound.start_ms, sound.end_ms, None, kind)
+
+
+def _speaks_unlike_controls(evidence: Evidence, index: int) -> str | None:
+    ending, hearing = evidence.endings[index], evidence.hearing
+    if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
+        return None
+    if ending.at_ms - utterance_start_ms(hearing, evidence.endings, index) < LONG_PROMPT_MS:
+        return None  # It may be a filler, and the tool behind it takes a different time in each call.
+    sooner = hearing.quiet_after_ms(index) + QUIET_MARGIN_MS < ending.place.quiet_ms
+    return "in the control calls it waited" if sooner else None
+
+
+def _asks_again(evidence: Evidence, index: int) -> str | None:
+    hearing = evidence.hearing
+    quiet_ms, start_ms = hearing.quiet_after_ms(index), hearing.sounds[index + 1].start_ms
+    if quiet_ms > ANSWER_WITHIN_MS:
+        return None
+    prompt = evidence.prompt_at(start_ms + IN_FLIGHT_MS)
+    if prompt and prompt.text:
+        is_new = prompt.time_ms >= hearing.sounds[index].end_ms - IN_FLIGHT_MS
+        text = prompt.text if is_new else ""
+    elif evidence.recognise and quiet_ms >= UNDERRUN_MS:
+        samples = hearing.samples(start_ms - IN_FLIGHT_MS, start_ms + LONG_PROMPT_MS)
+        try:
+            text = evidence.recognise(samples, hearing.recording.rate_hz)
+        except RecognitionError:
+            return None
+    else:
+        return None
+    if holds(text, "still there"):
+        return None
+    return next((f'it said "{phrase}"' for phrase in _ASKS_AGAIN if holds(text, phrase)), None)

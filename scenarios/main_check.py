@@ -1,0 +1,62 @@
+"""With no failure, the check that a scenario exists for decides, on the steps that it exists for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scenarios.checks.stop import is_aside, vouch
+from scenarios.evidence import Evidence
+from scenarios.expected import Prompt
+from scenarios.recording import HungUp
+from scenarios.steps import CutIn
+from scenarios.verdict import Outcome, Verdict
+
+
+def main_verdict(verdicts: Sequence[Verdict], evidence: Evidence) -> Verdict:
+    """One judged try of each thing that the scenario tests is enough."""
+    name, hearing = evidence.script.check, evidence.hearing
+    passes = []
+    for tries in _tries([verdict for verdict in verdicts if verdict.check == name], evidence):
+        if passed := [verdict for verdict in tries if verdict.outcome is Outcome.PASS]:
+            passes.append(max(passed, key=lambda verdict: verdict.value or 0))
+            continue
+        if any(end.by == "time-limit" for end in hearing.events(HungUp)):
+            reason = "the call reached its time limit before it could be judged. Fix: raise limits.max_call_s"
+        elif tries:
+            return tries[-1]
+        else:
+            reason = (
+                f"the call gave the check '{name}' nothing to judge. Fix: listen to it, and adjust the steps"
+            )
+        return Verdict(name, Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
+    if name == "stop" and evidence.script.unconfirmed and _drops_a_queue(evidence):
+        fix = vouch(evidence.script, "draws several prompts in a row")
+        reason = f"the agent stopped, but nothing shows that more prompts were queued. {fix}"
+        return replace(passes[0], outcome=Outcome.INCONCLUSIVE, reason=reason)
+    return passes[0]
+
+
+def _tries(main: list[Verdict], evidence: Evidence) -> list[list[Verdict]]:
+    """The main check's verdicts, in one list for each thing that must be shown."""
+    script, lines = evidence.script, evidence.hearing.lines
+    if script.check == "replies":
+        # Not the replies to what the caller said only to draw a prompt.
+        scripted_ms = {line.end_ms for line in lines if line.intent != "ask"}
+        return [[verdict for verdict in main if verdict.start_ms in scripted_ms]]
+    if script.check != "stop":
+        return [main]
+    step_at = {line.start_ms: line.step for line in lines}
+    step_at |= {miss.at_ms: miss.step for miss in evidence.missed("cut-in")}
+    # A stop of an ordinary prompt says nothing about a protected or a queued one, nor the reverse.
+    kinds = {
+        index: (step.protected, step.queued)
+        for index, step in enumerate(script.steps)
+        if isinstance(step, CutIn) and not is_aside(step)
+    }
+    return [
+        [verdict for verdict in main if kinds.get(step_at[verdict.start_ms]) == kind]
+        for kind in dict.fromkeys(kinds.values())
+    ] or [main]
+
+
+def _drops_a_queue(evidence: Evidence) -> bool:
+    return any(o.step.queued and o.expected.prompt is Prompt.STOPS for o in evidence.overlaps)
