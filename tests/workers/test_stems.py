@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from personas.model import Persona
 from presets.acoustics.catalog import ROOMS
 from presets.bank import through_path
 from presets.model import Preset
-from scenarios.model import CONTROL, Dialogue, Limits
+from scenarios.model import CONTROL, Dialogue, Limits, Scenario
+from scenarios.steps import Sound
 from workers.cache import ArrayCache
 from workers.stems import Studio
 
@@ -154,3 +156,40 @@ def test_each_file_of_a_folder_has_the_labelled_snr_after_a_codec_that_filters_r
     levels = [db(hear(studio.render(spec(seed, **path))).var()) for seed in range(6)]
 
     assert levels == pytest.approx([Persona(name="p").level_dbfs - 15] * 6, abs=1)
+
+
+def asides(cache, steps, seed=0, **preset):
+    persona = Persona(name="p")
+    steps = Scenario(name="s", check="ignores", steps=steps).steps
+    path = Preset(**preset).draw(seed)
+    return Studio(cache, None).render_lines(persona, path, [], seed=seed, rate_hz=8000, steps=steps).asides
+
+
+@pytest.mark.parametrize("preset", [{}, {"room": "car", "device": "car-kit"}])
+def test_each_sound_is_short_at_the_callers_level_and_audible_from_its_first_sample(cache, preset):
+    names = get_args(Sound)
+    for seed in range(4):
+        made = asides(cache, [{"do": "cut-in", "sound": name} for name in names], seed, **preset)
+
+        assert tuple(name for name, _ in made.values()) == names
+        for _, sound in made.values():
+            level_dbfs = db(np.mean(sound.samples[: sound.length] ** 2))
+            assert level_dbfs == pytest.approx(Persona(name="p").level_dbfs, abs=0.5)
+            assert 100 < sound.length / 8 < 1500
+            assert db(np.max(sound.samples[: 16 if preset else 1] ** 2)) > level_dbfs - 30
+
+
+def test_the_seed_draws_one_of_a_steps_sounds(cache):
+    steps = [{"do": "listen"}, {"do": "cut-in", "sound": ["cough", "sneeze"]}]
+
+    drawn = [asides(cache, steps, seed)[1][0] for seed in [*range(12)] * 2]
+
+    assert (set(drawn), drawn[:12]) == ({"cough", "sneeze"}, drawn[12:])
+
+
+def test_a_bystander_is_18_db_down_with_a_rooms_tail(cache):
+    ((text, speech),) = asides(cache, [{"do": "cut-in", "bystander": TEXT}]).values()
+
+    level_dbfs = db(np.mean(speech.samples[: speech.length] ** 2))
+    assert (text, level_dbfs) == (TEXT, pytest.approx(Persona(name="p").level_dbfs - 18, abs=0.1))
+    assert speech.samples[speech.length :].any()
