@@ -7,6 +7,7 @@
 x-settings: &settings
   TALKOVER_DATABASE_URL: postgresql://talkover:${POSTGRES_PASSWORD:-talkover}@postgres:5432/talkover
   TALKOVER_BROKER_URL: redis://redis:6379/0
+  TALKOVER_TRACE_BASE_URL: ${TALKOVER_PUBLIC_URL:-http://api:8000}
   TALKOVER_ALLOWED_HOSTS: ${TALKOVER_ALLOWED_HOSTS:-agent}
 
 x-talkover: &talkover

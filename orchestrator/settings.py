@@ -17,6 +17,8 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     storage_url: str | None = None
     public_url: str | None = None
+    trace_base_url: str | None = None
+    trace_listen: str = "127.0.0.1:0"
     allowed_hosts: str | None = None
     keep_audio_days: float | None = Field(None, gt=0, le=36_500)
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("talkover"))

@@ -1,15 +1,17 @@
 """What the service accepts: matrices and library entries from people who are not its operator."""
 
+import json
 from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from orchestrator.hosts import check_lists, require_allowed
+from orchestrator.plan import placeholders
 from orchestrator.plan.audio import HOW_TO_UPLOAD
 from orchestrator.plan.library import MODELS, Library
 from orchestrator.plan.planner import Service, plan_matrix
-from orchestrator.plan.problems import Problems
+from orchestrator.plan.problems import Problems, child
 from orchestrator.plan.schema import MAX_CALLS
 from orchestrator.plan.spec import Plan
 from orchestrator.settings import Settings
@@ -17,6 +19,7 @@ from orchestrator.store.audio import missing_audio, read_audio
 from orchestrator.store.database import Database
 from orchestrator.store.library import StoredEntries
 from orchestrator.store.location import open_storage
+from orchestrator.trace_urls import service_base
 
 
 class _Limits(Settings):
@@ -40,8 +43,17 @@ def plan_submission(db: Database, settings: Settings, matrix: object) -> Plan:
     for each in plan.destinations:
         with problems.gather():
             require_allowed(each.url, each.secret_names, settings, field=each.field)
+    for route in _traced_routes(plan):
+        with problems.gather():
+            service_base(settings, child("agent.routes", route))
     problems.raise_any()
     return plan
+
+
+def _traced_routes(plan: Plan) -> list[str]:
+    agent: Any = plan.matrix["agent"]
+    used = {name: route for name, route in agent["routes"].items() if name in plan.axes["route"]}
+    return [name for name, route in used.items() if "trace_url" in placeholders.names(json.dumps(route))]
 
 
 def check_entry(db: Database, kind: str, name: str, body: object) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """The agent's own account of a call: one event model for every source."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, model_validator
+
+# A day. Past it is a wall clock's time, given by mistake.
+_MAX_MS = 86_400_000
 
 
 class _Fields(BaseModel):
@@ -11,7 +14,7 @@ class _Fields(BaseModel):
 
 
 class _Event(_Fields):
-    at_ms: float | None = Field(None, description="On the audio stream's clock.")
+    at_ms: float | None = Field(None, ge=-_MAX_MS, le=_MAX_MS, description="On the audio stream's clock.")
     unix_ms: float | None = Field(None, description="On the agent's wall clock.")
 
     @model_validator(mode="after")
@@ -30,7 +33,7 @@ class _Event(_Fields):
 class Config(_Event):
     type: Literal["config"] = "config"
     bargeintype: str | None = None
-    endpointing_ms: float | None = None
+    endpointing_ms: float | None = Field(None, ge=0, le=_MAX_MS)
     supported_bargeintypes: tuple[str, ...] | None = None
 
 
@@ -60,7 +63,9 @@ class Transcript(_Event):
     type: Literal["transcript"] = "transcript"
     text: str
     final: bool = True
-    start_ms: float | None = Field(None, description="When the words began, on the audio stream's clock.")
+    start_ms: float | None = Field(
+        None, ge=-_MAX_MS, le=_MAX_MS, description="When the words began, on the audio stream's clock."
+    )
 
 
 class Message(_Fields):
@@ -84,3 +89,14 @@ TraceEvent = Annotated[
     Config | State | Signal | PromptStarted | PromptEnded | Transcript | History | ToolCall,
     Field(discriminator="type"),
 ]
+TRACE_EVENT: TypeAdapter[TraceEvent] = TypeAdapter(TraceEvent)
+EVENT_TYPES: tuple[str, ...] = tuple(
+    name
+    for kind in get_args(get_args(TraceEvent)[0])
+    for name in get_args(kind.model_fields["type"].annotation)
+)
+
+
+def merged(*traces: tuple[TraceEvent, ...]) -> tuple[TraceEvent, ...]:
+    """In order of time. Events of one moment keep their order."""
+    return tuple(sorted((event for trace in traces for event in trace), key=lambda event: event.time_ms))

@@ -8,6 +8,7 @@ from workers.jobs.context import JobContext
 from workers.jobs.dial import dial
 from workers.queues import Queue
 from workers.supervisor import start_runner
+from workers.traces.receiver import Receiver
 
 
 class WorkerDied(Exception):
@@ -20,7 +21,10 @@ class LocalWorkers:
         self._children = {job: start_runner(job, context.settings, run_id) for job in jobs}
         self._draining = threading.Event()
         self._thread = ThreadPoolExecutor(1, "dialler")
-        self._dialling = self._thread.submit(dial, context, self._draining, run_id=run_id)
+        self._receiver = Receiver(context.db, context.settings)
+        self._dialling = self._thread.submit(
+            dial, context, self._draining, run_id=run_id, trace_base=self._receiver.base_url
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -31,6 +35,7 @@ class LocalWorkers:
         for child in self._children.values():
             child.close(wait_s=0)  # Their jobs are safe to cut short.
         self._thread.shutdown()
+        self._receiver.close()
 
     def check(self) -> None:
         if self._dialling.done():

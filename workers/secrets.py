@@ -1,17 +1,22 @@
 """Secrets are read here, on the worker, and are kept out of everything that is stored or shown."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from urllib.parse import quote
 
 from orchestrator.errors import InputError, Problem
+from orchestrator.store.traces import hide_tokens
 from scenarios.recording import Event, HungUp, MarkReturned, Recording, Violation
 
 
-def read_secrets(names: Iterable[str]) -> dict[str, str]:
-    values = {name: os.environ.get(f"TALKOVER_SECRET_{name}", "") for name in sorted(names)}
-    if missing := [name for name, value in values.items() if not value]:
+def known_secrets(names: Iterable[str]) -> dict[str, str]:
+    return {name: value for name in sorted(names) if (value := os.environ.get(f"TALKOVER_SECRET_{name}"))}
+
+
+def read_secrets(names: Collection[str]) -> dict[str, str]:
+    values = known_secrets(names)
+    if missing := [name for name in sorted(names) if name not in values]:
         raise InputError(
             *(
                 Problem(f"{{secret.{name}}}", "it has no value here", f"set TALKOVER_SECRET_{name}")
@@ -22,7 +27,8 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
 
 
 def redact(text: str, secrets: dict[str, str]) -> str:
-    """An agent may quote what we sent it, in an error or a mark."""
+    """An agent may quote what we sent it, in an error, a mark or its trace."""
+    text = hide_tokens(text)
     for name, value in secrets.items():
         for form in (value, quote(value, safe="", errors="surrogateescape"), repr(value)[1:-1]):
             text = text.replace(form, f"{{secret.{name}}}")
@@ -35,4 +41,4 @@ def redact_recording(recording: Recording, secrets: dict[str, str]) -> Recording
             return replace(event, detail=redact(event.detail, secrets))
         return replace(event, name=redact(event.name, secrets)) if isinstance(event, MarkReturned) else event
 
-    return replace(recording, events=tuple(map(clean, recording.events))) if secrets else recording
+    return replace(recording, events=tuple(map(clean, recording.events)))

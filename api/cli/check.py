@@ -25,7 +25,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     read_secrets(plan.secret_names)
     keep_here(settings, plan.audio, plan.audio_fields)
     untried = faulty = False
-    for number, probe in enumerate(probe_routes(plan_check(plan), open_studio(settings)), 1):
+    for number, probe in enumerate(probe_routes(plan_check(plan), open_studio(settings), settings), 1):
         typer.echo(f"Route {printable(probe.route)}")
         for item, finding in probe.findings.items():
             mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]

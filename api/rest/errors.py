@@ -20,6 +20,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import shown
 from orchestrator.store import database
 from orchestrator.store.storage import StorageUnavailable
+from orchestrator.store.traces import hide_tokens
 
 # A bulk insert goes straight to the driver, whose errors SQLAlchemy then does not wrap.
 OUTAGES = (*database.OUTAGES, exc.TimeoutError, psycopg.OperationalError, sqlite3.OperationalError)
@@ -95,7 +96,8 @@ def _needed(message: str) -> str:
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
-    cause = f"{HTTPStatus(error.status_code).phrase.lower()}: {request.method} {shown(request.scope['path'])}"
+    path = shown(hide_tokens(request.scope["path"]))
+    cause = f"{HTTPStatus(error.status_code).phrase.lower()}: {request.method} {path}"
     return _answer(
         error.status_code, [Problem("url", cause, "see /openapi.json for the routes")], error.headers
     )

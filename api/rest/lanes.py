@@ -28,6 +28,7 @@ class AllLanes:
         self.large_bodies = Lane(1)
         self.large_runs = Lane(1)
         self.large_reports = Lane(1)
+        self.traces = Lane(4)
         self.audio = Lane(1)
 
     def to_parse(self, size_bytes: int) -> Lane:

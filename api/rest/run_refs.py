@@ -10,7 +10,8 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from api.rest.deps import Context, NotFound
 from api.rest.shapes import Progress, Run
-from orchestrator.analysis.gate import judge
+from orchestrator.analysis.configuration import report_configuration
+from orchestrator.analysis.gate import GateStatus, judge
 from orchestrator.errors import InputError
 from orchestrator.store.database import Database
 from orchestrator.store.listing import read_run_rows
@@ -55,4 +56,6 @@ def _run(connection: Connection, row: AnyRow) -> Run:
     outcomes = {outcome: fields[column.name] for outcome, column in OUTCOME_COUNTS.items()}
     progress = Progress.model_validate(fields | {"done": sum(outcomes.values()), "outcomes": outcomes})
     gate = judge(connection, read_run(connection, row.id))
-    return Run.model_validate(fields | {"gate": gate, "progress": progress})
+    # Not while it is being polled, which must stay cheap.
+    flags = [] if gate.status is GateStatus.PENDING else report_configuration(connection, row.id).flags
+    return Run.model_validate(fields | {"gate": gate, "configuration_flags": flags, "progress": progress})

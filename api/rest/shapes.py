@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field, create_model
 
+from orchestrator.analysis.configuration import Flag
 from orchestrator.analysis.gate import Gate
 from orchestrator.plan.spec import CallSpec, Purpose, Scalar
 from orchestrator.store.filters import COLUMN_KINDS
@@ -27,6 +28,9 @@ class Run(BaseModel):
     labels: dict[str, str]
     status: RunStatus
     gate: Gate
+    configuration_flags: list[Flag] = Field(
+        description="Settings that the agent did not apply. Empty until the end."
+    )
     seed: int
     progress: Progress
     schedule_id: str | None
@@ -42,6 +46,9 @@ class Check(BaseModel):
     outcome: Outcome
     value: float | None
     reason: str
+    failure_kind: str | None
+    start_ms: float
+    end_ms: float
 
 
 class Attempt(BaseModel):

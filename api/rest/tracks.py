@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from api.rest.lanes import Lanes
 from api.rest.openapi import gives
 from orchestrator.errors import Problem
 from orchestrator.store.listing import read_recording_key
+from orchestrator.store.traces import read_trace
 
 T = TypeVar("T")
 router = APIRouter(tags=["calls"], default_response_class=Response, responses=refusals(410))
@@ -45,8 +47,12 @@ async def get_agent_track(context: Context, lanes: Lanes, call_id: CallId) -> Re
 
 @router.get("/v1/calls/{id}/events.json", responses=gives("application/json"))
 def get_event_log(context: Context, call_id: CallId) -> Response:
-    """What happened when, on the audio's clock."""
-    return Response(_stored(context, call_id, context.archive.events), media_type="application/json")
+    """What happened when, on the audio's clock, with the agent's own account under `trace`."""
+    with context.db.read() as connection:
+        call = read_recording_key(connection, call_id)
+        posted = read_trace(connection, call.attempt_id).events if call and call.recording else ()
+    log = _stored(context, call_id, partial(context.archive.events, posted=posted))
+    return Response(log, media_type="application/json")
 
 
 def _wav(context: Context, call_id: str, track: str) -> Response:

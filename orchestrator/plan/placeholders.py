@@ -1,4 +1,4 @@
-"""Placeholders in a route's text. Planning fills in axes; the worker fills in the call's id and secrets.
+"""Placeholders in a route's text. Planning fills in axes; the worker fills in what belongs to one call.
 
 `{name}` is a placeholder, `{{name}}` is the text `{name}`, and every other brace is text, so JSON needs no
 escaping.
@@ -14,9 +14,10 @@ from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.spec import Route
 
 SECRET_PREFIX = "TALKOVER_SECRET_"
+MAX_TRACE_URL_CHARS = 200
 
 _NAME = r" *[A-Za-z_][\w.-]* *"
-_LATE_NAME = r"call_id|secret\.[A-Za-z0-9_]+"
+_LATE_NAME = r"call_id|trace_url|secret\.[A-Za-z0-9_]+"
 _ANY = re.compile(rf"\{{(\{{(?:{_NAME})\}})\}}|\{{({_NAME})\}}")
 _LATE = re.compile(rf"\{{(\{{(?:{_LATE_NAME})\}})\}}|\{{({_LATE_NAME})\}}")
 _LOOKS_LATE = re.compile(rf"\{{(?:{_LATE_NAME})\}}")
@@ -59,7 +60,8 @@ class Template:
             if is_late(name):
                 # NUL is in no matrix, so it can fence the real placeholders off from text.
                 pieces.append(f"\0{{{{{name}}}}}\0")
-                self.secret_names |= {name.removeprefix("secret.")} if name != "call_id" else set()
+                self.secret_names |= {name.removeprefix("secret.")} if name.startswith("secret.") else set()
+                self.fixed_chars += MAX_TRACE_URL_CHARS if name == "trace_url" else 0
             elif name:
                 self.uses[name] = self.uses.get(name, 0) + 1
                 pieces.append(f"{{{places.setdefault(name, len(places))}}}")
@@ -75,15 +77,23 @@ class Template:
         return "".join(pieces)
 
 
-def secret_names(route: Route) -> set[str]:
+def _late_names(route: Route) -> set[str]:
     texts = [route.url, *route.headers.values(), *route.parameters.values()]
-    late = {match[2] for text in texts for match in _LATE.finditer(text) if match[2]}
-    return {name.removeprefix("secret.") for name in late - {"call_id"}}
+    return {match[2] for text in texts for match in _LATE.finditer(text) if match[2]}
 
 
-def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str]) -> Route:
+def secret_names(route: Route) -> set[str]:
+    return {name.removeprefix("secret.") for name in _late_names(route) if name.startswith("secret.")}
+
+
+def takes_trace(route: Route) -> bool:
+    return "trace_url" in _late_names(route)
+
+
+def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str], trace_url: str = "") -> Route:
     """The route to dial. It holds secrets: never store or log it. Raises InputError if one does not fit."""
-    values = {"call_id": call_id} | {f"secret.{name}": secrets(name) for name in secret_names(route)}
+    values = {"call_id": call_id, "trace_url": trace_url}
+    values |= {f"secret.{name}": secrets(name) for name in secret_names(route)}
     quoted = {name: quote(value, safe="", errors="surrogateescape") for name, value in values.items()}
 
     def filled(text: str, values: Mapping[str, str]) -> str:

@@ -112,9 +112,7 @@ def _check_placeholder(name: str, template: str, field: str, axes: Collection[st
     axis = axis_of(name)
     if placeholders.is_late(name) or axis in axes:
         return
-    if name == "trace_url":
-        cause, fix = "{trace_url} cannot be filled, as this version takes no traces from agents", "remove it"
-    elif name.startswith("secret."):
+    if name.startswith("secret."):
         cause, fix = f"{shown(name)} cannot name a secret", "use letters, digits and _ after 'secret.'"
     elif axis in AXES or axis.startswith(CUSTOM):
         cause, fix = f"{{{name}}} has no value", f"add {axis} to the matrix, or remove the placeholder"
@@ -123,6 +121,6 @@ def _check_placeholder(name: str, template: str, field: str, axes: Collection[st
         fix = "write the value itself, or {secret.NAME} for a credential"
     else:
         cause = f"there is no placeholder {shown(name)}"
-        valid = [*axes, "endpointing_s", "call_id", "secret.NAME"]
+        valid = [*axes, "endpointing_s", "call_id", "trace_url", "secret.NAME"]
         fix = f"{nearest(name, valid)}; for the text itself, double the braces"
     raise refusal(field, cause, fix)

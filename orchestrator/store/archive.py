@@ -1,7 +1,7 @@
 """Stored recordings: a stereo FLAC (caller left, agent right) with its event log beside it."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from orchestrator.store.storage import Storage
 from scenarios.recording import Event, Recording
+from scenarios.trace import TraceEvent, merged
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class _Log:
     lateness_ms: float
     events: tuple[Annotated[Event, Field(discriminator="type")], ...]
     residual_echo_loss_db: float | None = None
+    trace: tuple[TraceEvent, ...] = ()
 
 
 _LOG = TypeAdapter(_Log)
@@ -38,25 +40,33 @@ class Archive:
             tracks = np.stack([recording.caller, recording.agent], axis=1)
             soundfile.write(audio, tracks, recording.rate_hz, format="FLAC")
         log = _Log(
-            1, recording.rate_hz, recording.lateness_ms, recording.events, recording.residual_echo_loss_db
+            1,
+            recording.rate_hz,
+            recording.lateness_ms,
+            recording.events,
+            recording.residual_echo_loss_db,
+            recording.trace,
         )
         self._storage.write(key, audio.getvalue())
         self._storage.write(_log_key(key), _LOG.dump_json(log))
         return key
 
     def load(self, key: str) -> Recording:
-        log, audio = _LOG.validate_json(self.events(key)), self.audio(key)
+        log, audio = _LOG.validate_json(self._storage.read(_log_key(key))), self.audio(key)
         tracks = soundfile.read(io.BytesIO(audio), dtype="int16")[0] if audio else np.zeros((0, 2), np.int16)
         caller, agent = np.ascontiguousarray(tracks.T)
-        return Recording(log.rate_hz, caller, agent, log.events, log.lateness_ms, log.residual_echo_loss_db)
+        return Recording(
+            log.rate_hz, caller, agent, log.events, log.lateness_ms, log.residual_echo_loss_db, log.trace
+        )
 
     def audio(self, key: str) -> bytes:
         """The FLAC file, which is empty if the call had no samples."""
         return self._storage.read(key)
 
-    def events(self, key: str) -> bytes:
-        """The event log, as JSON."""
-        return self._storage.read(_log_key(key))
+    def events(self, key: str, posted: tuple[TraceEvent, ...] = ()) -> bytes:
+        """The event log as JSON, with `posted` added to its trace."""
+        log = _LOG.validate_json(self._storage.read(_log_key(key)))
+        return _LOG.dump_json(replace(log, trace=merged(log.trace, posted)))
 
     def remove_run(self, run_id: str) -> None:
         if not run_id.isalnum():

@@ -6,6 +6,7 @@ from sqlalchemy import select, update
 
 from orchestrator.store.database import Database, clock
 from orchestrator.store.tables import AttemptStatus, attempts, calls, runs
+from orchestrator.store.traces import forget_traces
 from orchestrator.store.webhooks import RUN_HAS_ENDED
 
 
@@ -26,3 +27,4 @@ def forget_audio(db: Database, run_id: str) -> None:
         # Attempts are indexed by status first.
         of_run = attempts.c.status.in_(list(AttemptStatus)) & (attempts.c.run_id == run_id)
         connection.execute(update(attempts).where(of_run).values(recording=None))
+        forget_traces(connection, run_id)

@@ -170,6 +170,8 @@ calls = Table(
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("tries", Integer, nullable=False, server_default="0"),
     Column("retry_at", UtcTime),
+    # Until then, a recorded call waits for late trace events.
+    Column("score_at", UtcTime),
     # Copied from the latest attempt.
     Column("attempt_id", AnyText),
     Column("started_at", UtcTime),
@@ -258,6 +260,39 @@ verdicts = Table(
     Column("end_ms", Double, nullable=False),
     Column("value", Double),
     Column("failure_kind", AnyText),
+)
+
+traces = Table(
+    "traces",
+    schema,
+    # No foreign key, since `talkover check` takes traces for calls that it does not store.
+    Column("attempt_id", AnyText, primary_key=True),
+    Column("run_id", AnyText, nullable=False, index=True),
+    Column("token_hash", AnyText, nullable=False, unique=True),
+    Column("expires_at", UtcTime, nullable=False),
+    Column("secret_names", JSON, nullable=False),
+    Column("event_count", Integer, nullable=False, default=0),
+    Column("size_bytes", Integer, nullable=False, default=0),
+    Column("overflowed", Boolean, nullable=False, default=False),
+    Column("first_problem", AnyText),
+    # On the database's clock: the stream's start, and the least that an arrival was past its `unix_ms`.
+    Column("stream_start_ms", Double),
+    Column("least_lag_ms", Double),
+    # The median of `at_ms - unix_ms` over the events that have both.
+    Column("paired_offset_ms", Double),
+)
+
+posted_events = Table(
+    "posted_events",
+    schema,
+    Column("attempt_id", AnyText, ForeignKey("traces.attempt_id"), primary_key=True),
+    Column("digest", AnyText, primary_key=True),
+    Column("number", Integer, nullable=False),
+    Column("type", AnyText, nullable=False),
+    Column("at_ms", Double),
+    Column("unix_ms", Double),
+    Column("text", AnyText),
+    Column("body", AnyText, nullable=False),
 )
 
 tokens = Table(

@@ -4,7 +4,10 @@ from sqlalchemy import Table, TableClause, column, table
 
 from orchestrator.store.tables import calls, verdicts
 
-VIEW_NAMES = ("call_results", "all_calls", "call_attempts", "run_results", "call_factors", "check_results")
+VIEW_NAMES = (
+    *("call_results", "all_calls", "call_attempts", "run_results"),
+    *("call_factors", "check_results", "call_traces"),
+)
 
 
 def _view(name: str, source: Table, *columns: str) -> TableClause:

@@ -4,17 +4,21 @@ import logging
 import os
 import socket
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import monotonic, sleep
 
 from orchestrator.errors import InputError
 from orchestrator.hosts import require_route_allowed
+from orchestrator.plan.placeholders import takes_trace
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
+from orchestrator.trace_urls import service_base
 from workers.jobs.context import JobContext
-from workers.jobs.dialling import dial_order
+from workers.jobs.dialling import dial_order, new_trace_url
 from workers.jobs.leases import Leases
-from workers.jobs.priority import background
+from workers.jobs.priority import background, promptly
 from workers.jobs.reports import Reports
 from workers.realtime.messages import Connected, Dropped, Failed
 from workers.realtime.process import CallProcess, CallProcessDied
@@ -29,19 +33,26 @@ log = logging.getLogger(__name__)
 
 
 def dial(
-    context: JobContext, draining: threading.Event, *, run_id: str | None = None, until_idle: bool = False
+    context: JobContext,
+    draining: threading.Event,
+    *,
+    run_id: str | None = None,
+    until_idle: bool = False,
+    trace_base: Callable[[], str] | None = None,
 ) -> None:
     """Dials one run, or the service's if `run_id` is None.
 
     Returns when it holds no call and `draining` is set or, with `until_idle`, no run is active.
+    `trace_base` gives the URL of what takes traces, if that is not the service.
     """
+    trace_base = trace_base or partial(service_base, context.settings)
     leases = Leases(context.db, context.settings.lease_s)
     with (
         leases.heartbeat(),
         Reports(context, leases, draining) as reports,
         background(PREPARERS, "preparer") as preparers,
     ):
-        _Dialler(context, leases, reports, preparers, draining, run_id, until_idle).run()
+        _Dialler(context, leases, reports, preparers, draining, run_id, until_idle, trace_base).run()
 
 
 class _Dialler:
@@ -54,10 +65,12 @@ class _Dialler:
         draining: threading.Event,
         run_id: str | None,
         until_idle: bool,
+        trace_base: Callable[[], str],
     ) -> None:
         self._name = f"{socket.gethostname()}-{os.getpid()}"
         self._context, self._leases, self._reports, self._preparers = context, leases, reports, preparers
         self._draining, self._run_id, self._until_idle = draining, run_id, until_idle
+        self._trace_base = trace_base
         self._idle = False
         self._next_claim_s = 0.0
 
@@ -113,7 +126,10 @@ class _Dialler:
         try:
             if self._run_id is None:
                 require_route_allowed(claim.spec.route, self._context.settings)
-            order = dial_order(claim.spec, self._context.studio, id_=id_, call_id=claim.call_id, until_s=0)
+            studio, url = self._context.studio, self._trace_url(claim)
+            order = dial_order(claim.spec, studio, id_=id_, call_id=claim.call_id, until_s=0, trace_url=url)
+        except OUTAGES:
+            self._reports.store(Dropped(id_))
         except InputError as error:
             self._reports.refuse(id_, str(error))
         except Exception as error:
@@ -124,3 +140,9 @@ class _Dialler:
                 log.info("dialling", extra={"run_id": claim.run_id, "attempt_id": id_})
             else:
                 self._reports.store(Dropped(id_))
+
+    def _trace_url(self, claim: queue.Claim) -> str:
+        if not takes_trace(claim.spec.route):
+            return ""
+        db, base = self._context.db, self._trace_base()
+        return promptly(new_trace_url, db, base, claim.spec, id_=claim.attempt_id, run_id=claim.run_id)

@@ -4,16 +4,27 @@ from dataclasses import replace
 
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.plan.spec import CallSpec
+from orchestrator.store.database import Database
+from orchestrator.store.traces import open_trace
+from orchestrator.trace_urls import trace_url
 from workers.jobs.context import rules_of
 from workers.realtime.messages import Dial, Failed, Finished, Report
 from workers.secrets import read_secrets, redact, redact_recording
 from workers.stems import Studio
 
 
-def dial_order(spec: CallSpec, studio: Studio, *, id_: str, call_id: str, until_s: float) -> Dial:
+def new_trace_url(db: Database, base: str, spec: CallSpec, *, id_: str, run_id: str) -> str:
+    """It holds the attempt's token: never store or log it."""
+    names = secret_names(spec.route)
+    return trace_url(base, open_trace(db, id_, run_id, max_call_s=spec.limits.max_call_s, secret_names=names))
+
+
+def dial_order(
+    spec: CallSpec, studio: Studio, *, id_: str, call_id: str, until_s: float, trace_url: str = ""
+) -> Dial:
     """Raises InputError if a secret or a voice is missing."""
     secrets = read_secrets(secret_names(spec.route))
-    route = fill_route(spec.route, call_id=call_id, secrets=secrets.__getitem__)
+    route = fill_route(spec.route, call_id=call_id, secrets=secrets.__getitem__, trace_url=trace_url)
     return Dial(id_, route, spec.script, rules_of(spec), studio.render(spec), until_s)
 
 

@@ -8,7 +8,8 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Self
 
-from orchestrator.store import queue
+from orchestrator.plan.placeholders import takes_trace
+from orchestrator.store import queue, traces
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.storage import StorageUnavailable
 from workers.jobs.context import JobContext
@@ -79,13 +80,20 @@ class Reports:
                 log.exception("saving attempt %s broke", id_)
                 self._fail(id_, f"talkover broke while saving the recording: {error!r}")
                 return
-        finish = partial(
-            queue.finish_attempt,
+        self._end(id_, "recorded", partial(self._finish, finished, key))
+
+    def _finish(self, finished: Finished, key: str) -> None:
+        traced = takes_trace(self._leases.claim_of(finished.id).spec.route)
+        if traced and finished.start_s is not None:
+            traces.note_stream_start(self._db, finished.id, finished.start_s)
+        queue.finish_attempt(
+            self._db,
+            finished.id,
             recording=key,
-            lateness_ms=recording.lateness_ms,
-            residual_echo_loss_db=recording.residual_echo_loss_db,
+            lateness_ms=finished.recording.lateness_ms,
+            residual_echo_loss_db=finished.recording.residual_echo_loss_db,
+            grace_s=traces.GRACE_S if traced else 0,
         )
-        self._end(id_, "recorded", partial(finish, self._db, id_))
 
     def _fail(self, id_: str, reason: str, **how: bool) -> None:
         self._end(id_, f"failed: {reason}", partial(queue.fail_attempt, self._db, id_, reason=reason, **how))

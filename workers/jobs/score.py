@@ -1,7 +1,7 @@
 """The score job: judges a recorded attempt. Safe to repeat."""
 
 import logging
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
@@ -12,6 +12,7 @@ from scenarios.scoring import score
 from scenarios.verdict import Outcome, Scoring
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly
+from workers.recognition import recognise
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ def score_attempt(context: JobContext, attempt_id: str) -> None:
     if not queue.awaits_score(context.db, attempt_id):
         return
     try:
-        scoring = _score(context.archive, queue.load_attempt(context.db, attempt_id))
+        scoring = judge(context, attempt_id)
     except (*OUTAGES, StorageUnavailable):
         raise
     except Exception as error:
@@ -35,9 +36,13 @@ def score_attempt(context: JobContext, attempt_id: str) -> None:
         promptly(queue.save_scoring, context.db, attempt_id, scoring)
 
 
-def _score(archive: Archive, attempt: queue.Attempt) -> Scoring:
+def judge(context: JobContext, attempt_id: str) -> Scoring:
+    """Stores nothing. Raises LookupError unless the attempt left a recording."""
+    attempt, archive = queue.load_attempt(context.db, attempt_id), context.archive
+    recording = queue.load_recording(context.db, archive, attempt_id)
     controls = [_control(archive, key) for key in attempt.controls if key != attempt.recording]
-    return score(archive.load(attempt.recording), attempt.spec.script, rules_of(attempt.spec), controls)
+    words = partial(recognise, cache_dir=context.settings.cache_dir)
+    return score(recording, attempt.spec.script, rules_of(attempt.spec), controls, words)
 
 
 @lru_cache(maxsize=32)

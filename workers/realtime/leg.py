@@ -75,4 +75,4 @@ class Leg:
         if ending.by == "agent" and ending.at_ms < REFUSAL_MS and silent:
             fix = "check the route's parameters and headers, and the agent's log"
             return Failed(self.dial.id, f"the agent refused the call ({ending.detail}). Fix: {fix}")
-        return Finished(self.dial.id, recording)
+        return Finished(self.dial.id, recording, self.start_s)

@@ -40,6 +40,8 @@ class Connected:
 class Finished:
     id: str
     recording: Recording
+    start_s: float | None = None
+    """When the stream began, on the machine's monotonic clock."""
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import Connection, bindparam, func, insert, or_, select
 
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.archive import Archive
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.polling import poll
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
+from orchestrator.store.traces import read_trace
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.recording import Recording
+from scenarios.trace import Config, merged
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 _MIN_MATCHING_CONTROLS = 2
@@ -31,7 +33,8 @@ _RECORDED = (
     .where(
         calls.c.run_id == bindparam("run_id"),
         calls.c.state == CallState.RECORDED,
-        or_(calls.c.purpose != "test", calls.c.route.not_in(bindparam("held_routes"))),
+        or_(calls.c.score_at.is_(None), calls.c.score_at <= bindparam("now")),
+        or_(calls.c.purpose == "control", calls.c.route.not_in(bindparam("held_routes"))),
     )
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
@@ -54,7 +57,8 @@ def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> li
     def recorded(connection: Connection, run_id: str) -> Sequence[str]:
         controls = connection.execute(_CONTROLS, {"run_id": run_id})
         held = {call.route for call in controls if call.state not in (CallState.DONE, CallState.CANCELLED)}
-        return connection.scalars(_RECORDED, {"run_id": run_id, "held_routes": [*held], "limit": limit}).all()
+        wanted = {"run_id": run_id, "held_routes": [*held], "limit": limit, "now": clock(connection)}
+        return connection.scalars(_RECORDED, wanted).all()
 
     return poll(db, recorded, limit, run_id)
 
@@ -80,9 +84,13 @@ def load_recording(db: Database, archive: Archive, attempt_id: str) -> Recording
     """With the whole trace so far. Raises LookupError unless the attempt exists and left a recording."""
     with db.read() as connection:
         key = connection.scalar(select(attempts.c.recording).where(attempts.c.id == attempt_id))
+        posted = read_trace(connection, attempt_id)
     if key is None:
         raise LookupError(f"there is no recorded attempt {attempt_id!r}")
-    return archive.load(key)
+    recording = archive.load(key)
+    # In a trace that was cut short at its limit, a check would take what is missing for the agent's fault.
+    usable = tuple(event for event in posted.events if not posted.overflowed or isinstance(event, Config))
+    return replace(recording, trace=merged(recording.trace, usable))
 
 
 def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from tests.support.stored import ready_run, rows
 
 def operations(client):
     for path, methods in client.app.openapi()["paths"].items():
-        for method in methods if path != "/healthz" else ():
+        for method in methods if path not in ("/healthz", "/v1/traces/{token}") else ():
             yield method, re.sub(r"\{.*?\}", "x", path)
 
 

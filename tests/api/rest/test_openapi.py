@@ -31,7 +31,7 @@ def test_the_document_is_valid_and_says_how_each_route_is_guarded_and_refuses(li
     schemathesis.openapi.from_dict(document).validate()
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
-            assert ("security" in operation) == (path != "/healthz"), path
+            assert ("security" in operation) == (path not in ("/healthz", "/v1/traces/{token}")), path
             assert ("requestBody" in operation) or method in ("get", "delete") or "{" in path
             refusals = [answer for status, answer in operation["responses"].items() if status >= "400"]
             schemas = {answer["content"]["application/json"]["schema"]["$ref"] for answer in refusals}

@@ -1,0 +1,44 @@
+"""Where agents post their own account of a call."""
+
+from time import monotonic
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request
+
+from api.rest.deps import Context, Refused
+from api.rest.errors import Problems, refusals
+from api.rest.lanes import Lanes
+from orchestrator.trace_urls import TRACE_PATH
+from scenarios.trace import EVENT_TYPES
+from workers.traces.intake import Receipt, TraceRefused, read_body, take_events
+
+router = APIRouter(tags=["calls"])
+
+_EVENT = {
+    "type": "object",
+    "required": ["type"],
+    "properties": {
+        "type": {"type": "string", "description": f"{', '.join(EVENT_TYPES)}. Any other is ignored."},
+        "at_ms": {"type": "number", "description": "On the audio stream's clock. Give this or `unix_ms`."},
+        "unix_ms": {"type": "number", "description": "On the agent's wall clock."},
+    },
+}
+_BODY = {"required": True, "content": {"application/json": {"schema": {"type": "array", "items": _EVENT}}}}
+_TOO_LARGE = {"model": Problems, "description": "The batch, or the call's trace, is past a limit."}
+
+
+@router.post(
+    TRACE_PATH, openapi_extra={"requestBody": _BODY}, responses=refusals(422, 503) | {413: _TOO_LARGE}
+)
+async def post_trace(
+    request: Request,
+    context: Context,
+    lanes: Lanes,
+    token: Annotated[str, Path(description="The end of the `{trace_url}` that came with the call.")],
+) -> Receipt:
+    """Needs no API token. A 422 names the bad events, and the others are kept."""
+    try:
+        body = await read_body(request.stream(), int(request.headers.get("content-length", 0)))
+        return await lanes.traces.run(take_events, context.db, token, body, monotonic())
+    except TraceRefused as error:
+        raise Refused(error.status, *error.problems) from None

@@ -1,0 +1,1 @@
+"""Takes in the events that agents post to `{trace_url}`."""
