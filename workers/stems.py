@@ -97,7 +97,7 @@ class _Session:
         )
 
     def _asides(self, persona: Persona, steps: Sequence[Step]) -> dict[int, tuple[str, Speech]]:
-        asides = {}
+        asides: dict[int, tuple[str, Speech]] = {}
         for index, step in enumerate(steps):
             if isinstance(step, CutIn | Resume) and step.sound:
                 name = step.sound[self._stream("sound", index) % len(step.sound)]
