@@ -1,28 +1,36 @@
 """A scenario as written, and the script that it becomes for one persona and agent."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from difflib import get_close_matches
+from typing import Literal, Self
 
-from pydantic import Field, StringConstraints, TypeAdapter, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_core import InitErrorDetails
 
 from personas.model import Persona
 from presets.model import Preset
 from presets.noises.catalog import NOISES
 from presets.values import known_name
+from scenarios.coherence import Flaw, lost_cues, out_of_order, unfed
+from scenarios.lines import FROM_DIALOGUE, LineName, filled, may_be_null, mentions
 from scenarios.steps import CutIn, Line, Listen, Model, Resume, Step, TakeTurn
 from scenarios.words import holds
 
 BargeInType = Literal["speech", "hotword"]
-LineName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 
 NO_REPLY_MS = 10_000
 # A prompt must last this long to give its echo a fair chance, and we listen to no more than the second.
 LONG_PROMPT_MS, LONGEST_LISTEN_MS = 3000, 15_000
+LONGEST_CALL_S = 600
 
-_NAMED = re.compile(r"\{(\w+)\}")
-_STEP: TypeAdapter[Step] = TypeAdapter(Step)
+
+class Misfit(ValueError):
+    """The agent's dialogue does not suit a scenario. The flaw's place is within the dialogue."""
+
+    def __init__(self, flaw: Flaw) -> None:
+        super().__init__(f"{flaw.cause}. Fix: {flaw.fix}")
+        self.flaw = flaw
 
 
 class Dialogue(Model):
@@ -44,7 +52,9 @@ class Policy(Model):
 class Limits(Model):
     stop_ms: float = Field(800, gt=0, le=10_000, description="The longest acceptable stop.")
     reply_ms: float | None = Field(None, gt=0, le=10_000, description="Unset, latency is only reported.")
-    max_call_s: float = Field(60, ge=2, le=600, description="The caller hangs up after this long.")
+    max_call_s: float = Field(
+        180, ge=2, le=LONGEST_CALL_S, description="The caller hangs up after this long."
+    )
     lateness_ms: float = Field(50, gt=0, le=1000, description="A worker later than this voids the call.")
     audible_dbfs: float = Field(-45, ge=-70, le=-20, description="Agent audio above this is audible.")
     gap_ms: float = Field(100, gt=0, le=10_000, description="Judged only where a scenario asks.")
@@ -115,14 +125,47 @@ class Scenario(Model):
         return preset.overlaid({"noise": (self.noise,)}).model_copy(update={"snr_db": self.snr_db})
 
     @model_validator(mode="after")
-    def _steps_feed_the_check(self) -> Self:
-        needed = {"stop": "cut-in", "completes": "listen", "waits": "take-turn", "replies": "take-turn"}
-        if self.check in needed and all(step.do != needed[self.check] for step in self.steps):
-            raise ValueError(
-                f"no step gives the check '{self.check}' anything to judge. "
-                f"Fix: add a step with 'do: {needed[self.check]}'"
+    def _is_coherent(self) -> Self:
+        errors = [
+            InitErrorDetails(
+                type="value_error", loc=place, input=None, ctx={"error": ValueError(f"{cause}. Fix: {fix}")}
             )
+            for place, cause, fix in self._flaws()
+        ]
+        if errors:
+            # Unlike a ValueError, this gives each flaw its own field.
+            raise ValidationError.from_exception_data("Scenario", errors)
         return self
+
+    def _flaws(self) -> Iterator[Flaw]:
+        yield from out_of_order(self.steps)
+        yield from unfed(self.check, self.steps)
+        unknown = list(self._unknown_lines())
+        yield from unknown or lost_cues(tuple(filled(self.steps, self._lines_for(Dialogue()))))
+        if self.check == "patience" and self.patience_ms is None:
+            yield Flaw(("check",), "some personas never lose patience", "add patience_ms, such as 700")
+        if self.snr_db is not None and self.noise is None:
+            yield Flaw(("snr_db",), "there is no noise to have this level", "add noise, such as road")
+
+    def _unknown_lines(self) -> Iterator[Flaw]:
+        def unknown(place: tuple[str | int, ...], name: str, known: list[str]) -> Flaw:
+            close = "".join(f"use {each}, or " for each in get_close_matches(name[:64], known, 1))
+            return Flaw(place, f"there is no line named {name[:80]!r}", f"{close}add it to 'lines'")
+
+        for name, place, alone in mentions(self.steps):
+            if not alone:
+                cause = "a line's name is filled in only where it is the whole text"
+                yield Flaw(("steps", *place), cause, "put the whole sentence in 'lines'")
+            elif name not in self.lines and name not in FROM_DIALOGUE:
+                yield unknown(("steps", *place), name, [*self.lines, *FROM_DIALOGUE])
+        for index, name in enumerate(self.assumes):
+            if name not in self.lines:
+                yield unknown(("assumes", index), name, [*self.lines])
+
+    @property
+    def named_lines(self) -> set[str]:
+        """Those that its steps use."""
+        return {mention.name for mention in mentions(self.steps)}
 
     def script(
         self,
@@ -131,8 +174,8 @@ class Scenario(Model):
         bargeintype: BargeInType | None,
         policy: Policy | None = None,
     ) -> Script:
-        """Raises ValueError if the dialogue lacks something that the steps need."""
-        steps = tuple(self._filled_steps(dialogue))
+        """Raises Misfit."""
+        steps = self.steps_for(dialogue)
         if bargeintype == "hotword":
             steps = tuple(self._with_hotword(step, dialogue.hotwords) for step in steps)
         return Script(
@@ -150,46 +193,40 @@ class Scenario(Model):
             unconfirmed=tuple(name for name in self.assumes if name not in dialogue.lines),
         )
 
-    def _filled_steps(self, dialogue: Dialogue) -> Iterator[Step]:
-        """A turn whose line is null is left out, with what resumes it: the agent needs no asking."""
-        lines = {
+    def steps_for(self, dialogue: Dialogue) -> tuple[Step, ...]:
+        """With their lines filled in. Raises Misfit."""
+        lines = self._lines_for(dialogue)
+        nulls = [mention for mention in mentions(self.steps) if lines[mention.name] is None]
+        fix = "give it a text, or leave the scenario out"
+        for null in nulls:
+            if not may_be_null(null, self.steps):
+                cause = f"it is empty, but '{self.name}' needs it: only a whole turn can be left out"
+                raise Misfit(Flaw(("lines", null.name), cause, fix))
+        steps = tuple(filled(self.steps, lines))
+        if nulls and any(unfed(self.check, steps)):
+            cause = f"it is empty, which leaves '{self.name}' nothing to judge"
+            raise Misfit(Flaw(("lines", nulls[-1].name), cause, fix))
+        for flaw in lost_cues(steps):
+            raise Misfit(Flaw(("lines",), f"in '{self.name}', {flaw.cause}", flaw.fix))
+        return steps
+
+    def _lines_for(self, dialogue: Dialogue) -> dict[str, str | None]:
+        return {
             "ask_for_long_answer": dialogue.ask_for_long_answer,
             "longest_hotword": max(dialogue.hotwords, key=len, default="Operator"),
             **self.lines,
             **dialogue.lines,
         }
-        left_out = False
-        for step in self.steps:
-            body = _filled(step.model_dump(), lines)
-            assert isinstance(body, dict)
-            if not isinstance(step, Resume):
-                left_out = isinstance(step, TakeTurn) and None in body["say"]
-            if not left_out:
-                yield _STEP.validate_python(body)
 
     def _with_hotword(self, step: Step, hotwords: tuple[str, ...]) -> Step:
         if not isinstance(step, CutIn) or step.sound or step.bystander or step.backchannel:
             return step
         if not hotwords:
-            raise ValueError(
-                f"under bargeintype hotword, '{self.name}' needs the agent's hotwords, and none is known. "
-                "Fix: list them in agent.dialogue.hotwords, such as [operator]"
-            )
+            cause = f"under bargeintype hotword, '{self.name}' needs the agent's hotwords, and none is known"
+            raise Misfit(Flaw((), cause, "list them in agent.dialogue.hotwords, such as [operator]"))
         if step.under_hotword == "keep" or any(holds(step.say or step.press or "", h) for h in hotwords):
             return step
         return step.model_copy(update={"say": hotwords[0], "press": None})
-
-
-def _filled(value: object, lines: Mapping[str, str | None]) -> object:
-    if isinstance(value, dict):
-        return {key: _filled(entry, lines) for key, entry in value.items()}
-    if isinstance(value, tuple):
-        return [_filled(entry, lines) for entry in value]
-    if isinstance(value, str) and (named := _NAMED.fullmatch(value)):
-        if named[1] not in lines:
-            raise ValueError(f"there is no line named '{named[1]}'. Fix: add it to the scenario's 'lines'")
-        return lines[named[1]]
-    return value
 
 
 # What a control call does: hear how the agent speaks when nothing disturbs it.

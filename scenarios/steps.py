@@ -1,17 +1,38 @@
 """The steps that a caller's script is made of."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return value if isinstance(value, list | tuple) else [value]
 
 
-Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"\w")]
+def _has_words(text: str) -> str:
+    if not re.search(r"\w", text):
+        raise ValueError(f"there is nothing to say in {text[:40]!r}. Fix: write it as words")
+    return text
+
+
+def _key(value: object) -> str:
+    if not (isinstance(value, str | int) and re.fullmatch(r"[0-9*#]", str(value))):
+        raise ValueError('this is not one key. Fix: write a digit, "*" or "#", with a step for each key')
+    return str(value)
+
+
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500), AfterValidator(_has_words)]
 Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list), Field(max_length=20)]
-Key = Annotated[str, StringConstraints(pattern=r"^[0-9*#]$")]
+Key = Annotated[str, BeforeValidator(_key)]
 Sound = Literal["cough", "sneeze", "bark", "baby", "horn", "door"]
 Sounds = Annotated[tuple[Sound, ...], BeforeValidator(_as_list), Field(max_length=20)]
 
@@ -20,8 +41,12 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def _require_one(self, *names: str) -> None:
-        if sum(getattr(self, name) not in (None, ()) for name in names) != 1:
-            raise ValueError(f"exactly one of {', '.join(names)} is needed. Fix: give one of them")
+        given = [name for name in names if getattr(self, name) not in (None, ())]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} cannot go together. Fix: keep one of them")
+        if not given:
+            quote = ', with "#" in quotes' if "press" in self.model_fields_set else ""
+            raise ValueError(f"one of {', '.join(names)} is needed. Fix: give one of them{quote}")
 
 
 class Cue(Model):
@@ -77,6 +102,8 @@ class CutIn(_Makes):
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
         self._require_one("say", "press", "sound", "bystander")
+        if self.backchannel and not self.say:
+            raise ValueError("a backchannel is spoken. Fix: give its words in 'say', or remove 'backchannel'")
         return self
 
 

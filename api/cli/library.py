@@ -1,13 +1,14 @@
-"""`talkover personas` and `talkover presets`: what is built in."""
+"""`talkover personas`, `presets` and `scenarios`: what is built in."""
 
 import json
+from importlib.resources import files
 from typing import Annotated, Literal
 
 import typer
 
 from orchestrator.errors import InputError, Problem
 
-_Name = Annotated[str | None, typer.Argument(help="Show every field of this one.")]
+_Name = Annotated[str | None, typer.Argument(help="Show this one, as a file of your own.")]
 
 
 def personas(name: _Name = None) -> None:
@@ -20,7 +21,12 @@ def presets(name: _Name = None) -> None:
     _show("preset", name)
 
 
-def _show(kind: Literal["persona", "preset"], name: str | None) -> None:
+def scenarios(name: _Name = None) -> None:
+    """List the built-in scenarios, or describe one."""
+    _show("scenario", name)
+
+
+def _show(kind: Literal["persona", "preset", "scenario"], name: str | None) -> None:
     from orchestrator.plan.library import built_in
     from personas.model import Persona
     from presets.model import Preset
@@ -37,6 +43,10 @@ def _show(kind: Literal["persona", "preset"], name: str | None) -> None:
     except ValueError as error:
         cause, _, fix = str(error).partition(". Fix: ")
         raise InputError(Problem("NAME", cause, fix)) from None
+    if kind == "scenario":
+        # Steps with every default spelled out would hide what the caller does.
+        typer.echo((files("scenarios") / "library" / f"{name}.yaml").read_text("utf-8"), nl=False)
+        return
     # With every default filled in, and valid as a file of the user's own.
     for field, value in {"persona": Persona, "preset": Preset}[kind](**body).model_dump(mode="json").items():
         typer.echo(f"{field}: {json.dumps(value)}")

@@ -9,10 +9,12 @@ from api.cli.agent import agent
 from api.cli.check import check
 from api.cli.demo import demo
 from api.cli.errors import ServerError
-from api.cli.library import personas, presets
+from api.cli.library import personas, presets, scenarios
 from api.cli.migrate import migrate
 from api.cli.planning import init, plan
 from api.cli.render import render
+from api.cli.replay import replay
+from api.cli.rescore import rescore
 from api.cli.run import run
 from api.cli.serve import serve
 from api.cli.sql import sql
@@ -27,7 +29,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, init, check, plan, run, sql, render, personas, presets, agent, serve, worker, migrate):
+for command in (
+    *(demo, init, check, plan, run, replay, rescore, sql, render),
+    *(scenarios, personas, presets, agent, serve, worker, migrate),
+):
     app.command()(command)
 app.add_typer(schedule.app, name="schedule")
 app.add_typer(token.app, name="token")

@@ -20,6 +20,9 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
         workers.check()
         now = runs.progress(context.db, run_id)
         outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
+        if not now.total:  # A replay has no test calls, so its progress is that of all its calls.
+            total = plan.call_count + plan.control_count
+            return Status(total, total - now.unfinished, now.live, now.unfinished, {})
         return Status(now.total, now.done, now.live, now.unfinished, outcomes)
 
     with interruption() as interrupted:

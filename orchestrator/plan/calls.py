@@ -9,6 +9,7 @@ from itertools import islice
 
 from orchestrator.plan.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
 from orchestrator.plan.drafts import Draft, Drafts
+from orchestrator.plan.estimate import limits_by_scenario
 from orchestrator.plan.grid import Grid
 from orchestrator.plan.library import clean_preset
 from orchestrator.plan.routing import Router
@@ -54,7 +55,7 @@ class Calls:
         self.controls = list(self._controls())
 
     def drafts(self) -> Drafts:
-        persona, limits = self._values["persona"].__getitem__, lambda _: self._file.limits
+        persona, limits = self._values["persona"].__getitem__, limits_by_scenario(self._file, self._grid)
         makers = self._agent, self._route, self._settings, persona, self._script, self._conditions, limits
         return Drafts(self._each, makers)
 
@@ -63,12 +64,12 @@ class Calls:
         cells, repeats = array("I", self._grid.numbers()), self._file.repeats
         describe = lru_cache(_CELLS_KEPT)(self._describe)
         for number in _shuffled(len(cells) * repeats, self._seed):
-            names, keys, preset_key, is_drawn = describe(cells[number // repeats])
+            names, keys, preset_key, is_drawn, scenario = describe(cells[number // repeats])
             repeat = number % repeats
             seed = call_seed(self._seed, *names, repeat)
-            yield "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), None)
+            yield "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), scenario)
 
-    def _describe(self, number: int) -> tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool]:
+    def _describe(self, number: int) -> tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool, int]:
         """What the calls of one cell share."""
         cell, axes = self._grid.cell(number), self._grid.axes
         names = (
@@ -77,7 +78,7 @@ class Calls:
             axes["preset"].labels[cell["preset"]],
         )
         keys = (*self._agent_keys(number, cell["route"]), cell["persona"], self._script_key(number))
-        return names, keys, self._preset_key(number), self._is_drawn[cell["preset"]]
+        return names, keys, self._preset_key(number), self._is_drawn[cell["preset"]], cell["scenario"]
 
     def _agent_keys(self, number: int, route: int) -> tuple[Hashable, ...]:
         """Of the agent, the route to it and its settings."""

@@ -1,21 +1,87 @@
-"""Roughly how long a run takes. The real time depends on how the agent speaks."""
+"""Roughly how long calls take. The real time depends on how the agent speaks."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 from orchestrator.plan.grid import Grid
 from orchestrator.plan.schema import MatrixFile
-from scenarios.model import CONTROL, Scenario
+from personas.model import Persona
+from scenarios.model import CONTROL, LONGEST_CALL_S, Dialogue, Limits, Scenario
+from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
 
-_STEP_S = {"cut-in": 7, "listen": 10, "take-turn": 14, "resume": 3}
+# An agent's usual delay and prompt, the silence that shows it has finished, and the end of a call.
+_REPLY_S, _PROMPT_S, _FLOOR_S, _CLOSING_S = 1.5, 6, 2.5, 3
+_WORD_S, _SOUND_S = 0.35, 0.5
+# A wordy agent takes twice the usual time. Three times a call, the caller may ask again for a long answer.
+_WORDY, _RETRIES_S = 2, 60
+
+
+class _Pace(NamedTuple):
+    cut_in_ms: float
+    pause_ms: float
+    word_s: float
 
 
 def estimate_s(file: MatrixFile, grid: Grid, control_count: int) -> tuple[float, float]:
     """The time of all calls end to end, and the wall time at the agent's cap."""
+    pace = _pace(grid, fmean)
+    most_s = file.limits.max_call_s if _is_limited(file) else LONGEST_CALL_S
 
     def call_s(scenario: Scenario) -> float:
-        return min(sum(_STEP_S[step.do] for step in scenario.steps), file.limits.max_call_s)
+        return min(round(_call_s(scenario, file.agent.dialogue, pace)), most_s)
 
     total_s, longest_s = call_s(CONTROL) * control_count, call_s(CONTROL)
     for index, scenario in enumerate(grid.axes["scenario"].values):
         if cell_count := (grid.kept & grid.where("scenario", index)).bit_count():
-            total_s += call_s(scenario) * cell_count * file.repeats
-            longest_s = max(longest_s, call_s(scenario))
+            each_s = call_s(scenario)
+            total_s, longest_s = total_s + each_s * cell_count * file.repeats, max(longest_s, each_s)
     return total_s, max(total_s / file.agent.max_concurrent_calls, longest_s)
+
+
+def limits_by_scenario(file: MatrixFile, grid: Grid) -> Callable[[int | None], Limits]:
+    """Unless the matrix sets `max_call_s`, it grows to fit a long scenario. None is a control call's."""
+    slowest = _pace(grid, max)
+
+    def limits(index: int | None) -> Limits:
+        if index is None or _is_limited(file):
+            return file.limits
+        usual_s = _call_s(grid.axes["scenario"].values[index], file.agent.dialogue, slowest)
+        needed_s = min(math.ceil(_WORDY * usual_s + _RETRIES_S), LONGEST_CALL_S)
+        return file.limits.model_copy(update={"max_call_s": float(max(needed_s, file.limits.max_call_s))})
+
+    return limits
+
+
+def _is_limited(file: MatrixFile) -> bool:
+    return "max_call_s" in file.limits.model_fields_set
+
+
+def _pace(grid: Grid, combine: Callable[[Iterable[float]], float]) -> _Pace:
+    personas: Sequence[Persona] = grid.axes["persona"].values
+    each = [(persona.cut_in_ms, persona.pause_ms, _WORD_S / persona.rate) for persona in personas]
+    return _Pace(*map(combine, zip(*each, strict=True)))
+
+
+def _call_s(scenario: Scenario, dialogue: Dialogue, pace: _Pace) -> float:
+    pace = _Pace(scenario.cut_in_ms or pace.cut_in_ms, scenario.pause_ms or pace.pause_ms, pace.word_s)
+    return sum(_step_s(step, pace) for step in scenario.steps_for(dialogue)) + _CLOSING_S
+
+
+def _step_s(step: Step, pace: _Pace) -> float:
+    def speech_s(text: str | None) -> float:
+        return len(text.split()) * pace.word_s if text else _SOUND_S
+
+    match step:
+        case Listen():
+            return _REPLY_S + _PROMPT_S + _FLOOR_S
+        case TakeTurn():
+            pauses_s = (len(step.say) - 1) * (step.pause_ms or pace.pause_ms) / 1000
+            return _REPLY_S + _PROMPT_S + _FLOOR_S + sum(map(speech_s, step.say)) + pauses_s
+        case Resume():
+            return _REPLY_S + step.later_ms / 1000 + speech_s(step.say)
+        case CutIn():
+            into_ms = (step.at.into_ms or _PROMPT_S * 1000) if step.at else pace.cut_in_ms
+            wait_s = 0 if step.prompt == "same" else (into_ms + step.later_ms) / 1000
+            return _REPLY_S + wait_s + speech_s(step.say or step.bystander)

@@ -1,6 +1,6 @@
 """Personas, presets and scenarios: by library name or inline, each able to extend another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -73,6 +73,8 @@ class Library(Generic[Model]):
             base, depth = self._resolve(value["extends"], child(field, "extends"), chain)
             inherited = base.model_dump(mode="json", exclude_unset=True, exclude={"name", "description"})
             plain(inherited, field, self._budget)
+            if self.kind == "scenario":
+                own = _with_lines_of(inherited, own)
             own = inherited | (laid_over(own) if self.kind == "preset" else own)
         name, problems = "unnamed", Problems()
         with problems.gather():
@@ -80,6 +82,8 @@ class Library(Generic[Model]):
         with problems.gather():
             resolved = validate(self._model, own | {"name": name}, field)
         problems.raise_any()
+        if isinstance(resolved, Scenario):
+            _require_used(value.get("lines", ()), resolved, child(field, "lines"))
         return resolved, depth
 
     def load(self, name_or_file: str, audio: dict[str, bytes] | None = None) -> Model:
@@ -117,6 +121,25 @@ class Library(Generic[Model]):
         else:
             fix = f"{nearest(name, [*built_in(self.kind), *self._stored])}, or store it in /v1/{self.kind}s"
         raise refusal(field, f"there is no {self.kind} {shown(name)}", fix)
+
+
+def _with_lines_of(base: dict[str, Any], own: Mapping[str, object]) -> dict[str, object]:
+    """Lines are replaced one by one. Whoever writes a line vouches for it, so it is no longer assumed."""
+    if not isinstance(lines := own.get("lines"), dict):
+        return dict(own)
+    assumed = [name for name in base.get("assumes", ()) if name not in lines]
+    return {"assumes": assumed, **own, "lines": base.get("lines", {}) | lines}
+
+
+def _require_used(names: Iterable[str], scenario: Scenario, field: str) -> None:
+    """A misspelt line would otherwise leave the one that it was meant to replace."""
+    problems, used = Problems(), scenario.named_lines
+    for name in names:
+        if name not in used:
+            others = sorted(used & scenario.lines.keys())
+            fix = f"{nearest(name, others)}, or remove it" if others else f'write "{{{name}}}" in a step'
+            problems.add(child(field, name), "no step uses this line", fix)
+    problems.raise_any()
 
 
 def load_persona(name_or_file: str, audio: dict[str, bytes] | None = None) -> Persona:

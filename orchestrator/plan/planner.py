@@ -12,8 +12,9 @@ from orchestrator.plan.axes import MAX_AXES, PRESET_FIELDS, Axis, Stored, read_a
 from orchestrator.plan.calls import Calls
 from orchestrator.plan.estimate import estimate_s
 from orchestrator.plan.fillings import Fillings
+from orchestrator.plan.fitting import check_fit
 from orchestrator.plan.grid import Grid
-from orchestrator.plan.problems import Problems, from_validator, refusal, shown
+from orchestrator.plan.problems import Problems, refusal, shown
 from orchestrator.plan.routes import WrittenRoute, read_route
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
@@ -68,7 +69,7 @@ def plan_matrix(
     with problems.gather():
         destinations = _destinations(routers.values())
     with problems.gather():
-        _check_scripts(file, grid)
+        check_fit(grid, file.agent.dialogue)
         audio_fields = check_sound(grid, file.agent.dialogue, blobs)
     with problems.gather():
         _check_overlays(grid)
@@ -160,19 +161,6 @@ def _destinations(routers: Collection[Router]) -> list[Destination]:
 
 def _mapping(value: object) -> Mapping[str, object]:
     return value if isinstance(value, dict) else {}
-
-
-def _check_scripts(file: MatrixFile, grid: Grid) -> None:
-    kinds = grid.axes.get("bargeintype")
-    cells = {k: grid.kept & grid.where("bargeintype", i) for i, k in enumerate(kinds.values)} if kinds else {}
-    for kind, having in (cells or {None: grid.kept}).items():
-        for index in grid.values_in(having, "scenario"):
-            try:
-                grid.axes["scenario"].values[index].script(
-                    grid.axes["persona"].values[0], file.agent.dialogue, kind
-                )
-            except ValueError as error:
-                raise InputError(from_validator("agent.dialogue", error)) from None
 
 
 def _check_overlays(grid: Grid) -> None:

@@ -26,9 +26,11 @@ def check_size(file: MatrixFile, grid: Grid, routers: Collection[Router], call_c
 
     settings = [name for name, axis in axes.items() if axis.is_agent_setting]
     hotword_bytes = text_bytes(agent.dialogue.hotwords[0]) if agent.dialogue.hotwords else 0
-    script_bytes = stored_bytes(agent.dialogue.ask_for_long_answer) + max(
-        len(each.model_dump_json(exclude={"description"}).encode()) + hotword_bytes * len(each.steps)
-        for each in axes["scenario"].values
+    # Each script holds the hotwords, and any of its steps may say the first.
+    script_bytes = stored_bytes(agent.dialogue.ask_for_long_answer + "".join(agent.dialogue.hotwords)) + max(
+        sum(len(step.model_dump_json().encode()) + hotword_bytes for step in each.steps_for(agent.dialogue))
+        + text_bytes(each.name)
+        for each in (axes["scenario"].values[index] for index in grid.values_in(grid.kept, "scenario"))
     )
     metadata_bytes = sum(stored_bytes(name + as_text(value)) for name, value in agent.metadata.items())
     settings_bytes = sum(stored_bytes(name + longest(name)) for name in settings if name.startswith(CUSTOM))

@@ -14,9 +14,12 @@ from personas.model import Persona, missing_words, unspeakable
 from presets.model import Preset
 from presets.references import is_reference
 from scenarios.model import Dialogue
+from scenarios.steps import CutIn
 
 _CONFLICTING = ("echo_loss_db", "echo_delay_ms", "echo_control", "echo_source", "codec")
 """All that `Preset.conflict` reads."""
+_BYSTANDER = Persona(name="bystander")
+"""Whoever calls, a bystander has one of the built-in English voices."""
 
 
 def check_sound(grid: Grid, dialogue: Dialogue, blobs: Blobs) -> dict[str, str]:
@@ -78,16 +81,17 @@ def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]
     personas, scenarios, kinds = grid.axes["persona"], grid.axes["scenario"], grid.axes.get("bargeintype")
     by_kind = {kind: grid.where("bargeintype", i) for i, kind in enumerate(kinds.values)} if kinds else {}
 
+    def source(text: str, scenario: int) -> str:
+        for name in scenarios.values[scenario].lines:
+            if dialogue.lines.get(name) == text:
+                return child("agent.dialogue.lines", name)
+        return "agent.dialogue.hotwords" if text in dialogue.hotwords else scenarios.fields[scenario]
+
     @cache
     def lines(scenario: int, kind: str | None) -> dict[str, str]:
         """Each with the field that it comes from."""
         script = scenarios.values[scenario].script(personas.values[0], dialogue, kind)
-        hotwords = dialogue.hotwords[:1] if kind == "hotword" else ()
-        return {
-            text: "agent.dialogue.hotwords" if text in hotwords else scenarios.fields[scenario]
-            for text in script.lines
-            if text != dialogue.ask_for_long_answer
-        }
+        return {text: source(text, scenario) for text in script.lines if text != dialogue.ask_for_long_answer}
 
     # Personas that share a voice can say the same things.
     problems, tried = Problems(), dict[object, set[str]]()
@@ -103,6 +107,16 @@ def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]
             if why := unspeakable(persona, text) or (known and _unrecorded(persona, known, text)):
                 problem = from_validator(said[text], why)
                 cause = f"the persona {shown(persona.name)} cannot say {shown(text)}: {problem.cause}"
+                problems.add(problem.field, cause, problem.fix)
+    for scenario in grid.values_in(grid.kept, "scenario"):
+        for step in scenarios.values[scenario].steps_for(dialogue):
+            if (
+                isinstance(step, CutIn)
+                and step.bystander
+                and (why := unspeakable(_BYSTANDER, step.bystander))
+            ):
+                problem = from_validator(source(step.bystander, scenario), why)
+                cause = f"a bystander cannot say {shown(step.bystander)}: {problem.cause}"
                 problems.add(problem.field, cause, problem.fix)
     problems.raise_any()
 

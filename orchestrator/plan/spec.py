@@ -14,7 +14,7 @@ from scenarios.model import BargeInType, Limits, Script
 from scenarios.verdict import FailureKind
 
 Scalar = bool | int | float | str
-Purpose = Literal["test", "control", "check"]
+Purpose = Literal["test", "control", "check", "replay"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
@@ -117,6 +117,8 @@ class Plan:
     """What the matrix's audio files became, by digest."""
     audio_fields: Mapping[str, str] = field(default_factory=dict)
     """Each reference to the user's audio that some call needs, and a field that holds it."""
+    replay_of: str | None = None
+    """The stored call that this plan's `replay` calls place again."""
 
 
 def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:

@@ -1,7 +1,7 @@
 """Checks plain values against a model, and words what pydantic finds as problems."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -115,7 +115,7 @@ def _problem(model: type[BaseModel], steps: Steps, detail: ErrorDetails, field: 
         case "missing":
             return Problem(field, "this is required", f"add {steps[-1]}")
         case "extra_forbidden":
-            keys = [key for key in _keys(model, steps[:-1]) if key != steps[-1]]
+            keys = [key for key in _keys(model, steps[:-1], detail["loc"]) if key != steps[-1]]
             return Problem(field, "there is no such key", nearest(steps[-1], keys))
         case "literal_error" | "enum":
             valid = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
@@ -144,13 +144,19 @@ def _problem(model: type[BaseModel], steps: Steps, detail: ErrorDetails, field: 
     )
 
 
-def _keys(model: type[BaseModel], steps: Sequence[str | int]) -> list[str]:
-    """The keys that the mapping at `steps` may have."""
+def _keys(model: type[BaseModel], steps: Sequence[str | int], location: Steps) -> list[str]:
+    """The keys that the mapping at `steps` may have. `location` names the member of a tagged union."""
     models = [model]
     for step in steps:
         fields = [m.model_fields[step] for m in models if isinstance(step, str) and step in m.model_fields]
         models = [inner for field in fields for inner in _models_in(field.annotation)] or models
-    return list(dict.fromkeys(key for m in models for key in m.model_fields))
+    tagged = [m for m in models if len(location) > 1 and _tag(m) == location[-2]]
+    return list(dict.fromkeys(key for m in tagged or models for key in m.model_fields))
+
+
+def _tag(model: type[BaseModel]) -> object:
+    required = (field.annotation for field in model.model_fields.values() if field.is_required())
+    return next((get_args(each)[0] for each in required if get_origin(each) is Literal), None)
 
 
 def _models_in(annotation: object) -> list[type[BaseModel]]:

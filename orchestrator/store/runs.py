@@ -133,6 +133,9 @@ def _insert(connection: Connection, plan: Plan, *, local: bool, **origin: str | 
             **origin,
         )
     )
+    if plan.replay_of:
+        replays = update(calls).where(calls.c.run_id == run_id, calls.c.purpose == "replay")
+        connection.execute(replays.values(replay_of=plan.replay_of))
     for route in written.routes:
         connection.execute(insert(route_health).values(run_id=run_id, route=route))
     if plan.webhook and not local:

@@ -161,7 +161,9 @@ def test_the_estimate_adds_up_steps_and_divides_by_the_cap(matrix):
 
     plan = plan_matrix(matrix({"scenario": scenarios}, repeats=10, limits={"max_call_s": 30}))
 
-    assert plan.estimated_call_s == 10 * (7 + 10) + 10 * 30 + 2 * 10
+    cut_in_s, listen_s, closing_s = round(1.5 + 1.2 + 0.35), 10, 3
+    short_s, control_s = cut_in_s + listen_s + closing_s, listen_s + closing_s
+    assert plan.estimated_call_s == 10 * short_s + 10 * 30 + 2 * control_s
     assert plan.estimated_wall_s == plan.estimated_call_s / 2
 
 

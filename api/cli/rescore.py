@@ -1,0 +1,103 @@
+"""`talkover rescore`: judge a run's stored calls again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from api.cli.output import printable, require_writable, writing
+
+if TYPE_CHECKING:
+    from workers.jobs.context import JobContext
+
+_CHANGES_SHOWN, _KEPT_SHOWN = 20, 5
+
+
+def rescore(
+    run: Annotated[str, typer.Argument(help="A run's id, latest or latest:LABEL=VALUE.")] = "latest",
+    db: Annotated[
+        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
+    ] = None,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="F", help="Write a JSON report.")
+    ] = None,
+    junit_file: Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML.")] = None,
+) -> None:
+    """Judge a run's stored calls again, by today's rules and with any late trace. Nothing is dialled.
+
+    Exits 0 if the gate passes, 1 if it fails, 2 on bad input, and 3 if it cannot be decided.
+    """
+    reports = {option: path for option, path in (("--json", json_file), ("--junit", junit_file)) if path}
+    for option, path in reports.items():
+        require_writable(path, option)
+
+    from rich.console import Console
+
+    from api.cli.summary import print_summary
+    from orchestrator.analysis.gate import judge_run
+    from orchestrator.analysis.report import write_json, write_junit
+    from orchestrator.settings import Settings
+    from orchestrator.store.runs import find_run
+    from workers.jobs.context import open_context
+
+    context = open_context(Settings(database_url=db) if db else Settings())
+    run_id = find_run(context.db, run).id
+    for line in _rescore(context, run_id):
+        typer.echo(printable(line))
+    typer.echo()
+    print_summary(context.db, run_id, Console())
+    for option, path in reports.items():
+        with writing(path, option) as stream:
+            {"--json": write_json, "--junit": write_junit}[option](context.db, run_id, stream)
+    raise typer.Exit(judge_run(context.db, run_id).exit_code)
+
+
+def _rescore(context: JobContext, run_id: str) -> list[str]:
+    """Gives what to print."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from orchestrator.store.database import OUTAGES
+    from orchestrator.store.rescore import save_rescoring, scored_calls
+    from workers.jobs.score import judge
+
+    judged, changes, kept = 0, [], defaultdict[str, list[str]](list)
+    console, calls = Console(stderr=True), scored_calls(context.db, run_id)
+    for call in track(calls, "Judging", console=console, transient=True, disable=not console.is_terminal):
+        try:
+            scoring = judge(context, call.attempt_id)
+        except OUTAGES:
+            raise
+        except Exception as error:  # Whatever went wrong, the old verdict is better than none.
+            kept[_why_kept(error)].append(call.call_id)
+            continue
+        save_rescoring(context.db, call.attempt_id, scoring)
+        judged += 1
+        was, now = _verdict(call.outcome, call.failure_kind), _verdict(scoring.outcome, scoring.failure_kind)
+        if was != now:
+            changes.append(f"  {call.call_id}  {call.scenario}: was {was}, now {now}: {scoring.reason}")
+    lines = [f"Judged {judged} of {len(calls)} recorded calls again, control calls included."]
+    lines.append(f"Verdicts changed: {len(changes)}")
+    lines += changes[:_CHANGES_SHOWN]
+    if len(changes) > _CHANGES_SHOWN:
+        lines.append(f"  and {len(changes) - _CHANGES_SHOWN} more")
+    for why, ids in kept.items():
+        more = f" and {len(ids) - _KEPT_SHOWN} more" if len(ids) > _KEPT_SHOWN else ""
+        lines += [f"Old verdicts kept: {len(ids)}, as {why}", f"  {', '.join(ids[:_KEPT_SHOWN])}{more}"]
+    return lines
+
+
+def _why_kept(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError) or type(error) is LookupError:
+        return (
+            "the call's recording, or a control call's, is missing. "
+            "Fix: unless it was removed, set TALKOVER_HOME or TALKOVER_STORAGE_URL to where the run kept it"
+        )
+    return f"the call could not be read or judged: {type(error).__name__}: {str(error)[:200]}"
+
+
+def _verdict(outcome: str, failure_kind: str | None) -> str:
+    return f"{outcome} ({failure_kind})" if failure_kind else str(outcome)
