@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
+from scenarios.checks.traced.reading import CLOCK_MS, callers_own, events, signals
 from scenarios.evidence import Evidence
 from scenarios.overlap import Fate, Overlap
-from scenarios.trace import Signal
+from scenarios.trace import PromptStarted, State
 from scenarios.verdict import Outcome, Verdict
-
-# An agent's clock is placed on ours only to within a frame or two.
-_CLOCK_MS = 40
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,11 @@ class StopParts:
 
 def stop_parts(evidence: Evidence, overlap: Overlap) -> StopParts | None:
     """None unless the trace shows that the agent noticed the caller before it fell silent."""
-    from_ms, start_ms, end_ms = overlap.line.start_ms - _CLOCK_MS, overlap.anchor_ms, overlap.end_ms
-    to_ms = max(end_ms + _CLOCK_MS, start_ms + evidence.rules.limits.stop_ms)
-    signals = [e for e in evidence.trace if isinstance(e, Signal) and from_ms <= e.time_ms <= to_ms]
-    decided = [signal.time_ms for signal in signals if signal.type == "barge_in"]
+    from_ms, start_ms, end_ms = overlap.line.start_ms - CLOCK_MS, overlap.anchor_ms, overlap.end_ms
+    to_ms = max(end_ms + CLOCK_MS, start_ms + evidence.rules.limits.stop_ms)
+    decided = [signal.time_ms for signal in signals(evidence, "barge_in", from_ms, to_ms)]
     # A hotword is detected when it matches, not when speech starts.
-    onsets = [signal.time_ms for signal in signals if signal.type == "speech_started"]
+    onsets = [signal.time_ms for signal in signals(evidence, "speech_started", from_ms, to_ms)]
     noticed = decided if evidence.rules.bargeintype == "hotword" else sorted(onsets + decided)
     if not noticed or end_ms < start_ms:
         return None
@@ -58,3 +56,21 @@ def measure_stop_parts(evidence: Evidence) -> Iterator[Verdict]:
                 reason = f"{name} took {took_ms:.0f} ms of the stop"
                 yield Verdict(f"stop-{name}", Outcome.PASS, reason, at_ms, at_ms + took_ms, took_ms)
                 at_ms += took_ms
+
+
+def measure_reply_parts(evidence: Evidence) -> Iterator[Verdict]:
+    """From the line's end to the agent's endpoint, to the reply's text, and to its first sound."""
+    hearing, lines = evidence.hearing, callers_own(evidence.hearing)
+    for line, following in zip(lines, [*lines[1:], None], strict=False):
+        reply = hearing.starting(line.end_ms, following.start_ms if following else hearing.end_ms)
+        if not reply or hearing.audible_between(line.end_ms, line.end_ms):
+            continue
+        window = line.end_ms, reply.start_ms + CLOCK_MS
+        ends = [each for each in events(evidence, State, *window) if each.state == "thinking"]
+        endpoints = ends or signals(evidence, "speech_ended", *window)
+        if endpoints and (prompts := events(evidence, PromptStarted, endpoints[0].time_ms, window[1])):
+            inner_ms = (min(each[0].time_ms, reply.start_ms) for each in (endpoints, prompts))
+            edges_ms = pairwise([line.end_ms, *inner_ms, reply.start_ms])
+            for name, (from_ms, to_ms) in zip(("endpoint", "thinking", "audio"), edges_ms, strict=True):
+                reason = f"{name} took {to_ms - from_ms:.0f} ms of the wait for a reply"
+                yield Verdict(f"reply-{name}", Outcome.PASS, reason, from_ms, to_ms, to_ms - from_ms)

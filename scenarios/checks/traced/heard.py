@@ -1,0 +1,209 @@
+"""Did words that the agent should take reach it whole, and as one turn?"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from scenarios.checks.traced.dropped import is_buffered_key, judge_dropped
+from scenarios.checks.traced.reading import (
+    CLOCK_MS,
+    Input,
+    events,
+    inputs,
+    is_agents,
+    is_callers,
+    quoted,
+    send,
+    sends,
+    signals,
+    transcripts_of,
+)
+from scenarios.evidence import Evidence
+from scenarios.hearing import WINDOW_MS, window_rms
+from scenarios.matching import Match, match, places
+from scenarios.steps import CutIn, Listen, Resume
+from scenarios.trace import History, PromptStarted, Transcript
+from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import RecognitionError
+
+# A slow recogniser has written a line down by this long after its end.
+_TRANSCRIBED_MS = 1500
+# Recognisers place a word's start this late at worst.
+_STAMP_MS = 200
+_CLEAN_DB = 20
+# Recognisers leave these out of clean speech too.
+_SLIGHT = frozenset(("a", "an", "and", "the", "i", "so", "oh", "um", "uh", "er", "well"))
+
+Finding = tuple[Outcome, str, FailureKind | None]
+
+
+def check_heard(evidence: Evidence) -> Iterator[Verdict]:
+    for given in inputs(evidence):
+        step = given.step
+        if is_buffered_key(evidence, given):
+            yield judge_dropped(evidence, given)
+        elif not isinstance(step, Listen) and (step.expect.heard or _asked_of_all(evidence)):
+            taken = given.overlap.expected.taken if given.overlap else True
+            if taken:
+                outcome, reason, kind = _judge_taken(evidence, given)
+                # A stale reply or a missed stop that loses the words comes first, and so names the call.
+                start_ms = given.end_ms if isinstance(step, Resume) else given.lines[-1].start_ms
+                yield Verdict("heard", outcome, reason, start_ms, given.end_ms, None, kind)
+            elif taken is False:
+                yield judge_dropped(evidence, given)
+
+
+def _asked_of_all(evidence: Evidence) -> bool:
+    named = any(not isinstance(step, Listen) and step.expect.heard for step in evidence.script.steps)
+    return evidence.script.asks_for("heard") and not named
+
+
+def _judge_taken(evidence: Evidence, given: Input) -> Finding:
+    if not sends(evidence, Transcript):
+        return _unknown(f"nothing shows what the agent heard. {send('transcript events')}")
+    if not given.overlap and evidence.hearing.audible_between(given.start_ms, given.end_ms):
+        return _unknown("the agent spoke during the caller's turn, so it may rightly have dropped words")
+    transcripts = [each for each in transcripts_of(evidence, given) if each.text.strip()]
+    finals = [each for each in transcripts if each.final]
+    if given.is_key and not any(given.text in each.text for each in finals):
+        return _judge_missing_key(evidence, given)
+    pieces = [*finals, *(each for each in transcripts[-1:] if not each.final)]
+    written = " ".join(piece.text for piece in pieces)
+    found = match(given.text, written)
+    if evidence.rules.bargeintype == "hotword" and given.overlap:
+        found = next((match(h, written) for h in evidence.script.hotwords if places(written, h)), found)
+    if not found.alike:
+        return _judge_unlike(evidence, given, written)
+    if lost := _what_is_lost(found, finished=pieces[-1].final):
+        return _lost(evidence, given, f"{lost} of {quoted(given.text)}: it heard {quoted(written)}")
+    return (
+        _judge_turn(evidence, given, finals, written)
+        or _judge_stamp(evidence, given, pieces[0])
+        or (Outcome.PASS, f"the agent heard {quoted(written)}", None)
+    )
+
+
+def _unknown(reason: str) -> Finding:
+    return Outcome.INCONCLUSIVE, reason, None
+
+
+def _lost(evidence: Evidence, given: Input, what: str) -> Finding:
+    if given.until_ms - given.end_ms < _TRANSCRIBED_MS:
+        return _unknown("the call moved on before the agent had time to transcribe the line")
+    if evidence.trace[-1].time_ms < given.start_ms - CLOCK_MS:
+        return _unknown(f"the trace ends before the line. {send('each event as it happens')}")
+    return Outcome.FAIL, f"the agent lost {what}", FailureKind.WORDS_LOST
+
+
+def _judge_missing_key(evidence: Evidence, given: Input) -> Finding:
+    # Many agents handle keys apart from speech, and a reply shows that this one was noticed.
+    if given.overlap and evidence.hearing.starting(given.overlap.end_ms, given.until_ms):
+        return _unknown(f"the trace does not show the key. {send('each key as a final transcript')}")
+    return _lost(evidence, given, f"the key {given.text}")
+
+
+def _judge_unlike(evidence: Evidence, given: Input, written: str) -> Finding:
+    if not transcripts_of(evidence, given):
+        return _lost(evidence, given, f"all of {quoted(given.text)}: its trace has no transcript of it")
+    heard = f"{quoted(given.text)} as {quoted(written)}"
+    if evidence.script.asks_for("audio-path") and _is_clean(evidence, given):
+        fix = "Fix: check the rate and encoding at which the agent reads the caller's audio"
+        return Outcome.FAIL, f"the agent heard a clean {heard}. {fix}", FailureKind.WORDS_LOST
+    return _unknown(f"the agent misheard {heard}, so lost words cannot be told. Fix: try another line")
+
+
+def _what_is_lost(found: Match, *, finished: bool) -> str | None:
+    """A word with another in its place is misheard, not lost."""
+    said, written = found.said, found.written
+    (first, written_first), (last, written_last) = found.pairs[0], found.pairs[-1]
+    if not written_first and not _SLIGHT.issuperset(said[:first]):
+        return "the start"
+    if not finished:
+        return None
+    if written_last == len(written) - 1 and len(said) - last > 2:
+        return "the end"
+    fewer = len(said) - len(written)
+    if fewer > 0 and sum(map(str.isdigit, written)) < sum(map(str.isdigit, said)) > 2:
+        return "digits"
+    return "part" if fewer >= max(3, len(said) / 3) else None
+
+
+def _judge_turn(
+    evidence: Evidence, given: Input, finals: Sequence[Transcript], written: str
+) -> Finding | None:
+    """Recognisers finalise one turn in several pieces, so only what the agent did with them counts."""
+    pieces = [final for final in finals if match(given.text, final.text).alike]
+    if len(pieces) > 1 and events(evidence, PromptStarted, pieces[0].time_ms, pieces[-1].time_ms):
+        return _split(given, "it began a reply in between")
+    histories = events(evidence, History, given.end_ms)
+    if len(pieces) > 1 and match(given.text, pieces[-1].text).found < 1:
+        if histories:
+            messages = histories[-1].messages
+            turns = [
+                [n for n, m in enumerate(messages) if is_callers(m) and m.text == p.text] for p in pieces
+            ]
+            between = messages[turns[0][-1] : turns[-1][-1]] if all(turns) else ()
+            if any(map(is_agents, between)) or (between and _straddles(given)):
+                return _split(given, "its history holds them apart")
+        elif _straddles(given):
+            return _unknown(f"the line was transcribed in pieces. {send('history events')}")
+    reply = evidence.hearing.starting(max(given.end_ms, given.overlap.end_ms if given.overlap else 0))
+    if given.is_key or not reply or not any(history.time_ms > reply.start_ms for history in histories):
+        return None
+    turns_kept = [m.text for history in histories for m in history.messages if is_callers(m)]
+    if turns_kept and not any(match(written, text).alike for text in set(turns_kept)):
+        return _lost(evidence, given, f"{quoted(given.text)}: it was transcribed, but is not in its history")
+    return None
+
+
+def _split(given: Input, how: str) -> Finding:
+    return (
+        Outcome.FAIL,
+        f"the agent took {quoted(given.text)} as several turns: {how}",
+        FailureKind.TURN_SPLIT,
+    )
+
+
+def _straddles(given: Input) -> bool:
+    """Whether the line was meant to run over the prompt's end, and did."""
+    step, overlap = given.step, given.overlap
+    aimed = isinstance(step, CutIn) and step.at is not None and step.at.before_end_ms is not None
+    return aimed and overlap is not None and overlap.end_ms < given.end_ms
+
+
+def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding | None:
+    if not given.overlap or not _straddles(given):
+        return None
+    if given.overlap.end_ms <= given.start_ms:
+        return _unknown("the caller began in silence, not over the prompt's end. Fix: add repeats")
+    latest_ms = max(given.overlap.end_ms, given.start_ms + _STAMP_MS) + given.delay_ms
+    if first.start_ms is None:
+        if signals(evidence, "speech_started", given.start_ms - CLOCK_MS, latest_ms):
+            return None
+        return _unknown(
+            f"nothing shows when the agent began to listen. {send('start_ms in each transcript')}"
+        )
+    if first.start_ms > latest_ms:
+        late_ms = first.start_ms - given.start_ms - given.delay_ms
+        reason = (
+            f"the agent lost the first {late_ms:.0f} ms of the line: it is stamped after the prompt's end"
+        )
+        return Outcome.FAIL, reason, FailureKind.WORDS_LOST
+    return None
+
+
+def _is_clean(evidence: Evidence, given: Input) -> bool:
+    """Whether what we sent stood well over its noise, and our own recogniser could read it."""
+    recording, per_ms = evidence.hearing.recording, evidence.hearing.per_ms
+    start, end = (round((at_ms + given.delay_ms) * per_ms) for at_ms in (given.start_ms, given.end_ms))
+    line = recording.caller[start:end]
+    if len(line) < WINDOW_MS * per_ms:
+        return False
+    noise = np.percentile(window_rms(recording.caller, WINDOW_MS * per_ms), 25)
+    if window_rms(line, len(line))[0] <= noise * 10 ** (_CLEAN_DB / 20):
+        return False
+    with suppress(RecognitionError):
+        if evidence.recognise:
+            return match(given.text, evidence.recognise(line, recording.rate_hz)).alike
+    return True

@@ -1,0 +1,202 @@
+"""Does the agent remember its prompt as the caller heard it?"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from scenarios.checks.traced.reading import (
+    CLOCK_MS,
+    FOREVER,
+    Input,
+    audible_ms,
+    callers_own,
+    events,
+    inputs,
+    is_agents,
+    is_callers,
+    quoted,
+    recognised,
+    send,
+    transcripts_of,
+)
+from scenarios.evidence import Evidence, Interruption
+from scenarios.hearing import IN_FLIGHT_MS
+from scenarios.matching import Words, match, spoken
+from scenarios.overlap import Fate
+from scenarios.trace import History, Message, PromptEnded, PromptStarted
+from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import RecognitionError
+
+MARGIN_WORDS = 3
+_WORD_LETTERS = 5
+# Letters and spaces a second, in the slowest voices and the fastest; and how one voice's pace varies.
+_SLOWEST, _FASTEST, _PACE_SPREAD = 10, 25, 0.15
+_LEAST_SAMPLE_MS = 2000
+_CUT_MARK = re.compile(
+    r"(\.\.\.|[\u2026\u2013\u2014-]|[\[(<][^\[(<]*(interrupt|cut)[^\[(<]*[\])>])\s*$", re.I
+)
+
+_Finding = tuple[Outcome, str, FailureKind | None]
+
+
+def check_history(evidence: Evidence) -> Iterator[Verdict]:
+    if not evidence.script.asks_for("history"):
+        return
+    for given in inputs(evidence):
+        if overlap := given.overlap:
+            try:
+                outcome, reason, kind = _judge(evidence, given, overlap)
+            except RecognitionError as error:
+                outcome, reason, kind = _unknown(str(error))
+            yield Verdict("history", outcome, reason, overlap.end_ms, overlap.end_ms, None, kind)
+
+
+def _unknown(reason: str) -> _Finding:
+    return Outcome.INCONCLUSIVE, reason, None
+
+
+def _wrong(reason: str) -> _Finding:
+    return Outcome.FAIL, reason, FailureKind.HISTORY_WRONG
+
+
+def _judge(evidence: Evidence, given: Input, overlap: Interruption) -> _Finding:
+    histories = events(evidence, History, max(given.start_ms, overlap.end_ms - IN_FLIGHT_MS))
+    if not histories:
+        fix = send("a history event after each prompt and each turn of the caller's")
+        return _unknown(f"nothing shows what the agent remembers of its prompt. {fix}")
+    if overlap.fate is Fate.TALKED_ON:
+        return _judge_whole(evidence, given, overlap, histories)
+    if overlap.fate is not Fate.CUT:
+        return _unknown("nothing shows that the prompt was cut short. Fix: add repeats")
+    # An agent may trim its history only once it has the caller's turn.
+    texts = [given.text, *(each.text for each in transcripts_of(evidence, given) if each.final)]
+    settled = [each for each in histories if each.time_ms >= given.end_ms]
+    for history in reversed([each for each in settled if each.time_ms < given.until_ms] or settled[:1]):
+        messages = [each for each in history.messages if is_callers(each) or is_agents(each)]
+        turns = [n for n, each in enumerate(messages) if is_callers(each)]
+        ours = [n for n in turns if _is_one_of(messages[n].text, texts)]
+        if ours and ours[-1] == turns[-1]:
+            first = ours[-1]
+            while first - 1 in ours and _is_part(messages[first].text, given.text):
+                first -= 1
+            return _judge_cut(evidence, overlap, messages[:first])
+    return _unknown(f"no history holds the caller's interruption. {send('a history event after each turn')}")
+
+
+def _is_one_of(text: str, texts: Sequence[str]) -> bool:
+    return any(text == other or match(other, text).alike for other in texts)
+
+
+def _is_part(text: str, line: str) -> bool:
+    return len(spoken(text)) < len(spoken(line))
+
+
+def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Message]) -> _Finding:
+    kept = [each for each in takewhile(is_agents, reversed(before)) if spoken(each.text)][::-1]
+    from_ms = _turn_start_ms(evidence, overlap)
+    policy = evidence.script.policy.cut_turn
+    earlier = [each.text for each in events(evidence, PromptStarted, to_ms=overlap.line.start_ms)[:-1]]
+    text = " ".join(each.text for each in kept)
+    fewest, most = _letters_heard(evidence, from_ms, overlap.end_ms)
+    margin = MARGIN_WORDS * _WORD_LETTERS
+    if not kept or (
+        kept[-1].text in earlier and not _is_marked(kept[-1]) and not _is_this(overlap, kept[-1])
+    ):
+        if policy == "keep-heard" and fewest > margin:
+            return _wrong("the agent dropped the cut turn from its history, though its policy is keep-heard")
+        return Outcome.PASS, "the agent dropped the cut turn from its history", None
+    # What it said before this turn, with no turn of the caller's in between, was heard too.
+    while len(kept) > 1 and any(
+        kept[0].text == each.text for each in events(evidence, PromptStarted, to_ms=from_ms)
+    ):
+        kept.pop(0)
+    words = spoken(_CUT_MARK.sub("", " ".join(each.text for each in kept)))
+    if _letters(words) > most + margin:
+        reason = f"the agent's history holds words that the caller never heard: {quoted(text[-70:])}"
+        return Outcome.FAIL, reason, FailureKind.KEPT_UNHEARD_WORDS
+    if policy == "drop":
+        return _wrong(
+            f"the agent kept {quoted(text)} in its history, though its policy is to drop a cut turn"
+        )
+    if _letters(words) < fewest - margin:
+        return _wrong(f"the caller heard more than the {quoted(text)} that is in the agent's history")
+    if overlap.prompt and overlap.prompt.text and not match(overlap.prompt.text, " ".join(words)).alike:
+        return _wrong(f"the agent's history holds {quoted(text)}, which is not the prompt that was cut")
+    if not _is_marked(kept[-1]):
+        return _wrong(f"the agent's history holds {quoted(text)} as if it were complete, not as interrupted")
+    return Outcome.PASS, f"the agent's history holds {quoted(text)}, marked as cut", None
+
+
+def _judge_whole(
+    evidence: Evidence, given: Input, overlap: Interruption, histories: Sequence[History]
+) -> _Finding:
+    if evidence.hearing.end_ms - overlap.end_ms < IN_FLIGHT_MS:
+        return _unknown("the call ended before the prompt did. Fix: raise limits.max_call_s")
+    if overlap.prompt and overlap.prompt.text:
+        text, share = overlap.prompt.text, 0.9
+    else:
+        text, share = recognised(evidence, given.start_ms, overlap.end_ms), 0.7
+    for history in histories:
+        whole = " ".join(
+            each.text for each in history.messages[-8:] if is_agents(each) and not each.interrupted
+        )
+        if match(text, whole).found >= share:
+            return Outcome.PASS, "the prompt played to its end, and the agent's history holds it all", None
+    if histories[-1].time_ms < overlap.end_ms - CLOCK_MS:
+        return _unknown(f"no history follows the prompt's end. {send('a history event after each prompt')}")
+    return _wrong(f"the caller heard all of {quoted(text)}, but the agent's history does not hold it whole")
+
+
+def _is_marked(message: Message) -> bool:
+    return message.interrupted or bool(_CUT_MARK.search(message.text[-40:]))
+
+
+def _is_this(overlap: Interruption, message: Message) -> bool:
+    return overlap.prompt is not None and overlap.prompt.text == message.text
+
+
+def _turn_start_ms(evidence: Evidence, overlap: Interruption) -> float:
+    """The end of the caller's last turn, or of the prompt that it cut."""
+    others = {each.line: each for each in evidence.overlaps}
+    for line in reversed(callers_own(evidence.hearing)):
+        if line.start_ms < overlap.line.start_ms and (line.step != overlap.line.step or line.intent == "ask"):
+            if line not in others:
+                return line.end_ms
+            if others[line].fate is Fate.CUT:
+                return others[line].end_ms
+    return 0
+
+
+def _letters(words: Words) -> int:
+    return sum(4 if word.isdigit() else len(word) + 1 for word in words)
+
+
+def _letters_heard(evidence: Evidence, from_ms: float, to_ms: float) -> tuple[float, float]:
+    """Bounds on how much was said in this time: by the agent's own pace, by recognition, or by any pace."""
+    heard_s = audible_ms(evidence.hearing, from_ms, to_ms) / 1000
+    if pace := _pace(evidence):
+        return heard_s * pace * (1 - _PACE_SPREAD), heard_s * pace * (1 + _PACE_SPREAD)
+    with suppress(RecognitionError):
+        letters = _letters(spoken(recognised(evidence, from_ms, to_ms)))
+        if heard_s * _SLOWEST <= letters <= heard_s * _FASTEST:
+            return letters, letters
+    return heard_s * _SLOWEST, heard_s * _FASTEST
+
+
+def _pace(evidence: Evidence) -> float | None:
+    """Letters a second of sound, in the prompts that played to their end."""
+    letters, played_ms = 0, 0.0
+    prompts = events(evidence, PromptStarted)
+    for prompt, following in zip(prompts, [*prompts[1:], None], strict=False):
+        to_ms = following.time_ms if following else FOREVER
+        ends = [
+            end for end in events(evidence, PromptEnded, prompt.time_ms + 1, to_ms + 1) if end.id == prompt.id
+        ]
+        if prompt.text and ends and not ends[0].interrupted:
+            letters += _letters(spoken(prompt.text))
+            played_ms += audible_ms(
+                evidence.hearing, prompt.time_ms, min(to_ms, ends[0].time_ms + IN_FLIGHT_MS)
+            )
+    pace = 1000 * letters / played_ms if played_ms >= _LEAST_SAMPLE_MS else 0
+    return pace if _SLOWEST <= pace <= _FASTEST else None

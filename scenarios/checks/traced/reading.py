@@ -1,0 +1,136 @@
+"""What the checks on words ask of a trace, and of the recogniser where the trace is silent."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from scenarios.evidence import Evidence, Interruption
+from scenarios.hearing import Hearing, Span
+from scenarios.recording import Said
+from scenarios.steps import Step
+from scenarios.trace import Message, Signal, TraceEvent, Transcript
+from scenarios.words import RecognitionError
+
+# An agent's clock is placed on ours only to within a frame or two.
+CLOCK_MS = 40
+FOREVER = float("inf")
+_LEAD_MS = 100
+_QUOTED = 80
+
+E = TypeVar("E", bound=TraceEvent)
+
+
+@dataclass(frozen=True)
+class Input:
+    """All that the caller put in at one step."""
+
+    step: Step
+    lines: Sequence[Said]
+    until_ms: float
+    """When the caller next spoke or pressed a key, or the call ended."""
+    overlap: Interruption | None
+
+    @property
+    def text(self) -> str:
+        return " ".join(line.text for line in self.lines)
+
+    @property
+    def start_ms(self) -> float:
+        return self.lines[0].start_ms
+
+    @property
+    def end_ms(self) -> float:
+        return self.lines[-1].end_ms
+
+    @property
+    def delay_ms(self) -> float:
+        return self.lines[0].delay_ms
+
+    @property
+    def is_key(self) -> bool:
+        return self.lines[0].intent == "key"
+
+
+def callers_own(hearing: Hearing) -> list[Said]:
+    return [line for line in hearing.lines if line.intent not in ("sound", "bystander")]
+
+
+def inputs(evidence: Evidence) -> Iterator[Input]:
+    own = callers_own(evidence.hearing)
+    for index, step in enumerate(evidence.script.steps):
+        # Of a line that was broken off and begun again, the last try counts.
+        lines = list(
+            {line.part: line for line in own if line.step == index and line.intent != "ask"}.values()
+        )
+        if lines:
+            later = (line.start_ms for line in own if line.start_ms > lines[-1].start_ms)
+            overlap = next((each for each in evidence.overlaps if each.line == lines[-1]), None)
+            yield Input(step, lines, next(later, evidence.hearing.end_ms), overlap)
+
+
+def events(evidence: Evidence, kind: type[E], from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[E]:
+    return [e for e in evidence.trace if isinstance(e, kind) and from_ms <= e.time_ms < to_ms]
+
+
+def signals(evidence: Evidence, name: str, from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[Signal]:
+    return [signal for signal in events(evidence, Signal, from_ms, to_ms) if signal.type == name]
+
+
+def sends(evidence: Evidence, kind: type[E]) -> bool:
+    """Whether the agent reports such events, so that the lack of one means something."""
+    traces = [evidence.trace, *(control.recording.trace for control in evidence.controls)]
+    return bool(evidence.trace) and any(isinstance(event, kind) for trace in traces for event in trace)
+
+
+def transcripts_of(evidence: Evidence, given: Input) -> list[Transcript]:
+    """Those made before the caller went on, and later ones that are stamped as these words."""
+    last = given.until_ms >= evidence.hearing.end_ms
+    return [
+        each
+        for each in events(evidence, Transcript, given.start_ms - CLOCK_MS)
+        if last
+        or each.time_ms < given.until_ms - CLOCK_MS
+        or (each.start_ms is not None and given.start_ms - CLOCK_MS <= each.start_ms <= given.end_ms)
+    ]
+
+
+def is_callers(message: Message) -> bool:
+    return message.role.casefold() in ("user", "caller", "human")
+
+
+def is_agents(message: Message) -> bool:
+    return message.role.casefold() in ("assistant", "agent", "bot", "model", "ai")
+
+
+def sounds_in(hearing: Hearing, from_ms: float, to_ms: float) -> list[Span]:
+    spans = (Span(max(from_ms, sound.start_ms), min(to_ms, sound.end_ms)) for sound in hearing.sounds)
+    return [span for span in spans if span.start_ms < span.end_ms]
+
+
+def audible_ms(hearing: Hearing, from_ms: float, to_ms: float) -> float:
+    return sum(span.end_ms - span.start_ms for span in sounds_in(hearing, from_ms, to_ms))
+
+
+def recognised(evidence: Evidence, from_ms: float, to_ms: float) -> str:
+    """What the agent was heard to say. Raises RecognitionError."""
+    hearing = evidence.hearing
+    if not (sounds := sounds_in(hearing, from_ms, to_ms)):
+        return ""
+    if evidence.recognise is None:
+        raise RecognitionError(f"no speech recogniser was at hand. {send('prompt_started events with text')}")
+    # Cut to the sound, so that the same prompt is the same samples in every call, and is recognised once.
+    start_ms, end_ms = max(from_ms, sounds[0].start_ms - _LEAD_MS), min(to_ms, sounds[-1].end_ms + _LEAD_MS)
+    return evidence.recognise(hearing.samples(start_ms, end_ms), hearing.recording.rate_hz)
+
+
+def send(what: str) -> str:
+    return f"Fix: have the agent send {what} to its trace_url"
+
+
+def vouch(evidence: Evidence) -> str:
+    return f"Fix: set {', '.join(evidence.script.unconfirmed)} in agent.dialogue.lines to fit the agent"
+
+
+def quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f'"{text}"' if len(text) <= _QUOTED else f'"{text[:_QUOTED]}..."'

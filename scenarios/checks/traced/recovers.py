@@ -1,0 +1,194 @@
+"""Did the reply take up what the caller said? The value is the recovery's quality, from 0 to 1."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from scenarios.checks.traced.reading import (
+    FOREVER,
+    Input,
+    audible_ms,
+    events,
+    inputs,
+    quoted,
+    recognised,
+    send,
+    sounds_in,
+    vouch,
+)
+from scenarios.endings import utterance_start_ms
+from scenarios.evidence import Evidence
+from scenarios.expected import Prompt
+from scenarios.hearing import SAME_UTTERANCE_MS
+from scenarios.matching import match, places, spoken
+from scenarios.overlap import FASTEST_REPLY_MS, Fate
+from scenarios.steps import CutIn, Expect, Listen, TakeTurn
+from scenarios.trace import PromptEnded, PromptStarted
+from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import RecognitionError
+
+_SETS_ASIDE = frozenset(("not", "no", "instead", "rather", "from", "forget", "cancel", "scrap", "never"))
+_NEAR_WORDS = 3
+_ASKS_FOR_DIGITS = frozenset(("number", "code", "digits", "reference"))
+# A few words and a pause may be a filler, with the answer still to come.
+_FILLER_WORDS, _TOOL_PAUSE_MS = 6, 4000
+_FAST_WORD_MS = 220
+
+
+@dataclass(frozen=True)
+class _Reply:
+    text: str
+    start_ms: float
+    end_ms: float
+    whole: bool
+
+
+def check_recovers(evidence: Evidence) -> Iterator[Verdict]:
+    for given in inputs(evidence):
+        step = given.step
+        if isinstance(step, Listen) or (
+            isinstance(step, TakeTurn) and evidence.script.asks_for("audio-path")
+        ):
+            continue
+        if step.expect.reply_has or step.expect.reply_lacks or step.expect.moves_on:
+            try:
+                yield _judge(evidence, given, step.expect)
+            except RecognitionError as error:
+                yield Verdict("recovers", Outcome.INCONCLUSIVE, str(error), given.start_ms, given.end_ms)
+
+
+def _judge(evidence: Evidence, given: Input, expect: Expect) -> Verdict:
+    overlap, queued = given.overlap, isinstance(given.step, CutIn) and given.step.queued
+    verdict = partial(Verdict, "recovers", start_ms=given.start_ms, end_ms=given.end_ms)
+    if overlap and (not overlap.expected.taken or (queued and overlap.expected.prompt is Prompt.PLAYS_ON)):
+        if overlap.fate is Fate.TALKED_ON and overlap.expected.why:
+            return verdict(Outcome.PASS, f"{overlap.expected.why}, and the prompt played on")
+        return verdict(Outcome.INCONCLUSIVE, "no reply was owed, and the prompt was not heard to play on")
+    if not (reply := _reply(evidence, given)):
+        return verdict(Outcome.INCONCLUSIVE, f"no reply to {quoted(given.text)} was heard")
+    verdict = partial(verdict, start_ms=reply.start_ms, end_ms=reply.end_ms)
+    if queued and expect.reply_lacks:
+        outcome, reason, quality, kind = _judge_queue(evidence, given, expect, reply)
+        if outcome is not Outcome.PASS or not (expect.reply_has or expect.moves_on):
+            return verdict(outcome, reason, value=quality, failure_kind=kind)
+    outcome, reason, quality, kind = _judge_reply(evidence, given, expect, reply)
+    if outcome is Outcome.FAIL and evidence.script.unconfirmed and not _is_confirmed(evidence, given, expect):
+        reason = (
+            f"nothing shows that the caller cut into the kind of prompt that was meant. {vouch(evidence)}"
+        )
+        return verdict(Outcome.INCONCLUSIVE, reason)
+    return verdict(outcome, reason, value=quality, failure_kind=kind)
+
+
+_Finding = tuple[Outcome, str, float | None, FailureKind | None]
+
+
+def _judge_queue(evidence: Evidence, given: Input, expect: Expect, reply: _Reply) -> _Finding:
+    played = [phrase for phrase in expect.reply_lacks if places(reply.text, phrase)]
+    # One word may come up in any answer, but not all of several, nor before the caller has finished.
+    telling = len(played) == len(expect.reply_lacks) > 1 or reply.start_ms < given.end_ms + FASTEST_REPLY_MS
+    if evidence.script.unconfirmed and not (played and telling):
+        return Outcome.INCONCLUSIVE, f"nothing shows which prompts were queued. {vouch(evidence)}", None, None
+    if played:
+        reason = f"a prompt queued behind the one that was cut still played: it holds {quoted(played[0])}"
+        return Outcome.FAIL, reason, 0.0, FailureKind.QUEUE_SURVIVED
+    return Outcome.PASS, "none of the queued prompts played", 1.0, None
+
+
+def _judge_reply(evidence: Evidence, given: Input, expect: Expect, reply: _Reply) -> _Finding:
+    said = f"the reply {quoted(reply.text)}"
+    if expect.moves_on and (finding := _asks_again(evidence, given, reply)):
+        return finding
+    missing = [phrase for phrase in expect.reply_has if not places(reply.text, phrase)]
+    mentioned = [phrase for phrase in expect.reply_lacks if _is_put_forward(reply.text, phrase)]
+    # Beside what was wanted, the old offer may be mentioned, but not made again.
+    takes_up = bool(expect.reply_has) and not missing
+    repeated = [
+        phrase for phrase in mentioned if not takes_up or _is_made_again(evidence, given, reply, phrase)
+    ]
+    taken_up = 1 - len(missing) / len(expect.reply_has) if expect.reply_has else float(not repeated)
+    quality = taken_up * (0.5 if repeated else 0.75 if mentioned else 1)
+    if repeated:
+        return Outcome.FAIL, f"{said} keeps to {quoted(repeated[0])}", quality, FailureKind.IGNORED_CORRECTION
+    if missing and not reply.whole:
+        return Outcome.INCONCLUSIVE, f"{said} was not heard to its end. Fix: add a listen step", None, None
+    if missing:
+        return Outcome.FAIL, f"{said} lacks {quoted(missing[0])}", quality, FailureKind.IGNORED_CORRECTION
+    return Outcome.PASS, f"{said} takes up what the caller said", quality, None
+
+
+def _asks_again(evidence: Evidence, given: Input, reply: _Reply) -> _Finding | None:
+    if places(reply.text, given.text):
+        return None  # It read the answer back.
+    before, whole = _prompt_before(evidence, given)
+    again = match(before, reply.text)
+    if whole and again.found >= 0.95:
+        reason = f"the agent asked again after the caller had answered: {quoted(reply.text)}"
+        return Outcome.FAIL, reason, 0.0, FailureKind.ASKED_AGAIN
+    if not whole and (again.found >= 0.8 or not again.said):
+        reason = f"the reply may be the cut prompt again. {send('prompt_started events with text')}"
+        return Outcome.INCONCLUSIVE, reason, None, None
+    return None
+
+
+def _is_put_forward(text: str, phrase: str) -> bool:
+    words, size = spoken(text), len(spoken(phrase))
+    return any(
+        _SETS_ASIDE.isdisjoint(words[max(0, at - _NEAR_WORDS + 1) : at])
+        and "not" not in words[at + size : at + size + _NEAR_WORDS - 1]
+        for at in places(text, phrase)
+    )
+
+
+def _is_made_again(evidence: Evidence, given: Input, reply: _Reply, phrase: str) -> bool:
+    """Whether the phrase comes with the very words that led up to it in the prompt."""
+    before, _ = _prompt_before(evidence, given)
+    words, size = spoken(before), len(spoken(phrase))
+    leads = (words[at - _NEAR_WORDS : at + size] for at in places(before, phrase) if at >= _NEAR_WORDS)
+    return any(places(reply.text, " ".join(lead)) for lead in leads)
+
+
+def _is_confirmed(evidence: Evidence, given: Input, expect: Expect) -> bool:
+    before, _ = _prompt_before(evidence, given)
+    if expect.reply_lacks:
+        return any(places(before, phrase) for phrase in expect.reply_lacks)
+    return any(map(str.isdigit, spoken(given.text))) and not _ASKS_FOR_DIGITS.isdisjoint(spoken(before))
+
+
+def _prompt_before(evidence: Evidence, given: Input) -> tuple[str, bool]:
+    """The text of the prompt that the caller answered, and whether that is all of it."""
+    prompts = events(evidence, PromptStarted, to_ms=given.start_ms)
+    if prompts and prompts[-1].text:
+        return prompts[-1].text, True
+    begun = [n for n, sound in enumerate(evidence.hearing.sounds) if sound.start_ms <= given.start_ms]
+    if not begun:
+        return "", False
+    start_ms = utterance_start_ms(evidence.hearing, evidence.endings, begun[-1])
+    return recognised(evidence, start_ms, given.overlap.end_ms if given.overlap else given.start_ms), False
+
+
+def _reply(evidence: Evidence, given: Input) -> _Reply | None:
+    from_ms, until_ms = given.overlap.end_ms if given.overlap else given.end_ms, given.until_ms
+    if not (sounds := sounds_in(evidence.hearing, from_ms, until_ms)):
+        return None
+    prompts = events(evidence, PromptStarted, given.start_ms, until_ms)
+    quiet_ms = until_ms - sounds[-1].end_ms
+    if prompts and all(prompt.text for prompt in prompts):
+        ends_ms = [*(prompt.time_ms for prompt in prompts[1:]), until_ms]
+        texts = [_heard_of(evidence, p, from_ms, end_ms) for p, end_ms in zip(prompts, ends_ms, strict=True)]
+        text = " ".join(filter(None, texts))
+    else:
+        text = recognised(evidence, from_ms, until_ms)
+    needed_ms = _TOOL_PAUSE_MS if len(spoken(text)) <= _FILLER_WORDS else SAME_UTTERANCE_MS / 2
+    return _Reply(text, sounds[0].start_ms, sounds[-1].end_ms, quiet_ms >= needed_ms) if text else None
+
+
+def _heard_of(evidence: Evidence, prompt: PromptStarted, from_ms: float, to_ms: float) -> str:
+    """A prompt that was cancelled counts only as far as it can have been heard."""
+    played_ms = audible_ms(evidence.hearing, max(from_ms, prompt.time_ms), to_ms)
+    ends = [end for end in events(evidence, PromptEnded, prompt.time_ms) if end.id == prompt.id]
+    words = (prompt.text or "").split()
+    if ends and ends[0].interrupted:
+        return " ".join(words[: int(played_ms / _FAST_WORD_MS)])
+    # An agent that sends ahead may start its next prompt before this one plays.
+    return " ".join(words) if evidence.hearing.audible_between(prompt.time_ms, FOREVER) else ""

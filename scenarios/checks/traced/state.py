@@ -1,0 +1,68 @@
+"""Do the states that the agent reports match what was heard?"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from scenarios.checks.traced.reading import audible_ms, callers_own, events, send, sounds_in
+from scenarios.evidence import Evidence
+from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
+from scenarios.trace import State
+from scenarios.verdict import FailureKind, Outcome, Verdict
+
+# How far a state may lead or trail the audio: synthesis, the network and the playback buffer lie between.
+MARGIN_MS = 600
+# An agent may take this long to notice that the caller is speaking.
+_NOTICE_MS = 1000
+
+
+def check_state(evidence: Evidence) -> Iterator[Verdict]:
+    if not evidence.script.asks_for("state"):
+        return
+    hearing, states = evidence.hearing, events(evidence, State)
+    # Events after the last that arrived may have been lost as the call ended.
+    end_ms = min(hearing.end_ms, evidence.trace[-1].time_ms) if states else 0
+    if not states or not hearing.audible_between(states[0].time_ms, end_ms):
+        reason = f"nothing shows which state the agent was in as it spoke. {send('state events')}"
+        yield Verdict("state", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
+    elif wrong := min(_mismatches(hearing, states, end_ms), key=lambda each: each.start_ms, default=None):
+        yield wrong
+    else:
+        reason = f"all {len(states)} reported states match the audio"
+        yield Verdict("state", Outcome.PASS, reason, states[0].time_ms, end_ms)
+
+
+def _mismatches(hearing: Hearing, states: Sequence[State], end_ms: float) -> Iterator[Verdict]:
+    edges = [Span(-SAME_UTTERANCE_MS, -SAME_UTTERANCE_MS), *hearing.sounds, Span(float("inf"), float("inf"))]
+    gaps = (Span(before.end_ms, after.start_ms) for before, after in pairwise(edges))
+    silences = [gap for gap in gaps if gap.end_ms - gap.start_ms >= SAME_UTTERANCE_MS]
+    speech = [Span(before.end_ms, after.start_ms) for before, after in pairwise(silences)]
+    lines = [Span(line.start_ms + line.delay_ms, line.end_ms) for line in callers_own(hearing)]
+    changes = [states[0], *(after for before, after in pairwise(states) if after.state != before.state)]
+    for state, until_ms in zip(changes, [*(each.time_ms for each in changes[1:]), end_ms], strict=True):
+        held = Span(state.time_ms, min(until_ms, end_ms))
+        if state.state == "speaking":
+            # Until a pause has outlasted any inside a prompt, the agent may still be speaking.
+            yield from _overlaps(state, held, silences, SAME_UTTERANCE_MS, "it was silent")
+        else:
+            heard = [_from_first_sound(hearing, held, span) for span in speech]
+            yield from _overlaps(state, held, heard, MARGIN_MS, "it was heard speaking")
+        if state.state == "thinking":
+            yield from _overlaps(state, held, lines, _NOTICE_MS, "the caller was speaking")
+
+
+def _from_first_sound(hearing: Hearing, held: Span, speech: Span) -> Span:
+    """The speech during a state, without the pauses at its edges, in which the agent may think or listen."""
+    start_ms, end_ms = max(held.start_ms, speech.start_ms), min(held.end_ms, speech.end_ms)
+    sounds = sounds_in(hearing, start_ms, end_ms)
+    start_ms = sounds[0].start_ms if sounds else start_ms
+    return Span(start_ms, start_ms + audible_ms(hearing, start_ms, end_ms))
+
+
+def _overlaps(
+    state: State, held: Span, spans: Sequence[Span], margin_ms: float, truth: str
+) -> Iterator[Verdict]:
+    for span in spans:
+        start_ms, end_ms = max(held.start_ms, span.start_ms), min(held.end_ms, span.end_ms)
+        if (wrong_ms := end_ms - start_ms) > margin_ms:
+            reason = f"the agent reported {state.state} for {wrong_ms:.0f} ms while {truth}"
+            yield Verdict("state", Outcome.FAIL, reason, start_ms, end_ms, wrong_ms, FailureKind.STATE_WRONG)
