@@ -26,11 +26,7 @@ def judge_ulaw_8k(played: Samples) -> Finding:
     # Sound averages to zero. PCM does not: the high byte of a small positive sample is mu-law's lowest value.
     if played.any() and played[played != 0].mean() < PCM_MEAN:
         return Finding(False, "its audio is 16-bit PCM, which plays as noise. Fix: encode it as 8 kHz mu-law")
-    if len(played) < FRAME:
-        return Finding(None, "too little audio to tell")
-    frames = np.lib.stride_tricks.sliding_window_view(played.astype(np.float64), FRAME)[::HOP]
-    levels = frames.std(axis=1)
-    spectra = np.abs(np.fft.rfft(frames[levels > levels.max() / 10] * np.hanning(FRAME), 2 * FRAME))
+    spectra = _loud_spectra(played)
     if len(spectra) < MIN_FRAMES:
         return Finding(None, "too little audio to tell")
     centroids_hz = spectra @ np.fft.rfftfreq(2 * FRAME, 1 / 8000) / spectra.sum(axis=1)
@@ -43,13 +39,39 @@ def judge_ulaw_8k(played: Samples) -> Finding:
             f"its speech sounds slow and deep (centred at {centroid_hz:.0f} Hz), as 16 or 24 kHz audio does "
             "when played at 8 kHz. Fix: listen to the call; if so, resample to 8 kHz before encoding",
         )
-    if (pitch_hz := _pitch_hz(spectra)) > FAST_PITCH_HZ:
+    if (median_hz := _pitch_hz(spectra)) > FAST_PITCH_HZ:
         return Finding(
             False,
-            f"its speech sounds fast and high (pitch {pitch_hz:.0f} Hz), as if resampled twice. "
+            f"its speech sounds fast and high (pitch {median_hz:.0f} Hz), as if resampled twice. "
             "Fix: listen to the call; if so, send 8,000 samples a second",
         )
     return Finding(True, "its speech sounds right at 8 kHz mu-law")
+
+
+def pitch_hz(played_8k: Samples) -> float:
+    """The median pitch, or 0 if nothing is voiced."""
+    return _pitch_hz(_loud_spectra(played_8k))
+
+
+def clipped_share(played: Samples) -> float:
+    """How much of the loud audio lies flat at its peak, at whatever level it was clipped."""
+    size = np.abs(played.astype(np.int32))
+    flat = (played[1:] == played[:-1]) & (size[1:] >= size.max() * 0.98)
+    return float(flat.sum() / (size >= size.max() / 10).sum())
+
+
+def repeated_share(played: Samples) -> float:
+    """How many loud samples equal the one before. Doubling each sample makes it a half."""
+    size = np.abs(played.astype(np.int32))
+    return float((played[1:] == played[:-1])[size[1:] >= size.max() / 10].mean())
+
+
+def _loud_spectra(played: Samples) -> NDArray[np.float64]:
+    if len(played) < FRAME:
+        return np.zeros((0, FRAME + 1))
+    frames = np.lib.stride_tricks.sliding_window_view(played.astype(np.float64), FRAME)[::HOP]
+    levels = frames.std(axis=1)
+    return np.abs(np.fft.rfft(frames[levels > levels.max() / 10] * np.hanning(FRAME), 2 * FRAME))
 
 
 def _pitch_hz(spectra: NDArray[np.float64]) -> float:

@@ -55,6 +55,11 @@ def spoken(text: str) -> list[str]:
     return list(_with_digits([part for word in words for part in _SPELLINGS.get(word, word).split()]))
 
 
+def letters(words: Words) -> int:
+    """The length of the words as written out, with spaces, which follows the time that they take to say."""
+    return sum(4 if word.isdigit() else len(word) + 1 for word in words)
+
+
 @dataclass(frozen=True)
 class Match:
     """The words that two texts have in common, in order."""

@@ -60,7 +60,8 @@ def _asked_of_all(evidence: Evidence) -> bool:
 
 
 def _judge_taken(evidence: Evidence, given: Input) -> Finding:
-    if not sends(evidence, Transcript):
+    not_understood = signals(evidence, "no_match", given.start_ms, given.until_ms)
+    if not sends(evidence, Transcript) and not not_understood:
         return _unknown(f"nothing shows what the agent heard. {send('transcript events')}")
     if not given.overlap and evidence.hearing.audible_between(given.start_ms, given.end_ms):
         return _unknown("the agent spoke during the caller's turn, so it may rightly have dropped words")
@@ -68,11 +69,15 @@ def _judge_taken(evidence: Evidence, given: Input) -> Finding:
     finals = [each for each in transcripts if each.final]
     if given.is_key and not any(given.text in each.text for each in finals):
         return _judge_missing_key(evidence, given)
+    if not_understood and not finals:
+        return _judge_unlike(evidence, given, "")
     pieces = [*finals, *(each for each in transcripts[-1:] if not each.final)]
     written = " ".join(piece.text for piece in pieces)
     found = match(given.text, written)
     if evidence.rules.bargeintype == "hotword" and given.overlap:
         found = next((match(h, written) for h in evidence.script.hotwords if places(written, h)), found)
+    if not transcripts_of(evidence, given):
+        return _lost(evidence, given, f"all of {quoted(given.text)}: its trace has no transcript of it")
     if not found.alike:
         return _judge_unlike(evidence, given, written)
     if lost := _what_is_lost(found, finished=pieces[-1].final):
@@ -104,9 +109,7 @@ def _judge_missing_key(evidence: Evidence, given: Input) -> Finding:
 
 
 def _judge_unlike(evidence: Evidence, given: Input, written: str) -> Finding:
-    if not transcripts_of(evidence, given):
-        return _lost(evidence, given, f"all of {quoted(given.text)}: its trace has no transcript of it")
-    heard = f"{quoted(given.text)} as {quoted(written)}"
+    heard = f"{quoted(given.text)} as {quoted(written) if written else 'no words'}"
     if evidence.script.asks_for("audio-path") and _is_clean(evidence, given):
         fix = "Fix: check the rate and encoding at which the agent reads the caller's audio"
         return Outcome.FAIL, f"the agent heard a clean {heard}. {fix}", FailureKind.WORDS_LOST

@@ -22,7 +22,7 @@ from scenarios.checks.traced.reading import (
 )
 from scenarios.evidence import Evidence, Interruption
 from scenarios.hearing import IN_FLIGHT_MS
-from scenarios.matching import Words, match, spoken
+from scenarios.matching import letters, match, spoken
 from scenarios.overlap import Fate
 from scenarios.trace import History, Message, PromptEnded, PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -112,14 +112,14 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
     ):
         kept.pop(0)
     words = spoken(_CUT_MARK.sub("", " ".join(each.text for each in kept)))
-    if _letters(words) > most + margin:
+    if letters(words) > most + margin:
         reason = f"the agent's history holds words that the caller never heard: {quoted(text[-70:])}"
         return Outcome.FAIL, reason, FailureKind.KEPT_UNHEARD_WORDS
     if policy == "drop":
         return _wrong(
             f"the agent kept {quoted(text)} in its history, though its policy is to drop a cut turn"
         )
-    if _letters(words) < fewest - margin:
+    if letters(words) < fewest - margin:
         return _wrong(f"the caller heard more than the {quoted(text)} that is in the agent's history")
     if overlap.prompt and overlap.prompt.text and not match(overlap.prompt.text, " ".join(words)).alike:
         return _wrong(f"the agent's history holds {quoted(text)}, which is not the prompt that was cut")
@@ -168,25 +168,21 @@ def _turn_start_ms(evidence: Evidence, overlap: Interruption) -> float:
     return 0
 
 
-def _letters(words: Words) -> int:
-    return sum(4 if word.isdigit() else len(word) + 1 for word in words)
-
-
 def _letters_heard(evidence: Evidence, from_ms: float, to_ms: float) -> tuple[float, float]:
     """Bounds on how much was said in this time: by the agent's own pace, by recognition, or by any pace."""
     heard_s = audible_ms(evidence.hearing, from_ms, to_ms) / 1000
     if pace := _pace(evidence):
         return heard_s * pace * (1 - _PACE_SPREAD), heard_s * pace * (1 + _PACE_SPREAD)
     with suppress(RecognitionError):
-        letters = _letters(spoken(recognised(evidence, from_ms, to_ms)))
-        if heard_s * _SLOWEST <= letters <= heard_s * _FASTEST:
-            return letters, letters
+        count = letters(spoken(recognised(evidence, from_ms, to_ms)))
+        if heard_s * _SLOWEST <= count <= heard_s * _FASTEST:
+            return count, count
     return heard_s * _SLOWEST, heard_s * _FASTEST
 
 
 def _pace(evidence: Evidence) -> float | None:
     """Letters a second of sound, in the prompts that played to their end."""
-    letters, played_ms = 0, 0.0
+    count, played_ms = 0, 0.0
     prompts = events(evidence, PromptStarted)
     for prompt, following in zip(prompts, [*prompts[1:], None], strict=False):
         to_ms = following.time_ms if following else FOREVER
@@ -194,9 +190,9 @@ def _pace(evidence: Evidence) -> float | None:
             end for end in events(evidence, PromptEnded, prompt.time_ms + 1, to_ms + 1) if end.id == prompt.id
         ]
         if prompt.text and ends and not ends[0].interrupted:
-            letters += _letters(spoken(prompt.text))
+            count += letters(spoken(prompt.text))
             played_ms += audible_ms(
                 evidence.hearing, prompt.time_ms, min(to_ms, ends[0].time_ms + IN_FLIGHT_MS)
             )
-    pace = 1000 * letters / played_ms if played_ms >= _LEAST_SAMPLE_MS else 0
+    pace = 1000 * count / played_ms if played_ms >= _LEAST_SAMPLE_MS else 0
     return pace if _SLOWEST <= pace <= _FASTEST else None

@@ -14,7 +14,7 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 TIMEOUT_MS = 3000
 _USUAL_ENDPOINTING_MS = 1000
 # Sooner than this after the caller's last sound, a partial cannot be known to have settled.
-_SETTLE_MS = 100
+_SETTLE_MS = 250
 
 
 def check_settles(evidence: Evidence) -> Iterator[Verdict]:
@@ -42,7 +42,7 @@ def _judge_haste(evidence: Evidence, given: Input) -> Verdict | None:
         return None
     later = [each for each in transcripts[len(known) :] if not each.final]
     if acted_ms < given.end_ms + given.delay_ms + _SETTLE_MS:
-        when = "before the caller had finished"
+        when = "before it could have settled"
     elif changed := [each for each in later if spoken(each.text) != spoken(known[-1].text)]:
         when = f"which then became {quoted(changed[0].text)}"
     else:
