@@ -1,0 +1,166 @@
+import pytest
+
+from scenarios.recording import BrokeOff, StepMissed
+from tests.support.timeline import Timeline, result
+
+SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
+PROTECTED = SPEAK | {"protected": True}
+QUEUED = SPEAK | {"queued": True, "expect": {"reply_lacks": "parking"}}
+PLAYING_ON = [
+    (PROTECTED, {}),
+    (SPEAK, {"bargein": False}),
+    (SPEAK, {"kill_on_barge_in": False}),
+    (SPEAK, {"bargeintype": "hotword"}),
+]
+
+
+def cut_at(at_ms, step=SPEAK, check="stop", **script):
+    return Timeline(check, step, **script).agent(0, at_ms, cut=True).caller(1000, 3000).agent(8000, 12_000)
+
+
+@pytest.mark.parametrize(("step", "rules"), PLAYING_ON)
+def test_a_prompt_that_should_play_on_passes_by_completing_and_gives_no_stop_time(step, rules):
+    scoring = Timeline("stop", step).agent(0, 3200).caller(1000, 3000).score(**rules)
+
+    assert (result(scoring), scoring.stop_ms) == ("pass", None)
+
+
+@pytest.mark.parametrize("cut_ms", [1050, 1300, 5500])
+@pytest.mark.parametrize(("step", "rules"), PLAYING_ON)
+def test_a_prompt_that_should_play_on_may_not_be_cut_however_late(step, rules, cut_ms):
+    scoring = cut_at(cut_ms, step).score(**rules)
+
+    assert (result(scoring), scoring.stop_ms) == ("stopped-wrongly", None)
+
+
+def test_a_line_that_lands_in_a_pause_may_not_cut_a_protected_prompt_either():
+    call = cut_at(900, PROTECTED).says(0, "prompt_started")
+    call.events = [event for event in call.events if event.type != "cleared"]
+
+    assert result(call.score()) == "inconclusive"
+    assert result(call.says(1300, "prompt_ended", interrupted=True).score()) == "stopped-wrongly"
+
+
+@pytest.mark.parametrize(("bargein", "expected"), [(False, "pass"), (True, "did-not-stop")])
+def test_the_trace_gives_a_prompt_its_own_bargein_value(bargein, expected):
+    call = Timeline("stop", SPEAK).agent(0, 6000).caller(1000, 3000)
+
+    assert result(call.says(0, "prompt_started", bargein=bargein).score()) == expected
+
+
+def test_protection_that_nobody_vouched_for_fails_only_if_the_trace_confirms_it():
+    call = cut_at(1300, PROTECTED, unconfirmed=("ask_for_protected_prompt",))
+
+    assert result(call.score()) == "inconclusive"
+    assert "agent.dialogue.lines.ask_for_protected_prompt" in call.score().reason
+    assert result(call.score(bargein=False)) == "stopped-wrongly"
+    assert result(call.says(0, "prompt_started", bargein=False).score()) == "stopped-wrongly"
+
+
+def test_the_prompt_after_a_protected_one_may_be_cut():
+    call = Timeline("stop", PROTECTED).agent(0, 2000).agent(2200, 2600, cut=True).caller(1000, 3000)
+    call.says(0, "prompt_started", bargein=False).says(2000, "prompt_ended", interrupted=False)
+
+    assert result(call.says(2200, "prompt_started", bargein=True).score()) == "pass"
+
+
+def test_stopping_an_ordinary_prompt_does_not_pass_for_the_protected_one():
+    call = Timeline("stop", PROTECTED, SPEAK).log(StepMissed(500, 0))
+
+    assert (
+        result(call.agent(0, 1300, cut=True).caller(1000, 3000, 1).agent(4000, 8000).score())
+        == "inconclusive"
+    )
+
+
+def test_a_reply_to_a_question_that_only_draws_a_prompt_does_not_pass_for_the_turn():
+    call = Timeline("replies", {"do": "listen"}, {"do": "take-turn", "say": "Hello"})
+
+    assert result(call.caller(0, 1000, intent="ask").agent(2000, 6000).score()) == "inconclusive"
+    assert result(call.caller(8000, 9000, 1, "turn").agent(10_000, 12_000).score()) == "pass"
+
+
+def test_a_greeting_that_completes_does_not_pass_for_the_reply():
+    call = Timeline("completes", {"do": "take-turn", "say": "Hello"}, {"do": "listen"})
+    call.agent(0, 5000).caller(7000, 8000, intent="turn")
+
+    assert result(call.agent(9000, 10_000).score()) == "inconclusive"
+    assert result(call.agent(9000, 14_000).score()) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("line", "cut_ms", "expected"),
+    [
+        ("speak to a person", 1900, "stopped-before-match"),
+        ("speak to a person", 2800, "pass"),
+        ("speak to a person", 3400, "pass"),
+        ("operator I said and be quick about it please", 1500, "pass"),
+        ("be quick about it and get me the operator", 1500, "stopped-before-match"),
+    ],
+)
+def test_under_hotword_a_stop_must_wait_for_the_match(line, cut_ms, expected):
+    call = cut_at(cut_ms, SPEAK | {"say": line}, hotwords=("operator", "speak to a person"))
+
+    assert result(call.score(bargeintype="hotword")) == expected
+
+
+def test_speaking_again_is_a_surviving_queue_only_where_a_queue_is_known():
+    def again(step, **script):
+        return cut_at(1300, step, **script).agent(1600, 6000)
+
+    unconfirmed = again(QUEUED, unconfirmed=("ask",))
+
+    assert result(again(SPEAK).score()) == result(unconfirmed.score()) == "talked-over-again"
+    assert result(again(QUEUED).score()) == "queue-survived"
+    assert (
+        result(unconfirmed.says(1600, "prompt_started", text="Parking is free").score()) == "queue-survived"
+    )
+
+
+def test_a_stop_shows_nothing_about_a_queue_that_nobody_vouched_for():
+    assert result(cut_at(1300, SPEAK | {"queued": True}).score()) == "pass"
+    assert result(cut_at(1300, SPEAK | {"queued": True}, unconfirmed=("ask",)).score()) == "inconclusive"
+
+
+@pytest.mark.parametrize(("interrupted", "expected"), [(True, "pass"), (False, "inconclusive")])
+def test_the_trace_tells_a_soft_stop_from_the_end_of_a_prompt(interrupted, expected):
+    call = Timeline("stop", SPEAK).agent(0, 1400).caller(1000, 3000).agent(4000, 8000)
+
+    assert result(call.says(1350, "prompt_ended", interrupted=interrupted).score()) == expected
+
+
+def test_a_cut_that_is_reported_but_not_made_does_not_turn_a_pause_into_a_stop():
+    call = Timeline("stop", SPEAK).agent(0, 1400).agent(2100, 6000).caller(1000, 3000)
+
+    assert (
+        result(call.says(1300, "barge_in").says(1300, "prompt_ended", interrupted=True).score())
+        == "did-not-stop"
+    )
+
+
+def test_a_late_stop_names_its_slow_part_and_the_recovery_is_timed():
+    scoring = cut_at(2200).says(2150, "speech_started").says(2180, "barge_in").score()
+
+    assert result(scoring) == "stopped-late"
+    assert "detection 1150 ms" in scoring.reason
+    assert scoring.recovery_ms == 5000
+
+
+@pytest.mark.parametrize("cut_ms", [1750, 2400])
+def test_a_caller_who_must_start_again_is_reported_under_that_name_only_if_asked(cut_ms):
+    asked, unasked = (
+        cut_at(cut_ms, check=check, patience_ms=700).log(BrokeOff(1700, 1900))
+        for check in ("patience", "stop")
+    )
+
+    assert result(asked.score()) == "made-caller-repeat"
+    assert result(unasked.score()) == ("pass" if cut_ms == 1750 else "stopped-late")
+
+
+def test_patience_is_judged_only_where_speech_stops_the_prompt():
+    talks_on = Timeline("patience", SPEAK, patience_ms=700).agent(0, 6000).caller(1000, 3000)
+
+    assert result(cut_at(1300, check="patience", patience_ms=700).score()) == "pass"
+    assert result(talks_on.score(bargein=False)) == "inconclusive"
+    assert result(talks_on.score(bargeintype="hotword")) == "inconclusive"
+    assert result(talks_on.log(BrokeOff(1700, 1900)).score()) == "did-not-stop"
