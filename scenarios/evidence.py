@@ -7,7 +7,7 @@ from scenarios.endings import judge_endings
 from scenarios.expected import Expected, Prompt, expected_of
 from scenarios.hearing import Hearing
 from scenarios.model import Rules, Script
-from scenarios.overlap import Overlap, follow_overlap, follow_to_end
+from scenarios.overlap import Overlap, follow_from_pause, follow_overlap, follow_to_end
 from scenarios.recording import Recording, Said, Samples, StepMissed
 from scenarios.steps import CutIn
 from scenarios.trace import PromptStarted
@@ -61,6 +61,9 @@ class Evidence:
         prompt = self.prompt_at(line.start_ms)
         prompt_bargein = not prompt or prompt.bargein is not False
         expected = expected_of(step, self.script, self.rules, prompt_bargein=prompt_bargein)
-        follow = follow_overlap if expected.prompt is Prompt.STOPS else follow_to_end
+        if expected.prompt is not Prompt.STOPS:
+            follow = follow_to_end
+        else:
+            follow = follow_from_pause if step.at and step.at.pause else follow_overlap
         overlap = follow(self.hearing, self.endings, line, self.rules)
         return Interruption(**vars(overlap), step=step, expected=expected, prompt=prompt)

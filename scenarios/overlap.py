@@ -51,9 +51,15 @@ def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rule
     )
     if index is None:
         return Overlap(line, Fate.LANDED_IN_PAUSE, line.start_ms, anchor_ms)
+    return _follow(hearing, endings, index, line, anchor_ms, deadline_ms)
+
+
+def _follow(
+    hearing: Hearing, endings: Sequence[Ending], index: int, line: Said, anchor_ms: float, deadline_ms: float
+) -> Overlap:
     while _goes_on(hearing, index, endings[index], line, deadline_ms):
         index += 1
-    end_ms, ending = sounds[index].end_ms, endings[index]
+    end_ms, ending = hearing.sounds[index].end_ms, endings[index]
     fate = _fate(ending, end_ms, line, deadline_ms)
     if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
         fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
@@ -61,18 +67,29 @@ def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rule
     return Overlap(line, fate, end_ms, anchor_ms, ending.evidence, ending.at_ms if is_cut else None)
 
 
+def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
+    """For a line aimed at a pause: the agent may cut the rest unheard, or go on over the caller."""
+    overlap = follow_overlap(hearing, endings, line, rules)
+    index = sum(sound.start_ms <= line.start_ms for sound in hearing.sounds) - 1
+    if index < 0 or hearing.sounds[index].end_ms > line.start_ms:
+        return overlap
+    ending, deadline_ms = endings[index], overlap.anchor_ms + rules.limits.stop_ms
+    if ending.how is How.CUT:
+        if line.start_ms + line.delay_ms <= ending.at_ms <= deadline_ms:
+            overlap = replace(overlap, fate=Fate.CUT, end_ms=ending.at_ms)
+        return replace(overlap, evidence=ending.evidence, cut_ms=ending.at_ms)
+    if (
+        not _goes_on(hearing, index, ending, line, deadline_ms)
+        or hearing.sounds[index + 1].start_ms > deadline_ms
+    ):
+        return overlap
+    return _follow(hearing, endings, index + 1, line, overlap.anchor_ms, deadline_ms)
+
+
 def follow_to_end(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
     """For an utterance that may play on: any cut up to its end is laid to the last line before it."""
     rules = replace(rules, bargeintype="speech")
-    overlap = follow_overlap(hearing, endings, line, rules)
-    before = [i for i, sound in enumerate(hearing.sounds) if sound.start_ms <= line.start_ms]
-    if before and hearing.sounds[before[-1]].end_ms <= line.start_ms:
-        ending = endings[before[-1]]
-        if ending.how is How.CUT:
-            overlap = replace(overlap, evidence=ending.evidence, cut_ms=ending.at_ms)
-        elif ending.how is How.PAUSED:
-            resumed = replace(line, start_ms=hearing.sounds[before[-1] + 1].start_ms)
-            overlap = replace(follow_overlap(hearing, endings, resumed, rules), line=line)
+    overlap = follow_from_pause(hearing, endings, line, rules)
     if overlap.cut_ms is None:
         unsure = overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, line, overlap, rules)
         return replace(overlap, fate=Fate.UNCLEAR) if unsure else overlap

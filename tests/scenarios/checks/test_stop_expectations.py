@@ -1,6 +1,6 @@
 import pytest
 
-from scenarios.recording import BrokeOff, StepMissed
+from scenarios.recording import BrokeOff, Cleared, StepMissed
 from tests.support.timeline import Timeline, result
 
 SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
@@ -39,6 +39,17 @@ def test_a_line_that_lands_in_a_pause_may_not_cut_a_protected_prompt_either():
 
     assert result(call.score()) == "inconclusive"
     assert result(call.says(1300, "prompt_ended", interrupted=True).score()) == "stopped-wrongly"
+
+
+def test_a_line_aimed_at_a_pause_must_keep_the_rest_of_the_prompt_from_playing():
+    def paused():
+        return Timeline("stop", SPEAK | {"at": {"pause": 1}}).agent(0, 850).caller(1000, 3000)
+
+    assert result(paused().agent(1300, 6000).score()) == "did-not-stop"
+    assert result(paused().agent(1300, 6000).score(bargein=False)) == "pass"
+    assert paused().agent(1300, 1450, cut=True).agent(4000, 8000).score().stop_ms == 450
+    assert result(paused().log(Cleared(1200, 3000, True)).agent(4000, 8000).score()) == "pass"
+    assert result(paused().agent(4000, 8000).score()) == "inconclusive"
 
 
 @pytest.mark.parametrize(("bargein", "expected"), [(False, "pass"), (True, "did-not-stop")])
