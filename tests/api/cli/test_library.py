@@ -1,7 +1,8 @@
 import pytest
 import soundfile
 
-from orchestrator.plan.library import load_persona, load_preset
+from orchestrator.plan.library import Library, built_in, load_persona, load_preset
+from scenarios.model import Scenario
 from tests.support.cli import talkover
 
 
@@ -45,3 +46,12 @@ def test_render_with_a_prompt_holds_its_echo(tmp_path):
     )
     assert not clean.any()
     assert bridged.std() > 0.01
+
+
+def test_scenarios_are_listed_and_each_is_described_as_a_file_of_ones_own(tmp_path):
+    listed = [line.split()[0] for line in talkover(tmp_path, "scenarios")[1].splitlines()]
+    (tmp_path / "mine.yaml").write_text(talkover(tmp_path, "scenarios", "correction")[1])
+    library = Library("scenario", Scenario)
+
+    assert listed == sorted(built_in("scenario"))
+    assert library.load(str(tmp_path / "mine.yaml")) == library.load("correction")

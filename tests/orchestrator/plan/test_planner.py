@@ -31,7 +31,7 @@ CUT_IN = {"name": "mine", "check": "stop", "steps": [{"do": "cut-in", "say": "Wa
         ({"persona": {"name": "p", "rate": True}}, "persona.rate", "not a number"),
         ({"scenario": CUT_IN | {"steps": [{"do": "cutin"}]}}, "scenario.steps[0].do", "use cut-in"),
         ({"scenario": CUT_IN | {"steps": [{"do": "take-turn"}]}}, "scenario.steps[0].say", "required"),
-        ({"scenario": CUT_IN | {"check": "waits"}}, "scenario", "do: take-turn"),
+        ({"scenario": CUT_IN | {"check": "waits"}}, "scenario.check", "add a take-turn"),
         ({"bargeintype": ["speech", "off"]}, "bargeintype[1]", "bargein: false"),
         ({"bargeintype": "hotwords"}, "bargeintype", "use hotword"),
         ({"endpointing_ms": "300ms"}, "endpointing_ms", "no unit"),
