@@ -37,7 +37,7 @@ class Caller:
         self._log, self._ear = phone.log, phone.ear
         self._script, self._rules = script, rules
         self._floor = Floor(phone.ear, greets=script.greets)
-        self._voice = Voice(phone.ear, phone.mouth, self._floor, script, phone.log)
+        self._voice = Voice(phone.ear, phone.mouth, self._floor, script, rules, phone.log)
         self._interrupter = Interrupter(phone.ear, self._floor, self._voice, script, rules, phone.recording)
         self._listen_until_ms = self._traced_by_ms = 0.0
 

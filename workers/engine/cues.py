@@ -30,10 +30,12 @@ def word_offset_ms(word: str, prompt: str, sounds: Sequence[Span]) -> float | No
 class Aim:
     """One step's cue, with what has been learnt of its prompt."""
 
-    def __init__(self, cue: Cue, later_ms: int, ear: Ear) -> None:
+    def __init__(self, cue: Cue, later_ms: int, ear: Ear, room_ms: float = 0) -> None:
+        """An utterance is let pass if it is known to end within `room_ms` of an `into_ms` cue."""
         self.learnt_ms: float | None = None
         """Where the cue fell in an earlier hearing of the prompt."""
         self._cue, self._later_ms, self._ear = cue, later_ms, ear
+        self._room_ms = room_ms
         self._buffered: Sequence[Span] = ()
         self._buffered_ms: float | None = None
 
@@ -64,7 +66,9 @@ class Aim:
             at_ms = self._by_length(start_ms, soonest_ms)
         if at_ms is None or at_ms >= soonest_ms + FRAME_MS:
             return None
-        return max(at_ms, soonest_ms)
+        at_ms = max(at_ms, soonest_ms)
+        whole = ear.whole_utterance(start_ms) if cue.into_ms is not None and self._room_ms else ()
+        return None if whole and whole[-1].end_ms < at_ms + self._room_ms else at_ms
 
     def _in_pause(self, number: int, start_ms: float) -> float | None:
         """Silence is a pause once it is longer than a consonant's, unless it is known to be the end."""

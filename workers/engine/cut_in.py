@@ -57,11 +57,11 @@ class Interrupter:
         voice = self._voice
         expected = expected_of(step, self._script, self._rules)
         cue = step.at or Cue.model_construct(into_ms=self._script.cut_in_ms)
-        aim = Aim(cue, step.later_ms, self._ear)
-        # Under hotword the agent is meant to talk on until the match is whole.
-        stops_at_once = expected.prompt is Prompt.STOPS and self._rules.bargeintype == "speech"
+        # Where any prompt will do, one that would end before the agent had to stop is not worth a try.
+        any_will_do = step.prompt == "next" and not self._turn_for(step) and self._script.check != "heard"
+        aim = Aim(cue, step.later_ms, self._ear, self._rules.limits.stop_ms if any_will_do else 0)
         while (at_ms := (yield from self._find_moment(step, aim))) is not None:
-            line = yield from voice.make(step, at_ms, self._script.patience_ms if stops_at_once else None)
+            line = yield from voice.make(step, at_ms, should_stop=expected.prompt is Prompt.STOPS)
             if expected.prompt is not Prompt.STOPS and self._next_wants_same_prompt():
                 self._left_playing = line, expected
                 return

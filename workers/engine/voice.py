@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from scenarios.model import Script
+from scenarios.model import Rules, Script
 from scenarios.recording import Event, Intent, Said, StepMissed
 from scenarios.steps import CutIn, Resume, TakeTurn
 from workers.engine.ear import Ear
@@ -14,12 +14,14 @@ MAX_RETRIES = 3
 
 class Voice:
     def __init__(
-        self, ear: Ear, mouth: Mouth, floor: Floor, script: Script, log: Callable[[Event], None]
+        self, ear: Ear, mouth: Mouth, floor: Floor, script: Script, rules: Rules, log: Callable[[Event], None]
     ) -> None:
         self.step = 0
         self.last: Said | None = None
         self._ear, self._mouth, self._floor, self._script, self._log = ear, mouth, floor, script, log
         self._retries = 0
+        # Otherwise the agent is meant to talk on: under hotword, until the match is whole.
+        self._speech_stops = rules.bargein and rules.kill_on_barge_in and rules.bargeintype == "speech"
 
     @property
     def soonest_ms(self) -> float:
@@ -44,8 +46,8 @@ class Voice:
     def ask_for_long_answer(self) -> Waiting[None]:
         yield from self._say([self._script.ask_for_long_answer], 0, "ask")
 
-    def make(self, step: CutIn | Resume, at_ms: float, patience_ms: int | None = None) -> Waiting[Said]:
-        """Makes the step's words, key or sound. Talked over for `patience_ms`, it starts again, once."""
+    def make(self, step: CutIn | Resume, at_ms: float, *, should_stop: bool = False) -> Waiting[Said]:
+        """Makes the step's words, key or sound."""
         ear, mouth = self._ear, self._mouth
         if step.say:
             line = mouth.say(step.say, at_ms, step.do, self.step)
@@ -53,9 +55,14 @@ class Voice:
             line = mouth.press(step.press, ear.now_ms, self.step)
         else:
             line = mouth.play_aside(at_ms, "sound" if step.sound else "bystander", self.step)
-        while patience_ms and step.say and self.soonest_ms < line.end_ms:
+        return (yield from self._speak_out(line, should_stop=should_stop and bool(step.say)))
+
+    def _speak_out(self, line: Said, *, should_stop: bool = True) -> Waiting[Said]:
+        """Waits for the line's end. Long talked over by a prompt that should stop, it starts again."""
+        ear, patience_ms = self._ear, self._script.patience_ms
+        while patience_ms and should_stop and self._speech_stops and self.soonest_ms < line.end_ms:
             if ear.quiet_ms == 0 and ear.now_ms - max(line.start_ms, ear.utterance_start_ms) >= patience_ms:
-                line = mouth.start_again(line, self.soonest_ms)
+                line = self._mouth.start_again(line, self.soonest_ms)
                 break
             yield
         self.last = line
@@ -68,10 +75,9 @@ class Voice:
             parts.append(self._mouth.say(text, at_ms, intent, self.step, part, part == len(texts) - 1))
             at_ms = parts[-1].end_ms + pause_ms
         first, last = parts[0], parts[-1]
-        self.last = last
         yield from self._floor.until(first.end_ms)
         clear = ear.loud_until_ms <= first.start_ms
-        yield from self._floor.until(last.end_ms)
+        last = yield from self._speak_out(last)
         # Any prompt will do for a line that only asks for one, even a prompt that began over it.
         since_ms = last.start_ms if intent == "ask" else last.end_ms
         self._floor.expect(since_ms, last, owed=ear.loud_until_ms <= last.start_ms)

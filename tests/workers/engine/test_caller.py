@@ -86,6 +86,13 @@ def test_a_filler_is_not_taken_for_the_prompt_whose_length_is_wanted():
     assert heard.lines[2].start_ms - heard.reply_start_ms(heard.lines[1]) == pytest.approx(4900, abs=10)
 
 
+def test_a_filler_that_is_known_to_end_within_the_stop_limit_is_let_pass():
+    heard = Heard(agent((1000,), (1200, 1800, 4000), ahead_ms=AHEAD), ASK, cut_in())
+
+    turn, line = heard.lines
+    assert line.start_ms - heard.reply_start_ms(turn) == 1200 + 1800 + 1000
+
+
 @pytest.mark.parametrize(("ahead_ms", "hearings"), [(AHEAD, 1), (PACED, 2)])
 def test_a_word_is_placed_by_its_share_of_the_audible_time(ahead_ms, hearings):
     # Nineteen letters and spaces at 200 ms each, with a pause after ten. The word's middle is at twelve.
