@@ -64,6 +64,7 @@ class Agent:
         self._greeting = False
         self._cut = False
         self._cuts = 0
+        self._locked_out = False
         self._stalled = Fault.NEVER_REPLIES in self._faults
         self._voice_ms = self._key_ms = self._busy_ms = -_NUDGE_AFTER_MS
 
@@ -131,7 +132,11 @@ class Agent:
 
     def _listen(self, heard: Heard) -> None:
         silence_ms = self._now_ms - self._voice_ms
-        if self._turn.open:
+        if self._locked_out:
+            self._locked_out = silence_ms < _FORGET_AFTER_MS
+            if not self._locked_out:
+                self._ears.reset()
+        elif self._turn.open:
             if (words := self._turn.hear(heard, silence_ms=silence_ms)) is not None:
                 self._take_words(words)
         elif self._prompts.active and self._barge_in.by_speech(heard):
@@ -146,8 +151,7 @@ class Agent:
     def _caller_speaks(self, heard: Heard) -> None:
         """If the caller goes on while the agent thinks, the reply is dropped and one is made to the whole."""
         if self._thought and Fault.DEAF_WHILE_THINKING in self._faults:
-            self._thought.stale = True
-            self._ears.reset()
+            self._thought.stale = self._locked_out = True
             return
         self._turn.begin(heard, over_prompt=False)
         if self._thought and Fault.KEEPS_STALE_REPLY in self._faults:
