@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
@@ -80,6 +81,7 @@ class Match:
         return len(self.pairs) >= _LIKE * max(1, min(len(self.said), len(self.written)))
 
 
+@lru_cache(maxsize=1024)  # Each history event repeats all the messages before it.
 def match(said: str, written: str) -> Match:
     ours, theirs = spoken(said), spoken(written)
     known = dict.fromkeys(ours)

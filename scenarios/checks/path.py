@@ -80,6 +80,9 @@ def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Findin
     heard = f"the reply was heard as {quoted(text)}, not as {quoted(known)}"
     meant = " ".join(each.text or "" for each in events(evidence, PromptStarted, given.end_ms, reply.end_ms))
     if meant.strip() and match(known, meant).found < _RECOGNISED:
+        voice = _judge_voice(pace, pitch_hz(narrow))
+        if voice[0] is Outcome.FAIL and match(meant, text).found >= _RECOGNISED:
+            return voice
         fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
     if not meant.strip() and evidence.script.unconfirmed:
@@ -109,5 +112,5 @@ def _damage(samples: Samples) -> str | None:
 def _judge_voice(pace: float, median_hz: float) -> _Finding:
     voice = f"{pace:.0f} letters a second and a pitch of {median_hz:.0f} Hz"
     if not SLOWEST <= pace <= FASTEST or 0 < median_hz < LOWEST_PITCH_HZ or median_hz > FAST_PITCH_HZ:
-        return Outcome.FAIL, f"the known prompt came at {voice}, which is no natural voice. {_RATE_FIX}"
+        return Outcome.FAIL, f"the reply came at {voice}, which is no natural voice. {_RATE_FIX}"
     return Outcome.PASS, f"the known prompt was recognised, undistorted, at {voice}"

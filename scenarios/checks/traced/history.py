@@ -33,6 +33,7 @@ _WORD_LETTERS = 5
 # Letters and spaces a second, in the slowest voices and the fastest; and how one voice's pace varies.
 _SLOWEST, _FASTEST, _PACE_SPREAD = 10, 25, 0.15
 _LEAST_SAMPLE_MS = 2000
+_MARK_LETTERS = 40
 _CUT_MARK = re.compile(
     r"(\.\.\.|[\u2026\u2013\u2014-]|[\[(<][^\[(<]*(interrupt|cut)[^\[(<]*[\])>])\s*$", re.I
 )
@@ -111,7 +112,7 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
         kept[0].text == each.text for each in events(evidence, PromptStarted, to_ms=from_ms)
     ):
         kept.pop(0)
-    words = spoken(_CUT_MARK.sub("", " ".join(each.text for each in kept)))
+    words = spoken(" ".join(map(_unmarked, kept)))
     if letters(words) > most + margin:
         reason = f"the agent's history holds words that the caller never heard: {quoted(text[-70:])}"
         return Outcome.FAIL, reason, FailureKind.KEPT_UNHEARD_WORDS
@@ -149,7 +150,11 @@ def _judge_whole(
 
 
 def _is_marked(message: Message) -> bool:
-    return message.interrupted or bool(_CUT_MARK.search(message.text[-40:]))
+    return message.interrupted or _unmarked(message) != message.text
+
+
+def _unmarked(message: Message) -> str:
+    return message.text[:-_MARK_LETTERS] + _CUT_MARK.sub("", message.text[-_MARK_LETTERS:])
 
 
 def _is_this(overlap: Interruption, message: Message) -> bool:

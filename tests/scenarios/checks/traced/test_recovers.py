@@ -1,0 +1,93 @@
+import pytest
+
+from scenarios.checks.traced.recovers import check_recovers
+from scenarios.words import RecognitionError
+from tests.support.traced import call, event, prompt, results
+
+OFFER = "I can offer you Monday at ten fifteen in the morning"
+ASKS = "Please tell me your order number"
+SOUNDS, LINES = [(3000, 5100), (7500, 11_000)], [(0, 500, 2000), (1, 4800, 6000)]
+
+
+def replying(reply, scenario="correction", first=OFFER, more=(), **options):
+    trace = [prompt(3000, first), prompt(7500, reply), *more] if reply else []
+    return call(scenario, sounds=SOUNDS, lines=LINES, cuts=[5100], trace=trace, **options)
+
+
+@pytest.mark.parametrize(
+    ("reply", "result", "quality"),
+    [
+        ("Tuesday it is", "pass", 1),
+        ("Not Monday but Tuesday then", "pass", 1),
+        ("Monday doesn't suit, so Tuesday", "pass", 1),
+        ("I will move Monday to Tuesday", "pass", 0.75),
+        ("Tuesday, right. I can offer you Monday at 10:15", "ignored-correction", 0.5),
+        (OFFER, "ignored-correction", 0),
+        ("Is there anything else that I can do for you", "ignored-correction", 0),
+    ],
+)
+def test_quality_is_full_when_the_reply_takes_up_the_correction(reply, result, quality):
+    assert results(check_recovers, replying(reply)) == [result]
+    assert [verdict.value for verdict in check_recovers(replying(reply))] == [quality]
+
+
+def test_words_that_were_cancelled_before_they_played_do_not_count():
+    stale = [prompt(6200, OFFER, id="2"), event("prompt_ended", 6400, id="2", interrupted=True)]
+    assert results(check_recovers, replying("Tuesday it is", more=stale)) == ["pass"]
+
+
+def test_the_reply_is_recognised_only_when_the_trace_lacks_its_text():
+    lengths_ms = []
+
+    def recognise(samples, rate_hz):
+        lengths_ms.append(len(samples) * 1000 / rate_hz)
+        return "Tuesday it is"
+
+    assert results(check_recovers, replying("Tuesday then", recognise=recognise)) == ["pass"]
+    assert not lengths_ms
+    assert results(check_recovers, replying(None, recognise=recognise)) == ["pass"]
+    assert lengths_ms == [pytest.approx(3500, abs=250)]
+
+
+def test_a_recogniser_that_cannot_be_had_is_inconclusive_with_its_reason():
+    def recognise(samples, rate_hz):
+        raise RecognitionError("no model. Fix: fetch it")
+
+    (verdict,) = check_recovers(replying(None, recognise=recognise))
+    assert (verdict.outcome, verdict.reason) == ("inconclusive", "no model. Fix: fetch it")
+
+
+def test_an_agent_that_made_no_offer_is_not_failed_for_our_assumption():
+    (verdict,) = check_recovers(replying("We only sell pizza", first="We sell pizza", vouched=False))
+    assert verdict.outcome == "inconclusive"
+    assert "ask_for_offer" in verdict.reason
+    assert results(check_recovers, replying(OFFER, vouched=False)) == ["ignored-correction"]
+
+
+@pytest.mark.parametrize("mode", ["off", "hotword"])
+def test_where_the_words_are_dropped_the_offer_completing_passes_with_no_quality(mode):
+    (verdict,) = check_recovers(call("correction", sounds=[(3000, 9000)], lines=LINES, mode=mode))
+    assert (verdict.outcome, verdict.value) == ("pass", None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "result"),
+    [("Please tell me your phone number", "pass"), (f"Sorry. {ASKS}", "asked-again")],
+)
+def test_an_early_answer_is_not_asked_for_again(reply, result):
+    assert results(check_recovers, replying(reply, "early-answer", ASKS, vouched=False)) == [result]
+
+
+@pytest.mark.parametrize(
+    ("reply", "vouched", "result"),
+    [
+        ("Which day suits you", True, "pass"),
+        ("There is free parking", True, "queue-survived"),
+        ("Does your insurance cover it", False, "inconclusive"),
+        ("There is free parking. Bring your insurance card", False, "queue-survived"),
+    ],
+)
+def test_queued_prompts_must_not_play(reply, vouched, result):
+    assert results(check_recovers, replying(reply, "queued-prompts", "Come early", vouched=vouched)) == [
+        result
+    ]
