@@ -45,9 +45,10 @@ class Overlap:
 def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
     anchor_ms = line.end_ms if rules.bargeintype == "hotword" else line.start_ms
     deadline_ms = anchor_ms + rules.limits.stop_ms
-    sounds = hearing.sounds
+    # A key can stop the agent at once, so that its last loud sample comes just before the key.
+    since_ms = line.start_ms - (IN_PAUSE_MS if line.intent == "key" else 0)
     index = next(
-        (i for i, sound in enumerate(sounds) if sound.start_ms <= line.start_ms < sound.end_ms), None
+        (i for i, s in enumerate(hearing.sounds) if s.start_ms <= line.start_ms and since_ms < s.end_ms), None
     )
     if index is None:
         return Overlap(line, Fate.LANDED_IN_PAUSE, line.start_ms, anchor_ms)
@@ -64,6 +65,7 @@ def _follow(
     if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
         fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
     is_cut = ending.how is How.CUT and not _may_be_hiccup(hearing, index, ending)
+    end_ms = max(end_ms, line.start_ms)
     return Overlap(line, fate, end_ms, anchor_ms, ending.evidence, ending.at_ms if is_cut else None)
 
 
@@ -96,7 +98,7 @@ def follow_to_end(hearing: Hearing, endings: Sequence[Ending], line: Said, rules
     if overlap.cut_ms < line.start_ms + line.delay_ms:
         return replace(overlap, fate=Fate.CUT_UNHEARD, cut_ms=None)
     for later in hearing.lines:
-        if line.start_ms < later.start_ms < overlap.cut_ms - later.delay_ms:
+        if line.start_ms < later.start_ms <= overlap.cut_ms - later.delay_ms:
             outlasted = later.start_ms > line.start_ms + rules.limits.stop_ms
             return Overlap(line, Fate.TALKED_ON if outlasted else Fate.UNCLEAR, later.start_ms, line.start_ms)
     return replace(overlap, fate=Fate.CUT)

@@ -57,7 +57,7 @@ def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tu
             arrivals = (
                 Span(line.start_ms + line.delay_ms, line.end_ms + line.delay_ms) for line in hearing.lines
             )
-            if not any(line.start_ms < ending.at_ms and line.end_ms >= since_ms for line in arrivals):
+            if not any(line.start_ms <= ending.at_ms and line.end_ms >= since_ms for line in arrivals):
                 yield start_ms, ending
 
 

@@ -14,6 +14,7 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 WELL_INTO_MS = 500
 # Speech that comes later than this after a cough may be "are you still there?".
 SAME_REPLY_MS = 4000
+_ENDED_EARLY = "the call ended before the reply could be judged. Fix: raise limits.max_call_s"
 _TOO_LATE = "the reply began before the agent could hear the caller go on"
 
 
@@ -62,22 +63,23 @@ def _judge_sound(evidence: Evidence, turn: Said, line: Said) -> Verdict:
     verdict = partial(Verdict, "fresh-reply", start_ms=line.start_ms, end_ms=until_ms)
     if hearing.starting(turn.end_ms, line.start_ms):
         return verdict(Outcome.INCONCLUSIVE, f"the reply began before the {line.text}. Fix: add repeats")
+    due_ms = line.end_ms + evidence.rules.limits.stop_ms
     kept = (
         sound
         for sound, ending in zip(hearing.sounds, evidence.endings, strict=True)
         if line.start_ms <= sound.start_ms < until_ms
-        and not (ending.how is How.CUT and ending.at_ms < line.end_ms + evidence.rules.limits.stop_ms)
+        and not (ending.how is How.CUT and ending.at_ms < due_ms)
     )
     if reply := next(kept, None):
+        if reply.start_ms < line.end_ms and until_ms < due_ms:
+            return verdict(Outcome.INCONCLUSIVE, _ENDED_EARLY)
         took_ms = reply.start_ms - line.end_ms
         if took_ms <= SAME_REPLY_MS:
             return verdict(Outcome.PASS, f"the reply still came after a {line.text}", end_ms=reply.start_ms)
         reason = f"the agent spoke {took_ms:.0f} ms after a {line.text}, perhaps only to ask who was there"
         return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call")
     if until_ms - turn.end_ms < NO_REPLY_MS:
-        return verdict(
-            Outcome.INCONCLUSIVE, "the call ended before a reply was due. Fix: raise limits.max_call_s"
-        )
+        return verdict(Outcome.INCONCLUSIVE, _ENDED_EARLY)
     reason = f'after a {line.text}, the agent did not reply to "{turn.text}" within {NO_REPLY_MS / 1000:g} s'
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
 

@@ -89,4 +89,4 @@ def _may_be_stop(hearing: Hearing, silence: Span) -> bool:
     """The agent cleared playback, or may have been giving way to the caller."""
     return any(
         silence.start_ms - IN_FLIGHT_MS <= clear.at_ms <= silence.end_ms for clear in hearing.clears
-    ) or any(line.start_ms < silence.start_ms < line.end_ms + REACTION_MS for line in hearing.lines)
+    ) or any(line.start_ms <= silence.start_ms < line.end_ms + REACTION_MS for line in hearing.lines)

@@ -41,6 +41,17 @@ def test_a_line_that_lands_in_a_pause_may_not_cut_a_protected_prompt_either():
     assert result(call.says(1300, "prompt_ended", interrupted=True).score()) == "stopped-wrongly"
 
 
+@pytest.mark.parametrize(
+    ("rules", "expected"), [({}, ("pass", 0)), ({"bargein": False}, ("stopped-wrongly", None))]
+)
+def test_a_key_can_stop_the_prompt_in_no_time(rules, expected):
+    call = Timeline("stop", {"do": "cut-in", "press": "5"}).agent(0, 1000, cut=True).hole(990, 10)
+
+    scoring = call.caller(1000, 1000, intent="key").score(**rules)
+
+    assert (result(scoring), scoring.stop_ms) == expected
+
+
 def test_a_line_aimed_at_a_pause_must_keep_the_rest_of_the_prompt_from_playing():
     def paused():
         return Timeline("stop", SPEAK | {"at": {"pause": 1}}).agent(0, 850).caller(1000, 3000)
