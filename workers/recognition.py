@@ -23,7 +23,7 @@ def recognise(samples: Samples, rate_hz: int, *, cache_dir: Path | None = None) 
     file = folder / "words" / hashlib.sha256(key).hexdigest()
     with suppress(OSError):
         return file.read_text("utf-8")
-    text = whisper.transcribe(whisper.load(folder), samples.astype(np.float32) / FULL_SCALE, rate_hz)
+    text = whisper.transcribe(whisper.load(folder), (samples / FULL_SCALE).astype(np.float32), rate_hz)
     with suppress(OSError):  # A cache that cannot be written only costs time.
         file.parent.mkdir(exist_ok=True)
         partial = file.with_name(f"{uuid.uuid4().hex}.partial")
