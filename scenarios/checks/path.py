@@ -16,8 +16,8 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError
 
 MOST_CLIPPED, MOST_REPEATED = 0.02, 0.4
-# Letters and spaces a second of sound. Voices run at about 13 to 20.
-SLOWEST, FASTEST = 9.5, 24
+# Letters and spaces a second of sound. Our own voices run at 16 to 21, and people often more slowly.
+SLOWEST, FASTEST = 10, 26
 LOWEST_PITCH_HZ = 60
 _RECOGNISED = 0.7
 _SHORTEST_MS = 1000
