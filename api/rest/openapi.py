@@ -23,6 +23,10 @@ _WRITTEN = "#/components/schemas/{model}Written"
 _TEXT = {"type": "string"}
 _REFERENCE = {"type": "string", "pattern": "^.{1,200}#[0-9a-f]{64}$", "description": "From POST /v1/audio."}
 _SINGLE = {"type": ["string", "number", "boolean"]}
+_ONE_OR_A_LIST = (
+    *(("TakeTurn", "say"), ("CutIn", "sound"), ("Resume", "sound")),
+    *(("Expect", "reply_has"), ("Expect", "reply_lacks")),
+)
 
 
 def gives(media_type: str) -> dict[int | str, Schema]:
@@ -64,6 +68,9 @@ def _written_schemas() -> dict[str, Schema]:
         # since generators of clients and tests stumble on a schema that contains itself.
         found[kind.title()].pop("required", None)
         found[kind.title()]["properties"]["extends"] = {"type": ["string", "object"]}
+    for model, name in _ONE_OR_A_LIST:
+        listed = found[model]["properties"][name]
+        found[model]["properties"][name] = {"anyOf": [listed["items"], listed]}
     path = found["Preset"]["properties"]
     codec = f"({'|'.join(CODECS)})"
     path["codec"] = {"anyOf": [_named(CODECS), {"type": "string", "pattern": rf"^{codec}( *\+ *{codec})+$"}]}

@@ -177,11 +177,12 @@ def _rows(events: Sequence[TraceEvent]) -> dict[str, dict[str, object]]:
     return rows
 
 
-def _median_offset_ms(connection: Connection, attempt_id: str) -> float | None:
+def _median_offset_ms(connection: Connection, attempt_id: str) -> float:
     offset_ms = posted_events.c.at_ms - posted_events.c.unix_ms
     paired = posted_events.c.attempt_id == attempt_id, offset_ms.is_not(None)
     count = connection.execute(select(func.count()).select_from(posted_events).where(*paired)).scalar_one()
-    return connection.scalar(select(offset_ms).where(*paired).order_by(offset_ms).offset(count // 2).limit(1))
+    middle = select(offset_ms).where(*paired).order_by(offset_ms).offset(count // 2).limit(1)
+    return float(connection.execute(middle).scalar_one())
 
 
 def _on_database_clock_ms(connection: Connection, moment_s: float) -> float:
