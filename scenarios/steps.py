@@ -32,7 +32,7 @@ def _key(value: object) -> str:
 
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500), AfterValidator(_has_words)]
 Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list), Field(max_length=20)]
-Key = Annotated[str, BeforeValidator(_key)]
+Key = Annotated[str, BeforeValidator(_key, json_schema_input_type=str | int)]
 Sound = Literal["cough", "sneeze", "bark", "baby", "horn", "door"]
 Sounds = Annotated[tuple[Sound, ...], BeforeValidator(_as_list), Field(max_length=20)]
 
