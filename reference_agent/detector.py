@@ -1,117 +1,167 @@
-"""Decides whether the caller is speaking: energy over the noise floor, the echo gate, a commit window."""
+"""Decides whether the caller is speaking.
+
+A sound has to stand out from the noise and from the agent's echo, be about as loud as the caller has been,
+sound like speech to the classifier, and last through the commit window.
+"""
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from reference_agent.audio import BAND_COUNT, FRAME_SAMPLES, Bands, Samples, band_powers, frames, power_ratio
-from reference_agent.echo import EchoGate
+from reference_agent.audio import FRAME_MS, Bands, Samples, frames, power_ratio
+from reference_agent.classifier import Classifier, SpeechModel
+from reference_agent.energy import SETTLE_MS, Energy, EnergyMeter
 from reference_agent.faults import Fault
 from reference_agent.settings import CallSettings
+from reference_agent.upsampling import Signal
 
-SETTLE_MS = 300
-"""How long the detector listens to a new line before it trusts its noise floor."""
+__all__ = ["SETTLE_MS", "Sound", "SpeechDetector"]
 
-_FLOOR_WINDOW_MS = 5000
-_LEVEL_SMOOTHING = 0.25
-_FLOOR_SMOOTHING = 0.03
-_QUIET_OVER_LOWEST = power_ratio(2)
-_NOISE_PEAK = power_ratio(6)
-_QUIETEST_VOICE = power_ratio(-52)
-_QUIETEST_BAND = _QUIETEST_VOICE / BAND_COUNT
-_MIN_VOICED_BANDS = 2
 _MAX_GAP_MS = 200
-_MIN_VOICED_SHARE = 0.4
+_MIN_LOUD_SHARE = 0.4
 _TRAIL_MS = 400
-_FAINT_OVER_FLOOR = power_ratio(2)
-_FADE_DB_PER_FRAME = 3
 _SLOW_COMMIT_MS = 1280
+_SHORT_COMMIT_MS = 40
+
+_LEAD_IN_MS = 80
+_VERDICT_MS = 160
+"""The classifier needs this much of a sound before it can rule it out."""
+_EVIDENCE_MS = 400
+_LIKELY, _POSSIBLE = 0.83, 0.3
+_MIN_LIKELY_MS = 40
+
+_LEVEL_SMOOTHING = 0.3
+_NEAR, _STILL_NEAR = power_ratio(-13), power_ratio(-17)
+_USUAL_PEAK = power_ratio(-16)
+_FAINTEST_PEAK = power_ratio(-32)
+_HOLDING_POWER = power_ratio(-65)
 
 
 @dataclass(frozen=True)
-class Hearing:
+class Sound:
+    energy: Energy
+    maybe_speech: bool
+    """The frame is worth decoding."""
+    speech: bool
+    """The latest sound is the caller's voice."""
     voiced: bool
-    """This frame holds sound that is neither the steady noise nor the agent's echo."""
+    """That voice is in this frame, or may be: a word may be fading out or starting."""
     committed: bool
-    """That sound has lasted through the commit window, so it counts as speech."""
-
-
-class _NoiseFloor:
-    """The mean spectrum of the line's quietest moments. Speech leaves gaps and steady noise does not."""
-
-    def __init__(self) -> None:
-        self._floor: Bands = np.zeros(BAND_COUNT)
-        self._level = 0.0
-        self._recent_levels = np.full(frames(_FLOOR_WINDOW_MS), np.inf)
-        self._count = 0
-
-    def update(self, heard: Bands) -> Bands:
-        self._level += _LEVEL_SMOOTHING * (heard.sum() - self._level)
-        self._count += 1
-        if self._count < frames(SETTLE_MS):
-            self._floor += (heard - self._floor) / self._count
-            return heard
-        self._recent_levels[self._count % len(self._recent_levels)] = self._level
-        if self._level <= _QUIET_OVER_LOWEST * self._recent_levels.min():
-            # A hiss such as "s" barely moves the level, so the cap keeps it out of the upper bands.
-            noise = np.minimum(heard, _NOISE_PEAK * self._floor + _QUIETEST_BAND)
-            self._floor += _FLOOR_SMOOTHING * (noise - self._floor)
-        return self._floor
 
 
 class SpeechDetector:
-    def __init__(self, settings: CallSettings) -> None:
-        self._noise = _NoiseFloor()
-        self._gate = None if Fault.NO_ECHO_GATE in settings.faults else EchoGate()
-        self._commit_frames = frames(settings.commit_ms)
-        slow = Fault.SLOW_DETECTOR in settings.faults
+    def __init__(self, model: SpeechModel, settings: CallSettings) -> None:
+        self.started_ms: int | None = None
+        self._model = model
+        self._faults = faults = settings.faults
+        self._commit_frames = frames(_SHORT_COMMIT_MS if Fault.SHORT_COMMIT in faults else settings.commit_ms)
+        slow = Fault.SLOW_DETECTOR in faults
         self._barge_in_frames = frames(_SLOW_COMMIT_MS) if slow else self._commit_frames
-        self._previous: Samples = np.zeros(FRAME_SAMPLES, np.int16)
-        self._run_frames = 0
-        self._voiced_frames = 0
-        self._gap_frames = frames(_TRAIL_MS)
+        self._meter = EnergyMeter(faults)
+        self._classifier: Classifier | None = None
+        self._lead_in: deque[Signal] = deque(maxlen=frames(_LEAD_IN_MS))
+        self._chances: deque[float] = deque(maxlen=frames(_EVIDENCE_MS))
+        self._levels: deque[float] = deque(maxlen=frames(_MAX_GAP_MS))
+        self._now = 0
+        self._level = self._run_peak = self._caller_peak = 0.0
+        self._run_frames = self._loud_frames = 0
+        self._gap_frames = self._frames_since_speech = frames(_TRAIL_MS)
+        self._speaking = self._turn_open = self._run_committed = False
 
-    def hear(self, frame: Samples, *, playing: Bands, over_prompt: bool) -> Hearing:
-        """Judge one frame from the caller, given the spectrum of what the agent played meanwhile."""
-        heard = band_powers(self._previous, frame)
-        self._previous = frame
-        floor = self._noise.update(heard)
-        above_echo = heard - self._gate.ceiling(playing) if self._gate else heard
-        unexplained = above_echo - _NOISE_PEAK * floor
-        excess = unexplained[unexplained > 0]
-        voiced = len(excess) >= _MIN_VOICED_BANDS and bool(excess.sum() > _QUIETEST_VOICE)
-        self._extend_run(voiced)
-        if self._gate and not self._lasted(self._commit_frames):
-            self._gate.learn(np.maximum(heard - floor, 0))
+    @property
+    def gain(self) -> float:
+        """What brings the caller to the level that the models expect."""
+        return math.sqrt(_USUAL_PEAK / max(self._caller_peak, self._run_peak, _FAINTEST_PEAK))
+
+    def hear(
+        self, frame: Samples, playing: Bands, sent: Samples | None, *, over_prompt: bool, worded: bool
+    ) -> Sound:
+        """`worded` says that the recogniser has found a word, which settles what the classifier doubts."""
+        self._now += 1
+        energy = self._meter.measure(frame, playing, sent, mid_speech=self._speaking)
+        self._level += _LEVEL_SMOOTHING * (float(energy.own.sum()) - self._level)
+        self._levels.append(self._level)
+        self._extend_run(energy.loud)
+        self._classify(energy.signal, worded)
+        near = energy.loud and self._near()
+        speech = near and self._speaking
+        unjudged = near and self._run_frames < frames(_VERDICT_MS)
         window = self._barge_in_frames if over_prompt else self._commit_frames
-        trailing = 0 < self._gap_frames <= frames(_TRAIL_MS) and (
-            self._gap_frames <= _masked_frames(floor) or _faint_sound(above_echo, floor)
-        )
-        return Hearing(voiced or trailing, committed=voiced and self._lasted(window))
+        # The classifier lags, and a short word may be over by the time that it is sure.
+        newly_sure = self._speaking and not self._run_committed
+        committed = (speech or unjudged or newly_sure) and self._lasted(window)
+        self._run_committed |= committed
+        if committed and not self._speaking:
+            self._note_start()
+        if self._speaking and self._lasted(self._commit_frames):
+            self._turn_open = True
+            self._caller_peak = max(self._caller_peak, self._run_peak)
+        # A caller who has only paused gets the benefit of the doubt.
+        voiced = self._trails(energy, speech) or committed or (unjudged and self._turn_open)
+        if Fault.NOISE_HOLDS_TURN in self._faults and self._turn_open:
+            voiced = voiced or bool(energy.heard.sum() > _HOLDING_POWER)
+        return Sound(energy, near and self._recently(_POSSIBLE) > 0, self._speaking, voiced, committed)
 
     def restart(self) -> None:
         """Forget the sound so far, so that only what follows can count as speech."""
-        self._run_frames = self._voiced_frames = 0
+        self._end_run()
+        self._turn_open = False
 
-    def _extend_run(self, voiced: bool) -> None:
-        self._gap_frames = 0 if voiced else self._gap_frames + 1
+    def _near(self) -> bool:
+        """Someone further from the phone is much quieter than the caller has been."""
+        # Echo that no gate stops is taken for the caller, however faint it is.
+        if Fault.NO_DISTANCE_GATE in self._faults or not self._meter.gates_echo:
+            return True
+        return max(self._levels) >= (_STILL_NEAR if self._speaking else _NEAR) * self._caller_peak
+
+    def _extend_run(self, loud: bool) -> None:
+        self._gap_frames = 0 if loud else self._gap_frames + 1
         if self._gap_frames > frames(_MAX_GAP_MS):
-            self.restart()
-        elif voiced or self._run_frames:
+            self._end_run()
+        elif loud or self._run_frames:
             self._run_frames += 1
-            self._voiced_frames += voiced
+            self._loud_frames += loud
+            self._run_peak = max(self._run_peak, self._level)
+
+    def _end_run(self) -> None:
+        self._run_frames = self._loud_frames = 0
+        self._run_peak = 0.0
+        self._classifier = None
+        self._chances.clear()
+        self._speaking = self._run_committed = False
+
+    def _classify(self, signal: Signal, worded: bool) -> None:
+        self._lead_in.append(signal)
+        if not self._run_frames:
+            return
+        self._chances.append(self._chance_of_speech())
+        was_speaking = self._speaking
+        self._speaking = self._near() and self._recently(
+            _POSSIBLE if was_speaking or worded else _LIKELY
+        ) >= frames(_MIN_LIKELY_MS)
+        if self._speaking and not was_speaking:
+            self._note_start()
+
+    def _recently(self, chance: float) -> int:
+        return sum(recent >= chance for recent in self._chances)
+
+    def _chance_of_speech(self) -> float:
+        if Fault.ENERGY_ONLY in self._faults:
+            return 1
+        self._classifier = self._classifier or Classifier(self._model)
+        self._classifier.hear(np.concatenate(self._lead_in) * np.float32(self.gain))
+        self._lead_in.clear()
+        # Between sounds it would be judging the echo, or a voice in the background.
+        return self._classifier.chance if self._gap_frames <= frames(_LEAD_IN_MS) else 0
+
+    def _note_start(self) -> None:
+        self.started_ms = (self._now - min(self._run_frames, frames(_EVIDENCE_MS))) * FRAME_MS
 
     def _lasted(self, window_frames: int) -> bool:
-        return self._run_frames >= window_frames and self._voiced_frames >= _MIN_VOICED_SHARE * window_frames
+        return self._run_frames >= window_frames and self._loud_frames >= _MIN_LOUD_SHARE * window_frames
 
-
-def _faint_sound(heard: Bands, floor: Bands) -> bool:
-    """Words fade out under the level that proves speech. Missing that would lengthen every pause."""
-    over_floor = heard / (floor + _QUIETEST_BAND)
-    return bool(over_floor.clip(0, _NOISE_PEAK).mean() > _FAINT_OVER_FLOOR)
-
-
-def _masked_frames(floor: Bands) -> float:
-    """How much longer a fading word would have been heard on a quiet line."""
-    return 10 * math.log10(max(floor.sum() / _QUIETEST_VOICE, 1)) / _FADE_DB_PER_FRAME
+    def _trails(self, energy: Energy, speech: bool) -> bool:
+        self._frames_since_speech = since = 0 if speech else self._frames_since_speech + 1
+        return speech or (since <= frames(_TRAIL_MS) and (energy.loud or energy.could_be_fading(since)))

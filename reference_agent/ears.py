@@ -3,10 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from reference_agent.audio import FRAME_MS, Bands, Samples
 from reference_agent.detector import SpeechDetector
+from reference_agent.faults import Fault
+from reference_agent.grammar import Grammar, Words, words_of
+from reference_agent.recogniser import Recogniser
 from reference_agent.resources import Resources
-from reference_agent.settings import CallSettings
+from reference_agent.settings import CallSettings, SettingsError
+
+# A cough can pass for a short word, but hardly for a long one, nor for the hiss that ends "yes".
+_TELLING_LETTERS = 6
 
 
 @dataclass(frozen=True)
@@ -33,27 +41,70 @@ class Ears:
     """One call's hearing. `phrases` are what it can recognise, besides digits and the call's hotwords."""
 
     def __init__(self, resources: Resources, settings: CallSettings, phrases: Iterable[str]) -> None:
-        self._detector = SpeechDetector(settings)
-        self._now_ms = 0
+        # The others are keys.
+        self._hotwords = {text: words_of(text) for text in settings.hotwords if any(map(str.isalpha, text))}
+        for word in (word for words in self._hotwords.values() for word in words):
+            if not resources.decoders.knows(word):
+                raise SettingsError(f"hotwords: should be English words, which {word[:40]!r} is not")
+        self._faults = settings.faults
+        self._detector = SpeechDetector(resources.speech_model, settings)
+        self._recogniser = Recogniser(resources.decoders, Grammar.of([*phrases, *self._hotwords]))
+        self._partial: Words = ()
+        self._stable_ms = 0
 
-    def hear(self, frame: Samples, *, playing: Bands, over_prompt: bool, sent: Samples | None = None) -> Heard:
-        """Take every 20 ms frame of the call, with the spectrum of what the agent played meanwhile."""
-        self._now_ms += FRAME_MS
-        hearing = self._detector.hear(frame, playing=playing, over_prompt=over_prompt)
-        return Heard(loud=hearing.voiced, voiced=hearing.voiced, committed=hearing.committed)
+    def hear(
+        self, frame: Samples, *, playing: Bands, over_prompt: bool, sent: Samples | None = None
+    ) -> Heard:
+        """Take every 20 ms frame of the call.
+
+        `playing` is the spectrum of what the caller heard meanwhile. `sent` is what was due to play.
+        """
+        worded = any(len(word) >= _TELLING_LETTERS or word == "yes" for word in self._recogniser.guess)
+        sound = self._detector.hear(frame, playing, sent, over_prompt=over_prompt, worded=worded)
+        signal = sound.energy.signal
+        if Fault.WRONG_INPUT_RATE in self._faults:
+            # Taken for 16 kHz audio and halved again, so that it is twice as fast and an octave higher.
+            signal = np.ascontiguousarray(signal[::2])
+        self._recogniser.hear(
+            signal, maybe_speech=sound.maybe_speech, speech=sound.speech, gain=self._detector.gain
+        )
+        words = self._recogniser.words
+        self._stable_ms = self._stable_ms + FRAME_MS if words == self._partial else 0
+        self._partial = words
+        return Heard(
+            loud=sound.energy.loud,
+            echo=sound.energy.echo,
+            voiced=sound.voiced,
+            committed=sound.committed,
+            started_ms=self._detector.started_ms,
+            partial=" ".join(words),
+            stable_ms=self._stable_ms,
+            hotword=self._hotword() if words else None,
+        )
 
     def finish(self) -> str | None:
         """End the turn and give its final transcript, which is empty for speech outside the grammar.
 
         As with some real recognisers, a turn of one word gets None: that word was only ever a partial.
         """
+        words = self._recogniser.finish(self._detector.gain)
         self.reset()
-        return ""
+        return None if len(words) == 1 else " ".join(words)
 
     def reset(self) -> None:
         """Forget the turn so far, so that only what follows counts."""
         self._detector.restart()
+        self._recogniser.reset()
 
     def close(self) -> None:
         """Give back what the call borrowed."""
         self.reset()
+
+    def _hotword(self) -> str | None:
+        hasty = Fault.MATCHES_PREFIX in self._faults
+        said = self._recogniser.words if hasty else self._recogniser.settled_words
+        for text, words in self._hotwords.items():
+            wanted = words[:1] if hasty else words
+            if any(said[at : at + len(wanted)] == wanted for at in range(len(said))):
+                return text
+        return None

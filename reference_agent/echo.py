@@ -11,10 +11,31 @@ _SPREAD = power_ratio(-30)
 _WORST_COUPLING = power_ratio(-5)
 # A room returns some pitches well above the average that is learnt for their band.
 _HEADROOM = power_ratio(5)
-_MEMORY = 1 - FRAME_MS / 3000
+_MEMORY_MS = 3000
+# What a canceller leaves shrinks quickly as it learns, but is never relied on to vanish.
+_RESIDUE_MEMORY_MS = 600
+_LEAST_RESIDUE = power_ratio(-15)
+_FAINTEST_COUPLING = power_ratio(-35)
 # The worst case counts as this many frames of evidence, which real ones soon outweigh.
 _PRIOR_FRAMES = 2
 _TYPICAL_BAND_POWER = power_ratio(-20) / BAND_COUNT
+
+
+class _Coupling:
+    """How much of each band comes back."""
+
+    def __init__(self, memory_ms: int) -> None:
+        self.bound: Bands = np.full(BAND_COUNT, _WORST_COUPLING)
+        self._memory = 1 - FRAME_MS / memory_ms
+        self._played = np.full(BAND_COUNT, _PRIOR_FRAMES * _TYPICAL_BAND_POWER)
+        self._returned = self._played * _WORST_COUPLING
+
+    def learn(self, played: Bands, returned: Bands, envelope: Bands) -> None:
+        self._played = self._played * self._memory + played
+        # The cap keeps a caller's first syllable from passing for a much louder echo.
+        cap = envelope * np.maximum(self.bound, _FAINTEST_COUPLING)
+        self._returned = self._returned * self._memory + np.minimum(returned, cap)
+        self.bound = np.minimum(_HEADROOM * self._returned / self._played, _WORST_COUPLING)
 
 
 class EchoGate:
@@ -28,24 +49,31 @@ class EchoGate:
         self._recent = np.zeros((frames(_MAX_DELAY_MS) + 1, BAND_COUNT))
         self._cursor = 0
         self._envelope: Bands = np.zeros(BAND_COUNT)
-        self._played = np.full(BAND_COUNT, _PRIOR_FRAMES * _TYPICAL_BAND_POWER)
-        self._returned = self._played * _WORST_COUPLING
-        self._coupling: Bands = np.full(BAND_COUNT, _WORST_COUPLING)
+        self._echo = _Coupling(_MEMORY_MS)
+        self._residue = _Coupling(_RESIDUE_MEMORY_MS)
 
-    def ceiling(self, playing: Bands) -> Bands:
-        """Advance by one frame of playback, and give the most echo that this frame can hold."""
+    @property
+    def line_echoes(self) -> bool:
+        return bool(self._echo.bound.max() > _FAINTEST_COUPLING)
+
+    def advance(self, playing: Bands) -> None:
         self._recent[self._cursor] = playing + _SPREAD * playing.sum()
         self._cursor = (self._cursor + 1) % len(self._recent)
         self._envelope = np.maximum(self._recent.max(axis=0), self._envelope * _REVERB_DECAY)
-        ceiling: Bands = self._envelope * self._coupling
+
+    def ceiling(self, *, cancelled: bool) -> Bands:
+        """The most echo that this frame can hold, as it came or after the canceller."""
+        coupling = self._echo.bound
+        if cancelled:
+            coupling = np.minimum(np.maximum(self._residue.bound, _LEAST_RESIDUE * coupling), coupling)
+        ceiling: Bands = self._envelope * coupling
         return ceiling
 
-    def learn(self, above_noise: Bands) -> None:
-        """Take the frame as a measure of the echo."""
+    def learn(self, echo: Bands, residue: Bands) -> None:
+        """Take what the frame holds over the noise, before and after the canceller, as a measure."""
         if self._envelope.sum() < _TYPICAL_BAND_POWER:
             return
         # Only the oldest frame has surely come back. Counting newer ones would take a late echo for none.
-        self._played = self._played * _MEMORY + self._recent[self._cursor]
-        # The cap keeps a caller's first syllable from passing for a much louder echo.
-        self._returned = self._returned * _MEMORY + np.minimum(above_noise, self._envelope * self._coupling)
-        self._coupling = np.minimum(_HEADROOM * self._returned / self._played, _WORST_COUPLING)
+        played = self._recent[self._cursor]
+        self._echo.learn(played, echo, self._envelope)
+        self._residue.learn(played, residue, self._envelope)

@@ -1,4 +1,4 @@
-"""What is too slow to make during a call: the spoken lines and the recognisers."""
+"""What is too slow to make during a call: the spoken lines and the models that hear."""
 
 import hashlib
 import uuid
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reference_agent.audio import FULL_SCALE, RATE_HZ, Clip, Samples
+from reference_agent.classifier import SpeechModel
 from reference_agent.dialogue import LINES
-from reference_agent.hotword import DecoderPool
+from reference_agent.recogniser import DecoderPool
 
 _VOICE = "en_US-ljspeech-medium"
 _LEVEL_DBFS = -20
@@ -25,6 +26,7 @@ class Resources:
 
     clips: Mapping[str, Clip]
     decoders: DecoderPool
+    speech_model: SpeechModel
 
 
 def load(cache_dir: Path) -> Resources:
@@ -33,7 +35,8 @@ def load(cache_dir: Path) -> Resources:
     if missing := {text: path for text, path in paths.items() if not path.exists()}:
         cache_dir.mkdir(parents=True, exist_ok=True)
         _render(missing)
-    return Resources({text: Clip.of(np.load(path)) for text, path in paths.items()}, DecoderPool(_DECODERS))
+    clips = {text: Clip.of(np.load(path)) for text, path in paths.items()}
+    return Resources(clips, DecoderPool(_DECODERS), SpeechModel())
 
 
 def _cache_key(text: str) -> str:

@@ -1,0 +1,217 @@
+"""Streams a caller's speech through pocketsphinx, on decoders that all calls share."""
+
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from pocketsphinx import Decoder, get_model_path
+
+from reference_agent.audio import FULL_SCALE, frames
+from reference_agent.grammar import SILENCE, STRAY_SOUNDS, Grammar, Words
+from reference_agent.upsampling import Signal, Upsampler
+
+# The mean cepstrum of levelled telephone speech. One word is too short for the decoder to find it alone.
+_CEPSTRAL_MEAN = "58,6,-5,1,4,-17,-2,-7,-10,8,-14,6,-1"
+# Scoring every second frame (ds) on its two best Gaussians (topn) halves the cost of decoding.
+_OPTIONS = {
+    "ds": 2,
+    "topn": 2,
+    "bestpath": False,
+    "fsgusefiller": False,
+    "wbeam": 1e-40,
+    "beam": 1e-60,
+    "pbeam": 1e-60,
+    "loglevel": "FATAL",
+}
+_DECODER_FRAME_MS = 10
+# The model has never met digital silence.
+_DITHER = np.random.default_rng(0).normal(0, 8, 4096)
+_SEARCH = "grammar"
+
+_LEAD_IN_MS = 400
+_HANG_MS = 400
+_MAX_STRETCH_MS = 20_000
+_MAX_BACKLOG_MS = 4000
+# A backlog is worked off a little at a time, so that no other call waits for it.
+_FRAMES_PER_STEP = 4
+_MOST_STRAY_SHARE = 0.5
+_DOUBTFUL_STRAY_SHARE = 0.15
+# A second pass is made in one go, while other calls wait.
+_MAX_SECOND_PASS_MS = 3500
+# The decoder can name a word before its last syllable is over.
+_SETTLED_AFTER_MS = 60
+
+
+@dataclass
+class _Slot:
+    decoder: Decoder
+    grammar: Grammar | None = None
+
+
+class DecoderPool:
+    """Decoders made before the first call, and lent out for one stretch of speech at a time."""
+
+    def __init__(self, size: int) -> None:
+        self._pronunciations: dict[str, list[str]] = {}
+        for line in Path(get_model_path("en-us/cmudict-en-us.dict")).read_text().splitlines():
+            self._pronunciations.setdefault(line.partition(" ")[0].partition("(")[0], []).append(line)
+        with TemporaryDirectory() as folder:
+            # As fillers, stray sounds are scored without regard to their neighbours, which is far cheaper.
+            fillers = Path(folder, "fillers")
+            fillers.write_text("".join(f"{name} {phone}\n" for name, phone in STRAY_SOUNDS.items()))
+            # Leaving out the full dictionary saves nine tenths of the time and most of the memory.
+            self._idle = [
+                _Slot(Decoder(lm=None, dict=None, fdict=str(fillers), **_OPTIONS)) for _ in range(size)
+            ]
+
+    def knows(self, word: str) -> bool:
+        return word in self._pronunciations
+
+    def take(self, grammar: Grammar, cepstral_mean: str) -> _Slot | None:
+        if not self._idle:
+            return None
+        slot = self._idle.pop()
+        if slot.grammar != grammar:
+            self._teach(slot.decoder, grammar)
+            slot.grammar = grammar
+        # Nothing that it adapted to in another call may sway this one.
+        slot.decoder.reinit_feat()
+        slot.decoder.set_cmn(cepstral_mean)
+        slot.decoder.start_utt()
+        return slot
+
+    def give_back(self, slot: _Slot) -> None:
+        self._idle.append(slot)
+
+    def _teach(self, decoder: Decoder, grammar: Grammar) -> None:
+        for word in sorted(grammar.vocabulary):
+            if decoder.lookup_word(word) is None:
+                for line in self._pronunciations[word]:
+                    decoder.add_word(*line.split(" ", 1), False)
+        decoder.add_fsg(_SEARCH, decoder.create_fsg(_SEARCH, 0, 0, grammar.transitions()))
+        decoder.activate_search(_SEARCH)
+
+
+class Recogniser:
+    """Decodes only around speech. While every decoder is busy, the audio waits for one."""
+
+    def __init__(self, pool: DecoderPool, grammar: Grammar) -> None:
+        self._pool = pool
+        self._grammar = grammar
+        self._slot: _Slot | None = None
+        self._upsampler = Upsampler()
+        self._lead_in: deque[Signal] = deque(maxlen=frames(_LEAD_IN_MS))
+        self._backlog: deque[Signal] = deque(maxlen=frames(_MAX_BACKLOG_MS))
+        self._quiet_frames = frames(_HANG_MS)
+        self._cepstral_mean = _CEPSTRAL_MEAN
+        self._decoded: list[bytes] = []
+        self._doubtful = False
+        self._earlier: Words = ()
+        self._current: Words = ()
+        self._last_word_open = False
+        self._confirmed = False
+
+    @property
+    def guess(self) -> Words:
+        """The words of the latest sound, which may prove not to be speech."""
+        return self._current
+
+    @property
+    def words(self) -> Words:
+        """The best guess at the turn so far."""
+        return self._earlier + self._current if self._confirmed else self._earlier
+
+    @property
+    def settled_words(self) -> Words:
+        """The same, without a word that may still be being said."""
+        return self.words[:-1] if self._last_word_open and self._confirmed else self.words
+
+    def hear(self, signal: Signal, *, maybe_speech: bool, speech: bool, gain: float) -> None:
+        """Take every frame. `gain` brings the speaker to the usual level."""
+        self._lead_in.append(signal)
+        self._quiet_frames = 0 if maybe_speech else self._quiet_frames + 1
+        self._confirmed |= speech
+        if self._quiet_frames < frames(_HANG_MS):
+            self._backlog.extend(self._lead_in)
+            self._lead_in.clear()
+        if len(self._backlog) >= 2:
+            self._decode(_FRAMES_PER_STEP, gain)
+        elif self._quiet_frames >= frames(_HANG_MS):
+            self._end_stretch()
+
+    def finish(self, gain: float) -> Words:
+        if self._backlog:
+            self._decode(len(self._backlog), gain)
+        self._end_stretch()
+        words = self.words
+        self.reset()
+        return words
+
+    def reset(self) -> None:
+        self._confirmed = False
+        self._end_stretch()
+        self._lead_in.clear()
+        self._earlier = ()
+        self._quiet_frames = frames(_HANG_MS)
+
+    def _decode(self, most_frames: int, gain: float) -> None:
+        self._slot = self._slot or self._pool.take(self._grammar, self._cepstral_mean)
+        if self._slot is None:
+            return
+        decoder = self._slot.decoder
+        step = [self._backlog.popleft() for _ in range(min(most_frames, len(self._backlog)))]
+        wide = self._upsampler.double(np.concatenate(step)) * gain * FULL_SCALE
+        wide += _DITHER.take(np.arange(len(wide)) + 160 * decoder.n_frames(), mode="wrap")
+        self._decoded.append(wide.clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes())
+        decoder.process_raw(self._decoded[-1])
+        self._read(decoder)
+        if decoder.n_frames() * _DECODER_FRAME_MS > _MAX_STRETCH_MS:
+            self._end_stretch()
+
+    def _read(self, decoder: Decoder) -> None:
+        words: list[str] = []
+        word_frames = stray_frames = ended_at = 0
+        for segment in decoder.seg() or ():
+            length = segment.end_frame - segment.start_frame + 1
+            if segment.word in STRAY_SOUNDS:
+                stray_frames += length
+            elif segment.word not in (SILENCE, "(NULL)"):
+                words.append(segment.word.partition("(")[0])
+                word_frames += length
+                ended_at = segment.end_frame
+        understood = stray_frames <= _MOST_STRAY_SHARE * (word_frames + stray_frames)
+        self._doubtful = not words or stray_frames > _DOUBTFUL_STRAY_SHARE * (word_frames + stray_frames)
+        self._current = tuple(words) if understood else ()
+        since_ms = (decoder.n_frames() - ended_at) * _DECODER_FRAME_MS
+        self._last_word_open = bool(self._current) and since_ms < _SETTLED_AFTER_MS
+
+    def _decode_again(self, decoder: Decoder) -> None:
+        """With the whole stretch to hand, the decoder can allow for the colour of this voice and line."""
+        decoder.reinit_feat()
+        decoder.start_utt()
+        decoder.process_raw(b"".join(self._decoded), full_utt=True)
+        decoder.end_utt()
+        first_try = self._current
+        self._read(decoder)
+        if not self._doubtful and len(self._current) > 1:
+            self._cepstral_mean = decoder.get_cmn()
+        self._current = self._current or first_try
+
+    def _end_stretch(self) -> None:
+        self._backlog.clear()
+        if self._slot is not None:
+            # Only now does the decoder insist that the last phrase be whole.
+            decoder = self._slot.decoder
+            decoder.end_utt()
+            self._read(decoder)
+            short = decoder.n_frames() * _DECODER_FRAME_MS <= _MAX_SECOND_PASS_MS
+            if self._confirmed and self._doubtful and short:
+                self._decode_again(decoder)
+            self._decoded.clear()
+            self._pool.give_back(self._slot)
+            self._slot = None
+            self._upsampler = Upsampler()
+            self._earlier, self._current, self._last_word_open = self.words, (), False
+        self._confirmed = False
