@@ -70,7 +70,7 @@ def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
     line, rules = overlap.line, evidence.rules
     verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
     took_ms, limit_ms = overlap.end_ms - overlap.anchor_ms, rules.limits.stop_ms
-    if overlap.fate is Fate.CUT and (early_ms := _before_match_ms(overlap, evidence)) > 0:
+    if (early_ms := _before_match_ms(overlap, evidence)) > 0:
         reason = (
             f'the agent stopped {overlap.end_ms - line.start_ms:.0f} ms into "{line.text}", at least '
             f"{early_ms:.0f} ms before a hotword could be complete; {overlap.evidence}"
@@ -136,7 +136,7 @@ def _before_match_ms(overlap: Interruption, evidence: Evidence) -> float:
         if phrase and words[end - len(phrase) : end] == phrase
     ]
     earliest_ms = line.start_ms + line.delay_ms + min(shares, default=0) * (line.end_ms - line.start_ms)
-    return earliest_ms - overlap.cut_ms
+    return earliest_ms - overlap.cut_ms if overlap.cut_ms >= line.start_ms + line.delay_ms else 0.0
 
 
 def _has_queue(overlap: Interruption, evidence: Evidence) -> bool:
