@@ -24,7 +24,7 @@ agent:
   routes:
     phone:
       protocol: twilio
-      url: ws://127.0.0.1:8765/
+      url: ws://127.0.0.1:8765/ws
       parameters:
         bargeintype: "{bargeintype}"
         bargein: "{bargein}"
