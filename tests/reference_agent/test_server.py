@@ -59,4 +59,4 @@ def test_a_port_in_use_is_bad_input_with_a_fix():
 def test_an_unknown_fault_is_bad_input_that_lists_the_real_ones():
     result = subprocess.run([*COMMAND, "--fault", "no-flash"], capture_output=True, text=True, timeout=60)
 
-    assert "InputError: --fault: 'no-flash' is unknown. Fix: use one of no-echo-gate" in result.stderr
+    assert "InputError: --fault: 'no-flash' is unknown. Fix: use one of slow-detector" in result.stderr

@@ -20,6 +20,7 @@ from tests.reference_agent.phone import SILENCE, start_message
         ("style", "terse"),
         ("send_ahead_ms", "0"),
         ("seed", "x"),
+        ("trace_url", "nowhere"),
     ],
 )
 def test_a_bad_parameter_closes_the_call_with_a_reason_that_names_it(resources, name, value):
