@@ -24,8 +24,8 @@ from reference_agent.turn import Turn
 _NUDGE_AFTER_MS = 6000
 _FORGET_AFTER_MS = 400
 """Speech that did not become a turn is forgotten after this much silence."""
-_LONGEST_HOLD_MS = 400
-"""A reply that is ready waits this long for a voice to prove to be a turn, or not."""
+_HOLD_MS, _LONGEST_HOLD_MS = 120, 400
+"""A reply that is ready waits after a sound, which may yet prove to be the caller going on."""
 _MAX_BUFFERED_KEYS = 32
 
 
@@ -34,6 +34,7 @@ class _Thought:
     """A reply in the making. Nothing is done or said until it is ready, so it can be dropped."""
 
     ready_ms: int
+    held_until_ms: int = 0
     stale: bool = False
 
 
@@ -121,7 +122,7 @@ class Agent:
         self._listen(heard)
         self._prompts.advance()
         if speaking and not self._prompts.active:
-            self._prompts_ended(heard)
+            self._prompts_ended()
         if self._thought:
             self._think(self._thought, heard)
         elif self._prompts.active or self._turn.open:
@@ -173,13 +174,10 @@ class Agent:
         self._stalled |= self._greeting and Fault.STALLS_ON_CUT_GREETING in self._faults
         self._stalled |= self._cuts > 1 and Fault.DIES_AFTER_SECOND_CUT in self._faults
 
-    def _prompts_ended(self, heard: Heard) -> None:
+    def _prompts_ended(self) -> None:
         """Speech that began over the prompt runs on into a turn, if it could have stopped that prompt."""
-        if Fault.RESETS_AT_PROMPT_END in self._faults and heard.voiced:
-            if not self._turn.open:
-                self._turn.begin(heard, over_prompt=True)
-            self._turn.lose_start()
-        elif not self._turn.open and not self._barge_in.takes_any_speech:
+        self._turn.prompt_ended()
+        if not self._turn.open and not self._barge_in.takes_any_speech:
             self._barge_in.speech_over()
             self._ears.reset()
 
@@ -221,8 +219,10 @@ class Agent:
             self._unanswered.clear()
             self._drop_thought()
             return
-        hold_ms = _LONGEST_HOLD_MS if heard.voiced and not thought.stale else 0
-        if self._now_ms >= thought.ready_ms + hold_ms:
+        if heard.loud or heard.voiced:
+            thought.held_until_ms = self._now_ms + _HOLD_MS
+        held = self._now_ms < thought.held_until_ms and not thought.stale
+        if self._now_ms >= thought.ready_ms + (_LONGEST_HOLD_MS if held else 0):
             self._thought = None
             self._answer()
 

@@ -27,6 +27,7 @@ class Turn:
         self._over_prompt = False
         self._partial = ""
         self._lost_words = 0
+        self._reset_ms = 0
 
     def begin(self, heard: Heard, *, over_prompt: bool) -> None:
         self.open, self._over_prompt, self._partial = True, over_prompt, ""
@@ -34,13 +35,14 @@ class Turn:
         self._lost_words = int(over_prompt and Fault.DROPS_FIRST_WORD in self._faults)
         self._trace.add("speech_started")
 
-    def lose_start(self) -> None:
-        """Go on as if the caller had begun only now, with the word under way lost."""
-        self._start_ms = self._trace.now_ms
-        self._lost_words = max(len(self._partial.split()), 1)
+    def prompt_ended(self) -> None:
+        if Fault.RESETS_AT_PROMPT_END in self._faults:
+            self._reset_ms = self._trace.now_ms
 
     def hear(self, heard: Heard, *, silence_ms: int) -> str | None:
         """Give the turn's words once it is over. They are empty if it was not understood."""
+        if self._start_ms < self._reset_ms:
+            self._start_ms, self._lost_words = self._reset_ms, 1
         partial = heard.partial or heard.hotword or ""
         if partial and partial != self._partial:
             self._partial = partial
