@@ -63,7 +63,7 @@ class EchoCanceller:
         weight = 1 / (expected.sum(axis=0) + 2 * self._near + _TINY)
         self._path += self._sent.conj() * (error * weight) * self._doubt
         self._doubt *= 1 - expected * (0.5 * weight)
-        # The spectra allow twice as long a response as is real. Cutting it costs most, so the taps take turns.
+        # The spectra allow twice as long a response as is real. Cutting it is dear, so taps take turns.
         self._count += 1
         turn = slice(self._count % 4, None, 4)
         self._path[turn] = rfft(irfft(self._path[turn])[:, :FRAME_SAMPLES], 2 * FRAME_SAMPLES)

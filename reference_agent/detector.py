@@ -29,7 +29,9 @@ _LEAD_IN_MS = 80
 _VERDICT_MS = 160
 """The classifier needs this much of a sound before it can rule it out."""
 _EVIDENCE_MS = 400
-_LIKELY, _POSSIBLE = 0.83, 0.3
+# A cough, a bark or a slam is at its loudest at once, as few words are, so such a sound needs more proof.
+_SURE, _LIKELY, _POSSIBLE = 0.85, 0.65, 0.3
+_ATTACK_MS, _ABRUPT = 60, power_ratio(-3)
 _MIN_LIKELY_MS = 40
 
 _LEVEL_SMOOTHING = 0.3
@@ -65,7 +67,7 @@ class SpeechDetector:
         self._chances: deque[float] = deque(maxlen=frames(_EVIDENCE_MS))
         self._levels: deque[float] = deque(maxlen=frames(_MAX_GAP_MS))
         self._now = 0
-        self._level = self._run_peak = self._caller_peak = 0.0
+        self._level = self._attack_peak = self._run_peak = self._caller_peak = 0.0
         self._run_frames = self._loud_frames = 0
         self._gap_frames = self._frames_since_speech = frames(_TRAIL_MS)
         self._speaking = self._turn_open = self._run_committed = False
@@ -124,6 +126,8 @@ class SpeechDetector:
             self._run_frames += 1
             self._loud_frames += loud
             self._run_peak = max(self._run_peak, self._level)
+            if self._run_frames <= frames(_ATTACK_MS):
+                self._attack_peak = self._run_peak
 
     def _end_run(self) -> None:
         self._run_frames = self._loud_frames = 0
@@ -138,9 +142,9 @@ class SpeechDetector:
             return
         self._chances.append(self._chance_of_speech())
         was_speaking = self._speaking
-        self._speaking = self._near() and self._recently(
-            _POSSIBLE if was_speaking or worded else _LIKELY
-        ) >= frames(_MIN_LIKELY_MS)
+        enough = _SURE if self._attack_peak >= _ABRUPT * self._run_peak else _LIKELY
+        likely_frames = self._recently(_POSSIBLE if was_speaking or worded else enough)
+        self._speaking = self._near() and likely_frames >= frames(_MIN_LIKELY_MS)
         if self._speaking and not was_speaking:
             self._note_start()
 

@@ -16,7 +16,12 @@ STRAY_SOUNDS = {f"[{phone}]": phone for phone in _PHONES.split()}
 """Speech outside the grammar fits a string of these better than it fits any phrase."""
 
 _MOST_WORDS_LOST = 2
-_PHRASE, _LOST_START, _DIGIT, _STRAY, _PAUSE = 1e-4, 1e-14, 1e-6, 1e-14, 0.1
+# Short words fit almost anything, so starting a phrase is dear and carrying on with one is free.
+_PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-20, 1e-12, 0.1
+# A lone word has no others to make up for a dear start.
+_LONE_WORD = 1e-6
+_FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 0.01
+_ONE_DIGIT, _MORE_DIGITS = 1, 2
 
 
 def words_of(text: str) -> Words:
@@ -39,16 +44,21 @@ class Grammar:
         """State 0 lies between phrases, so one may follow another. Those that begin alike share states."""
         arcs: set[Transition] = {(0, 0, _PAUSE, SILENCE)}
         arcs |= {(0, 0, _STRAY, sound) for sound in STRAY_SOUNDS}
-        arcs |= {(0, 0, _DIGIT, digit) for digit in DIGITS}
+        for digit in DIGITS:
+            arcs.add((0, _ONE_DIGIT, _FIRST_DIGIT, digit))
+            arcs |= {(state, _MORE_DIGITS, _NEXT_DIGIT, digit) for state in (_ONE_DIGIT, _MORE_DIGITS)}
+        arcs |= {(state, state, _PAUSE, SILENCE) for state in (_ONE_DIGIT, _MORE_DIGITS)}
+        arcs.add((_MORE_DIGITS, 0, 1.0))
         states: dict[Words, int] = {(): 0}
-        numbers = count(1)
+        numbers = count(_MORE_DIGITS + 1)
         for phrase in sorted(self.phrases):
+            entry = _PHRASE if len(phrase) > 1 else _LONE_WORD
             for index, word in enumerate(phrase):
                 said = phrase[: index + 1]
                 if said not in states:
                     states[said] = next(numbers)
                 state = states[said]
-                arcs.add((states[said[:-1]], state, 1.0 if index else _PHRASE, word))
+                arcs.add((states[said[:-1]], state, 1.0 if index else entry, word))
                 arcs.add((state, state, _PAUSE, SILENCE))
                 if 0 < index <= min(_MOST_WORDS_LOST, len(phrase) - 2):
                     arcs.add((0, state, _LOST_START, word))

@@ -21,14 +21,16 @@ _OPTIONS = {
     "bestpath": False,
     "fsgusefiller": False,
     "wbeam": 1e-40,
-    "beam": 1e-60,
-    "pbeam": 1e-60,
+    "beam": 1e-52,
+    "pbeam": 1e-52,
     "loglevel": "FATAL",
 }
 _DECODER_FRAME_MS = 10
 # The model has never met digital silence.
 _DITHER = np.random.default_rng(0).normal(0, 8, 4096)
 _SEARCH = "grammar"
+# A telephone line takes most of the hiss out of "s" and "f", and these words have little else to go by.
+_ON_THE_PHONE = ("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R")
 
 _LEAD_IN_MS = 400
 _HANG_MS = 400
@@ -55,7 +57,8 @@ class DecoderPool:
 
     def __init__(self, size: int) -> None:
         self._pronunciations: dict[str, list[str]] = {}
-        for line in Path(get_model_path("en-us/cmudict-en-us.dict")).read_text().splitlines():
+        dictionary = Path(get_model_path("en-us/cmudict-en-us.dict")).read_text().splitlines()
+        for line in (*dictionary, *_ON_THE_PHONE):
             self._pronunciations.setdefault(line.partition(" ")[0].partition("(")[0], []).append(line)
         with TemporaryDirectory() as folder:
             # As fillers, stray sounds are scored without regard to their neighbours, which is far cheaper.
@@ -204,11 +207,14 @@ class Recogniser:
         if self._slot is not None:
             # Only now does the decoder insist that the last phrase be whole.
             decoder = self._slot.decoder
+            partial = self._current
             decoder.end_utt()
             self._read(decoder)
             short = decoder.n_frames() * _DECODER_FRAME_MS <= _MAX_SECOND_PASS_MS
             if self._confirmed and self._doubtful and short:
                 self._decode_again(decoder)
+            if not self._current and partial in self._grammar.phrases:
+                self._current = partial
             self._decoded.clear()
             self._pool.give_back(self._slot)
             self._slot = None
