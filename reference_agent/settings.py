@@ -57,4 +57,7 @@ class CallSettings(BaseModel):
             return self.model_validate(dict(self) | given)
         except ValidationError as error:
             first = error.errors()[0]
-            raise SettingsError(f"{first['loc'][0]}: {first['msg'].removeprefix('Input ')}") from error
+            name, cause = first["loc"][0], first["msg"].removeprefix("Input ")
+            if name == "faults":  # There are too many to list.
+                cause = f"{first['input']!a:.40} is unknown; see docs/reference-agent.md"
+            raise SettingsError(f"{name}: {cause}") from error
