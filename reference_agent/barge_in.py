@@ -65,11 +65,13 @@ class BargeIn:
 
     def _more_than_a_backchannel(self, heard: Heard) -> bool:
         words = heard.partial.split()
+        # "Yes" answers a question. Over anything else it only shows that the caller is listening.
+        idle = BACKCHANNELS if self._prompts.asking else (*BACKCHANNELS, "yes")
         # A short sound is easily taken for a digit, so digits prove nothing.
-        meant = [word for word in words if word not in BACKCHANNELS + DIGITS]
+        meant = [word for word in words if word not in idle + DIGITS]
         if not heard.committed:
             return self._passed_over and self._quiet_ms >= _WORD_OVER_MS and bool(meant)
         lasted_ms = self._trace.now_ms - (heard.started_ms or 0)
-        recognised = bool(words) and all(word in BACKCHANNELS for word in words)
+        recognised = bool(words) and all(word in idle for word in words)
         too_long = lasted_ms >= (_LONGEST_BACKCHANNEL_MS if recognised else _SHORT_SPEECH_MS)
         return too_long or max(len(meant), 1) + self._carried_words >= _MIN_WORDS

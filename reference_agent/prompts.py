@@ -45,6 +45,10 @@ class PromptQueue:
         return bool(self._current or self._waiting)
 
     @property
+    def asking(self) -> bool:
+        return self._current is not None and self._current.text.endswith("?")
+
+    @property
     def heard_share(self) -> float:
         if not self._current:
             return 0

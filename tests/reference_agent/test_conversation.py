@@ -113,7 +113,9 @@ def test_without_kill_on_barge_in_it_plays_on_and_then_answers_the_words(resourc
     assert "Monday" in of(events, "prompt_started")[1]["text"]
 
 
-@pytest.mark.parametrize(("text", "stops"), [("Okay", False), (REQUEST, True)])
+@pytest.mark.parametrize(
+    ("text", "stops"), [("Okay", False), ("Yeah", False), ("Yes", False), (REQUEST, True)]
+)
 def test_under_the_continue_policy_only_more_than_a_backchannel_stops_it(resources, text, stops):
     phone = wait(say(Phone(resources, backchannel="continue").run_until(1500), text), 800)
 
