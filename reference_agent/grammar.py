@@ -17,10 +17,10 @@ STRAY_SOUNDS = {f"[{phone}]": phone for phone in _PHONES.split()}
 
 _MOST_WORDS_LOST = 2
 # Short words fit almost anything, so starting a phrase is dear and carrying on with one is free.
-_PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-20, 1e-12, 0.1
+_PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-20, 1e-13, 0.1
 # A lone word has no others to make up for a dear start.
 _LONE_WORD = 1e-6
-_FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 0.01
+_FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 1e-3
 _ONE_DIGIT, _MORE_DIGITS = 1, 2
 
 
@@ -52,7 +52,7 @@ class Grammar:
         states: dict[Words, int] = {(): 0}
         numbers = count(_MORE_DIGITS + 1)
         for phrase in sorted(self.phrases):
-            entry = _PHRASE if len(phrase) > 1 else _LONE_WORD
+            entry = _PHRASE if len(phrase) > 1 else _FIRST_DIGIT if phrase[0] in DIGITS else _LONE_WORD
             for index, word in enumerate(phrase):
                 said = phrase[: index + 1]
                 if said not in states:

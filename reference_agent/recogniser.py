@@ -27,12 +27,12 @@ _OPTIONS = {
 }
 _DECODER_FRAME_MS = 10
 # The model has never met digital silence.
-_DITHER = np.random.default_rng(0).normal(0, 8, 4096)
+_DITHER = np.random.default_rng(0).normal(0, 32, 4096)
 _SEARCH = "grammar"
 # A telephone line takes most of the hiss out of "s" and "f", and these words have little else to go by.
 _ON_THE_PHONE = ("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R")
 
-_LEAD_IN_MS = 400
+_LEAD_IN_MS = 560
 _HANG_MS = 400
 _MAX_STRETCH_MS = 20_000
 _MAX_BACKLOG_MS = 4000
