@@ -70,7 +70,9 @@ class BargeIn:
         # A short sound is easily taken for a digit, so digits prove nothing.
         meant = [word for word in words if word not in idle + DIGITS]
         if not heard.committed:
-            return self._passed_over and self._quiet_ms >= _WORD_OVER_MS and bool(meant)
+            # One short word is too easily misheard, so it counts only as an answer or a hotword.
+            telling = bool(meant) and (self._prompts.asking or heard.hotword is not None)
+            return self._passed_over and self._quiet_ms >= _WORD_OVER_MS and telling
         lasted_ms = self._trace.now_ms - (heard.started_ms or 0)
         recognised = bool(words) and all(word in idle for word in words)
         too_long = lasted_ms >= (_LONGEST_BACKCHANNEL_MS if recognised else _SHORT_SPEECH_MS)
