@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Protocol
 
 from presets.model import FRAME_MS
-from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, Rules, Script
+from scenarios.hearing import IN_FLIGHT_MS
+from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
 from scenarios.recording import Event, Recording, Said, ScriptEnded
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
@@ -66,7 +67,7 @@ class Caller:
             case TakeTurn():
                 yield from self._take_turn(step)
             case Resume():
-                yield from self._resume(step, may_retry=not isinstance(following, CutIn))
+                yield from self._resume(step, reply_is_wanted=isinstance(following, CutIn))
         line = self._voice.last
         if line and (step.expect.heard or line.intent == "key"):
             self._traced_by_ms = line.end_ms + TRACE_MS
@@ -120,17 +121,21 @@ class Caller:
             if (yield from self._voice.take_turn(step)) or not self._voice.retry():
                 return
 
-    def _resume(self, step: Resume, *, may_retry: bool) -> Waiting[None]:
+    def _resume(self, step: Resume, *, reply_is_wanted: bool) -> Waiting[None]:
+        """If the next step wants to cut into the reply, none of it is spent on listening or on a retry."""
         floor, voice = self._floor, self._voice
         before = self._script.steps[voice.step - 1] if voice.step else None
-        endpointing_ms = self._rules.endpointing_ms
+        may_retry, endpointing_ms = not reply_is_wanted, self._rules.endpointing_ms
         while turn := voice.last:
             at_ms = turn.end_ms + self._resume_gap_ms(endpointing_ms) + step.later_ms
             while voice.soonest_ms + FRAME_MS <= at_ms and not floor.taken:
                 yield
             if not floor.taken:
+                cuts = self._ear.cuts
                 line = yield from voice.make(step, max(at_ms, voice.soonest_ms))
                 self._expect_after_resume(turn, line)
+                if step.sound and not reply_is_wanted:
+                    yield from self._see_if_reply_survives(line, cuts)
                 return
             # The reply came first. That has timed it, so one more try can be better aimed.
             yield from floor.await_agent()
@@ -140,6 +145,16 @@ class Caller:
             yield from floor.turn()
             yield from voice.take_turn(before, "ask")
         voice.miss()
+
+    def _see_if_reply_survives(self, sound: Said, cuts: int) -> Waiting[None]:
+        """A reply that a sound cuts short is still owed."""
+        ear = self._ear
+        while ear.cuts == cuts:
+            if ear.now_ms >= sound.end_ms + self._rules.limits.stop_ms + PARTING_MS:
+                return
+            yield
+        yield from self._floor.until(ear.now_ms + IN_FLIGHT_MS)
+        self._floor.expect(ear.now_ms, sound, owed=True, by_ms=ear.now_ms + NO_REPLY_MS)
 
     def _resume_gap_ms(self, endpointing_ms: int | None) -> float:
         if endpointing_ms is not None:

@@ -220,6 +220,21 @@ def test_a_turn_is_resumed_between_the_endpoint_and_the_reply(steps, rules, gap_
     assert heard.reply_start_ms(resumed) < heard.recording.duration_ms
 
 
+def test_a_reply_that_a_cough_cuts_short_is_waited_for_again():
+    class Startled(Stopwatch):
+        """Begins its reply during the cough, drops it, and never speaks again."""
+
+        def _hear(self, frame):
+            super()._hear(frame * 0)
+            if self.now_ms == 4000:
+                self._unsent, self._stop_at_ms = self.replies[0], 4600
+
+    heard = Heard(Startled(utterance((1000,))), ASK, {"do": "resume", "sound": "cough"})
+
+    assert heard.lines[1].start_ms == 1000 + 1500 + 600 + 800
+    assert 4600 + 10_000 < heard.recording.duration_ms < 4600 + 11_000
+
+
 def test_a_reply_that_comes_before_the_resumption_is_timed_and_the_turn_is_taken_again():
     heard = Heard(agent(endpointing_ms=700), ASK, RESUME)
 
