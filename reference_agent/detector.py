@@ -70,7 +70,7 @@ class SpeechDetector:
         self._level = self._attack_peak = self._run_peak = self._caller_peak = 0.0
         self._run_frames = self._loud_frames = 0
         self._gap_frames = self._frames_since_speech = frames(_TRAIL_MS)
-        self._speaking = self._turn_open = self._run_committed = False
+        self._speaking = self._turn_open = self._run_committed = self._unchecked = False
 
     @property
     def gain(self) -> float:
@@ -96,10 +96,13 @@ class SpeechDetector:
         committed = (speech or unjudged or newly_sure) and self._lasted(window)
         self._run_committed |= committed
         if committed and not self._speaking:
+            # The window closed before the classifier had its say, and the decision stands.
+            self._unchecked = self._speaking = True
             self._note_start()
         if self._speaking and self._lasted(self._commit_frames):
             self._turn_open = True
-            self._caller_peak = max(self._caller_peak, self._run_peak)
+            if Fault.NO_DISTANCE_GATE not in self._faults:
+                self._caller_peak = max(self._caller_peak, self._run_peak)
         # A caller who has only paused gets the benefit of the doubt.
         voiced = self._trails(energy, speech) or committed or (unjudged and self._turn_open)
         if Fault.NOISE_HOLDS_TURN in self._faults and self._turn_open:
@@ -114,7 +117,7 @@ class SpeechDetector:
     def _near(self) -> bool:
         """Someone further from the phone is much quieter than the caller has been."""
         # Echo that no gate stops is taken for the caller, however faint it is.
-        if Fault.NO_DISTANCE_GATE in self._faults or not self._meter.gates_echo:
+        if not self._meter.gates_echo:
             return True
         return max(self._levels) >= (_STILL_NEAR if self._speaking else _NEAR) * self._caller_peak
 
@@ -134,7 +137,7 @@ class SpeechDetector:
         self._run_peak = 0.0
         self._classifier = None
         self._chances.clear()
-        self._speaking = self._run_committed = False
+        self._speaking = self._run_committed = self._unchecked = False
 
     def _classify(self, signal: Signal, worded: bool) -> None:
         self._lead_in.append(signal)
@@ -144,7 +147,7 @@ class SpeechDetector:
         was_speaking = self._speaking
         enough = _SURE if self._attack_peak >= _ABRUPT * self._run_peak else _LIKELY
         likely_frames = self._recently(_POSSIBLE if was_speaking or worded else enough)
-        self._speaking = self._near() and likely_frames >= frames(_MIN_LIKELY_MS)
+        self._speaking = self._near() and (self._unchecked or likely_frames >= frames(_MIN_LIKELY_MS))
         if self._speaking and not was_speaking:
             self._note_start()
 
@@ -152,7 +155,7 @@ class SpeechDetector:
         return sum(recent >= chance for recent in self._chances)
 
     def _chance_of_speech(self) -> float:
-        if Fault.ENERGY_ONLY in self._faults:
+        if self._unchecked or Fault.ENERGY_ONLY in self._faults:
             return 1
         self._classifier = self._classifier or Classifier(self._model)
         self._classifier.hear(np.concatenate(self._lead_in) * np.float32(self.gain))
