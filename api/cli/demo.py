@@ -4,13 +4,16 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 
-_QUERY = """\
-SELECT preset, echo_loss_db, count(*) AS calls,
-       count(CASE WHEN failure_kind = 'self-interrupted' THEN 1 END) AS self_interrupted
-FROM call_results WHERE run_id = '{run_id}' GROUP BY 1, 2 ORDER BY 4 DESC, 1"""
+if TYPE_CHECKING:
+    from orchestrator.analysis.causes import Explanation
+
+# The fault that was planted is known only here, where the answer is marked.
+_ECHO_KINDS = ("self-interrupted", "answered-itself")
+_ECHO_LOSS = {"echo_loss_db", "residual_echo_loss_db"}
 
 
 def demo() -> None:
@@ -21,7 +24,6 @@ def demo() -> None:
     from api.cli.summary import print_summary
     from orchestrator.plan.planner import plan_matrix
     from orchestrator.settings import Settings
-    from orchestrator.store.readonly import read_only
     from workers.jobs.context import open_context
 
     context = open_context(Settings())
@@ -30,20 +32,21 @@ def demo() -> None:
     )
     with reference_agent("--fault", "no-echo-gate") as url:
         run_id = run_here(context, plan_matrix(_matrix(url)), Console(stderr=True))
-    print_summary(context.db, run_id, Console())
-    query = _QUERY.format(run_id=run_id)
-    with read_only(context.settings.database, query) as result:
-        rows = list(result.rows)
-    typer.echo("\nWhere did the agent interrupt itself?")
-    for preset, echo_loss_db, calls, hits in rows:
-        echo = "no echo" if echo_loss_db is None else f"echo {echo_loss_db:g} dB down"
-        typer.echo(f"  {preset:<14}{echo:<18}{hits:>2} of {calls} calls")
-    under_echo = {echo_loss_db is not None for _, echo_loss_db, _, hits in rows if hits}
-    if under_echo != {True}:
+    explanation = print_summary(context.db, run_id, Console())
+    if not names_the_echo(explanation):
         typer.echo("\nThe planted fault was not pinned down. See the reasons above.")
-        raise typer.Exit(1 if under_echo else 3)
+        raise typer.Exit(1 if explanation.judged_calls else 3)
     typer.echo("\nFound it: the agent takes its own echo for the caller, so the gate rightly fails.")
-    typer.echo(f'Ask the database yourself:\n\ntalkover sql "{query}"')
+    typer.echo("Run `talkover explain` to see the cause again.")
+
+
+def names_the_echo(explanation: "Explanation") -> bool:
+    """Whether the strongest cause of self-interruption is loud echo. A preset that has echo will not do."""
+    from orchestrator.analysis.causes import Range
+
+    factors = next((cause.factors for cause in explanation.causes if cause.failure_kind in _ECHO_KINDS), {})
+    losses = [factors[name] for name in factors.keys() & _ECHO_LOSS]
+    return any(isinstance(loss, Range) and loss.min is None and not loss.or_null for loss in losses)
 
 
 def _matrix(url: str) -> dict[str, object]:

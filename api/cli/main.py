@@ -9,6 +9,7 @@ from api.cli.agent import agent
 from api.cli.check import check
 from api.cli.demo import demo
 from api.cli.errors import ServerError
+from api.cli.explain import explain
 from api.cli.library import personas, presets, scenarios
 from api.cli.migrate import migrate
 from api.cli.planning import init, plan
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo, init, check, plan, run, replay, rescore, sql, render),
+    *(demo, init, check, plan, run, explain, replay, rescore, sql, render),
     *(scenarios, personas, presets, agent, serve, worker, migrate),
 ):
     app.command()(command)

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -37,6 +38,15 @@ def writing(path: Path, option: str) -> Iterator[BinaryIO]:
                 shutil.copyfileobj(whole, file)
         except OSError as error:
             raise _cannot_write(path, option, error.strerror) from None
+
+
+def write_to(target: str, option: str, chunks: Iterable[bytes]) -> None:
+    """To a file, or for `-` to standard output."""
+    if target == "-":
+        sys.stdout.buffer.writelines(chunks)
+    else:
+        with writing(Path(target), option) as file:
+            file.writelines(chunks)
 
 
 def _cannot_write(path: Path, option: str, cause: str | None) -> InputError:

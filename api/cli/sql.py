@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain, count, islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import printable, writing
+from api.cli.output import printable, write_to
+from orchestrator.errors import InputError, Problem
 
 if TYPE_CHECKING:
     from orchestrator.store.readonly import Rows
@@ -25,19 +25,26 @@ def sql(
     json_file: Annotated[
         str | None, typer.Option("--json", metavar="F", help="Write the rows as JSON; - is standard output.")
     ] = None,
+    csv_file: Annotated[
+        str | None, typer.Option("--csv", metavar="F", help="Write the rows as CSV; - is standard output.")
+    ] = None,
 ) -> None:
     """Query the results with read-only SQL."""
+    if json_file is not None and csv_file is not None:
+        raise InputError(Problem("--csv", "rows are written in one format", "drop --csv or --json"))
+
     from orchestrator.settings import Settings
     from orchestrator.store.readonly import read_only
 
     with read_only(db or Settings().database, query) as result:
-        if json_file is None:
-            sys.stdout.writelines(_aligned(result))
-        elif json_file == "-":
-            sys.stdout.buffer.writelines(_json(result))
+        if json_file is not None:
+            write_to(json_file, "--json", _json(result))
+        elif csv_file is not None:
+            from orchestrator.analysis.report.as_csv import csv_chunks
+
+            write_to(csv_file, "--csv", csv_chunks(result.columns, result.rows))
         else:
-            with writing(Path(json_file), "--json") as file:
-                file.writelines(_json(result))
+            sys.stdout.writelines(_aligned(result))
 
 
 def _aligned(result: "Rows") -> Iterator[str]:

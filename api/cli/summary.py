@@ -1,6 +1,5 @@
 """Prints a run's results for a person to read."""
 
-import math
 from collections.abc import Iterable, Iterator
 
 from rich import box
@@ -9,12 +8,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from api.cli.output import printable
+from api.cli.findings import print_causes, print_tradeoffs
+from api.cli.wording import indent, latency_text, percent, plain, rate_text
 from orchestrator.analysis.axes import value_text
+from orchestrator.analysis.causes import Explanation, Scope, explain
 from orchestrator.analysis.configuration import ConfigurationReport, Endpointing, Flag, describe_shift
-from orchestrator.analysis.estimates import Latency, Rate
 from orchestrator.analysis.gate import GateStatus, judge_run
 from orchestrator.analysis.summary import Figures, Summary, failed_calls, summarise_run
+from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
 
 _EXAMPLES = 5
@@ -32,13 +33,14 @@ _RATES = {
 _GATE_STYLES = {GateStatus.PASSED: "bold green", GateStatus.FAILED: "bold red"}
 
 
-def print_summary(db: Database, run_id: str, console: Console) -> None:
+def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
+    """Gives the causes that it printed."""
     summary = summarise_run(db, run_id)
     overall = summary.overall
-    console.print(_text(f"Run {run_id}: {_counts(overall)}", "bold"))
+    console.print(plain(f"Run {run_id}: {_counts(overall)}", "bold"))
     if overall.pass_rate is not None and overall.pass_rate_interval:
-        low, high = map(_percent, overall.pass_rate_interval)
-        console.print(_text(f"Pass rate {_percent(overall.pass_rate)} (95% interval {low} to {high})"))
+        low, high = map(percent, overall.pass_rate_interval)
+        console.print(plain(f"Pass rate {percent(overall.pass_rate)} (95% interval {low} to {high})"))
     if overall.passed or overall.failed or overall.inconclusive:
         console.print()
         console.print(_table(summary))
@@ -49,27 +51,32 @@ def print_summary(db: Database, run_id: str, console: Console) -> None:
     if overall.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in overall.failures.items())
         console.print()
-        console.print(_text(f"Failures: {kinds}", "bold"))
+        console.print(plain(f"Failures: {kinds}", "bold"))
         for call in failed_calls(db, run_id, limit=_EXAMPLES):
-            _indent(console, f"{call.call_id}  {call.scenario}, {call.persona}, {call.preset}")
-            _indent(console, f"{call.failure_kind}: {call.reason}", by=4)
+            indent(console, f"{call.call_id}  {call.scenario}, {call.persona}, {call.preset}")
+            indent(console, f"{call.failure_kind}: {call.reason}", by=4)
     _section(console, "Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
+    with db.read() as connection:
+        explanation, tradeoffs = explain(connection, Scope(run_id=run_id)), find_tradeoffs(connection, run_id)
+    print_causes(console, explanation)
+    print_tradeoffs(console, tradeoffs)
     gate = judge_run(db, run_id)
     console.print()
-    console.print(_text(f"Gate: {gate.status}", _GATE_STYLES.get(gate.status, "bold yellow")))
+    console.print(plain(f"Gate: {gate.status}", _GATE_STYLES.get(gate.status, "bold yellow")))
     for reason in gate.reasons:
-        _indent(console, reason)
+        indent(console, reason)
+    return explanation
 
 
 def _section(console: Console, title: str, lines: Iterable[str], style: str = "bold") -> None:
     if not (found := list(lines)):
         return
     console.print()
-    console.print(_text(title, style))
+    console.print(plain(title, style))
     for line in found[:_LINES_PER_SECTION]:
-        _indent(console, line)
+        indent(console, line)
     if len(found) > _LINES_PER_SECTION:
-        _indent(console, f"{len(found) - _LINES_PER_SECTION} more are in the JSON report.")
+        indent(console, f"{len(found) - _LINES_PER_SECTION} more are in the JSON report.")
 
 
 def _measures(summary: Summary) -> Iterator[str]:
@@ -77,19 +84,12 @@ def _measures(summary: Summary) -> Iterator[str]:
     parts = {f"stop {name}": latency for name, latency in metrics.stop_parts_ms.items()}
     for name, latency in {**parts, "recovery": overall.recovery_ms}.items():
         if latency.count:
-            yield f"{name}: {_latency(latency)} ms (p50 / p95 of {latency.count})"
+            yield f"{name}: {latency_text(latency)} ms (p50 / p95 of {latency.count})"
     for name, rate in {"cut_offs": overall.cut_offs, **metrics.rates}.items():
         if name in _RATES and rate.of and (rate.count or name != "allowed_stops"):
-            yield f"{_RATES[name]}: {_rate(rate)}"
+            yield f"{_RATES[name]}: {rate_text(rate)}"
     if metrics.interruptions_per_call:
         yield f"interruptions per call: {metrics.interruptions_per_call:.2g}"
-
-
-def _rate(rate: Rate) -> str:
-    assert rate.rate is not None
-    assert rate.interval
-    low, high = map(_percent, rate.interval)
-    return f"{_percent(rate.rate)} of {rate.of} (95% interval {low} to {high})"
 
 
 def _shifts(report: ConfigurationReport) -> Iterator[str]:
@@ -127,9 +127,9 @@ def _table(summary: Summary) -> Table:
         if len(values) > _VALUES_PER_AXIS:
             worst = sorted(values, key=lambda each: 2 if each[1].pass_rate is None else each[1].pass_rate)
             shown, title = worst[:_VALUES_PER_AXIS], f"{axis} (worst {_VALUES_PER_AXIS} of {len(values)})"
-        table.add_row(_text(title, "bold"))
+        table.add_row(plain(title, "bold"))
         for value, figures in shown:
-            table.add_row(Padding(_text(value_text(value)), (0, 0, 0, 2)), *_cells(figures, with_cut_offs))
+            table.add_row(Padding(plain(value_text(value)), (0, 0, 0, 2)), *_cells(figures, with_cut_offs))
     return table
 
 
@@ -138,32 +138,10 @@ def _cells(figures: Figures, with_cut_offs: bool) -> list[Text]:
         Text(str(figures.passed)),
         Text(str(figures.failed), "red" if figures.failed else ""),
         Text(str(figures.calls - figures.passed - figures.failed)),
-        Text("-" if figures.pass_rate is None else _percent(figures.pass_rate)),
-        Text(_latency(figures.stop_ms)),
-        Text(_latency(figures.reply_ms)),
+        Text("-" if figures.pass_rate is None else percent(figures.pass_rate)),
+        Text(latency_text(figures.stop_ms)),
+        Text(latency_text(figures.reply_ms)),
     ]
     if with_cut_offs:
-        cells.append(Text("-" if figures.cut_offs.rate is None else _percent(figures.cut_offs.rate)))
+        cells.append(Text("-" if figures.cut_offs.rate is None else percent(figures.cut_offs.rate)))
     return cells
-
-
-def _percent(share: float) -> str:
-    """Rounding never hides the only failure, or the only pass."""
-    whole = round(100 * share)
-    if 0 < share < 1 and whole in (0, 100):
-        return ">99%" if whole else "<1%"
-    return f"{whole}%"
-
-
-def _latency(latency: Latency) -> str:
-    if not latency.count:
-        return "-"
-    return " / ".join("never" if ms == math.inf else f"{ms:.0f}" for ms in (latency.p50, latency.p95))
-
-
-def _indent(console: Console, words: str, by: int = 2) -> None:
-    console.print(Padding(_text(words), (0, 0, 0, by), expand=False))
-
-
-def _text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style, overflow="fold")

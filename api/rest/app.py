@@ -8,7 +8,19 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI, Request
 from pydantic import SecretStr
 
-from api.rest import audio, calls, events, library, monitoring, reports, runs, schedules, traces, tracks
+from api.rest import (
+    audio,
+    calls,
+    causes,
+    events,
+    library,
+    monitoring,
+    reports,
+    runs,
+    schedules,
+    traces,
+    tracks,
+)
 from api.rest.access import Access, require_access, require_no_token, server_token
 from api.rest.deps import MAX_BODY_BYTES
 from api.rest.errors import handle_errors, refusals
@@ -69,7 +81,7 @@ def create_app(
     )
     app.include_router(traces.router)  # Its URL holds a token of its own.
     guarded = (
-        *(calls.router, tracks.router, reports.router, events.router, schedules.router),
+        *(calls.router, causes.router, tracks.router, reports.router, events.router, schedules.router),
         runs.router,  # After every route below a run: see run_refs.
         *(*library.routers, audio.router, monitoring.metrics, _document),
     )

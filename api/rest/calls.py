@@ -1,16 +1,21 @@
 """Calls: lists with filters, and one in full."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request
+from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
 from api.rest.deps import Context, NotFound, Page, Paging, filters_of
-from api.rest.openapi import any_of
+from api.rest.lanes import Lane, Lanes
+from api.rest.openapi import any_of, gives
+from api.rest.reports import RunLane, spooled
 from api.rest.run_refs import RUN_PATH, RunId
 from api.rest.shapes import Call, CallDetail
+from orchestrator.analysis.report.as_csv import write_calls_csv
 from orchestrator.errors import Problem
-from orchestrator.plan.problems import shown
+from orchestrator.plan.problems import refusal, shown
 from orchestrator.store import listing
 from orchestrator.store.filters import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
 
@@ -30,6 +35,12 @@ _ABOUT_FILTERS = (
     "Repeat a filter for any of its values. `min.` and `max.` include the bound. Your own factors are "
     "filters too: `metadata.NAME` and `settings.NAME`, with `min.` or `max.` before them for numbers."
 )
+_CSV: dict[str, Any] = {
+    "description": f"The whole list as one file. {_ABOUT_FILTERS}",
+    "openapi_extra": _FILTERS,
+    "response_class": StreamingResponse,
+    "responses": gives("text/csv"),
+}
 
 
 @router.get("/v1/calls", description=f"The newest run's first. {_ABOUT_FILTERS}", openapi_extra=_FILTERS)
@@ -44,6 +55,28 @@ def list_calls(request: Request, context: Context, paging: Paging) -> Page[Call]
 )
 def list_calls_of_run(request: Request, context: Context, paging: Paging, run_id: RunId) -> Page[Call]:
     return _page(request, context, paging, run_id)
+
+
+@router.get("/v1/calls.csv", **_CSV)
+async def export_calls(request: Request, context: Context, lanes: Lanes) -> StreamingResponse:
+    return await _export(request, context, lanes.large_reports, None)
+
+
+@router.get(f"{RUN_PATH}/calls.csv", **_CSV)
+async def export_calls_of_run(
+    request: Request, context: Context, run_id: RunId, lane: RunLane
+) -> StreamingResponse:
+    return await _export(request, context, lane, run_id)
+
+
+async def _export(request: Request, context: Context, lane: Lane, run_id: str | None) -> StreamingResponse:
+    for name in ("limit", "after"):
+        if name in request.query_params:
+            raise refusal(name, "a CSV file has no pages", f"drop {name}")
+    write = partial(write_calls_csv, context.db, filters_of(request), run_id)
+    response = await lane.run(spooled, write, "text/csv")
+    response.headers["Content-Disposition"] = 'attachment; filename="calls.csv"'
+    return response
 
 
 def _page(request: Request, context: Context, paging: Paging, run_id: str | None) -> Page[Call]:

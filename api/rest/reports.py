@@ -28,30 +28,30 @@ def _lane(context: Context, lanes: Lanes, run_id: RunId) -> Lane:
     return lanes.to_report(progress(context.db, run_id).total)
 
 
-_Lane = Annotated[Lane, Depends(_lane)]
+RunLane = Annotated[Lane, Depends(_lane)]
 
 
 @router.get(f"{RUN_PATH}/report.json", responses=gives("application/json"))
-async def get_report(context: Context, run_id: RunId, lane: _Lane) -> StreamingResponse:
+async def get_report(context: Context, run_id: RunId, lane: RunLane) -> StreamingResponse:
     """What `talkover run --json` writes."""
-    return await lane.run(_spooled, partial(write_json, context.db, run_id), "application/json")
+    return await lane.run(spooled, partial(write_json, context.db, run_id), "application/json")
 
 
 @router.get(f"{RUN_PATH}/junit.xml", responses=gives("application/xml"))
-async def get_junit(context: Context, run_id: RunId, lane: _Lane) -> StreamingResponse:
+async def get_junit(context: Context, run_id: RunId, lane: RunLane) -> StreamingResponse:
     """What `talkover run --junit` writes."""
-    return await lane.run(_spooled, partial(write_junit, context.db, run_id), "application/xml")
+    return await lane.run(spooled, partial(write_junit, context.db, run_id), "application/xml")
 
 
 @router.get(f"{RUN_PATH}/summary.txt", responses=gives("text/plain"))
 async def get_summary(
     context: Context,
     run_id: RunId,
-    lane: _Lane,
+    lane: RunLane,
     width: Annotated[int, Query(ge=1, le=10_000, description="In characters.")] = 80,
 ) -> StreamingResponse:
     """What `talkover run` prints."""
-    return await lane.run(_spooled, partial(_write_summary, context.db, run_id, width), "text/plain")
+    return await lane.run(spooled, partial(_write_summary, context.db, run_id, width), "text/plain")
 
 
 def _write_summary(db: Database, run_id: str, width: int, stream: BinaryIO) -> None:
@@ -60,7 +60,7 @@ def _write_summary(db: Database, run_id: str, width: int, stream: BinaryIO) -> N
     stream.write(text.getvalue().encode())
 
 
-def _spooled(write: Callable[[BinaryIO], None], media_type: str) -> StreamingResponse:
+def spooled(write: Callable[[BinaryIO], None], media_type: str) -> StreamingResponse:
     """Through a file, a slow reader holds no transaction, and a failure is a status and not half a report."""
     file = TemporaryFile()  # noqa: SIM115 (closed when sent, or else when dropped)
     write(file)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Z = NormalDist().inv_cdf(0.975)
+RARE, _OFTEN = 0.05, 0.3
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ def latency_of(values_ms: NDArray[np.float64]) -> Latency:
 
 def rate_of(count: float, of: int) -> Rate:
     return Rate(count, of, count / of, wilson_interval(count, of)) if of else Rate(0, 0, None, None)
+
+
+def is_rare(rate: Rate) -> bool:
+    """At most 5% as counted, from enough tries to rule out 30%."""
+    return rate.interval is not None and rate.count / rate.of <= RARE and rate.interval[1] < _OFTEN
+
+
+def is_common(rate: Rate) -> bool:
+    """Clearly above 5%. One event never shows that, whatever its interval says."""
+    return rate.interval is not None and rate.count >= 2 and rate.interval[0] > RARE
 
 
 def wilson_interval(successes: float, trials: int) -> tuple[float, float]:

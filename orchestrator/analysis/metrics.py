@@ -10,7 +10,8 @@ from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
 from orchestrator.store.tables import calls, verdicts
 from scenarios.verdict import FailureKind, Outcome
 
-_CHECKED = calls.join(verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
+CHECKED = calls.join(verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
+JUDGED = verdicts.c.outcome.in_((Outcome.PASS, Outcome.FAIL))
 _FALSE_STOPS = (
     FailureKind.STOPPED_WRONGLY,
     FailureKind.SELF_INTERRUPTED,
@@ -27,24 +28,35 @@ class Metrics:
     interruptions_per_call: float | None
 
 
-def measure(connection: Connection, run_id: str) -> Metrics:
+def _shares() -> dict[str, tuple[ColumnElement[bool], ColumnElement[bool]]]:
+    """For each rate, the checks that count and the checks that could have."""
     check, kind, value = verdicts.c["check_name", "failure_kind", "value"]
     passed, failed = verdicts.c.outcome == Outcome.PASS, verdicts.c.outcome == Outcome.FAIL
     stop = check == "stop"
     # A stop that passes has a latency only where the prompt was meant to stop.
     had_to_play = stop & ((passed & value.is_(None)) | (kind == FailureKind.STOPPED_WRONGLY))
     had_to_stop = stop & ((passed & value.is_not(None)) | (failed & (kind != FailureKind.STOPPED_WRONGLY)))
-    shares: dict[str, tuple[ColumnElement[bool], ColumnElement[bool]]] = {
+    return {
         "false_stops": (kind.in_(_FALSE_STOPS), had_to_play | check.in_(("ignores", "completes"))),
         "allowed_stops": (passed & (value == 1), check == "ignores"),
         "missed_stops": (kind == FailureKind.DID_NOT_STOP, had_to_stop),
         "stutters": (failed, check == "patience"),
         "said_so_far_hits": (passed, check == "history"),
     }
+
+
+def false_stop_counts() -> tuple[ColumnElement[int], ColumnElement[int]]:
+    """Aggregates over judged checks: the false stops, and the moments that could have been one."""
+    hit, tried = _shares()["false_stops"]
+    return func.count().filter(hit & tried), func.count().filter(tried)
+
+
+def measure(connection: Connection, run_id: str) -> Metrics:
+    shares, stop = _shares(), verdicts.c.check_name == "stop"
     counts = [func.count().filter(each) for hit, tried in shares.values() for each in (hit & tried, tried)]
     counted = select(func.count().filter(stop), func.count(distinct(calls.c.id)).filter(stop), *counts)
     interruptions, interrupted, *found = connection.execute(
-        counted.select_from(_CHECKED).where(measured_in(run_id), passed | failed)
+        counted.select_from(CHECKED).where(measured_in(run_id), JUDGED)
     ).one()
     quality = calls.c.recovery_quality
     call_count, recoveries, quality_sum = connection.execute(
@@ -60,6 +72,6 @@ def measure(connection: Connection, run_id: str) -> Metrics:
 
 
 def _latency(connection: Connection, run_id: str, check: str) -> Latency:
-    values = select(verdicts.c.value).select_from(_CHECKED)
+    values = select(verdicts.c.value).select_from(CHECKED)
     values = values.where(measured_in(run_id), verdicts.c.check_name == check, verdicts.c.value.is_not(None))
     return latency_of(np.fromiter(connection.scalars(values.execution_options(yield_per=10_000)), np.float64))

@@ -128,7 +128,7 @@ class _Results:
 
     def by_value(self, axis: Axis) -> list[tuple[Scalar | None, Figures]]:
         """Empty unless the axis varies."""
-        keys = [_sort_key(axis.value(stored)) for stored in self._values[axis.column.name]]
+        keys = [sort_key(axis.value(stored)) for stored in self._values[axis.column.name]]
         ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
         if len(ranks) < 2:
             return []
@@ -161,6 +161,6 @@ class _Results:
         )
 
 
-def _sort_key(value: Scalar | None) -> tuple[int, Scalar | None]:
+def sort_key(value: Scalar | None) -> tuple[int, Scalar | None]:
     """Orders values of mixed types, and keeps `true` apart from 1."""
     return {type(None): 0, bool: 1, str: 3}.get(type(value), 2), value

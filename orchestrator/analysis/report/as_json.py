@@ -3,8 +3,9 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from datetime import datetime
 from operator import itemgetter
 from typing import BinaryIO
 
@@ -12,8 +13,11 @@ import orjson
 from sqlalchemy import Connection, select
 
 from orchestrator.analysis.axes import of_run
+from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.findings import Findings
 from orchestrator.analysis.gate import judge
 from orchestrator.analysis.summary import Figures, Summary, summarise
+from orchestrator.analysis.tradeoffs import Tradeoff, find_tradeoffs
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls
@@ -30,6 +34,7 @@ def write_json(db: Database, run_id: str, stream: BinaryIO) -> None:
             "status": run.status,
             "gate": asdict(judge(connection, run)),
             "summary": _summary(summarise(connection, run_id)),
+            **_causes(explain(connection, Scope(run_id=run_id)), find_tradeoffs(connection, run_id)),
         }
         stream.write(json.dumps(head, indent=2).encode().removesuffix(b"\n}") + b',\n  "calls": [')
         separator = b"\n    "
@@ -37,6 +42,25 @@ def write_json(db: Database, run_id: str, stream: BinaryIO) -> None:
             stream.write(separator + orjson.dumps(call))
             separator = b",\n    "
         stream.write(b"\n  ]\n}\n")
+
+
+def findings_json(findings: Findings) -> bytes:
+    """What `talkover explain --json` writes."""
+    document = {
+        **asdict(findings.scope),
+        **_causes(findings.explanation, findings.tradeoffs),
+        "stability": asdict(findings.stability),
+    }
+    return json.dumps(document, indent=2, default=datetime.isoformat).encode() + b"\n"
+
+
+def _causes(explanation: Explanation, tradeoffs: list[Tradeoff]) -> dict[str, object]:
+    return {**asdict(explanation), "tradeoffs": [asdict(each, dict_factory=_finite) for each in tradeoffs]}
+
+
+def _finite(fields: Iterable[tuple[str, object]]) -> dict[str, object]:
+    # Null would read as "not measured", and tools such as jq would rank it below any limit.
+    return {name: "Infinity" if value == math.inf else value for name, value in fields}
 
 
 def _summary(summary: Summary) -> dict[str, object]:
@@ -54,10 +78,7 @@ def _summary(summary: Summary) -> dict[str, object]:
 
 
 def _figures(figures: Figures) -> dict[str, object]:
-    fields = asdict(figures)
-    # Null would read as "not measured", and tools such as jq would rank it below any limit.
-    fields["stop_ms"] = {name: "Infinity" if ms == math.inf else ms for name, ms in fields["stop_ms"].items()}
-    return fields
+    return asdict(figures, dict_factory=_finite)
 
 
 def _calls(connection: Connection, run_id: str) -> Iterator[dict[str, object]]:
