@@ -23,6 +23,7 @@ from workers.realtime.messages import Failed, Finished
 from workers.realtime.process import CallProcess
 from workers.stems import Studio
 from workers.traces.receiver import Receiver
+from workers.traces.trust import doubt_about
 
 # What to do about each failed check, and what the check is called here.
 _ITEMS = {
@@ -67,7 +68,9 @@ def _probe(process: CallProcess, spec: CallSpec, studio: Studio, settings: Setti
             findings["trace"] = Finding(None, "none asked for. Checks on what it heard need {trace_url}")
             return Probe(spec.route.name, findings, recording)
         posted = _await_trace(db, report)
-        findings["trace"] = _trace_finding(posted, base)
+        findings["trace"] = _trace_finding(
+            posted, doubt_about(posted, recording, spec.limits.audible_dbfs), base
+        )
         return Probe(
             spec.route.name, findings, replace(recording, trace=merged(recording.trace, posted.events))
         )
@@ -81,11 +84,9 @@ def _await_trace(db: Database, finished: Finished) -> traces.PostedTrace:
         return traces.read_trace(connection, finished.id)
 
 
-def _trace_finding(posted: traces.PostedTrace, base: str) -> Finding:
-    if posted.first_problem:
-        return Finding(False, f"something that it posted was refused: {posted.first_problem}")
-    if posted.overflowed:
-        return Finding(False, "it posted more than a trace holds. Fix: send fewer partial transcripts")
+def _trace_finding(posted: traces.PostedTrace, doubt: str | None, base: str) -> Finding:
+    if doubt:
+        return Finding(False, f"a run would set it aside, as {doubt}")
     if not posted.events:
         fix = f"have the agent post to the URL that it is given; if it cannot reach {base}, see docs/trace.md"
         return Finding(False, f"no event of a known type came. Fix: {fix}")

@@ -7,12 +7,14 @@ from orchestrator.store import queue
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.storage import StorageUnavailable
+from orchestrator.store.traces import read_trace
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.verdict import Outcome, Scoring
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly
 from workers.recognition import recognise
+from workers.traces.trust import doubt_about, explained, with_trace
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +41,14 @@ def score_attempt(context: JobContext, attempt_id: str) -> None:
 def judge(context: JobContext, attempt_id: str) -> Scoring:
     """Stores nothing. Raises LookupError unless the attempt left a recording."""
     attempt, archive = queue.load_attempt(context.db, attempt_id), context.archive
-    recording = queue.load_recording(context.db, archive, attempt_id)
+    with context.db.read() as connection:
+        posted = read_trace(connection, attempt_id)
+    recording, rules = archive.load(attempt.recording), rules_of(attempt.spec)
+    doubt = doubt_about(posted, recording, rules.limits.audible_dbfs)
     controls = [_control(archive, key) for key in attempt.controls if key != attempt.recording]
     words = partial(recognise, cache_dir=context.settings.cache_dir)
-    return score(recording, attempt.spec.script, rules_of(attempt.spec), controls, words)
+    scoring = score(with_trace(recording, posted, doubt), attempt.spec.script, rules, controls, words)
+    return explained(scoring, doubt)
 
 
 @lru_cache(maxsize=32)

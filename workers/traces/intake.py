@@ -30,25 +30,27 @@ class Receipt:
     ignored: int
 
 
-async def read_body(chunks: AsyncIterable[bytes], declared_bytes: int) -> bytes:
+async def read_body(chunks: AsyncIterable[bytes], declared_bytes: int) -> bytes | None:
+    """None if it is too large, which `take_events` notes on the trace."""
+    if declared_bytes > MAX_BODY_BYTES:
+        return None
     body = bytearray()
-    if declared_bytes <= MAX_BODY_BYTES:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                break
-        else:
-            return bytes(body)
-    raise _too_large(f"the body is larger than {MAX_BODY_BYTES // 1024} KiB")
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            return None
+    return bytes(body)
 
 
-def take_events(db: Database, token: str, body: bytes, arrived_s: float) -> Receipt:
+def take_events(db: Database, token: str, body: bytes | None, arrived_s: float) -> Receipt:
     """Raises TraceRefused, after keeping the good events. `arrived_s` is on the monotonic clock."""
     trace = traces.find_trace(db, token)
     if trace is None:
         fix = "post to the {trace_url} that came with the call, within an hour of its end"
         raise TraceRefused(404, Problem("url", "this trace URL is unknown or has expired", fix))
     try:
+        if body is None:
+            raise _too_large(f"the body is larger than {MAX_BODY_BYTES // 1024} KiB")
         items = read_list(body)
         if len(items) > MAX_BATCH_EVENTS:
             raise _too_large(f"the list has more than {MAX_BATCH_EVENTS:,} events")

@@ -20,7 +20,6 @@ from orchestrator.store.queue.scores import (
     add_scoring,
     awaits_score,
     load_attempt,
-    load_recording,
     pending_scores,
     save_scoring,
 )
@@ -38,7 +37,6 @@ __all__ = [
     "has_active_runs",
     "is_local",
     "load_attempt",
-    "load_recording",
     "load_spec",
     "mark_connected",
     "mark_rendered",

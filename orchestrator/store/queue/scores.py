@@ -2,20 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, func, insert, or_, select
 
 from orchestrator.plan.spec import CallSpec
-from orchestrator.store.archive import Archive
 from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.polling import poll
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
-from orchestrator.store.traces import read_trace
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
-from scenarios.recording import Recording
-from scenarios.trace import Config, merged
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 _MIN_MATCHING_CONTROLS = 2
@@ -78,19 +74,6 @@ def load_attempt(db: Database, attempt_id: str) -> Attempt:
         spec = read_specs(connection, [attempt.call_id])[attempt.call_id]
         controls = () if spec.purpose == "control" else _controls(connection, attempt, spec)
         return Attempt(attempt.call_id, attempt.run_id, spec, attempt.recording, controls)
-
-
-def load_recording(db: Database, archive: Archive, attempt_id: str) -> Recording:
-    """With the whole trace so far. Raises LookupError unless the attempt exists and left a recording."""
-    with db.read() as connection:
-        key = connection.scalar(select(attempts.c.recording).where(attempts.c.id == attempt_id))
-        posted = read_trace(connection, attempt_id)
-    if key is None:
-        raise LookupError(f"there is no recorded attempt {attempt_id!r}")
-    recording = archive.load(key)
-    # In a trace that was cut short at its limit, a check would take what is missing for the agent's fault.
-    usable = tuple(event for event in posted.events if not posted.overflowed or isinstance(event, Config))
-    return replace(recording, trace=merged(recording.trace, usable))
 
 
 def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[str, ...]:

@@ -9,9 +9,12 @@ import pytest
 import soundfile
 from junitparser import JUnitXml
 
+from orchestrator.store.database import open_database
+from orchestrator.store.traces import open_trace
 from tests.support.cli import rows, talkover, write_matrix
 from tests.support.sockets import Served, serving
 from tests.support.stopwatch import Stopwatch
+from workers.traces.intake import TraceRefused, take_events
 
 SECRET = {"TALKOVER_SECRET_KEY": "open sesame"}
 
@@ -104,3 +107,21 @@ def test_a_call_whose_recording_is_lost_keeps_its_verdict_and_is_named(folder, c
     assert "Judged 2 of 3" in output
     assert f"  {call_id}\n" in output.partition(why)[2]
     assert rows(folder, "SELECT failure_kind FROM call_results") == [("did-not-stop",)]
+
+
+def test_rescore_uses_a_late_event_unless_the_trace_has_a_hole(folder):
+    ((attempt_id, run_id),) = rows(folder, "SELECT attempt_id, run_id FROM calls WHERE purpose = 'test'")
+    protected = {"type": "prompt_started", "at_ms": 0, "bargein": False}
+
+    def rescored():
+        talkover(folder, "rescore")
+        return rows(folder, "SELECT prompt_bargein FROM call_results")
+
+    with closing(open_database(f"sqlite:///{folder}/.talkover/talkover.db")) as db:
+        token = open_trace(db, attempt_id, run_id, max_call_s=60)
+        take_events(db, token, json.dumps([protected]).encode(), 0)
+        assert rescored() == [(False,)]
+
+        with pytest.raises(TraceRefused):
+            take_events(db, token, b"[{", 0)
+        assert rescored() == [(None,)]

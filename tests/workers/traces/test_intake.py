@@ -28,6 +28,7 @@ from tests.support.sockets import dead_port
 from tests.support.stored import PASS, elapse, ready_run, rows, take
 from workers.traces.intake import MAX_BATCH_EVENTS, MAX_BODY_BYTES, take_events
 from workers.traces.receiver import Receiver
+from workers.traces.trust import doubt_about, with_trace
 
 SILENCE = Recording(8000, np.zeros(160, np.int16), np.zeros(160, np.int16), ())
 GOOD = {"type": "barge_in", "at_ms": 5}
@@ -47,8 +48,16 @@ class Dialled:
     def take(self, *events, arrived_s=0):
         return take_events(self.db, self.token, json.dumps(events).encode(), arrived_s)
 
+    def posted(self):
+        with self.db.read() as connection:
+            return traces.read_trace(connection, self.claim.attempt_id)
+
     def trace(self):
-        return queue.load_recording(self.db, self.archive, self.claim.attempt_id).trace
+        return self.posted().events
+
+    def judged_trace(self):
+        posted = self.posted()
+        return with_trace(SILENCE, posted, doubt_about(posted, SILENCE, -45)).trace
 
 
 @pytest.fixture
@@ -151,8 +160,27 @@ def test_a_trace_cut_short_at_its_limit_is_shown_but_not_judged(call, post, monk
     assert "at most 2 events" in problem(post([GOOD | {"at_ms": 9}]), 413)["cause"]
 
     call.finish()
-    assert call.trace() == (Config(at_ms=0),)
+    assert call.judged_trace() == (Config(at_ms=0),)
     assert len(rows(call.db, "SELECT * FROM call_traces")) == 2
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        [{"type": "transcript", "at_ms": 1}],
+        b"[{",
+        b" " * (MAX_BODY_BYTES + 1),
+        [GOOD] * (MAX_BATCH_EVENTS + 1),
+    ],
+    ids=["bad event", "bad JSON", "large body", "long list"],
+)
+def test_a_trace_with_a_hole_where_something_was_refused_is_not_judged(call, post, refused):
+    post([{"type": "config", "at_ms": 0}, GOOD, {"type": "weather"}]).raise_for_status()
+    assert len(call.judged_trace()) == 2
+
+    assert post(refused).is_client_error
+
+    assert call.judged_trace() == (Config(at_ms=0),)
 
 
 @pytest.mark.parametrize("off_ms", [-30_000, 30_000])
@@ -193,7 +221,7 @@ def test_scoring_waits_out_the_grace_without_holding_the_cap_and_later_events_ar
 
     queue.save_scoring(call.db, call.claim.attempt_id, PASS)
     call.take(GOOD, GOOD | {"at_ms": 1})
-    assert call.trace() == (Signal(type="barge_in", at_ms=1), in_band, Signal(**GOOD))
+    assert call.trace() == (Signal(type="barge_in", at_ms=1), Signal(**GOOD))
     with client_on(call.db, tmp_path) as client:
         log = client.get(f"/v1/calls/{call.claim.call_id}/events.json").json()
         assert call.token not in client.get(trace_url("", call.token)).text
