@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from orchestrator.baseline import with_baseline
 from orchestrator.hosts import check_lists, require_allowed
 from orchestrator.plan import placeholders
 from orchestrator.plan.audio import HOW_TO_UPLOAD
@@ -37,7 +38,8 @@ def plan_submission(db: Database, settings: Settings, matrix: object) -> Plan:
     max_calls, storage = _Limits().max_calls_per_run, open_storage(settings)
     with db.read() as connection:
         stored = {kind: StoredEntries(connection, kind) for kind in MODELS}
-        plan = plan_matrix(matrix, service=Service(stored, max_calls), blobs=partial(read_audio, storage))
+        planner = partial(plan_matrix, service=Service(stored, max_calls), blobs=partial(read_audio, storage))
+        plan = with_baseline(connection, planner(matrix), planner)
     problems = Problems()
     problems.extend(missing_audio(storage, plan.audio_fields, HOW_TO_UPLOAD))
     for each in plan.destinations:

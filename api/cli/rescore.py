@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import printable, require_writable, writing
+from api.cli.output import printable
+from api.cli.reports import JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
 
 if TYPE_CHECKING:
     from workers.jobs.context import JobContext
@@ -21,24 +21,20 @@ def rescore(
     db: Annotated[
         str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
     ] = None,
-    json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="F", help="Write a JSON report.")
-    ] = None,
-    junit_file: Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML.")] = None,
+    json_file: JsonFile = None,
+    junit_file: JunitFile = None,
+    markdown_file: MarkdownFile = None,
 ) -> None:
     """Judge a run's stored calls again, by today's rules and with any late trace. Nothing is dialled.
 
     Exits 0 if the gate passes, 1 if it fails, 2 on bad input, and 3 if it cannot be decided.
     """
-    reports = {option: path for option, path in (("--json", json_file), ("--junit", junit_file)) if path}
-    for option, path in reports.items():
-        require_writable(path, option)
+    reports = wanted_reports(json=json_file, junit=junit_file, markdown=markdown_file)
 
     from rich.console import Console
 
     from api.cli.summary import print_summary
     from orchestrator.analysis.gate import judge_run
-    from orchestrator.analysis.report import write_json, write_junit
     from orchestrator.settings import Settings
     from orchestrator.store.runs import find_run
     from workers.jobs.context import open_context
@@ -49,9 +45,7 @@ def rescore(
         typer.echo(printable(line))
     typer.echo()
     print_summary(context.db, run_id, Console())
-    for option, path in reports.items():
-        with writing(path, option) as stream:
-            {"--json": write_json, "--junit": write_junit}[option](context.db, run_id, stream)
+    write_reports(context.db, run_id, reports)
     raise typer.Exit(judge_run(context.db, run_id).exit_code)
 
 

@@ -1,11 +1,16 @@
 """`talkover run`: place a matrix's calls and gate on the result."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from api.cli.output import require_writable, writing
+from api.cli.output import writing
+from api.cli.reports import ON_SERVER, JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
 from orchestrator.errors import InputError, Problem
 
 
@@ -17,10 +22,16 @@ def run(
     db: Annotated[
         str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
     ] = None,
-    json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="F", help="Write a JSON report.")
+    json_file: JsonFile = None,
+    junit_file: JunitFile = None,
+    markdown_file: MarkdownFile = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RUN",
+            help="Fail on a regression against a run's id, latest, latest:LABEL=VALUE or version:VERSION.",
+        ),
     ] = None,
-    junit_file: Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML.")] = None,
 ) -> None:
     """Place the calls of a matrix, store the results and apply its gate.
 
@@ -28,13 +39,27 @@ def run(
     """
     if server is not None and db:
         raise InputError(Problem("--db", "a server keeps its own database", "drop --db or --server"))
-    reports = {option: path for option, path in (("--json", json_file), ("--junit", junit_file)) if path}
-    for option, path in reports.items():
-        require_writable(path, option, but_not=file)
-    raise typer.Exit(_here(file, db, reports) if server is None else _on_server(file, server, reports))
+    reports = wanted_reports(json=json_file, junit=junit_file, markdown=markdown_file, but_not=file)
+    if server is None:
+        raise typer.Exit(_here(file, db, baseline, reports))
+    raise typer.Exit(_on_server(file, server, baseline, reports))
 
 
-def _here(file: Path, db: str | None, reports: dict[str, Path]) -> int:
+@contextmanager
+def _blaming_the_option(baseline: str | None) -> Iterator[None]:
+    """The option travels in the matrix, but the file is not where to mend it."""
+    try:
+        yield
+    except InputError as error:
+        if baseline is None:
+            raise
+        problems = (
+            Problem("--baseline", p.cause, p.fix) if p.field == "gate.baseline" else p for p in error.problems
+        )
+        raise InputError(*problems) from None
+
+
+def _here(file: Path, db: str | None, baseline: str | None, reports: dict[str, Path]) -> int:
     from orchestrator.plan.load import load_plan
 
     plan = load_plan(file)  # Before the slow imports, so that a mistake shows at once.
@@ -45,39 +70,46 @@ def _here(file: Path, db: str | None, reports: dict[str, Path]) -> int:
     from api.cli.running import run_here
     from api.cli.summary import print_summary
     from orchestrator.analysis.gate import judge_run
-    from orchestrator.analysis.report import write_json, write_junit
+    from orchestrator.baseline import naming_baseline, with_baseline
+    from orchestrator.plan.planner import plan_matrix
     from orchestrator.settings import Settings
     from workers.jobs.context import open_context
     from workers.secrets import read_secrets
 
     read_secrets(plan.secret_names)
     context = open_context(Settings(database_url=db) if db else Settings())
+    planner = partial(plan_matrix, blobs=plan.audio.get)
+    with _blaming_the_option(baseline), context.db.read() as connection:
+        if baseline is not None:
+            plan = replace(planner(naming_baseline(plan.matrix, baseline)), audio=plan.audio)
+        plan = with_baseline(connection, plan, planner)
     keep_here(context.settings, plan.audio, plan.audio_fields)
     run_id = run_here(context, plan, Console(stderr=True))
     print_summary(context.db, run_id, Console())
-    for option, path in reports.items():
-        with writing(path, option) as stream:
-            {"--json": write_json, "--junit": write_junit}[option](context.db, run_id, stream)
+    write_reports(context.db, run_id, reports)
     return judge_run(context.db, run_id).exit_code
 
 
-def _on_server(file: Path, url: str, reports: dict[str, Path]) -> int:
+def _on_server(file: Path, url: str, baseline: str | None, reports: dict[str, Path]) -> int:
     from rich.console import Console
 
     from api.cli.client import Client
     from api.cli.remote import RemoteRun
     from orchestrator.analysis.gate import Gate, GateStatus
+    from orchestrator.baseline import naming_baseline
     from orchestrator.plan.load import load_for_server
 
     client = Client(url)
     audio: dict[str, bytes] = {}
     matrix, locate = load_for_server(file, audio)
     try:
-        ended = RemoteRun(client, matrix, audio, Console(stderr=True))
+        with _blaming_the_option(baseline):
+            matrix = matrix if baseline is None else naming_baseline(matrix, baseline)
+            ended = RemoteRun(client, matrix, audio, Console(stderr=True))
     except InputError as error:
         raise locate(error) from None
     typer.echo(ended.summary(Console().width), nl=False)
     for option, path in reports.items():
         with writing(path, option) as stream:
-            ended.download({"--json": "report.json", "--junit": "junit.xml"}[option], stream)
+            ended.download(ON_SERVER[option], stream)
     return Gate(GateStatus(ended.gate_status), ()).exit_code

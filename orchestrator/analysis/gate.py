@@ -8,6 +8,9 @@ from enum import StrEnum
 from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import of_run
+from orchestrator.analysis.compare_cells import Side
+from orchestrator.analysis.gate_baseline import against_baseline, sides_of
+from orchestrator.analysis.gate_percentiles import within_percentiles
 from orchestrator.analysis.reasons import commonest_reasons
 from orchestrator.plan.spec import GateRules
 from orchestrator.store.database import Database
@@ -41,22 +44,35 @@ def judge_run(db: Database, run_id: str) -> Gate:
 def judge(connection: Connection, run: Run) -> Gate:
     if run.status in (RunStatus.QUEUED, RunStatus.RUNNING):
         return Gate(GateStatus.PENDING)
+    sides = sides_of(connection, run)
+    # A baseline that is dialled alongside is not on trial, or no build could pass by mending it.
+    on_trial = sides[1] if sides else Side(run.id)
     planned: Counter[str] = Counter()
     judged: Counter[str] = Counter()
-    failures: Counter[str | None] = Counter()
-    groups = calls.c.scenario, calls.c.outcome, calls.c.failure_kind
+    kinds: Counter[str | None] = Counter()
+    tried = 0
+    groups = calls.c.scenario, calls.c.agent_version, calls.c.outcome, calls.c.failure_kind
     counts = select(*groups, func.count()).where(of_run(run.id)).group_by(*groups)
-    for scenario, outcome, kind, count in connection.execute(counts):
+    for scenario, version, outcome, kind, count in connection.execute(counts):
         planned[scenario] += count
         if outcome in (Outcome.PASS, Outcome.FAIL):
             judged[scenario] += count
-        if outcome == Outcome.FAIL:
-            failures[kind] += count
-    broken_rules = tuple(_broken_rules(run.gate, judged.total(), failures))
-    doubts = (*_interruptions(connection, run), *_too_little_judged(connection, run, planned, judged))
-    if broken_rules:
-        return Gate(GateStatus.FAILED, broken_rules + doubts)
-    return Gate(GateStatus.UNDECIDED, doubts) if doubts else Gate(GateStatus.PASSED)
+            if on_trial.version in (None, version):
+                tried += count
+                kinds[kind] += count if outcome == Outcome.FAIL else 0
+    percentiles = within_percentiles(connection, on_trial.calls(), run.gate.max_percentile)
+    baseline = against_baseline(connection, run, sides)
+    whose = "" if on_trial.version is None else f"Version {on_trial.version}: "
+    over_limits = (*_broken_rules(run.gate, tried, kinds), *percentiles.broken)
+    broken = (*(whose + reason for reason in over_limits), *baseline.broken)
+    doubts = (
+        *_interruptions(connection, run),
+        *_too_little_judged(connection, run, planned, judged),
+        *(whose + reason for reason in percentiles.doubts),
+        *baseline.doubts,
+    )
+    status = GateStatus.FAILED if broken else GateStatus.UNDECIDED if doubts else GateStatus.PASSED
+    return Gate(status, broken + doubts + baseline.remarks)
 
 
 def _broken_rules(rules: GateRules, judged: int, failures: Counter[str | None]) -> Iterator[str]:

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from personas.model import Persona
 from presets.model import Conditions
@@ -14,7 +15,7 @@ from scenarios.model import BargeInType, Limits, Script
 from scenarios.verdict import FailureKind
 
 Scalar = bool | int | float | str
-Purpose = Literal["test", "control", "check", "replay"]
+Purpose = Literal["test", "control", "check", "replay", "margin"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
@@ -67,10 +68,35 @@ class CallSpec(_Model):
     repeat: int
 
 
+def _percentile(name: str) -> str:
+    if not re.fullmatch("p[1-9][0-9]?", name):
+        raise ValueError("this names no percentile. Fix: write p1 to p99, as in {p95: 800}")
+    return name
+
+
+def _baseline(ref: str) -> str:
+    if not re.fullmatch("[^:]+|latest:[^=]+=.*|version:.+", ref):
+        raise ValueError(
+            "this names no baseline. Fix: write a run's id, latest, latest:LABEL=VALUE or version:VERSION"
+        )
+    return ref
+
+
+def version_named(ref: str | None) -> str | None:
+    """The version, if the baseline is one that is dialled within the run itself."""
+    return ref.removeprefix("version:") if ref and ref.startswith("version:") else None
+
+
+Timing = Literal["stop_ms", "reply_ms", "recovery_ms"]
+_Percentiles = dict[Annotated[str, AfterValidator(_percentile)], Annotated[float, Field(ge=0)]]
+
+
 class GateRules(_Model):
     min_pass_rate: Share = 0.95
     max_rate: dict[FailureKind, Share] = {}
     min_judged: Share = 0.8
+    max_percentile: dict[Timing, _Percentiles] = {}
+    baseline: Annotated[str, Field(max_length=1000), AfterValidator(_baseline)] | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +145,8 @@ class Plan:
     """Each reference to the user's audio that some call needs, and a field that holds it."""
     replay_of: str | None = None
     """The stored call that this plan's `replay` calls place again."""
+    baseline_id: str | None = None
+    """The run that `gate.baseline` named at submission."""
 
 
 def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:

@@ -32,6 +32,7 @@ __all__ = [
     "cancel_run",
     "create_run",
     "find_run",
+    "finished_runs",
     "get_run",
     "insert_run",
     "progress",
@@ -57,6 +58,7 @@ class Run:
     finished_at: datetime | None
     agent: str
     schedule_id: str | None
+    baseline_id: str | None
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def _insert(connection: Connection, plan: Plan, *, local: bool, **origin: str | 
             unfinished=written.count,
             total=written.test_count,
             local=local,
+            baseline_id=plan.baseline_id,
             **origin,
         )
     )
@@ -162,6 +165,7 @@ def read_run(connection: Connection, run_id: str) -> Run:
         finished_at=row.finished_at,
         agent=row.agent,
         schedule_id=row.schedule_id,
+        baseline_id=row.baseline_id,
     )
 
 
@@ -199,6 +203,14 @@ def find_run(db: Database, ref: str) -> Run:
     if colon:
         raise InputError(Problem("run", f"no run has the label {condition!r}", _HOW_TO_NAME_A_RUN))
     raise InputError(Problem("run", "this database has no runs", "start one with talkover run, or pass --db"))
+
+
+def finished_runs(connection: Connection, agent: str) -> dict[str, dict[str, str]]:
+    """The labels of each finished run of the agent in which a call was judged, by id and newest first."""
+    found = select(runs.c.id, runs.c.labels).where(
+        runs.c.agent == agent, runs.c.status == RunStatus.FINISHED, runs.c.passed + runs.c.failed > 0
+    )
+    return {run_id: labels for run_id, labels in connection.execute(found.order_by(runs.c.number.desc()))}
 
 
 def cancel_run(db: Database, run_id: str) -> None:

@@ -82,6 +82,9 @@ runs = Table(
     Column("idempotency_key", AnyText),
     Column("request_hash", AnyText),
     Column("audio_removed_at", UtcTime),
+    Column("baseline_id", AnyText),
+    # Rises whenever a call is judged again, which makes stale whatever was concluded from the run.
+    Column("rescorings", Integer, nullable=False, server_default="0"),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
 )
 
@@ -339,4 +342,17 @@ webhooks = Table(
     Column("next_at", UtcTime, index=True),
     Column("delivered_at", UtcTime),
     Column("last_error", AnyText),
+)
+
+margins = Table(
+    "margins",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("factor", AnyText, nullable=False),
+    Column("cell", JSON, nullable=False),
+    Column("minimum", Double, nullable=False),
+    Column("maximum", Double, nullable=False),
+    Column("call_ids", JSON, nullable=False),
+    Column("result", JSON, nullable=False),
 )

@@ -44,9 +44,9 @@ def write_junit(db: Database, run_id: str, stream: BinaryIO) -> None:
             f"<testsuite name={quoteattr(_xml(run.name))} {totals}>\n".encode()
         )
         message = " ".join(gate.reasons) or "the run has not ended"
-        stream.write(
-            _case("talkover", "gate", _GATE_RESULTS[gate.status], gate.status, message, f"run {run_id}")
-        )
+        # A case that passes has no message, and what it was compared with is still worth knowing.
+        output = "\n".join([f"run {run_id}", *(gate.reasons if gate.status is GateStatus.PASSED else ())])
+        stream.write(_case("talkover", "gate", _GATE_RESULTS[gate.status], gate.status, message, output))
         axes = [axis for axis in run_axes(connection, run_id) if axis.name != "scenario"]
         columns = {*calls.c["id", "scenario", "repeat", "outcome", "failure_kind", "reason"]}
         in_order = select(*columns | {axis.column for axis in axes}).where(of_run(run_id))
@@ -79,7 +79,7 @@ def _case(classname: str, name: str, result: _Result, kind: str, message: str, o
     case = TestCase(_xml(name), _xml(classname))
     if result:
         case.result = [result(_xml(message), str(kind))]
-    case.system_out = output
+    case.system_out = _xml(output)
     xml: bytes = case.tostring()  # type: ignore[no-untyped-call]
     return xml + b"\n"
 

@@ -1,0 +1,60 @@
+"""The gate's rule against regression."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from threading import Lock
+
+from sqlalchemy import Connection, select
+
+from orchestrator.analysis import compare_text
+from orchestrator.analysis.compare import compare_rates, version_sides
+from orchestrator.analysis.compare_cells import Side, match_cells
+from orchestrator.plan.spec import version_named
+from orchestrator.store.runs import Run
+from orchestrator.store.tables import runs
+
+_RUNS_KEPT = 5_000
+
+
+@dataclass(frozen=True)
+class Findings:
+    broken: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+
+# Lists of runs judge every gate anew, and matching cells would be most of that work.
+_kept: dict[Hashable, Findings] = {}
+_lock = Lock()
+
+
+def sides_of(connection: Connection, run: Run) -> tuple[Side, Side] | None:
+    """The baseline and the candidate, if the run has a baseline."""
+    if (version := version_named(run.gate.baseline)) is not None:
+        return version_sides(connection, run.id, version)
+    return (Side(run.baseline_id), Side(run.id)) if run.baseline_id else None
+
+
+def against_baseline(connection: Connection, run: Run, sides: tuple[Side, Side] | None) -> Findings:
+    """Takes a run that has ended."""
+    if sides is None:
+        first = (
+            f"Not checked for regression: agent {run.agent} had no finished run for "
+            f"the baseline {run.gate.baseline} when this one was submitted."
+        )
+        return Findings(remarks=(first,) if run.gate.baseline else ())
+    # Once a run has ended, its calls change only along with one of these.
+    state = select(runs.c.id, runs.c.unfinished, runs.c.rescorings).order_by(runs.c.number)
+    key = sides, *map(tuple, connection.execute(state.where(runs.c.id.in_([side.run_id for side in sides]))))
+    if (findings := _kept.get(key)) is None:
+        comparison = compare_rates(match_cells(connection, *sides), *sides)
+        findings = Findings(
+            tuple(compare_text.regressions(comparison)),
+            tuple(compare_text.doubts(comparison)),
+            tuple(compare_text.remarks(comparison)),
+        )
+        with _lock:
+            _kept[key] = findings
+            if len(_kept) > _RUNS_KEPT:
+                del _kept[next(iter(_kept))]
+    return findings

@@ -1,0 +1,128 @@
+"""Tests whether one side fails more often than the other: overall, at one level, or in one cell.
+
+Each test is the exact form of Mantel-Haenszel's. It takes each cell's number of failures as given, and asks
+how unlikely it is that chance dealt so many of them to one side. A cell that is flaky on both sides is
+therefore no evidence.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.analysis.compare_cells import Pair
+from orchestrator.analysis.estimates import Rate, rate_of
+
+Extent = Literal["overall", "level", "cell"]
+
+# The chance of a false alarm is at most their sum.
+ALPHA: dict[Extent, float] = {"overall": 0.01, "level": 0.015, "cell": 0.005}
+_MOST_NAMED = 5
+_LEAST_P = 1e-12  # Below this, the convolution's rounding shows.
+
+
+@dataclass(frozen=True)
+class Change:
+    """A difference in the rate of failure that chance does not explain."""
+
+    extent: Extent
+    where: dict[str, str]
+    baseline: Rate
+    candidate: Rate
+    p_value: float
+    """Corrected for the number of levels, or of cells, that were tested."""
+
+
+def failure_rates(pairs: Sequence[Pair]) -> tuple[Rate, Rate]:
+    old, new = (rate_of(sum(p.failed[s] for p in pairs), sum(p.judged[s] for p in pairs)) for s in (0, 1))
+    return old, new
+
+
+def find_changes(pairs: Sequence[Pair], *, worse: bool) -> list[Change]:
+    side = int(worse)
+    found = []
+    if (p_value := _p_value(pairs, side)) <= ALPHA["overall"]:
+        found.append(Change("overall", {}, *failure_rates(pairs), p_value))
+    return [*found, *_levels(pairs, side), *_cells(pairs, side)]
+
+
+def can_show_a_change(pairs: Sequence[Pair]) -> bool:
+    """Whether it would count if every call passed on the baseline and failed on the candidate."""
+    return sum(_log_choose(sum(p.judged), p.judged[1]) for p in pairs) >= -math.log(ALPHA["overall"])
+
+
+def _levels(pairs: Sequence[Pair], side: int) -> Iterator[Change]:
+    members = defaultdict[tuple[str, str], list[int]](list)
+    for index, pair in enumerate(pairs):
+        for level in pair.levels.items():
+            members[level].append(index)
+    # Levels with the same cells, such as a preset and its codec, are one test under the first one's name.
+    levels = {tuple(cells): level for level, cells in reversed(members.items()) if len(cells) < len(pairs)}
+    named: set[int] = set()
+    for _ in range(_MOST_NAMED if levels else 0):
+        p_values = {cells: _p_value([pairs[i] for i in cells if i not in named], side) for cells in levels}
+        best = min(levels, key=lambda cells: (p_values[cells], _z([pairs[i] for i in cells], 1 - side)))
+        if (p_value := p_values[best] * len(levels)) > ALPHA["level"]:
+            return
+        yield Change("level", dict([levels[best]]), *failure_rates([pairs[i] for i in best]), p_value)
+        # Otherwise every level that shares calls with this one would be named too.
+        named.update(best)
+
+
+def _cells(pairs: Sequence[Pair], side: int) -> Iterator[Change]:
+    if len(pairs) < 2:
+        return
+    # Tarone's correction: a cell with too few failures ever to stand out does not count as a test.
+    least = np.array([_chances(*_margins(pair, side))[-1] for pair in pairs])
+    tests = next(n for n in range(1, len(pairs) + 1) if np.sum(least <= ALPHA["cell"] / n) <= n)
+    able = [pair for pair, chance in zip(pairs, least, strict=True) if chance <= ALPHA["cell"] / tests]
+    ranked = sorted(((_p_value([pair], side) * tests, pair) for pair in able), key=lambda each: each[0])
+    for p_value, pair in ranked[:_MOST_NAMED]:
+        if p_value <= ALPHA["cell"]:
+            axes = dict([*pair.levels.items()][: len(pair.key)])
+            yield Change("cell", axes, *failure_rates([pair]), p_value)
+
+
+def _p_value(pairs: Sequence[Pair], side: int) -> float:
+    """The chance of at least so many failures on `side`, or 1 where that is plainly not small."""
+    if _z(pairs, side) < 1:
+        return 1
+    tables = Counter(_margins(pair, side) for pair in pairs)
+    beyond_least = sum(p.failed[side] - max(0, sum(p.failed) - p.judged[1 - side]) for p in pairs)
+    size = 1 + sum((len(_chances(*margins)) - 1) * count for margins, count in tables.items())
+    spectrum = np.ones(size // 2 + 1, np.complex128)
+    for margins, count in tables.items():
+        spectrum *= np.fft.rfft(_chances(*margins), size) ** count
+    return max(_LEAST_P, float(np.fft.irfft(spectrum, size)[beyond_least:].sum()))
+
+
+def _z(pairs: Sequence[Pair], side: int) -> float:
+    excess = variance = 0.0
+    for pair in pairs:
+        own, other, failed = _margins(pair, side)
+        total = own + other
+        excess += pair.failed[side] - own * failed / total
+        variance += own * other * failed * (total - failed) / (total**2 * (total - 1))
+    return excess / math.sqrt(variance) if variance else 0
+
+
+def _margins(pair: Pair, side: int) -> tuple[int, int, int]:
+    return pair.judged[side], pair.judged[1 - side], sum(pair.failed)
+
+
+@lru_cache(10_000)
+def _chances(own: int, other: int, failed: int) -> NDArray[np.float64]:
+    """Of each number of failures that one side could have had, from the least to the most."""
+    ways = _log_choose(own + other, failed)
+    possible = range(max(0, failed - other), min(own, failed) + 1)
+    return np.exp([_log_choose(own, n) + _log_choose(other, failed - n) - ways for n in possible])
+
+
+def _log_choose(n: int, k: int) -> float:
+    # Not scipy.stats, whose import takes longer than judging most runs.
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

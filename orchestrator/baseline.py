@@ -1,0 +1,83 @@
+"""Settles, once and at submission, what a run will be compared with."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Protocol
+
+from sqlalchemy import Connection
+
+from orchestrator.analysis.compare import other_version
+from orchestrator.errors import InputError
+from orchestrator.plan.problems import refusal, shown
+from orchestrator.plan.spec import GateRules, Plan, version_named
+from orchestrator.plan.validation import validate
+from orchestrator.store.runs import RunStatus, finished_runs, read_run
+
+FIELD = "gate.baseline"
+_LABELS_SHOWN = 10
+
+
+class Planner(Protocol):
+    def __call__(self, matrix: object, /, *, seed: int) -> Plan: ...
+
+
+def naming_baseline(matrix: dict[str, Any], ref: str) -> dict[str, Any]:
+    """The matrix with `ref` in place of its own baseline. A gate that is no mapping is left to be refused."""
+    validate(GateRules, {"baseline": ref}, "gate")
+    gate = {} if matrix.get("gate") is None else matrix["gate"]
+    return matrix | {"gate": gate | {"baseline": ref}} if isinstance(gate, dict) else matrix
+
+
+def with_baseline(connection: Connection, plan: Plan, plan_again: Planner) -> Plan:
+    """The plan with its baseline's id, and with that run's seed unless it has its own. Raises InputError."""
+    if (ref := plan.gate.baseline) is None:
+        return plan
+    if (version := version_named(ref)) is not None:
+        other_version(_versions(plan), version, FIELD)
+        return plan
+    latest = ref.partition(":")[0] == "latest"
+    run_id = _latest(connection, plan, ref) if latest else _named(connection, plan, ref)
+    if run_id is None:
+        return plan
+    if plan.matrix.get("seed") is None:
+        plan = replace(plan_again(plan.matrix, seed=read_run(connection, run_id).seed), audio=plan.audio)
+    return replace(plan, baseline_id=run_id)
+
+
+def _latest(connection: Connection, plan: Plan, ref: str) -> str | None:
+    label, _, value = ref.partition(":")[2].partition("=")
+    finished = finished_runs(connection, plan.agent_name)
+    for run_id, labels in finished.items():
+        if not label or labels.get(label) == value:
+            return run_id
+    # An agent's first run, or the first to bear the label, has nothing before it. Anything else may be a typo.
+    if not finished or plan.labels.get(label) == value:
+        return None
+    seen = dict.fromkeys(pair for labels in finished.values() for pair in labels.items())
+    likeliest = sorted(seen, key=lambda pair: pair[0] != label)[:_LABELS_SHOWN]
+    known = ", ".join(shown(f"{name}={text}") for name, text in likeliest) or "none"
+    raise refusal(
+        FIELD,
+        f"no finished run of agent {shown(plan.agent_name)} has the label {shown(f'{label}={value}')}",
+        f"correct it (its runs' labels: {known}), or first finish a run that has this label",
+    )
+
+
+def _named(connection: Connection, plan: Plan, run_id: str) -> str:
+    fix = f"name a finished run of agent {shown(plan.agent_name)}, or write latest:LABEL=VALUE"
+    try:
+        run = read_run(connection, run_id)
+    except InputError:
+        raise refusal(FIELD, f"there is no run {shown(run_id)}", fix) from None
+    if run.agent != plan.agent_name:
+        raise refusal(FIELD, f"run {run.id} is of another agent, {shown(run.agent)}", fix)
+    if run.status is not RunStatus.FINISHED:
+        raise refusal(FIELD, f"run {run.id} is {run.status}", fix)
+    if run.id not in finished_runs(connection, plan.agent_name):
+        raise refusal(FIELD, f"run {run.id} has no judged calls", fix)
+    return run.id
+
+
+def _versions(plan: Plan) -> set[str | None]:
+    # Every route that is dialled has control calls, and they come first.
+    return {call.agent.version for call in islice(plan.calls(), plan.control_count)}
