@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ from api.cli.output import printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
 
 if TYPE_CHECKING:
+    from orchestrator.plan.sampling import Coverage
     from orchestrator.plan.spec import CallSpec, Plan
 
 _CALLS_SHOWN = 10
@@ -52,7 +54,6 @@ def init(
 ) -> None:
     """Write a starter matrix."""
     import shlex
-    from dataclasses import replace
 
     from orchestrator.plan.planner import plan_matrix
     from orchestrator.plan.reading import read_document
@@ -83,23 +84,25 @@ def plan(
     ] = None,
 ) -> None:
     """Show the calls that a matrix asks for and how long they take. Nothing is dialled."""
-    from orchestrator.plan.load import load_plan
+    from orchestrator.plan.load import load_cells
 
-    planned = load_plan(file)
+    cells = load_cells(file)
+    planned = cells.plan
     first = list(islice(planned.calls(), planned.control_count, planned.control_count + _CALLS_SHOWN))
     if json_file:
         require_writable(json_file, "--json", but_not=file)
         with writing(json_file, "--json") as stream:
-            stream.write(json.dumps(_as_json(planned, first), indent=2).encode() + b"\n")
-    _show(planned, first)
+            stream.write(json.dumps(_as_json(planned, first, cells.coverage), indent=2).encode() + b"\n")
+    _show(planned, first, cells.coverage)
 
 
-def _as_json(plan: Plan, first: list[CallSpec]) -> dict[str, object]:
+def _as_json(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> dict[str, object]:
     return {
         "name": plan.name,
         "agent": plan.agent_name,
         "seed": plan.seed,
         "axes": plan.axes,
+        "sample": asdict(coverage) if coverage else None,
         "call_count": plan.call_count,
         "control_count": plan.control_count,
         "max_concurrent_calls": plan.max_concurrent_calls,
@@ -110,7 +113,7 @@ def _as_json(plan: Plan, first: list[CallSpec]) -> dict[str, object]:
     }
 
 
-def _show(plan: Plan, first: list[CallSpec]) -> None:
+def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
     from orchestrator.plan.axes import label
     from orchestrator.plan.placeholders import SECRET_PREFIX
 
@@ -125,6 +128,11 @@ def _show(plan: Plan, first: list[CallSpec]) -> None:
     cells = [_cell(plan, call) for call in first]
     _table([varied, *([label(cell[name]) for name in varied] for cell in cells)])
     _echo("")
+    if coverage and coverage.pairs:
+        _echo(
+            f"Sample: {coverage.cells:,} cells cover {coverage.pairs_covered:,} of {coverage.pairs:,} pairs "
+            f"of values; with this seed, sample: {coverage.cells_for_all_pairs} covers all"
+        )
     if plan.secret_names:
         _echo(f"Secrets needed: {', '.join(SECRET_PREFIX + name for name in sorted(plan.secret_names))}")
     _echo(

@@ -167,7 +167,7 @@ def _reader(name: str, routes: Collection[str], stored: Stored) -> _Reader:
     if name == "settings" or name.startswith(CUSTOM):
         fix = "write one key for each, with letters, digits and _, such as settings.commit_ms: [100, 300]"
         raise refusal(field, "this does not name a setting", fix)
-    if name in ("repeats", "seed", "limits", "gate"):
+    if name in ("sample", "repeats", "seed", "limits", "gate"):
         raise refusal(field, "this is not an axis", "move it out of matrix, to the top level")
     fix = f"{nearest(name, [*AXES, 'exclude'])}; a setting of your own agent is settings.NAME"
     raise refusal(field, "there is no such axis", fix)

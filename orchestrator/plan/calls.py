@@ -3,7 +3,7 @@
 import hashlib
 import random
 from array import array
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from itertools import islice
 
@@ -14,7 +14,7 @@ from orchestrator.plan.grid import Grid
 from orchestrator.plan.library import clean_preset
 from orchestrator.plan.routing import Router
 from orchestrator.plan.schema import MatrixFile
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, Route
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Route
 from orchestrator.plan.values import MAX_INTEGER
 from presets.model import Conditions, Preset, Range
 from scenarios.model import CONTROL, Scenario, Script
@@ -23,6 +23,7 @@ MIN_CONTROLS_PER_ROUTE = 2
 MAX_CONTROLS_PER_ROUTE = 8
 
 _CELLS_KEPT = 10_000
+_Shared = tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool, int]
 
 
 def call_seed(run_seed: int, scenario: str, persona: str, preset: str, repeat: int) -> int:
@@ -55,21 +56,25 @@ class Calls:
         self.controls = list(self._controls())
 
     def drafts(self) -> Drafts:
+        return self._drafts(self._each)
+
+    def of_cell(self, number: int, repeat: int) -> CallSpec:
+        """Any repeat of a cell, whatever the matrix's `repeats`."""
+        return next(self._drafts(lambda: iter([_draft(self._describe(number), self._seed, repeat)]))())
+
+    def _drafts(self, each: Callable[[], Iterator[Draft]]) -> Drafts:
         persona, limits = self._values["persona"].__getitem__, limits_by_scenario(self._file, self._grid)
         makers = self._agent, self._route, self._settings, persona, self._script, self._conditions, limits
-        return Drafts(self._each, makers)
+        return Drafts(each, makers)
 
     def _each(self) -> Iterator[Draft]:
         yield from self.controls
-        cells, repeats = array("I", self._grid.numbers()), self._file.repeats
+        cells, repeats = self._grid.numbers(), self._file.repeats
         describe = lru_cache(_CELLS_KEPT)(self._describe)
         for number in _shuffled(len(cells) * repeats, self._seed):
-            names, keys, preset_key, is_drawn, scenario = describe(cells[number // repeats])
-            repeat = number % repeats
-            seed = call_seed(self._seed, *names, repeat)
-            yield "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), scenario)
+            yield _draft(describe(cells[number // repeats]), self._seed, number % repeats)
 
-    def _describe(self, number: int) -> tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool, int]:
+    def _describe(self, number: int) -> _Shared:
         """What the calls of one cell share."""
         cell, axes = self._grid.cell(number), self._grid.axes
         names = (
@@ -127,6 +132,12 @@ class Calls:
         if self._has_scenario_noise:
             preset = self._values["scenario"][cell["scenario"]].with_noise(preset)
         return preset.overlaid({name: self._values[name][cell[name]] for name in self._overlay_axes})
+
+
+def _draft(shared: _Shared, run_seed: int, repeat: int) -> Draft:
+    names, keys, preset_key, is_drawn, scenario = shared
+    seed = call_seed(run_seed, *names, repeat)
+    return "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), scenario)
 
 
 def _shuffled(count: int, seed: int) -> Iterator[int]:

@@ -8,17 +8,24 @@ from typing import Any
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.inlining import read_matrix
-from orchestrator.plan.planner import plain_matrix, plan_matrix
+from orchestrator.plan.planner import Planned, plain_matrix, plan_cells
 from orchestrator.plan.schema import MatrixFile
 from orchestrator.plan.spec import Plan
 
 
 def load_plan(file: Path, *, seed: int | None = None) -> Plan:
     """Raises InputError, each problem with its file and line. `seed` replaces the file's own."""
+    return load_cells(file, seed=seed).plan
+
+
+def load_cells(
+    file: Path, *, seed: int | None = None, edit: Callable[[Any], object] = lambda same: same
+) -> Planned:
+    """`edit` changes the matrix before it is planned."""
     audio: dict[str, bytes] = {}
     document, problems = read_matrix(file, audio)
     try:
-        plan = replace(plan_matrix(document.value, seed=seed, blobs=audio.get), audio=audio)
+        planned = plan_cells(edit(document.value), seed=seed, blobs=audio.get)
     except InputError as error:
         # What could not be filled in is still there as written, and has been reported once.
         reported = {problem.field for problem in problems}
@@ -26,7 +33,7 @@ def load_plan(file: Path, *, seed: int | None = None) -> Plan:
         problems += [problem for problem in error.problems if problem.field not in reported]
     if problems:
         raise document.locate(InputError(*problems))
-    return plan
+    return replace(planned, plan=replace(planned.plan, audio=audio))
 
 
 def load_for_server(

@@ -13,10 +13,11 @@ from orchestrator.plan.calls import Calls
 from orchestrator.plan.estimate import estimate_s
 from orchestrator.plan.fillings import Fillings
 from orchestrator.plan.fitting import check_fit
-from orchestrator.plan.grid import Grid
+from orchestrator.plan.grid import Grid, ListedGrid, WholeGrid, read_rules
 from orchestrator.plan.problems import Problems, refusal, shown
 from orchestrator.plan.routes import WrittenRoute, read_route
 from orchestrator.plan.routing import Router
+from orchestrator.plan.sampling import Coverage, draw_sample
 from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
 from orchestrator.plan.size import check_size
 from orchestrator.plan.sound import check_sound, recordings_of, speech_destinations
@@ -38,6 +39,16 @@ class Service:
     max_calls: int
 
 
+@dataclass(frozen=True)
+class Planned:
+    """A plan, with the cells that it was made from."""
+
+    plan: Plan
+    grid: Grid
+    calls: Calls
+    coverage: Coverage | None
+
+
 def plain_matrix(mapping: object) -> dict[str, Any]:
     """A copy that JSON can hold. Raises InputError."""
     matrix = plain(mapping)
@@ -51,29 +62,37 @@ def plan_matrix(
     mapping: object, *, seed: int | None = None, service: Service | None = None, blobs: Blobs = lambda _: None
 ) -> Plan:
     """Raises InputError with everything that is wrong. `seed` replaces the matrix's own."""
+    return plan_cells(mapping, seed=seed, service=service, blobs=blobs).plan
+
+
+def plan_cells(
+    mapping: object, *, seed: int | None = None, service: Service | None = None, blobs: Blobs = lambda _: None
+) -> Planned:
     matrix = plain_matrix(mapping)
     stored, max_calls = (service.stored, service.max_calls) if service else ({}, MAX_CALLS)
     file, axes, routes = _read(matrix if seed is None else matrix | {"seed": seed}, stored)
-    excludes = {"matrix.exclude": file.matrix.get("exclude"), "exclude": file.exclude}
-    grid = Grid(axes, {field: rules for field, rules in excludes.items() if rules is not None}, max_calls)
+    seed = secrets.randbits(32) if file.seed is None else file.seed
+    written = {"matrix.exclude": file.matrix.get("exclude"), "exclude": file.exclude}
+    excludes = {field: rules for field, rules in written.items() if rules is not None}
+    grid: Grid
+    if file.sample is None:
+        grid, coverage = WholeGrid(axes, excludes, max_calls), None
+    else:
+        versions = {routes[name].version or file.agent.version for name in axes["route"].values}
+        sample = draw_sample(
+            axes, read_rules(axes, excludes), file.sample, seed, every_route=len(versions) > 1
+        )
+        grid, coverage = ListedGrid(axes, sample.rows), sample.coverage
+        if len(sample.cover) > len(sample.rows):  # A mistake should not wait for the seed that draws it.
+            _check(file, ListedGrid(axes, sample.cover), routes, blobs)
     call_count = grid.kept.bit_count() * file.repeats
     if call_count > max_calls:
         cause = f"the matrix makes {call_count:,} calls, and a run may have {max_calls:,}"
+        if file.sample and file.repeats == 1:
+            raise refusal("sample", cause, "use a smaller sample")
         raise refusal("repeats", cause, "use fewer repeats or values, or split the matrix")
 
-    problems, routers, fillings = Problems(), {}, Fillings(axes)
-    for index in grid.values_in(grid.kept, "route"):
-        with problems.gather():
-            cells = grid.kept & grid.where("route", index)
-            routers[index] = Router(routes[axes["route"].values[index]], grid, cells, fillings)
-    with problems.gather():
-        destinations = _destinations(routers.values())
-    with problems.gather():
-        check_fit(grid, file.agent.dialogue)
-        audio_fields = check_sound(grid, file.agent.dialogue, blobs)
-    with problems.gather():
-        _check_overlays(grid)
-    problems.raise_any()
+    routers, destinations, audio_fields = _check(file, grid, routes, blobs)
     if service:
         check_size(file, grid, routers.values(), call_count)
     destinations += (speech := speech_destinations(grid))
@@ -81,11 +100,10 @@ def plan_matrix(
     if webhook:
         destinations.append(Destination(webhook.url, frozenset([webhook.secret_name]), "webhook.url"))
 
-    seed = secrets.randbits(32) if file.seed is None else file.seed
     calls = Calls(file, grid, routers, seed)
     call_s, wall_s = estimate_s(file, grid, len(calls.controls))
     secret_users = [*(r.secret_names for r in routers.values()), *(each.secret_names for each in speech)]
-    return Plan(
+    plan = Plan(
         name=file.name or file.agent.name,
         labels=file.labels,
         agent_name=file.agent.name,
@@ -104,6 +122,7 @@ def plan_matrix(
         destinations=tuple(destinations),
         audio_fields=audio_fields,
     )
+    return Planned(plan, grid, calls, coverage)
 
 
 def plan_check(plan: Plan) -> list[CallSpec]:
@@ -142,6 +161,27 @@ def _read(
             check_webhook_url(url, "webhook.url")
     problems.raise_any()
     return file, axes, routes
+
+
+def _check(
+    file: MatrixFile, grid: Grid, routes: dict[str, WrittenRoute], blobs: Blobs
+) -> tuple[dict[int, Router], list[Destination], dict[str, str]]:
+    """Raises InputError unless every kept cell can be dialled."""
+    axes = grid.axes
+    problems, routers, fillings = Problems(), {}, Fillings(axes)
+    for index in grid.values_in(grid.kept, "route"):
+        with problems.gather():
+            cells = grid.kept & grid.where("route", index)
+            routers[index] = Router(routes[axes["route"].values[index]], grid, cells, fillings)
+    with problems.gather():
+        destinations = _destinations(routers.values())
+    with problems.gather():
+        check_fit(grid, file.agent.dialogue)
+        audio_fields = check_sound(grid, file.agent.dialogue, blobs)
+    with problems.gather():
+        _check_overlays(grid)
+    problems.raise_any()
+    return routers, destinations, audio_fields
 
 
 def _destinations(routers: Collection[Router]) -> list[Destination]:

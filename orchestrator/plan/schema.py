@@ -11,6 +11,7 @@ from orchestrator.plan.values import MAX_INTEGER, as_text
 from scenarios.model import Dialogue, Limits, Policy
 
 MAX_CALLS = 1_000_000
+MAX_SAMPLE = 100_000
 MAX_ROUTES = 50
 MAX_EXCLUDES = 1_000
 MAX_AXIS_VALUES = 1_000
@@ -99,6 +100,7 @@ class MatrixFile(Section):
     agent: AgentSection
     matrix: dict[str, object]
     exclude: object = None
+    sample: int | None = Field(None, ge=1, le=MAX_SAMPLE)
     repeats: int = Field(1, ge=1, le=MAX_CALLS)
     seed: int | None = Field(None, ge=0, le=MAX_INTEGER)
     limits: Limits = Limits()
