@@ -1,12 +1,17 @@
 """Carries a run through to its end on this machine."""
 
+from collections.abc import Callable
 from functools import partial
+from threading import Event
 
 from rich.console import Console
 
 from api.cli.watching import Status, interruption, watch
+from orchestrator.analysis.margins import Rounds
+from orchestrator.plan.probes import Probes
 from orchestrator.plan.spec import Plan
 from orchestrator.store import runs
+from orchestrator.store.margins import HOLD
 from workers.jobs.context import JobContext
 from workers.local import LocalWorkers, WorkerDied
 
@@ -17,7 +22,6 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
     """Returns the run's id. Ctrl-C cancels it: live calls are hung up, and finished ones are kept."""
 
     def status() -> Status:
-        workers.check()
         now = runs.progress(context.db, run_id)
         outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
         if not now.total:  # A replay has no test calls, so its progress is that of all its calls.
@@ -27,14 +31,46 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
 
     with interruption() as interrupted:
         run_id = runs.create_run(context.db, plan, local=True)
-        cancel = partial(runs.cancel_run, context.db, run_id)
         counts = f"{plan.call_count} calls and {plan.control_count} control calls"
         console.out(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
-        with LocalWorkers(context, run_id) as workers:
-            try:
-                watch(status, cancel, interrupted, console, poll_s=POLL_S)
-            except WorkerDied as error:
-                console.out(f"The run broke: {error}.", highlight=False)
-            finally:
-                cancel()  # Does nothing to a run that has ended.
+        _work(context, run_id, status, interrupted, console)
     return run_id
+
+
+def search_here(context: JobContext, probes: Probes, budget: int, console: Console) -> str:
+    """As `run_here`, for a margin search of at most `budget` probes a cell."""
+
+    def status() -> Status:
+        if runs.progress(context.db, rounds.run_id).unfinished == HOLD:
+            rounds.advance()
+        now = runs.progress(context.db, rounds.run_id)
+        done = plan.control_count + rounds.placed - max(now.unfinished - HOLD, 0)
+        return Status(plan.control_count + most, done, now.live, now.unfinished, {})
+
+    plan, most = probes.plan, budget * len(probes.cells)
+    with interruption() as interrupted:
+        rounds = Rounds(context.db, probes, budget)
+        rounds.advance()
+        counts = f"at most {most} probes and {plan.control_count} control calls"
+        searched = f"{probes.factor} from {probes.span.minimum:g} to {probes.span.maximum:g}"
+        console.out(f"Run {rounds.run_id}: {searched}, in {counts}", highlight=False)
+        _work(context, rounds.run_id, status, interrupted, console)
+        rounds.conclude()
+    return rounds.run_id
+
+
+def _work(
+    context: JobContext, run_id: str, status: Callable[[], Status], interrupted: Event, console: Console
+) -> None:
+    def checked() -> Status:
+        workers.check()
+        return status()
+
+    cancel = partial(runs.cancel_run, context.db, run_id)
+    with LocalWorkers(context, run_id) as workers:
+        try:
+            watch(checked, cancel, interrupted, console, poll_s=POLL_S)
+        except WorkerDied as error:
+            console.out(f"The run broke: {error}.", highlight=False)
+        finally:
+            cancel()  # Does nothing to a run that has ended.

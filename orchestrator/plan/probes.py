@@ -1,0 +1,99 @@
+"""The calls of a margin search: the cells of a matrix file, with one number left open."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.plan.load import load_cells
+from orchestrator.plan.planner import Planned
+from orchestrator.plan.problems import nearest, refusal, shown
+from orchestrator.plan.spec import CallSpec, GateRules, Plan
+from orchestrator.plan.validation import validate
+from presets.model import Preset
+
+MAX_CELLS = 20
+_LEAST_WIDTH = 1
+
+
+class Span(NamedTuple):
+    minimum: float
+    maximum: float
+    usually_fails: Literal["below", "above"]
+
+
+SPANS = {
+    "echo_loss_db": Span(0, 60, "below"),
+    "snr_db": Span(-10, 50, "below"),
+    "loss_pct": Span(0, 30, "above"),
+    "gain_db": Span(-30, 0, "below"),
+}
+
+
+@dataclass(frozen=True)
+class Probes:
+    factor: str
+    span: Span
+    plan: Plan
+    """Its calls are the control calls alone."""
+    cells: tuple[dict[str, str], ...]
+    _planned: Planned
+
+    def call(self, cell: int, value: float, repeat: int) -> CallSpec:
+        """Each repeat has a seed of its own, so the edge is not that of one lucky sound."""
+        call = self._planned.calls.of_cell(self._planned.grid.numbers()[cell], repeat)
+        conditions = call.conditions.model_copy(update={self.factor: value})
+        return call.model_copy(update={"purpose": "margin", "conditions": conditions})
+
+
+def load_probes(file: Path, factor: str, minimum: float | None, maximum: float | None) -> Probes:
+    """Raises InputError."""
+    span = _span(factor, minimum, maximum)
+
+    def opened(matrix: Any) -> object:
+        if not isinstance(matrix, dict) or not isinstance(matrix.get("matrix"), dict):
+            return matrix
+        # As a range, the number is checked for every value that a probe may take.
+        axes = matrix["matrix"] | {factor: {"min": span.minimum, "max": span.maximum}}
+        return matrix | {"matrix": axes, "repeats": 1}
+
+    planned = load_cells(file, edit=opened)
+    plan, grid = planned.plan, planned.grid
+    if plan.call_count > MAX_CELLS:
+        cause = f"there are {plan.call_count:,} cells, each a search of its own, and the most is {MAX_CELLS}"
+        raise InputError(Problem("matrix", cause, "use fewer values, or set sample", str(file)))
+    cells = tuple(
+        {name: plan.axes[name][index] for name, index in grid.cell(number).items() if name != factor}
+        for number in grid.numbers()
+    )
+    for number, cell in zip(grid.numbers(), cells, strict=True):
+        if getattr(planned.calls.of_cell(number, 0).conditions, factor) is None:
+            cause = f"a cell with the preset {shown(cell['preset'])} turns noise off, so it has no {factor}"
+            raise InputError(Problem("matrix", cause, "give it a noise, or exclude it", str(file)))
+    controls = partial(iter, list(islice(plan.calls(), plan.control_count)))
+    plan = replace(
+        plan, name=f"{factor} margin of {plan.name}", gate=GateRules(), call_count=0, calls=controls
+    )
+    return Probes(factor, span, plan, cells, planned)
+
+
+def _span(factor: str, minimum: float | None, maximum: float | None) -> Span:
+    if factor not in SPANS:
+        raise refusal("--vary", f"{shown(factor)} cannot be searched", nearest(factor, SPANS))
+    usual = SPANS[factor]
+    low, high = usual.minimum if minimum is None else minimum, usual.maximum if maximum is None else maximum
+    for option, value in (("--min", low), ("--max", high)):
+        if not math.isfinite(value):
+            raise refusal(option, f"{value} is not a finite number", "give one, or leave it out")
+        try:
+            validate(Preset, {factor: value}, "")
+        except InputError as error:
+            raise InputError(*(replace(problem, field=option) for problem in error.problems)) from None
+    if high - low < _LEAST_WIDTH:
+        cause = f"{low:g} to {high:g} leaves nothing to search"
+        raise refusal("--min", cause, f"put --max at least {_LEAST_WIDTH} above --min")
+    is_loud = factor == "gain_db" and low >= 0
+    return Span(low, high, "above" if is_loud else usual.usually_fails)
