@@ -7,10 +7,12 @@ import typer
 from api.cli import schedule, token
 from api.cli.agent import agent
 from api.cli.check import check
+from api.cli.compare import compare
 from api.cli.demo import demo
 from api.cli.errors import ServerError
 from api.cli.explain import explain
 from api.cli.library import personas, presets, scenarios
+from api.cli.margin import margin
 from api.cli.migrate import migrate
 from api.cli.planning import init, plan
 from api.cli.render import render
@@ -31,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo, init, check, plan, run, explain, replay, rescore, sql, render),
+    *(demo, init, check, plan, run, explain, compare, margin, replay, rescore, sql, render),
     *(scenarios, personas, presets, agent, serve, worker, migrate),
 ):
     app.command()(command)

@@ -12,11 +12,15 @@ from api.cli.findings import print_causes, print_tradeoffs
 from api.cli.wording import indent, latency_text, percent, plain, rate_text
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.compare import compare
+from orchestrator.analysis.compare_text import latency_remarks
 from orchestrator.analysis.configuration import ConfigurationReport, Endpointing, Flag, describe_shift
 from orchestrator.analysis.gate import GateStatus, judge_run
+from orchestrator.analysis.gate_baseline import sides_of
 from orchestrator.analysis.summary import Figures, Summary, failed_calls, summarise_run
 from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
+from orchestrator.store.runs import read_run
 
 _EXAMPLES = 5
 _VALUES_PER_AXIS = 12
@@ -58,8 +62,11 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
     _section(console, "Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
     with db.read() as connection:
         explanation, tradeoffs = explain(connection, Scope(run_id=run_id)), find_tradeoffs(connection, run_id)
+        sides = sides_of(connection, read_run(connection, run_id))
+        shifts = list(latency_remarks(compare(connection, *sides))) if sides else []
     print_causes(console, explanation)
     print_tradeoffs(console, tradeoffs)
+    _section(console, "Against the baseline", shifts)
     gate = judge_run(db, run_id)
     console.print()
     console.print(plain(f"Gate: {gate.status}", _GATE_STYLES.get(gate.status, "bold yellow")))

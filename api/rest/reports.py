@@ -15,7 +15,7 @@ from api.rest.deps import Context
 from api.rest.lanes import Lane, Lanes
 from api.rest.openapi import gives
 from api.rest.run_refs import RUN_PATH, RunId
-from orchestrator.analysis.report import write_json, write_junit
+from orchestrator.analysis.report import write_json, write_junit, write_markdown
 from orchestrator.store.database import Database
 from orchestrator.store.runs import progress
 
@@ -41,6 +41,12 @@ async def get_report(context: Context, run_id: RunId, lane: RunLane) -> Streamin
 async def get_junit(context: Context, run_id: RunId, lane: RunLane) -> StreamingResponse:
     """What `talkover run --junit` writes."""
     return await lane.run(spooled, partial(write_junit, context.db, run_id), "application/xml")
+
+
+@router.get(f"{RUN_PATH}/summary.md", responses=gives("text/markdown"))
+async def get_markdown(context: Context, run_id: RunId, lane: RunLane) -> StreamingResponse:
+    """What `talkover run --markdown` writes."""
+    return await lane.run(spooled, partial(write_markdown, context.db, run_id), "text/markdown")
 
 
 @router.get(f"{RUN_PATH}/summary.txt", responses=gives("text/plain"))

@@ -34,6 +34,7 @@ class Run(BaseModel):
     seed: int
     progress: Progress
     schedule_id: str | None
+    baseline_id: str | None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

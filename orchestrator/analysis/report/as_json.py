@@ -14,8 +14,10 @@ from sqlalchemy import Connection, select
 
 from orchestrator.analysis.axes import of_run
 from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.compare import as_data, compare
 from orchestrator.analysis.findings import Findings
 from orchestrator.analysis.gate import judge
+from orchestrator.analysis.gate_baseline import sides_of
 from orchestrator.analysis.summary import Figures, Summary, summarise
 from orchestrator.analysis.tradeoffs import Tradeoff, find_tradeoffs
 from orchestrator.store.database import Database
@@ -29,10 +31,12 @@ _PAGE = 1000
 def write_json(db: Database, run_id: str, stream: BinaryIO) -> None:
     with db.read() as connection:
         run = read_run(connection, run_id)
+        sides = sides_of(connection, run)
         head = {
             "run_id": run.id,
             "status": run.status,
             "gate": asdict(judge(connection, run)),
+            "comparison": as_data(compare(connection, *sides)) if sides else None,
             "summary": _summary(summarise(connection, run_id)),
             **_causes(explain(connection, Scope(run_id=run_id)), find_tradeoffs(connection, run_id)),
         }

@@ -32,7 +32,10 @@ def test_json_holds_the_gate_the_summary_and_every_test_call_with_its_checks(db,
 
     report = json.loads(written(write_json, db, run_id))
 
-    assert [*report] == ["run_id", "status", "gate", "summary", "calls"]
+    assert [*report] == [
+        *("run_id", "status", "gate", "comparison", "summary"),
+        *("judged_calls", "causes", "kinds", "tradeoffs", "calls"),
+    ]
     assert (report["run_id"], report["status"], report["gate"]["status"]) == (run_id, "finished", "failed")
     assert report["summary"]["stop_ms"] == {"count": 1, "p50": "Infinity", "p95": "Infinity"}
     by_bargein = report["summary"]["by_axis"]["bargein"]
