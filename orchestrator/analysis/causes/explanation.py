@@ -1,9 +1,165 @@
-"""Puts the search's results into words."""
+"""Searches each kind of failure, and puts what was found into sentences."""
 
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 from sqlalchemy import Connection
 
-from orchestrator.analysis.causes.model import Explanation, Scope
+from orchestrator.analysis.causes.evidence import Split
+from orchestrator.analysis.causes.examples import scenarios_showing, to_listen
+from orchestrator.analysis.causes.factors import MEASURED, Mask, mask_of
+from orchestrator.analysis.causes.loading import Calls, load
+from orchestrator.analysis.causes.model import (
+    Alternative,
+    Cause,
+    Explanation,
+    Factors,
+    Finding,
+    KindFinding,
+    Scope,
+)
+from orchestrator.analysis.causes.search import Found, Search
+from orchestrator.analysis.causes.wording import as_sql, factors_of, in_words, listed
+from orchestrator.analysis.estimates import Rate, rate_of, wilson_interval
+
+ALPHA = 0.05
+_LEAST_TO_SEARCH = 3
+# With fewer failures than this, a search that finds nothing has shown nothing.
+_LEAST_FOR_NO_CAUSE = 10
+_FEW_CELLS = 2
+_RIVALS_IN_NOTE = 5
+
+
+@dataclass(frozen=True)
+class _Kind:
+    name: str
+    failed: Mask
+    scenarios: list[str] | None
+    """Those that check for it, unless all do."""
 
 
 def explain(connection: Connection, scope: Scope) -> Explanation:
-    return Explanation(0, [], [])
+    calls = load(connection, scope)
+    if calls is None:
+        return Explanation(0, [], [])
+    counts = dict(zip(calls.kinds.levels, np.bincount(calls.kinds.codes).tolist(), strict=True))
+    counts.pop(None, None)
+    searched = [name for name, count in counts.items() if count >= _LEAST_TO_SEARCH]
+    showing = scenarios_showing(connection, calls) if counts else {}
+    ranked: list[tuple[float, Cause]] = []
+    findings = []
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        kind = _Kind(name, calls.kinds.codes == calls.kinds.levels.index(name), showing.get(name))
+        can_show = [not kind.scenarios or each in kind.scenarios for each in calls.scenarios.levels]
+        eligible = np.array(can_show)[calls.scenarios.codes]
+        search = Search(calls, kind.failed, eligible, ALPHA / max(1, len(searched)))
+        causes: list[Cause] = []
+        weakest = -math.inf
+        for found in search.run() if name in searched else ():
+            causes.append(_cause(connection, scope, calls, kind, found, [each.factors for each in causes]))
+            # A cause is counted without those before it, so it must not be shown above them.
+            weakest = max(weakest, found.log_p)
+            ranked.append((weakest, causes[-1]))
+        failures = rate_of(counts[name], int(np.count_nonzero(eligible)))
+        finding, words = _conclude(calls, failures, causes, search.rests_on_repeats)
+        where = f" of {listed(kind.scenarios, 'and')}" if kind.scenarios else ""
+        sentence = f"{name}: {counts[name]} of {failures.of} calls{where}. {words}"
+        findings.append(KindFinding(name, finding, sentence, failures))
+    return Explanation(len(calls), [cause for _, cause in sorted(ranked, key=lambda each: each[0])], findings)
+
+
+def _conclude(calls: Calls, failures: Rate, causes: Sequence[Cause], on_repeats: bool) -> tuple[Finding, str]:
+    if causes:
+        covered = sum(cause.with_cause.count for cause in causes)
+        return "explained", f"{covered:.0f} of them are under a named cause."
+    if on_repeats:
+        return "too-little-data", (
+            "They gather in a few cells, or in calls that share audio, which may fail for reasons of their own. "
+            "More combinations would show whether a factor is to blame; more repeats would not."
+        )
+    if wilson_interval(failures.count, failures.of)[0] > 0.5:
+        return "fails-everywhere", "It fails under all the conditions tried, so look at the agent itself."
+    if failures.count < _LEAST_FOR_NO_CAUSE:
+        return (
+            "too-little-data",
+            "That is too few failures to name a cause or rule one out. Place more calls.",
+        )
+    if calls.cells.max() == 0:
+        return (
+            "too-little-data",
+            "All the calls are repeats of one cell. Vary the conditions to find a cause.",
+        )
+    return "no-cause", "No stored factor, or pair of them, stands out beyond chance."
+
+
+def _cause(
+    connection: Connection, scope: Scope, calls: Calls, kind: _Kind, found: Found, earlier: Sequence[Factors]
+) -> Cause:
+    inside, factors = mask_of(found.terms) & found.among, factors_of(found.terms)
+    split, condition = Split.of(inside, kind.failed, found.among), in_words(factors)
+    within = _rate(split.failed, split.calls, found.design_effects[0])
+    without = _rate(split.failed_outside, split.calls_outside, found.design_effects[1])
+    passed = np.array([name is None for name in calls.kinds.levels])[calls.kinds.codes]
+    listen, contrast = to_listen(connection, calls, inside & kind.failed, found.among & ~inside & passed)
+    alternatives = list(_alternatives(found))
+    return Cause(
+        failure_kind=kind.name,
+        sentence=f"{kind.name}: {_percent(within)} of calls with {condition} ({within.count} of {within.of}), "
+        f"{_percent(without)} otherwise ({without.count} of {without.of}).",
+        condition=condition,
+        factors=factors,
+        with_cause=within,
+        without_cause=without,
+        p_value=math.exp(found.log_p),
+        alternatives=alternatives,
+        notes=list(_notes(calls, kind, found, inside, earlier)),
+        listen=listen,
+        contrast=contrast,
+        sql=as_sql(scope, kind.name, factors, kind.scenarios, earlier),
+    )
+
+
+def _rate(failed: float, calls: float, effect: float) -> Rate:
+    interval = wilson_interval(failed / effect, calls / effect)
+    return Rate(int(failed), int(calls), failed / calls, interval)
+
+
+def _percent(rate: Rate) -> str:
+    share = rate.count / rate.of
+    return f"{share:.2%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _alternatives(found: Found) -> Iterator[Alternative]:
+    for rival in found.rivals:
+        own, other = (in_words(factors_of([term])) for term in (rival.replaces, rival.term))
+        held = [term for term in found.terms if term is not rival.replaces]
+        keeping = f", keeping {in_words(factors_of(held))}" if held else ""
+        factors = factors_of(rival.within(found.terms))
+        advice = f"Place calls that have {own} without {other}, or the reverse{keeping}."
+        yield Alternative(factors, in_words(factors), rival.same_calls, advice)
+
+
+def _notes(
+    calls: Calls, kind: _Kind, found: Found, inside: Mask, earlier: Sequence[Factors]
+) -> Iterator[str]:
+    for term in found.terms:
+        others = [in_words(factors_of([rival.term])) for rival in found.rivals if rival.replaces is term]
+        if others:
+            more = len(others) - _RIVALS_IN_NOTE
+            shown = "; ".join(others[:_RIVALS_IN_NOTE]) + (f"; and {more} more" if more > 0 else "")
+            name = term.factor.name
+            yield (
+                f"These calls cannot tell {in_words(factors_of([term]))} from: {shown}. "
+                f"To separate them, place calls that differ in {name} alone."
+            )
+        if term.factor.name in MEASURED:
+            yield f"{term.factor.name} is measured during the call, so it may be an effect of the failure."
+    cells = np.count_nonzero(np.bincount(calls.cells[inside]))
+    if cells <= _FEW_CELLS < calls.cells.max() + 1:
+        yield f"This rests on {'one cell' if cells == 1 else f'{cells} cells'}, and may not hold beyond."
+    if kind.scenarios:
+        yield f"Counted over the scenarios that check for it: {listed(kind.scenarios, 'and')}."
+    if earlier:
+        yield f"Counted without the calls that have {'; or '.join(map(in_words, earlier))}."

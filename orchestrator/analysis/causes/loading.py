@@ -1,0 +1,174 @@
+"""Reads the judged calls of a scope into arrays, a few bytes a call and factor, so that a million fit."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from itertools import count
+from typing import Any
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Double, Integer, and_, case, cast, func, select
+
+from orchestrator.analysis.causes.factors import (
+    DIALLED,
+    MEASURED,
+    PLANNED,
+    TIME,
+    Codes,
+    Factor,
+    Numbers,
+    of_levels,
+    of_numbers,
+)
+from orchestrator.analysis.causes.model import Scope
+from orchestrator.plan.spec import Scalar
+from orchestrator.store.tables import calls, part_factors, runs
+from scenarios.verdict import Outcome
+
+_BATCH_ROWS = 2_000
+_USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part"}
+_FACTORS = (*PLANNED, *DIALLED, *MEASURED)
+_NAMES = (*_FACTORS, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind")
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: Codes
+    levels: list[Any]
+
+
+@dataclass(frozen=True)
+class Calls:
+    factors: list[Factor]
+    """Only those that vary."""
+    kinds: Labels
+    """None for a call that passed."""
+    scenarios: Labels
+    runs: Labels
+    positions: Codes
+    cells: Codes
+    """The same for repeats of one combination."""
+    audio: Codes
+    """The same for calls in which the caller sounds the same, since they have one seed."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+def load(connection: Connection, scope: Scope) -> Calls | None:
+    """None if no call in the scope was judged."""
+    where = _judged(scope)
+    fixed = _fixed_columns(connection, where)
+    if fixed is None:
+        return None
+    read = _read(connection, where, [name for name in _NAMES if name not in fixed])
+    size = len(read["position"][0])
+
+    def labels(name: str) -> Labels:
+        return Labels(np.zeros(size, np.uint8), [fixed[name]]) if name in fixed else Labels(*read[name])
+
+    factors = [
+        of_numbers(name, read.pop(name)[0]) if _is_number(name) else of_levels(name, *read[name])
+        for name in _FACTORS
+        if name in read
+    ]
+    for prefix, part in _USERS_PARTS.items():
+        factors += _users_factors(connection, prefix, labels("run_id"), labels(part))
+    factors = [factor for factor in factors if factor.bins > 1 and factor.terms]
+    planned = [f for f in factors if (f.name in PLANNED or f.is_users) and not f.is_drawn]
+    seeds = read["seed"][0] if "seed" in read else np.zeros(size, np.int64)
+    return Calls(
+        factors,
+        labels("failure_kind"),
+        labels("scenario"),
+        labels("run_id"),
+        read["position"][0],
+        combinations(planned, size),
+        np.unique(seeds, return_inverse=True)[1],
+    )
+
+
+def combinations(factors: Iterable[Factor], size: int) -> Codes:
+    """Numbers each call's combination of bins, from 0 and without gaps."""
+    key, span = np.zeros(size, np.int64), 1
+    for factor in factors:
+        if span > 2**54:
+            key, span = np.unique(key, return_inverse=True)[1], size
+        key, span = key * factor.bins + factor.codes, span * factor.bins
+    return np.unique(key, return_inverse=True)[1]
+
+
+def _judged(scope: Scope) -> ColumnElement[bool]:
+    conditions = [calls.c.purpose == "test", calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL))]
+    if scope.run_id is not None:
+        conditions.append(calls.c.run_id == scope.run_id)
+    if scope.agent is not None:
+        conditions.append(calls.c.run_id.in_(select(runs.c.id).where(runs.c.agent == scope.agent)))
+    if scope.since:
+        conditions.append(calls.c.started_at >= scope.since.astimezone(UTC))
+    if scope.until:
+        conditions.append(calls.c.started_at < scope.until.astimezone(UTC))
+    return and_(*conditions)
+
+
+def _fixed_columns(connection: Connection, where: ColumnElement[bool]) -> dict[str, Any] | None:
+    """Most columns never vary, and the database sees that far sooner than we could read them."""
+    names = [name for name in _NAMES if name != "position"]
+    first = connection.execute(select(*calls.c[*names]).where(where).limit(200)).all()
+    if not first:
+        return None
+    columns = zip(names, zip(*first, strict=True), strict=True)
+    seeming = {name: values[0] for name, values in columns if len(set(values)) == 1}
+    differs = (
+        func.count(case((calls.c[name].is_distinct_from(value), 1))) for name, value in seeming.items()
+    )
+    _, *counts = connection.execute(select(func.count(), *differs).select_from(calls).where(where)).one()
+    return {name: seeming[name] for name, others in zip(seeming, counts, strict=True) if not others}
+
+
+def _is_number(name: str) -> bool:
+    return name == TIME or (name in _FACTORS and isinstance(calls.c[name].type, Double | Integer))
+
+
+def _read(
+    connection: Connection, where: ColumnElement[bool], names: Sequence[str]
+) -> dict[str, tuple[Any, list[Any]]]:
+    """Each column as numbers, or as codes and the levels that they stand for."""
+    seconds: ColumnElement[Any] = func.floor(func.date_part("epoch", calls.c.started_at))
+    if connection.dialect.name == "sqlite":
+        seconds = cast(func.strftime("%s", func.substr(calls.c.started_at, 1, 19)), Integer)
+    types: dict[str, type] = {name: np.float64 for name in names if _is_number(name)}
+    types |= {"position": np.int32, "seed": np.int64}
+    known: dict[str, dict[Any, int]] = {name: defaultdict(count().__next__) for name in names}
+    pieces: dict[str, list[Any]] = {name: [] for name in names}
+    query = select(*(seconds if name == TIME else calls.c[name] for name in names)).where(where)
+    for rows in connection.execute(query.execution_options(yield_per=_BATCH_ROWS)).partitions():
+        for name, values in zip(names, zip(*rows, strict=True), strict=True):
+            coded = values if name in types else map(known[name].__getitem__, values)
+            pieces[name].append(np.fromiter(coded, types.get(name, np.int32), len(values)))
+    return {name: (np.concatenate(pieces.pop(name)), list(known[name])) for name in names}
+
+
+def _users_factors(connection: Connection, prefix: str, run: Labels, part: Labels) -> Iterator[Factor]:
+    keys, of_call = np.unique(run.codes.astype(np.int64) * len(part.levels) + part.codes, return_inverse=True)
+    index = {
+        (run.levels[key // len(part.levels)], part.levels[key % len(part.levels)]): n
+        for n, key in enumerate(keys.tolist())
+    }
+    by_name: dict[str, list[Scalar | None]] = defaultdict(lambda: [None] * len(keys))
+    stored = select(part_factors).where(part_factors.c.name.startswith(prefix))
+    for start in range(0, len(run.levels), _BATCH_ROWS):
+        of_runs = stored.where(part_factors.c.run_id.in_(run.levels[start : start + _BATCH_ROWS]))
+        for run_id, number, name, text, value in connection.execute(of_runs):
+            if (run_id, number) in index:
+                by_name[name][index[run_id, number]] = value if text is None else text
+    for name, values in sorted(by_name.items()):
+        levels = {value: n for n, value in enumerate(dict.fromkeys(values))}
+        if len(levels) == 1:
+            continue
+        if any(isinstance(level, str) for level in levels):
+            yield of_levels(name, np.array([levels[value] for value in values])[of_call], list(levels))
+        else:
+            numbers: Numbers = np.array(values, np.float64)
+            yield of_numbers(name, numbers[of_call])
