@@ -6,6 +6,7 @@ from orchestrator.errors import InputError
 from orchestrator.hosts import require_allowed
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
+from workers.jobs import crashes
 from workers.jobs.context import JobContext
 from workers.jobs.priority import promptly
 
@@ -16,6 +17,15 @@ def render_call(context: JobContext, call_id: str) -> None:
     """In an outage it raises, and leaves the call to be rendered later."""
     if not queue.awaits_render(context.db, call_id):
         return
+    with crashes.watched(context.settings.cache_dir, f"render-{call_id}") as hopeless:
+        if hopeless:
+            reason = f"the worker died {crashes.MAX_DEATHS} times while rendering the call. {crashes.FIX}"
+            promptly(queue.fail_call, context.db, call_id, reason)
+        else:
+            _render(context, call_id)
+
+
+def _render(context: JobContext, call_id: str) -> None:
     try:
         spec = queue.load_spec(context.db, call_id)
         if (endpoint := spec.persona.endpoint) and not queue.is_local(context.db, call_id):

@@ -11,6 +11,7 @@ from orchestrator.store.traces import read_trace
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.verdict import Outcome, Scoring
+from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly
 from workers.recognition import recognise
@@ -23,6 +24,15 @@ def score_attempt(context: JobContext, attempt_id: str) -> None:
     """In an outage of the database or of remote storage it raises, and leaves the attempt for later."""
     if not queue.awaits_score(context.db, attempt_id):
         return
+    with crashes.watched(context.settings.cache_dir, f"score-{attempt_id}") as hopeless:
+        if hopeless:
+            reason = f"the worker died {crashes.MAX_DEATHS} times while scoring the call. {crashes.FIX}"
+            promptly(queue.save_scoring, context.db, attempt_id, Scoring(Outcome.ERROR, reason), retry=False)
+        else:
+            _score(context, attempt_id)
+
+
+def _score(context: JobContext, attempt_id: str) -> None:
     try:
         scoring = judge(context, attempt_id)
     except (*OUTAGES, StorageUnavailable):
