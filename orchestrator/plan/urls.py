@@ -59,7 +59,8 @@ def check_url(url: str, schemes: tuple[str, ...], field: str, *, example: str = 
         parts = urlsplit(url)
         name = parts.hostname or ""
         host = name.encode("idna").decode() if len(name) <= _MAX_HOST_CHARS else ""
-        valid = re.fullmatch(r"[\w.:%-]+", host) and parts.port != 0
+        # Only an IPv6 zone has a percent sign. Any other comes from a value that held a port or a user.
+        valid = re.fullmatch(r"[\w.-]+|[\w.]*:[\w.:%-]+", host) and parts.port != 0
     except ValueError:
         valid = False
     if not valid:

@@ -111,6 +111,7 @@ def test_a_credential_in_a_url_is_refused_without_being_shown_even_on_an_unused_
         ({}, {"url": "ws:///ws"}, "url", "host and port"),
         ({}, {"url": "ws://{secret.HOST}/"}, "url", "no secret"),
         ({"settings.port": [80, "x"]}, {"url": "ws://127.0.0.1:{settings.port}/"}, "url", "host and port"),
+        ({"settings.host": "me:pw@127.0.0.1"}, {"url": "ws://{settings.host}/"}, "url", "no valid host"),
         ({}, {"url": "ws://{trace_url}/ws"}, "url", "no valid host"),
         ({}, {"parameters": {"t": "x" * 299 + "{trace_url}"}}, "parameters.t", "500 characters"),
         ({}, {"url": URL + "/${HOME}"}, "url", "only by the command line"),
