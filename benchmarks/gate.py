@@ -97,10 +97,8 @@ def main() -> None:
             failed = sum(fails_the_gate(db, CASES[name], seed) for seed in range(options.trials))
             db.close()
         low, high = wilson_interval(failed, options.trials)
-        print(
-            f"{name}: {failed} of {options.trials} failed, {failed / options.trials:.1%} ({low:.1%} to {high:.1%})",
-            flush=True,
-        )
+        share = f"{failed / options.trials:.1%} ({low:.1%} to {high:.1%})"
+        print(f"{name}: {failed} of {options.trials} failed, {share}", flush=True)
 
 
 if __name__ == "__main__":

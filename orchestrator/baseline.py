@@ -50,7 +50,7 @@ def _latest(connection: Connection, plan: Plan, ref: str) -> str | None:
     for run_id, labels in finished.items():
         if not label or labels.get(label) == value:
             return run_id
-    # An agent's first run, or the first to bear the label, has nothing before it. Anything else may be a typo.
+    # An agent's first run, or the first to bear the label, has nothing before it. Else it may be a typo.
     if not finished or plan.labels.get(label) == value:
         return None
     seen = dict.fromkeys(pair for labels in finished.values() for pair in labels.items())

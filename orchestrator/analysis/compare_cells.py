@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
@@ -17,9 +18,12 @@ from scenarios.verdict import Outcome
 
 Key = tuple[str, ...]
 Changes = dict[str, tuple[str, str]]
+_Ends = tuple[Any, ...]
+"""The least and the greatest value of each of _SPANNED."""
 
 _ALWAYS = ("scenario", "persona", "preset")
 _PATH = tuple(name for name in Conditions.model_fields if name != "name")
+_SPANNED = (*_PATH, "wire_codec", "rules_version")
 _PARTS = ("metadata_part", "limits_part", "script_part", "persona_part")
 _JUDGED = calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL))
 _UNSET = value_text(None)
@@ -59,11 +63,34 @@ class Matching:
     unmatched: tuple[int, int]
 
 
-@dataclass
-class _Cell:
-    groups: list[Any] = field(default_factory=list)
-    judged: int = 0
-    failed: int = 0
+class _Group(NamedTuple):
+    values: Key
+    """On every axis, starting with those of _ALWAYS."""
+    parts: tuple[Any, ...]
+    ends: _Ends
+    seeds: tuple[int, ...]
+    planned: int
+    judged: int
+    failed: int
+
+
+class _Setup(NamedTuple):
+    """All that a cell's configuration follows from."""
+
+    parts: tuple[Any, ...]
+    scenario: str
+    persona: str
+    preset: str
+    ends: frozenset[_Ends]
+    fixed: frozenset[str]
+    """The preset's fields that have one value throughout the side."""
+
+
+class _Cell(NamedTuple):
+    judged: int
+    failed: int
+    seeds: object
+    setup: _Setup
 
 
 def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matching:
@@ -72,28 +99,32 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
     # Two versions in one run are reached by routes of different names, so the protocol stands in.
     left_out = {"agent_version", "route"} if baseline.version is not None else {"agent_version"}
     known = {"protocol": Axis("protocol", calls.c.protocol)} | found[1] | found[0]
-    names = [name for name in (*found[0] | found[1], "protocol") if name not in left_out]
+    names = [
+        name for name in dict.fromkeys([*_ALWAYS, *found[0], *found[1], "protocol"]) if name not in left_out
+    ]
     old, new = (
         _Reading(connection, side, [own.get(name) or _absent(known[name]) for name in names])
         for side, own in zip(sides, found, strict=True)
     )
     # What has one value on each side is the run's configuration, and does not tell cells apart.
-    keyed = [name for name in names if name in _ALWAYS or old.varies(name) or new.varies(name)]
+    keyed = [n for n, name in enumerate(names) if name in _ALWAYS or old.varies(n) or new.varies(n)]
     old.divide(keyed)
     new.divide(keyed)
+
+    @lru_cache(10_000)
+    def changes(a: _Setup, b: _Setup, same_audio: bool) -> Changes:
+        was, now = old.configuration(a, same_audio), new.configuration(b, same_audio)
+        both = {name: (was.get(name, _UNSET), now.get(name, _UNSET)) for name in was | now}
+        return {name: values for name, values in both.items() if values[0] != values[1]}
+
     pairs = []
     for key in sorted(old.cells.keys() & new.cells.keys()):
         a, b = old.cells[key], new.cells[key]
-        same_audio = _seeds(a) == _seeds(b)
-        was, now = old.configuration(a, same_audio), new.configuration(b, same_audio)
-        changes = {
-            name: (was.get(name, _UNSET), now.get(name, _UNSET))
-            for name in (was | now if was != now else ())
-            if was.get(name, _UNSET) != now.get(name, _UNSET)
-        }
-        levels = dict(zip(keyed, key, strict=True))
-        fixed = {name: _span(b, name) for name in ("device", "room", "noise", "codec") if name not in levels}
-        pairs.append(Pair(key, levels | fixed, (a.judged, b.judged), (a.failed, b.failed), changes))
+        levels = {axis.name: value for axis, value in zip(old.key_axes, key, strict=True)}
+        spans = _spans(b.setup.ends)
+        levels |= {name: spans[name] for name in ("device", "room", "noise", "codec") if name not in levels}
+        differing = changes(a.setup, b.setup, a.seeds == b.seeds)
+        pairs.append(Pair(key, levels, (a.judged, b.judged), (a.failed, b.failed), differing))
     unmatched = len(old.cells) - len(pairs), len(new.cells) - len(pairs)
     return Matching((old.key_axes, new.key_axes), pairs, unmatched)
 
@@ -108,88 +139,109 @@ def _absent(other: Axis) -> Axis:
 
 
 class _Reading:
-    """One side's calls, counted by the database."""
+    """One side's calls, counted by the database. Groups share parts, as there may be one for each call."""
 
     def __init__(self, connection: Connection, side: Side, axes: list[Axis]) -> None:
-        self._axes = {axis.name: axis for axis in axes}
-        by = calls.c[tuple(dict.fromkeys([*(axis.column.name for axis in axes), "agent", *_PARTS]))]
-        spans = {name: calls.c[name] for name in (*_PATH, "seed", "wire_codec")}
-        ends = {**spans, "rules_version": case((_JUDGED, scorings.c.rules_version))}
+        self._axes = axes
+        by = [*(axis.column for axis in axes), *calls.c[("agent", *_PARTS)]]
+        spanned = [*calls.c[(*_PATH, "wire_codec")], case((_JUDGED, scorings.c.rules_version))]
         query = select(
             *by,
-            func.count().label("planned"),
-            func.count(case((_JUDGED, 1))).label("judged"),
-            func.count(case((calls.c.outcome == Outcome.FAIL, 1))).label("failed"),
-            *(func.min(column).label(f"min_{name}") for name, column in ends.items()),
-            *(func.max(column).label(f"max_{name}") for name, column in ends.items()),
+            *(end(column) for column in spanned for end in (func.min, func.max)),
+            func.min(calls.c.seed),
+            func.max(calls.c.seed),
+            func.count(),
+            func.count(case((_JUDGED, 1))),
+            func.count(case((calls.c.outcome == Outcome.FAIL, 1))),
         ).outerjoin_from(calls, scorings, scorings.c.id == calls.c.scoring_id)
-        result = connection.execute(query.where(side.calls()).group_by(*by))
-        columns = list(result.keys())
-        self._groups = [dict(zip(columns, row, strict=True)) for row in result]
-        bodies = read_parts(connection, side.run_id, {row[part] for row in self._groups for part in _PARTS})
-        self._part = cache(lambda prefix, number: dict(_leaves(prefix, bodies[number])))
+        query = query.where(side.calls()).group_by(*dict.fromkeys(by)).execution_options(yield_per=10_000)
+        text_of = cache(lambda index, stored: value_text(axes[index].value(stored)))
+        shared = cache(lambda part: part)
+        self._groups = [
+            _Group(
+                tuple(map(text_of, range(len(axes)), row)),
+                shared(row[len(axes) : len(by)]),
+                shared(row[len(by) : -5]),
+                row[-5:-3],
+                *row[-3:],
+            )
+            for row in connection.execute(query)
+        ]
+        self._bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
 
-    def varies(self, name: str) -> bool:
-        axis = self._axes[name]
-        stored = {row[axis.column.name] for row in self._groups}
-        return len({value_text(axis.value(each)) for each in stored}) > 1
+    def varies(self, index: int) -> bool:
+        return len({group.values[index] for group in self._groups}) > 1
 
-    def divide(self, keyed: list[str]) -> None:
-        self.key_axes = [self._axes[name] for name in keyed]
+    def divide(self, keyed: list[int]) -> None:
+        self.key_axes = [self._axes[index] for index in keyed]
         self._constants = {
-            name: key_of([axis], row)[0]
-            for row in self._groups[:1]
-            for name, axis in self._axes.items()
-            if name not in (*keyed, *_PATH, "route")
+            axis.name: group.values[index]
+            for group in self._groups[:1]
+            for index, axis in enumerate(self._axes)
+            if index not in keyed and axis.name not in (*_PATH, "route")
         }
-        self._path_axes = [axis for axis in self.key_axes if axis.name in ("preset", *_PATH)]
-        cells, paths = defaultdict[Key, _Cell](_Cell), defaultdict[Key, _Cell](_Cell)
-        for row in self._groups:
-            cell = cells[key_of(self.key_axes, row)]
-            cell.groups.append(row)
-            cell.judged += row["judged"]
-            cell.failed += row["failed"]
-            paths[key_of(self._path_axes, row)].groups.append(row)
-        self.cells = {key: cell for key, cell in cells.items() if cell.judged}
-        self._fixed = {
-            key: {name: _span(path, name) if len(_ends(path, name)) == 1 else None for name in _PATH}
-            for key, path in paths.items()
+        path_of = itemgetter(*(index for index in keyed if self._axes[index].name in ("preset", *_PATH)))
+        key_of_group = itemgetter(*keyed)
+        cells, paths = defaultdict[Key, list[_Group]](list), defaultdict[object, set[_Ends]](set)
+        for group in self._groups:
+            cells[key_of_group(group.values)].append(group)
+            paths[path_of(group.values)].add(group.ends)
+        fixed = {path: _fixed(ends) for path, ends in paths.items()}
+        self.cells = {
+            key: _Cell(
+                judged,
+                sum(group.failed for group in groups),
+                (*sorted(group.seeds for group in groups), sum(group.planned for group in groups)),
+                _Setup(
+                    groups[0].parts,
+                    key[0],
+                    key[1],
+                    key[2],
+                    frozenset(group.ends for group in groups),
+                    fixed[path_of(groups[0].values)],
+                ),
+            )
+            for key, groups in cells.items()
+            if (judged := sum(group.judged for group in groups))
         }
 
-    def configuration(self, cell: _Cell, same_audio: bool) -> dict[str, str]:
-        row = cell.groups[0]
-        fixed = self._fixed[key_of(self._path_axes, row)]
+    def configuration(self, setup: _Setup, same_audio: bool) -> dict[str, str]:
+        agent, metadata, limits, script, persona = setup.parts
+        spans = _spans(setup.ends)
         return {
-            "agent": row["agent"],
-            **self._part("metadata", row["metadata_part"]),
+            "agent": agent,
+            **dict(_leaves("metadata", self._bodies[metadata])),
             **self._constants,
-            "wire_codec": _span(cell, "wire_codec"),
-            **self._part("limits", row["limits_part"]),
-            **self._part(f"scenario.{row['scenario']}", row["script_part"]),
-            **self._part(f"persona.{row['persona']}", row["persona_part"]),
+            "wire_codec": spans["wire_codec"],
+            **dict(_leaves("limits", self._bodies[limits])),
+            **dict(_leaves(f"scenario.{setup.scenario}", self._bodies[script])),
+            **dict(_leaves(f"persona.{setup.persona}", self._bodies[persona])),
             # Other seeds draw other values from the same range, which is no change of configuration.
             **{
-                f"preset.{row['preset']}.{name}": value or (_span(cell, name) if same_audio else "varying")
-                for name, value in fixed.items()
+                f"preset.{setup.preset}.{name}": spans[name]
+                if same_audio or name in setup.fixed
+                else "varying"
+                for name in _PATH
             },
-            "rules_version": _span(cell, "rules_version", skip_unset=True),
+            "rules_version": spans["rules_version"],
         }
 
 
-def _ends(cell: _Cell, name: str) -> set[Any]:
-    low, high = f"min_{name}", f"max_{name}"
-    return {value for row in cell.groups for value in (row[low], row[high])}
+def _by_name(ends: Collection[_Ends]) -> dict[str, set[Any]]:
+    return {name: {v for each in ends for v in each[2 * n : 2 * n + 2]} for n, name in enumerate(_SPANNED)}
 
 
-def _span(cell: _Cell, name: str, *, skip_unset: bool = False) -> str:
-    ends = _ends(cell, name)
-    values = sorted(ends - {None})
-    shown = [*([None] if None in ends and not (skip_unset and values) else []), *values[:1], *values[1:][-1:]]
-    return " to ".join(map(value_text, shown))
+def _fixed(ends: Collection[_Ends]) -> frozenset[str]:
+    return frozenset(name for name, values in _by_name(ends).items() if len(values) == 1)
 
 
-def _seeds(cell: _Cell) -> tuple[set[int], int]:
-    return _ends(cell, "seed"), sum(row["planned"] for row in cell.groups)
+@lru_cache(1_000)
+def _spans(ends: frozenset[_Ends]) -> dict[str, str]:
+    ordered = {name: sorted(values - {None}) for name, values in _by_name(ends).items()}
+    return {
+        name: " to ".join(map(value_text, [*values[:1], *values[1:][-1:]])) or _UNSET
+        for name, values in ordered.items()
+    }
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:

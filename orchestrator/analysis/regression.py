@@ -79,7 +79,9 @@ def _cells(pairs: Sequence[Pair], side: int) -> Iterator[Change]:
         return
     # Tarone's correction: a cell with too few failures ever to stand out does not count as a test.
     least = np.array([_chances(*_margins(pair, side))[-1] for pair in pairs])
-    tests = next(n for n in range(1, len(pairs) + 1) if np.sum(least <= ALPHA["cell"] / n) <= n)
+    counts = np.arange(1, len(pairs) + 1)
+    suffice = np.searchsorted(np.sort(least), ALPHA["cell"] / counts, side="right") <= counts
+    tests = int(counts[suffice][0])
     able = [pair for pair, chance in zip(pairs, least, strict=True) if chance <= ALPHA["cell"] / tests]
     ranked = sorted(((_p_value([pair], side) * tests, pair) for pair in able), key=lambda each: each[0])
     for p_value, pair in ranked[:_MOST_NAMED]:

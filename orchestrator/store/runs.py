@@ -210,7 +210,7 @@ def finished_runs(connection: Connection, agent: str) -> dict[str, dict[str, str
     found = select(runs.c.id, runs.c.labels).where(
         runs.c.agent == agent, runs.c.status == RunStatus.FINISHED, runs.c.passed + runs.c.failed > 0
     )
-    return {run_id: labels for run_id, labels in connection.execute(found.order_by(runs.c.number.desc()))}
+    return {row.id: row.labels for row in connection.execute(found.order_by(runs.c.number.desc()))}
 
 
 def cancel_run(db: Database, run_id: str) -> None:
