@@ -160,6 +160,6 @@ def _notes(
     if cells <= _FEW_CELLS < calls.cells.max() + 1:
         yield f"This rests on {'one cell' if cells == 1 else f'{cells} cells'}, and may not hold beyond."
     if kind.scenarios:
-        yield f"Counted over the scenarios that check for it: {listed(kind.scenarios, 'and')}."
+        yield f"Counted over the scenarios in which it was judged: {listed(kind.scenarios, 'and')}."
     if earlier:
         yield f"Counted without the calls that have {'; or '.join(map(in_words, earlier))}."

@@ -1,0 +1,331 @@
+import json
+import math
+from contextlib import closing
+from dataclasses import asdict
+from datetime import timedelta, timezone
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.stats import fisher_exact
+
+from benchmarks.causes import DESIGNS, trial
+from benchmarks.simulated import START, write_run
+from orchestrator.analysis.causes import Explanation, Range, Scope, explain
+from orchestrator.analysis.causes.evidence import Split
+from orchestrator.store.database import open_database
+from orchestrator.store.readonly import read_only
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+from tests.support.specs import make_script, make_spec
+from tests.support.stored import scored_run
+
+KIND = "self-interrupted"
+PRESETS = {
+    "clean": {},
+    "office": {"device": "handset", "room": "office", "snr_db": 30},
+    "speakerphone": {
+        "device": "speaker",
+        "room": "hall",
+        "snr_db": 35,
+        "echo_loss_db": 12,
+        "echo_delay_ms": 120,
+    },
+    "car": {"device": "car-kit", "room": "car", "snr_db": 18, "echo_loss_db": 20, "echo_delay_ms": 180},
+}
+
+
+@pytest.fixture
+def lite(tmp_path):
+    with closing(open_database(f"sqlite:///{tmp_path}/lite.db")) as db:
+        yield db
+
+
+def drawn(count, fails, **axes):
+    """Independent calls. An axis is a list of values or a function of the generator."""
+    rng, calls = np.random.default_rng(7), []
+    for seed in range(count):
+        call = {"seed": seed} | {
+            name: values(rng) if callable(values) else values[rng.integers(len(values))]
+            for name, values in (
+                {"persona": list("abcde"), "route": list("xyz"), "room": list("pqrs")} | axes
+            ).items()
+        }
+        calls.append(call | {"failure_kind": KIND if rng.random() < fails(call) else None})
+    return calls
+
+
+def explained(db, calls):
+    run_id = write_run(db, calls)
+    with db.read() as connection:
+        return explain(connection, Scope(run_id))
+
+
+def assert_sql_agrees(url, causes):
+    assert causes
+    for cause in causes:
+        with read_only(url, cause.sql) as result:
+            assert list(result.rows) == [
+                ("with", cause.with_cause.count, cause.with_cause.of),
+                ("without", cause.without_cause.count, cause.without_cause.of),
+            ]
+
+
+def demo_calls(fails):
+    axes = {
+        "scenario": ["interrupt", "silent-caller"],
+        "persona": ["calm", "impatient"],
+        "preset": list(PRESETS),
+        "bargeintype": ["speech", "hotword"],
+        "endpointing_ms": [400, 800],
+    }
+    calls = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    calls = [calls[n] | PRESETS[calls[n]["preset"]] for n in np.random.default_rng(1).permutation(64)]
+    return [c | {"failure_kind": KIND if "echo_loss_db" in c and fails(c) else None} for c in calls]
+
+
+@pytest.mark.parametrize(
+    ("fails", "besides"),
+    [
+        (lambda c: c["bargeintype"] == "speech", {"bargeintype": ["speech"]}),
+        (lambda c: c["scenario"] == "silent-caller", {"scenario": ["silent-caller"]}),
+        (
+            lambda c: (
+                (c["endpointing_ms"] == 400) ^ (c["persona"] == "calm") ^ (c["bargeintype"] == "speech")
+            ),
+            {},
+        ),
+    ],
+)
+def test_echo_loss_is_named_ahead_of_the_presets_that_have_it(lite, fails, besides):
+    (cause,) = explained(lite, demo_calls(fails)).causes
+
+    assert list(cause.factors.items()) == [("echo_loss_db", Range(None, 20, False)), *besides.items()]
+    assert (cause.with_cause.count, cause.without_cause.count) == (16, 0)
+    twins = {
+        name: values
+        for each in cause.alternatives
+        if each.same_calls
+        for name, values in each.factors.items()
+    }
+    assert twins["preset"] == ["car", "speakerphone"]
+    assert {"device", "room", "echo_delay_ms"} <= twins.keys()
+    assert all("echo_loss_db at most 20 without" in each.to_separate for each in cause.alternatives)
+
+
+def test_calls_to_hear_failed_under_the_cause_and_the_contrast_passed_without_it(lite):
+    calls = demo_calls(lambda c: c["bargeintype"] == "speech")
+
+    (cause,) = explained(lite, calls).causes
+
+    *heard, contrast = (calls[int(each.split("-")[1]) - 1] for each in (*cause.listen, cause.contrast))
+    assert [call["failure_kind"] for call in heard] == [KIND] * 3
+    assert contrast == heard[0] | {"bargeintype": "hotword", "failure_kind": None}
+
+
+def test_a_threshold_on_a_drawn_number_is_found_with_its_partner(db, db_url):
+    calls = drawn(
+        900,
+        lambda c: 0.7 if (c["echo_loss_db"] or math.inf) < 31 and c["route"] == "x" else 0.01,
+        echo_loss_db=lambda rng: rng.uniform(10, 60) if rng.random() < 0.7 else None,
+    )
+
+    found = explained(db, calls)
+
+    (cause,) = found.causes
+    assert cause.factors == {"echo_loss_db": Range(None, pytest.approx(31, abs=1.5), False), "route": ["x"]}
+    assert cause.with_cause.interval[0] < 0.7 < cause.with_cause.interval[1]
+    assert json.loads(json.dumps(asdict(found), allow_nan=False))["causes"][0]["factors"]["route"] == ["x"]
+    assert_sql_agrees(db_url, found.causes)
+
+
+HOSTILE = "o'); DROP TABLE calls; -- 100% \\' :x ? \"é\"\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "bad", "expected"),
+    [
+        (f"metadata.{HOSTILE}", [HOSTILE, "b", 3], [HOSTILE], [HOSTILE]),
+        ("settings.vad", ["a", "b", 3, "c", "d"], [3, "a"], [3, "a"]),
+        ("settings.window_ms", [100, 200, 300, 400], [300, 400], Range(300, None, False)),
+        ("settings.eager", [True, False], [True], ["true"]),
+        ("scenario", [HOSTILE, "b", "c"], [HOSTILE], [HOSTILE]),
+        ("bargein", [True, False, None], [False], [False]),
+        ("agent_version", ["1", "2", None], [None], [None]),
+        ("endpointing_ms", [400, 600, 800, None], [600], [600]),
+        ("endpointing_ms", [400, 800, None], [400, 800], Range(None, None, False)),
+        ("snr_db", [5, 20, 40, None], [40, None], Range(40, None, True)),
+        ("worker", ["w1", "w2", "w3"], ["w2"], ["w2"]),
+        ("concurrent_calls", [1, 5, 9, 30], [30], Range(30, None, False)),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_any_sort_of_factor_is_named_and_its_sql_gives_the_same_counts(
+    db, db_url, name, values, bad, expected
+):
+    causes = explained(db, drawn(120, lambda c: 0.9 * (c[name] in bad), **{name: values})).causes
+
+    assert [cause.factors for cause in causes] == [{name: expected}]
+    assert_sql_agrees(db_url, causes)
+
+
+def test_a_second_cause_is_counted_without_the_calls_of_the_first(db, db_url):
+    def fails(call):
+        return 0.9 if call["settings.vad"] == "old" else 0.4 if call["persona"] == "a" else 0.01
+
+    calls = drawn(400, fails, **{"settings.vad": ["old", "new", "next"]})
+
+    first, second = explained(db, calls).causes
+
+    assert (first.factors, second.factors) == ({"settings.vad": ["old"]}, {"persona": ["a"]})
+    assert second.with_cause.of + second.without_cause.of == first.without_cause.of
+    assert_sql_agrees(db_url, [first, second])
+
+
+def test_an_outage_is_a_window_of_time(db, db_url):
+    (cause,) = explained(db, drawn(300, lambda c: 100 <= c["seed"] < 130)).causes
+
+    first, last = START + timedelta(seconds=101), START + timedelta(seconds=131, microseconds=-1)
+    assert cause.factors == {"started_at": Range(first.isoformat(), last.isoformat(), False)}
+    assert_sql_agrees(db_url, [cause])
+
+
+def test_a_span_takes_the_agents_judged_test_calls_across_runs(db, db_url):
+    start = START + timedelta(microseconds=250_000)
+    others = [{"outcome": "error"}, {"outcome": "inconclusive"}, {"purpose": "control", "failure_kind": KIND}]
+    for day in range(4):
+        calls = drawn(
+            40, lambda c: 0.8 * ("metadata.stt" in c), **({"metadata.stt": ["new"]} if day == 2 else {})
+        )
+        write_run(db, calls + others, started_at=start + timedelta(days=day))
+    write_run(db, [{"agent": "another", "failure_kind": KIND}], started_at=start + timedelta(days=2))
+    since = (start + timedelta(days=1, seconds=1)).astimezone(timezone(timedelta(hours=9)))
+
+    with db.read() as connection:
+        found = explain(connection, Scope(None, "clinic-bot", since, start + timedelta(days=3, seconds=11)))
+
+    assert found.judged_calls == 40 + 40 + 10
+    assert [cause.factors for cause in found.causes] == [{"metadata.stt": ["new"]}]
+    assert_sql_agrees(db_url, found.causes)
+
+
+def test_a_factor_that_varies_only_late_in_a_run_is_still_searched(lite):
+    calls = drawn(260, lambda c: c["seed"] >= 250 and c["seed"] % 2 == 0)
+    calls = [call | {"worker": "late" if call["failure_kind"] else "w1"} for call in calls]
+
+    assert [cause.factors for cause in explained(lite, calls).causes] == [{"worker": ["late"]}]
+
+
+def test_what_a_failure_does_to_the_measures_is_not_named_as_its_cause(lite):
+    calls = drawn(300, lambda c: 0.5 if c["route"] == "x" else 0)
+    for call in calls:
+        failed = bool(call["failure_kind"])
+        call |= {"stop_ms": 900 * failed, "residual_echo_loss_db": 40 - 20 * failed}
+        call |= {"applied_bargeintype": None if failed else "speech"}
+
+    assert [cause.factors for cause in explained(lite, calls).causes] == [{"route": ["x"]}]
+
+
+def test_a_measure_that_exists_only_in_failures_is_no_cause(lite):
+    calls = [c | {"prompt_bargein": True if c["failure_kind"] else None} for c in drawn(200, lambda c: 0.2)]
+
+    assert explained(lite, calls).causes == []
+
+
+def test_a_measure_is_named_with_a_warning_when_nothing_else_explains(lite):
+    calls = drawn(200, lambda c: c["residual_echo_loss_db"] < 25, residual_echo_loss_db=[20, 30, 40])
+
+    (cause,) = explained(lite, calls).causes
+
+    assert list(cause.factors) == ["residual_echo_loss_db"]
+    assert "may be an effect" in cause.notes[0]
+
+
+def test_a_kind_that_another_hides_is_not_blamed_on_the_other_calls(lite):
+    calls = [c | {"failure_kind": "hung-up"} if c["route"] == "x" else c for c in drawn(400, lambda c: 0.3)]
+
+    causes = explained(lite, calls).causes
+
+    assert [(cause.failure_kind, cause.factors) for cause in causes] == [("hung-up", {"route": ["x"]})]
+
+
+def test_the_only_scenario_that_checks_for_a_kind_is_not_its_cause(db):
+    late = Verdict("stop", Outcome.FAIL, "late", 0, 1, failure_kind=FailureKind.STOPPED_LATE)
+    failed = Scoring(Outcome.FAIL, "late", (late,), FailureKind.STOPPED_LATE)
+    passed = Scoring(Outcome.PASS, "fine", (Verdict("completes", Outcome.PASS, "fine", 0, 1),))
+    results = [
+        (make_spec(script=make_script(name), seed=2 * n + len(name)), scoring)
+        for n in range(12)
+        for name, scoring in (("interrupt", failed), ("silent", passed))
+    ]
+    run_id = scored_run(db, results)
+
+    with db.read() as connection:
+        found = explain(connection, Scope(run_id))
+
+    assert found.causes == []
+    assert [(k.finding, k.failures.count, k.failures.of) for k in found.kinds] == [
+        ("fails-everywhere", 12, 12)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("count", "rate", "finding"),
+    [
+        (400, 0.1, "no-cause"),
+        (30, 0.1, "too-little-data"),
+        (60, 0.9, "fails-everywhere"),
+        (8, 1, "fails-everywhere"),
+    ],
+)
+def test_finding_no_cause_says_why(lite, count, rate, finding):
+    found = explained(lite, drawn(count, lambda c: rate))
+
+    assert (found.causes, [kind.finding for kind in found.kinds]) == ([], [finding])
+
+
+def test_runs_with_nothing_to_explain(db):
+    assert explained(db, [{"outcome": "error"}]) == Explanation(0, [], [])
+    assert explained(db, [{}]) == Explanation(1, [], [])
+
+
+def test_one_broken_cell_among_many_blames_none_of_its_factors(lite):
+    cells = [{name: cell[name] for name in ("persona", "route", "room")} for cell in drawn(30, lambda c: 0)]
+    cells = [cell | {"device": f"d{n % 7}"} for n, cell in enumerate(cells)]
+    calls = [cell | {"failure_kind": KIND if cell is cells[0] else None} for _ in range(20) for cell in cells]
+
+    found = explained(lite, calls)
+
+    assert found.causes == []
+    assert "reasons of their own" in found.kinds[0].sentence
+
+
+def test_a_broken_level_is_named_where_it_is_all_that_sets_cells_apart(lite):
+    calls = [{"scenario": f"s{n}", "failure_kind": None if n else KIND} for _ in range(10) for n in range(25)]
+
+    assert [cause.factors for cause in explained(lite, calls).causes] == [{"scenario": ["s0"]}]
+
+
+@pytest.mark.parametrize("table", [(5, 10, 1, 40), (15, 32, 0, 32), (300, 1000, 700, 3000), (3, 3, 0, 9)])
+def test_the_exact_test_agrees_with_scipy(table):
+    a, inside, b, outside = table
+
+    expected = fisher_exact([[a, inside - a], [b, outside - b]], alternative="greater").pvalue
+
+    assert math.exp(Split(*table).log_p) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("design", "trials", "least_first"),
+    [
+        ("one level, 200 calls", 15, 12),
+        ("a pair, 500 calls", 10, 7),
+        ("no cause, 200 calls", 15, 0),
+        ("no cause, 25 cells x 20 repeats, flaky at 90%", 10, 0),
+        ("no cause, 600 calls, 12 to an audio, flaky at 90%", 10, 0),
+    ],
+)
+def test_planted_causes_are_named_and_bystanders_seldom(lite, design, trials, least_first):
+    first, bystanders = np.sum([trial(lite, DESIGNS[design], seed) for seed in range(trials)], axis=0)
+
+    assert first >= least_first
+    assert bystanders <= 1
