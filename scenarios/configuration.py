@@ -1,19 +1,14 @@
 """What one call's trace reports of the agent's settings, and what its behaviour shows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from statistics import median
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from scenarios.evidence import Evidence, Interruption
 from scenarios.overlap import Fate, Overlap
-from scenarios.steps import CutIn
-from scenarios.trace import Config, PromptStarted, Signal, State, TraceEvent
+from scenarios.trace import Config, Signal, State
 from scenarios.verdict import Configuration
 from scenarios.words import holds
-
-if TYPE_CHECKING:
-    from scenarios.evidence import Evidence
 
 # A recogniser may match a phrase while its last syllable is still sounding.
 LAST_SYLLABLE_MS = 300
@@ -24,20 +19,19 @@ T = TypeVar("T")
 
 
 def configuration_of(evidence: Evidence) -> Configuration:
-    trace = evidence.hearing.recording.trace
+    trace = evidence.trace
     configs = [event for event in trace if isinstance(event, Config)]
     endpointing_ms = _last([config.endpointing_ms for config in configs])
     if endpointing_ms is not None and not 0 <= endpointing_ms <= LONGEST_ENDPOINTING_MS:
         endpointing_ms = None
     supported = _last([config.supported_bargeintypes for config in configs])
-    waits_ms = list(_waits_ms(evidence, trace))
-    first_cut_in = evidence.overlaps[0] if evidence.overlaps else None
+    waits_ms = list(_waits_ms(evidence))
     return Configuration(
         applied_bargeintype=_last([config.bargeintype for config in configs]),
         applied_endpointing_ms=None if endpointing_ms is None else round(endpointing_ms),
         supported_bargeintypes=None if supported is None else ",".join(supported),
-        prompt_bargein=_prompt_bargein(trace, first_cut_in) if first_cut_in else None,
-        measured_bargeintype=_measured_bargeintype(evidence, trace),
+        prompt_bargein=_prompt_bargein(evidence.overlaps[0]) if evidence.overlaps else None,
+        measured_bargeintype=_measured_bargeintype(evidence),
         measured_endpointing_ms=median(waits_ms) if waits_ms else None,
     )
 
@@ -46,21 +40,19 @@ def _last(values: Sequence[T | None]) -> T | None:
     return next((value for value in reversed(values) if value is not None), None)
 
 
-def _prompt_bargein(trace: Sequence[TraceEvent], overlap: Overlap) -> bool | None:
-    prompts = [e for e in trace if isinstance(e, PromptStarted) and e.time_ms <= overlap.line.start_ms]
-    return prompts[-1].bargein if prompts else None
+def _prompt_bargein(overlap: Interruption) -> bool | None:
+    return overlap.prompt.bargein if overlap.prompt else None
 
 
-def _measured_bargeintype(evidence: Evidence, trace: Sequence[TraceEvent]) -> str | None:
+def _measured_bargeintype(evidence: Evidence) -> str | None:
     """The one mode that explains what became of every spoken cut-in."""
     if any(overlap.fate is Fate.CUT_UNHEARD for overlap in evidence.overlaps):
         return None  # Something other than the caller stops this agent.
     possible = {"speech", "hotword", "off"}
     for overlap in evidence.overlaps:
-        step = evidence.script.steps[overlap.line.step]
-        if not isinstance(step, CutIn) or not step.say or step.backchannel or step.protected:
+        if not overlap.step.say or overlap.step.backchannel or overlap.step.protected:
             continue
-        if not (evidence.rules.bargein and _prompt_bargein(trace, overlap) is False):
+        if not (evidence.rules.bargein and _prompt_bargein(overlap) is False):
             possible &= _modes_explaining(overlap, evidence)
     return possible.pop() if len(possible) == 1 else None
 
@@ -78,9 +70,9 @@ def _modes_explaining(overlap: Overlap, evidence: Evidence) -> set[str]:
     return {"speech", "hotword", "off"}
 
 
-def _waits_ms(evidence: Evidence, trace: Sequence[TraceEvent]) -> Iterator[float]:
+def _waits_ms(evidence: Evidence) -> Iterator[float]:
     """From each turn's last speech sample, as it reached the agent, to the agent's end of that turn."""
-    hearing = evidence.hearing
+    hearing, trace = evidence.hearing, evidence.trace
     # Some agents send speech_ended when the sound stops, so the change of state is the surer sign.
     ends_ms = [e.time_ms for e in trace if isinstance(e, State) and e.state == "thinking"] or [
         e.time_ms for e in trace if isinstance(e, Signal) and e.type == "speech_ended"

@@ -1,16 +1,17 @@
 """Everything that checks read, worked out once per call."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from scenarios.endings import judge_endings
 from scenarios.expected import Expected, Prompt, expected_of
-from scenarios.hearing import Hearing
+from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import Rules, Script
-from scenarios.overlap import Overlap, follow_from_pause, follow_overlap, follow_to_end
+from scenarios.overlap import Fate, Overlap, follow_from_pause, follow_overlap, follow_to_end
 from scenarios.recording import Recording, Said, Samples, StepMissed
 from scenarios.steps import CutIn
-from scenarios.trace import PromptStarted
+from scenarios.trace import PromptEnded, PromptStarted
 
 Recognise = Callable[[Samples, int], str]
 """The words in samples of a given rate."""
@@ -53,9 +54,20 @@ class Evidence:
         return [miss for miss in self.hearing.events(StepMissed) if self.script.steps[miss.step].do == do]
 
     def prompt_at(self, at_ms: float) -> PromptStarted | None:
-        """The last prompt that the trace says had begun."""
+        """The last prompt that the trace says had begun, unless the agent has since begun one untold."""
         started = [e for e in self.trace if isinstance(e, PromptStarted) and e.time_ms <= at_ms]
-        return started[-1] if started else None
+        return started[-1] if started and not self._is_outdated(started[-1], at_ms) else None
+
+    def _is_outdated(self, prompt: PromptStarted, at_ms: float) -> bool:
+        """It was heard, and then speech began anew after its reported end or after a caller's turn."""
+        over_ms = [e.time_ms for e in self.trace if isinstance(e, PromptEnded)]
+        over_ms += [line.end_ms for line in self.hearing.lines if line.intent in ("ask", "turn")]
+        return any(
+            prompt.time_ms + IN_FLIGHT_MS < before.end_ms
+            and before.end_ms + SAME_UTTERANCE_MS <= after.start_ms <= at_ms
+            and any(prompt.time_ms + IN_FLIGHT_MS < ms <= after.start_ms for ms in over_ms)
+            for before, after in pairwise(self.hearing.sounds)
+        )
 
     def _interruption(self, line: Said, step: CutIn) -> Interruption:
         prompt = self.prompt_at(line.start_ms)
@@ -66,4 +78,8 @@ class Evidence:
         else:
             follow = follow_from_pause if step.at and step.at.pause else follow_overlap
         overlap = follow(self.hearing, self.endings, line, self.rules)
+        is_due = expected.prompt is Prompt.STOPS
+        is_late = is_due and overlap.end_ms - overlap.anchor_ms > self.rules.limits.stop_ms
+        if line.was_suppressed and line.intent == "cut-in" and (is_late or overlap.fate is Fate.TALKED_ON):
+            overlap = replace(overlap, fate=Fate.SUPPRESSED)
         return Interruption(**vars(overlap), step=step, expected=expected, prompt=prompt)

@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from scenarios.recording import FULL_SCALE, Cleared, Recording, Said, Samples
+from presets.path import FULL_SCALE
+from scenarios.recording import Cleared, Recording, Said, Samples
 
 WINDOW_MS = 10
 # Stop consonants leave gaps this long inside a word.

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scenarios.checks.stop import is_aside, vouch
+from scenarios.checks.remedies import vouch
 from scenarios.evidence import Evidence
 from scenarios.expected import Prompt
-from scenarios.recording import HungUp
-from scenarios.steps import CutIn
+from scenarios.model import Check
+from scenarios.recording import HungUp, StepMissed
+from scenarios.steps import CutIn, Resume, Step, TakeTurn
 from scenarios.verdict import Outcome, Verdict
 
 
@@ -42,20 +43,28 @@ def _tries(main: list[Verdict], evidence: Evidence) -> list[list[Verdict]]:
         # Not the replies to what the caller said only to draw a prompt.
         scripted_ms = {line.end_ms for line in lines if line.intent != "ask"}
         return [[verdict for verdict in main if verdict.start_ms in scripted_ms]]
-    if script.check != "stop":
-        return [main]
-    step_at = {line.start_ms: line.step for line in lines}
-    step_at |= {miss.at_ms: miss.step for miss in evidence.missed("cut-in")}
-    # A stop of an ordinary prompt says nothing about a protected or a queued one, nor the reverse.
     kinds = {
-        index: (step.protected, step.queued)
-        for index, step in enumerate(script.steps)
-        if isinstance(step, CutIn) and not is_aside(step)
+        index: kind for index, step in enumerate(script.steps) if (kind := _kind(script.check, index, step))
     }
+    step_at = {at_ms: line.step for line in lines for at_ms in (line.end_ms, line.start_ms)}
+    step_at |= {miss.at_ms: miss.step for miss in evidence.hearing.events(StepMissed)}
     return [
         [verdict for verdict in main if kinds.get(step_at[verdict.start_ms]) == kind]
         for kind in dict.fromkeys(kinds.values())
     ] or [main]
+
+
+def _kind(check: Check, index: int, step: Step) -> tuple[object, ...] | None:
+    """Steps of one kind are tries of one thing. None for a step that the check is not there for."""
+    match check, step:
+        case "stop", CutIn(is_aside=False):
+            # An ordinary prompt shows nothing of a protected or a queued one, nor a hotword of other words.
+            return step.protected, step.queued, bool(step.say) and step.under_hotword == "keep"
+        case "fresh-reply", Resume(press=None):
+            return (bool(step.sound),)
+        case "heard", CutIn() | TakeTurn() | Resume() if step.expect.heard:
+            return (index,)
+    return None
 
 
 def _drops_a_queue(evidence: Evidence) -> bool:

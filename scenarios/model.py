@@ -20,6 +20,10 @@ from scenarios.words import holds
 BargeInType = Literal["speech", "hotword"]
 
 NO_REPLY_MS = 10_000
+# An agent may fall silent for this long inside one reply, while a tool runs.
+TOOL_PAUSE_MS = 4000
+# An agent may wait some seconds for more keys before it answers one.
+KEY_REPLY_MS = 6000
 # A prompt must last this long to give its echo a fair chance, and we listen to no more than the second.
 LONG_PROMPT_MS, LONGEST_LISTEN_MS = 3000, 15_000
 LONGEST_CALL_S = 600
@@ -219,7 +223,7 @@ class Scenario(Model):
         }
 
     def _with_hotword(self, step: Step, hotwords: tuple[str, ...]) -> Step:
-        if not isinstance(step, CutIn) or step.sound or step.bystander or step.backchannel:
+        if not isinstance(step, CutIn) or step.is_aside:
             return step
         if not hotwords:
             cause = f"under bargeintype hotword, '{self.name}' needs the agent's hotwords, and none is known"
@@ -242,3 +246,8 @@ class Rules:
     bargein: bool = True
     kill_on_barge_in: bool = True
     endpointing_ms: int | None = None
+
+    @property
+    def speech_stops(self) -> bool:
+        """Whether any speech should stop an ordinary prompt."""
+        return self.bargein and self.kill_on_barge_in and self.bargeintype == "speech"

@@ -16,6 +16,8 @@ IN_PAUSE_MS = 60
 MIN_OVERLAP_MS = 100
 # An agent that clears a short buffer and streams on leaves a hiccup, not a stop.
 HICCUP_MS = 500
+# No detector tells a voice from its own echo sooner than this.
+FASTEST_DETECTION_MS = 60
 
 
 class Fate(Enum):
@@ -25,6 +27,8 @@ class Fate(Enum):
     ENDED_ANYWAY = auto()
     CUT_UNHEARD = auto()
     """It was cut while the line was still on its way, so something else cut it."""
+    SUPPRESSED = auto()
+    """The agent talked on, but the path had removed much of the line."""
     UNCLEAR = auto()
     """Silence came in time, but it may have been a pause or the utterance's own end."""
 
@@ -61,7 +65,7 @@ def _follow(
     while _goes_on(hearing, index, endings[index], line, deadline_ms):
         index += 1
     end_ms, ending = hearing.sounds[index].end_ms, endings[index]
-    fate = _fate(ending, end_ms, line, deadline_ms)
+    fate = _fate(ending, end_ms, line, _noticed_ms(hearing, line), deadline_ms)
     if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
         fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
     is_cut = ending.how is How.CUT and not _may_be_hiccup(hearing, index, ending)
@@ -77,7 +81,7 @@ def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, r
         return overlap
     ending, deadline_ms = endings[index], overlap.anchor_ms + rules.limits.stop_ms
     if ending.how is How.CUT:
-        if line.start_ms + line.delay_ms <= ending.at_ms <= deadline_ms:
+        if _noticed_ms(hearing, line) <= ending.at_ms <= deadline_ms:
             overlap = replace(overlap, fate=Fate.CUT, end_ms=ending.at_ms)
         return replace(overlap, evidence=ending.evidence, cut_ms=ending.at_ms)
     if (
@@ -95,7 +99,7 @@ def follow_to_end(hearing: Hearing, endings: Sequence[Ending], line: Said, rules
     if overlap.cut_ms is None:
         unsure = overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, line, overlap, rules)
         return replace(overlap, fate=Fate.UNCLEAR) if unsure else overlap
-    if overlap.cut_ms < line.start_ms + line.delay_ms:
+    if overlap.cut_ms < _noticed_ms(hearing, line):
         return replace(overlap, fate=Fate.CUT_UNHEARD, cut_ms=None)
     for later in hearing.lines:
         if line.start_ms < later.start_ms <= overlap.cut_ms - later.delay_ms:
@@ -137,14 +141,20 @@ def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_
     return end_ms > deadline_ms or not could_be_reply
 
 
-def _fate(ending: Ending, end_ms: float, line: Said, deadline_ms: float) -> Fate:
+def _noticed_ms(hearing: Hearing, line: Said) -> float:
+    """The soonest that a cut can be laid to the line."""
+    may_be_echo = hearing.recording.residual_echo_loss_db is not None and line.intent != "key"
+    return line.start_ms + line.delay_ms + (FASTEST_DETECTION_MS if may_be_echo else 0)
+
+
+def _fate(ending: Ending, end_ms: float, line: Said, noticed_ms: float, deadline_ms: float) -> Fate:
     if end_ms > deadline_ms:
         return Fate.CUT if ending.how is How.CUT else Fate.TALKED_ON
     if ending.place and end_ms + ending.place.left_ms <= deadline_ms:
         return Fate.ENDED_ANYWAY
     if ending.how is not How.CUT:
         return Fate.UNCLEAR
-    if ending.at_ms < line.start_ms + line.delay_ms:
+    if ending.at_ms < noticed_ms:
         return Fate.CUT_UNHEARD
     in_pause = ending.at_ms - end_ms > IN_PAUSE_MS
     if in_pause and (ending.at_ms > deadline_ms or end_ms - line.start_ms < MIN_OVERLAP_MS):

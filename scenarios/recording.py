@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scenarios.trace import TraceEvent
 
 Samples = NDArray[np.int16]
-FULL_SCALE = 32768
 Intent = Literal["cut-in", "key", "ask", "turn", "resume", "sound", "bystander"]
 
 
@@ -29,7 +28,14 @@ class Said:
     ends_turn: bool = True
     delay_ms: float = 0
     """How much later the path brings it to the agent."""
+    suppressed_share: float = 0
+    """How much of it the path's echo control removed."""
     type: Literal["said"] = "said"
+
+    @property
+    def was_suppressed(self) -> bool:
+        """Whether too little reached the agent to blame it for missing the line."""
+        return self.suppressed_share >= 1 / 3
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from presets.path import FULL_SCALE
 from scenarios.checks.completes import check_completes, check_no_self_reply
 from scenarios.checks.fresh_reply import check_fresh_reply
 from scenarios.checks.ignores import check_ignores
@@ -14,7 +15,7 @@ from scenarios.checks.patience import check_patience
 from scenarios.checks.playback import check_playback, find_gaps
 from scenarios.checks.stop import check_stays_stopped, check_stop
 from scenarios.checks.traced import TRACED_CHECKS
-from scenarios.checks.turns import check_replies, check_waits
+from scenarios.checks.turns import check_replies, check_replies_after_prompt, check_waits
 from scenarios.configuration import configuration_of
 from scenarios.evidence import Evidence, Recognise
 from scenarios.expected import Prompt
@@ -22,7 +23,7 @@ from scenarios.hearing import WINDOW_MS, Hearing
 from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
 from scenarios.overlap import Fate
-from scenarios.recording import FULL_SCALE, RanLate, Recording
+from scenarios.recording import RanLate, Recording
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 # Of two failures that start together, the one whose check comes first names the call.
@@ -39,6 +40,7 @@ CHECKS = (
     check_waits,
     check_fresh_reply,
     check_replies,
+    check_replies_after_prompt,
     check_playback,
     check_audio_path,
     *TRACED_CHECKS,
@@ -121,7 +123,9 @@ def _worst_stop(evidence: Evidence, verdicts: Sequence[Verdict]) -> tuple[float 
     """Only where a stop was due: a prompt that rightly played on is neither a fast stop nor a missed one."""
     kinds = {verdict.failure_kind for verdict in verdicts}
     stops = [o for o in evidence.overlaps if o.expected.prompt is Prompt.STOPS and o.fate is Fate.CUT]
-    if not stops or kinds & {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH}:
+    # An agent that cuts itself may have been about to anyway.
+    untimed = {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH, FailureKind.SELF_INTERRUPTED}
+    if not stops or kinds & untimed:
         return None, None
     after_match_ms = max(stop.end_ms - stop.anchor_ms for stop in stops)
     return (

@@ -106,6 +106,11 @@ class CutIn(_Makes):
             raise ValueError("a backchannel is spoken. Fix: give its words in 'say', or remove 'backchannel'")
         return self
 
+    @property
+    def is_aside(self) -> bool:
+        """Whether the step makes a sound that is no attempt to take the turn."""
+        return bool(self.sound or self.bystander or self.backchannel)
+
 
 class Listen(Model):
     """Stay silent through a long prompt."""

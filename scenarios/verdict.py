@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
-RULES_VERSION = 2
+RULES_VERSION = 3
 
 
 class Outcome(StrEnum):

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.settings import Settings
-from scenarios.recording import FULL_SCALE, Samples
+from presets.path import FULL_SCALE
+from scenarios.recording import Samples
 from workers import whisper
 
 _RECIPE = 1  # Part of every cache key. Raise it when a change of code changes the words.

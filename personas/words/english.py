@@ -56,7 +56,11 @@ def objection(text: str, *, locale: str) -> str | None:
     if sound := _SOUND.search(text):
         fix = 'use a word such as "yeah" or "okay", or a voice made of recordings'
         return f"Piper cannot say {sound[0][:40]!r} as a person does. Fix: {fix}"
-    for piece in _pieces(text) if locale.startswith("en_") else [text]:
+    english = locale.startswith("en_")
+    if english and (foreign := next((word for word in text.split() if any(map(_is_foreign, word))), None)):
+        fix = "write it in Latin letters, or use a voice of its language"
+        return f"an English voice cannot read {foreign[:40]!r}. Fix: {fix}"
+    for piece in _pieces(text) if english else [text]:
         if isinstance(piece, str):
             if stray := next((word for word in piece.split() if any(map(_is_figure, word))), None):
                 return f"there is no one way to say {stray[:40]!r}. Fix: write it in words"
@@ -72,6 +76,11 @@ def spelled_out(text: str, *, locale: str) -> str:
     """For a text with no `objection`."""
     british = locale != "en_US"
     return "".join(piece if isinstance(piece, str) else _say(*piece, british) for piece in _pieces(text))
+
+
+def _is_foreign(character: str) -> bool:
+    is_letter = unicodedata.category(character) in ("Lu", "Ll", "Lo")
+    return is_letter and "LATIN" not in unicodedata.name(character, "")
 
 
 def _is_figure(character: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scenarios.checks.stop import LONGER_PROMPT
+from scenarios.checks.remedies import LONGER_PROMPT
 from scenarios.endings import UNDERRUN_MS, Ending, How, judge_endings, utterance_start_ms
 from scenarios.evidence import Evidence
 from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
@@ -25,16 +25,12 @@ def check_completes(evidence: Evidence) -> Iterator[Verdict]:
 def check_no_self_reply(evidence: Evidence) -> Iterator[Verdict]:
     """Only control calls can tell a reply to nobody from a pause for a tool or "are you still there?"."""
     hearing = evidence.hearing
-    for index, ending in enumerate(evidence.endings[:-1]):
-        if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
+    for index, again in enumerate(hearing.sounds[1:]):
+        if not speaks_sooner_than_controls(evidence, index):
             continue
+        quiet_ms = hearing.quiet_after_ms(index)
         start_ms = utterance_start_ms(hearing, evidence.endings, index)
-        is_reply = any(line.end_ms <= start_ms for line in hearing.lines)
-        if is_reply and ending.at_ms - start_ms < LONG_PROMPT_MS:
-            continue  # It may be a filler, and the tool behind it takes a different time in each call.
-        again, quiet_ms = hearing.sounds[index + 1], hearing.quiet_after_ms(index)
-        caller_spoke = any(line.start_ms < again.start_ms for line in _lines_since(evidence, index))
-        if not caller_spoke and quiet_ms + QUIET_MARGIN_MS < ending.place.quiet_ms:
+        if not any(start_ms <= line.end_ms and line.start_ms < again.start_ms for line in hearing.lines):
             reason = (
                 f"the agent spoke again {quiet_ms:.0f} ms after its prompt, though the caller had said "
                 "nothing; in the control calls it waited"
@@ -44,9 +40,16 @@ def check_no_self_reply(evidence: Evidence) -> Iterator[Verdict]:
             return
 
 
-def _lines_since(evidence: Evidence, index: int) -> Iterator[Span]:
-    start_ms = utterance_start_ms(evidence.hearing, evidence.endings, index)
-    return (Span(line.start_ms, line.end_ms) for line in evidence.hearing.lines if line.end_ms >= start_ms)
+def speaks_sooner_than_controls(evidence: Evidence, index: int) -> bool:
+    """Whether the sound ends a prompt after which the agent waited longer in two control calls."""
+    hearing, ending = evidence.hearing, evidence.endings[index]
+    if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
+        return False
+    start_ms = utterance_start_ms(hearing, evidence.endings, index)
+    is_reply = any(line.end_ms <= start_ms for line in hearing.lines)
+    if is_reply and ending.at_ms - start_ms < LONG_PROMPT_MS:
+        return False  # It may be a filler, and the tool behind it takes a different time in each call.
+    return hearing.quiet_after_ms(index) + QUIET_MARGIN_MS < ending.place.quiet_ms
 
 
 def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tuple[float, Ending]]:

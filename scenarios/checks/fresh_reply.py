@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
+from scenarios.checks.openings import TIMEOUT_PROMPT_MS
 from scenarios.endings import How
 from scenarios.evidence import Evidence
 from scenarios.model import NO_REPLY_MS
@@ -12,8 +13,6 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # Until then the agent may not yet have known the sound for speech.
 WELL_INTO_MS = 500
-# Speech that comes later than this after a cough may be "are you still there?".
-SAME_REPLY_MS = 4000
 _ENDED_EARLY = "the call ended before the reply could be judged. Fix: raise limits.max_call_s"
 _TOO_LATE = "the reply began before the agent could hear the caller go on"
 
@@ -43,8 +42,7 @@ def _judge_speech(evidence: Evidence, turn: Said, line: Said) -> Verdict:
             reason = f"the agent began its reply {into_ms:.0f} ms after the caller had gone on speaking"
             return stale(reason, value=into_ms)
         prompt = evidence.prompt_at(max(early.start_ms, line.start_ms))
-        may_stop = rules.bargein and rules.kill_on_barge_in and rules.bargeintype == "speech"
-        if not may_stop or (prompt and prompt.bargein is False):
+        if not rules.speech_stops or (prompt and prompt.bargein is False):
             return verdict(Outcome.INCONCLUSIVE, f"{_TOO_LATE}, and speech may not stop it. Fix: add repeats")
         due_ms = max(early.start_ms, line.start_ms) + rules.limits.stop_ms
         if due_ms >= line.end_ms:
@@ -74,7 +72,7 @@ def _judge_sound(evidence: Evidence, turn: Said, line: Said) -> Verdict:
         if reply.start_ms < line.end_ms and until_ms < due_ms:
             return verdict(Outcome.INCONCLUSIVE, _ENDED_EARLY)
         took_ms = reply.start_ms - line.end_ms
-        if took_ms <= SAME_REPLY_MS:
+        if took_ms <= TIMEOUT_PROMPT_MS:
             return verdict(Outcome.PASS, f"the reply still came after a {line.text}", end_ms=reply.start_ms)
         reason = f"the agent spoke {took_ms:.0f} ms after a {line.text}, perhaps only to ask who was there"
         return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call")

@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.stop import NOT_JUDGED, NOTHING_TO_CUT, is_aside
-from scenarios.endings import UNDERRUN_MS, How, utterance_start_ms
+from scenarios.checks.completes import speaks_sooner_than_controls
+from scenarios.checks.openings import asks_who_is_there, opening_words
+from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT
+from scenarios.endings import How
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
-from scenarios.hearing import IN_FLIGHT_MS
-from scenarios.model import LONG_PROMPT_MS
 from scenarios.overlap import Fate
 from scenarios.steps import CutIn
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError, holds
+from scenarios.words import holds
 
 # After a longer silence, even "I didn't catch that" may be the agent's timeout for no input.
 ANSWER_WITHIN_MS = 2500
-QUIET_MARGIN_MS = 300
 _ASKS_AGAIN = (
     *(f"{negative} {verb}" for negative in ("didn't", "did not") for verb in ("catch", "get", "understand")),
     "say that again",
@@ -28,12 +27,12 @@ _ASKS_AGAIN = (
 def check_ignores(evidence: Evidence) -> Iterator[Verdict]:
     """The value is 1 if the agent stopped and 0 if not, so that legal stops can be counted too."""
     for overlap in evidence.overlaps:
-        if is_aside(overlap.step):
+        if overlap.step.is_aside:
             yield _judge(overlap)
     if answer := next(_answers(evidence), None):
         yield answer
     for miss in evidence.missed("cut-in"):
-        if isinstance(step := evidence.script.steps[miss.step], CutIn) and is_aside(step):
+        if isinstance(step := evidence.script.steps[miss.step], CutIn) and step.is_aside:
             yield Verdict("ignores", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
 
 
@@ -67,39 +66,17 @@ def _answers(evidence: Evidence) -> Iterator[Verdict]:
         quiet_ms, ending = hearing.quiet_after_ms(index), evidence.endings[index]
         if not before or before[-1] not in noises or ending.how is How.CUT:
             continue
-        if how := _speaks_unlike_controls(evidence, index) or _asks_again(evidence, index):
+        sooner = speaks_sooner_than_controls(evidence, index)
+        if how := "in the control calls it waited" if sooner else _asks_again(evidence, index):
             reason = f"the agent answered a stray sound, {quiet_ms:.0f} ms after its prompt: {how}"
             kind = FailureKind.ANSWERED_NOISE
             yield Verdict("ignores", Outcome.FAIL, reason, sound.start_ms, sound.end_ms, None, kind)
 
 
-def _speaks_unlike_controls(evidence: Evidence, index: int) -> str | None:
-    ending, hearing = evidence.endings[index], evidence.hearing
-    if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
-        return None
-    if ending.at_ms - utterance_start_ms(hearing, evidence.endings, index) < LONG_PROMPT_MS:
-        return None  # It may be a filler, and the tool behind it takes a different time in each call.
-    sooner = hearing.quiet_after_ms(index) + QUIET_MARGIN_MS < ending.place.quiet_ms
-    return "in the control calls it waited" if sooner else None
-
-
 def _asks_again(evidence: Evidence, index: int) -> str | None:
-    hearing = evidence.hearing
-    quiet_ms, start_ms = hearing.quiet_after_ms(index), hearing.sounds[index + 1].start_ms
-    if quiet_ms > ANSWER_WITHIN_MS:
+    if evidence.hearing.quiet_after_ms(index) > ANSWER_WITHIN_MS:
         return None
-    prompt = evidence.prompt_at(start_ms + IN_FLIGHT_MS)
-    if prompt and prompt.text:
-        is_new = prompt.time_ms >= hearing.sounds[index].end_ms - IN_FLIGHT_MS
-        text = prompt.text if is_new else ""
-    elif evidence.recognise and quiet_ms >= UNDERRUN_MS:
-        samples = hearing.samples(start_ms - IN_FLIGHT_MS, start_ms + LONG_PROMPT_MS)
-        try:
-            text = evidence.recognise(samples, hearing.recording.rate_hz)
-        except RecognitionError:
-            return None
-    else:
-        return None
-    if holds(text, "still there"):
+    text = opening_words(evidence, index + 1)
+    if asks_who_is_there(text):
         return None
     return next((f'it said "{phrase}"' for phrase in _ASKS_AGAIN if holds(text, phrase)), None)

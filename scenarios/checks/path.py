@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import soxr
 
 from scenarios.audio_format import FAST_PITCH_HZ, clipped_share, judge_ulaw_8k, pitch_hz, repeated_share
-from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, quoted, recognised, send, vouch
+from scenarios.checks.remedies import send, vouch
+from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, quoted, recognised
 from scenarios.evidence import Evidence
 from scenarios.hearing import SAME_UTTERANCE_MS, Span
 from scenarios.matching import letters, match, spoken
+from scenarios.model import TOOL_PAUSE_MS
 from scenarios.recording import Samples
 from scenarios.steps import TakeTurn
 from scenarios.trace import PromptStarted
@@ -21,7 +23,6 @@ SLOWEST, FASTEST = 10, 26
 LOWEST_PITCH_HZ = 60
 _RECOGNISED = 0.7
 _SHORTEST_MS = 1000
-_TOOL_PAUSE_MS = 3000
 _RATE_FIX = "Fix: check the sample rate and channel count of its audio"
 
 _Finding = tuple[Outcome, str]
@@ -52,7 +53,7 @@ def _reply(evidence: Evidence, given: Input) -> Span:
         if given.end_ms <= sound.start_ms < given.until_ms:
             if end_ms == given.end_ms:
                 start_ms = sound.start_ms
-            elif sound.start_ms - end_ms > _TOOL_PAUSE_MS:
+            elif sound.start_ms - end_ms > TOOL_PAUSE_MS:
                 break
             end_ms = sound.end_ms
     return Span(start_ms, end_ms)
@@ -86,7 +87,7 @@ def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Findin
         fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
     if not meant.strip() and evidence.script.unconfirmed:
-        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(evidence)}"
+        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(evidence.script)}"
     if not meant.strip() and fluent and judge_ulaw_8k(narrow).fits:
         return (
             Outcome.INCONCLUSIVE,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.stop import NOT_JUDGED
+from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
 from scenarios.overlap import Fate
@@ -19,7 +19,7 @@ def check_patience(evidence: Evidence) -> Iterator[Verdict]:
 def _judge(overlap: Interruption, evidence: Evidence) -> Verdict:
     line, patience_ms = overlap.line, evidence.script.patience_ms
     verdict = partial(Verdict, "patience", start_ms=line.start_ms, end_ms=line.end_ms)
-    if overlap.expected.prompt is not Prompt.STOPS or evidence.rules.bargeintype == "hotword":
+    if overlap.expected.prompt is not Prompt.STOPS or not evidence.rules.speech_stops:
         reason = "patience is judged only where any speech stops the prompt. Fix: use bargeintype speech"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if patience_ms is None:
@@ -27,6 +27,8 @@ def _judge(overlap: Interruption, evidence: Evidence) -> Verdict:
     took_ms = overlap.end_ms - line.start_ms
     for broke in evidence.hearing.events(BrokeOff):
         if line.start_ms <= broke.at_ms <= line.end_ms:
+            if line.was_suppressed:
+                return verdict(Outcome.INCONCLUSIVE, SUPPRESSED)
             reason = f"talked over for {patience_ms} ms, the caller broke off and had to start again"
             # A slow stop goes by this name. No stop at all, or speaking again, keeps its own.
             is_slow = overlap.fate is Fate.CUT and took_ms > patience_ms / 2

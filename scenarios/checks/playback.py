@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scenarios.checks.completes import REACTION_MS
-from scenarios.checks.stop import LONGER_PROMPT
+from scenarios.checks.remedies import LONGER_PROMPT
 from scenarios.endings import ABRUPT_LEVEL, utterance_start_ms
 from scenarios.evidence import Evidence
 from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing, Span

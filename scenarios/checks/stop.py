@@ -3,42 +3,25 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, vouch, why_not_judged
 from scenarios.checks.traced import stop_parts
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt, expected_of
-from scenarios.model import Script
 from scenarios.overlap import Fate
 from scenarios.steps import CutIn
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import holds, words_of
 
-LONGER_PROMPT = "Fix: set agent.dialogue.ask_for_long_answer to something that it answers at length"
-NOTHING_TO_CUT = f"no prompt was long enough to cut into. {LONGER_PROMPT}"
-NOT_JUDGED = {
-    Fate.LANDED_IN_PAUSE: "the caller cut in just as the agent paused. Fix: add repeats, or change cut_in_ms",
-    Fate.ENDED_ANYWAY: f"the prompt would have ended within the limit anyway. {LONGER_PROMPT}",
-    Fate.CUT_UNHEARD: "the agent stopped before the caller's voice could reach it. Fix: add repeats",
-    Fate.UNCLEAR: (
-        "the agent fell silent in time, but nothing shows that it was cut short: "
-        f"the prompt may have paused or ended anyway. {LONGER_PROMPT}"
-    ),
-}
-
-
-def is_aside(step: CutIn) -> bool:
-    """Whether the step makes a sound that is no attempt to take the turn."""
-    return bool(step.sound or step.bystander or step.backchannel)
-
 
 def check_stop(evidence: Evidence) -> Iterator[Verdict]:
     for overlap in evidence.overlaps:
         if overlap.expected.prompt is Prompt.STOPS:
             yield _judge_stop(overlap, evidence)
-        elif not is_aside(overlap.step):
+        elif not overlap.step.is_aside:
             yield _judge_playing_on(overlap, evidence)
     for miss in evidence.missed("cut-in"):
-        if isinstance(step := evidence.script.steps[miss.step], CutIn) and not is_aside(step):
+        if isinstance(step := evidence.script.steps[miss.step], CutIn) and not step.is_aside:
             yield Verdict("stop", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
 
 
@@ -61,11 +44,6 @@ def check_stays_stopped(evidence: Evidence) -> Iterator[Verdict]:
             yield Verdict("stays-stopped", Outcome.PASS, reason, overlap.end_ms, line.end_ms)
 
 
-def vouch(script: Script, effect: str) -> str:
-    names = " and ".join(f"agent.dialogue.lines.{name}" for name in script.unconfirmed)
-    return f"Fix: set {names} to something that {effect}"
-
-
 def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
     line, rules = overlap.line, evidence.rules
     verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
@@ -77,7 +55,7 @@ def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
         )
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
     if overlap.fate in NOT_JUDGED:
-        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+        return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap))
     due = evidence.prompt_at(overlap.anchor_ms + limit_ms)
     if took_ms > limit_ms and due and due.bargein is False and not overlap.step.queued:
         reason = "a protected prompt began before the stop was due. Fix: add repeats, or change cut_in_ms"
@@ -101,7 +79,7 @@ def _judge_playing_on(overlap: Interruption, evidence: Evidence) -> Verdict:
     if overlap.fate is Fate.TALKED_ON:
         return verdict(Outcome.PASS, f"{why}, and the prompt played on")
     if overlap.cut_ms is None:
-        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+        return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap))
     unprotected = overlap.step.model_copy(update={"protected": False})
     if expected_of(unprotected, evidence.script, evidence.rules).prompt is Prompt.STOPS:
         # The prompt's own bargein value is all that forbids this stop.

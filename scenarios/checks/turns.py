@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.checks.openings import TIMEOUT_PROMPT_MS, asks_who_is_there, opening_words
+from scenarios.checks.remedies import send
 from scenarios.endings import How
-from scenarios.evidence import Evidence
-from scenarios.hearing import Hearing
+from scenarios.evidence import Evidence, Interruption
+from scenarios.expected import Prompt
+from scenarios.hearing import IN_FLIGHT_MS, Hearing, Span
 from scenarios.model import NO_REPLY_MS
 from scenarios.overlap import Fate
 from scenarios.recording import Said
@@ -50,6 +53,13 @@ def check_replies(evidence: Evidence) -> Iterator[Verdict]:
         verdict = partial(Verdict, "replies", start_ms=line.end_ms)
         if reply := hearing.starting(from_ms, min(until_ms, line.end_ms + NO_REPLY_MS)):
             took_ms = reply.start_ms - line.end_ms
+            if took_ms > TIMEOUT_PROMPT_MS and _is_timeout(evidence, reply):
+                if owed:
+                    reason = f'the agent did not reply to "{line.text}", and only asked who was there'
+                    yield verdict(
+                        Outcome.FAIL, reason, end_ms=reply.start_ms, failure_kind=FailureKind.NO_REPLY
+                    )
+                continue
             reason = f"the agent replied after {took_ms:.0f} ms"
             if limit_ms is None or took_ms <= limit_ms:
                 yield verdict(Outcome.PASS, reason, end_ms=reply.start_ms, value=took_ms)
@@ -59,6 +69,45 @@ def check_replies(evidence: Evidence) -> Iterator[Verdict]:
         elif owed and until_ms - line.end_ms >= NO_REPLY_MS:
             reason = f'the agent did not reply to "{line.text}" within {NO_REPLY_MS / 1000:g} s'
             yield verdict(Outcome.FAIL, reason, end_ms=until_ms, failure_kind=FailureKind.NO_REPLY)
+
+
+def check_replies_after_prompt(evidence: Evidence) -> Iterator[Verdict]:
+    """With kill_on_barge_in false, words said over a prompt are owed a reply once it has played."""
+    for overlap in evidence.overlaps:
+        kept = overlap.expected.prompt is Prompt.PLAYS_ON and overlap.expected.taken
+        if kept and overlap.fate is Fate.TALKED_ON and overlap.line.intent == "cut-in":
+            yield _judge_deferred(evidence, overlap)
+
+
+def _judge_deferred(evidence: Evidence, overlap: Interruption) -> Verdict:
+    """It has no value, as the wait is the prompt's length and no latency."""
+    hearing, line = evidence.hearing, overlap.line
+    later_ms = (other.start_ms for other in hearing.lines if other.start_ms > line.start_ms)
+    until_ms, from_ms = min(later_ms, default=hearing.end_ms), max(overlap.end_ms, line.end_ms)
+    verdict = partial(Verdict, "replies", start_ms=line.end_ms, end_ms=until_ms)
+    reply = hearing.starting(from_ms, until_ms)
+    timed_out = reply and reply.start_ms - from_ms > TIMEOUT_PROMPT_MS and _is_timeout(evidence, reply)
+    if reply and not timed_out:
+        return verdict(Outcome.PASS, "the agent replied once its prompt had played", end_ms=reply.start_ms)
+    playing = evidence.prompt_at(overlap.end_ms)
+    if playing and playing.time_ms >= line.end_ms and not overlap.step.queued:
+        return verdict(Outcome.PASS, "the agent's next prompt ran on from the one that was cut into")
+    if not timed_out and until_ms - from_ms < NO_REPLY_MS - IN_FLIGHT_MS:
+        return verdict(Outcome.INCONCLUSIVE, "the call moved on before a reply to the cut-in was due")
+    # A reply that follows the prompt closely sounds like more of it.
+    last = [
+        end for sound, end in zip(hearing.sounds, evidence.endings, strict=True) if sound.end_ms <= from_ms
+    ]
+    same_prompt = playing and playing is overlap.prompt
+    if not (same_prompt or (last and last[-1].how is How.COMPLETE)):
+        reason = f"nothing shows whether a reply ran on from the prompt. {send('prompt_started events')}"
+        return verdict(Outcome.INCONCLUSIVE, reason)
+    reason = f'kill_on_barge_in was false, but no reply to "{line.text}" followed the prompt'
+    return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
+
+
+def _is_timeout(evidence: Evidence, sound: Span) -> bool:
+    return asks_who_is_there(opening_words(evidence, evidence.hearing.sounds.index(sound)))
 
 
 def _gave_way(evidence: Evidence, line: Said) -> bool:

@@ -1,5 +1,7 @@
 """One call, with no socket and no clock: it is told the time, and returns the messages to send."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from presets.model import FRAME_MS
@@ -13,12 +15,14 @@ from scenarios.recording import (
     MarkReturned,
     RanLate,
     Recording,
+    Said,
     Violation,
 )
 from workers.engine.caller import Caller
 from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
 from workers.engine.playback import Playback
+from workers.engine.suppression import suppressed_share
 from workers.protocols.base import Audio, Clear, Dialect, Malformed, Mark
 
 NOTED_LATENESS_MS = 5
@@ -117,10 +121,17 @@ class Call:
         end = self.ear.now_ms * self._per_ms
         tracks = self.sent[:end], self.playback.track[:end]
         measured = self._lateness_ms, self.residual_echo_loss_db
-        return Recording(self.stems.rate_hz, *tracks, tuple(self._events), *measured)
+        events = map(self._as_sent, self._events) if self.ending else self._events
+        return Recording(self.stems.rate_hz, *tracks, tuple(events), *measured)
 
     def log(self, event: Event) -> None:
         self._events.append(event)
+
+    def _as_sent(self, event: Event) -> Event:
+        if not isinstance(event, Said) or self.stems.echo_control == "off":
+            return event
+        share = suppressed_share(event, self.mouth.track, self.sent[: self.position], self.stems)
+        return replace(event, suppressed_share=share)
 
     def _due_marks(self, now: int) -> list[bytes]:
         names = self.playback.due_marks(now)

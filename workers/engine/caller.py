@@ -8,7 +8,7 @@ from typing import Protocol
 
 from presets.model import FRAME_MS
 from scenarios.hearing import IN_FLIGHT_MS
-from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
+from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, TOOL_PAUSE_MS, Rules, Script
 from scenarios.recording import Event, Recording, Said, ScriptEnded
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
@@ -74,7 +74,7 @@ class Caller:
         if isinstance(following, Resume):
             return
         if self._needs_whole_reply(step, following):
-            yield from self._hear_reply()
+            yield from self._hear_reply(step)
         elif not isinstance(step, CutIn):
             # Even after a cut-off, the time to the reply is worth having.
             yield from self._floor.await_agent()
@@ -83,14 +83,19 @@ class Caller:
         if following is None:
             asks_for = self._script.asks_for
             return judges_reply(step) or asks_for("history") or asks_for("state") or asks_for("audio-path")
-        # Any other step hears the reply out by itself.
-        return judges_reply(step) and isinstance(following, CutIn) and following.prompt == "next"
+        if isinstance(following, CutIn):
+            return judges_reply(step) and following.prompt == "next"
+        # Any other step hears the reply out by itself, but a turn would not wait for a tool.
+        return bool(step.expect.reply_has) and isinstance(following, TakeTurn)
 
-    def _hear_reply(self) -> Waiting[None]:
+    def _hear_reply(self, step: CutIn | TakeTurn | Resume) -> Waiting[None]:
         if (yield from self._floor.await_agent()):
             left_ms = self._rules.limits.max_call_s * 1000 - self._ear.now_ms - 2 * PARTING_MS
+            # Words can be called missing only once no tool can still be running.
+            gap_ms = TOOL_PAUSE_MS + FRAME_MS if step.expect.reply_has else 0
             with suppress(Stuck):
-                yield from self._floor.turn(min(LONGEST_LISTEN_MS + AFTER_PROMPT_MS, left_ms))
+                longest_ms = min(LONGEST_LISTEN_MS + max(gap_ms, AFTER_PROMPT_MS), left_ms)
+                yield from self._floor.turn(longest_ms, least_gap_ms=gap_ms)
 
     def _listen(self) -> Waiting[None]:
         ear, floor, voice = self._ear, self._floor, self._voice

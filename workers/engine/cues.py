@@ -10,6 +10,7 @@ from workers.engine.ear import Ear
 
 # A moment that turns out to lie further back than this is missed, not made up for.
 LATE_MS = 100
+RETRY_LATER_MS = 300
 
 
 def word_offset_ms(word: str, prompt: str, sounds: Sequence[Span]) -> float | None:
@@ -52,6 +53,11 @@ class Aim:
         offset_ms = self._offset_ms(sounds)
         if offset_ms is not None:
             self.learnt_ms = min(offset_ms, self.learnt_ms or offset_ms)
+
+    def move_on(self) -> None:
+        """A scripted prompt has its pause in the same place at each try."""
+        if self._cue.into_ms is not None:
+            self._later_ms += RETRY_LATER_MS
 
     def moment(self, start_ms: float, soonest_ms: float) -> float | None:
         """When to begin, if that is within the next frame, in the utterance that began at `start_ms`."""

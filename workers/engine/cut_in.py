@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scenarios.endings import judge_endings
 from scenarios.expected import Expected, Prompt, expected_of
 from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing
-from scenarios.model import LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
+from scenarios.model import KEY_REPLY_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
 from scenarios.overlap import Fate, Overlap, follow_overlap
 from scenarios.recording import Recording, Said
 from scenarios.steps import Cue, CutIn, Resume, TakeTurn
@@ -70,6 +70,8 @@ class Interrupter:
             yield from self._follow(overlap, expected, shown=shown)
             if shown or step.prompt != "next" or not voice.retry():
                 return
+            if overlap.fate is Fate.LANDED_IN_PAUSE:
+                aim.move_on()
             if self._turn_for(step):
                 yield from self._floor.wait_for_it()
         voice.miss()
@@ -170,7 +172,11 @@ class Interrupter:
         if expected.prompt is Prompt.STOPS:
             if overlap.fate is Fate.TALKED_ON:
                 raise Done
-            self._floor.expect(end_ms, line, owed=shown and spoken)
+            if line.intent == "key" and cut and self._is_traced(line):
+                self._floor.expect(end_ms, line, owed=False, by_ms=end_ms + KEY_REPLY_MS)
+                yield from self._floor.await_agent()
+            else:
+                self._floor.expect(end_ms, line, owed=shown and spoken)
             return
         if overlap.fate is Fate.TALKED_ON:
             end_ms = yield from self._hear_out()
@@ -181,6 +187,10 @@ class Interrupter:
         if shown and not cut:
             yield from self._floor.await_agent()
             self.listen_until_ms = min(self.listen_until_ms, ear.now_ms + AFTER_STOP_MS)
+
+    def _is_traced(self, line: Said) -> bool:
+        step = self._script.steps[line.step]
+        return isinstance(step, CutIn) and step.expect.heard
 
     def _hear_out(self) -> Waiting[float]:
         """The end of a prompt that plays on. If it never comes, no later step has a prompt of its own."""

@@ -7,10 +7,9 @@ import numpy as np
 from presets.model import FRAME_MS
 from scenarios.hearing import SAME_SOUND_MS, SAME_UTTERANCE_MS, WINDOW_MS, Span, window_rms
 from scenarios.recording import Cleared
-from workers.engine.playback import Playback
+from workers.engine.playback import ALL_SENT_MS, Playback
 
-# An agent has sent all of an utterance once it has sent nothing for this long, and what it sent dies away.
-ALL_SENT_MS = 400
+# An utterance that has all been sent ends less than this far over the audible level.
 DIED_AWAY = 10 ** (12 / 20)
 
 
@@ -58,7 +57,7 @@ class Ear:
     def whole_utterance(self, start_ms: float) -> Sequence[Span]:
         """The sounds, played or not, of the utterance that began then; none unless it has all been sent."""
         playback = self._playback
-        if self.now_ms - playback.queued_at / self._per_ms < ALL_SENT_MS:
+        if playback.comes_in_pieces or self.now_ms - playback.queued_at / self._per_ms < ALL_SENT_MS:
             return ()
         if self._whole[0] != (start_ms, playback.end):
             self._whole = (start_ms, playback.end), self._look_ahead(start_ms)

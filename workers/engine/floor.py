@@ -72,11 +72,11 @@ class Floor:
         self.reply_owed, self._question = False, None
         return True
 
-    def turn(self, longest_ms: float = LONGEST_WAIT_MS) -> Waiting[None]:
+    def turn(self, longest_ms: float = LONGEST_WAIT_MS, *, least_gap_ms: float = 0) -> Waiting[None]:
         """Lasts as long as the agent's turn that has begun. Raises Stuck if that is too long."""
         ear, gap_ms = self._ear, self._gap_ms
         cuts, give_up_ms = ear.cuts, ear.now_ms + longest_ms
-        while ear.quiet_ms < gap_ms:
+        while ear.quiet_ms < max(gap_ms, least_gap_ms):
             if ear.cuts - cuts >= LOOP_CUTS or ear.now_ms > give_up_ms:
                 raise Stuck
             if ear.loud_until_ms - ear.utterance_start_ms >= LONG_PROMPT_MS:

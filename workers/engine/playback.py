@@ -9,6 +9,8 @@ from scenarios.recording import Cleared, RanDry, Samples
 
 # Shorter gaps are network jitter, and longer ones lie between utterances.
 DRY_MS = (20, 1000)
+# An agent that has sent nothing for this long seems to have sent all of its utterance.
+ALL_SENT_MS = 400
 
 
 class Playback:
@@ -19,14 +21,19 @@ class Playback:
         self.marks: deque[tuple[int, str]] = deque()
         self.end = 0
         self.queued_at = 0
+        self.comes_in_pieces = False
+        """Whether an utterance has gone on after it seemed all sent, as when each sentence is sent alone."""
         self._per_ms = rate_hz // 1000
         self._threshold = threshold
         self._playing = False
 
     def queue(self, samples: Samples, now: int) -> RanDry | None:
         dry = None
+        idle_ms, dry_ms = (now - self.queued_at) / self._per_ms, (now - self.end) / self._per_ms
+        if self._playing and idle_ms >= ALL_SENT_MS and dry_ms < ALL_SENT_MS:
+            self.comes_in_pieces = True
         if now > self.end:
-            if self._playing and DRY_MS[0] <= (now - self.end) / self._per_ms <= DRY_MS[1]:
+            if self._playing and DRY_MS[0] <= dry_ms <= DRY_MS[1]:
                 dry = RanDry(self.end / self._per_ms, now / self._per_ms)
             self.end = now
         room = self.track[self.end : self.end + len(samples)]

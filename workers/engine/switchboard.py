@@ -4,8 +4,8 @@ import numpy as np
 
 from presets.bank import PathBank
 from presets.model import FRAME_MS
+from presets.path import FULL_SCALE
 from scenarios.hearing import window_rms
-from scenarios.recording import FULL_SCALE
 from workers.engine.call import Call
 
 

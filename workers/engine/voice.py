@@ -20,8 +20,7 @@ class Voice:
         self.last: Said | None = None
         self._ear, self._mouth, self._floor, self._script, self._log = ear, mouth, floor, script, log
         self._retries = 0
-        # Otherwise the agent is meant to talk on: under hotword, until the match is whole.
-        self._speech_stops = rules.bargein and rules.kill_on_barge_in and rules.bargeintype == "speech"
+        self._speech_stops = rules.speech_stops
 
     @property
     def soonest_ms(self) -> float:

@@ -7,6 +7,7 @@ import json
 import re
 from functools import partial
 
+from scenarios.checks.remedies import send, vouch
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     FOREVER,
@@ -15,10 +16,8 @@ from scenarios.checks.traced.reading import (
     events,
     is_callers,
     quoted,
-    send,
     sends,
     signals,
-    vouch,
 )
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import expected_of
@@ -68,7 +67,7 @@ def judge_dropped(evidence: Evidence, given: Input) -> Verdict:
         return _judge_no_effect(evidence, given, overlap, to_ms, name)
     if _rests_on_assumption(evidence, given, overlap):
         return verdict(
-            Outcome.INCONCLUSIVE, f"nothing shows that the prompt was protected. {vouch(evidence)}"
+            Outcome.INCONCLUSIVE, f"nothing shows that the prompt was protected. {vouch(evidence.script)}"
         )
     return verdict(Outcome.FAIL, reason, start_ms=at_ms, end_ms=at_ms, failure_kind=kind)
 

@@ -5,23 +5,29 @@ from contextlib import suppress
 
 import numpy as np
 
+from scenarios.checks.remedies import SUPPRESSED, send
 from scenarios.checks.traced.dropped import is_buffered_key, judge_dropped
+from scenarios.checks.traced.losses import misheard_digits, what_is_lost
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
+    Finding,
     Input,
     events,
     inputs,
     is_agents,
     is_callers,
     quoted,
-    send,
     sends,
     signals,
     transcripts_of,
+    unknown,
 )
+from scenarios.endings import How
 from scenarios.evidence import Evidence
-from scenarios.hearing import WINDOW_MS, window_rms
-from scenarios.matching import Match, match, places
+from scenarios.expected import Prompt
+from scenarios.hearing import IN_FLIGHT_MS, WINDOW_MS, window_rms
+from scenarios.matching import match, places
+from scenarios.model import KEY_REPLY_MS
 from scenarios.steps import CutIn, Listen, Resume
 from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -32,10 +38,6 @@ _TRANSCRIBED_MS = 1500
 # Recognisers place a word's start this late at worst.
 _STAMP_MS = 200
 _CLEAN_DB = 20
-# Recognisers leave these out of clean speech too.
-_SLIGHT = frozenset(("a", "an", "and", "the", "i", "so", "oh", "um", "uh", "er", "well"))
-
-Finding = tuple[Outcome, str, FailureKind | None]
 
 
 def check_heard(evidence: Evidence) -> Iterator[Verdict]:
@@ -62,9 +64,9 @@ def _asked_of_all(evidence: Evidence) -> bool:
 def _judge_taken(evidence: Evidence, given: Input) -> Finding:
     not_understood = signals(evidence, "no_match", given.start_ms, given.until_ms)
     if not sends(evidence, Transcript) and not not_understood:
-        return _unknown(f"nothing shows what the agent heard. {send('transcript events')}")
+        return unknown(f"nothing shows what the agent heard. {send('transcript events')}")
     if not given.overlap and evidence.hearing.audible_between(given.start_ms, given.end_ms):
-        return _unknown("the agent spoke during the caller's turn, so it may rightly have dropped words")
+        return unknown("the agent spoke during the caller's turn, so it may rightly have dropped words")
     transcripts = [each for each in transcripts_of(evidence, given) if each.text.strip()]
     finals = [each for each in transcripts if each.final]
     if given.is_key and not any(given.text in each.text for each in finals):
@@ -77,34 +79,57 @@ def _judge_taken(evidence: Evidence, given: Input) -> Finding:
     if evidence.rules.bargeintype == "hotword" and given.overlap:
         found = next((match(h, written) for h in evidence.script.hotwords if places(written, h)), found)
     if not transcripts_of(evidence, given):
+        if _became_a_turn(evidence, given):
+            return Outcome.PASS, f"the agent's history holds {quoted(given.text)}", None
         return _lost(evidence, given, f"all of {quoted(given.text)}: its trace has no transcript of it")
     if not found.alike:
         return _judge_unlike(evidence, given, written)
-    if lost := _what_is_lost(found, finished=pieces[-1].final):
+    if lost := what_is_lost(found, finished=pieces[-1].final):
         return _lost(evidence, given, f"{lost} of {quoted(given.text)}: it heard {quoted(written)}")
     return (
         _judge_turn(evidence, given, finals, written)
         or _judge_stamp(evidence, given, pieces[0])
-        or (Outcome.PASS, f"the agent heard {quoted(written)}", None)
+        or (Outcome.PASS, f"the agent heard {quoted(written)}{misheard_digits(found)}", None)
     )
 
 
-def _unknown(reason: str) -> Finding:
-    return Outcome.INCONCLUSIVE, reason, None
+def _became_a_turn(evidence: Evidence, given: Input) -> bool:
+    """An agent that reports only finals may still have acted on a partial."""
+
+    def count(histories: Sequence[History]) -> int:
+        messages = histories[-1].messages if histories else ()
+        return sum(is_callers(each) and match(given.text, each.text).found == 1 for each in messages)
+
+    before = events(evidence, History, to_ms=given.start_ms)
+    return count(events(evidence, History, given.start_ms, given.until_ms)) > count(before)
 
 
 def _lost(evidence: Evidence, given: Input, what: str) -> Finding:
+    if any(line.was_suppressed for line in given.lines):
+        return unknown(SUPPRESSED)
     if given.until_ms - given.end_ms < _TRANSCRIBED_MS:
-        return _unknown("the call moved on before the agent had time to transcribe the line")
-    if evidence.trace[-1].time_ms < given.start_ms - CLOCK_MS:
-        return _unknown(f"the trace ends before the line. {send('each event as it happens')}")
+        return unknown("the call moved on before the agent had time to transcribe the line")
+    last_ms = evidence.trace[-1].time_ms
+    # If the agent spoke again and told nothing of it, the transcript may have been lost with the rest.
+    broke_off = last_ms < given.end_ms + _TRANSCRIBED_MS and evidence.hearing.starting(
+        last_ms + _TRANSCRIBED_MS
+    )
+    if last_ms < given.start_ms - CLOCK_MS or (broke_off and not _has_final(evidence, given)):
+        return unknown(f"the trace ends before the line's transcript. {send('each event as it happens')}")
     return Outcome.FAIL, f"the agent lost {what}", FailureKind.WORDS_LOST
+
+
+def _has_final(evidence: Evidence, given: Input) -> bool:
+    return any(each.final for each in transcripts_of(evidence, given))
 
 
 def _judge_missing_key(evidence: Evidence, given: Input) -> Finding:
     # Many agents handle keys apart from speech, and a reply shows that this one was noticed.
-    if given.overlap and evidence.hearing.starting(given.overlap.end_ms, given.until_ms):
-        return _unknown(f"the trace does not show the key. {send('each key as a final transcript')}")
+    from_ms = given.overlap.end_ms if given.overlap else given.end_ms
+    waited = given.until_ms - from_ms >= KEY_REPLY_MS - IN_FLIGHT_MS
+    may_run_on = given.overlap and given.overlap.expected.prompt is Prompt.PLAYS_ON
+    if not waited or may_run_on or evidence.hearing.starting(from_ms, given.until_ms):
+        return unknown(f"the trace does not show the key. {send('each key as a final transcript')}")
     return _lost(evidence, given, f"the key {given.text}")
 
 
@@ -113,23 +138,7 @@ def _judge_unlike(evidence: Evidence, given: Input, written: str) -> Finding:
     if evidence.script.asks_for("audio-path") and _is_clean(evidence, given):
         fix = "Fix: check the rate and encoding at which the agent reads the caller's audio"
         return Outcome.FAIL, f"the agent heard a clean {heard}. {fix}", FailureKind.WORDS_LOST
-    return _unknown(f"the agent misheard {heard}, so lost words cannot be told. Fix: try another line")
-
-
-def _what_is_lost(found: Match, *, finished: bool) -> str | None:
-    """A word with another in its place is misheard, not lost."""
-    said, written = found.said, found.written
-    (first, written_first), (last, written_last) = found.pairs[0], found.pairs[-1]
-    if not written_first and not _SLIGHT.issuperset(said[:first]):
-        return "the start"
-    if not finished:
-        return None
-    if written_last == len(written) - 1 and len(said) - last > 2:
-        return "the end"
-    fewer = len(said) - len(written)
-    if fewer > 0 and sum(map(str.isdigit, written)) < sum(map(str.isdigit, said)) > 2:
-        return "digits"
-    return "part" if fewer >= max(3, len(said) / 3) else None
+    return unknown(f"the agent misheard {heard}, so lost words cannot be told. Fix: try another line")
 
 
 def _judge_turn(
@@ -150,7 +159,7 @@ def _judge_turn(
             if any(map(is_agents, between)) or (between and _straddles(given)):
                 return _split(given, "its history holds them apart")
         elif _straddles(given):
-            return _unknown(f"the line was transcribed in pieces. {send('history events')}")
+            return unknown(f"the line was transcribed in pieces. {send('history events')}")
     reply = evidence.hearing.starting(max(given.end_ms, given.overlap.end_ms if given.overlap else 0))
     if given.is_key or not reply or not any(history.time_ms > reply.start_ms for history in histories):
         return None
@@ -178,15 +187,15 @@ def _straddles(given: Input) -> bool:
 def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding | None:
     if not given.overlap or not _straddles(given):
         return None
+    if _left_ms(evidence, given) > evidence.rules.limits.stop_ms + IN_FLIGHT_MS:
+        return unknown("the prompt had more to say, so the line did not run over its end. Fix: add repeats")
     if given.overlap.end_ms <= given.start_ms:
-        return _unknown("the caller began in silence, not over the prompt's end. Fix: add repeats")
+        return unknown("the caller began in silence, not over the prompt's end. Fix: add repeats")
     latest_ms = max(given.overlap.end_ms, given.start_ms + _STAMP_MS) + given.delay_ms
     if first.start_ms is None:
         if signals(evidence, "speech_started", given.start_ms - CLOCK_MS, latest_ms):
             return None
-        return _unknown(
-            f"nothing shows when the agent began to listen. {send('start_ms in each transcript')}"
-        )
+        return unknown(f"nothing shows when the agent began to listen. {send('start_ms in each transcript')}")
     if first.start_ms > latest_ms:
         late_ms = first.start_ms - given.start_ms - given.delay_ms
         reason = (
@@ -194,6 +203,18 @@ def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding
         )
         return Outcome.FAIL, reason, FailureKind.WORDS_LOST
     return None
+
+
+def _left_ms(evidence: Evidence, given: Input) -> float:
+    """How much more of the prompt the control calls had, where the line cut it."""
+    return max(
+        (
+            ending.place.left_ms
+            for ending in evidence.endings
+            if ending.how is How.CUT and ending.place and given.start_ms <= ending.at_ms < given.end_ms
+        ),
+        default=0,
+    )
 
 
 def _is_clean(evidence: Evidence, given: Input) -> bool:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
+from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     FOREVER,
+    Finding,
     Input,
     audible_ms,
     callers_own,
@@ -17,9 +19,11 @@ from scenarios.checks.traced.reading import (
     is_callers,
     quoted,
     recognised,
-    send,
+    sounds_in,
     transcripts_of,
+    unknown,
 )
+from scenarios.endings import UNDERRUN_MS
 from scenarios.evidence import Evidence, Interruption
 from scenarios.hearing import IN_FLIGHT_MS
 from scenarios.matching import letters, match, spoken
@@ -38,8 +42,6 @@ _CUT_MARK = re.compile(
     r"(\.\.\.|[\u2026\u2013\u2014-]|[\[(<][^\[(<]*(interrupt|cut)[^\[(<]*[\])>])\s*$", re.I
 )
 
-_Finding = tuple[Outcome, str, FailureKind | None]
-
 
 def check_history(evidence: Evidence) -> Iterator[Verdict]:
     if not evidence.script.asks_for("history"):
@@ -49,27 +51,23 @@ def check_history(evidence: Evidence) -> Iterator[Verdict]:
             try:
                 outcome, reason, kind = _judge(evidence, given, overlap)
             except RecognitionError as error:
-                outcome, reason, kind = _unknown(str(error))
+                outcome, reason, kind = unknown(str(error))
             yield Verdict("history", outcome, reason, overlap.end_ms, overlap.end_ms, None, kind)
 
 
-def _unknown(reason: str) -> _Finding:
-    return Outcome.INCONCLUSIVE, reason, None
-
-
-def _wrong(reason: str) -> _Finding:
+def _wrong(reason: str) -> Finding:
     return Outcome.FAIL, reason, FailureKind.HISTORY_WRONG
 
 
-def _judge(evidence: Evidence, given: Input, overlap: Interruption) -> _Finding:
+def _judge(evidence: Evidence, given: Input, overlap: Interruption) -> Finding:
     histories = events(evidence, History, max(given.start_ms, overlap.end_ms - IN_FLIGHT_MS))
     if not histories:
         fix = send("a history event after each prompt and each turn of the caller's")
-        return _unknown(f"nothing shows what the agent remembers of its prompt. {fix}")
+        return unknown(f"nothing shows what the agent remembers of its prompt. {fix}")
     if overlap.fate is Fate.TALKED_ON:
         return _judge_whole(evidence, given, overlap, histories)
     if overlap.fate is not Fate.CUT:
-        return _unknown("nothing shows that the prompt was cut short. Fix: add repeats")
+        return unknown("nothing shows that the prompt was cut short. Fix: add repeats")
     # An agent may trim its history only once it has the caller's turn.
     texts = [given.text, *(each.text for each in transcripts_of(evidence, given) if each.final)]
     settled = [each for each in histories if each.time_ms >= given.end_ms]
@@ -82,7 +80,7 @@ def _judge(evidence: Evidence, given: Input, overlap: Interruption) -> _Finding:
             while first - 1 in ours and _is_part(messages[first].text, given.text):
                 first -= 1
             return _judge_cut(evidence, overlap, messages[:first])
-    return _unknown(f"no history holds the caller's interruption. {send('a history event after each turn')}")
+    return unknown(f"no history holds the caller's interruption. {send('a history event after each turn')}")
 
 
 def _is_one_of(text: str, texts: Sequence[str]) -> bool:
@@ -93,13 +91,15 @@ def _is_part(text: str, line: str) -> bool:
     return len(spoken(text)) < len(spoken(line))
 
 
-def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Message]) -> _Finding:
+def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Message]) -> Finding:
     kept = [each for each in takewhile(is_agents, reversed(before)) if spoken(each.text)][::-1]
     from_ms = _turn_start_ms(evidence, overlap)
     policy = evidence.script.policy.cut_turn
     earlier = [each.text for each in events(evidence, PromptStarted, to_ms=overlap.line.start_ms)[:-1]]
     text = " ".join(each.text for each in kept)
-    fewest, most = _letters_heard(evidence, from_ms, overlap.end_ms)
+    # A filler before the prompt may be kept or not.
+    fewest, _ = _letters_heard(evidence, _prompt_start_ms(evidence, overlap, from_ms), overlap.end_ms)
+    _, most = _letters_heard(evidence, from_ms, overlap.end_ms)
     margin = MARGIN_WORDS * _WORD_LETTERS
     if not kept or (
         kept[-1].text in earlier and not _is_marked(kept[-1]) and not _is_this(overlap, kept[-1])
@@ -122,7 +122,9 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
         )
     if letters(words) < fewest - margin:
         return _wrong(f"the caller heard more than the {quoted(text)} that is in the agent's history")
-    if overlap.prompt and overlap.prompt.text and not match(overlap.prompt.text, " ".join(words)).alike:
+    prompts = [*events(evidence, PromptStarted, from_ms, overlap.end_ms), overlap.prompt]
+    texts = dict.fromkeys(each.text or "" for each in prompts if each)
+    if overlap.prompt and overlap.prompt.text and not match(" ".join(texts), " ".join(words)).alike:
         return _wrong(f"the agent's history holds {quoted(text)}, which is not the prompt that was cut")
     if not _is_marked(kept[-1]):
         return _wrong(f"the agent's history holds {quoted(text)} as if it were complete, not as interrupted")
@@ -131,9 +133,9 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
 
 def _judge_whole(
     evidence: Evidence, given: Input, overlap: Interruption, histories: Sequence[History]
-) -> _Finding:
+) -> Finding:
     if evidence.hearing.end_ms - overlap.end_ms < IN_FLIGHT_MS:
-        return _unknown("the call ended before the prompt did. Fix: raise limits.max_call_s")
+        return unknown("the call ended before the prompt did. Fix: raise limits.max_call_s")
     if overlap.prompt and overlap.prompt.text:
         text, share = overlap.prompt.text, 0.9
     else:
@@ -145,7 +147,7 @@ def _judge_whole(
         if match(text, whole).found >= share:
             return Outcome.PASS, "the prompt played to its end, and the agent's history holds it all", None
     if histories[-1].time_ms < overlap.end_ms - CLOCK_MS:
-        return _unknown(f"no history follows the prompt's end. {send('a history event after each prompt')}")
+        return unknown(f"no history follows the prompt's end. {send('a history event after each prompt')}")
     return _wrong(f"the caller heard all of {quoted(text)}, but the agent's history does not hold it whole")
 
 
@@ -171,6 +173,15 @@ def _turn_start_ms(evidence: Evidence, overlap: Interruption) -> float:
             if others[line].fate is Fate.CUT:
                 return others[line].end_ms
     return 0
+
+
+def _prompt_start_ms(evidence: Evidence, overlap: Interruption, from_ms: float) -> float:
+    """By the trace, or else after the last pause that may have been for a tool."""
+    if overlap.prompt:
+        return max(from_ms, overlap.prompt.time_ms)
+    sounds = sounds_in(evidence.hearing, from_ms, overlap.end_ms)
+    anew = (after for before, after in pairwise(sounds) if after.start_ms - before.end_ms >= UNDERRUN_MS)
+    return max((sound.start_ms for sound in anew), default=from_ms)
 
 
 def _letters_heard(evidence: Evidence, from_ms: float, to_ms: float) -> tuple[float, float]:

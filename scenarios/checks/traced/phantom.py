@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     callers_own,
@@ -9,7 +10,6 @@ from scenarios.checks.traced.reading import (
     is_agents,
     is_callers,
     quoted,
-    send,
     sends,
     signals,
 )

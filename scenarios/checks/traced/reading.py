@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from scenarios.checks.remedies import send
 from scenarios.evidence import Evidence, Interruption
 from scenarios.hearing import Hearing, Span
 from scenarios.recording import Said
 from scenarios.steps import Step
 from scenarios.trace import Message, Signal, TraceEvent, Transcript
+from scenarios.verdict import FailureKind, Outcome
 from scenarios.words import RecognitionError
 
 # An agent's clock is placed on ours only to within a frame or two.
@@ -18,6 +20,7 @@ _LEAD_MS = 100
 _QUOTED = 80
 
 E = TypeVar("E", bound=TraceEvent)
+Finding = tuple[Outcome, str, FailureKind | None]
 
 
 @dataclass(frozen=True)
@@ -123,12 +126,8 @@ def recognised(evidence: Evidence, from_ms: float, to_ms: float) -> str:
     return evidence.recognise(hearing.samples(start_ms, end_ms), hearing.recording.rate_hz)
 
 
-def send(what: str) -> str:
-    return f"Fix: have the agent send {what} to its trace_url"
-
-
-def vouch(evidence: Evidence) -> str:
-    return f"Fix: set {', '.join(evidence.script.unconfirmed)} in agent.dialogue.lines to fit the agent"
+def unknown(reason: str) -> Finding:
+    return Outcome.INCONCLUSIVE, reason, None
 
 
 def quoted(text: str) -> str:

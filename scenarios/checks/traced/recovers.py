@@ -1,9 +1,11 @@
 """Did the reply take up what the caller said? The value is the recovery's quality, from 0 to 1."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from scenarios.checks.remedies import SUPPRESSED, send, vouch
 from scenarios.checks.traced.reading import (
     FOREVER,
     Input,
@@ -12,26 +14,22 @@ from scenarios.checks.traced.reading import (
     inputs,
     quoted,
     recognised,
-    send,
     sounds_in,
-    vouch,
 )
 from scenarios.endings import utterance_start_ms
 from scenarios.evidence import Evidence
 from scenarios.expected import Prompt
-from scenarios.hearing import SAME_UTTERANCE_MS
 from scenarios.matching import match, places, spoken
+from scenarios.model import TOOL_PAUSE_MS
 from scenarios.overlap import FASTEST_REPLY_MS, Fate
 from scenarios.steps import CutIn, Expect, Listen, TakeTurn
-from scenarios.trace import PromptEnded, PromptStarted
+from scenarios.trace import PromptEnded, PromptStarted, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError
 
 _SETS_ASIDE = frozenset(("not", "no", "instead", "rather", "from", "forget", "cancel", "scrap", "never"))
 _NEAR_WORDS = 3
 _ASKS_FOR_DIGITS = frozenset(("number", "code", "digits", "reference"))
-# A few words and a pause may be a filler, with the answer still to come.
-_FILLER_WORDS, _TOOL_PAUSE_MS = 6, 4000
 _FAST_WORD_MS = 220
 
 
@@ -72,11 +70,11 @@ def _judge(evidence: Evidence, given: Input, expect: Expect) -> Verdict:
         if outcome is not Outcome.PASS or not (expect.reply_has or expect.moves_on):
             return verdict(outcome, reason, value=quality, failure_kind=kind)
     outcome, reason, quality, kind = _judge_reply(evidence, given, expect, reply)
+    if outcome is Outcome.FAIL and given.lines[-1].was_suppressed:
+        return verdict(Outcome.INCONCLUSIVE, SUPPRESSED)
     if outcome is Outcome.FAIL and evidence.script.unconfirmed and not _is_confirmed(evidence, given, expect):
-        reason = (
-            f"nothing shows that the caller cut into the kind of prompt that was meant. {vouch(evidence)}"
-        )
-        return verdict(Outcome.INCONCLUSIVE, reason)
+        reason = "nothing shows that the caller cut into the kind of prompt that was meant"
+        return verdict(Outcome.INCONCLUSIVE, f"{reason}. {vouch(evidence.script)}")
     return verdict(outcome, reason, value=quality, failure_kind=kind)
 
 
@@ -88,7 +86,8 @@ def _judge_queue(evidence: Evidence, given: Input, expect: Expect, reply: _Reply
     # One word may come up in any answer, but not all of several, nor before the caller has finished.
     telling = len(played) == len(expect.reply_lacks) > 1 or reply.start_ms < given.end_ms + FASTEST_REPLY_MS
     if evidence.script.unconfirmed and not (played and telling):
-        return Outcome.INCONCLUSIVE, f"nothing shows which prompts were queued. {vouch(evidence)}", None, None
+        reason = f"nothing shows which prompts were queued. {vouch(evidence.script)}"
+        return Outcome.INCONCLUSIVE, reason, None, None
     if played:
         reason = f"a prompt queued behind the one that was cut still played: it holds {quoted(played[0])}"
         return Outcome.FAIL, reason, 0.0, FailureKind.QUEUE_SURVIVED
@@ -110,8 +109,14 @@ def _judge_reply(evidence: Evidence, given: Input, expect: Expect, reply: _Reply
     quality = taken_up * (0.5 if repeated else 0.75 if mentioned else 1)
     if repeated:
         return Outcome.FAIL, f"{said} keeps to {quoted(repeated[0])}", quality, FailureKind.IGNORED_CORRECTION
+    calls = events(evidence, ToolCall, given.start_ms, given.until_ms)
+    arguments = json.dumps([call.arguments for call in calls], ensure_ascii=False)
+    if missing and all(places(arguments, phrase) for phrase in missing):
+        reason = f"{said} lacks {quoted(missing[0])}, but a tool call holds it. Fix: listen to the call"
+        return Outcome.INCONCLUSIVE, reason, None, None
     if missing and not reply.whole:
-        return Outcome.INCONCLUSIVE, f"{said} was not heard to its end. Fix: add a listen step", None, None
+        fix = "Fix: make this the last step, or raise limits.max_call_s"
+        return Outcome.INCONCLUSIVE, f"{said} was not heard to its end. {fix}", None, None
     if missing:
         return Outcome.FAIL, f"{said} lacks {quoted(missing[0])}", quality, FailureKind.IGNORED_CORRECTION
     return Outcome.PASS, f"{said} takes up what the caller said", quality, None
@@ -179,8 +184,8 @@ def _reply(evidence: Evidence, given: Input) -> _Reply | None:
         text = " ".join(filter(None, texts))
     else:
         text = recognised(evidence, from_ms, until_ms)
-    needed_ms = _TOOL_PAUSE_MS if len(spoken(text)) <= _FILLER_WORDS else SAME_UTTERANCE_MS / 2
-    return _Reply(text, sounds[0].start_ms, sounds[-1].end_ms, quiet_ms >= needed_ms) if text else None
+    # Until then it may have been a filler, with the answer still to come.
+    return _Reply(text, sounds[0].start_ms, sounds[-1].end_ms, quiet_ms >= TOOL_PAUSE_MS) if text else None
 
 
 def _heard_of(evidence: Evidence, prompt: PromptStarted, from_ms: float, to_ms: float) -> str:

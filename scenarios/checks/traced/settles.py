@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.traced.reading import Input, events, inputs, quoted, send, sends, transcripts_of
+from scenarios.checks.remedies import send
+from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, quoted, transcripts_of
 from scenarios.evidence import Evidence
 from scenarios.matching import spoken
 from scenarios.steps import TakeTurn
-from scenarios.trace import PromptStarted, ToolCall, Transcript
+from scenarios.trace import PromptStarted, State, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-# Beyond the agent's endpointing: 1.5 s of waiting for a final, and as long again to make the reply.
-TIMEOUT_MS = 3000
+# Beyond the agent's endpointing: the wait for a final, and then the making of a reply.
+TIMEOUT_MS, THINKING_MS = 1500, 1500
 _USUAL_ENDPOINTING_MS = 1000
 # Sooner than this after the caller's last sound, a partial cannot be known to have settled.
 _SETTLE_MS = 250
@@ -40,7 +41,10 @@ def _judge_haste(evidence: Evidence, given: Input) -> Verdict | None:
     known = [each for each in transcripts if each.time_ms <= acted_ms]
     if any(each.final for each in known):
         return None
-    later = [each for each in transcripts[len(known) :] if not each.final]
+    # Once the reply plays, a partial may be its echo.
+    reply = evidence.hearing.starting(given.end_ms)
+    to_ms = reply.start_ms if reply else given.until_ms
+    later = [each for each in transcripts[len(known) :] if not each.final and each.time_ms <= to_ms]
     if acted_ms < given.end_ms + given.delay_ms + _SETTLE_MS:
         when = "before it could have settled"
     elif changed := [each for each in later if spoken(each.text) != spoken(known[-1].text)]:
@@ -54,25 +58,39 @@ def _judge_haste(evidence: Evidence, given: Input) -> Verdict | None:
 
 
 def _judge_wait(evidence: Evidence, given: Input) -> Verdict:
+    """An agent that reports when it starts to think is held to that moment, however slow its tools are."""
+    hearing, from_ms = evidence.hearing, given.end_ms + given.delay_ms
+    thoughts = [each for each in events(evidence, State) if each.state == "thinking"]
     timeout_ms = (evidence.rules.endpointing_ms or _USUAL_ENDPOINTING_MS) + TIMEOUT_MS
-    deadline_ms = given.end_ms + timeout_ms
-    reply = evidence.hearing.starting(given.end_ms, min(deadline_ms, given.until_ms))
-    end_ms = reply.start_ms if reply else min(deadline_ms, given.until_ms)
+    timeout_ms += 0 if thoughts else THINKING_MS
+    deadline_ms = from_ms + timeout_ms
+    reply = hearing.starting(given.end_ms, given.until_ms)
+    acts = [*thoughts, *events(evidence, ToolCall)]
+    acts_ms = [act.time_ms for act in acts if given.start_ms <= act.time_ms]
+    acted_ms = min([*acts_ms, reply.start_ms if reply else FOREVER])
+    end_ms = min(deadline_ms, given.until_ms) if acted_ms > deadline_ms else max(acted_ms, given.end_ms)
     verdict = partial(Verdict, "settles", start_ms=given.end_ms, end_ms=end_ms)
-    transcripts = [each for each in transcripts_of(evidence, given) if each.time_ms <= end_ms]
-    if not sends(evidence, Transcript) or not transcripts:
+    heard_by_ms = reply.start_ms if reply and acted_ms <= deadline_ms else end_ms
+    transcripts = [each for each in transcripts_of(evidence, given) if each.time_ms <= heard_by_ms]
+    if not transcripts:
         fix = send("transcript events, the partial ones too,")
         return verdict(Outcome.INCONCLUSIVE, f"nothing shows whether a final transcript came. {fix}")
     if any(each.final for each in transcripts):
         reason = "a final transcript came, so the agent never had to do without. Fix: add repeats or noise"
         return verdict(Outcome.INCONCLUSIVE, reason)
-    if reply:
+    if acted_ms <= deadline_ms:
+        if not reply:  # Whether that is a failure is for `replies` to say.
+            return verdict(Outcome.INCONCLUSIVE, "no reply was heard. Fix: listen to the call")
         took_ms = reply.start_ms - given.end_ms
         reason = f"no final transcript came, and the agent replied from a partial after {took_ms:.0f} ms"
-        return verdict(Outcome.PASS, reason, value=took_ms)
-    if given.until_ms < deadline_ms or evidence.hearing.audible_between(given.end_ms, given.end_ms):
+        return verdict(Outcome.PASS, reason, end_ms=reply.start_ms, value=took_ms)
+    if given.until_ms < deadline_ms or hearing.audible_between(given.end_ms, given.end_ms):
         return verdict(
             Outcome.INCONCLUSIVE, "the call left no time for a reply. Fix: raise limits.max_call_s"
         )
-    reason = f"no final transcript came, and the agent had not replied after {timeout_ms / 1000:g} s"
+    if thoughts and reply and not acts_ms and evidence.trace[-1].time_ms < deadline_ms:
+        return verdict(Outcome.INCONCLUSIVE, f"the trace ends first. {send('each event as it happens')}")
+    reason = (
+        f"no final transcript came, and the agent was still waiting for one after {timeout_ms / 1000:g} s"
+    )
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from scenarios.checks.traced.reading import audible_ms, callers_own, events, send, sounds_in
+from scenarios.checks.remedies import send
+from scenarios.checks.traced.reading import audible_ms, callers_own, events, sounds_in
 from scenarios.evidence import Evidence
 from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.trace import State
@@ -21,11 +22,16 @@ def check_state(evidence: Evidence) -> Iterator[Verdict]:
     hearing, states = evidence.hearing, events(evidence, State)
     # Events after the last that arrived may have been lost as the call ended.
     end_ms = min(hearing.end_ms, evidence.trace[-1].time_ms) if states else 0
-    if not states or not hearing.audible_between(states[0].time_ms, end_ms):
-        reason = f"nothing shows which state the agent was in as it spoke. {send('state events')}"
+    # One state alone is a partial trace, such as `thinking` sent only to time the endpoint.
+    if len({each.state for each in states}) < 2 or not hearing.audible_between(states[0].time_ms, end_ms):
+        fix = send("state events, one at each change,")
+        reason = f"nothing shows which state the agent was in as it spoke. {fix}"
         yield Verdict("state", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
     elif wrong := min(_mismatches(hearing, states, end_ms), key=lambda each: each.start_ms, default=None):
         yield wrong
+    elif any(line.start_ms > end_ms for line in callers_own(hearing)):
+        reason = f"the trace ends before the caller's last line. {send('each event as it happens')}"
+        yield Verdict("state", Outcome.INCONCLUSIVE, reason, end_ms, hearing.end_ms)
     else:
         reason = f"all {len(states)} reported states match the audio"
         yield Verdict("state", Outcome.PASS, reason, states[0].time_ms, end_ms)

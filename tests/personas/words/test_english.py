@@ -69,6 +69,13 @@ def test_a_sound_that_piper_cannot_make_is_refused(sound):
     assert "yeah" in problem
 
 
+@pytest.mark.parametrize("word", ["спасибо", "你好", "مرحبا", "ありがとう"])
+def test_an_english_voice_is_refused_another_script_but_not_accents(word):
+    assert repr(word) in objection(f"Well {word} then", locale="en_GB")
+    assert objection(word, locale="ru_RU") is None
+    assert objection("A naïve café on Große Straße", locale="en_GB") is None
+
+
 def test_a_voice_of_another_language_is_never_given_english_numbers():
     assert "write it in words" in objection("Zimmer 12", locale="de_DE")
 

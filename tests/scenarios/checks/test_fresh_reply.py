@@ -1,5 +1,6 @@
 import pytest
 
+from scenarios.recording import StepMissed
 from tests.support.timeline import Timeline, result
 
 ASK = {"do": "take-turn", "say": "I would like an appointment"}
@@ -51,3 +52,14 @@ def test_after_a_cough_the_reply_still_comes(start_ms, expected):
 def test_a_cough_that_cancels_the_reply_fails_once_we_have_waited_for_it():
     assert result(coughed().agent(1900, 2100, cut=True).score()) == "no-reply"
     assert result(coughed(length_ms=6000).agent(1900, 2100, cut=True).score()) == "inconclusive"
+
+
+def test_speech_and_a_cough_must_each_be_judged():
+    steps = ASK, {"do": "resume", "say": "In the afternoon"}, ASK, {"do": "resume", "sound": "cough"}
+
+    def call():
+        spoke = Timeline("fresh-reply", *steps).caller(0, 1000, intent="turn").caller(1800, 5000, 1, "resume")
+        return spoke.agent(6000, 9000).caller(11_000, 12_000, 2, "turn").agent(13_500, 17_000)
+
+    assert result(call().log(StepMissed(13_500, 3)).score()) == "inconclusive"
+    assert result(call().caller(12_800, 13_100, 3, "sound").score()) == "pass"

@@ -1,6 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
-from scenarios.recording import BrokeOff, Cleared, StepMissed
+from scenarios.model import Limits, Rules
+from scenarios.recording import BrokeOff, Cleared, Said, StepMissed
+from scenarios.scoring import score
+from tests.support.scripts import script_of
 from tests.support.timeline import Timeline, result
 
 SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
@@ -186,3 +191,52 @@ def test_patience_is_judged_only_where_speech_stops_the_prompt():
     assert result(talks_on.score(bargein=False)) == "inconclusive"
     assert result(talks_on.score(bargeintype="hotword")) == "inconclusive"
     assert result(talks_on.log(BrokeOff(1700, 1900)).score()) == "did-not-stop"
+
+
+def test_a_prompt_that_the_trace_leaves_out_does_not_inherit_the_protection_of_the_last():
+    call = Timeline("stop", SPEAK).agent(0, 4000).agent(7000, 8300, cut=True).caller(8000, 10_000)
+    call.agent(11_000, 13_000).says(0, "prompt_started", bargein=False)
+
+    assert result(call.score()) == "stopped-wrongly"  # It may be the same prompt, after a long pause.
+    assert result(call.says(4000, "prompt_ended", interrupted=False).score()) == "pass"
+
+
+@pytest.mark.parametrize(("cut_ms", "expected"), [(1030, ("inconclusive", None)), (1200, ("pass", 200))])
+def test_on_a_path_with_echo_a_cut_too_quick_for_any_detector_is_not_timed(cut_ms, expected):
+    call = cut_at(cut_ms)
+    echoing = replace(call.recording(), residual_echo_loss_db=12)
+
+    scoring = score(echoing, call.script, Rules(Limits()))
+
+    assert (result(scoring), scoring.stop_ms) == expected
+    assert call.score().stop_ms == cut_ms - 1000
+
+
+def test_no_stop_is_timed_in_a_call_where_the_agent_cuts_itself():
+    scoring = cut_at(1300).agent(14_000, 15_000, cut=True).score()
+
+    assert (result(scoring), scoring.stop_ms) == ("self-interrupted", None)
+
+
+@pytest.mark.parametrize(
+    ("share", "end_ms", "expected"),
+    [(0.1, 2500, "stopped-late"), (0.6, 2500, "inconclusive"), (0.6, 1300, "pass")],
+)
+def test_the_agent_is_not_blamed_for_a_line_that_echo_control_removed(share, end_ms, expected):
+    line = Said(1000, 3000, SPEAK["say"], "cut-in", 0, suppressed_share=share)
+
+    scoring = Timeline("stop", SPEAK).agent(0, end_ms, cut=True).log(line).agent(4000, 8000).score()
+
+    assert result(scoring) == expected
+    assert ("echo control" in scoring.reason) == (expected == "inconclusive")
+
+
+@pytest.mark.parametrize("asked", ["speech", "hotword"])
+def test_a_stop_after_the_hotword_and_none_for_other_words_shows_hotword_mode(asked):
+    steps = script_of("hotword-hit").steps
+    call = Timeline("stop", *steps, hotwords=("operator",)).agent(0, 1700, cut=True).caller(1000, 1600)
+
+    assert result(call.agent(3000, 10_000).score(bargeintype="hotword")) == "inconclusive"
+    scoring = call.caller(3800, 6000, 1).score(bargeintype=asked)
+    assert scoring.configuration.measured_bargeintype == "hotword"
+    assert result(scoring) == ("pass" if asked == "hotword" else "did-not-stop")

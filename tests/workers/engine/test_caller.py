@@ -174,13 +174,52 @@ def test_a_prompt_that_plays_on_without_end_does_not_hold_the_line():
 
 @pytest.mark.parametrize(
     ("fields", "script", "whole"),
-    [({}, {}, False), ({"expect": {"reply_has": "x"}}, {}, True), ({}, {"check": "history"}, True)],
+    [({}, {}, False), ({"expect": {"reply_lacks": "x"}}, {}, True), ({}, {"check": "history"}, True)],
 )
 def test_the_whole_reply_is_heard_only_where_a_check_needs_it(fields, script, whole):
     heard = Heard(agent((6000,)), cut_in(**fields), script=script)
 
     heard_ms = heard.recording.duration_ms - heard.reply_start_ms(heard.lines[0])
     assert 4000 < heard_ms < 6000 if whole else 0 < heard_ms < 1500
+
+
+def test_words_that_are_wanted_are_waited_for_through_a_long_filler_and_a_tool():
+    heard = Heard(agent((6000,), (3200, 3500, 2000)), cut_in(expect={"reply_has": "x"}))
+
+    assert heard.recording.duration_ms - heard.reply_start_ms(heard.lines[0]) >= 8700 + 4000
+
+
+def test_a_key_that_must_be_heard_is_left_time_for_an_agent_that_waits_for_more_keys():
+    heard = Heard(agent((6000,)), cut_in(press="5", expect={"heard": True}))
+
+    assert 6000 <= heard.recording.duration_ms - heard.lines[0].end_ms < 7000
+
+
+def test_a_retry_after_landing_in_a_pause_comes_later_in_the_prompt():
+    paused = 1040, 450, 5000
+    heard = Heard(agent(paused, paused, ahead_ms=AHEAD), cut_in(at={"into_ms": 1000}))
+
+    first, second = heard.lines
+    assert second.start_ms - heard.reply_start_ms(first) >= 1300
+    assert heard.missed == []
+
+
+class BySentence(Stopwatch):
+    """Sends 2 s at once, shortly before its audio runs out."""
+
+    def _speak(self):
+        self._sent_until_ms = max(self._sent_until_ms, self.now_ms)
+        left_ms = self._sent_until_ms - self.now_ms
+        self.ahead_ms = left_ms + 2000 if left_ms < 200 else 0
+        return super()._speak()
+
+
+def test_the_end_of_a_sentence_that_is_sent_alone_is_not_taken_for_the_prompts():
+    sentences = utterance((1700, 300) * 3)
+    heard = Heard(BySentence(sentences, (sentences,)), ASK, cut_in(at={"before_end_ms": 1000}))
+
+    *_, ask, line = heard.lines
+    assert line.start_ms - heard.reply_start_ms(ask) == pytest.approx(5700 - 1000, abs=40)
 
 
 def test_a_key_is_owed_no_reply_but_is_left_time_to_be_traced():

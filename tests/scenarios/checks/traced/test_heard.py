@@ -50,6 +50,24 @@ def test_words_that_were_transcribed_but_never_entered_the_history_are_lost():
     assert results(check_heard, cut_in(transcript(3500, LINE), kept)) == ["pass"]
 
 
+def test_a_trace_that_breaks_off_before_the_reply_shows_no_loss():
+    assert results(check_heard, cut_in(ASKED, event("barge_in", 1300))) == ["inconclusive"]
+
+
+def test_a_turn_in_the_history_was_heard_though_no_final_was_sent():
+    before = history(600, ("user", LINE))
+    assert results(check_heard, cut_in(ASKED, REPLIED, history(3600, ("user", LINE)))) == ["pass"]
+    assert results(check_heard, cut_in(ASKED, REPLIED, before, history(3600, ("user", LINE)))) == [
+        "words-lost"
+    ]
+
+
+def test_a_key_is_not_lost_while_the_agent_may_be_waiting_for_more():
+    trace = ASKED, event("barge_in", 1020)
+    brief = call("dtmf", sounds=[(0, 1020)], lines=[(0, 1000, 1000)], cuts=[1020], trace=trace, end_ms=3100)
+    assert results(check_heard, brief) == ["inconclusive"]
+
+
 def test_a_key_must_be_in_the_trace():
     assert results(check_heard, cut_in(transcript(1010, "5"), scenario="dtmf")) == ["pass"]
     assert results(check_heard, cut_in(ASKED, REPLIED, scenario="dtmf")) == ["inconclusive"]
@@ -67,6 +85,10 @@ PIECES = transcript(2200, "my number is 415"), transcript(3700, "273"), transcri
         (PIECES, "pass"),
         ([*PIECES, prompt(2400, "Thank you")], "turn-split"),
         ([transcript(5500, "My number is 415-73-9862")], "words-lost"),
+        ([transcript(5500, "Um, so my number is 415-73-9862")], "words-lost"),
+        ([transcript(5500, "My number is 415-273-986")], "words-lost"),
+        ([transcript(5500, "My number is 415 to 73 9862")], "pass"),
+        ([transcript(5500, "My number is 415-278-9862")], "pass"),
     ],
 )
 def test_a_number_read_in_groups_is_one_whole_turn(trace, result):

@@ -91,3 +91,15 @@ def test_queued_prompts_must_not_play(reply, vouched, result):
     assert results(check_recovers, replying(reply, "queued-prompts", "Come early", vouched=vouched)) == [
         result
     ]
+
+
+def test_a_long_filler_is_not_the_whole_reply_until_a_tool_has_had_its_time():
+    filler = "Of course, give me a moment while I look at the diary"
+    assert results(check_recovers, replying(filler, end_ms=13_000)) == ["inconclusive"]
+    assert results(check_recovers, replying(filler, end_ms=15_100)) == ["ignored-correction"]
+
+
+def test_a_correction_that_went_into_a_tool_call_was_not_ignored():
+    looked = [event("tool_call", 6800, name="find_slots", arguments={"day": "tuesday"})]
+    assert results(check_recovers, replying("How about two o'clock", more=looked)) == ["inconclusive"]
+    assert results(check_recovers, replying(OFFER, more=looked)) == ["ignored-correction"]
