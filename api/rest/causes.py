@@ -1,5 +1,6 @@
-"""Causes, trade-offs and stability, for a run or a span of time."""
+"""Causes, trade-offs and stability, for a run or a span of time, and what changed between runs."""
 
+import json
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,10 +11,15 @@ from api.rest.openapi import gives
 from api.rest.reports import RunLane
 from api.rest.run_refs import RUN_PATH, RunId
 from orchestrator.analysis.causes import Scope
+from orchestrator.analysis.compare import as_data, compare, version_sides
+from orchestrator.analysis.compare_cells import Side
 from orchestrator.analysis.findings import examine, read_span
 from orchestrator.analysis.report.as_json import findings_json
+from orchestrator.errors import InputError
 from orchestrator.plan.problems import child, nearest, refusal
+from orchestrator.plan.spec import version_named
 from orchestrator.store.database import Database
+from orchestrator.store.runs import find_run
 
 router = APIRouter(tags=["causes"], responses=gives("application/json"))
 
@@ -41,6 +47,34 @@ async def get_causes(
         if name not in _SPAN:
             raise refusal(child("", name), "there is no such parameter", nearest(name, _SPAN))
     return await lanes.large_reports.run(_of_span, context.db, agent, since, until)
+
+
+@router.get(f"{RUN_PATH}/comparison")
+async def get_comparison(
+    context: Context,
+    run_id: RunId,
+    lanes: Lanes,
+    baseline: Annotated[str, Query(description="Another run, or `version:VERSION` within this one.")],
+) -> Response:
+    """What `talkover compare BASELINE RUN --json` writes."""
+    return await lanes.large_reports.run(_compared, context.db, baseline, run_id)
+
+
+def _compared(db: Database, baseline: str, run_id: str) -> Response:
+    version = version_named(baseline)
+    try:
+        baseline_id = find_run(db, baseline).id if version is None else ""
+    except InputError as error:
+        fix = "give a run's id, latest, latest:LABEL=VALUE or version:VERSION"
+        raise refusal("baseline", error.problems[0].cause, fix) from None
+    if baseline_id == run_id:
+        raise refusal("baseline", "it is the run itself", "name another run, or version:VERSION")
+    with db.read() as connection:
+        sides = Side(baseline_id), Side(run_id)
+        if version is not None:
+            sides = version_sides(connection, run_id, version)
+        comparison = compare(connection, *sides)
+    return Response(json.dumps(as_data(comparison), indent=2) + "\n", media_type="application/json")
 
 
 def _of_run(db: Database, run_id: str) -> Response:
