@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +15,8 @@ from orchestrator.analysis.estimates import wilson_interval
 from orchestrator.plan.library import built_in
 from scenarios.verdict import Outcome
 
-MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "laptop", "car")
+# Three have echo and four have noise. `laptop` is not mild: its echo control removes the caller's words.
+MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Found:
     reason: str
 
 
-def draw_cases(count: int, style: str, seed: int) -> list[Case]:
+def draw_cases(count: int, style: str, seed: int, presets: Sequence[str] = MILD_PRESETS) -> list[Case]:
     """Scenarios take turns, so each gets its share. A chatty agent has no trace, so gets audio ones only."""
     rng, personas = random.Random(seed), sorted(built_in("persona"))
     scenarios = [name for name in SCENARIOS if style != "chatty" or name not in NEED_TRACE]
@@ -33,7 +35,7 @@ def draw_cases(count: int, style: str, seed: int) -> list[Case]:
     for number in range(count):
         scenario = scenarios[number % len(scenarios)]
         mode = rng.choice([mode for mode in MODES if (scenario, mode) not in NOT_JUDGED])
-        preset, persona = rng.choice(MILD_PRESETS), rng.choice(personas)
+        preset, persona = rng.choice(presets), rng.choice(personas)
         cases.append(Case(scenario, None, mode, preset, persona, style, rng.getrandbits(31)))
     return cases
 
@@ -58,6 +60,7 @@ def main() -> None:
     parser.add_argument("--style", choices=["scripted", "chatty"], default="scripted")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--presets", nargs="+", choices=sorted(built_in("preset")), default=MILD_PRESETS)
     parser.add_argument("--json", type=Path, help="where each call's result goes (default: in .talkover)")
     options = parser.parse_args()
     if min(options.calls, options.jobs) < 1:
@@ -67,7 +70,9 @@ def main() -> None:
     found, by_scenario = [], defaultdict(list)
     try:
         with ProcessPoolExecutor(options.jobs) as pool:
-            for each in pool.map(judge, draw_cases(options.calls, options.style, options.seed)):
+            for each in pool.map(
+                judge, draw_cases(options.calls, options.style, options.seed, options.presets)
+            ):
                 found.append(each)
                 by_scenario[each.case.scenario].append(each)
                 if each.outcome is not Outcome.PASS:

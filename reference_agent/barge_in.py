@@ -1,7 +1,7 @@
 """Which input counts while a prompt plays."""
 
 from reference_agent.audio import FRAME_MS
-from reference_agent.ears import Heard
+from reference_agent.ears import TELLING_LETTERS, Heard
 from reference_agent.faults import Fault
 from reference_agent.intents import BACKCHANNELS, DIGITS
 from reference_agent.output_faults import SYNTHESIS_SPEED
@@ -13,6 +13,7 @@ _MIN_WORDS = 2
 # Speech that lasts longer is no backchannel. One that was recognised as such may be drawn out.
 _SHORT_SPEECH_MS, _LONGEST_BACKCHANNEL_MS = 660, 1100
 _WORD_OVER_MS = 200
+_STABLE_MS = 60
 
 
 class BargeIn:
@@ -76,4 +77,5 @@ class BargeIn:
         lasted_ms = self._trace.now_ms - (heard.started_ms or 0)
         recognised = bool(words) and all(word in idle for word in words)
         too_long = lasted_ms >= (_LONGEST_BACKCHANNEL_MS if recognised else _SHORT_SPEECH_MS)
-        return too_long or max(len(meant), 1) + self._carried_words >= _MIN_WORDS
+        worded = len(meant) >= _MIN_WORDS or any(len(word) >= TELLING_LETTERS for word in meant)
+        return too_long or self._carried_words > 0 or (worded and heard.stable_ms >= _STABLE_MS)

@@ -19,7 +19,7 @@ from reference_agent.upsampling import Signal
 
 __all__ = ["SETTLE_MS", "Sound", "SpeechDetector"]
 
-_MAX_GAP_MS = 200
+_MIN_GAP_MS, _MAX_GAP_MS = 40, 200
 _MIN_LOUD_SHARE = 0.4
 _TRAIL_MS = 400
 _SLOW_COMMIT_MS = 1280
@@ -28,7 +28,7 @@ _SHORT_COMMIT_MS = 40
 _LEAD_IN_MS = 80
 _VERDICT_MS = 160
 """The classifier needs this much of a sound before it can rule it out."""
-_EVIDENCE_MS = 400
+_EVIDENCE_MS, _LATEST_VERDICT_MS = 400, 600
 # A cough, a bark or a slam is at its loudest at once, as few words are, so such a sound needs more proof.
 _SURE, _LIKELY, _POSSIBLE = 0.85, 0.65, 0.3
 _ATTACK_MS, _ABRUPT = 60, power_ratio(-3)
@@ -82,7 +82,8 @@ class SpeechDetector:
     ) -> Sound:
         """`worded` says that the recogniser has found a word, which settles what the classifier doubts."""
         self._now += 1
-        energy = self._meter.measure(frame, playing, sent, mid_speech=self._speaking)
+        mid_speech = self._speaking or self._loud_frames > frames(_ATTACK_MS)
+        energy = self._meter.measure(frame, playing, sent, mid_speech=mid_speech)
         self._level += _LEVEL_SMOOTHING * (float(energy.own.sum()) - self._level)
         self._levels.append(self._level)
         self._extend_run(energy.loud)
@@ -94,11 +95,11 @@ class SpeechDetector:
         # The classifier lags, and a short word may be over by the time that it is sure.
         newly_sure = self._speaking and not self._run_committed
         committed = (speech or unjudged or newly_sure) and self._lasted(window)
-        self._run_committed |= committed
         if committed and not self._speaking:
             # The window closed before the classifier had its say, and the decision stands.
             self._unchecked = self._speaking = True
             self._note_start()
+        self._run_committed |= committed
         if self._speaking and self._lasted(self._commit_frames):
             self._turn_open = True
             if Fault.NO_DISTANCE_GATE not in self._faults:
@@ -123,7 +124,9 @@ class SpeechDetector:
 
     def _extend_run(self, loud: bool) -> None:
         self._gap_frames = 0 if loud else self._gap_frames + 1
-        if self._gap_frames > frames(_MAX_GAP_MS):
+        # A click or a blip of echo bridges no more than its own length, so it gives speech no head start.
+        bridged = frames(_MAX_GAP_MS) if self._speaking else max(self._loud_frames, frames(_MIN_GAP_MS))
+        if self._gap_frames > min(bridged, frames(_MAX_GAP_MS)):
             self._end_run()
         elif loud or self._run_frames:
             self._run_frames += 1
@@ -164,7 +167,8 @@ class SpeechDetector:
         return self._classifier.chance if self._gap_frames <= frames(_LEAD_IN_MS) else 0
 
     def _note_start(self) -> None:
-        self.started_ms = (self._now - min(self._run_frames, frames(_EVIDENCE_MS))) * FRAME_MS
+        if not self._run_committed:
+            self.started_ms = (self._now - min(self._run_frames, frames(_LATEST_VERDICT_MS))) * FRAME_MS
 
     def _lasted(self, window_frames: int) -> bool:
         return self._run_frames >= window_frames and self._loud_frames >= _MIN_LOUD_SHARE * window_frames

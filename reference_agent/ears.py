@@ -14,7 +14,7 @@ from reference_agent.resources import Resources
 from reference_agent.settings import CallSettings, SettingsError
 
 # A cough can pass for a short word, but hardly for a long one, nor for the hiss that ends "yes".
-_TELLING_LETTERS = 6
+TELLING_LETTERS = 6
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Ears:
 
         `playing` is the spectrum of what the caller heard meanwhile. `sent` is what was due to play.
         """
-        worded = any(len(word) >= _TELLING_LETTERS or word == "yes" for word in self._recogniser.guess)
+        worded = any(len(word) >= TELLING_LETTERS or word == "yes" for word in self._recogniser.guess)
         sound = self._detector.hear(frame, playing, sent, over_prompt=over_prompt, worded=worded)
         signal = sound.energy.signal
         if Fault.WRONG_INPUT_RATE in self._faults:

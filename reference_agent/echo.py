@@ -4,7 +4,7 @@ import numpy as np
 
 from reference_agent.audio import BAND_COUNT, FRAME_MS, Bands, frames, power_ratio
 
-_MAX_DELAY_MS = 380
+_MAX_DELAY_MS, _DIED_AWAY_MS = 380, 1600
 _REVERB_DECAY = power_ratio(-60 * FRAME_MS / 800)
 # A distorting loudspeaker or a codec spreads a little of each band over the others.
 _SPREAD = power_ratio(-30)
@@ -16,9 +16,12 @@ _MEMORY_MS = 3000
 _RESIDUE_MEMORY_MS = 600
 _LEAST_RESIDUE = power_ratio(-15)
 _FAINTEST_COUPLING = power_ratio(-35)
-# The worst case counts as this many frames of evidence, which real ones soon outweigh.
-_PRIOR_FRAMES = 2
 _TYPICAL_BAND_POWER = power_ratio(-20) / BAND_COUNT
+# The worst case counts as two frames of evidence, and fades within a short greeting.
+_PRIOR_POWER = 2 * _TYPICAL_BAND_POWER
+_PRIOR_FADE = power_ratio(-0.8)
+# A band that has hardly been played may return this much more than the rest do.
+_UNTRIED_BAND = power_ratio(3)
 
 
 class _Coupling:
@@ -27,15 +30,22 @@ class _Coupling:
     def __init__(self, memory_ms: int) -> None:
         self.bound: Bands = np.full(BAND_COUNT, _WORST_COUPLING)
         self._memory = 1 - FRAME_MS / memory_ms
-        self._played = np.full(BAND_COUNT, _PRIOR_FRAMES * _TYPICAL_BAND_POWER)
-        self._returned = self._played * _WORST_COUPLING
+        self._played: Bands = np.zeros(BAND_COUNT)
+        self._returned: Bands = np.zeros(BAND_COUNT)
+        self._prior = _PRIOR_POWER * BAND_COUNT
+        self.overall = _WORST_COUPLING
 
     def learn(self, played: Bands, returned: Bands, envelope: Bands) -> None:
         self._played = self._played * self._memory + played
         # The cap keeps a caller's first syllable from passing for a much louder echo.
         cap = envelope * np.maximum(self.bound, _FAINTEST_COUPLING)
         self._returned = self._returned * self._memory + np.minimum(returned, cap)
-        self.bound = np.minimum(_HEADROOM * self._returned / self._played, _WORST_COUPLING)
+        if played.sum() > _TYPICAL_BAND_POWER:
+            self._prior *= _PRIOR_FADE
+        assumed = self._prior * _WORST_COUPLING
+        self.overall = float((self._returned.sum() + assumed) / (self._played.sum() + self._prior))
+        each = (self._returned + _PRIOR_POWER * _UNTRIED_BAND * self.overall) / (self._played + _PRIOR_POWER)
+        self.bound = np.minimum(_HEADROOM * each, _WORST_COUPLING)
 
 
 class EchoGate:
@@ -47,17 +57,21 @@ class EchoGate:
 
     def __init__(self) -> None:
         self._recent = np.zeros((frames(_MAX_DELAY_MS) + 1, BAND_COUNT))
-        self._cursor = 0
+        self._cursor = self._silent_frames = 0
         self._envelope: Bands = np.zeros(BAND_COUNT)
         self._echo = _Coupling(_MEMORY_MS)
         self._residue = _Coupling(_RESIDUE_MEMORY_MS)
 
     @property
     def line_echoes(self) -> bool:
-        return bool(self._echo.bound.max() > _FAINTEST_COUPLING)
+        return self._echo.overall > _FAINTEST_COUPLING
 
     def advance(self, playing: Bands) -> None:
-        self._recent[self._cursor] = playing + _SPREAD * playing.sum()
+        power = playing.sum()
+        self._silent_frames = 0 if power else self._silent_frames + 1
+        if self._silent_frames > frames(_DIED_AWAY_MS):
+            return
+        self._recent[self._cursor] = playing + _SPREAD * power
         self._cursor = (self._cursor + 1) % len(self._recent)
         self._envelope = np.maximum(self._recent.max(axis=0), self._envelope * _REVERB_DECAY)
 
@@ -69,11 +83,12 @@ class EchoGate:
         ceiling: Bands = self._envelope * coupling
         return ceiling
 
-    def learn(self, echo: Bands, residue: Bands) -> None:
+    def learn(self, heard: Bands, left: Bands, floor: Bands) -> None:
         """Take what the frame holds over the noise, before and after the canceller, as a measure."""
         if self._envelope.sum() < _TYPICAL_BAND_POWER:
             return
         # Only the oldest frame has surely come back. Counting newer ones would take a late echo for none.
         played = self._recent[self._cursor]
-        self._echo.learn(played, echo, self._envelope)
-        self._residue.learn(played, residue, self._envelope)
+        self._echo.learn(played, np.maximum(heard - floor, 0), self._envelope)
+        if self.line_echoes:
+            self._residue.learn(played, np.maximum(left - floor, 0), self._envelope)

@@ -58,6 +58,8 @@ class Energy:
 
 
 def _stands_out(heard: Bands, floor: Bands) -> bool:
+    if heard.sum() <= _QUIETEST_VOICE:
+        return False
     unexplained = heard - _NOISE_PEAK * floor
     excess = unexplained[unexplained > 0]
     return len(excess) >= _MIN_LOUD_BANDS and bool(excess.sum() > _QUIETEST_VOICE)
@@ -102,7 +104,7 @@ class EnergyMeter:
         return not late and Fault.NO_ECHO_GATE not in self._faults
 
     def measure(self, frame: Samples, playing: Bands, sent: Samples | None, *, mid_speech: bool) -> Energy:
-        self._follow_prompt(playing)
+        self._follow_prompt(sounding=bool(playing.any()))
         self._gate.advance(playing)
         raw = _signal(frame)
         signal = self._canceller.cancel(
@@ -118,15 +120,15 @@ class EnergyMeter:
         if not self.gates_echo:
             signal, own = raw, heard
         if not mid_speech:
-            self._gate.learn(np.maximum(heard - floor, 0), np.maximum(left - floor, 0))
+            self._gate.learn(heard, left, floor)
         loud = _stands_out(own, floor)
         return Energy(signal, heard, floor, own, loud, echo=not loud and _stands_out(heard, floor))
 
-    def _follow_prompt(self, playing: Bands) -> None:
+    def _follow_prompt(self, *, sounding: bool) -> None:
         self._prompt_frames += 1
-        if playing.any() and self._silent_frames >= frames(_PROMPT_GAP_MS):
+        if sounding and self._silent_frames >= frames(_PROMPT_GAP_MS):
             self._prompt_frames = 0
-        self._silent_frames = 0 if playing.any() else self._silent_frames + 1
+        self._silent_frames = 0 if sounding else self._silent_frames + 1
 
 
 def _signal(samples: Samples) -> Signal:

@@ -20,7 +20,7 @@ _MOST_WORDS_LOST = 2
 _PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-20, 1e-13, 0.1
 # A lone word has no others to make up for a dear start.
 _LONE_WORD = 1e-6
-_FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 1e-3
+_FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 1e-6
 _ONE_DIGIT, _MORE_DIGITS = 1, 2
 
 

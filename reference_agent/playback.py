@@ -96,7 +96,8 @@ class Playback:
         self._now += 1
         self.due, bands = self._queued.popleft() if self._queued else (None, _SILENCE)
         self._past.appendleft(bands)
-        return self._past[self._lag_frames]
+        # Until the clip's first mark is back the lag may be any length, and the caller has heard nothing.
+        return self._past[self._lag_frames] if self.started else _SILENCE
 
     def mark_returned(self, name: str) -> None:
         due = self._marks_due.pop(name, None)

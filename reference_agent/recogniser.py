@@ -20,9 +20,9 @@ _OPTIONS = {
     "topn": 2,
     "bestpath": False,
     "fsgusefiller": False,
-    "wbeam": 1e-40,
-    "beam": 1e-52,
-    "pbeam": 1e-52,
+    "wbeam": 1e-58,
+    "beam": 1e-76,
+    "pbeam": 1e-76,
     "loglevel": "FATAL",
 }
 _DECODER_FRAME_MS = 10
@@ -30,7 +30,11 @@ _DECODER_FRAME_MS = 10
 _DITHER = np.random.default_rng(0).normal(0, 32, 4096)
 _SEARCH = "grammar"
 # A telephone line takes most of the hiss out of "s" and "f", and these words have little else to go by.
-_ON_THE_PHONE = ("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R")
+_ON_THE_PHONE = (
+    *("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R"),
+    *("six(2) TH IH K TH", "six(3) F IH K", "six(4) IH K", "six(5) T IH K T"),
+    *("seven(2) F EH V AH N", "seven(3) EH V AH N", "seven(4) T EH V AH N"),
+)
 
 _LEAD_IN_MS = 560
 _HANG_MS = 400

@@ -48,7 +48,7 @@ def test_speech_stops_the_prompt_and_is_answered_once_it_ends(resources, path):
 
     greeting, reply = phone.utterances(gap_ms=400)
     network_ms = path.get("network_ms", 0)
-    assert 0 < greeting.end_ms - line.start_ms - network_ms <= 400
+    assert 180 <= greeting.end_ms - line.start_ms - network_ms <= 400
     assert 600 <= reply.start_ms - line.end_ms - network_ms - THINKING_MS <= 850
 
 
