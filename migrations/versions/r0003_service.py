@@ -14,7 +14,6 @@ def upgrade() -> None:
     op.add_column("runs", Column("request_hash", Text))
     op.add_column("runs", Column("audio_removed_at", DateTime(timezone=True)))
     op.add_column("runs", Column("baseline_id", Text))
-    op.add_column("runs", Column("rescorings", Integer, nullable=False, server_default="0"))
     op.create_index("ix_runs_idempotency_key", "runs", ["idempotency_key"], unique=True)
     op.create_table(
         "tokens",

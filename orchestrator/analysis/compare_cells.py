@@ -167,7 +167,8 @@ class _Reading:
             )
             for row in connection.execute(query)
         ]
-        self._bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
+        bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
+        self._part = cache(lambda name, number: dict(_leaves(name, bodies[number])))
 
     def varies(self, index: int) -> bool:
         return len({group.values[index] for group in self._groups}) > 1
@@ -210,12 +211,12 @@ class _Reading:
         spans = _spans(setup.ends)
         return {
             "agent": agent,
-            **dict(_leaves("metadata", self._bodies[metadata])),
+            **self._part("metadata", metadata),
             **self._constants,
             "wire_codec": spans["wire_codec"],
-            **dict(_leaves("limits", self._bodies[limits])),
-            **dict(_leaves(f"scenario.{setup.scenario}", self._bodies[script])),
-            **dict(_leaves(f"persona.{setup.persona}", self._bodies[persona])),
+            **self._part("limits", limits),
+            **self._part(f"scenario.{setup.scenario}", script),
+            **self._part(f"persona.{setup.persona}", persona),
             # Other seeds draw other values from the same range, which is no change of configuration.
             **{
                 f"preset.{setup.preset}.{name}": spans[name]

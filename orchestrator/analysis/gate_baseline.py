@@ -4,14 +4,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from threading import Lock
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare_rates, version_sides
 from orchestrator.analysis.compare_cells import Side, match_cells
 from orchestrator.plan.spec import version_named
 from orchestrator.store.runs import Run
-from orchestrator.store.tables import runs
+from orchestrator.store.tables import AttemptStatus, attempts, scorings
 
 _RUNS_KEPT = 5_000
 
@@ -43,9 +43,12 @@ def against_baseline(connection: Connection, run: Run, sides: tuple[Side, Side] 
             f"the baseline {run.gate.baseline} when this one was submitted."
         )
         return Findings(remarks=(first,) if run.gate.baseline else ())
-    # Once a run has ended, its calls change only along with one of these.
-    state = select(runs.c.id, runs.c.unfinished, runs.c.rescorings).order_by(runs.c.number)
-    key = sides, *map(tuple, connection.execute(state.where(runs.c.id.in_([side.run_id for side in sides]))))
+    # Once a run has ended, a verdict changes only by a further scoring, and all scorings are kept.
+    scored = select(func.count()).join_from(attempts, scorings, scorings.c.attempt_id == attempts.c.id)
+    scored = scored.where(
+        attempts.c.status == AttemptStatus.SCORED, attempts.c.run_id.in_([side.run_id for side in sides])
+    )
+    key = sides, connection.scalar(scored)
     if (findings := _kept.get(key)) is None:
         comparison = compare_rates(match_cells(connection, *sides), *sides)
         findings = Findings(

@@ -83,8 +83,6 @@ runs = Table(
     Column("request_hash", AnyText),
     Column("audio_removed_at", UtcTime),
     Column("baseline_id", AnyText),
-    # Rises whenever a call is judged again, which makes stale whatever was concluded from the run.
-    Column("rescorings", Integer, nullable=False, server_default="0"),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
 )
 

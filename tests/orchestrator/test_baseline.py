@@ -1,0 +1,89 @@
+import pytest
+
+from benchmarks.simulated import write_run
+from orchestrator.analysis.gate import judge_run
+from orchestrator.errors import InputError
+from orchestrator.scheduling import create_schedule
+from orchestrator.settings import Settings
+from orchestrator.store.database import open_database
+from orchestrator.store.runs import create_run, get_run
+from orchestrator.submit import plan_submission
+from tests.support.specs import make_plan
+
+ROUTE = {"protocol": "twilio", "url": "ws://127.0.0.1:8765/ws"}
+MAIN = {"branch": "main"}
+
+
+@pytest.fixture
+def lite(tmp_path):
+    db = open_database(f"sqlite:///{tmp_path}/talkover.db")
+    yield db
+    db.close()
+
+
+def matrix(baseline, routes=None, **top):
+    agent = {"name": "clinic-bot", "routes": routes or {"phone": ROUTE}}
+    return {"agent": agent, "matrix": {"scenario": "interrupt"}, "gate": {"baseline": baseline}} | top
+
+
+def submit(db, *args, **top):
+    return plan_submission(db, Settings(), matrix(*args, **top))
+
+
+def test_the_baseline_is_the_agents_newest_finished_run_and_gives_its_seed_unless_there_is_one(db):
+    write_run(db, [{}], labels=MAIN)
+    wanted = write_run(db, [{}], labels=MAIN, seed=77)
+    write_run(db, [{}], labels={"branch": "fix"})
+    write_run(db, [{"agent": "other"}], labels=MAIN)
+    write_run(db, [{"outcome": "error"}], labels=MAIN)
+    create_run(db, make_plan(1, labels=MAIN))
+
+    plan = submit(db, "latest:branch=main")
+    run_id = create_run(db, plan)
+    write_run(db, [{}], labels=MAIN)
+
+    assert (get_run(db, run_id).baseline_id, get_run(db, run_id).seed) == (wanted, 77)
+    assert list(plan.calls()) == list(submit(db, None, seed=77).calls())
+    assert submit(db, wanted, seed=0).seed == 0
+
+
+def test_a_first_build_goes_ahead_and_its_gate_says_that_it_was_not_compared(lite):
+    plan = submit(lite, "latest:branch=main")
+    gate = judge_run(lite, write_run(lite, [{}], gate=plan.gate, baseline_id=plan.baseline_id))
+
+    assert gate.status == "passed"
+    assert gate.reasons[0].startswith("Not checked for regression")
+    assert submit(lite, "latest:branch=main", labels=MAIN).baseline_id is None
+
+
+@pytest.mark.parametrize(
+    ("baseline", "words"),
+    [
+        ("latest:branch=mian", "labels: 'branch=main'"),
+        ("lastest", "there is no run 'lastest'"),
+        ("latest:main", "latest:LABEL=VALUE"),
+        ("version:1", "its versions are one with no name"),
+    ],
+)
+def test_a_mistyped_baseline_is_refused_in_a_run_and_in_a_schedule(lite, baseline, words):
+    write_run(lite, [{}], labels=MAIN)
+
+    with pytest.raises(InputError, match=f"^gate.baseline: .*{words}"):
+        submit(lite, baseline, labels=MAIN)
+    with pytest.raises(InputError, match=r"^matrix\.gate\.baseline"):
+        create_schedule(lite, Settings(), {"cron": "0 2 * * *", "matrix": matrix(baseline)})
+
+
+def test_a_named_run_must_be_finished_and_of_the_same_agent(lite):
+    with pytest.raises(InputError, match="another agent"):
+        submit(lite, write_run(lite, [{"agent": "other"}]))
+    with pytest.raises(InputError, match="is queued"):
+        submit(lite, create_run(lite, make_plan(1)))
+
+
+def test_a_version_must_be_one_of_two_that_the_routes_dial(lite):
+    routes = {name: ROUTE | {"version": name} for name in "12"}
+
+    assert submit(lite, "version:1", routes).baseline_id is None
+    with pytest.raises(InputError, match="its versions are '1', '2', '3'"):
+        submit(lite, "version:1", routes | {"3": ROUTE | {"version": "3"}})
