@@ -85,7 +85,7 @@ def _judge_deferred(evidence: Evidence, overlap: Interruption) -> Verdict:
     later_ms = (other.start_ms for other in hearing.lines if other.start_ms > line.start_ms)
     until_ms, from_ms = min(later_ms, default=hearing.end_ms), max(overlap.end_ms, line.end_ms)
     verdict = partial(Verdict, "replies", start_ms=line.end_ms, end_ms=until_ms)
-    reply = hearing.starting(from_ms, until_ms)
+    reply = hearing.starting(overlap.end_ms, until_ms)
     timed_out = reply and reply.start_ms - from_ms > TIMEOUT_PROMPT_MS and _is_timeout(evidence, reply)
     if reply and not timed_out:
         return verdict(Outcome.PASS, "the agent replied once its prompt had played", end_ms=reply.start_ms)
@@ -98,9 +98,12 @@ def _judge_deferred(evidence: Evidence, overlap: Interruption) -> Verdict:
     last = [
         end for sound, end in zip(hearing.sounds, evidence.endings, strict=True) if sound.end_ms <= from_ms
     ]
-    same_prompt = playing and playing is overlap.prompt
+    # An event with no text may only mark the start of speech, and so cover both.
+    same_prompt = playing and playing.text and playing is overlap.prompt
     if not (same_prompt or (last and last[-1].how is How.COMPLETE)):
-        reason = f"nothing shows whether a reply ran on from the prompt. {send('prompt_started events')}"
+        reason = (
+            f"nothing shows whether a reply ran on from the prompt. {send('prompt_started events with text')}"
+        )
         return verdict(Outcome.INCONCLUSIVE, reason)
     reason = f'kill_on_barge_in was false, but no reply to "{line.text}" followed the prompt'
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)

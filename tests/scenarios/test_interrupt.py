@@ -276,3 +276,15 @@ def test_a_chunk_in_flight_after_a_clear_is_not_speaking_again():
 
     assert scoring.failure_kind is None
     assert scoring.stop_ms in (None, pytest.approx(300 + 180 + 80, abs=1))
+
+
+@pytest.mark.parametrize("ahead_ms", [40, 60_000], ids=["paced", "sent ahead"])
+@pytest.mark.parametrize(("stop_ms", "expected"), [(150, "pass"), (400, "pass"), (None, "did-not-stop")])
+def test_a_cut_in_that_is_aimed_at_a_pause_is_judged(ahead_ms, stop_ms, expected):
+    script = script_of("interrupt", steps=[{"do": "cut-in", "say": "Hold on please", "at": {"pause": 1}}])
+
+    scoring, _ = judge(
+        lambda: Stopwatch(utterance((1500, 500, 5000)), stop_ms=stop_ms, ahead_ms=ahead_ms), script
+    )
+
+    assert str(scoring.failure_kind or scoring.outcome) == expected

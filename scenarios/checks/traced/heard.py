@@ -22,7 +22,7 @@ from scenarios.checks.traced.reading import (
     transcripts_of,
     unknown,
 )
-from scenarios.endings import How
+from scenarios.endings import UNDERRUN_MS, How
 from scenarios.evidence import Evidence
 from scenarios.expected import Prompt
 from scenarios.hearing import IN_FLIGHT_MS, WINDOW_MS, window_rms
@@ -187,7 +187,7 @@ def _straddles(given: Input) -> bool:
 def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding | None:
     if not given.overlap or not _straddles(given):
         return None
-    if _left_ms(evidence, given) > evidence.rules.limits.stop_ms + IN_FLIGHT_MS:
+    if _missed_the_end(evidence, given):
         return unknown("the prompt had more to say, so the line did not run over its end. Fix: add repeats")
     if given.overlap.end_ms <= given.start_ms:
         return unknown("the caller began in silence, not over the prompt's end. Fix: add repeats")
@@ -205,15 +205,14 @@ def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding
     return None
 
 
-def _left_ms(evidence: Evidence, given: Input) -> float:
-    """How much more of the prompt the control calls had, where the line cut it."""
-    return max(
-        (
-            ending.place.left_ms
-            for ending in evidence.endings
-            if ending.how is How.CUT and ending.place and given.start_ms <= ending.at_ms < given.end_ms
-        ),
-        default=0,
+def _missed_the_end(evidence: Evidence, given: Input) -> bool:
+    """Whether the control calls show that the line cut the prompt well before its cue."""
+    cue = given.overlap.step.at if given.overlap else None
+    aimed_ms = (cue.before_end_ms if cue else None) or 0
+    return any(
+        ending.place.left_ms > aimed_ms + UNDERRUN_MS
+        for ending in evidence.endings
+        if ending.how is How.CUT and ending.place and given.start_ms <= ending.at_ms < given.end_ms
     )
 
 

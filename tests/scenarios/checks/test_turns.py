@@ -30,10 +30,11 @@ def test_with_kill_on_barge_in_false_a_reply_is_owed_after_the_prompt():
 
     assert replies(played_on().agent(7500, 9000)) == ["pass"]
     assert replies(played_on(), [control]) == ["no-reply"]
-    assert replies(played_on().says(0, "prompt_started")) == ["no-reply"]
+    assert replies(played_on().says(0, "prompt_started", text="Welcome")) == ["no-reply"]
     assert replies(played_on(length_ms=9000), [control]) == ["inconclusive"]
 
 
 def test_a_reply_that_runs_on_from_the_prompt_is_not_missed():
     assert replies(played_on(9000)) == ["inconclusive"]
+    assert replies(played_on(9000).says(0, "prompt_started")) == ["inconclusive"]
     assert replies(played_on(9000).says(0, "prompt_started").says(6000, "prompt_started")) == ["pass"]

@@ -1,6 +1,8 @@
 import pytest
 
 from scenarios.checks.traced.heard import check_heard
+from scenarios.recording import Cleared
+from tests.support.timeline import Timeline
 from tests.support.traced import call, event, history, prompt, results, transcript
 
 LINE = "actually I need to change my appointment"
@@ -185,3 +187,12 @@ def test_a_prompt_that_nobody_vouched_for_is_protected_only_if_the_trace_says_so
     verdict = list(check_heard(protected(("user", LINE), vouched=False)))[1]
     assert verdict.outcome == "inconclusive"
     assert "ask_for_protected_prompt" in verdict.reason
+
+
+@pytest.mark.parametrize(("prompt_ms", "expected"), [(3200, "pass"), (8000, "inconclusive")])
+def test_a_line_that_cut_the_prompt_far_from_its_end_shows_nothing_of_the_end(prompt_ms, expected):
+    step = {"do": "cut-in", "say": LINE, "at": {"before_end_ms": 250}, "expect": {"heard": True}}
+    control = Timeline("completes", {"do": "listen"}).agent(0, prompt_ms)
+    timeline = Timeline("heard", step).agent(0, prompt_ms).hole(3100, 6000).log(Cleared(3100, 100, True))
+    timeline.caller(2950, 5000).agent(6000, 8000).says(5500, "transcript", text=LINE, start_ms=2950)
+    assert str(timeline.score([control]).outcome) == expected
