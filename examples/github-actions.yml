@@ -1,7 +1,11 @@
 # Copy to .github/workflows/. Set the variable TALKOVER_SOURCE to where talkover installs from
 # (git+https://…@COMMIT), the variable TALKOVER_SERVER, and the secret TALKOVER_TOKEN (a write token).
 name: barge-in
-on: pull_request
+# Builds of main are the baseline of pull requests, so let one finish first.
+on:
+  pull_request:
+  push:
+    branches: [main]
 
 permissions:
   contents: read
@@ -21,11 +25,13 @@ jobs:
         env:
           SOURCE: ${{ vars.TALKOVER_SOURCE }}
       # `exec` lets a cancelled job's signal reach talkover, which then cancels the run on the server.
-      - run: exec talkover run talkover.yaml --server "$SERVER" --junit talkover.xml --json talkover.json
+      - run: >-
+          exec talkover run talkover.yaml --server "$SERVER" --baseline latest:branch=main
+          --junit talkover.xml --json talkover.json --markdown "$GITHUB_STEP_SUMMARY"
         env:
           SERVER: ${{ vars.TALKOVER_SERVER }}
           TALKOVER_TOKEN: ${{ secrets.TALKOVER_TOKEN }}
-          BRANCH: ${{ github.head_ref }}  # for the matrix: labels: {branch: "${BRANCH}"}
+          BRANCH: ${{ github.ref_name }}  # main, or 12/merge. For the matrix: labels: {branch: "${BRANCH}"}
       - uses: actions/upload-artifact@v4
         if: always()
         with:
