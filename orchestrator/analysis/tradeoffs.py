@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from sqlalchemy import Connection, Select, case, distinct, func, select
 
-from orchestrator.analysis.axes import Axis, measured_in, of_run, run_axes, value_text
+from orchestrator.analysis.axes import Axis, measured_in, of_run, run_axes
 from orchestrator.analysis.estimates import (
     RARE,
     Latency,
@@ -161,7 +161,7 @@ def _recommend(
         return None, f"No other value is clearly worse, in {kind.mistakes} or in the speed of {kind.times}."
     point = points[best]
     return point.value, (
-        f"{value_text(point.value)} has the quickest {kind.times} of the values with at most {RARE:.0%} "
+        f"It has the quickest {kind.times} of the values with at most {RARE:.0%} "
         f"{kind.mistakes}: it had {point.mistakes.count:.0f} in {point.mistakes.of}."
     )
 

@@ -5,6 +5,7 @@ def test_the_demo_finds_the_echo_fault_only_where_there_is_echo(tmp_path):
     code, output = talkover(tmp_path, "demo")
 
     assert code == 0, output
+    assert "echo_loss_db at most" in output.partition("\nCauses\n")[2]
     cells = rows(tmp_path, "SELECT DISTINCT persona, preset, bargeintype, endpointing_ms FROM call_results")
     assert len(cells) == 2 * 4 * 2 * 2
     faulty = rows(
