@@ -1,40 +1,62 @@
-"""The example matrix against a real Pipecat pipeline, which we did not write."""
+"""The example matrices against a real Pipecat pipeline, which we did not write."""
 
+import json
 import shutil
 import socket
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pytest
+import soundfile
+from ruamel.yaml import YAML
 
-from tests.support.cli import rows, talkover, wait_for
+from tests.support.cli import PATIENT, rows, talkover, wait_for
 from tests.support.sockets import free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+GREETING_S, REPLY_S, BOT_DBFS = 7.7, 3.8, -20
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def port(tmp_path_factory):
     if not shutil.which("uv"):
         pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
-    folder, port = tmp_path_factory.mktemp("pipecat"), free_port()
-    matrix = (EXAMPLES / "pipecat.yaml").read_text().replace("8765", str(port))
-    (folder / "pipecat.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 300}\n")
+    log_file, port = tmp_path_factory.mktemp("bot") / "bot.log", free_port()
 
     def listening():
-        assert bot.poll() is None, (folder / "bot.log").read_text()
+        assert bot.poll() is None, log_file.read_text()
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     command = ["uv", "run", "--script", EXAMPLES / "pipecat_bot.py", "--port", str(port)]
-    with (folder / "bot.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as bot:
+    with log_file.open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as bot:
         try:
             wait_for(listening, timeout_s=400)
-            code, output = talkover(folder, "run", "pipecat.yaml")
+            yield port
         finally:
             bot.terminate()
+
+
+def run_example(name, port, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipecat")
+    matrix = (EXAMPLES / name).read_text().replace("8765", str(port))
+    (folder / name).write_text(matrix + "seed: 1\nlimits: {lateness_ms: 300}\n")
+    code, output = talkover(folder, "run", name)
     assert code == 1, output
+    return folder
+
+
+@pytest.fixture(scope="module")
+def modes(port, tmp_path_factory):
+    return run_example("pipecat-modes.yaml", port, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def results(port, tmp_path_factory):
+    folder = run_example("pipecat.yaml", port, tmp_path_factory)
 
     def select(column, where):
         factor = "call_factors f ON f.call_id = c.call_id AND f.name = 'settings.start_secs'"
@@ -61,3 +83,78 @@ def test_a_longer_threshold_trades_cut_offs_for_reply_latency(results):
 
     assert hasty.count("cut-off-caller") >= patient.count("cut-off-caller") + 2
     assert late - soon > 600
+
+
+def findings(folder, check, where):
+    """For each call that had any, the check's verdicts in order: the kind of failure, or else the outcome."""
+    found = defaultdict(list)
+    for call_id, verdict in rows(
+        folder,
+        "SELECT call_id, coalesce(k.failure_kind, k.outcome) FROM check_results k JOIN call_results "
+        f"USING (call_id) WHERE check_name = '{check}' AND {where} ORDER BY occurrence",
+    ):
+        found[call_id].append(verdict)
+    return list(found.values())
+
+
+def spoken_s(folder, where):
+    """For each call, the seconds of speech that the bot's energy makes. Gaps from starvation add nothing."""
+    for (key,) in rows(folder, f"SELECT recording FROM call_results WHERE outcome = 'pass' AND {where}"):
+        tracks, rate_hz = soundfile.read(folder / ".talkover" / key)
+        yield np.sum(tracks[:, 1] ** 2) / rate_hz / 10 ** (BOT_DBFS / 10)
+
+
+# A busy machine can starve the bot in any one call, so what should happen need do so in one of two.
+@pytest.mark.parametrize("word", ["yeah", "okay"])
+def test_a_backchannel_stops_the_bot(modes, word):
+    assert any(
+        "stopped-for-backchannel" in call for call in findings(modes, "ignores", f"scenario = '{word}'")
+    )
+
+
+def test_with_min_words_it_talks_through_backchannels(port, tmp_path):
+    matrix = YAML(typ="safe").load(EXAMPLES / "pipecat-modes.yaml")
+    words = [
+        {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}},
+        {"do": "cut-in", "say": "Okay", "backchannel": True, "at": {"into_ms": 5200}, "prompt": "same"},
+    ]
+    matrix["agent"]["max_concurrent_calls"] = 2  # The start of each such call stalls the others.
+    route = matrix["agent"]["routes"]["phone"]
+    route |= {"url": f"ws://127.0.0.1:{port}/ws", "parameters": {"min_words": "3"}}
+    scenario = {"name": "words", "check": "ignores", "steps": words}
+    matrix["matrix"] = {"scenario": scenario, "persona": matrix["matrix"]["persona"]}
+    (tmp_path / "m.json").write_text(json.dumps(matrix | {"seed": 1, "limits": PATIENT}))
+
+    _, output = talkover(tmp_path, "run", "m.json")
+
+    calls = findings(tmp_path, "ignores", "true")
+    assert ["pass", "pass"] in calls, output
+    assert not any("stopped-for-backchannel" in call for call in calls), output
+
+
+def test_a_bark_a_door_and_a_key_never_stop_it(modes):
+    noises, keys = (
+        findings(modes, "ignores", "scenario = 'noises'"),
+        findings(modes, "stop", "scenario = 'dtmf'"),
+    )
+
+    assert ["pass", "pass"] in noises
+    assert not any("stopped-for-noise" in call for call in noises)
+    assert ["did-not-stop"] in keys
+    assert not any("pass" in call for call in keys)
+
+
+def test_muted_it_finishes_its_greeting_and_does_not_reply(modes):
+    assert ["pass"] in findings(modes, "stop", "NOT bargein")
+    assert max(spoken_s(modes, "NOT bargein")) < GREETING_S + REPLY_S / 2
+
+
+def test_muted_for_the_greeting_alone_it_stops_in_the_next_prompt(modes):
+    calls = findings(modes, "stop", "scenario = 'protected-greeting'")
+
+    assert any(call[0] == "pass" and {"pass", "stopped-late"} & set(call[1:]) for call in calls), calls
+
+
+def test_without_interruptions_it_finishes_its_greeting_and_then_replies(modes):
+    assert ["pass"] in findings(modes, "stop", "NOT kill_on_barge_in")
+    assert max(spoken_s(modes, "NOT kill_on_barge_in")) > GREETING_S + REPLY_S / 2
