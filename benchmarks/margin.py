@@ -42,7 +42,7 @@ def pipecat_bot(folder: Path) -> Iterator[str]:
 def write_matrix(folder: Path, url: str, losses_db: list[float], repeats: int = 1) -> str:
     routes = {"phone": {"protocol": "twilio", "url": url}}
     matrix = {
-        "agent": {"name": "pipecat-bot", "max_concurrent_calls": 4, "routes": routes},
+        "agent": {"name": "pipecat-bot", "max_concurrent_calls": 3, "routes": routes},
         "matrix": {"scenario": "silent-caller", "echo_delay_ms": 120, "echo_loss_db": losses_db},
         "repeats": repeats,
         "seed": 1,
@@ -56,7 +56,8 @@ def sweep(folder: Path, url: str, losses_db: list[float], repeats: int) -> float
     """The threshold that the fewest calls contradict; of several, their mean."""
     talkover(folder, "run", write_matrix(folder, url, losses_db, repeats))
     last = "(SELECT run_id FROM run_results ORDER BY created_at DESC LIMIT 1)"
-    calls = rows(folder, f"SELECT echo_loss_db, outcome FROM call_results WHERE run_id = {last} ORDER BY 1")
+    ended = "CASE failure_kind WHEN 'never-spoke' THEN failure_kind ELSE outcome END"  # It then had no echo.
+    calls = rows(folder, f"SELECT echo_loss_db, {ended} FROM call_results WHERE run_id = {last} ORDER BY 1")
     for each_db in losses_db:
         print(
             f"  {each_db:g} dB: {' '.join(str(outcome) for db, outcome in calls if db == each_db)}",

@@ -87,7 +87,8 @@ def _show(found: list[Margin]) -> None:
         typer.echo(printable(f"  {each.sentence}"))
         if (edge := each.result.edge) is None:
             continue
-        nearest_first = sorted(each.probes, key=lambda probe: abs(probe.value - edge))
+        counted = [probe for probe in each.probes if probe.counts]
+        nearest_first = sorted(counted, key=lambda probe: abs(probe.value - edge))
         for outcome in ("fail", "pass"):
             if probe := next((probe for probe in nearest_first if probe.outcome == outcome), None):
                 typer.echo(f"  Nearest {outcome}: {probe.call_id}, at {probe.value:g}")

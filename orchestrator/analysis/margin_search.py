@@ -132,7 +132,8 @@ def _gains(futures: _Array) -> _Array:
         each = entr(failed) + entr(np.maximum(of - failed, 0)) - entr(of)
         return np.asarray(each.reshape(-1, _STEPS + 1).sum(axis=0))
 
-    return np.maximum(doubt(failing.sum(axis=0), whole.sum(axis=0)) - doubt(failing, whole), 1e-9)
+    gains = doubt(failing.sum(axis=0), whole.sum(axis=0)) - doubt(failing, whole)
+    return gains.clip(min=1e-9)
 
 
 @cache

@@ -12,8 +12,7 @@ from orchestrator.plan.probes import Probes
 from orchestrator.store.database import Database
 from orchestrator.store.margins import add_probes, close_search, open_search, save_results
 from orchestrator.store.tables import calls, margins, runs
-
-_FAILED = {"pass": False, "fail": True}
+from scenarios.verdict import FailureKind
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Probe:
     outcome: str | None
     failure_kind: str | None
     reason: str | None
+    counts: bool
+    """Whether the call says anything about the number that was searched."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ def read_margins(
     for row in connection.execute(query.order_by(runs.c.number.desc(), margins.c.number).limit(limit)).all():
         of_row = select(*calls.c["id", row.factor, "outcome", "failure_kind", "reason"])
         of_row = of_row.where(calls.c.id.in_(row.call_ids)).order_by(calls.c.position)
-        probes, result = tuple(Probe(*call) for call in connection.execute(of_row)), Result(**row.result)
+        probes = tuple(
+            Probe(call_id, value, outcome, kind, reason, _counts(row.factor, outcome, kind))
+            for call_id, value, outcome, kind, reason in connection.execute(of_row)
+        )
+        result = Result(**row.result)
         search = row.run_id, row.agent, row.created_at, row.factor, row.minimum, row.maximum
         found.append(Margin(*search, row.cell, result, _sentence(row.factor, result, probes), probes))
     return found
@@ -83,18 +88,25 @@ class Rounds:
         """Stores what the probes so far show, and gives each cell's."""
         with self._db.read() as connection:
             stored = read_margins(connection, run_id=self.run_id, limit=len(self._probes.cells))
-        trials = [[(p.value, _FAILED.get(p.outcome or "")) for p in margin.probes] for margin in stored]
+        trials = [
+            [(p.value, p.outcome == "fail" if p.counts else None) for p in margin.probes] for margin in stored
+        ]
         save_results(self._db, self.run_id, {n: asdict(self._search.result(t)) for n, t in enumerate(trials)})
         return trials
 
 
+def _counts(factor: str, outcome: str | None, failure_kind: str | None) -> bool:
+    had_no_echo = factor == "echo_loss_db" and failure_kind == FailureKind.NEVER_SPOKE
+    return outcome in ("pass", "fail") and not had_no_echo
+
+
 def _sentence(factor: str, result: Result, probes: tuple[Probe, ...]) -> str:
-    judged = [probe for probe in probes if probe.outcome in _FAILED]
-    unjudged = [probe for probe in probes if probe.outcome not in _FAILED]
+    judged = [probe for probe in probes if probe.counts]
+    unjudged = [probe for probe in probes if not probe.counts]
     reasons = Counter(probe.reason for probe in unjudged if probe.reason).most_common(1)
     why = f" Most often: {reasons[0][0].removesuffix('.')}." if reasons else ""
     if result.finding == "unjudged" or not judged:
-        return f"Nothing can be said: {len(judged)} of {len(probes)} calls got a verdict.{why}"
+        return f"Nothing can be said: {len(judged)} of {len(probes)} calls counted.{why}"
     values = [probe.value for probe in judged]
     tried = f"{len(judged)} calls with {factor} from {min(values):g} to {max(values):g}"
     kinds = Counter(probe.failure_kind for probe in judged if probe.outcome == "fail")
@@ -112,4 +124,4 @@ def _sentence(factor: str, result: Result, probes: tuple[Probe, ...]) -> str:
                 f"Fails with {factor} {result.fails} {result.edge:.1f} ({interval}). "
                 f"Failed {kinds.total()} of {len(judged)} calls ({how})."
             )
-    return text + (f" {len(unjudged)} more got no verdict.{why}" if unjudged else "")
+    return text + (f" {len(unjudged)} more did not count.{why}" if unjudged else "")

@@ -19,13 +19,13 @@ def probes(folder, factor="echo_loss_db", low=None, high=None, **axes):
     return load_probes(folder / "m.json", factor, low, high)
 
 
-def play_round(db, run_id, edges_db):
+def play_round(db, run_id, edges_db, failure=None, factor="echo_loss_db"):
     queue.mark_rendered(db, queue.pending_renders(db, limit=100, run_id=run_id))
     while claims := take(db, run_id=run_id):
         for claim in claims:
-            loss_db = claim.spec.conditions.echo_loss_db
+            loss_db = getattr(claim.spec.conditions, factor)
             fails = loss_db is not None and loss_db < edges_db[claim.spec.persona.name]
-            complete(db, claim, FAIL if fails else PASS)
+            complete(db, claim, (failure or FAIL) if fails else PASS)
 
 
 FAIL = replace(PASS, outcome=Outcome.FAIL, failure_kind=FailureKind.SELF_INTERRUPTED)
@@ -54,6 +54,20 @@ def test_each_cell_is_searched_in_one_run_that_has_no_say_in_results(db, tmp_pat
     assert len({queue.load_spec(db, probe.call_id).seed for probe in calm.probes}) == 16
     with pytest.raises(InputError):
         runs.find_run(db, "latest")
+
+
+@pytest.mark.parametrize(("factor", "finding"), [("echo_loss_db", "unjudged"), ("snr_db", "always")])
+def test_silence_may_be_the_fault_of_noise_but_not_of_echo(db, tmp_path, factor, finding):
+    rounds = Rounds(db, probes(tmp_path, factor), 8)
+    for _ in range(2):
+        rounds.advance()
+        play_round(
+            db, rounds.run_id, {"calm": 99}, replace(FAIL, failure_kind=FailureKind.NEVER_SPOKE), factor
+        )
+    rounds.advance()
+
+    with db.read() as connection:
+        assert [margin.result.finding for margin in read_margins(connection)] == [finding]
 
 
 def test_a_cancelled_search_places_no_more_calls(db, tmp_path):
