@@ -1,8 +1,8 @@
 """How long `explain` takes, and in how much memory: `uv run python -m benchmarks.causes_scale [--calls N]`.
 
 A simulated run is multiplied inside the database. Each copy draws its own echo loss, SNR and packet loss, so
-that hardly two calls are alike. Two causes are planted, each for its own kind of failure, and a third kind has
-none. The search runs in a fresh process, on SQLite and on a throwaway PostgreSQL. Use a quiet machine.
+that hardly two calls are alike. Two causes are planted, each for its own kind of failure, and a third kind
+has none. The search runs in a fresh process, on SQLite and on a throwaway PostgreSQL. Use a quiet machine.
 """
 
 import argparse
@@ -59,7 +59,8 @@ def build(db: Database, size: int) -> str:
         connection.exec_driver_sql("DELETE FROM calls")
         statement = f"""
             WITH RECURSIVE copies(k) AS (
-                SELECT CAST(0 AS BIGINT) UNION ALL SELECT k + 1 FROM copies WHERE (k + 1) * {TEMPLATE_CALLS} < {size}
+                SELECT CAST(0 AS BIGINT)
+                UNION ALL SELECT k + 1 FROM copies WHERE (k + 1) * {TEMPLATE_CALLS} < {size}
             ),
             numbered AS (SELECT t.*, k * {TEMPLATE_CALLS} + position AS n FROM copies CROSS JOIN template t),
             drawn AS (

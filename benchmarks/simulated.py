@@ -2,10 +2,10 @@
 
     write_run(db, [{"scenario": "interrupt", "echo_loss_db": 20, "failure_kind": "self-interrupted"}, {}])
 
-A call is a mapping. It may give `scenario`, `persona`, `preset`, `route`, `agent`, `agent_version`, `purpose`,
+A call is a mapping of any of `scenario`, `persona`, `preset`, `route`, `agent`, `agent_version`, `purpose`,
 `seed`, `repeat`, any field of Conditions or AgentSettings, `metadata.NAME`, `settings.NAME`, and any column
 that dialling or scoring fills in. It passes unless it gives a `failure_kind` or an `outcome`. As in a planned
-run, its seed follows from its scenario, persona, preset and repeat, and calls that are alike count as repeats.
+run, its seed follows from its scenario, persona, preset and repeat, and like calls count as repeats.
 """
 
 from collections import Counter

@@ -78,7 +78,7 @@ def design_effects(groups: Codes, inside: Mask, failed: Mask, *, are_named: bool
     """How many calls are worth one independent call, inside and outside, given that groups fail together.
 
     That tendency is estimated from what the condition leaves unexplained, so independent calls lose nothing.
-    A condition that holds only a few groups would explain their own flakiness away, so the estimate then leans
+    A condition that holds few groups would explain their own flakiness away, so the estimate then leans
     on all the likeness there is, unless the condition's factors are all that sets groups apart (`are_named`).
     """
     count = int(groups.max()) + 1
@@ -89,8 +89,8 @@ def design_effects(groups: Codes, inside: Mask, failed: Mask, *, are_named: bool
     likeness = _likeness(sides)
     if not are_named and np.count_nonzero(sizes[:, 0] + sizes[:, 1]) > _FEW_GROUPS:
         overall = _likeness([(hits[:, 0] + hits[:, 1], sizes[:, 0] + sizes[:, 1])])
-        likeness += max(0.0, overall - likeness) * min(1.0, 2 / max(1, np.count_nonzero(sizes[:, 1])))
-    within, without = (1 + likeness * (_dot(size, size) / max(1.0, size.sum()) - 1) for _, size in sides)
+        likeness += max(0.0, overall - likeness) * 2 / max(2, int(np.count_nonzero(sizes[:, 1])))
+    within, without = (1 + likeness * (_dot(size, size) / max(1, float(size.sum())) - 1) for _, size in sides)
     return max(1.0, within), max(1.0, without)
 
 

@@ -76,8 +76,8 @@ def _conclude(calls: Calls, failures: Rate, causes: Sequence[Cause], on_repeats:
         return "explained", f"{covered:.0f} of them are under a named cause."
     if on_repeats:
         return "too-little-data", (
-            "They gather in a few cells, or in calls that share audio, which may fail for reasons of their own. "
-            "More combinations would show whether a factor is to blame; more repeats would not."
+            "They gather in a few cells, or in calls that share audio, which may fail for reasons of their "
+            "own. More combinations would show whether a factor is to blame; more repeats would not."
         )
     if wilson_interval(failures.count, failures.of)[0] > 0.5:
         return "fails-everywhere", "It fails under all the conditions tried, so look at the agent itself."
@@ -106,8 +106,8 @@ def _cause(
     alternatives = list(_alternatives(found))
     return Cause(
         failure_kind=kind.name,
-        sentence=f"{kind.name}: {_percent(within)} of calls with {condition} ({within.count} of {within.of}), "
-        f"{_percent(without)} otherwise ({without.count} of {without.of}).",
+        sentence=f"{kind.name}: {_percent(within)} of calls with {condition} "
+        f"({within.count} of {within.of}), {_percent(without)} otherwise ({without.count} of {without.of}).",
         condition=condition,
         factors=factors,
         with_cause=within,
@@ -122,7 +122,8 @@ def _cause(
 
 
 def _rate(failed: float, calls: float, effect: float) -> Rate:
-    interval = wilson_interval(failed / effect, calls / effect)
+    worth = math.ceil(calls / effect)
+    interval = wilson_interval(failed * worth / calls, worth)
     return Rate(int(failed), int(calls), failed / calls, interval)
 
 

@@ -103,7 +103,7 @@ def mask_of(terms: Sequence[Term]) -> Mask:
 def of_levels(name: str, codes: Codes, levels: Sequence[Scalar | None]) -> Factor:
     """`codes` index `levels`. The rarest of very many levels share a last bin, which is never named."""
     counts = np.bincount(codes, minlength=len(levels))
-    by_name = sorted(np.flatnonzero(counts), key=lambda code: str(levels[code]))
+    by_name = sorted(np.flatnonzero(counts).tolist(), key=lambda code: str(levels[code]))
     kept = sorted(by_name, key=lambda code: -counts[code])[:_MOST_LEVELS]
     renumbered = np.full(len(levels), len(kept), np.uint8)
     renumbered[kept] = np.arange(len(kept))

@@ -2,13 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC
 from itertools import count
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Double, Integer, and_, case, cast, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    and_,
+    case,
+    cast,
+    func,
+    literal_column,
+    select,
+)
+from sqlalchemy.types import NullType
 
 from orchestrator.analysis.causes.factors import (
     DIALLED,
@@ -26,7 +39,7 @@ from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import calls, part_factors, runs
 from scenarios.verdict import Outcome
 
-_BATCH_ROWS = 2_000
+_BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
 _USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part"}
 _FACTORS = (*PLANNED, *DIALLED, *MEASURED)
 _NAMES = (*_FACTORS, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind")
@@ -59,10 +72,10 @@ class Calls:
 def load(connection: Connection, scope: Scope) -> Calls | None:
     """None if no call in the scope was judged."""
     where = _judged(scope)
-    fixed = _fixed_columns(connection, where)
-    if fixed is None:
+    size, fixed = _survey(connection, where)
+    if not size:
         return None
-    read = _read(connection, where, [name for name in _NAMES if name not in fixed])
+    read = _read(connection, where, [name for name in _NAMES if name not in fixed], size)
     size = len(read["position"][0])
 
     def labels(name: str) -> Labels:
@@ -112,19 +125,19 @@ def _judged(scope: Scope) -> ColumnElement[bool]:
     return and_(*conditions)
 
 
-def _fixed_columns(connection: Connection, where: ColumnElement[bool]) -> dict[str, Any] | None:
-    """Most columns never vary, and the database sees that far sooner than we could read them."""
+def _survey(connection: Connection, where: ColumnElement[bool]) -> tuple[int, dict[str, Any]]:
+    """How many calls there are, and the columns that never vary. Most do not, and need not be read."""
     names = [name for name in _NAMES if name != "position"]
     first = connection.execute(select(*calls.c[*names]).where(where).limit(200)).all()
     if not first:
-        return None
+        return 0, {}
     columns = zip(names, zip(*first, strict=True), strict=True)
     seeming = {name: values[0] for name, values in columns if len(set(values)) == 1}
     differs = (
         func.count(case((calls.c[name].is_distinct_from(value), 1))) for name, value in seeming.items()
     )
-    _, *counts = connection.execute(select(func.count(), *differs).select_from(calls).where(where)).one()
-    return {name: seeming[name] for name, others in zip(seeming, counts, strict=True) if not others}
+    size, *counts = connection.execute(select(func.count(), *differs).select_from(calls).where(where)).one()
+    return size, {name: seeming[name] for name, others in zip(seeming, counts, strict=True) if not others}
 
 
 def _is_number(name: str) -> bool:
@@ -132,22 +145,57 @@ def _is_number(name: str) -> bool:
 
 
 def _read(
-    connection: Connection, where: ColumnElement[bool], names: Sequence[str]
+    connection: Connection, where: ColumnElement[bool], names: Sequence[str], size: int
 ) -> dict[str, tuple[Any, list[Any]]]:
     """Each column as numbers, or as codes and the levels that they stand for."""
-    seconds: ColumnElement[Any] = func.floor(func.date_part("epoch", calls.c.started_at))
-    if connection.dialect.name == "sqlite":
-        seconds = cast(func.strftime("%s", func.substr(calls.c.started_at, 1, 19)), Integer)
     types: dict[str, type] = {name: np.float64 for name in names if _is_number(name)}
     types |= {"position": np.int32, "seed": np.int64}
     known: dict[str, dict[Any, int]] = {name: defaultdict(count().__next__) for name in names}
     pieces: dict[str, list[Any]] = {name: [] for name in names}
+    is_sqlite = connection.dialect.name == "sqlite"
+    for batch in (
+        _by_row(connection, where, names) if is_sqlite else _by_column(connection, where, names, size)
+    ):
+        for name, values in zip(names, batch, strict=True):
+            if isinstance(values, bytes):
+                pieces[name].append(np.frombuffer(values, ">f8").astype(np.float64))
+            else:
+                coded = values if name in types else map(known[name].__getitem__, values)
+                pieces[name].append(np.fromiter(coded, types.get(name, np.int32), len(values)))
+    return {name: (np.concatenate(pieces.pop(name)), list(known[name])) for name in names}
+
+
+def _by_row(
+    connection: Connection, where: ColumnElement[bool], names: Sequence[str]
+) -> Iterator[Iterable[Any]]:
+    seconds = cast(func.strftime("%s", func.substr(calls.c.started_at, 1, 19)), Integer)
     query = select(*(seconds if name == TIME else calls.c[name] for name in names)).where(where)
     for rows in connection.execute(query.execution_options(yield_per=_BATCH_ROWS)).partitions():
-        for name, values in zip(names, zip(*rows, strict=True), strict=True):
-            coded = values if name in types else map(known[name].__getitem__, values)
-            pieces[name].append(np.fromiter(coded, types.get(name, np.int32), len(values)))
-    return {name: (np.concatenate(pieces.pop(name)), list(known[name])) for name in names}
+        yield zip(*rows, strict=True)
+
+
+def _by_column(
+    connection: Connection, where: ColumnElement[bool], names: Sequence[str], size: int
+) -> Iterator[Iterable[Any]]:
+    """PostgreSQL can pack a column into one value, which is several times quicker to read than its rows."""
+
+    def packed(name: str) -> ColumnElement[Any]:
+        if not _is_number(name):
+            return func.array_agg(calls.c[name], type_=NullType())
+        number = func.floor(func.date_part("epoch", calls.c[name])) if name == TIME else calls.c[name]
+        double = func.coalesce(cast(number, Double), literal_column("'NaN'"))
+        return func.string_agg(func.float8send(double), literal_column("''"))
+
+    last = connection.execute(select(func.max(calls.c.position)).where(where)).scalar_one()
+    step = max(1, last * _PACKED_ROWS // size)
+    query = select(*map(packed, names)).where(where)
+    position = calls.c.position
+    parts = (query.where(position.between(n, min(last, n + step - 1))) for n in range(0, last + 1, step))
+    # The server packs the next batch while this thread unpacks the last, which needs no connection.
+    with ThreadPoolExecutor(1) as ahead:
+        for result in ahead.map(connection.execute, parts):
+            if (batch := result.one())[0] is not None:
+                yield batch
 
 
 def _users_factors(connection: Connection, prefix: str, run: Labels, part: Labels) -> Iterator[Factor]:

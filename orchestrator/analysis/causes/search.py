@@ -15,6 +15,8 @@ from orchestrator.analysis.causes.shaping import Rival, name_best, sharpen
 MOST_CAUSES = 5
 # Shares of the false alarms allowed. Sets of levels take a little more, which exact tests leave spare.
 _SINGLES, _PAIRS, _MEASURED = 0.45, 0.45, 0.05
+# Each further search is another chance of a false name, so later causes must be clearer.
+_LATER = 0.2
 _TRIED = 4
 # The log-likelihood by which a pair must beat a single term, beyond what it costs to have searched pairs.
 _PAIR_MARGIN = 1.0
@@ -64,6 +66,8 @@ class Search:
             terms, rivals = name_best(terms, factors, self._failed, self._among, effect)
             found.append(Found(terms, rivals, self._among, best.log_p, best.design_effects))
             self._among = self._among & ~mask_of(terms)
+            if len(found) == 1:
+                self._log_alpha += math.log(_LATER)
         return found
 
     def _best(self, factors: Sequence[Factor]) -> _Tested | None:
