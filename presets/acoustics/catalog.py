@@ -95,10 +95,7 @@ DEVICES = {
     ),
 }
 
-ECHO_SOURCES = ("acoustic", "bridge")
 MAX_DISTORTION_PCT = 40
-
-ECHO_CONTROLS = ("off", "converging", "webrtc")
 
 _WEBRTC_LAG_MS = {8000: 11.0, 16000: 8.0}  # It works at 16 kHz, and resamples what is not.
 
