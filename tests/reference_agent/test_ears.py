@@ -117,6 +117,16 @@ def test_echo_commits_only_through_a_broken_gate(resources, faults):
     )
 
 
+def test_a_short_greeting_is_enough_to_learn_that_a_line_has_no_echo(resources):
+    played, _ = echoing(resources, 5)
+    played[1500 * 8 : 3000 * 8] = 0
+    quiet = track((3300, spoken(HOURS) * 10 ** (-18 / 20)), seconds=5)
+
+    heard = listen(ears_of(resources), quiet, played)[3300 // 20 : 4300 // 20]
+
+    assert sum(frame.echo for frame in heard) < 0.2 * sum(frame.loud for frame in heard)
+
+
 def test_a_hotword_is_heard_from_under_the_echo(resources):
     played, echo = echoing(resources, 10)
     quiet = track((8000, spoken("operator") * 10 ** (-14 / 20)), seconds=10)

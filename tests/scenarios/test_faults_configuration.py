@@ -57,7 +57,7 @@ def test_an_agent_that_thinks_like_an_llm_is_not_flagged():
         ("hotword-miss", "speech", "speech"),
         ("hotword-hit", "off", "off"),
         ("hotword-miss", "hotword", None),  # Off would look the same.
-        ("hotword-hit", "hotword", None),  # So would a slow detector.
+        ("hotword-hit", "hotword", "hotword"),  # It talks through other words, and stops for the hotword.
     ],
 )
 def test_a_call_shows_a_mode_only_if_no_other_explains_it(scenario, mode, shown):
