@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -17,6 +18,7 @@ from orchestrator.store.database import Database
 from orchestrator.store.tokens import Scope, any_token, scope_of
 
 CREATE_A_TOKEN = "run `talkover token create NAME --scope write`, or set TALKOVER_TOKEN on the server"
+COOKIE = "talkover_token"
 _MIN_TOKEN_CHARS = 16
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 _BEARER = HTTPBearer(scheme_name="token", description="From `talkover token create`.", auto_error=False)
@@ -58,11 +60,12 @@ class Access:
 
 def require_access(request: Request, bearer: Bearer) -> None:
     access: Access = request.app.state.access
-    scope = access.scope_of(bearer.credentials) if bearer else None
+    secret = bearer.credentials if bearer else _page_token(request)
+    scope = access.scope_of(secret) if secret else None
     if scope is None and access.is_open():
-        _require_this_machine(request)
+        require_this_machine(request, follow_links=wants_page(request))
     elif scope is None:
-        cause = "this token is unknown or revoked" if bearer else "this server needs a token"
+        cause = "this token is unknown or revoked" if secret else "this server needs a token"
         fix = (
             "send `Authorization: Bearer TOKEN`, which the command line takes from TALKOVER_TOKEN; "
             "`talkover token create` on the server makes one"
@@ -76,17 +79,47 @@ def require_access(request: Request, bearer: Bearer) -> None:
 def require_no_token(request: Request) -> None:
     """For a route that anyone may call who may reach the server at all."""
     if request.app.state.access.is_open():
-        _require_this_machine(request)
+        require_this_machine(request)
 
 
-def _require_this_machine(request: Request) -> None:
+def cookie_token(request: Request) -> str:
+    return unquote(request.cookies.get(COOKIE, ""))
+
+
+def _page_token(request: Request) -> str:
+    """A browser sends its cookie whoever asks it to, so the cookie only reads, and only for our pages."""
+    is_ours = request.method == "GET" and (_is_link(request) or not is_from_another_site(request))
+    return cookie_token(request) if is_ours else ""
+
+
+def wants_page(request: Request) -> bool:
+    """Whether a person is reading the answer in a browser."""
+    return "text/html" in request.headers.get("accept", "")
+
+
+def is_from_another_site(request: Request) -> bool:
     headers = request.headers
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] not in ("none", "same-origin")
+    # Over plain HTTP beyond loopback, a browser sends only Origin.
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+def _is_link(request: Request) -> bool:
+    """Opened in a tab of its own, which the page that held the link cannot read."""
+    fetch = request.headers.get("sec-fetch-mode"), request.headers.get("sec-fetch-dest")
+    return request.method == "GET" and fetch == ("navigate", "document")
+
+
+def require_this_machine(request: Request, *, follow_links: bool = False) -> None:
+    headers = request.headers
+    is_foreign = is_from_another_site(request) and not (follow_links and _is_link(request))
     host, other_site = headers.get("host", ""), "another site's page made this request"
     faults = (
         # A page whose own name has been pointed at 127.0.0.1 passes the next two.
         ("Host", not _LOOPBACK_HOST.fullmatch(host), "it is not localhost or a loopback address"),
         ("Origin", headers.get("origin", f"http://{host}") != f"http://{host}", other_site),
-        ("Sec-Fetch-Site", headers.get("sec-fetch-site", "none") not in ("none", "same-origin"), other_site),
+        ("Sec-Fetch-Site", is_foreign, other_site),
         *(
             (name, name in headers, "a proxy passed this request on")
             for name in ("Forwarded", "X-Forwarded-For")

@@ -26,6 +26,7 @@ from api.rest.deps import MAX_BODY_BYTES
 from api.rest.errors import handle_errors, refusals
 from api.rest.lanes import AllLanes
 from api.rest.openapi import complete
+from api.web.pages import add_pages
 from orchestrator.plan.values import MAX_DEPTH, MAX_VALUES
 from workers.backend import Backend
 from workers.jobs.context import JobContext
@@ -89,4 +90,5 @@ def create_app(
         app.include_router(
             router, dependencies=[Depends(require_access)], responses=refusals(401, 403, 422, 503)
         )
+    add_pages(app)
     return app

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, Generic, Self, TypeVar
@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field
 
-from api.rest.lanes import LARGE_BODY_BYTES, Lanes
+from api.rest.lanes import LARGE_BODY_BYTES, AllLanes, Lanes
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.reading import MAX_FILE_BYTES, read_document
@@ -41,23 +41,36 @@ async def _context(request: Request) -> JobContext:
 Context = Annotated[JobContext, Depends(_context)]
 
 
-async def _body(request: Request, lanes: Lanes) -> AsyncIterator[object]:
-    """YAML or JSON whatever the Content-Type, since curl calls everything a form."""
+async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
+    """`max_bytes` leaves room for an encoding, so the refusal still names the limit of what is encoded."""
     cause = f"the body is larger than {MAX_BODY_BYTES // 1024} KiB"
     too_large = Refused(HTTPStatus(413), Problem("body", cause, "send less, or split the matrix"))
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
-        if len(data) > MAX_BODY_BYTES:
+        if len(data) > max_bytes:
             raise too_large
+    return bytes(data)
+
+
+async def _body(request: Request, lanes: Lanes) -> AsyncIterator[object]:
+    """YAML or JSON whatever the Content-Type, since curl calls everything a form."""
+    data = await read_body(request)
     if not data.strip():
         fix = "send YAML or JSON, as in curl --data-binary @FILE"
         raise InputError(Problem("body", "the request has no body", fix))
-    # Only now, so that a slow sender holds no place. Parsed, a body is many times its size.
+    # Only now, so that a slow sender holds no place.
+    async with parsed(request, lanes, data) as value:
+        yield value
+
+
+@asynccontextmanager
+async def parsed(request: Request, lanes: AllLanes, data: bytes) -> AsyncIterator[object]:
+    """Few are held at once: parsed, a body is many times its size."""
     async with lanes.bodies_held:
-        yield await lanes.to_parse(len(data)).run(_read, request, bytes(data))
+        yield await lanes.to_parse(len(data)).run(_read, request, data)
 
 
 def _read(request: Request, data: bytes) -> object:
