@@ -11,7 +11,7 @@ from reference_agent.trace import Trace
 
 _MIN_WORDS = 2
 # Speech that lasts longer is no backchannel. One that was recognised as such may be drawn out.
-_SHORT_SPEECH_MS, _LONGEST_BACKCHANNEL_MS = 660, 1100
+_SHORT_SPEECH_MS, _LONGEST_BACKCHANNEL_MS = 540, 1100
 _WORD_OVER_MS = 200
 _STABLE_MS = 60
 
