@@ -8,7 +8,7 @@ import numpy as np
 
 from orchestrator.analysis.causes.candidates import Tally
 from orchestrator.analysis.causes.evidence import Split, gain
-from orchestrator.analysis.causes.factors import Factor, Mask, Term, mask_of
+from orchestrator.analysis.causes.factors import DIALLED, Factor, Mask, Term, mask_of
 
 # An account is ruled out when the calls are 20 times less likely under it.
 _RULED_OUT = math.log(20)
@@ -84,6 +84,13 @@ def name_best(
     for n in range(len(terms)):
         own = terms[n]
         found = list(_rivals(terms, own, factors, failed, among, effect))
+        planned = [term for term, _ in found if term.factor.name not in DIALLED]
+        if own.factor.name in DIALLED and planned:
+            # A worker may merely follow the route. Until the calls rule it out, name what the matrix set.
+            masks = (mask_of(Rival(own, term, False).within(terms)) for term in planned)
+            own = planned[int(np.argmax([Split.of(mask, failed, among).gain for mask in masks]))]
+            terms = (*terms[:n], own, *terms[n + 1 :])
+            found = list(_rivals(terms, own, factors, failed, among, effect))
         best = min((own, *(term for term, same in found if same)), key=lambda term: term.preference)
         terms = (*terms[:n], best, *terms[n + 1 :])
         rivals += [Rival(best, term, same) for term, same in [(own, True), *found] if term is not best]
