@@ -1,4 +1,4 @@
-"""`talkover serve`: the REST service."""
+"""`talkover serve`: the REST service and its pages."""
 
 import ipaddress
 import signal
@@ -18,7 +18,7 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 8000,
 ) -> None:
-    """Run the REST service, with workers of its own unless TALKOVER_BROKER_URL is set."""
+    """Run the REST service and pages, with workers of its own unless TALKOVER_BROKER_URL is set."""
     # SIGTERM then unwinds the stack as Ctrl-C does, also while the service is still starting.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -20,6 +20,7 @@ from orchestrator.store.tokens import Scope, any_token, scope_of
 CREATE_A_TOKEN = "run `talkover token create NAME --scope write`, or set TALKOVER_TOKEN on the server"
 COOKIE = "talkover_token"
 _MIN_TOKEN_CHARS = 16
+_API_PATHS = ("/v1/", "/healthz", "/metrics", "/openapi.json")
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 _BEARER = HTTPBearer(scheme_name="token", description="From `talkover token create`.", auto_error=False)
 
@@ -93,8 +94,11 @@ def _page_token(request: Request) -> str:
 
 
 def wants_page(request: Request) -> bool:
-    """Whether a person is reading the answer in a browser."""
-    return "text/html" in request.headers.get("accept", "")
+    """Whether a person is to read the answer, and so also any refusal."""
+    path = request.scope["path"]
+    may_be_page = not path.startswith(_API_PATHS) or path.endswith("/report.html")
+    in_browser = "text/html" in request.headers.get("accept", "")
+    return getattr(request.state, "is_page", False) or (may_be_page and in_browser)
 
 
 def is_from_another_site(request: Request) -> bool:

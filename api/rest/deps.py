@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from api.rest.lanes import LARGE_BODY_BYTES, AllLanes, Lanes
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import child, refusal
-from orchestrator.plan.reading import MAX_FILE_BYTES, read_document
+from orchestrator.plan.reading import MAX_FILE_BYTES, Document, read_document
 from orchestrator.plan.values import plain
 from workers.jobs.context import JobContext
 
@@ -81,6 +81,12 @@ def _read(request: Request, data: bytes) -> object:
     # Kept so that a problem found later can be given its line.
     document = request.state.document = read_document(data)
     return plain(document.value)
+
+
+def located(request: Request, error: InputError) -> tuple[Problem, ...]:
+    """Its problems, each with its line in the document that this request sent."""
+    document: Document | None = getattr(request.state, "document", None)
+    return (document.locate(error) if document else error).problems
 
 
 Body = Annotated[object, Depends(_body, scope="function")]

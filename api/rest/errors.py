@@ -15,7 +15,9 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from api.rest.deps import MAX_BODY_BYTES, Refused
+from api.rest.access import wants_page
+from api.rest.deps import MAX_BODY_BYTES, Refused, located
+from api.web.errors import error_page
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import shown
 from orchestrator.store import database
@@ -65,7 +67,11 @@ def handle_errors(app: FastAPI) -> None:
         app.exception_handler(outage)(_outage)
 
 
-def _answer(status: int, problems: Iterable[Problem], headers: Mapping[str, str] | None = None) -> Response:
+def _answer(
+    request: Request, status: int, problems: Iterable[Problem], headers: Mapping[str, str] | None = None
+) -> Response:
+    if wants_page(request):
+        return error_page(request, status, problems, headers)
     stated = [
         {"field": p.field, "cause": p.cause, "fix": p.fix} | ({"line": p.line} if p.line else {})
         for p in problems
@@ -77,17 +83,16 @@ def _answer(status: int, problems: Iterable[Problem], headers: Mapping[str, str]
 
 async def _bad_input(request: Request, error: InputError) -> Response:
     if isinstance(error, Refused):
-        return _answer(error.status, error.problems)
-    document = getattr(request.state, "document", None)
-    return _answer(422, (document.locate(error) if document else error).problems)
+        return _answer(request, error.status, error.problems)
+    return _answer(request, 422, located(request, error))
 
 
-async def _bad_parameter(_: Request, error: RequestValidationError) -> Response:
+async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
     problems = [
         Problem(str(each["loc"][-1]), f"{shown(each.get('input'))} is not accepted", _needed(each["msg"]))
         for each in error.errors()
     ]
-    return _answer(422, problems)
+    return _answer(request, 422, problems)
 
 
 def _needed(message: str) -> str:
@@ -98,26 +103,25 @@ def _needed(message: str) -> str:
 async def _no_route(request: Request, error: HTTPException) -> Response:
     path = shown(hide_tokens(request.scope["path"]))
     cause = f"{HTTPStatus(error.status_code).phrase.lower()}: {request.method} {path}"
-    return _answer(
-        error.status_code, [Problem("url", cause, "see /openapi.json for the routes")], error.headers
-    )
+    fix = "check the address" if wants_page(request) else "see /openapi.json for the routes"
+    return _answer(request, error.status_code, [Problem("url", cause, fix)], error.headers)
 
 
-async def _cut_short(_: Request, __: ClientDisconnect) -> Response:
-    return _answer(400, [Problem("body", "the connection closed before it ended", "send it again")])
+async def _cut_short(request: Request, _: ClientDisconnect) -> Response:
+    return _answer(request, 400, [Problem("body", "the connection closed before it ended", "send it again")])
 
 
-async def _outage(_: Request, error: Exception) -> Response:
+async def _outage(request: Request, error: Exception) -> Response:
     _log.warning("the database is away", error=str(getattr(error, "orig", error)).partition("\n")[0])
-    return _answer(503, [Problem("database", "it is unreachable or too busy", "try again shortly")])
+    return _answer(request, 503, [Problem("database", "it is unreachable or too busy", "try again shortly")])
 
 
-async def _no_storage(_: Request, error: Exception) -> Response:
+async def _no_storage(request: Request, error: Exception) -> Response:
     _log.warning("the storage is away", error=str(error).partition("\n")[0])
-    return _answer(503, [Problem("storage", "it is unreachable or full", "try again shortly")])
+    return _answer(request, 503, [Problem("storage", "it is unreachable or full", "try again shortly")])
 
 
-async def _our_fault(_: Request, __: Exception) -> Response:
+async def _our_fault(request: Request, _: Exception) -> Response:
     return _answer(
-        500, [Problem("server", "talkover broke", "report it, with the error in the server's log")]
+        request, 500, [Problem("server", "talkover broke", "report it, with the error in the server's log")]
     )

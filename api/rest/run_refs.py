@@ -51,10 +51,14 @@ def describe_runs(connection: Connection, run_ids: Sequence[str]) -> list[Run]:
     return [_run(connection, row) for row in read_run_rows(connection, run_ids)]
 
 
-def _run(connection: Connection, row: AnyRow) -> Run:
+def progress_of(row: AnyRow) -> Progress:
     fields = row._asdict()
     outcomes = {outcome: fields[column.name] for outcome, column in OUTCOME_COUNTS.items()}
-    progress = Progress.model_validate(fields | {"done": sum(outcomes.values()), "outcomes": outcomes})
+    return Progress.model_validate(fields | {"done": sum(outcomes.values()), "outcomes": outcomes})
+
+
+def _run(connection: Connection, row: AnyRow) -> Run:
+    fields, progress = row._asdict(), progress_of(row)
     gate = judge(connection, read_run(connection, row.id))
     # Not while it is being polled, which must stay cheap.
     flags = [] if gate.status is GateStatus.PENDING else report_configuration(connection, row.id).flags

@@ -45,6 +45,13 @@ async def submit_run(
     key: Annotated[str | None, _Key] = None,
 ) -> Run:
     """Plans a matrix and queues its calls."""
+    run_id = await submit(request, context, lanes, matrix, key)
+    response.headers["Location"] = f"/v1/runs/{run_id}"
+    return await run_in_threadpool(describe_run, context.db, run_id)
+
+
+async def submit(request: Request, context: Context, lanes: Lanes, matrix: object, key: str | None) -> str:
+    """The new run's id. The pages submit through here too."""
     db = context.db
     idempotency = (key, await run_in_threadpool(_hash, matrix)) if key else None
     try:
@@ -58,8 +65,7 @@ async def submit_run(
         problem = Problem("Idempotency-Key", "it was used with another matrix", "send a new key for each run")
         raise Refused(HTTPStatus.CONFLICT, problem) from None
     await run_in_threadpool(request.app.state.backend.wake)
-    response.headers["Location"] = f"/v1/runs/{run_id}"
-    return await run_in_threadpool(describe_run, db, run_id)
+    return run_id
 
 
 def _hash(matrix: object) -> str:

@@ -19,7 +19,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         for listener in sockets or ():
-            print(f"talkover listening on {url_of(listener)}", flush=True)
+            print(f"talkover's pages and API are at {url_of(listener)}", flush=True)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # uvicorn would raise the signal again once it has stopped, and so cut the workers' drain short.

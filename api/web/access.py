@@ -26,12 +26,9 @@ _SIGNED_IN_S = 30 * 24 * 3600
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-class NotSignedIn(Exception):
-    pass
-
-
 def admit(request: Request, bearer: Bearer) -> None:
     """For every page, also those that need no token. Notes who is asking in `request.state`."""
+    request.state.is_page = True
     access: Access = request.app.state.access
     secret = bearer.credentials if bearer else cookie_token(request)
     scope = access.scope_of(secret) if secret else None
@@ -48,7 +45,7 @@ def admit(request: Request, bearer: Bearer) -> None:
 async def require_visitor(request: Request, _: Annotated[None, Depends(admit)]) -> None:
     """Any token may GET. All else needs a write token."""
     if not request.state.can_read:
-        raise NotSignedIn
+        raise Refused(HTTPStatus.UNAUTHORIZED)  # Which a page answers by asking for a token.
     if request.method != "GET":
         await require_writer(request)
 

@@ -1,5 +1,8 @@
 """What a page's form sent."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import parse_qsl
 
@@ -11,6 +14,7 @@ from orchestrator.errors import InputError, Problem
 # A byte of the matrix takes up to three here, and a line's end six.
 _MAX_FORM_BYTES = 6 * MAX_BODY_BYTES
 _MAX_FIELDS = 20
+_NEIGHBOURS = 2
 
 
 async def _form(request: Request) -> dict[str, str]:
@@ -25,3 +29,28 @@ async def _form(request: Request) -> dict[str, str]:
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: str
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A pasted matrix, and what is wrong with it."""
+
+    text: str = ""
+    problems: Sequence[Problem] = ()
+
+    def excerpt(self) -> list[Line]:
+        """The lines that have problems, among their neighbours."""
+        lines = self.text.rstrip("\n").split("\n")
+        at: defaultdict[int, list[Problem]] = defaultdict(list)
+        for problem in self.problems:
+            if problem.line:
+                at[min(problem.line, len(lines))].append(problem)  # An open bracket is noticed past the end.
+        near = {number + step for number in at for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1)}
+        return [Line(number, text, at[number]) for number, text in enumerate(lines, 1) if number in near]

@@ -10,9 +10,7 @@ async function refresh(old) {
   if (!fresh || (!fresh.dataset.live && "reload" in old.dataset)) return location.reload();
   if (fresh.isEqualNode(old)) return old;
   const focused = old.contains(document.activeElement) && document.activeElement;
-  const { scrollLeft } = old;
   old.replaceWith(fresh);
-  fresh.scrollLeft = scrollLeft;
   const twin = focused && [...fresh.querySelectorAll("a, button")].find((each) => each.isEqualNode(focused));
   if (twin) twin.focus({ preventScroll: true });
   return fresh;
@@ -25,9 +23,10 @@ async function follow(element) {
     if (document.hidden) continue;
     try {
       element = await refresh(element);
+      document.body.classList.remove("stale");
       waitMs = EVERY_MS;
     } catch {
-      element.classList.add("stale");
+      document.body.classList.add("stale");
       waitMs = Math.min(2 * waitMs, SLOWEST_MS);
     }
   }

@@ -1,0 +1,88 @@
+"""The list of runs, and starting and cancelling one."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Depends, Request, Response
+from sqlalchemy import Connection
+
+from api.rest.deps import Context, filters_of, located, parsed
+from api.rest.lanes import Lanes
+from api.rest.run_refs import RunId, progress_of
+from api.rest.runs import submit
+from api.rest.shapes import Progress
+from api.web.access import require_writer
+from api.web.forms import Draft, Form
+from api.web.links import url
+from api.web.templating import render, see_other
+from orchestrator.analysis.gate import Gate, judge
+from orchestrator.errors import InputError
+from orchestrator.store import runs
+from orchestrator.store.listing import list_run_ids, read_run_rows
+
+router = APIRouter()
+
+PAGE_SIZE = 25
+
+
+@dataclass(frozen=True)
+class _Row:
+    run: runs.Run
+    progress: Progress
+    gate: Gate
+
+
+def _rows(connection: Connection, run_ids: Sequence[str]) -> list[_Row]:
+    found = [(runs.read_run(connection, row.id), row) for row in read_run_rows(connection, run_ids)]
+    return [_Row(run, progress_of(row), judge(connection, run)) for run, row in found]
+
+
+@router.get("/")
+def show_runs(request: Request, context: Context, after: str | None = None) -> Response:
+    filters = filters_of(request)
+    with context.db.read() as connection:
+        ids = list_run_ids(connection, filters, after=after, limit=PAGE_SIZE + 1)
+        rows = _rows(connection, ids[:PAGE_SIZE])
+    older_than = ids[PAGE_SIZE - 1] if len(ids) > PAGE_SIZE else None
+    server = str(context.settings.public_url or request.base_url).rstrip("/")
+    return render(
+        request, "runs.html", rows=rows, filters=filters, after=after, older_than=older_than, server=server
+    )
+
+
+@router.get("/runs/{id}/row")
+def show_row(request: Request, context: Context, run_id: RunId) -> Response:
+    with context.db.read() as connection:
+        return render(request, "runs_table.html", rows=_rows(connection, [run_id]))
+
+
+@router.get("/runs/{id}/progress")
+def show_progress(request: Request, context: Context, run_id: RunId) -> Response:
+    return render(request, "progress.html", run_id=run_id, progress=runs.progress(context.db, run_id))
+
+
+@router.get("/runs/new", dependencies=[Depends(require_writer)])
+def show_new_run(request: Request) -> Response:
+    return render(request, "new.html", draft=Draft(), once=secrets.token_hex(16))
+
+
+@router.post("/runs/new")
+async def start_run(request: Request, context: Context, lanes: Lanes, form: Form) -> Response:
+    text, once = form.get("matrix", ""), form.get("once") or secrets.token_hex(16)
+    # A double click then starts one run, and going back to edit the text starts another.
+    key = "page-" + hashlib.sha256(f"{once}\n{text}".encode()).hexdigest()
+    try:
+        async with parsed(request, lanes, text.encode()) as matrix:
+            run_id = await submit(request, context, lanes, matrix, key)
+    except InputError as error:
+        draft = Draft(text, located(request, error))
+        return render(request, "new.html", status_code=422, draft=draft, once=once)
+    return see_other(url("runs", run_id))
+
+
+@router.post("/runs/{id}/cancel")
+def cancel(context: Context, run_id: RunId) -> Response:
+    runs.cancel_run(context.db, run_id)
+    return see_other(url("runs", run_id))
