@@ -20,6 +20,8 @@ def demo() -> None:
     """Find a planted echo fault in the reference agent, with 64 real calls. Exits 0 if it is found."""
     from rich.console import Console
 
+    from api.cli.output import printable
+    from api.cli.reports import write_reports
     from api.cli.running import run_here
     from api.cli.summary import print_summary
     from orchestrator.plan.planner import plan_matrix
@@ -33,6 +35,9 @@ def demo() -> None:
     with reference_agent("--fault", "no-echo-gate") as url:
         run_id = run_here(context, plan_matrix(_matrix(url)), Console(stderr=True))
     explanation = print_summary(context.db, run_id, Console())
+    report = context.settings.home.resolve() / "demo.html"
+    write_reports(context, run_id, {"--html": report})
+    typer.echo(printable(f"\nTo see and hear the calls, open {report}"))
     if not names_the_echo(explanation):
         typer.echo("\nThe planted fault was not pinned down. See the reasons above.")
         raise typer.Exit(1 if explanation.judged_calls else 3)

@@ -13,6 +13,7 @@ from api.cli.client import Client
 from api.cli.errors import ServerError
 from api.cli.output import printable
 from api.cli.watching import Status, interruption, watch
+from orchestrator.page_urls import run_page
 
 T = TypeVar("T")
 POLL_S = 0.5
@@ -32,6 +33,7 @@ class RemoteRun:
         with interruption() as interrupted:
             run = _patiently(lambda: _json(submit(), client), FIRST_ANSWER_S)
             self._path = f"/v1/runs/{run['id']}"
+            self.page_url = run_page(client.url, run["id"])
             total = run["progress"]["total"]
             calls = "1 call" if total == 1 else f"{total} calls"
             console.out(printable(f"Run {run['id']}: {calls} on {client.url}"), highlight=False)

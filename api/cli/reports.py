@@ -10,32 +10,52 @@ import typer
 from api.cli.output import require_writable, writing
 
 if TYPE_CHECKING:
-    from orchestrator.store.database import Database
+    from workers.jobs.context import JobContext
 
 JsonFile = Annotated[Path | None, typer.Option("--json", metavar="F", help="Write a JSON report.")]
 JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML.")]
 MarkdownFile = Annotated[
     Path | None, typer.Option("--markdown", metavar="F", help="Write a Markdown summary.")
 ]
-ON_SERVER = {"--json": "report.json", "--junit": "junit.xml", "--markdown": "summary.md"}
+HtmlFile = Annotated[
+    Path | None, typer.Option("--html", metavar="F", help="Write a one-file report, with calls to listen to.")
+]
+ON_SERVER = {
+    "--json": "report.json",
+    "--junit": "junit.xml",
+    "--markdown": "summary.md",
+    "--html": "report.html",
+}
 
 
 def wanted_reports(
-    *, json: Path | None, junit: Path | None, markdown: Path | None, but_not: Path | None = None
+    *,
+    json: Path | None,
+    junit: Path | None,
+    markdown: Path | None,
+    html: Path | None,
+    but_not: Path | None = None,
 ) -> dict[str, Path]:
     """Each file by its option. Raises InputError for one that could not be written."""
-    named = {"--json": json, "--junit": junit, "--markdown": markdown}
+    named = {"--json": json, "--junit": junit, "--markdown": markdown, "--html": html}
     reports = {option: path for option, path in named.items() if path}
     for option, path in reports.items():
         require_writable(path, option, but_not=but_not)
     return reports
 
 
-def write_reports(db: Database, run_id: str, reports: dict[str, Path]) -> None:
-    from orchestrator.analysis.report import write_json, write_junit
-    from orchestrator.analysis.report.as_markdown import write_markdown
+def write_reports(context: JobContext, run_id: str, reports: dict[str, Path]) -> None:
+    from orchestrator.analysis.report import write_json, write_junit, write_markdown
 
-    writers = {"--json": write_json, "--junit": write_junit, "--markdown": write_markdown}
+    db, public_url = context.db, context.settings.public_url
     for option, path in reports.items():
         with writing(path, option) as stream:
-            writers[option](db, run_id, stream)
+            if option == "--html":
+                from api.web.report import write_html  # Slow to import.
+
+                write_html(db, context.archive, run_id, stream)
+            elif option == "--json":
+                write_json(db, run_id, stream)
+            else:
+                write = write_junit if option == "--junit" else write_markdown
+                write(db, run_id, stream, public_url=public_url)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.output import printable
-from api.cli.reports import JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
+from api.cli.reports import HtmlFile, JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
 
 if TYPE_CHECKING:
     from workers.jobs.context import JobContext
@@ -24,12 +24,13 @@ def rescore(
     json_file: JsonFile = None,
     junit_file: JunitFile = None,
     markdown_file: MarkdownFile = None,
+    html_file: HtmlFile = None,
 ) -> None:
     """Judge a run's stored calls again, by today's rules and with any late trace. Nothing is dialled.
 
     Exits 0 if the gate passes, 1 if it fails, 2 on bad input, and 3 if it cannot be decided.
     """
-    reports = wanted_reports(json=json_file, junit=junit_file, markdown=markdown_file)
+    reports = wanted_reports(json=json_file, junit=junit_file, markdown=markdown_file, html=html_file)
 
     from rich.console import Console
 
@@ -45,7 +46,7 @@ def rescore(
         typer.echo(printable(line))
     typer.echo()
     print_summary(context.db, run_id, Console())
-    write_reports(context.db, run_id, reports)
+    write_reports(context, run_id, reports)
     raise typer.Exit(judge_run(context.db, run_id).exit_code)
 
 

@@ -9,8 +9,16 @@ from typing import Annotated
 
 import typer
 
-from api.cli.output import writing
-from api.cli.reports import ON_SERVER, JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
+from api.cli.output import printable, writing
+from api.cli.reports import (
+    ON_SERVER,
+    HtmlFile,
+    JsonFile,
+    JunitFile,
+    MarkdownFile,
+    wanted_reports,
+    write_reports,
+)
 from orchestrator.errors import InputError, Problem
 
 
@@ -25,6 +33,7 @@ def run(
     json_file: JsonFile = None,
     junit_file: JunitFile = None,
     markdown_file: MarkdownFile = None,
+    html_file: HtmlFile = None,
     baseline: Annotated[
         str | None,
         typer.Option(
@@ -39,7 +48,9 @@ def run(
     """
     if server is not None and db:
         raise InputError(Problem("--db", "a server keeps its own database", "drop --db or --server"))
-    reports = wanted_reports(json=json_file, junit=junit_file, markdown=markdown_file, but_not=file)
+    reports = wanted_reports(
+        json=json_file, junit=junit_file, markdown=markdown_file, html=html_file, but_not=file
+    )
     if server is None:
         raise typer.Exit(_here(file, db, baseline, reports))
     raise typer.Exit(_on_server(file, server, baseline, reports))
@@ -86,7 +97,7 @@ def _here(file: Path, db: str | None, baseline: str | None, reports: dict[str, P
     keep_here(context.settings, plan.audio, plan.audio_fields)
     run_id = run_here(context, plan, Console(stderr=True))
     print_summary(context.db, run_id, Console())
-    write_reports(context.db, run_id, reports)
+    write_reports(context, run_id, reports)
     return judge_run(context.db, run_id).exit_code
 
 
@@ -109,6 +120,7 @@ def _on_server(file: Path, url: str, baseline: str | None, reports: dict[str, Pa
     except InputError as error:
         raise locate(error) from None
     typer.echo(ended.summary(Console().width), nl=False)
+    typer.echo(printable(f"\nSee and hear it at {ended.page_url}"))
     for option, path in reports.items():
         with writing(path, option) as stream:
             ended.download(ON_SERVER[option], stream)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
 from orchestrator.analysis.gate import Gate, GateStatus, judge
+from orchestrator.page_urls import call_page, run_page
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls
@@ -33,7 +34,7 @@ _GATE_RESULTS: dict[GateStatus, _Result] = {
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_junit(db: Database, run_id: str, stream: BinaryIO) -> None:
+def write_junit(db: Database, run_id: str, stream: BinaryIO, *, public_url: str | None = None) -> None:
     with db.read() as connection:
         run = read_run(connection, run_id)
         gate = judge(connection, run)
@@ -46,14 +47,16 @@ def write_junit(db: Database, run_id: str, stream: BinaryIO) -> None:
         message = " ".join(gate.reasons) or "the run has not ended"
         # A case that passes has no message, and what it was compared with is still worth knowing.
         output = "\n".join([f"run {run_id}", *(gate.reasons if gate.status is GateStatus.PASSED else ())])
-        stream.write(_case("talkover", "gate", _GATE_RESULTS[gate.status], gate.status, message, output))
+        result, link = _GATE_RESULTS[gate.status], public_url and run_page(public_url, run_id)
+        stream.write(_case("talkover", "gate", result, gate.status, message, output, link))
         axes = [axis for axis in run_axes(connection, run_id) if axis.name != "scenario"]
         columns = {*calls.c["id", "scenario", "repeat", "outcome", "failure_kind", "reason"]}
         in_order = select(*columns | {axis.column for axis in axes}).where(of_run(run_id))
         for call in connection.execute(in_order.order_by(calls.c.position).execution_options(yield_per=1000)):
             result, kind = _CALL_RESULTS[call.outcome], call.failure_kind or call.outcome or "not-run"
             reason = call.reason or "the call was not run"
-            stream.write(_case(call.scenario, _name(call, axes), result, kind, reason, f"call {call.id}"))
+            name, link = _name(call, axes), public_url and call_page(public_url, call.id)
+            stream.write(_case(call.scenario, name, result, kind, reason, f"call {call.id}", link))
         stream.write(b"</testsuite>\n</testsuites>\n")
 
 
@@ -75,10 +78,16 @@ def _name(call: AnyRow, axes: list[Axis]) -> str:
     return " ".join(f"{name}={value_text(value)}" for name, value in [*stable, ("repeat", call.repeat)])
 
 
-def _case(classname: str, name: str, result: _Result, kind: str, message: str, output: str) -> bytes:
+def _case(
+    classname: str, name: str, result: _Result, kind: str, message: str, output: str, link: str | None
+) -> bytes:
     case = TestCase(_xml(name), _xml(classname))
     if result:
-        case.result = [result(_xml(message), str(kind))]
+        found = result(_xml(message), str(kind))
+        if link:
+            # Some CI servers show the text in place of the message.
+            found.text = _xml(f"{message}\n{link}")
+        case.result = [found]
     case.system_out = _xml(output)
     xml: bytes = case.tostring()  # type: ignore[no-untyped-call]
     return xml + b"\n"

@@ -13,7 +13,9 @@ from orchestrator.analysis.compare_text import latency_remarks
 from orchestrator.analysis.estimates import Latency
 from orchestrator.analysis.gate import judge
 from orchestrator.analysis.gate_baseline import sides_of
+from orchestrator.analysis.neighbours import telling_calls
 from orchestrator.analysis.summary import Figures, summarise
+from orchestrator.page_urls import call_page, run_page
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 
@@ -23,12 +25,12 @@ _LINES_PER_SECTION, _LINE_CHARS = 20, 700
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~#@$&{}]|(?<![^\W_])_|_(?![^\W_])|:\S|\w\.[^\W\d]|(?i:gh-\d)")
 
 
-def write_markdown(db: Database, run_id: str, stream: BinaryIO) -> None:
+def write_markdown(db: Database, run_id: str, stream: BinaryIO, *, public_url: str | None = None) -> None:
     with db.read() as connection:
-        stream.write("\n\n".join(_blocks(connection, run_id)).encode() + b"\n")
+        stream.write("\n\n".join(_blocks(connection, run_id, public_url)).encode() + b"\n")
 
 
-def _blocks(connection: Connection, run_id: str) -> Iterator[str]:
+def _blocks(connection: Connection, run_id: str, public_url: str | None) -> Iterator[str]:
     run = read_run(connection, run_id)
     gate, summary = judge(connection, run), summarise(connection, run_id)
     yield f"## Gate {gate.status}: {as_text(run.name)}"
@@ -39,10 +41,18 @@ def _blocks(connection: Connection, run_id: str) -> Iterator[str]:
     if sides and sides[0].version is not None:
         rows += [(f"Version {name}", figures) for name, figures in summary.by_axis["agent_version"]]
     yield _table(rows)
-    yield from _section("Causes", _causes(explain(connection, Scope(run_id))))
+    explanation = explain(connection, Scope(run_id))
+    yield from _section("Causes", _causes(explanation))
+    if public_url:
+        yield _links(public_url, run_id, telling_calls(connection, run_id, explanation.causes))
     if sides:
         yield from _section(f"Latency against {sides[0]}", latency_remarks(compare(connection, *sides)))
     yield from _section("Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
+
+
+def _links(public_url: str, run_id: str, call_ids: list[str]) -> str:
+    calls = ", ".join(f"[{each}]({call_page(public_url, each)})" for each in call_ids[:_LINES_PER_SECTION])
+    return f"[Open the run]({run_page(public_url, run_id)})" + (f", or listen to {calls}." if calls else ".")
 
 
 def _table(rows: list[tuple[str, Figures]]) -> str:

@@ -29,8 +29,9 @@ def test_a_run_on_a_server_gives_the_files_and_exit_code_of_a_local_one(tmp_path
     with serving(Served(partial(QUICK, stop_ms=None))) as url:
         file = write_matrix(tmp_path, url, persona="quiet.yaml")
         ways = {"here": [], "there": ["--server", server.url]}
+        files = "--json", "{}.json", "--junit", "{}.xml", "--html", "{}.html"
         runs = [
-            start(tmp_path, "run", file, "--json", f"{name}.json", "--junit", f"{name}.xml", *way, env=TOKEN)
+            start(tmp_path, "run", file, *(each.format(name) for each in files), *way, env=TOKEN)
             for name, way in ways.items()
         ]
         outputs = [run.communicate(timeout=200)[0] for run in runs]
@@ -43,6 +44,8 @@ def test_a_run_on_a_server_gives_the_files_and_exit_code_of_a_local_one(tmp_path
         assert here["calls"][0][column] == there["calls"][0][column]
     assert there["calls"][0]["persona"] == "quiet"
     assert len({JUnitXml.fromfile(str(tmp_path / f"{name}.xml")).failures for name in ways}) == 1
+    assert all(b"data:audio/ogg" in (tmp_path / f"{name}.html").read_bytes() for name in ways)
+    assert f"{server.url}/runs/{there['calls'][0]['run_id']}" in outputs[1]
 
 
 def test_the_servers_objection_is_shown_at_its_line_in_the_file(tmp_path, server):

@@ -1,0 +1,201 @@
+"""All that is shown of one call, on its page or in a report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import structlog
+
+from api.web.story import Check, Story, clipped, counterpart, deciding_check, moment_of, tell
+from api.web.waveform import Waveform, waveform
+from orchestrator.analysis.axes import value_text
+from orchestrator.analysis.neighbours import (
+    Difference,
+    Standing,
+    differences,
+    flattened,
+    nearest_pass,
+    standing_of,
+)
+from orchestrator.plan.placeholders import secret_names
+from orchestrator.plan.spec import CallSpec
+from orchestrator.store.archive import Archive
+from orchestrator.store.database import Database
+from orchestrator.store.listing import read_call, read_recording_key
+from orchestrator.store.tables import CallState
+from orchestrator.store.traces import read_trace
+from scenarios.hearing import Hearing, Span
+from scenarios.recording import Recording
+from scenarios.verdict import Outcome
+from workers.secrets import known_secrets, redact
+from workers.traces.trust import doubt_about, with_trace
+
+_log = structlog.get_logger()
+_NOT_ENDED = {
+    CallState.PLANNED: "It has not been placed yet.",
+    CallState.READY: "It is waiting to be dialled.",
+    CallState.DIALLING: "It is on the line now.",
+    CallState.RECORDED: "It has ended, and is waiting to be judged.",
+    CallState.CANCELLED: "Its run was cancelled before it could be judged.",
+}
+# A report travels, and a user may have written a credential straight into one of these.
+_ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "persona.voice.endpoint")
+
+
+@dataclass(frozen=True)
+class Audio:
+    """Where the player finds the two tracks, and how much of the call they hold."""
+
+    span: Span
+    caller: str
+    agent: str
+
+
+AudioOf = Callable[[str, Recording, Span], Audio]
+"""From a call's id, its recording and the moment that must be heard."""
+
+
+@dataclass(frozen=True)
+class Take:
+    """A recording, ready to see and hear."""
+
+    check: Check | None
+    story: Story
+    close: Waveform
+    whole: Waveform | None
+    audio: Audio
+    trace_doubt: str | None
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    call: Mapping[str, Any]
+    differences: list[Difference]
+    take: Take | str
+
+
+@dataclass(frozen=True)
+class CallView:
+    call: Mapping[str, Any]
+    standing: Standing
+    verdict: str
+    take: Take | str
+    """Or why there is nothing to hear."""
+    neighbour: Neighbour | None
+    settings: list[tuple[str, str, str, str]]
+    """A name, and what was asked, reported and measured."""
+    plan: dict[str, list[tuple[str, str]]]
+
+
+def view_call(
+    db: Database,
+    archive: Archive,
+    call_id: str,
+    audio_of: AudioOf,
+    *,
+    beside: str | None = None,
+    with_addresses: bool = True,
+) -> CallView | None:
+    """`beside` is the passing call to show, if not the nearest."""
+    with db.read() as connection:
+        if (call := read_call(connection, call_id)) is None:
+            return None
+        standing = standing_of(connection, call_id)
+        if beside is None and call["outcome"] == Outcome.FAIL:
+            beside = nearest_pass(connection, call_id)
+        other = read_call(connection, beside) if beside else None
+    call, take = _cleaned(call), partial(_take, db, archive, audio_of)
+    check, neighbour = deciding_check(call), None
+    if other:
+        other = _cleaned(other)
+        heard = take(other, counterpart(check, other), whole=False)
+        neighbour = Neighbour(other, differences(call["spec"], other["spec"]), heard)
+    verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")
+    plan = _plan(call["spec"], with_addresses)
+    return CallView(call, standing, verdict, take(call, check, whole=True), neighbour, _settings(call), plan)
+
+
+def _cleaner(spec: CallSpec) -> Callable[[str], str]:
+    """Texts were redacted when they were stored, but perhaps by a process that lacked a secret."""
+    return partial(redact, secrets=known_secrets(secret_names(spec.route)))
+
+
+def _cleaned(call: dict[str, Any]) -> dict[str, Any]:
+    clean = _cleaner(call["spec"])
+
+    def told(row: dict[str, Any]) -> dict[str, Any]:
+        return row | {"reason": row["reason"] and clipped(clean(row["reason"]))}
+
+    return told(call) | {name: [*map(told, call[name])] for name in ("checks", "attempts")}
+
+
+def _take(
+    db: Database,
+    archive: Archive,
+    audio_of: AudioOf,
+    call: Mapping[str, Any],
+    check: Check | None,
+    *,
+    whole: bool,
+) -> Take | str:
+    with db.read() as connection:
+        stored = read_recording_key(connection, call["call_id"])
+        assert stored is not None
+        if stored.was_recorded and stored.audio_removed_at:
+            return f"Its recording was removed on {stored.audio_removed_at:%Y-%m-%d}. The findings are kept."
+        if stored.recording is None:
+            return "It left no recording." if call["outcome"] else "It has no recording."
+        posted = read_trace(connection, stored.attempt_id)
+    try:
+        recording = archive.load(stored.recording)
+    except FileNotFoundError:
+        return "Its recording is not here. Set TALKOVER_HOME or TALKOVER_STORAGE_URL as its run had them."
+    except Exception:  # Each storage backend has errors of its own, and the findings are still worth showing.
+        _log.exception("cannot read a recording", call_id=call["call_id"])
+        return "Its recording cannot be read. The log says why."
+    if not len(recording.agent):
+        return "It ended before any audio."
+    audible_dbfs, clean = call["spec"].limits.audible_dbfs, _cleaner(call["spec"])
+    doubt = doubt_about(posted, recording, audible_dbfs)
+    recording = with_trace(recording, posted, None)
+    moment = moment_of(check, recording.duration_ms)
+    story = tell(Hearing(recording, audible_dbfs), call["checks"], moment, clean)
+    return Take(
+        check,
+        story,
+        waveform(recording, story, moment, labelled=True),
+        waveform(recording, story, Span(0, recording.duration_ms), labelled=False) if whole else None,
+        audio_of(call["call_id"], recording, moment),
+        doubt and clean(doubt),
+    )
+
+
+def _settings(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
+    def shown(column: str | None) -> str:
+        value = call[column] if column else None
+        return "" if value is None else value_text(round(value) if isinstance(value, float) else value)
+
+    columns = {
+        "bargeintype": ("bargeintype", "applied_bargeintype", "measured_bargeintype"),
+        "supported_bargeintypes": (None, "supported_bargeintypes", None),
+        "bargein": ("bargein", "prompt_bargein", None),
+        "kill_on_barge_in": ("kill_on_barge_in", None, None),
+        "endpointing_ms": ("endpointing_ms", "applied_endpointing_ms", "measured_endpointing_ms"),
+        "echo_loss_db": ("echo_loss_db", None, "residual_echo_loss_db"),
+    }
+    rows = [(name, shown(asked), shown(said), shown(seen)) for name, (asked, said, seen) in columns.items()]
+    custom = flattened(call["spec"].settings.custom, "settings.")
+    return [*rows, *((name, clipped(value), "", "") for name, value in custom)]
+
+
+def _plan(spec: CallSpec, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
+    parts = spec.model_dump(mode="json", exclude={"settings"}, exclude_none=True)
+    loose = {name: parts.pop(name) for name in ("purpose", "seed", "repeat")}
+    return {
+        part: [
+            (name, value if with_addresses or not f"{part}.{name}".startswith(_ADDRESSES) else "(left out)")
+            for name, value in flattened(values)
+        ]
+        for part, values in (parts | {"call": loose}).items()
+    }

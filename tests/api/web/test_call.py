@@ -1,0 +1,144 @@
+import re
+from html import unescape
+
+import pytest
+
+from orchestrator.plan.spec import AgentIdentity, AgentSettings
+from orchestrator.store.database import open_database
+from orchestrator.store.retention import forget_audio
+from orchestrator.store.runs import cancel_run
+from orchestrator.store.tokens import Scope, create_token
+from personas.model import Persona
+from scenarios.trace import State, Transcript
+from tests.support.heard import heard_run, talked_over
+from tests.support.rest import bearer, client_on
+from tests.support.specs import make_route, make_script, make_spec
+from tests.support.stored import ERROR, ready_run, rows, scored_run
+
+LOCAL = make_route(url="ws://127.0.0.1:8765/ws")
+
+
+@pytest.fixture
+def store(tmp_path):
+    db = open_database(f"sqlite:///{tmp_path / 'talkover.db'}")
+    yield db
+    db.close()
+
+
+@pytest.fixture
+def site(store, tmp_path):
+    with client_on(store, tmp_path) as client:
+        yield client
+
+
+def words(response, status=200):
+    assert response.status_code == status, response.text
+    return " ".join(unescape(re.sub("<[^>]*>", " ", response.text)).split())
+
+
+def test_marks_and_the_overlap_are_drawn_where_they_happened(site, store, tmp_path):
+    trace = (State(at_ms=4100, state="listening"),)
+    run_id = heard_run(store, tmp_path, [(make_spec(), *talked_over(1000, trace=trace))])
+
+    html = site.get(f"/calls/{run_id}-1").text
+
+    whole = html[html.index("The whole call") :]
+    marks = {mark: float(pct) for pct, mark in re.findall(r'left: ([\d.]+)%[^>]*data-mark="(\w+)"', whole)}
+    at_ms = {"onset": 3000, "clear": 3980, "stop": 4000, "trace": 4100}
+    assert marks == pytest.approx({mark: 100 * ms / 8000 for mark, ms in at_ms.items()})
+    width = float(re.search(r'viewBox="0 0 ([\d.]+)', whole)[1])
+    shade = re.search(r'class="overlap".*? d="([^"]*)"', whole, re.DOTALL)[1]
+    edges_ms = [8000 * float(x) / width for x in re.findall(r"[ML] (\S+)", shade)]
+    assert (min(edges_ms), max(edges_ms)) == pytest.approx((3000, 4000), abs=1)
+
+
+def test_a_failure_is_shown_beside_the_pass_that_differs_least(db, tmp_path):
+    slow, quick = AgentSettings(endpointing_ms=800), AgentSettings(endpointing_ms=300)
+    calls = [
+        (make_spec(settings=slow, script=make_script("other")), *talked_over(200)),
+        (make_spec(settings=quick, persona=Persona(name="brisk")), *talked_over(250)),
+        (make_spec(settings=slow), *talked_over(900)),
+        (make_spec(settings=quick), *talked_over(300)),
+    ]
+    run_id = heard_run(db, tmp_path, calls)
+
+    with client_on(db, tmp_path) as site:
+        text = words(site.get(f"/calls/{run_id}-3"))
+
+    assert "The agent stopped 900 ms after the caller cut in. ▶ Play the failing moment" in text
+    assert f"{run_id}-4 : the agent stopped 300 ms" in text
+    assert "That call endpointing_ms 800 300 The whole call" in text
+
+
+def test_names_metadata_and_transcripts_stay_text(site, store, tmp_path):
+    markup = '"><i id=x>'
+    spec = make_spec(agent=AgentIdentity(name=markup, version=markup, metadata={markup: markup}))
+    heard = talked_over(900, text=markup, trace=(Transcript(at_ms=3500, text=f"heard {markup}"),))
+    run_id = heard_run(store, tmp_path, [(spec, *heard), (make_spec(), *talked_over(200))], name=markup)
+
+    page = site.get(f"/calls/{run_id}-1")
+
+    assert "<i id" not in page.text
+    assert f"transcript: heard {markup}" in words(page)
+    assert f"metadata.{markup} {markup} unset" in words(page)
+
+
+def test_a_call_with_nothing_to_hear_says_why(site, store, tmp_path):
+    removed = heard_run(store, tmp_path, [(make_spec(), *talked_over(900))])
+    forget_audio(store, removed)
+    elsewhere, cancelled = scored_run(store, [ERROR]), ready_run(store, 1)
+    cancel_run(store, cancelled)
+    expected = {
+        removed: "Its recording was removed on",
+        elsewhere: "The worker ran late. Its recording is not here",
+        cancelled: "Its run was cancelled",
+        scored_run(store, [(make_spec(), None)]): "It is on the line now",
+        ready_run(store, 1): "It is waiting to be dialled",
+    }
+
+    for run_id, why in expected.items():
+        text = words(site.get(f"/calls/{run_id}-1"))
+        assert why in text
+        assert "▶" not in text
+    assert "stopped-late the agent stopped 900 ms" in words(site.get(f"/calls/{removed}-1"))
+    assert site.get("/calls/none-1").status_code == site.post("/calls/none-1/replay").status_code == 404
+
+
+def test_replay_needs_a_write_token_and_leads_to_the_new_call(site, store, tmp_path):
+    call_id = heard_run(store, tmp_path, [(make_spec(route=LOCAL), *talked_over(900))]) + "-1"
+    reader, writer = (bearer(create_token(store, scope, scope)) for scope in (Scope.READ, Scope.WRITE))
+
+    assert "Replay this call" not in words(site.get(f"/calls/{call_id}", headers=reader))
+    assert site.post(f"/calls/{call_id}/replay", headers=reader).status_code == 403
+    replayed = site.post(f"/calls/{call_id}/replay", headers=writer)
+
+    [(replay_id,)] = rows(store, "SELECT id FROM calls WHERE purpose = 'replay'")
+    assert replayed.url.path == f"/calls/{replay_id}"
+    assert f"A replay of {call_id}" in words(replayed)
+    assert replay_id in words(site.get(f"/calls/{call_id}", headers=reader))
+    assert site.app.state.backend.wakes == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "remedy"),
+    [
+        ({"route": make_route()}, "TALKOVER_ALLOWED_HOSTS"),
+        ({"route": make_route(url=LOCAL.url, headers={"Key": "{secret.KEY}"})}, "HOSTS_FOR_SECRET_KEY"),
+        ({"route": make_route(url=LOCAL.url, parameters={"trace": "{trace_url}"})}, "TALKOVER_PUBLIC_URL"),
+        (
+            {
+                "route": LOCAL,
+                "persona": Persona(
+                    name="p", voice={"endpoint": "https://tts.invalid", "model": "m", "name": "v"}
+                ),
+            },
+            "persona.voice.endpoint",
+        ),
+    ],
+)
+def test_replay_keeps_to_the_services_rules(site, store, monkeypatch, changes, remedy):
+    monkeypatch.setenv("TALKOVER_HOSTS_FOR_SECRET_KEY", "other.invalid")
+    run_id = scored_run(store, [(make_spec(**changes), ERROR)])
+
+    assert remedy in words(site.post(f"/calls/{run_id}-1/replay"), 422)
+    assert rows(store, "SELECT id FROM runs") == [(run_id,)]
