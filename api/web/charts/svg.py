@@ -2,7 +2,7 @@
 
     svg = inline_svg(lambda figure: figure.subplots().plot(x, y, color=colour("accent")), "What it shows")
 
-The result has no style attribute or element, which a strict Content-Security-Policy would refuse.
+The result has no style element, which the pages' Content-Security-Policy would refuse.
 """
 
 import io
@@ -55,7 +55,7 @@ _SETTINGS: Any = {
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
-    "text.color": colour("ink"),
+    "text.color": colour("text"),
     **dict.fromkeys(("axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), colour("muted")),
     **dict.fromkeys(("axes.edgecolor", "grid.color", "xtick.color", "ytick.color"), colour("line")),
 }

@@ -1,0 +1,111 @@
+"""What the sections of a run show, as plain data. The served page and the one-file report share it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from markupsafe import Markup
+from sqlalchemy import Connection
+
+from api.web import wording
+from api.web.charts.figures import latency_chart, margin_chart, tradeoff_charts
+from orchestrator.analysis.call_list import read_replays
+from orchestrator.analysis.distributions import Distribution
+from orchestrator.analysis.estimates import Rate, rate_of
+from orchestrator.analysis.gate import Gate, judge
+from orchestrator.analysis.heatmap import Heatmap, Swept, read_axes, read_heatmap
+from orchestrator.analysis.margins import Margin, read_margins
+from orchestrator.analysis.overview import Diagnosis, Measures, read_diagnosis, read_measures
+from orchestrator.analysis.tradeoffs import Tradeoff
+from orchestrator.store.listing import read_run_rows
+from orchestrator.store.runs import Progress, Run, read_run
+from orchestrator.store.transitions import OUTCOME_COUNTS, AnyRow
+
+PARTS = ("verdict", "causes", "heatmap", "measures")
+_CHARTS_PER_SECTION = 6
+_MARGINS_BESIDE_A_RUN = 12
+
+
+@dataclass
+class RunView:
+    """A part that was not asked for is None. Causes and measures also wait for the run to end."""
+
+    run: Run
+    progress: Progress
+    passes: Rate
+    gate: Gate | None = None
+    diagnosis: Diagnosis | None = None
+    axes: dict[str, Swept] = field(default_factory=dict)
+    heatmap: Heatmap | None = None
+    measures: Measures | None = None
+    latencies: list[tuple[Distribution, Markup]] = field(default_factory=list)
+    tradeoffs: list[tuple[Tradeoff, Sequence[Markup]]] = field(default_factory=list)
+    margins: list[tuple[Margin, Markup | None]] = field(default_factory=list)
+    replays: Sequence[AnyRow] = ()
+
+    @property
+    def telling_calls(self) -> list[str]:
+        """Those that the causes link to, with one for every cause before a second of any."""
+        if self.diagnosis is None:
+            return [call.id for call in self.replays]
+        causes = self.diagnosis.explanation.causes
+        groups = [[cause.listen[0], cause.contrast, *cause.listen[1:]] for cause in causes]
+        turns = zip_longest(*groups, *self.diagnosis.listen.values())
+        return list(dict.fromkeys(call_id for turn in turns for call_id in turn if call_id))
+
+
+def whole_run(connection: Connection, run_id: str) -> RunView:
+    return view_run(connection, run_id, PARTS)
+
+
+def view_run(
+    connection: Connection,
+    run_id: str,
+    parts: Collection[str],
+    rows: str | None = None,
+    columns: str | None = None,
+) -> RunView:
+    """`rows` and `columns` name the heatmap's axes."""
+    run, (row,) = read_run(connection, run_id), read_run_rows(connection, [run_id])
+    outcomes = {outcome: getattr(row, column.name) for outcome, column in OUTCOME_COUNTS.items()}
+    progress = Progress(row.total, sum(outcomes.values()), outcomes, row.live, row.unfinished)
+    view = RunView(run, progress, rate_of(row.passed, row.passed + row.failed))
+    if not row.total:
+        view.replays = read_replays(connection, run_id)
+        view.margins = _charted(read_margins(connection, run_id=run_id))
+        return view
+    if "verdict" in parts:
+        view.gate = judge(connection, run)
+    if "heatmap" in parts:
+        view.axes = read_axes(connection, run_id)
+        view.heatmap = read_heatmap(connection, run_id, view.axes, rows, columns)
+    if "causes" in parts and not row.unfinished:
+        view.diagnosis = read_diagnosis(connection, run_id)
+    if "measures" in parts and not row.unfinished:
+        view.measures = measures = read_measures(connection, run_id)
+        view.latencies = [
+            (each, latency_chart(each, wording.spread(each))) for each in measures.distributions
+        ]
+        view.tradeoffs = [(each, _tradeoff_charts(each, n)) for n, each in enumerate(measures.tradeoffs)]
+        view.margins = _charted(_latest_margins(connection, run.agent))
+    return view
+
+
+def _tradeoff_charts(tradeoff: Tradeoff, number: int) -> Sequence[Markup]:
+    if number >= _CHARTS_PER_SECTION or not any(point.mistakes.of for point in tradeoff.overall.points):
+        return ()
+    return tradeoff_charts(tradeoff, *(wording.NAMES[name] for name in (tradeoff.mistake, tradeoff.latency)))
+
+
+def _latest_margins(connection: Connection, agent: str) -> list[Margin]:
+    latest: dict[object, Margin] = {}
+    for margin in read_margins(connection, agent=agent):
+        latest.setdefault((margin.factor, *sorted(margin.cell.items())), margin)
+    return list(latest.values())[:_MARGINS_BESIDE_A_RUN]
+
+
+def _charted(margins: Sequence[Margin]) -> list[tuple[Margin, Markup | None]]:
+    return [
+        (each, margin_chart(each) if n < _CHARTS_PER_SECTION and any(p.counts for p in each.probes) else None)
+        for n, each in enumerate(margins)
+    ]
