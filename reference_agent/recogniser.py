@@ -1,5 +1,6 @@
 """Streams a caller's speech through pocketsphinx, on decoders that all calls share."""
 
+import re
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,7 @@ _SEARCH = "grammar"
 # A telephone line takes most of the hiss out of "s" and "f", and these words have little else to go by.
 _ON_THE_PHONE = (
     *("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R"),
-    *("six(2) TH IH K TH", "six(3) F IH K", "six(4) IH K", "six(5) T IH K T"),
+    *("six(2) TH IH K TH", "six(3) F IH K"),
     *("seven(2) F EH V AH N", "seven(3) EH V AH N", "seven(4) T EH V AH N"),
 )
 
@@ -41,13 +42,20 @@ _HANG_MS = 400
 _MAX_STRETCH_MS = 20_000
 _MAX_BACKLOG_MS = 4000
 # A backlog is worked off a little at a time, so that no other call waits for it.
-_FRAMES_PER_STEP = 4
+_FRAMES_PER_STEP = 8
 _MOST_STRAY_SHARE = 0.5
 _DOUBTFUL_STRAY_SHARE = 0.15
 # A second pass is made in one go, while other calls wait.
 _MAX_SECOND_PASS_MS = 3500
 # The decoder can name a word before its last syllable is over.
 _SETTLED_AFTER_MS = 60
+
+
+def _british(phones: str) -> str:
+    """The dictionary is American. British speech rounds the "o" of "not" and drops a final "r"."""
+    for american, british in (r"AA(?! R)", "AO"), (r"(?<= )ER(?= [AEIOU])", "R"), (r"ER$", "AH"):
+        phones = re.sub(american, british, phones)
+    return phones
 
 
 @dataclass
@@ -97,6 +105,9 @@ class DecoderPool:
             if decoder.lookup_word(word) is None:
                 for line in self._pronunciations[word]:
                     decoder.add_word(*line.split(" ", 1), False)
+                american = self._pronunciations[word][0].partition(" ")[2]
+                if (british := _british(american)) != american:
+                    decoder.add_word(f"{word}(british)", british, False)
         decoder.add_fsg(_SEARCH, decoder.create_fsg(_SEARCH, 0, 0, grammar.transitions()))
         decoder.activate_search(_SEARCH)
 

@@ -30,6 +30,12 @@ def test_the_sound_agent_stops_for_a_caller_on_a_harder_path(mode, preset):
     assert result(scoring) == "pass", scoring.reason
 
 
+def test_the_sound_agent_hears_a_hotword_in_a_british_accent():
+    scoring = dial(Case("interrupt", mode="hotword", persona="formal", seed=1704160092)).scoring()
+
+    assert result(scoring) == "pass", scoring.reason
+
+
 def test_an_agent_that_talks_like_an_llm_is_judged_and_not_failed():
     found = {case.command: result(dial(case).scoring()) for case in draw_cases(15, "chatty", seed=1)}
 
