@@ -15,6 +15,7 @@ from api.rest.deps import Context
 from api.rest.lanes import Lane, Lanes
 from api.rest.openapi import gives
 from api.rest.run_refs import RUN_PATH, RunId
+from api.web.report import write_html
 from orchestrator.analysis.report import write_json, write_junit, write_markdown
 from orchestrator.store.database import Database
 from orchestrator.store.runs import progress
@@ -37,16 +38,29 @@ async def get_report(context: Context, run_id: RunId, lane: RunLane) -> Streamin
     return await lane.run(spooled, partial(write_json, context.db, run_id), "application/json")
 
 
+@router.get(f"{RUN_PATH}/report.html", responses=gives("text/html"))
+async def get_html_report(context: Context, lanes: Lanes, run_id: RunId) -> StreamingResponse:
+    """What `talkover run --html` writes."""
+    write = partial(write_html, context.db, context.archive, run_id)
+    # It encodes audio, which is slow however small the run.
+    response = await lanes.large_reports.run(spooled, write, "text/html")
+    # The file holds the rest of its policy, but only a header can say this.
+    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"
+    return response
+
+
 @router.get(f"{RUN_PATH}/junit.xml", responses=gives("application/xml"))
 async def get_junit(context: Context, run_id: RunId, lane: RunLane) -> StreamingResponse:
     """What `talkover run --junit` writes."""
-    return await lane.run(spooled, partial(write_junit, context.db, run_id), "application/xml")
+    write = partial(write_junit, context.db, run_id, public_url=context.settings.public_url)
+    return await lane.run(spooled, write, "application/xml")
 
 
 @router.get(f"{RUN_PATH}/summary.md", responses=gives("text/markdown"))
 async def get_markdown(context: Context, run_id: RunId, lane: RunLane) -> StreamingResponse:
     """What `talkover run --markdown` writes."""
-    return await lane.run(spooled, partial(write_markdown, context.db, run_id), "text/markdown")
+    write = partial(write_markdown, context.db, run_id, public_url=context.settings.public_url)
+    return await lane.run(spooled, write, "text/markdown")
 
 
 @router.get(f"{RUN_PATH}/summary.txt", responses=gives("text/plain"))

@@ -1,16 +1,13 @@
 """The pages, put together."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from api.web import access
+from api.web import access, call, history, run, runs, schedules
 from api.web.links import STATIC
 
-_NAMES = ("runs", "schedules", "run", "history", "call")
-GUARDED = [import_module(f"api.web.{name}").router for name in _NAMES if find_spec(f"api.web.{name}")]
+# `runs` goes before `run`, which would take /runs/new for a run's id.
+GUARDED = (runs.router, schedules.router, run.router, history.router, call.router)
 
 
 def add_pages(app: FastAPI) -> None:

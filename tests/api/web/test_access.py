@@ -8,7 +8,7 @@ from orchestrator.store.runs import RunStatus, get_run
 from orchestrator.store.tokens import Scope, create_token, revoke_token
 from tests.support.pages import MATRIX_TEXT, form_actions, site_in, text_of
 from tests.support.rest import bearer, client_on
-from tests.support.stored import ready_run
+from tests.support.stored import PASS, ready_run, scored_run
 
 LINK = {
     "Accept": "text/html",
@@ -149,3 +149,16 @@ def test_with_no_token_another_site_may_link_to_a_page_and_do_nothing_else(site)
         {"X-Forwarded-For": "192.0.2.1"},
     ):
         assert "the server has no token" in text_of(client.get("/", headers=LINK | change), 403)
+
+
+def test_a_link_to_the_report_opens_it_or_asks_for_a_token_as_a_page_does(site):
+    client, db = site
+    path = f"/v1/runs/{scored_run(db, [PASS])}/report.html"
+    assert "passed its gate" in text_of(client.get(path, headers=LINK))
+
+    token = create_token(db, "me", Scope.READ)
+
+    assert client.get(path).status_code == 401
+    assert client.get(path, headers=LINK).headers["location"].startswith("/login?next=%2Fv1")
+    client.post("/login", data={"token": token})
+    assert "passed its gate" in text_of(client.get(path, headers=LINK))
