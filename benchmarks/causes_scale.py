@@ -2,7 +2,8 @@
 
 A simulated run is multiplied inside the database. Each copy draws its own echo loss, SNR and packet loss, so
 that hardly two calls are alike. Two causes are planted, each for its own kind of failure, and a third kind
-has none. The search runs in a fresh process, on SQLite and on a throwaway PostgreSQL. Use a quiet machine.
+has none. All that `talkover explain` works out (causes, stability and trade-offs) is timed in a fresh
+process, on SQLite and on a throwaway PostgreSQL. Use a quiet machine.
 """
 
 import argparse
@@ -18,7 +19,8 @@ import numpy as np
 
 from benchmarks.causes import Design, simulate
 from benchmarks.simulated import write_run
-from orchestrator.analysis.causes import Scope, explain
+from orchestrator.analysis.causes import Scope
+from orchestrator.analysis.findings import examine
 from orchestrator.store.database import Database, open_database
 from orchestrator.store.tables import calls
 from tests.support.postgres import find_binaries, running_postgres
@@ -87,7 +89,7 @@ def build(db: Database, size: int) -> str:
 def measure(url: str, run_id: str) -> str:
     with closing(open_database(url)) as db, db.read() as connection:
         start, cpu = time.perf_counter(), time.process_time()
-        found = explain(connection, Scope(run_id))
+        found = examine(connection, Scope(run_id)).explanation
         taken, cpu = time.perf_counter() - start, time.process_time() - cpu
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     figures = (

@@ -80,7 +80,7 @@ def _conclude(calls: Calls, failures: Rate, causes: Sequence[Cause], on_repeats:
             "own. More combinations would show whether a factor is to blame; more repeats would not."
         )
     if wilson_interval(failures.count, failures.of)[0] > 0.5:
-        return "fails-everywhere", "It fails under all the conditions tried, so look at the agent itself."
+        return "fails-everywhere", "Most calls fail and no condition stands out, so look at the agent itself."
     if failures.count < _LEAST_FOR_NO_CAUSE:
         return (
             "too-little-data",

@@ -72,10 +72,10 @@ class Calls:
 def load(connection: Connection, scope: Scope) -> Calls | None:
     """None if no call in the scope was judged."""
     where = _judged(scope)
-    size, fixed = _survey(connection, where)
+    size, last, fixed = _survey(connection, where)
     if not size:
         return None
-    read = _read(connection, where, [name for name in _NAMES if name not in fixed], size)
+    read = _read(connection, where, [name for name in _NAMES if name not in fixed], size, last)
     size = len(read["position"][0])
 
     def labels(name: str) -> Labels:
@@ -125,19 +125,20 @@ def _judged(scope: Scope) -> ColumnElement[bool]:
     return and_(*conditions)
 
 
-def _survey(connection: Connection, where: ColumnElement[bool]) -> tuple[int, dict[str, Any]]:
-    """How many calls there are, and the columns that never vary. Most do not, and need not be read."""
+def _survey(connection: Connection, where: ColumnElement[bool]) -> tuple[int, int, dict[str, Any]]:
+    """How many calls, their last position, and the columns that never vary and so need not be read."""
     names = [name for name in _NAMES if name != "position"]
     first = connection.execute(select(*calls.c[*names]).where(where).limit(200)).all()
     if not first:
-        return 0, {}
+        return 0, 0, {}
     columns = zip(names, zip(*first, strict=True), strict=True)
     seeming = {name: values[0] for name, values in columns if len(set(values)) == 1}
     differs = (
         func.count(case((calls.c[name].is_distinct_from(value), 1))) for name, value in seeming.items()
     )
-    size, *counts = connection.execute(select(func.count(), *differs).select_from(calls).where(where)).one()
-    return size, {name: seeming[name] for name, others in zip(seeming, counts, strict=True) if not others}
+    surveyed = select(func.count(), func.max(calls.c.position), *differs).where(where)
+    size, last, *counts = connection.execute(surveyed).one()
+    return size, last, {name: seeming[name] for name, n in zip(seeming, counts, strict=True) if not n}
 
 
 def _is_number(name: str) -> bool:
@@ -145,7 +146,7 @@ def _is_number(name: str) -> bool:
 
 
 def _read(
-    connection: Connection, where: ColumnElement[bool], names: Sequence[str], size: int
+    connection: Connection, where: ColumnElement[bool], names: Sequence[str], size: int, last: int
 ) -> dict[str, tuple[Any, list[Any]]]:
     """Each column as numbers, or as codes and the levels that they stand for."""
     types: dict[str, type] = {name: np.float64 for name in names if _is_number(name)}
@@ -154,7 +155,7 @@ def _read(
     pieces: dict[str, list[Any]] = {name: [] for name in names}
     is_sqlite = connection.dialect.name == "sqlite"
     for batch in (
-        _by_row(connection, where, names) if is_sqlite else _by_column(connection, where, names, size)
+        _by_row(connection, where, names) if is_sqlite else _by_column(connection, where, names, size, last)
     ):
         for name, values in zip(names, batch, strict=True):
             if isinstance(values, bytes):
@@ -175,7 +176,7 @@ def _by_row(
 
 
 def _by_column(
-    connection: Connection, where: ColumnElement[bool], names: Sequence[str], size: int
+    connection: Connection, where: ColumnElement[bool], names: Sequence[str], size: int, last: int
 ) -> Iterator[Iterable[Any]]:
     """PostgreSQL can pack a column into one value, which is several times quicker to read than its rows."""
 
@@ -186,7 +187,6 @@ def _by_column(
         double = func.coalesce(cast(number, Double), literal_column("'NaN'"))
         return func.string_agg(func.float8send(double), literal_column("''"))
 
-    last = connection.execute(select(func.max(calls.c.position)).where(where)).scalar_one()
     step = max(1, last * _PACKED_ROWS // size)
     query = select(*map(packed, names)).where(where)
     position = calls.c.position

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -80,7 +80,23 @@ class Search:
             tested = self._test(pair)
             if tested and self._needs_both(tested, single, len(singles)):
                 return tested
-        return single
+        return single or self._one_of_two(factors, singles)
+
+    def _one_of_two(self, factors: Sequence[Factor], singles: Sequence[Candidate]) -> _Tested | None:
+        """Two causes make each other's cells look flaky, so each is tested without the other's calls."""
+        if not (self.rests_on_repeats and singles):
+            return None
+        first = singles[0]
+        rest = self._among & ~mask_of(first.terms)
+        seconds = Tally(factors, self._failed, rest).singles(_SINGLES)
+        if not (seconds and self._test(seconds[0], rest)):
+            return None
+        tested = self._test(first, self._among & ~mask_of(seconds[0].terms))
+        if tested is None:
+            return None
+        # The other cause's calls are still among those that it is contrasted with.
+        outside = self._effects(first.terms, mask_of(first.terms), self._among)[1]
+        return replace(tested, design_effects=(tested.design_effects[0], outside))
 
     def _best_measured(self, factors: Sequence[Factor]) -> _Tested | None:
         singles = Tally(factors, self._failed, self._among).singles(_MEASURED)
@@ -101,34 +117,40 @@ class Search:
     def _split(self, inside: Mask) -> Split:
         return Split.of(inside, self._failed, self._among)
 
-    def _test(self, candidate: Candidate) -> _Tested | None:
+    def _test(self, candidate: Candidate, among: Mask | None = None) -> _Tested | None:
+        among = self._among if among is None else among
         limit = self._log_alpha - candidate.log_cost
         if candidate.split.log_p > limit:
             return None
         inside = mask_of(candidate.terms)
-        whole = self._split(inside)
+        whole = Split.of(inside, self._failed, among)
         odds = whole.failed * (whole.calls_outside - whole.failed_outside)
         if odds < _LEAST_ODDS_RATIO * whole.failed_outside * (whole.calls - whole.failed):
             return None
         # A call has only its earliest failure's kind, so one kind's cause can hide another kind, whose
         # failures then seem to gather everywhere else. And a failure can decide whether there is a measure.
-        fair = self._among & self._unmasked & _has_value(candidate.terms[0].factor)
+        fair = among & self._unmasked & _has_value(candidate.terms[0].factor)
         splits = whole, Split.of(inside, self._failed, fair)
         if max(split.log_p for split in splits) > limit:
             return None
-        by_cell, by_audio = (
-            self._effects(groups, candidate.terms, inside)
-            for groups in (self._calls.cells, self._calls.audio)
-        )
-        effects = max(by_cell[0], by_audio[0]), max(by_cell[1], by_audio[1])
+        effects = self._effects(candidate.terms, inside, among)
         log_p = max(split.deflated(*effects).log_p for split in splits)
         if log_p > limit:
             self.rests_on_repeats |= effects[0] > 1.5
             return None
         return _Tested(candidate, log_p + candidate.log_cost, effects)
 
-    def _effects(self, groups: Codes, terms: Sequence[Term], inside: Mask) -> tuple[float, float]:
-        count, among = int(groups.max()) + 1, self._among
+    def _effects(self, terms: Sequence[Term], inside: Mask, among: Mask) -> tuple[float, float]:
+        by_cell, by_audio = (
+            self._effects_of(groups, terms, inside, among)
+            for groups in (self._calls.cells, self._calls.audio)
+        )
+        return max(by_cell[0], by_audio[0]), max(by_cell[1], by_audio[1])
+
+    def _effects_of(
+        self, groups: Codes, terms: Sequence[Term], inside: Mask, among: Mask
+    ) -> tuple[float, float]:
+        count = int(groups.max()) + 1
         if count == len(groups):
             return 1.0, 1.0
         are_named = count <= math.prod(term.factor.bins for term in terms) and _determine(terms, groups)

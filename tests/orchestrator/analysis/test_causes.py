@@ -341,3 +341,16 @@ def test_reading_in_batches_and_ranking_on_a_sample_still_count_every_call(db, d
 
     assert (found.judged_calls, [cause.factors for cause in found.causes]) == (400, [{"route": ["x"]}])
     assert_sql_agrees(db_url, found.causes)
+
+
+def test_two_causes_in_a_small_grid_do_not_pass_for_flaky_cells(lite):
+    rng = np.random.default_rng(1)
+    calls = [
+        {"preset": preset, "route": route, "persona": persona}
+        | {"failure_kind": KIND if (preset == "car" or persona == "a") and rng.random() < 0.8 else None}
+        for preset, route, persona, _ in product(PRESETS, "xy", "abc", range(5))
+    ]
+
+    found = explained(lite, [calls[n] for n in rng.permutation(len(calls))])
+
+    assert sorted(cause.condition for cause in found.causes) == ["persona a", "preset car"]
