@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
-from sqlalchemy import Connection, Select, case, distinct, func, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, case, distinct, func, select
 
-from orchestrator.analysis.axes import Axis, measured_in, of_run, run_axes
+from orchestrator.analysis.axes import Axis, measured_in, of_run, run_axes, value_text
 from orchestrator.analysis.estimates import (
     RARE,
     Latency,
@@ -20,15 +21,22 @@ from orchestrator.analysis.estimates import (
     latency_of,
     rate_of,
     shift_of,
+    wilson_interval,
 )
 from orchestrator.analysis.metrics import CHECKED, JUDGED, false_stop_counts
 from orchestrator.analysis.summary import sort_key
-from orchestrator.plan.spec import Scalar
+from orchestrator.plan.spec import Scalar, version_named
+from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls, verdicts
 from scenarios.verdict import FailureKind, Outcome
 
 _CONFIDENCE = 0.99
 _FRAME_MS = 20
+_SLICES = calls.c.persona, calls.c.route, calls.c.agent_version
+_OUTCOMES = {
+    "failed": calls.c.outcome == Outcome.FAIL,
+    "judged": calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL)),
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,9 @@ class _Kind:
 class _Tally:
     mistakes: int = 0
     chances: int = 0
+    failed: int = 0
+    """Calls, in any way."""
+    judged: int = 0
     latencies_ms: list[float] = field(default_factory=list)
 
 
@@ -92,53 +103,104 @@ _STOPPING = _Kind(
 
 def find_tradeoffs(connection: Connection, run_id: str) -> list[Tradeoff]:
     """One for `endpointing_ms` and for each `settings.NAME`, if the run sweeps it."""
+    axes = [
+        axis
+        for axis in run_axes(connection, run_id)
+        if axis.name == "endpointing_ms" or axis.name.startswith("settings.")
+    ]
+    scope = measured_in(run_id)
+    # A baseline that is dialled alongside is not the build that the setting is for.
+    if (baseline := version_named(read_run(connection, run_id).gate.baseline)) is not None:
+        scope &= calls.c.agent_version.is_distinct_from(baseline)
+    groups = *_SLICES, calls.c.endpointing_ms, calls.c.settings_part
+    judged = (func.count().filter(scope, each).label(name) for name, each in _OUTCOMES.items())
+    counted = connection.execute(select(*groups, *judged).where(of_run(run_id)).group_by(*groups))
+    rows = counted.mappings().all()
     found = []
-    for axis in run_axes(connection, run_id):
-        if axis.name == "endpointing_ms" or axis.name.startswith("settings."):
-            stored = connection.scalars(select(axis.column).where(of_run(run_id)).distinct())
-            keys = sorted({sort_key(value) for value in map(axis.value, stored) if value is not None})
-            if len(keys) > 1:
-                found.append(_tradeoff(connection, run_id, axis, [key[-1] for key in keys]))
+    for axis in axes:
+        values = {sort_key(value) for row in rows if (value := axis.value(row[axis.column.name])) is not None}
+        if len(values) > 1:
+            found.append(_tradeoff(connection, scope, axis, [key[-1] for key in sorted(values)], rows))
     return found
 
 
-def _tradeoff(connection: Connection, run_id: str, axis: Axis, values: Sequence[Any]) -> Tradeoff:
+def _tradeoff(
+    connection: Connection,
+    scope: ColumnElement[bool],
+    axis: Axis,
+    values: Sequence[Any],
+    outcomes: Sequence[RowMapping],
+) -> Tradeoff:
     kind = _ENDPOINTING if axis.name == "endpointing_ms" else _STOPPING
-    groups = calls.c.persona, axis.column
-    tallies: dict[str, dict[object, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
-    counts = kind.counts.add_columns(*groups).select_from(CHECKED).where(measured_in(run_id), JUDGED)
-    for mistakes, chances, persona, stored in connection.execute(counts.group_by(*groups)):
-        tally = tallies[persona][sort_key(axis.value(stored))]
-        tally.mistakes += mistakes
-        tally.chances += chances
-    latencies = kind.latencies.add_columns(*groups).where(measured_in(run_id))
-    for ms, persona, stored in connection.execute(latencies.execution_options(yield_per=10_000)):
-        tallies[persona][sort_key(axis.value(stored))].latencies_ms.append(ms)
-    rows = {persona: [tallies[persona][sort_key(v)] for v in values] for persona in sorted(tallies)}
-    by_persona = {persona: _curve(kind, values, row, []) for persona, row in rows.items()}
-    pooled = [_pooled([row[n] for row in rows.values()]) for n in range(len(values))]
-    overall = _curve(kind, values, pooled, by_persona.values())
-    return Tradeoff(axis.name, kind.mistake, kind.latency, overall, by_persona)
+    groups = *_SLICES, axis.column
+    tallies: dict[tuple[Any, ...], dict[object, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
+
+    @cache
+    def tally_of(*group: Any) -> _Tally:
+        return tallies[group[:-1]][sort_key(axis.value(group[-1]))]
+
+    for row in outcomes:
+        if row["judged"]:
+            tally = tally_of(*(row[column.name] for column in groups))
+            tally.failed += row["failed"]
+            tally.judged += row["judged"]
+    counts = kind.counts.add_columns(*groups).select_from(CHECKED).where(scope, JUDGED)
+    for mistakes, chances, *group in connection.execute(counts.group_by(*groups)):
+        tally_of(*group).mistakes += mistakes
+        tally_of(*group).chances += chances
+    latencies = kind.latencies.add_columns(*groups).where(scope)
+    for ms, *group in connection.execute(latencies.execution_options(yield_per=10_000)):
+        tally_of(*group).latencies_ms.append(ms)
+    slices = {key: [by_value[sort_key(value)] for value in values] for key, by_value in tallies.items()}
+    by_persona = {
+        persona: _curve(kind, values, {key: row for key, row in slices.items() if key[0] == persona})
+        for persona in sorted({key[0] for key in slices})
+    }
+    return Tradeoff(axis.name, kind.mistake, kind.latency, _curve(kind, values, slices), by_persona)
 
 
-def _pooled(tallies: Sequence[_Tally]) -> _Tally:
-    latencies_ms = [ms for tally in tallies for ms in tally.latencies_ms]
-    return _Tally(sum(t.mistakes for t in tallies), sum(t.chances for t in tallies), latencies_ms)
+def _pooled(rows: Collection[Sequence[_Tally]], size: int) -> list[_Tally]:
+    pooled = [_Tally() for _ in range(size)]
+    for row in rows:
+        for total, tally in zip(pooled, row, strict=True):
+            total.mistakes += tally.mistakes
+            total.chances += tally.chances
+            total.failed += tally.failed
+            total.judged += tally.judged
+            total.latencies_ms += tally.latencies_ms
+    return pooled
 
 
-def _curve(kind: _Kind, values: Sequence[Scalar], tallies: list[_Tally], personas: Iterable[Curve]) -> Curve:
-    points = [
+def _points(values: Sequence[Scalar], tallies: Sequence[_Tally]) -> list[Point]:
+    return [
         Point(value, rate_of(t.mistakes, t.chances), latency_of(np.array(t.latencies_ms, np.float64)))
         for value, t in zip(values, tallies, strict=True)
     ]
-    # A value that suits most callers may still fail one kind of caller every time.
+
+
+def _curve(kind: _Kind, values: Sequence[Scalar], slices: Mapping[tuple[Any, ...], list[_Tally]]) -> Curve:
+    # A value that suits most calls may still fail one persona, route or version every time.
+    parts = [
+        _pooled([row for key, row in slices.items() if key[n] == level], len(values))
+        for n in range(len(_SLICES))
+        for level in {key[n] for key in slices}
+    ]
+    tallies = _pooled(slices.values(), len(values))
     bad = {
         n
-        for row in (points, *(curve.points for curve in personas))
-        for n, point in enumerate(row)
+        for row in (tallies, *parts)
+        for n, point in enumerate(_points(values, row))
         if is_common(point.mistakes) or point.latency_ms.p95 == math.inf
     }
+    points = _points(values, tallies)
     return Curve(points, *_recommend(kind, points, tallies, bad))
+
+
+def _failing_more(tallies: Sequence[_Tally], among: Iterable[int]) -> set[int]:
+    """A setting can do harm that its own kind of mistake does not count."""
+    intervals = {n: wilson_interval(tallies[n].failed, tallies[n].judged) for n in among if tallies[n].judged}
+    least = min((high for _, high in intervals.values()), default=1.0)
+    return {n for n, (low, _) in intervals.items() if low > least + RARE}
 
 
 def _recommend(
@@ -149,20 +211,24 @@ def _recommend(
     if len(bad) == len(points):
         talked_on = any(point.latency_ms.p95 == math.inf for point in points)
         also = " or misses stops" if talked_on else ""
-        return None, f"Every value has too many {kind.mistakes}{also} for some callers. Try other values."
+        where = "for some persona, route or version"
+        return None, f"Every value has too many {kind.mistakes}{also} {where}. Try other values."
     safe = [n for n, point in enumerate(points) if n not in bad and is_rare(point.mistakes)]
     if not safe:
         return None, f"Too few calls to show that any value keeps {kind.mistakes} rare. Add repeats."
-    timed = sorted((p50, n) for n in safe if (p50 := points[n].latency_ms.p50) is not None)
+    harmful = _failing_more(tallies, safe)
+    timed = sorted((p50, n) for n in set(safe) - harmful if (p50 := points[n].latency_ms.p50) is not None)
     if not timed:
         return None, f"No {kind.times} were timed at the values that keep {kind.mistakes} rare."
     best = timed[0][1]
-    if not bad and not any(_is_slower(tally, tallies[best]) for tally in tallies):
+    if not bad and not harmful and not any(_is_slower(tally, tallies[best]) for tally in tallies):
         return None, f"No other value is clearly worse, in {kind.mistakes} or in the speed of {kind.times}."
     point = points[best]
+    left_out = ", ".join(value_text(points[n].value) for n in sorted(harmful))
     return point.value, (
         f"It has the quickest {kind.times} of the values with at most {RARE:.0%} "
         f"{kind.mistakes}: it had {point.mistakes.count:.0f} in {point.mistakes.of}."
+        + (f" Left out, as clearly more calls failed in other ways: {left_out}." if harmful else "")
     )
 
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from api.cli.summary import print_summary
 from orchestrator.analysis.report import write_json
 from orchestrator.analysis.tradeoffs import find_tradeoffs
-from orchestrator.plan.spec import AgentSettings
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, GateRules
 from personas.model import Persona
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
-from tests.support.specs import make_spec
+from tests.support.specs import make_route, make_spec
 from tests.support.stored import ERROR, PASS, scored_run
 
 
@@ -117,3 +117,41 @@ def test_a_custom_setting_trades_false_stops_for_stop_latency_and_never_stopping
         (0, 500),
         (0, "Infinity"),
     ]
+
+
+def changed(results, **parts):
+    return [(spec.model_copy(update=parts), result) for spec, result in results]
+
+
+def test_a_value_that_fails_one_rare_route_is_not_recommended(db):
+    rare = changed(hesitations({"calm": 600}, [300, 700], 2), route=make_route("pstn"))
+
+    [found] = tradeoffs(db, hesitations({"calm": 200}, [300, 700], 40) + rare)
+
+    assert found.overall.points[0].mistakes.rate < 0.05
+    assert found.overall.recommended == found.by_persona["calm"].recommended == 700
+
+
+def test_a_baseline_version_dialled_alongside_has_no_say(db):
+    old, new = (
+        changed(
+            hesitations({"calm": ms}, [300, 700]), agent=AgentIdentity(name="clinic-bot", version=version)
+        )
+        for version, ms in (("1", 900), ("2", 200))
+    )
+    run_id = scored_run(db, old + new, gate=GateRules(baseline="version:1"))
+
+    with db.read() as connection:
+        [found] = find_tradeoffs(connection, run_id)
+
+    assert (found.overall.recommended, found.overall.points[0].mistakes.of) == (300, 10)
+
+
+def test_the_quickest_value_is_not_recommended_if_it_fails_calls_in_another_way(db):
+    stop, ignored = check("stop", value=1), check("ignores", value=0)
+    results = windows({0: (100, stop, ignored, check("waits", "cut-off-caller")), 200: (300, stop, ignored)})
+
+    [found] = tradeoffs(db, results)
+
+    assert found.overall.recommended == 200
+    assert found.overall.reason.endswith("failed in other ways: 0.")
