@@ -1,6 +1,7 @@
 """Settles, once and at submission, what a run will be compared with."""
 
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any, Protocol
 
@@ -14,7 +15,8 @@ from orchestrator.plan.validation import validate
 from orchestrator.store.runs import RunStatus, finished_runs, read_run
 
 FIELD = "gate.baseline"
-_LABELS_SHOWN = 10
+_TRUNKS = {"main", "master", "trunk"}
+_ALIKE = 0.75
 
 
 class Planner(Protocol):
@@ -50,17 +52,24 @@ def _latest(connection: Connection, plan: Plan, ref: str) -> str | None:
     for run_id, labels in finished.items():
         if not label or labels.get(label) == value:
             return run_id
-    # An agent's first run, or the first to bear the label, has nothing before it. Else it may be a typo.
-    if not finished or plan.labels.get(label) == value:
+    # Pull requests may well be built before main is, so only what looks like a slip is refused.
+    if not label or plan.labels.get(label) == value:
         return None
-    seen = dict.fromkeys(pair for labels in finished.values() for pair in labels.items())
-    likeliest = sorted(seen, key=lambda pair: pair[0] != label)[:_LABELS_SHOWN]
-    known = ", ".join(shown(f"{name}={text}") for name, text in likeliest) or "none"
-    raise refusal(
-        FIELD,
-        f"no finished run of agent {shown(plan.agent_name)} has the label {shown(f'{label}={value}')}",
-        f"correct it (its runs' labels: {known}), or first finish a run that has this label",
-    )
+    for labels in (*finished.values(), plan.labels):
+        for name, text in labels.items():
+            if _is_like(label, name) and _is_like(value, text):
+                raise refusal(
+                    FIELD,
+                    f"no finished run of agent {shown(plan.agent_name)} has the label "
+                    f"{shown(f'{label}={value}')}, which is much like {shown(f'{name}={text}')}",
+                    "correct it, or first finish a run that has this label",
+                )
+    return None
+
+
+def _is_like(wanted: str, known: str) -> bool:
+    words = wanted.lower(), known.lower()
+    return _TRUNKS.issuperset(words) or SequenceMatcher(None, *words).ratio() >= _ALIKE
 
 
 def _named(connection: Connection, plan: Plan, run_id: str) -> str:

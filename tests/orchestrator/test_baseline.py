@@ -56,10 +56,23 @@ def test_a_first_build_goes_ahead_and_its_gate_says_that_it_was_not_compared(lit
     assert submit(lite, "latest:branch=main", labels=MAIN).baseline_id is None
 
 
+def test_pull_requests_go_ahead_until_main_has_been_built(lite):
+    write_run(lite, [{}], labels={"branch": "add-tests"})
+
+    assert submit(lite, "latest:branch=main", labels={"branch": "add-tests"}).baseline_id is None
+
+
+def test_a_typo_is_refused_on_the_very_first_build_of_main(lite):
+    with pytest.raises(InputError, match="much like 'branch=main'"):
+        submit(lite, "latest:branch=mian", labels=MAIN)
+
+
 @pytest.mark.parametrize(
     ("baseline", "words"),
     [
-        ("latest:branch=mian", "labels: 'branch=main'"),
+        ("latest:branch=mian", "much like 'branch=main'"),
+        ("latest:brnach=main", "much like 'branch=main'"),
+        ("latest:branch=master", "much like 'branch=main'"),
         ("lastest", "there is no run 'lastest'"),
         ("latest:main", "latest:LABEL=VALUE"),
         ("version:1", "its versions are one with no name"),

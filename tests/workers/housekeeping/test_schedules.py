@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 
+from benchmarks.simulated import write_run
 from orchestrator.store import schedules, tables
 from orchestrator.store.runs import get_run, insert_run
 from orchestrator.store.schedules import change_schedule, delete_schedule, get_schedule
@@ -194,3 +195,15 @@ def test_a_run_that_breaks_half_way_leaves_nothing_behind(context, monkeypatch, 
     assert rows(context.db, "SELECT id FROM runs UNION SELECT id FROM calls") == []
     assert fire(context) == fired_afterwards
     assert (reread(context, made).last_error is None) == bool(fired_afterwards)
+
+
+def test_a_tick_takes_the_baseline_that_is_newest_when_it_fires_and_that_runs_seed(context):
+    made = schedule(context, matrix=MATRIX | {"gate": {"baseline": "latest:branch=main"}})
+    baseline = write_run(context.db, [{"agent": "bot"}], agent_name="bot", labels={"branch": "main"}, seed=77)
+    make_due(context.db)
+
+    assert fire(context) == 1
+
+    with context.db.read() as connection:
+        run_id = connection.scalar(select(tables.runs.c.id).where(tables.runs.c.schedule_id == made.id))
+    assert (get_run(context.db, run_id).baseline_id, get_run(context.db, run_id).seed) == (baseline, 77)
