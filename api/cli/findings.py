@@ -16,6 +16,7 @@ from orchestrator.analysis.estimates import Rate
 from orchestrator.analysis.findings import Findings
 from orchestrator.analysis.stability import Cell, Stability
 from orchestrator.analysis.tradeoffs import Curve, Tradeoff
+from orchestrator.words import counted
 
 _CELLS_SHOWN, _CHANGES_SHOWN, _ROWS_SHOWN = 10, 5, 40
 _HEADINGS = {
@@ -30,7 +31,7 @@ def print_findings(console: Console, findings: Findings) -> None:
     scope, judged = findings.scope, findings.explanation.judged_calls
     subject = f"Run {scope.run_id}" if scope.run_id else f"Agent {scope.agent}"
     subject += "".join(f" {w} {_when(at)}" for w, at in (("from", scope.since), ("until", scope.until)) if at)
-    console.print(plain(f"{subject}: {_counted(judged, 'judged call')}", "bold"))
+    console.print(plain(f"{subject}: {counted(judged, 'judged call')}", "bold"))
     if not findings.explanation.kinds:
         indent(console, "No call failed." if judged else "There is nothing to explain.")
     print_causes(console, findings.explanation)
@@ -114,7 +115,7 @@ def _print_stability(console: Console, stability: Stability) -> None:
         for status, count in stability.counts.items()
         if count
     )
-    _heading(console, f"Cells over {_counted(stability.runs, 'run')}: {counts}")
+    _heading(console, f"Cells over {counted(stability.runs, 'run')}: {counts}")
     telling = [cell for cell in stability.cells if cell.began or cell.status in ("broken", "flaky")]
     for cell in telling[:_CELLS_SHOWN]:
         names = (
@@ -128,7 +129,7 @@ def _print_stability(console: Console, stability: Stability) -> None:
 
 
 def _history(cell: Cell) -> Iterator[str]:
-    failed = f"Failed {cell.failures.count:.0f} of {_counted(cell.failures.of, 'call')}"
+    failed = f"Failed {cell.failures.count:.0f} of {counted(cell.failures.of, 'call')}"
     if began := cell.began:
         before = began.failures_before
         yield f"{failed} since run {began.run_id} ({_when(began.at)}),"
@@ -148,10 +149,6 @@ def _history(cell: Cell) -> Iterator[str]:
 def _heading(console: Console, title: str) -> None:
     console.print()
     console.print(plain(title, "bold"))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _when(at: datetime) -> str:

@@ -13,6 +13,7 @@ import typer
 
 from api.cli.output import printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
+from orchestrator.words import counted
 
 if TYPE_CHECKING:
     from orchestrator.plan.sampling import Coverage
@@ -72,7 +73,7 @@ def init(
     with writing(file, "") as stream:
         stream.write(text.encode())
     name = shlex.quote(str(file))
-    _echo(f"Wrote {file}: {starter.call_count} calls and {starter.control_count} control calls.")
+    _echo(f"Wrote {file}: {counted(starter.call_count, 'call')} and {starter.control_count} control calls.")
     _echo(f"Warning: {' '.join(_WARNING)}")
     _echo(f"Next: talkover check {name}, then talkover run {name}")
 
@@ -117,7 +118,7 @@ def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
     from orchestrator.plan.axes import label
     from orchestrator.plan.placeholders import SECRET_PREFIX
 
-    calls = "1 call" if plan.call_count == 1 else f"{plan.call_count:,} calls"
+    calls = counted(plan.call_count, "call")
     _echo(
         f"{plan.name}: {calls} and {plan.control_count} control calls to {plan.agent_name}, seed {plan.seed}"
     )

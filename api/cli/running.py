@@ -12,6 +12,7 @@ from orchestrator.plan.probes import Probes
 from orchestrator.plan.spec import Plan
 from orchestrator.store import runs
 from orchestrator.store.margins import HOLD
+from orchestrator.words import counted
 from workers.jobs.context import JobContext
 from workers.local import LocalWorkers, WorkerDied
 
@@ -31,7 +32,7 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
 
     with interruption() as interrupted:
         run_id = runs.create_run(context.db, plan, local=True)
-        counts = f"{plan.call_count} calls and {plan.control_count} control calls"
+        counts = f"{counted(plan.call_count, 'call')} and {counted(plan.control_count, 'control call')}"
         console.out(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
         _work(context, run_id, status, interrupted, console)
     return run_id
@@ -51,7 +52,7 @@ def search_here(context: JobContext, probes: Probes, budget: int, console: Conso
     with interruption() as interrupted:
         rounds = Rounds(context.db, probes, budget)
         rounds.advance()
-        counts = f"at most {most} probes and {plan.control_count} control calls"
+        counts = f"at most {counted(most, 'probe')} and {counted(plan.control_count, 'control call')}"
         searched = f"{probes.factor} from {probes.span.minimum:g} to {probes.span.maximum:g}"
         console.out(f"Run {rounds.run_id}: {searched}, in {counts}", highlight=False)
         _work(context, rounds.run_id, status, interrupted, console)

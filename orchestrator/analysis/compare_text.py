@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from orchestrator.analysis.compare import Comparison, Contrast, Difference, LatencyShift
 from orchestrator.analysis.estimates import Rate
 from orchestrator.analysis.regression import Change
+from orchestrator.words import counted
 
 _DIFFERENCES_SHOWN, _VALUE_CHARS = 8, 80
 
@@ -45,7 +46,8 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         yield from (f"Better with the changed configuration: {_change(each)}" for each in changed.better)
     old, new = comparison.cells_only_in_baseline, comparison.cells_only_in_candidate
     if old or new:
-        yield f"Left out: {_cells(old)} judged only in {against}, and {new} only in {comparison.candidate}."
+        cells = counted(old, "cell")
+        yield f"Left out: {cells} judged only in {against}, and {new} only in {comparison.candidate}."
 
 
 def latency_remarks(comparison: Comparison) -> Iterator[str]:
@@ -61,7 +63,7 @@ def sentences(comparison: Comparison) -> list[str]:
 
 
 def _overall(contrast: Contrast) -> str:
-    return f"in {_cells(contrast.cells)}, {_rates(contrast.baseline, contrast.candidate)}."
+    return f"in {counted(contrast.cells, 'cell')}, {_rates(contrast.baseline, contrast.candidate)}."
 
 
 def _change(change: Change) -> str:
@@ -96,7 +98,3 @@ def _shift(shift: LatencyShift) -> str:
 
 def _ms(value: float | None) -> str:
     return "never" if value == math.inf else f"{value:.0f} ms"
-
-
-def _cells(count: int) -> str:
-    return "1 cell" if count == 1 else f"{count} cells"

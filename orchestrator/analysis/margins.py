@@ -12,6 +12,7 @@ from orchestrator.plan.probes import Probes
 from orchestrator.store.database import Database
 from orchestrator.store.margins import add_probes, close_search, open_search, save_results
 from orchestrator.store.tables import calls, margins, runs
+from orchestrator.words import counted
 from scenarios.verdict import FailureKind
 
 
@@ -108,7 +109,7 @@ def _sentence(factor: str, result: Result, probes: tuple[Probe, ...]) -> str:
     if result.finding == "unjudged" or not judged:
         return f"Nothing can be said: {len(judged)} of {len(probes)} calls counted.{why}"
     values = [probe.value for probe in judged]
-    tried = f"{len(judged)} calls with {factor} from {min(values):g} to {max(values):g}"
+    tried = f"{counted(len(judged), 'call')} with {factor} from {min(values):g} to {max(values):g}"
     kinds = Counter(probe.failure_kind for probe in judged if probe.outcome == "fail")
     how = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     match result.finding:

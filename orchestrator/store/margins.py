@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sqlalchemy import Connection, Text, cast, func, insert, select, update
+from sqlalchemy import insert, select, update
 
-from orchestrator.plan.drafts import PARTS
 from orchestrator.plan.probes import Probes
 from orchestrator.plan.spec import CallSpec, Plan
 from orchestrator.store.database import Database
 from orchestrator.store.runs import insert_run
-from orchestrator.store.specs import write_specs
-from orchestrator.store.tables import RunStatus, calls, margins, part_factors, route_health, runs, spec_parts
+from orchestrator.store.specs import append_specs
+from orchestrator.store.tables import RunStatus, margins, route_health, runs
 from orchestrator.store.transitions import ACTIVE, lock_runs
 
 HOLD = 1
@@ -43,7 +42,7 @@ def add_probes(db: Database, run_id: str, plan: Plan, by_margin: Mapping[int, Se
         answering = set(connection.scalars(of_run.where(route_health.c.given_up.is_(None))))
         for number, specs in by_margin.items():
             if specs and specs[0].route.name in answering:
-                new = _append(connection, run_id, replace(plan, calls=partial(iter, specs)))
+                new = append_specs(connection, replace(plan, calls=partial(iter, specs)), run_id)
                 row = margins.c.run_id == run_id, margins.c.number == number
                 earlier = connection.execute(select(margins.c.call_ids).where(*row)).scalar_one()
                 connection.execute(update(margins).where(*row).values(call_ids=earlier + new))
@@ -68,20 +67,3 @@ def close_search(db: Database, run_id: str) -> None:
         locked.connection.execute(
             idle.values(unfinished=0, status=RunStatus.FINISHED, finished_at=locked.now)
         )
-
-
-def _append(connection: Connection, run_id: str, plan: Plan) -> list[str]:
-    """Writes the calls as a new run's, then renumbers them and their parts to follow this run's own."""
-    last = connection.execute(select(func.max(calls.c.position)).where(calls.c.run_id == run_id)).scalar_one()
-    parts = connection.execute(select(func.count()).where(spec_parts.c.run_id == run_id)).scalar_one()
-    written, position = write_specs(connection, plan), calls.c.position + last
-    renumbered = {f"{part}_part": calls.c[f"{part}_part"] + parts for part in (*PARTS, "metadata")}
-    for table, values in (
-        (spec_parts, {"number": spec_parts.c.number + parts}),
-        (part_factors, {"part": part_factors.c.part + parts}),
-        (calls, {"id": f"{run_id}-" + cast(position, Text), "position": position, **renumbered}),
-    ):
-        connection.execute(
-            update(table).where(table.c.run_id == written.run_id).values(run_id=run_id, **values)
-        )
-    return [f"{run_id}-{last + number}" for number in range(1, written.count + 1)]

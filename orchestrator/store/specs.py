@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 from pydantic import BaseModel
-from sqlalchemy import Connection, MetaData, Table, bindparam, select
+from sqlalchemy import Connection, MetaData, Table, bindparam, func, select
 
 from orchestrator.plan.drafts import PARTS, Drafts, as_drafts
 from orchestrator.plan.spec import (
@@ -70,7 +70,16 @@ class Written:
 
 def write_specs(connection: Connection, plan: Plan, *, table_prefix: str = "") -> Written:
     """Writes the calls of a new run, whose own row is left to the caller."""
-    return _Writer(connection, table_prefix).write(as_drafts(plan.calls))
+    run_id = "".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH))
+    return _Writer(connection, table_prefix, run_id).write(as_drafts(plan.calls))
+
+
+def append_specs(connection: Connection, plan: Plan, run_id: str) -> list[str]:
+    """Writes further calls of a run, which the caller has locked. Returns their ids."""
+    last = connection.execute(select(func.max(calls.c.position)).where(calls.c.run_id == run_id)).scalar_one()
+    parts = connection.execute(select(func.count()).where(spec_parts.c.run_id == run_id)).scalar_one()
+    written = _Writer(connection, "", run_id, last, parts).write(as_drafts(plan.calls))
+    return [f"{run_id}-{last + number}" for number in range(1, written.count + 1)]
 
 
 def _columns_of(make: Callable[[Any], Any], describe: Callable[[Any], _Values]) -> Callable[[Any], _Values]:
@@ -79,10 +88,17 @@ def _columns_of(make: Callable[[Any], Any], describe: Callable[[Any], _Values]) 
 
 
 class _Writer:
-    def __init__(self, connection: Connection, table_prefix: str) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        table_prefix: str,
+        run_id: str,
+        calls_before: int = 0,
+        parts_before: int = 0,
+    ) -> None:
         self._connection = connection
         self._tables = [Table(table_prefix + name, MetaData()) for name in WRITTEN_COLUMNS]
-        self._run_id = "".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH))
+        self._run_id, self._calls_before, self._parts_before = run_id, calls_before, parts_before
         self._routes: set[str] = set()
         self._numbers: dict[bytes, int] = {}
         self._new_parts: list[_Values] = []
@@ -108,8 +124,9 @@ class _Writer:
         for count, (purpose, seed, repeat, keys) in enumerate(drafts.each(), 1):
             agent, route, settings, persona, script, conditions, limits = keys
             test_count += purpose == "test"
+            position = self._calls_before + count
             row = (
-                *(f"{run_id}-{count}", run_id, count, planned, purpose, seed, repeat),
+                *(f"{run_id}-{position}", run_id, position, planned, purpose, seed, repeat),
                 hash_of(agent, settings),
                 *of_agent(agent),
                 *of_route(route),
@@ -164,7 +181,7 @@ class _Writer:
     def _number(self, body: str, factors: Iterable[_Values] = ()) -> int:
         digest = hashlib.blake2b(body.encode(), digest_size=16).digest()
         if digest not in self._numbers:
-            number = self._numbers[digest] = len(self._numbers)
+            number = self._numbers[digest] = self._parts_before + len(self._numbers)
             self._new_chars += len(body)
             self._new_parts.append((self._run_id, number, body))
             self._new_factors.extend((self._run_id, number, *factor) for factor in factors)

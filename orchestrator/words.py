@@ -1,0 +1,5 @@
+"""Wording that every surface shares."""
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
