@@ -16,9 +16,10 @@ from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 
+import structlog
 from sqlalchemy import Double, case, cast, func, insert, literal, select, update
 
-from benchmarks.causes_scale import build
+from benchmarks.causes_scale import TEMPLATE_CALLS, build
 from orchestrator.store.database import Database, open_database
 from orchestrator.store.tables import AttemptStatus, attempts, calls, runs, scorings, verdicts
 from tests.support.postgres import find_binaries, running_postgres
@@ -27,7 +28,7 @@ from tests.support.rest import client_on
 LIMIT_S = 1
 _REQUESTS = {
     "page": "",
-    "page, other axes": "?rows=persona&columns=route",
+    "page, other axes": "?rows=endpointing_ms&columns=persona",
     "page, one cell": "?persona=persona1&route=route0&outcome=fail",
     "page, last calls": "?page=1000000",
     "part: causes": "/parts/causes",
@@ -42,6 +43,8 @@ def build_scored(db: Database, size: int) -> str:
         "stop_ms": case((talked_on, None), else_=cast(150 + c.position * 37 % 500, Double)),
         "reply_ms": 600 + c.position * 53 % 900,
         "talked_on": talked_on,
+        # Each copy asks for another value, so that the run has many cells and a trade-off.
+        "endpointing_ms": 200 + 20 * ((c.position - 1) // TEMPLATE_CALLS),
     }
     judged = {"outcome": c.outcome, "reason": c.reason}
     dialled = {"id": c.id, "call_id": c.id, "run_id": c.run_id, "route": c.route, "worker": c.worker}
@@ -67,18 +70,22 @@ def build_scored(db: Database, size: int) -> str:
 
 def measure(url: str, run_id: str) -> bool:
     """Whether every page was in time."""
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     slowest_s = 0.0
-    with tempfile.TemporaryDirectory() as home, closing(open_database(url)) as db:
-        with client_on(db, Path(home)) as client:
-            for name, tail in _REQUESTS.items():
-                figures = []
-                for turn in ("first", "again"):
-                    start_s, cpu_s = time.perf_counter(), time.process_time()
-                    size = len(client.get(f"/runs/{run_id}{tail}").raise_for_status().content)
-                    taken_s, cpu_s = time.perf_counter() - start_s, time.process_time() - cpu_s
-                    figures.append(f"{turn} {taken_s:5.2f} s (CPU {cpu_s:4.2f})")
-                    slowest_s = max(slowest_s, taken_s if name.startswith("page") else 0)
-                print(f"  {name:18}{'   '.join(figures)}   {size / 1000:.0f} kB", flush=True)
+    with (
+        tempfile.TemporaryDirectory() as home,
+        closing(open_database(url)) as db,
+        client_on(db, Path(home)) as client,
+    ):
+        for name, tail in _REQUESTS.items():
+            figures = []
+            for turn in ("first", "again"):
+                start_s, cpu_s = time.perf_counter(), time.process_time()
+                size = len(client.get(f"/runs/{run_id}{tail}").raise_for_status().content)
+                taken_s, cpu_s = time.perf_counter() - start_s, time.process_time() - cpu_s
+                figures.append(f"{turn} {taken_s:5.2f} s (CPU {cpu_s:4.2f})")
+                slowest_s = max(slowest_s, taken_s if name.startswith("page") else 0)
+            print(f"  {name:18}{'   '.join(figures)}   {size / 1000:.0f} kB", flush=True)
     return slowest_s < LIMIT_S
 
 

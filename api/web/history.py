@@ -58,8 +58,10 @@ def _history(request: Request, db: Database, agent: str | None, schedule_id: str
                 raise NotFound(*error.problems) from None
             title = "a deleted schedule"
     charts = history_charts(history.sweeps) if history.stability else ()
-    values = {"history": history, "title": title, "charts": charts, "is_schedule": schedule_id is not None}
-    return render(request, "history.html", **values)
+    is_schedule = schedule_id is not None
+    return render(
+        request, "history.html", history=history, title=title, charts=charts, is_schedule=is_schedule
+    )
 
 
 def _comparison(request: Request, db: Database, baseline: str, run: str) -> Response:

@@ -11,10 +11,12 @@ from orchestrator.analysis.summary import sort_key
 from orchestrator.plan.problems import nearest, refusal, shown
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import calls
+from presets.model import Conditions
 from scenarios.verdict import Outcome
 
 MAX_ROWS, MAX_COLUMNS = 60, 24
 _PREFERRED = ("scenario", "preset")
+_CALLER = {"scenario", "persona", "preset"}
 _Key = tuple[int, Scalar | None]
 
 
@@ -47,12 +49,13 @@ class Heatmap:
 def read_axes(connection: Connection, run_id: str) -> dict[str, Swept]:
     """Every axis with its values, in order. Empty for a run with no test calls."""
     axes = run_axes(connection, run_id)
-    names = list(dict.fromkeys(axis.column.name for axis in axes))
-    rows = connection.execute(select(*(calls.c[name] for name in names)).where(of_run(run_id)).distinct())
-    stored: dict[str, set[object]] = defaultdict(set)
-    for some in rows.partitions(10_000):
-        for name, values in zip(names, zip(*some, strict=True), strict=True):
-            stored[name].update(values)
+    names = {axis.column.name for axis in axes}
+    path = names & Conditions.model_fields.keys()
+    stored: dict[str, set[object]] = {}
+    # A scan for each column is slow, and so is one for all, which may give a row for every call.
+    for group in map(sorted, filter(None, (_CALLER, path, names - _CALLER - path))):
+        rows = connection.execute(select(*(calls.c[n] for n in group)).where(of_run(run_id)).distinct()).all()
+        stored |= {name: {row[n] for row in rows} for n, name in enumerate(group)}
     keys = (
         (axis, sorted({sort_key(axis.value(each)) for each in stored[axis.column.name]})) for axis in axes
     )

@@ -64,7 +64,7 @@ def tradeoff_charts(tradeoff: Tradeoff, mistakes: str, latency: str) -> tuple[Ma
 
     rates, latencies = [point.mistakes for point in points], [point.latency_ms for point in points]
     return (
-        _series(_rates(rates), mark, f"{mistakes} by {name}", name, f"{mistakes}, %"),
+        _series(_rates(rates, 0), mark, f"{mistakes} by {name}", name, f"{mistakes}, %"),
         _series(_latencies(latencies), mark, f"{latency} by {name}", name, f"{latency}, ms"),
     )
 
@@ -80,7 +80,7 @@ def history_charts(sweeps: Sequence[Sweep]) -> tuple[Markup, Markup]:
 
     rates, latencies = [sweep.passes for sweep in sweeps], [sweep.stop_ms for sweep in sweeps]
     return (
-        _series(_rates(rates), mark, "Pass rate by run", "runs (UTC)", "passed, %"),
+        _series(_rates(rates, 100), mark, "Pass rate by run", "runs (UTC)", "passed, %"),
         _series(_latencies(latencies), mark, "Stop latency by run", "runs (UTC)", "stop latency, ms"),
     )
 
@@ -131,13 +131,16 @@ def _label(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_xlim(-0.5, len(labels) - 0.5)
 
 
-def _rates(rates: Sequence[Rate]) -> _Draw:
+def _rates(rates: Sequence[Rate], best_pct: float) -> _Draw:
     def draw(axes: Axes) -> None:
         low, high = 100 * np.array([rate.interval or (math.nan, math.nan) for rate in rates]).T
         axes.vlines(range(len(rates)), low, high, color=_ACCENT, alpha=0.35, linewidth=3)
         shares = np.array([rate.rate for rate in rates], np.float64)
         axes.plot(100 * shares, "o-", color=_ACCENT, markersize=5)
-        axes.set(ylim=(-5, 105), yticks=[0, 50, 100])
+        bottom, top = np.nanmin([best_pct, *low]), np.nanmax([best_pct, *high])
+        pad = (top - bottom) / 20
+        axes.set_ylim(bottom - pad, top + pad)
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 
     return draw
 

@@ -69,7 +69,7 @@ def inline_svg(
     with _drawing, rc_context(_SETTINGS):
         figure = Figure((width / _POINTS_PER_INCH, height / _POINTS_PER_INCH), dpi=_POINTS_PER_INCH)
         draw(figure)
-        FigureCanvasSVG(figure).print_svg(drawn)
+        FigureCanvasSVG(figure).print_svg(drawn)  # type: ignore[no-untyped-call]
         gids = {artist.get_gid() for artist in figure.findobj()} - {None}
         prefix = f"c{next(_numbers)}-"
     root = ElementTree.fromstring(drawn.getvalue())

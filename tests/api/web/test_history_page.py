@@ -58,7 +58,7 @@ def test_a_comparison_calls_only_a_like_for_like_decline_a_regression(db, client
 
     assert headline(good, bad) == "It is worse than the baseline."
     assert headline(bad, good) == "No regression was found."
-    assert headline(good, other) == "A regression can be neither shown nor ruled out."
+    assert headline(good, other) == "It is worse, but the configuration changed too."
 
 
 def test_with_no_runs_the_pages_say_so_and_unknown_names_are_not_found(client):

@@ -7,11 +7,15 @@ import pytest
 from benchmarks.simulated import write_run
 from orchestrator.analysis.margins import Rounds
 from orchestrator.plan.probes import load_probes
+from orchestrator.plan.spec import AgentSettings
+from orchestrator.store.rescore import save_rescoring, scored_calls
 from orchestrator.store.runs import create_run
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.cli import matrix
 from tests.support.html import part, read_page, rows_of, text_of
 from tests.support.rest import client_on
 from tests.support.specs import make_plan, make_spec
+from tests.support.stored import scored_run
 
 MARKUP = '<script>x</script>"$\\frac$ &=é\x01'
 
@@ -180,3 +184,58 @@ def test_a_misspelt_axis_or_filter_is_refused_with_the_right_name(db, client, qu
 
     assert response.status_code == 422
     assert "preset" in response.text.replace("presett", "")
+
+
+def test_a_swept_condition_of_the_path_is_an_axis_and_the_list_shows_what_is_swept(db, client):
+    calls = [{"echo_loss_db": loss_db, "endpointing_ms": ms} for loss_db in (None, 12.5) for ms in (300, 900)]
+    run_id = write_run(db, calls, matrix={"matrix": {"echo_loss_db": [None, 12.5]}})
+
+    page = read_page(client, f"/runs/{run_id}?rows=echo_loss_db")
+    opened = [listed(read_page(client, a.get("href"))) for a in part(page, "heatmap").findall(".//td/a")]
+
+    assert opened == [[1], [2], [3], [4]]
+    assert rows_of(part(page, "calls"))[3][2].endswith("endpointing_ms=900 echo_loss_db=12.5")
+
+
+def test_a_heatmap_past_its_limit_keeps_the_worst_rows_and_says_so(db, client):
+    calls = [{"settings.n": n} for n in range(61)] + [{"settings.n": 99, "failure_kind": "hung-up"}]
+
+    heatmap = part(read_page(client, f"/runs/{write_run(db, calls)}"), "heatmap")
+
+    assert rows_of(heatmap)[59:] == [["99", "100% 1 of 1"]]
+    assert "Not shown: 2 more rows" in text_of(heatmap)
+
+
+def test_a_setting_that_the_agent_did_not_follow_is_flagged(db, client):
+    run_id = write_run(db, [{"endpointing_ms": 300, "applied_endpointing_ms": 700}])
+
+    causes = text_of(part(read_page(client, f"/runs/{run_id}"), "causes"))
+
+    assert "Asked for endpointing_ms 300, the agent reported 700" in causes
+
+
+def pause(cut_off, reply_ms=None):
+    outcome, kind = (Outcome.FAIL, FailureKind.CUT_OFF_CALLER) if cut_off else (Outcome.PASS, None)
+    return Scoring(outcome, "", (Verdict("waits", outcome, "", 0, 1, None, kind),), kind, reply_ms=reply_ms)
+
+
+def test_the_endpointing_trade_off_recommends_the_value_that_cuts_nobody_off(db, client):
+    short, long = (make_spec(settings=AgentSettings(endpointing_ms=ms)) for ms in (300, 900))
+    run_id = scored_run(db, [(short, pause(True))] * 3 + [(long, pause(False, 1000))] * 10)
+
+    measures = part(read_page(client, f"/runs/{run_id}"), "measures")
+
+    rows = rows_of(measures.find(".//*[@aria-label='Trade-off of endpointing_ms']"))
+    assert [row[1:3] for row in rows] == [["300", "100% (3 of 3)"], ["use 900", "0% (0 of 10)"]]
+    assert "Use 900." in text_of(measures)
+
+
+def test_what_is_kept_of_a_large_run_gives_way_when_a_call_is_scored_again(db, client, monkeypatch):
+    monkeypatch.setattr("orchestrator.analysis.overview.LARGE_RUN_CALLS", 0)
+    run_id = scored_run(db, [pause(False)])
+    before = text_of(read_page(client, f"/runs/{run_id}/parts/causes"))
+
+    save_rescoring(db, scored_calls(db, run_id)[0].attempt_id, pause(True))
+
+    assert "cut-off-caller" not in before
+    assert "cut-off-caller: 1 of 1" in text_of(read_page(client, f"/runs/{run_id}/parts/causes"))
