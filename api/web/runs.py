@@ -18,6 +18,7 @@ from api.web.forms import Draft, Form
 from api.web.links import url
 from api.web.templating import render, see_other
 from orchestrator.analysis.gate import Gate, judge
+from orchestrator.analysis.overview import LARGE_RUN_CALLS
 from orchestrator.errors import InputError
 from orchestrator.store import runs
 from orchestrator.store.listing import list_run_ids, read_run_rows
@@ -31,12 +32,18 @@ PAGE_SIZE = 25
 class _Row:
     run: runs.Run
     progress: Progress
-    gate: Gate
+    gate: Gate | None
+    """None if the row is to ask for it later."""
 
 
-def _rows(connection: Connection, run_ids: Sequence[str]) -> list[_Row]:
-    found = [(runs.read_run(connection, row.id), row) for row in read_run_rows(connection, run_ids)]
-    return [_Row(run, progress_of(row), judge(connection, run)) for run, row in found]
+def _rows(connection: Connection, run_ids: Sequence[str], *, defer_large: bool = False) -> list[_Row]:
+    rows = []
+    for row in read_run_rows(connection, run_ids):
+        run = runs.read_run(connection, row.id)
+        # A gate reads every call, so a list of large sweeps would take seconds.
+        gate = None if defer_large and row.total > LARGE_RUN_CALLS else judge(connection, run)
+        rows.append(_Row(run, progress_of(row), gate))
+    return rows
 
 
 @router.get("/")
@@ -44,7 +51,7 @@ def show_runs(request: Request, context: Context, after: str | None = None) -> R
     filters = filters_of(request)
     with context.db.read() as connection:
         ids = list_run_ids(connection, filters, after=after, limit=PAGE_SIZE + 1)
-        rows = _rows(connection, ids[:PAGE_SIZE])
+        rows = _rows(connection, ids[:PAGE_SIZE], defer_large=True)
     older_than = ids[PAGE_SIZE - 1] if len(ids) > PAGE_SIZE else None
     server = str(context.settings.public_url or request.base_url).rstrip("/")
     return render(

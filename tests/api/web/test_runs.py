@@ -49,6 +49,19 @@ def test_only_an_unfinished_run_is_watched_and_can_be_cancelled(site):
     assert "cancelled" in text_of(client.get(f"/runs/{going}/row"))
 
 
+def test_a_large_runs_gate_follows_the_list(site, monkeypatch):
+    client, db = site
+    monkeypatch.setattr("api.web.runs.LARGE_RUN_CALLS", 1)
+    scored_run(db, [FAIL, FAIL])
+
+    page = client.get("/")
+    row = client.get(re.search('data-live="([^"]*)"', page.text)[1])
+
+    assert "finished 2 fail" in text_of(page)
+    assert "failed 2 fail" in text_of(row)
+    assert "data-live" not in row.text
+
+
 def test_a_pasted_matrix_starts_one_run_however_often_the_same_form_is_sent(site):
     client, _ = site
     form = {"matrix": MATRIX_TEXT.replace("\n", "\r\n"), "once": "a"}
