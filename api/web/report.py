@@ -1,5 +1,6 @@
 """The one-file report: a run's page and its most telling calls, with their audio, to open from disk."""
 
+import re
 from collections import Counter
 from typing import BinaryIO
 
@@ -18,6 +19,8 @@ MAX_BYTES = 14_000_000
 MAX_CALLS = 16
 # For the stylesheets, the scripts, the list of calls and the note on what was left out.
 _FRAME_BYTES = 200_000
+# The reason that an agent was not reached quotes its URL, of which only the host is fit to travel.
+_AGENT_URL = re.compile(rb'(wss?://)(?:[^\s/<"]*@)?([^\s/?<"]+)[^\s<"]*?(?=:?[\s<"])', re.IGNORECASE)
 
 
 def write_html(db: Database, archive: Archive, run_id: str, stream: BinaryIO) -> None:
@@ -52,4 +55,4 @@ def write_html(db: Database, archive: Archive, run_id: str, stream: BinaryIO) ->
         failures_left_out=failures - Counter(call["failure_kind"] for call in calls),
         limits={"calls": MAX_CALLS, "mb": MAX_BYTES // 10**6, "clip_s": LONGEST_CLIP_MS // 1000},
     )
-    stream.write(page)
+    stream.write(_AGENT_URL.sub(rb"\1\2", page))

@@ -39,11 +39,13 @@ class Story:
 def deciding_check(call: Mapping[str, Any]) -> Check | None:
     """The check that gave the call its outcome. Of two with one reason, the earlier."""
     alike = [check for check in call["checks"] if check["outcome"] == call["outcome"]]
+    if call["outcome"] != Outcome.FAIL:  # The reason may be about the whole call.
+        alike = [check for check in alike if check["reason"] in call["reason"]]
     return min(alike, key=lambda check: (check["reason"] != call["reason"], check["start_ms"]), default=None)
 
 
 def counterpart(check: Check | None, other: Mapping[str, Any]) -> Check | None:
-    """The same check at the same point of another call, or else what decided that call."""
+    """The same check in another call, over as long a span so that the two are drawn to one scale."""
     same = [each for each in other["checks"] if check and each["check_name"] == check["check_name"]]
     if not (check and same):
         return deciding_check(other)
@@ -51,7 +53,7 @@ def counterpart(check: Check | None, other: Mapping[str, Any]) -> Check | None:
     # A prompt that played through has no moment of its own, so we listen where this call's was cut.
     if check["start_ms"] == check["end_ms"] and found["start_ms"] < check["start_ms"] < found["end_ms"]:
         return {**found, "start_ms": check["start_ms"], "end_ms": check["end_ms"]}
-    return found
+    return {**found, "end_ms": max(found["end_ms"], found["start_ms"] + check["end_ms"] - check["start_ms"])}
 
 
 def moment_of(check: Check | None, duration_ms: float) -> Span:

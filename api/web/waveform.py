@@ -77,8 +77,8 @@ def waveform(recording: Recording, story: Story, span: Span, *, labelled: bool) 
     return Waveform(
         span,
         svg.replace(Markup("<svg "), Markup('<svg preserveAspectRatio="none" '), 1),
-        list(_flags(marks, span, _MARK_CHAR_PCT, _MAX_ROWS if labelled else 0)),
-        list(_flags(traced, span, _TRACE_CHAR_PCT, _MAX_ROWS + 1 if labelled else 0)),
+        list(_flags(marks, span, _MARK_CHAR_PCT, _MAX_ROWS, labelled)),
+        list(_flags(traced, span, _TRACE_CHAR_PCT, _MAX_ROWS + 1 if labelled else 0, labelled)),
         [tick for tick in ticks if 0 <= tick[0] <= 97],
     )
 
@@ -92,16 +92,19 @@ def _percent(at_ms: float, span: Span) -> float:
     return round(float(100 * (at_ms - span.start_ms) / (span.end_ms - span.start_ms)), 2)
 
 
-def _flags(entries: Iterable[Entry], span: Span, char_pct: float, rows: int) -> Iterator[Flag]:
+def _flags(
+    entries: Iterable[Entry], span: Span, char_pct: float, rows: int, labelled: bool
+) -> Iterator[Flag]:
     """Each label takes the first row with room. One with none keeps its symbol, in a row after them."""
     free_from_pct = [-100.0] * rows
     for entry in entries:
         at_pct = _percent(entry.at_ms, span)
         label = entry.what.partition(",")[0].removeprefix("state ") if entry.mark == "trace" else entry.mark
-        width_pct = char_pct * (len(label or "") + 3)
+        label = label if label and labelled else ""
+        width_pct = char_pct * (len(label) + 3 if label else 1)
         to_the_left = at_pct + width_pct > 100
         from_pct = at_pct - width_pct * to_the_left
         row = next((row for row, free_pct in enumerate(free_from_pct) if free_pct <= from_pct), rows)
         if row < rows:
             free_from_pct[row] = from_pct + width_pct
-        yield Flag(entry, at_pct, row, label if label and row < rows else "", to_the_left)
+        yield Flag(entry, at_pct, row, label if row < rows else "", to_the_left)

@@ -90,7 +90,7 @@ def telling_calls(connection: Connection, run_id: str, causes: Sequence[Cause]) 
         .order_by(func.count().desc(), kind)
     )
     positions = connection.scalars(groups).all()
-    found = select(calls.c["id", "position", "failure_kind", "outcome"])
+    found = select(*calls.c["id", "position", "failure_kind", "outcome"])
     rows = connection.execute(found.where(of_run(run_id), calls.c.position.in_(positions)))
     firsts = sorted(rows, key=lambda row: positions.index(row.position))
     explained = {cause.failure_kind for cause in causes if cause.listen}
@@ -110,7 +110,7 @@ def failures_by_kind(connection: Connection, run_id: str) -> dict[str, int]:
     """Commonest first."""
     counts = select(calls.c.failure_kind, func.count()).where(of_run(run_id), calls.c.outcome == Outcome.FAIL)
     counts = counts.group_by(calls.c.failure_kind).order_by(func.count().desc(), calls.c.failure_kind)
-    return dict(connection.execute(counts).tuples().all())
+    return dict(connection.execute(counts).all())
 
 
 @dataclass(frozen=True)

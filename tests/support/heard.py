@@ -24,10 +24,10 @@ AudioBufferSourceNode.prototype.start = function (when, offset, length) {
 };
 """
 _LOUD_MS = """() => started.slice(-2).map(({ source, offset, length }) => {
-  const { sampleRate } = source.buffer;
-  const played = source.buffer.getChannelData(0).subarray(offset * sampleRate, (offset + length) * sampleRate);
+  const rate = source.buffer.sampleRate;
+  const played = source.buffer.getChannelData(0).subarray(offset * rate, (offset + length) * rate);
   const loud = (sample) => Math.abs(sample) > 0.1;
-  return [played.findIndex(loud), played.findLastIndex(loud)].map((index) => (1000 * index) / sampleRate);
+  return [played.findIndex(loud), played.findLastIndex(loud)].map((index) => (1000 * index) / rate);
 })"""
 
 

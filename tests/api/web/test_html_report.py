@@ -116,14 +116,19 @@ def test_each_cause_and_kind_of_failure_is_heard_and_every_link_leads_somewhere(
 def test_a_report_holds_no_secret_or_trace_token(store, tmp_path, monkeypatch):
     monkeypatch.setenv("TALKOVER_SECRET_KEY", "hush-named")
     route = make_route(
-        url="ws://agent.invalid/?k=hush-url", headers={"A": "hush-header"}, parameters={"k": "{secret.KEY}"}
+        url="ws://u:hush-password@agent.invalid/hush-path?k=1&j=hush-query",
+        headers={"A": "hush-header"},
+        parameters={"k": "{secret.KEY}"},
     )
     recording, scoring = talked_over(900, trace=(Transcript(at_ms=1, text="hush-named tktrace_00ff"),))
     scoring = replace(scoring, reason="it said hush-named")
+    unreached = replace(ERROR, reason=f"cannot reach the agent at {route.url}: no answer")
+    calls = [(make_spec(route=route), recording, each) for each in (scoring, unreached)]
 
-    html = report(store, tmp_path, heard_run(store, tmp_path, [(make_spec(route=route), recording, scoring)]))
+    html = report(store, tmp_path, heard_run(store, tmp_path, calls))
 
     assert b"{secret.KEY} {trace_token}" in html
+    assert b"at ws://agent.invalid: no answer" in html
     assert re.findall(rb"hush-\w+|tktrace_", html) == []
 
 
