@@ -40,7 +40,8 @@ def nearest_pass(connection: Connection, call_id: str) -> str | None:
     apart = (case((calls.c[name] == call[name], 0), else_=far) for name, far in _DISTANCES.items())
     passes = select(calls.c.id).where(of_run(call["run_id"]), calls.c.outcome == Outcome.PASS)
     nearest = passes.where(calls.c.id != call_id).order_by(sum(apart, literal(0)), calls.c.position)
-    return connection.scalar(nearest.limit(1))
+    found: str | None = connection.scalar(nearest.limit(1))
+    return found
 
 
 def differences(here: CallSpec, there: CallSpec) -> list[Difference]:
