@@ -37,7 +37,7 @@ def demo() -> None:
     explanation = print_summary(context.db, run_id, Console())
     report = context.settings.home.resolve() / "demo.html"
     write_reports(context, run_id, {"--html": report})
-    typer.echo(printable(f"\nTo see and hear the calls, open {report}"))
+    typer.echo(f"\nTo see and hear the calls, open {printable(str(report))}")
     if not names_the_echo(explanation):
         typer.echo("\nThe planted fault was not pinned down. See the reasons above.")
         raise typer.Exit(1 if explanation.judged_calls else 3)

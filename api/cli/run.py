@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.output import printable, writing
+from api.cli.output import writing
 from api.cli.reports import (
     ON_SERVER,
     HtmlFile,
@@ -120,7 +120,7 @@ def _on_server(file: Path, url: str, baseline: str | None, reports: dict[str, Pa
     except InputError as error:
         raise locate(error) from None
     typer.echo(ended.summary(Console().width), nl=False)
-    typer.echo(printable(f"\nSee and hear it at {ended.page_url}"))
+    typer.echo(f"\nSee and hear it at {ended.page_url}")
     for option, path in reports.items():
         with writing(path, option) as stream:
             ended.download(ON_SERVER[option], stream)

@@ -7,7 +7,7 @@ def test_the_demo_finds_the_echo_fault_only_where_there_is_echo(tmp_path):
     assert code == 0, output
     assert "echo_loss_db at most" in output.partition("\nCauses\n")[2]
     report = tmp_path / ".talkover" / "demo.html"
-    assert str(report.resolve()) in output
+    assert f"\nTo see and hear the calls, open {report.resolve()}\n" in output
     assert b"Play the failing moment" in report.read_bytes()
     cells = rows(tmp_path, "SELECT DISTINCT persona, preset, bargeintype, endpointing_ms FROM call_results")
     assert len(cells) == 2 * 4 * 2 * 2
