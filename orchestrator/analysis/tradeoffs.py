@@ -33,10 +33,6 @@ from scenarios.verdict import FailureKind, Outcome
 _CONFIDENCE = 0.99
 _FRAME_MS = 20
 _SLICES = calls.c.persona, calls.c.route, calls.c.agent_version
-_OUTCOMES = {
-    "failed": calls.c.outcome == Outcome.FAIL,
-    "judged": calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL)),
-}
 
 
 @dataclass(frozen=True)
@@ -112,10 +108,10 @@ def find_tradeoffs(connection: Connection, run_id: str) -> list[Tradeoff]:
     # A baseline that is dialled alongside is not the build that the setting is for.
     if (baseline := version_named(read_run(connection, run_id).gate.baseline)) is not None:
         scope &= calls.c.agent_version.is_distinct_from(baseline)
-    groups = *_SLICES, calls.c.endpointing_ms, calls.c.settings_part
-    judged = (func.count().filter(scope, each).label(name) for name, each in _OUTCOMES.items())
-    counted = connection.execute(select(*groups, *judged).where(of_run(run_id)).group_by(*groups))
-    rows = counted.mappings().all()
+    groups = *_SLICES, calls.c.endpointing_ms, calls.c.settings_part, calls.c.outcome
+    counted = select(*groups, func.count().label("calls")).where(of_run(run_id)).group_by(*groups)
+    rows = connection.execute(counted).mappings().all()
+    rows = [row for row in rows if baseline is None or row["agent_version"] != baseline]
     found = []
     for axis in axes:
         values = {sort_key(value) for row in rows if (value := axis.value(row[axis.column.name])) is not None}
@@ -140,10 +136,10 @@ def _tradeoff(
         return tallies[group[:-1]][sort_key(axis.value(group[-1]))]
 
     for row in outcomes:
-        if row["judged"]:
+        if row["outcome"] in (Outcome.PASS, Outcome.FAIL):
             tally = tally_of(*(row[column.name] for column in groups))
-            tally.failed += row["failed"]
-            tally.judged += row["judged"]
+            tally.failed += row["calls"] * (row["outcome"] == Outcome.FAIL)
+            tally.judged += row["calls"]
     counts = kind.counts.add_columns(*groups).select_from(CHECKED).where(scope, JUDGED)
     for mistakes, chances, *group in connection.execute(counts.group_by(*groups)):
         tally_of(*group).mistakes += mistakes

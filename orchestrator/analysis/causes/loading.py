@@ -14,10 +14,13 @@ from sqlalchemy import (
     Connection,
     Double,
     Integer,
+    LargeBinary,
+    String,
     and_,
     case,
     cast,
     func,
+    literal,
     literal_column,
     select,
 )
@@ -36,10 +39,13 @@ from orchestrator.analysis.causes.factors import (
 )
 from orchestrator.analysis.causes.model import Scope
 from orchestrator.plan.spec import Scalar
+from orchestrator.store.columns import AnyText
 from orchestrator.store.tables import calls, part_factors, runs
 from scenarios.verdict import Outcome
 
 _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
+# PostgreSQL's text holds no zero byte, and UTF-8 never this one.
+_PACKED_NULL = b"\xff"
 _USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part"}
 _FACTORS = (*PLANNED, *DIALLED, *MEASURED)
 _NAMES = (*_FACTORS, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind")
@@ -158,12 +164,19 @@ def _read(
         _by_row(connection, where, names) if is_sqlite else _by_column(connection, where, names, size, last)
     ):
         for name, values in zip(names, batch, strict=True):
-            if isinstance(values, bytes):
+            if isinstance(values, bytes) and name in types:
                 pieces[name].append(np.frombuffer(values, ">f8").astype(np.float64))
             else:
-                coded = values if name in types else map(known[name].__getitem__, values)
-                pieces[name].append(np.fromiter(coded, types.get(name, np.int32), len(values)))
-    return {name: (np.concatenate(pieces.pop(name)), list(known[name])) for name in names}
+                each = values.split(b"\0") if isinstance(values, bytes) else values
+                coded = each if name in types else map(known[name].__getitem__, each)
+                pieces[name].append(np.fromiter(coded, types.get(name, np.int32), len(each)))
+    return {name: (np.concatenate(pieces.pop(name)), [*map(_unpacked, known[name])]) for name in names}
+
+
+def _unpacked(level: Any) -> Any:
+    if not isinstance(level, bytes):
+        return level
+    return None if level == _PACKED_NULL else level.decode()
 
 
 def _by_row(
@@ -181,6 +194,9 @@ def _by_column(
     """PostgreSQL can pack a column into one value, which is several times quicker to read than its rows."""
 
     def packed(name: str) -> ColumnElement[Any]:
+        if isinstance(calls.c[name].type, AnyText | String):
+            text = func.coalesce(func.textsend(calls.c[name]), _PACKED_NULL, type_=LargeBinary)
+            return func.string_agg(text, literal(b"\0"))
         if not _is_number(name):
             return func.array_agg(calls.c[name], type_=NullType())
         number = func.floor(func.date_part("epoch", calls.c[name])) if name == TIME else calls.c[name]

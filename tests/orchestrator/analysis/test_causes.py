@@ -354,3 +354,12 @@ def test_two_causes_in_a_small_grid_do_not_pass_for_flaky_cells(lite):
     found = explained(lite, [calls[n] for n in rng.permutation(len(calls))])
 
     assert sorted(cause.condition for cause in found.causes) == ["persona a", "preset car"]
+
+
+@pytest.mark.parametrize("worker", ["", None, "w\u00ff\x01,{}"])
+def test_empty_missing_and_odd_text_stay_three_levels(db, worker):
+    workers = ["", None, "w\u00ff\x01,{}"]
+
+    [cause] = explained(db, drawn(90, lambda call: call["worker"] == worker, worker=workers)).causes
+
+    assert (cause.factors, cause.without_cause.count) == ({"worker": [worker]}, 0)
