@@ -1,7 +1,7 @@
 # Copy to .github/workflows/. Set the variable TALKOVER_SOURCE to where talkover installs from
 # (git+https://…@COMMIT), the variable TALKOVER_SERVER, and the secret TALKOVER_TOKEN (a write token).
 name: barge-in
-# Builds of main are the baseline of pull requests, so let one finish first.
+# Builds of main are the baseline of pull requests. Until one has finished, they are not checked for regression.
 on:
   pull_request:
   push:

@@ -40,8 +40,9 @@ def compare(
     with read_only(url, "SELECT 1"):
         pass  # Opening a mistyped path would create a database there.
     with closing(open_database(url)) as database:
-        run_id = find_run(database, run).id
-        baseline_id = find_run(database, baseline).id if version is None else ""
+        candidate = find_run(database, run)
+        run_id = candidate.id
+        baseline_id = find_run(database, baseline, agent=candidate.agent).id if version is None else ""
         if baseline_id == run_id:
             fix = "name two runs, or write version:VERSION first to compare two versions within this one"
             raise InputError(Problem("baseline", f"both arguments name run {run_id}", fix))

@@ -187,8 +187,8 @@ def progress(db: Database, run_id: str) -> Progress:
         )
 
 
-def find_run(db: Database, ref: str) -> Run:
-    """`ref` is an id, `latest` or `latest:LABEL=VALUE`. A run with no test calls is never the latest."""
+def find_run(db: Database, ref: str, *, agent: str | None = None) -> Run:
+    """`ref` is an id, `latest` or `latest:LABEL=VALUE`. The latest has test calls, and is of `agent`."""
     prefix, colon, condition = ref.partition(":")
     if prefix != "latest":
         return get_run(db, ref)
@@ -197,11 +197,13 @@ def find_run(db: Database, ref: str) -> Run:
         raise InputError(Problem("run", f"{ref!r} names no label and value", "write latest:LABEL=VALUE"))
     with db.read() as connection:
         newest_first = select(runs.c.id, runs.c.labels).where(runs.c.total > 0).order_by(runs.c.number.desc())
+        newest_first = newest_first if agent is None else newest_first.where(runs.c.agent == agent)
         for run_id, labels in connection.execute(newest_first).all():
             if not colon or labels.get(label) == value:
                 return read_run(connection, run_id)
     if colon:
-        raise InputError(Problem("run", f"no run has the label {condition!r}", _HOW_TO_NAME_A_RUN))
+        whose = "" if agent is None else f" of agent {agent!r}"
+        raise InputError(Problem("run", f"no run{whose} has the label {condition!r}", _HOW_TO_NAME_A_RUN))
     raise InputError(Problem("run", "this database has no runs", "start one with talkover run, or pass --db"))
 
 

@@ -15,6 +15,7 @@ TOKEN = {"TALKOVER_TOKEN": "a-token-of-some-length"}
 def test_compare_prints_and_writes_what_changed(tmp_path):
     with closing(open_database(url := f"sqlite:///{tmp_path}/runs.db")) as db:
         old = write_run(db, [{"stop_ms": 200}] * 10, labels={"branch": "main"})
+        write_run(db, [{"agent": "another"}], labels={"branch": "main"})
         write_run(db, [{"stop_ms": 900, "failure_kind": "stopped-late"}] * 10)
 
     code, output = talkover(
