@@ -23,6 +23,7 @@ Extent = Literal["overall", "level", "cell"]
 # The chance of a false alarm is at most their sum.
 ALPHA: dict[Extent, float] = {"overall": 0.01, "level": 0.015, "cell": 0.005}
 _MOST_NAMED = 5
+_FURTHER_Z = 2.5
 _LEAST_P = 1e-12  # Below this, the convolution's rounding shows.
 
 
@@ -45,10 +46,24 @@ def failure_rates(pairs: Sequence[Pair]) -> tuple[Rate, Rate]:
 
 def find_changes(pairs: Sequence[Pair], *, worse: bool) -> list[Change]:
     side = int(worse)
-    found = []
-    if (p_value := _p_value(pairs, side)) <= ALPHA["overall"]:
-        found.append(Change("overall", {}, *failure_rates(pairs), p_value))
-    return [*found, *_levels(pairs, side), *_cells(pairs, side)]
+    parts = [*_levels(pairs, side), *_cells(pairs, side)]
+    if (p_value := _p_value(pairs, side)) > ALPHA["overall"]:
+        return parts
+    # A rise everywhere is a rise at every level too, and naming one would point at a bystander.
+    overall = Change("overall", {}, *failure_rates(pairs), p_value)
+    return [overall, *(part for part in parts if _stands_out(part, overall, side))]
+
+
+def _stands_out(part: Change, overall: Change, side: int) -> bool:
+    """Whether the rate moved clearly further there than in the other cells."""
+    further = variance = 0.0
+    for sign, own, every in ((-1, part.baseline, overall.baseline), (1, part.candidate, overall.candidate)):
+        rest = every.count - own.count, every.of - own.of
+        for weight, (failed, judged) in ((1, (own.count, own.of)), (-1, rest)):
+            further += sign * weight * failed / judged
+            smoothed = (failed + 1) / (judged + 2)
+            variance += smoothed * (1 - smoothed) / (judged + 2)
+    return (further if side else -further) > _FURTHER_Z * math.sqrt(variance)
 
 
 def can_show_a_change(pairs: Sequence[Pair]) -> bool:

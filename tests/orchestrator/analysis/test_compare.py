@@ -251,3 +251,15 @@ def test_mentions_links_and_line_breaks_are_inert_and_plain_words_are_left_alone
 def test_an_unchanged_flaky_agent_seldom_fails_and_a_worse_level_does(lite):
     assert sum(fails_the_gate(lite, Case(cells=20), seed) for seed in range(30)) <= 1
     assert sum(fails_the_gate(lite, Case(regression="level"), seed) for seed in range(6)) >= 5
+
+
+@pytest.mark.parametrize(("broken", "blamed"), [("abc", []), ("a", [{"persona": "a"}])])
+def test_a_level_is_blamed_only_if_it_rose_more_than_the_rest(lite, broken, blamed):
+    old = [{"persona": persona, "preset": preset} for persona in "abc" for preset in "pqrs"] * 4
+    new = [call | {"failure_kind": "hung-up" if call["persona"] in broken else None} for call in old]
+    sides = Side(write_run(lite, old)), Side(write_run(lite, new))
+
+    with lite.read() as connection:
+        worse = compare(connection, *sides).same_configuration.worse
+
+    assert [change.where for change in worse] == [{}, *blamed]
