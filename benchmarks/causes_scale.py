@@ -95,7 +95,8 @@ def measure(url: str, run_id: str) -> str:
     figures = (
         f"{found.judged_calls} calls in {taken:.1f} s ({cpu:.1f} s of its own CPU), peak {peak_mb:.0f} MB"
     )
-    return "\n  ".join([figures, *(each.sentence for each in (*found.causes, *found.kinds))])
+    sentences = [cause.sentence for cause in found.causes] + [kind.sentence for kind in found.kinds]
+    return "\n  ".join([figures, *sentences])
 
 
 def report(name: str, url: str, size: int) -> None:

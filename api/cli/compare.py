@@ -32,14 +32,11 @@ def compare(
     from orchestrator.analysis.compare_text import sentences
     from orchestrator.plan.spec import version_named
     from orchestrator.settings import Settings
-    from orchestrator.store.database import open_database
-    from orchestrator.store.readonly import read_only
+    from orchestrator.store.readonly import open_existing
     from orchestrator.store.runs import find_run
 
     url, version = db or Settings().database, version_named(baseline)
-    with read_only(url, "SELECT 1"):
-        pass  # Opening a mistyped path would create a database there.
-    with closing(open_database(url)) as database:
+    with closing(open_existing(url)) as database:
         candidate = find_run(database, run)
         run_id = candidate.id
         baseline_id = find_run(database, baseline, agent=candidate.agent).id if version is None else ""

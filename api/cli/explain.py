@@ -43,14 +43,11 @@ def explain(
     from orchestrator.analysis.findings import examine, read_span
     from orchestrator.analysis.report.as_json import findings_json
     from orchestrator.settings import Settings
-    from orchestrator.store.database import open_database
-    from orchestrator.store.readonly import read_only
+    from orchestrator.store.readonly import open_existing
     from orchestrator.store.runs import find_run
 
     url = db or Settings().database
-    with read_only(url, "SELECT 1"):
-        pass  # Opening a mistyped path would create a database there.
-    with closing(open_database(url)) as database:
+    with closing(open_existing(url)) as database:
         scope = None if is_span else Scope(run_id=find_run(database, "latest" if run is None else run).id)
         with database.read() as connection:
             findings = examine(connection, scope or read_span(connection, agent, since, until, prefix="--"))

@@ -21,6 +21,7 @@ from orchestrator.analysis.summary import Figures, Summary, failed_calls, summar
 from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
+from orchestrator.words import counted
 
 _EXAMPLES = 5
 _VALUES_PER_AXIS = 12
@@ -117,7 +118,7 @@ def _counts(figures: Figures) -> str:
         "error" if figures.errors == 1 else "errors": figures.errors,
         "not run": figures.not_run,
     }
-    calls = "1 call" if figures.calls == 1 else f"{figures.calls} calls"
+    calls = counted(figures.calls, "call")
     return ", ".join([calls, *(f"{count} {name}" for name, count in counts.items() if count)])
 
 

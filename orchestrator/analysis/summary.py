@@ -1,6 +1,5 @@
 """A run's results in figures, overall and by each axis value."""
 
-import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import count
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, case, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes
+from orchestrator.analysis.compare import timing
 from orchestrator.analysis.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of, wilson_interval
 from orchestrator.analysis.metrics import Metrics, measure
@@ -104,7 +104,7 @@ class _Results:
     def __init__(self, connection: Connection, run_id: str, axes: list[Axis]) -> None:
         names = [*dict.fromkeys(axis.column.name for axis in axes), "outcome", "failure_kind"]
         numbering: dict[str, dict[Any, int]] = {name: defaultdict(count().__next__) for name in names}
-        stop_ms = case((calls.c.talked_on, math.inf), else_=calls.c.stop_ms)
+        stop_ms = timing("stop_ms")
         cut_off = select(func.max(case({Outcome.FAIL: 1, Outcome.PASS: 0}, value=verdicts.c.outcome))).where(
             verdicts.c.scoring_id == calls.c.scoring_id, verdicts.c.check_name == "waits"
         )

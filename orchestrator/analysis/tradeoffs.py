@@ -8,9 +8,10 @@ from functools import cache
 from typing import Any, Literal
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, case, distinct, func, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, distinct, func, select
 
 from orchestrator.analysis.axes import Axis, measured_in, of_run, run_axes, value_text
+from orchestrator.analysis.compare import timing
 from orchestrator.analysis.estimates import (
     RARE,
     Latency,
@@ -81,7 +82,7 @@ class _Tally:
 
 
 _CALLS = func.count(distinct(calls.c.id))
-_STOP_MS = case((calls.c.talked_on, math.inf), else_=calls.c.stop_ms)
+_STOP_MS = timing("stop_ms")
 _ENDPOINTING = _Kind(
     *("cut_offs", "reply_ms", "cut-offs", "replies", "hesitation"),
     select(_CALLS.filter(verdicts.c.outcome == Outcome.FAIL), _CALLS).where(verdicts.c.check_name == "waits"),

@@ -10,6 +10,7 @@ from sqlalchemy import URL
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.store.columns import storable
+from orchestrator.store.database import Database, open_database
 from orchestrator.store.urls import cannot_open, database_error, parse_url
 from orchestrator.store.views import VIEW_NAMES
 
@@ -84,3 +85,10 @@ def _postgresql(url: URL, query: str) -> Iterator[Rows]:
 
 def _refused(cause: str) -> InputError:
     return InputError(Problem("query", cause.rstrip("."), f"write one SELECT over {', '.join(VIEW_NAMES)}"))
+
+
+def open_existing(url: str) -> Database:
+    """Raises InputError for a mistyped path, where `open_database` would create a database."""
+    with read_only(url, "SELECT 1"):
+        pass
+    return open_database(url)
