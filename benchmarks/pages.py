@@ -1,8 +1,8 @@
 """How long a large run's page takes: `uv run python -m benchmarks.pages [--calls N]`. Use a quiet machine.
 
 The run is that of benchmarks.causes_scale, with latencies and a check for each call. A fresh process serves
-it, so the first request finds no template compiled, no connection warm and nothing kept; the database's files
-are in the system's cache. The page's causes and measures come as further requests, which are timed too.
+it, and its very first request is the first one timed, though the database's files are in the system's cache.
+The page's causes and measures come as further requests, which are timed too.
 CPU is the serving process's own, and so includes SQLite's work but not PostgreSQL's. Exits 1 if a page,
 as opposed to a part, takes a second or more.
 """

@@ -14,7 +14,7 @@ from api.rest.reports import RunLane, spooled
 from api.rest.run_refs import RunId
 from api.web.links import url
 from api.web.run_view import PARTS, view_run
-from api.web.templating import render, see_other
+from api.web.templating import environment, render, see_other
 from api.web.wording import filter_for
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.call_list import every_match, read_page
@@ -32,6 +32,19 @@ _AXES = ("rows", "columns")
 # What the filter form sends: each value is a filter, written as in a query.
 _CHOSEN = "chosen"
 _Filter = tuple[str, str]
+
+# Compiled at start-up, or the first visitor to a large run would wait for that too.
+for _name in (
+    "run",
+    "run/sections",
+    "run/macros",
+    "run/verdict",
+    "run/heatmap",
+    "run/calls",
+    "base",
+    "macros",
+):
+    environment.get_template(f"{_name}.html")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, func, select
 from orchestrator.analysis.axes import of_run, run_axes
 from orchestrator.plan.problems import nearest, refusal, shown
 from orchestrator.store.filters import Condition, Pairs, call_conditions, grouped, require_choice
-from orchestrator.store.tables import calls, part_factors
+from orchestrator.store.tables import calls, part_factors, runs
 from orchestrator.store.transitions import AnyRow
 from orchestrator.store.views import call_results
 from scenarios.verdict import Outcome
@@ -33,7 +33,8 @@ def read_page(connection: Connection, run_id: str, filters: Pairs, number: int) 
     source = _WITH_RESULTS if filters else calls
     failed = calls.c.outcome == Outcome.FAIL
     counts = select(func.count(), func.count().filter(failed)).select_from(source).where(*where)
-    total, failures = connection.execute(counts).one()
+    kept = select(runs.c.total, runs.c.failed).where(runs.c.id == run_id)
+    total, failures = connection.execute(counts if filters else kept).one()
     pages = max(1, -(-total // PAGE_CALLS))
     number = min(number, pages)
     # As two queries, each follows an index and stops early. One would sort the whole run.
