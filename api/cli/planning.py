@@ -131,8 +131,9 @@ def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
     _echo("")
     if coverage and coverage.pairs:
         _echo(
-            f"Sample: {coverage.cells:,} cells cover {coverage.pairs_covered:,} of {coverage.pairs:,} pairs "
-            f"of values; with this seed, sample: {coverage.cells_for_all_pairs} covers all"
+            f"Sample: {counted(coverage.cells, 'cell')} cover{'s' * (coverage.cells == 1)} "
+            f"{coverage.pairs_covered:,} of {coverage.pairs:,} pairs of values; "
+            f"with this seed, sample: {coverage.cells_for_all_pairs} covers all"
         )
     if plan.secret_names:
         _echo(f"Secrets needed: {', '.join(SECRET_PREFIX + name for name in sorted(plan.secret_names))}")

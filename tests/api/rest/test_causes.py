@@ -45,11 +45,12 @@ def test_a_wrong_span_is_refused_by_its_field(lite, lite_db):
 
 
 def test_a_run_names_its_baseline_and_is_compared_with_it(api, db):
-    old = write_run(db, [call | {"failure_kind": None} for call in CALLS])
+    old = write_run(db, [call | {"failure_kind": None} for call in CALLS], labels={"branch": "main"})
+    write_run(db, [{"agent": "another"}], labels={"branch": "main"})
     new = write_run(db, CALLS, gate=GateRules(baseline=old), baseline_id=old)
-    path = f"/v1/runs/{new}"
+    path, latest = f"/v1/runs/{new}", {"baseline": "latest:branch=main"}
 
-    comparison = api.get(f"{path}/comparison", params={"baseline": old}).raise_for_status().json()
+    comparison = api.get(f"{path}/comparison", params=latest).raise_for_status().json()
 
     assert comparison == api.get(f"{path}/report.json").json()["comparison"]
     assert api.get(path).json()["baseline_id"] == old
