@@ -12,6 +12,8 @@ from orchestrator.analysis.causes.factors import Codes, Mask, Numbers
 _TAIL_TERMS = 5_000
 # In so small a matrix, a cell that differs from the others is itself the finding.
 _FEW_GROUPS = 16
+# The best of many conditions has gathered flaky groups by luck, so what it leaves understates their likeness.
+_CAUTION = 1.4
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def design_effects(groups: Codes, inside: Mask, failed: Mask, *, are_named: bool
     sizes = np.bincount(units, minlength=2 * count).reshape(count, 2).astype(np.float64)
     hits = np.bincount(units[failed], minlength=2 * count).reshape(count, 2).astype(np.float64)
     sides = [(hits[:, side], sizes[:, side]) for side in (1, 0)]
-    likeness = _likeness(sides)
+    likeness = min(1.0, _likeness(sides) * _CAUTION)
     if not are_named and np.count_nonzero(sizes[:, 0] + sizes[:, 1]) > _FEW_GROUPS:
         overall = _likeness([(hits[:, 0] + hits[:, 1], sizes[:, 0] + sizes[:, 1])])
         likeness += max(0.0, overall - likeness) * 2 / max(2, int(np.count_nonzero(sizes[:, 1])))
