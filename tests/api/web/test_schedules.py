@@ -21,6 +21,9 @@ def test_a_schedule_is_added_paused_resumed_and_deleted_by_the_pages_own_buttons
     page = text_of(client.post("/schedules/new", data=FORM, follow_redirects=True))
     assert "nightly 30 4 * * * Asia/Tokyo" in page
     assert "19:30 UTC" in page
+    history = f"/history?schedule={list_schedules(db)[0].id}"
+    assert f'href="{history}"' in client.get("/schedules").text
+    assert "nightly" in text_of(client.get(history))
     assert "paused" in text_of(press(0))
     assert list_schedules(db)[0].paused
     assert "19:30 UTC" in text_of(press(0))
