@@ -19,10 +19,8 @@ FIGURES = {
 
 
 def library_lines():
-    says = [step.get("say") for scenario in built_in("scenario").values() for step in scenario["steps"]]
-    return list(
-        dict.fromkeys(line for say in says if say for line in ([say] if isinstance(say, str) else say))
-    )
+    scenarios = built_in("scenario")
+    return [line for name in ("hesitation", "interrupt") for line in scenarios[name]["lines"].values()]
 
 
 @cache
