@@ -14,6 +14,7 @@ from scenarios.checks.traced.reading import (
     inputs,
     quoted,
     recognised,
+    signals,
     sounds_in,
 )
 from scenarios.endings import utterance_start_ms
@@ -128,6 +129,9 @@ def _asks_again(evidence: Evidence, given: Input, reply: _Reply) -> _Finding | N
     before, whole = _prompt_before(evidence, given)
     again = match(before, reply.text)
     if whole and again.found >= 0.95:
+        if signals(evidence, "no_match", given.start_ms, reply.start_ms):
+            reason = "the agent heard the answer but could not make it out, so was right to ask again"
+            return Outcome.INCONCLUSIVE, f"{reason}. Fix: try another line", None, None
         reason = f"the agent asked again after the caller had answered: {quoted(reply.text)}"
         return Outcome.FAIL, reason, 0.0, FailureKind.ASKED_AGAIN
     if not whole and (again.found >= 0.8 or not again.said):

@@ -78,6 +78,12 @@ def test_an_early_answer_is_not_asked_for_again(reply, result):
     assert results(check_recovers, replying(reply, "early-answer", ASKS, vouched=False)) == [result]
 
 
+@pytest.mark.parametrize(("at_ms", "result"), [(6700, "inconclusive"), (2500, "asked-again")])
+def test_asking_again_is_left_open_only_if_that_very_answer_was_not_understood(at_ms, result):
+    asked = replying(ASKS, "early-answer", ASKS, more=[event("no_match", at_ms)])
+    assert results(check_recovers, asked) == [result]
+
+
 @pytest.mark.parametrize(
     ("reply", "vouched", "result"),
     [
