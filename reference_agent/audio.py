@@ -21,9 +21,9 @@ BAND_COUNT = len(_EDGES_HZ) - 1
 
 _WINDOW = np.hanning(2 * FRAME_SAMPLES)
 _BIN_HZ = np.fft.rfftfreq(len(_WINDOW), 1 / RATE_HZ)[:, None]
-_BINS_TO_BANDS = ((_EDGES_HZ[:-1] <= _BIN_HZ) & (_EDGES_HZ[1:] > _BIN_HZ)) * (
-    2 / (len(_WINDOW) * np.sum(_WINDOW**2) * FULL_SCALE**2)
-)
+_IN_BAND = (_EDGES_HZ[:-1] <= _BIN_HZ) & (_EDGES_HZ[1:] > _BIN_HZ)
+_BINS_TO_BANDS = _IN_BAND * (2 / (len(_WINDOW) * np.sum(_WINDOW**2) * FULL_SCALE**2))
+_PLAIN_BINS_TO_BANDS = _IN_BAND * (2 / len(_WINDOW) ** 2)
 
 
 def frames(duration_ms: float) -> int:
@@ -38,6 +38,12 @@ def band_powers(previous: Samples, frame: Samples) -> Bands:
     """The spectrum of a frame and the one before it. Takes single frames, or one frame a row."""
     spectrum = np.fft.rfft(np.concatenate((previous, frame), axis=-1) * _WINDOW)
     powers: Bands = np.abs(spectrum) ** 2 @ _BINS_TO_BANDS
+    return powers
+
+
+def in_bands(bin_powers: NDArray[np.floating]) -> Bands:
+    """The same from the squared spectrum of two frames, taken with no window and a full scale of 1."""
+    powers: Bands = bin_powers @ _PLAIN_BINS_TO_BANDS
     return powers
 
 

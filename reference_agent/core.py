@@ -23,7 +23,7 @@ from reference_agent.turn import Turn
 
 _NUDGE_AFTER_MS = 6000
 _FORGET_AFTER_MS = 400
-"""Speech that did not become a turn is forgotten after this much silence."""
+"""Speech that did not become a turn is forgotten after this much silence, once it is decoded."""
 _HOLD_MS, _LONGEST_HOLD_MS = 120, 400
 """A reply that is ready waits after a sound, which may yet prove to be the caller going on."""
 _MAX_BUFFERED_KEYS = 32
@@ -67,7 +67,7 @@ class Agent:
         self._cuts = 0
         self._locked_out = False
         self._stalled = Fault.NEVER_REPLIES in self._faults
-        self._voice_ms = self._key_ms = self._busy_ms = -_NUDGE_AFTER_MS
+        self._voice_ms = self._key_ms = self._busy_ms = self._forgot_ms = -_NUDGE_AFTER_MS
 
     def hear(self, samples: Samples) -> list[Output]:
         """Take any amount of the caller's audio, at 8 kHz."""
@@ -139,13 +139,15 @@ class Agent:
                 self._ears.reset()
         elif self._turn.open:
             if (words := self._turn.hear(heard, silence_ms=silence_ms)) is not None:
+                self._forgot_ms = self._now_ms
                 self._take_words(words)
         elif self._prompts.active and self._barge_in.by_speech(heard):
             self._turn.begin(heard, over_prompt=True)
             self._give_way()
         elif heard.committed and (not self._prompts.active or self._leaks_input):
             self._caller_speaks(heard)
-        elif silence_ms == _FORGET_AFTER_MS:
+        elif silence_ms >= _FORGET_AFTER_MS and self._forgot_ms < self._voice_ms and not heard.decoding:
+            self._forgot_ms = self._now_ms
             self._barge_in.speech_over()
             self._ears.reset()
 
@@ -233,6 +235,7 @@ class Agent:
     def _answer(self) -> None:
         reply = self._dialogue.reply(" ".join(filter(None, self._unanswered)))
         self._unanswered.clear()
+        self._ears.expect(self._dialogue.expected)
         if reply.tool:
             self._trace.add("tool_call", name=reply.tool.name, arguments=reply.tool.arguments)
         keeps_plan = self._cut and Fault.KEEPS_OLD_PLAN in self._faults

@@ -25,7 +25,7 @@ _TRAIL_MS = 400
 _SLOW_COMMIT_MS = 1280
 _SHORT_COMMIT_MS = 40
 
-_LEAD_IN_MS = 80
+_LEAD_IN_MS, _LAG_MS = 160, 80
 _VERDICT_MS = 160
 """The classifier needs this much of a sound before it can rule it out."""
 _EVIDENCE_MS, _LATEST_VERDICT_MS = 400, 600
@@ -33,6 +33,9 @@ _EVIDENCE_MS, _LATEST_VERDICT_MS = 400, 600
 _SURE, _LIKELY, _POSSIBLE = 0.85, 0.65, 0.3
 _ATTACK_MS, _ABRUPT = 60, power_ratio(-3)
 _MIN_LIKELY_MS = 40
+# Those sounds are soon over, or start as a hiss. One that does neither needs only to stay fairly like speech.
+_SUSTAINED_MS, _FAIR, _MIN_FAIR_MS = 360, 0.5, 120
+_HISS_MS, _RULED_OUT = 120, 0.1
 
 _LEVEL_SMOOTHING = 0.3
 _NEAR, _STILL_NEAR = power_ratio(-13), power_ratio(-17)
@@ -71,6 +74,7 @@ class SpeechDetector:
         self._run_frames = self._loud_frames = 0
         self._gap_frames = self._frames_since_speech = frames(_TRAIL_MS)
         self._speaking = self._turn_open = self._run_committed = self._unchecked = False
+        self._began_as_hiss = False
 
     @property
     def gain(self) -> float:
@@ -147,12 +151,19 @@ class SpeechDetector:
         if not self._run_frames:
             return
         self._chances.append(self._chance_of_speech())
+        if self._run_frames == frames(_HISS_MS):
+            self._began_as_hiss = max(list(self._chances)[-2:]) < _RULED_OUT
         was_speaking = self._speaking
         enough = _SURE if self._attack_peak >= _ABRUPT * self._run_peak else _LIKELY
         likely_frames = self._recently(_POSSIBLE if was_speaking or worded else enough)
-        self._speaking = self._near() and (self._unchecked or likely_frames >= frames(_MIN_LIKELY_MS))
+        likely = likely_frames >= frames(_MIN_LIKELY_MS) or self._sustained()
+        self._speaking = self._near() and (self._unchecked or likely)
         if self._speaking and not was_speaking:
             self._note_start()
+
+    def _sustained(self) -> bool:
+        goes_on = not self._gap_frames and self._lasted(frames(_SUSTAINED_MS))
+        return goes_on and not self._began_as_hiss and self._recently(_FAIR) >= frames(_MIN_FAIR_MS)
 
     def _recently(self, chance: float) -> int:
         return sum(recent >= chance for recent in self._chances)
@@ -161,10 +172,10 @@ class SpeechDetector:
         if self._unchecked or Fault.ENERGY_ONLY in self._faults:
             return 1
         self._classifier = self._classifier or Classifier(self._model)
-        self._classifier.hear(np.concatenate(self._lead_in) * np.float32(self.gain))
+        self._classifier.hear(np.concatenate(self._lead_in), self.gain)
         self._lead_in.clear()
         # Between sounds it would be judging the echo, or a voice in the background.
-        return self._classifier.chance if self._gap_frames <= frames(_LEAD_IN_MS) else 0
+        return self._classifier.chance if self._gap_frames <= frames(_LAG_MS) else 0
 
     def _note_start(self) -> None:
         if not self._run_committed:

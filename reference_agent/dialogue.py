@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import Protocol
 
 from reference_agent import wording
-from reference_agent.intents import Intent, intent_of, number_in
+from reference_agent.intents import DIGITS, Intent, intent_of, number_in
 from reference_agent.settings import Style
 from reference_agent.wording import LINES, WORDINGS, Topic
 
@@ -23,6 +23,7 @@ _ANSWERS = {
     Intent.TUESDAY: (Topic.OFFER_TUESDAY,),
     Intent.AFTERNOON: (Topic.OFFER_AFTERNOON,),
 }
+_EXPECTED = {Topic.ASK_NUMBER: DIGITS, Topic.ASK_TO_CONFIRM: ("yes",)}
 _PROTECTED = (Topic.DISCLOSURE, Topic.INSURANCE)
 
 
@@ -61,6 +62,11 @@ class Dialogue:
     def __init__(self, style: Style, *, seed: str) -> None:
         self.manner: _Manner = _Chatty(seed) if style is Style.CHATTY else _Scripted()
         self._last_topic = Topic.GENERAL
+
+    @property
+    def expected(self) -> tuple[str, ...]:
+        """The words that would answer its last question."""
+        return _EXPECTED.get(self._last_topic, ())
 
     def reply(self, text: str) -> Reply:
         """Act on a turn. `text` is empty if none of it was understood."""

@@ -13,8 +13,10 @@ from reference_agent.recogniser import Recogniser
 from reference_agent.resources import Resources
 from reference_agent.settings import CallSettings, SettingsError
 
-# A cough can pass for a short word, but hardly for a long one, nor for the hiss that ends "yes".
+# A cough can pass for a short word, but hardly for a long one, and an awaited answer needs less proof.
 TELLING_LETTERS = 6
+# The decoder's best guess passes through words that were never said.
+_HOTWORD_HOLD_MS = 160
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Heard:
     """The turn's words so far, in lower case. They may yet change, and are empty outside the grammar."""
     stable_ms: int = 0
     """How long `partial` has been as it is."""
+    decoding: bool = False
+    """The recogniser has not finished with the latest sound."""
     hotword: str | None = None
     """The hotword that the turn holds, once all of it has been said."""
 
@@ -50,7 +54,14 @@ class Ears:
         self._detector = SpeechDetector(resources.speech_model, settings)
         self._recogniser = Recogniser(resources.decoders, Grammar.of([*phrases, *self._hotwords]))
         self._partial: Words = ()
-        self._stable_ms = 0
+        self._stable_ms = self._hotword_ms = 0
+        self._awaited = tuple(self._hotwords) if settings.bargeintype == "hotword" else ()
+        self.expect(())
+
+    def expect(self, answers: Iterable[str]) -> None:
+        """Listen above all for these, and for the hotwords if only they can stop a prompt."""
+        self._answers = tuple(answers)
+        self._recogniser.expect([*self._answers, *self._awaited])
 
     def hear(
         self, frame: Samples, *, playing: Bands, over_prompt: bool, sent: Samples | None = None
@@ -59,7 +70,9 @@ class Ears:
 
         `playing` is the spectrum of what the caller heard meanwhile. `sent` is what was due to play.
         """
-        worded = any(len(word) >= TELLING_LETTERS or word == "yes" for word in self._recogniser.guess)
+        worded = any(len(word) >= TELLING_LETTERS or word in self._answers for word in self._recogniser.guess)
+        # In the silence after a question, what could be speech most likely is.
+        worded |= bool(self._answers) and not over_prompt
         sound = self._detector.hear(frame, playing, sent, over_prompt=over_prompt, worded=worded)
         signal = sound.energy.signal
         if Fault.WRONG_INPUT_RATE in self._faults:
@@ -71,6 +84,10 @@ class Ears:
         words = self._recogniser.words
         self._stable_ms = self._stable_ms + FRAME_MS if words == self._partial else 0
         self._partial = words
+        hotword = self._hotword() if words else None
+        self._hotword_ms = self._hotword_ms + FRAME_MS if hotword else 0
+        decoding = self._recogniser.busy
+        held = decoding and self._hotword_ms < _HOTWORD_HOLD_MS and Fault.MATCHES_PREFIX not in self._faults
         return Heard(
             loud=sound.energy.loud,
             echo=sound.energy.echo,
@@ -79,7 +96,8 @@ class Ears:
             started_ms=self._detector.started_ms,
             partial=" ".join(words),
             stable_ms=self._stable_ms,
-            hotword=self._hotword() if words else None,
+            decoding=decoding,
+            hotword=None if held else hotword,
         )
 
     def finish(self) -> str | None:

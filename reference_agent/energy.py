@@ -33,6 +33,10 @@ _QUIETEST_BAND = _QUIETEST_VOICE / BAND_COUNT
 _MIN_LOUD_BANDS = 2
 _FAINT_OVER_FLOOR = power_ratio(2)
 _FADE_DB_PER_FRAME = 3
+# The most that comes back, over what the canceller predicts: once it has been taken away, and before.
+_LEFT_OF_ECHO, _MOST_OF_ECHO = power_ratio(4), power_ratio(13)
+# On a slower network the echo may lie beyond the canceller's reach, and its prediction means nothing.
+_MOST_LAG_MS = 120
 _PROMPT_GAP_MS = 300
 _LATE_GATE_MS = 800
 
@@ -96,6 +100,7 @@ class EnergyMeter:
         self._canceller = EchoCanceller()
         self._previous: Samples = np.zeros(FRAME_SAMPLES, np.int16)
         self._previous_rest = self._previous
+        self._has_played, self._lag_frames = False, 0
         self._silent_frames = self._prompt_frames = frames(_PROMPT_GAP_MS + _LATE_GATE_MS)
 
     @property
@@ -106,6 +111,8 @@ class EnergyMeter:
     def measure(self, frame: Samples, playing: Bands, sent: Samples | None, *, mid_speech: bool) -> Energy:
         self._follow_prompt(sounding=bool(playing.any()))
         self._gate.advance(playing)
+        self._has_played |= bool(playing.any())
+        self._lag_frames += sent is not None and not self._has_played
         raw = _signal(frame)
         signal = self._canceller.cancel(
             raw, _signal(sent) if sent is not None and self._gate.line_echoes else None
@@ -116,7 +123,13 @@ class EnergyMeter:
         self._previous, self._previous_rest = frame, rest
         floor = self._noise.update(heard)
         cancelled = self._canceller.fits
-        own = np.maximum((left if cancelled else heard) - self._gate.ceiling(cancelled=cancelled), 0)
+        ceiling = self._gate.ceiling(cancelled=cancelled)
+        if self._canceller.focused and signal is not raw and self._lag_frames <= frames(_MOST_LAG_MS):
+            share = _LEFT_OF_ECHO if cancelled and self._canceller.settled else _MOST_OF_ECHO
+            ceiling = np.minimum(ceiling, share * self._canceller.echo_bands)
+        own = np.maximum((left if cancelled else heard) - ceiling, 0)
+        if not cancelled and left.sum() > heard.sum():
+            signal = raw
         if not self.gates_echo:
             signal, own = raw, heard
         if not mid_speech:

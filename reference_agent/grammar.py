@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 Words = tuple[str, ...]
@@ -16,11 +16,13 @@ STRAY_SOUNDS = {f"[{phone}]": phone for phone in _PHONES.split()}
 """Speech outside the grammar fits a string of these better than it fits any phrase."""
 
 _MOST_WORDS_LOST = 2
+_ANNOUNCES_DIGITS = "number"
 # Short words fit almost anything, so starting a phrase is dear and carrying on with one is free.
-_PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-20, 1e-13, 0.1
+_PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-26, 1e-13, 0.1
 # A lone word has no others to make up for a dear start.
 _LONE_WORD = 1e-6
 _FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 1e-6
+_EXPECTED, _EXPECTED_DIGIT = 1e-2, 1e-2
 _ONE_DIGIT, _MORE_DIGITS = 1, 2
 
 
@@ -31,10 +33,19 @@ def words_of(text: str) -> Words:
 @dataclass(frozen=True)
 class Grammar:
     phrases: frozenset[Words]
+    expected: frozenset[Words] = frozenset()
+    """The phrases that the caller is likeliest to say next. The rest can still be heard."""
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Grammar":
         return cls(frozenset(filter(None, map(words_of, texts))))
+
+    def expecting(self, texts: Iterable[str]) -> "Grammar":
+        return replace(self, expected=frozenset(map(words_of, texts)))
+
+    def after(self, said: Words) -> "Grammar":
+        """The grammar for the rest of a turn that began with these words."""
+        return self.expecting(DIGITS) if _ANNOUNCES_DIGITS in said else self
 
     @property
     def vocabulary(self) -> set[str]:
@@ -45,14 +56,17 @@ class Grammar:
         arcs: set[Transition] = {(0, 0, _PAUSE, SILENCE)}
         arcs |= {(0, 0, _STRAY, sound) for sound in STRAY_SOUNDS}
         for digit in DIGITS:
-            arcs.add((0, _ONE_DIGIT, _FIRST_DIGIT, digit))
-            arcs |= {(state, _MORE_DIGITS, _NEXT_DIGIT, digit) for state in (_ONE_DIGIT, _MORE_DIGITS)}
+            first, later = (
+                (_EXPECTED_DIGIT,) * 2 if (digit,) in self.expected else (_FIRST_DIGIT, _NEXT_DIGIT)
+            )
+            arcs.add((0, _ONE_DIGIT, first, digit))
+            arcs |= {(state, _MORE_DIGITS, later, digit) for state in (_ONE_DIGIT, _MORE_DIGITS)}
         arcs |= {(state, state, _PAUSE, SILENCE) for state in (_ONE_DIGIT, _MORE_DIGITS)}
         arcs.add((_MORE_DIGITS, 0, 1.0))
         states: dict[Words, int] = {(): 0}
         numbers = count(_MORE_DIGITS + 1)
         for phrase in sorted(self.phrases):
-            entry = _PHRASE if len(phrase) > 1 else _FIRST_DIGIT if phrase[0] in DIGITS else _LONE_WORD
+            entry = self._entry(phrase)
             for index, word in enumerate(phrase):
                 said = phrase[: index + 1]
                 if said not in states:
@@ -64,4 +78,11 @@ class Grammar:
                     arcs.add((0, state, _LOST_START, word))
                 if said in self.phrases:
                     arcs.add((state, 0, 1.0))
+            if _ANNOUNCES_DIGITS in phrase:
+                arcs |= {(states[phrase], _MORE_DIGITS, 1.0, digit) for digit in DIGITS}
         return sorted(arcs)
+
+    def _entry(self, phrase: Words) -> float:
+        if len(phrase) == 1 and phrase[0] in DIGITS:
+            return _FIRST_DIGIT
+        return _EXPECTED if phrase in self.expected else _PHRASE if len(phrase) > 1 else _LONE_WORD

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,9 @@ from reference_agent.grammar import SILENCE, STRAY_SOUNDS, Grammar, Words
 from reference_agent.upsampling import Signal, Upsampler
 
 # The mean cepstrum of levelled telephone speech. One word is too short for the decoder to find it alone.
-_CEPSTRAL_MEAN = "58,6,-5,1,4,-17,-2,-7,-10,8,-14,6,-1"
+_CEPSTRAL_MEAN = "56,7,-4,-2,1,-14,-1,-5,-7,6,-14,5,0"
+# How many frames of speech that mean counts for: to pocketsphinx, and here.
+_DECODER_MEAN_FRAMES, _MEAN_FRAMES = 500, 90
 # Scoring every second frame (ds) on its two best Gaussians (topn) halves the cost of decoding.
 _OPTIONS = {
     "ds": 2,
@@ -33,8 +36,16 @@ _SEARCH = "grammar"
 # A telephone line takes most of the hiss out of "s" and "f", and these words have little else to go by.
 _ON_THE_PHONE = (
     *("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R"),
+    "four(4) F AO",
+    *("yes(5) Y EH T", "yes(6) Y AE S", "yes(7) Y AE TH"),
     *("six(2) TH IH K TH", "six(3) F IH K"),
     *("seven(2) F EH V AH N", "seven(3) EH V AH N", "seven(4) T EH V AH N"),
+)
+_BRITISH = (
+    (r"AA(?! R)", "AO"),
+    (r"(?<= )ER(?= [AEIOU])", "R"),
+    (r"ER$", "AH"),
+    (r"OW", "EH UW"),
 )
 
 _LEAD_IN_MS = 560
@@ -52,10 +63,18 @@ _SETTLED_AFTER_MS = 60
 
 
 def _british(phones: str) -> str:
-    """The dictionary is American. British speech rounds the "o" of "not" and drops a final "r"."""
-    for american, british in (r"AA(?! R)", "AO"), (r"(?<= )ER(?= [AEIOU])", "R"), (r"ER$", "AH"):
+    """The dictionary is American. British speech has its own "o" in "not" and "no", and drops a final "r"."""
+    for american, british in _BRITISH:
         phones = re.sub(american, british, phones)
     return phones
+
+
+def _adapted(mean: str, decoder: Decoder) -> str:
+    """Move `mean` to the stretch just decoded: further than the decoder does, but less for a short one."""
+    before, after = (np.array(text.split(","), float) for text in (mean, decoder.get_cmn(True)))
+    heard = decoder.n_frames()
+    moved = before + (after - before) * (heard + _DECODER_MEAN_FRAMES) / (heard + _MEAN_FRAMES)
+    return ",".join(f"{value:.2f}" for value in moved)
 
 
 @dataclass
@@ -125,7 +144,7 @@ class Recogniser:
         self._quiet_frames = frames(_HANG_MS)
         self._cepstral_mean = _CEPSTRAL_MEAN
         self._decoded: list[bytes] = []
-        self._doubtful = False
+        self._stray_share = 0.0
         self._earlier: Words = ()
         self._current: Words = ()
         self._last_word_open = False
@@ -145,6 +164,15 @@ class Recogniser:
     def settled_words(self) -> Words:
         """The same, without a word that may still be being said."""
         return self.words[:-1] if self._last_word_open and self._confirmed else self.words
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has yet to give its last word on what it has heard."""
+        return self._slot is not None or bool(self._backlog)
+
+    def expect(self, phrases: Iterable[str]) -> None:
+        """Favour these from the next stretch of speech on."""
+        self._grammar = self._grammar.expecting(phrases)
 
     def hear(self, signal: Signal, *, maybe_speech: bool, speech: bool, gain: float) -> None:
         """Take every frame. `gain` brings the speaker to the usual level."""
@@ -174,8 +202,12 @@ class Recogniser:
         self._earlier = ()
         self._quiet_frames = frames(_HANG_MS)
 
+    @property
+    def _doubtful(self) -> bool:
+        return self._stray_share > _DOUBTFUL_STRAY_SHARE
+
     def _decode(self, most_frames: int, gain: float) -> None:
-        self._slot = self._slot or self._pool.take(self._grammar, self._cepstral_mean)
+        self._slot = self._slot or self._pool.take(self._grammar.after(self._earlier), self._cepstral_mean)
         if self._slot is None:
             return
         decoder = self._slot.decoder
@@ -199,23 +231,25 @@ class Recogniser:
                 words.append(segment.word.partition("(")[0])
                 word_frames += length
                 ended_at = segment.end_frame
-        understood = stray_frames <= _MOST_STRAY_SHARE * (word_frames + stray_frames)
-        self._doubtful = not words or stray_frames > _DOUBTFUL_STRAY_SHARE * (word_frames + stray_frames)
-        self._current = tuple(words) if understood else ()
+        self._stray_share = stray_frames / (word_frames + stray_frames) if words else 1
+        self._current = tuple(words) if self._stray_share <= _MOST_STRAY_SHARE else ()
         since_ms = (decoder.n_frames() - ended_at) * _DECODER_FRAME_MS
         self._last_word_open = bool(self._current) and since_ms < _SETTLED_AFTER_MS
 
     def _decode_again(self, decoder: Decoder) -> None:
         """With the whole stretch to hand, the decoder can allow for the colour of this voice and line."""
+        mean = _adapted(self._cepstral_mean, decoder)
         decoder.reinit_feat()
+        decoder.set_cmn(mean)
         decoder.start_utt()
-        decoder.process_raw(b"".join(self._decoded), full_utt=True)
+        decoder.process_raw(b"".join(self._decoded))
         decoder.end_utt()
-        first_try = self._current
+        first_try, first_share = self._current, self._stray_share
         self._read(decoder)
         if not self._doubtful and len(self._current) > 1:
-            self._cepstral_mean = decoder.get_cmn()
-        self._current = self._current or first_try
+            self._cepstral_mean = mean
+        if first_try and (not self._current or first_share <= max(self._stray_share, _DOUBTFUL_STRAY_SHARE)):
+            self._current = first_try
 
     def _end_stretch(self) -> None:
         self._backlog.clear()
@@ -226,7 +260,8 @@ class Recogniser:
             decoder.end_utt()
             self._read(decoder)
             short = decoder.n_frames() * _DECODER_FRAME_MS <= _MAX_SECOND_PASS_MS
-            if self._confirmed and self._doubtful and short:
+            new_voice = self._cepstral_mean == _CEPSTRAL_MEAN
+            if self._confirmed and (self._doubtful or new_voice) and short:
                 self._decode_again(decoder)
             if not self._current and partial in self._grammar.phrases:
                 self._current = partial

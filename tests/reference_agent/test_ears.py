@@ -134,6 +134,15 @@ def test_a_hotword_is_heard_from_under_the_echo(resources):
     assert first_ms(listen(ears_of(resources), echo + quiet, played), "hotword") > 8000
 
 
+@pytest.mark.parametrize("at_ms", [2000, 2600, 3200])
+def test_a_caller_no_louder_than_the_echo_is_heard_early_in_the_call(resources, at_ms):
+    played, echo = echoing(resources, 5)
+    line = spoken(CHANGE)
+    quiet = track((at_ms, line * echo[8000:].std() / line.std()), seconds=5)
+
+    assert at_ms < first_ms(listen(ears_of(resources), echo + quiet, played), "committed") < at_ms + 700
+
+
 @pytest.mark.parametrize("faults", ["", "matches-prefix"])
 def test_a_hotword_matches_once_it_is_whole(resources, faults):
     phrase = spoken("talk to a person")
