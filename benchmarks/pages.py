@@ -2,9 +2,9 @@
 
 The run is that of benchmarks.causes_scale, with latencies and a check for each call. A fresh process serves
 it, and its very first request is the first one timed, though the database's files are in the system's cache.
-The page's causes and measures come as further requests, which are timed too.
+The page's causes and measures come as further requests, which are timed too, as is its agent's history.
 CPU is the serving process's own, and so includes SQLite's work but not PostgreSQL's. Exits 1 if a page,
-as opposed to a part, takes a second or more.
+as opposed to a part or the history, takes a second or more.
 """
 
 import argparse
@@ -27,12 +27,14 @@ from tests.support.rest import client_on
 
 LIMIT_S = 1
 _REQUESTS = {
-    "page": "",
-    "page, other axes": "?rows=endpointing_ms&columns=persona",
-    "page, one cell": "?persona=persona1&route=route0&outcome=fail",
-    "page, last calls": "?page=1000000",
-    "part: causes": "/parts/causes",
-    "part: measures": "/parts/measures",
+    "page": "/runs/{run}",
+    "page, other axes": "/runs/{run}?rows=endpointing_ms&columns=persona",
+    "page, one cell": "/runs/{run}?persona=persona1&route=route0&outcome=fail",
+    "page, last calls": "/runs/{run}?page=1000000",
+    "page, failed call": "/calls/{call}",
+    "part: causes": "/runs/{run}/parts/causes",
+    "part: measures": "/runs/{run}/parts/measures",
+    "history": "/history?agent={agent}",
 }
 
 
@@ -77,11 +79,15 @@ def measure(url: str, run_id: str) -> bool:
         closing(open_database(url)) as db,
         client_on(db, Path(home)) as client,
     ):
-        for name, tail in _REQUESTS.items():
+        with db.read() as connection:
+            call = connection.execute(select(calls).where(calls.c.outcome == "fail").limit(1)).one()
+            agent = connection.scalar(select(runs.c.agent))
+        for name, pattern in _REQUESTS.items():
+            path = pattern.format(run=run_id, call=call.id, agent=agent)
             figures = []
             for turn in ("first", "again"):
                 start_s, cpu_s = time.perf_counter(), time.process_time()
-                size = len(client.get(f"/runs/{run_id}{tail}").raise_for_status().content)
+                size = len(client.get(path).raise_for_status().content)
                 taken_s, cpu_s = time.perf_counter() - start_s, time.process_time() - cpu_s
                 figures.append(f"{turn} {taken_s:5.2f} s (CPU {cpu_s:4.2f})")
                 slowest_s = max(slowest_s, taken_s if name.startswith("page") else 0)

@@ -21,20 +21,11 @@ from orchestrator.analysis.summary import Figures, Summary, failed_calls, summar
 from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
-from orchestrator.words import counted
+from orchestrator.words import RATE_NAMES, counted
 
 _EXAMPLES = 5
 _VALUES_PER_AXIS = 12
 _LINES_PER_SECTION = 12
-_RATES = {
-    "cut_offs": "cut-offs",
-    "false_stops": "false stops",
-    "allowed_stops": "allowed stops for a backchannel",
-    "missed_stops": "missed stops",
-    "stutters": "stutters",
-    "said_so_far_hits": "said-so-far hits",
-    "recovery_quality": "recovery quality",
-}
 _GATE_STYLES = {GateStatus.PASSED: "bold green", GateStatus.FAILED: "bold red"}
 
 
@@ -94,8 +85,8 @@ def _measures(summary: Summary) -> Iterator[str]:
         if latency.count:
             yield f"{name}: {latency_text(latency)} ms (p50 / p95 of {latency.count})"
     for name, rate in {"cut_offs": overall.cut_offs, **metrics.rates}.items():
-        if name in _RATES and rate.of and (rate.count or name != "allowed_stops"):
-            yield f"{_RATES[name]}: {rate_text(rate)}"
+        if name in RATE_NAMES and rate.of and (rate.count or name != "allowed_stops"):
+            yield f"{RATE_NAMES[name]}: {rate_text(rate)}"
     if metrics.interruptions_per_call:
         yield f"interruptions per call: {metrics.interruptions_per_call:.2g}"
 

@@ -7,10 +7,11 @@ from typing import Annotated, ParamSpec, TypeVar
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
+from orchestrator.analysis.overview import LARGE_RUN_CALLS
+
 P = ParamSpec("P")
 T = TypeVar("T")
 LARGE_BODY_BYTES = 16 * 1024
-_LARGE_RUN_CALLS = 5000
 
 
 class Lane(Semaphore):
@@ -35,10 +36,10 @@ class AllLanes:
         return self.large_bodies if size_bytes > LARGE_BODY_BYTES else self.small
 
     def to_store(self, call_count: int) -> Lane:
-        return self.large_runs if call_count > _LARGE_RUN_CALLS else self.small
+        return self.large_runs if call_count > LARGE_RUN_CALLS else self.small
 
     def to_report(self, call_count: int) -> Lane:
-        return self.large_reports if call_count > _LARGE_RUN_CALLS else self.small
+        return self.large_reports if call_count > LARGE_RUN_CALLS else self.small
 
 
 async def _lanes(request: Request) -> AllLanes:

@@ -73,6 +73,7 @@ class Neighbour:
     call: Mapping[str, Any]
     differences: list[Difference]
     take: Take | str
+    is_nearest: bool
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ def view_call(
         if (call := read_call(connection, call_id)) is None:
             return None
         standing = standing_of(connection, call_id)
-        if beside is None and call["outcome"] == Outcome.FAIL:
+        is_nearest = beside is None
+        if is_nearest and call["outcome"] == Outcome.FAIL:
             beside = nearest_pass(connection, call_id)
         other = read_call(connection, beside) if beside else None
     call, take = _cleaned(call), partial(_take, db, archive, audio_of)
@@ -110,7 +112,7 @@ def view_call(
     if other:
         other = _cleaned(other)
         heard = take(other, counterpart(check, other), whole=False)
-        neighbour = Neighbour(other, differences(call["spec"], other["spec"]), heard)
+        neighbour = Neighbour(other, differences(call["spec"], other["spec"]), heard, is_nearest)
     verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")
     plan = _plan(call["spec"], with_addresses)
     return CallView(call, standing, verdict, take(call, check, whole=True), neighbour, _settings(call), plan)

@@ -4,7 +4,6 @@ from fastapi import APIRouter, Request, Response
 
 from api.rest.deps import Context, NotFound
 from api.rest.lanes import Lanes
-from api.web import wording  # noqa: F401 (gives templates their `words`)
 from api.web.charts.figures import history_charts
 from api.web.templating import render
 from orchestrator.analysis import compare_text

@@ -41,9 +41,6 @@ class Links:
     def call(self, call_id: str, anchor: str = "") -> str | None:
         return url("calls", call_id) + _fragment(anchor)
 
-    def audio(self, call_id: str) -> str | None:
-        return self.path("v1", "calls", call_id, "audio.flac")
-
     def history(self, agent: str) -> str | None:
         return self.path("history", query={"agent": agent})
 
@@ -60,12 +57,12 @@ class Links:
 
 
 class ReportLinks(Links):
-    """Within one file. `audio` maps each call that it holds to a data URL, or to None if it has no sound."""
+    """Within one file, which holds a run and the calls in `call_ids`."""
 
     served = False
 
-    def __init__(self, run_id: str, audio: Mapping[str, str | None]) -> None:
-        self._run_id, self._audio = run_id, audio
+    def __init__(self, run_id: str, call_ids: Iterable[str] = ()) -> None:
+        self._run_id, self._call_ids = run_id, set(call_ids)
 
     def path(self, *segments: str, query: Query = ()) -> None:
         return None
@@ -74,10 +71,7 @@ class ReportLinks(Links):
         return _fragment(anchor or "main") if run_id == self._run_id and not query else None
 
     def call(self, call_id: str, anchor: str = "") -> str | None:
-        return _fragment(f"call-{call_id}") if call_id in self._audio else None
-
-    def audio(self, call_id: str) -> str | None:
-        return self._audio.get(call_id)
+        return _fragment(f"call-{call_id}") if call_id in self._call_ids else None
 
     def assets(self, *names: str) -> Markup:
         """The files themselves, after a policy that admits them and nothing else. Call it once."""

@@ -29,9 +29,10 @@ def write_html(db: Database, archive: Archive, run_id: str, stream: BinaryIO) ->
         causes = view.diagnosis.explanation.causes if view.diagnosis else []
         contrasts = {cause.listen[0]: cause.contrast for cause in causes if cause.listen}
         named = [each for each in view.telling_calls if each not in contrasts.values()]
-        telling = list(dict.fromkeys([*telling_calls(connection, run_id, causes), *named]))[:MAX_CALLS]
+        ranked = filter(None, [view.failure, *telling_calls(connection, run_id, causes), *named])
+        telling = list(dict.fromkeys(ranked))[:MAX_CALLS]
         failures = Counter(failures_by_kind(connection, run_id))
-    unlinked = ReportLinks(run_id, {})
+    unlinked = ReportLinks(run_id)
     room_bytes = MAX_BYTES - _FRAME_BYTES - len(render_bytes("run/sections.html", unlinked, view=view))
     calls, sections, neighbours = [], [], set[str]()
     for call_id in telling:
@@ -48,7 +49,7 @@ def write_html(db: Database, archive: Archive, run_id: str, stream: BinaryIO) ->
         sections.append(Markup(section.decode()))
     page = render_bytes(
         "report.html",
-        ReportLinks(run_id, dict.fromkeys([*neighbours, *(call["call_id"] for call in calls)])),
+        ReportLinks(run_id, [*neighbours, *(call["call_id"] for call in calls)]),
         view=view,
         calls=calls,
         sections=sections,

@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 
 from api.web import wording
 from api.web.charts.figures import latency_chart, margin_chart, tradeoff_charts
-from orchestrator.analysis.call_list import read_replays
+from orchestrator.analysis.call_list import failure_to_hear, read_replays
 from orchestrator.analysis.distributions import Distribution
 from orchestrator.analysis.estimates import Rate, rate_of
 from orchestrator.analysis.gate import Gate, judge
-from orchestrator.analysis.heatmap import Heatmap, Swept, read_axes, read_heatmap
+from orchestrator.analysis.heatmap import Heatmap, Swept, read_heatmap
 from orchestrator.analysis.margins import Margin, read_margins
-from orchestrator.analysis.overview import Diagnosis, Measures, read_diagnosis, read_measures
+from orchestrator.analysis.overview import Diagnosis, Measures, read_diagnosis, read_measures, read_swept
 from orchestrator.analysis.tradeoffs import Tradeoff
 from orchestrator.store.listing import read_run_rows
 from orchestrator.store.runs import Progress, Run, read_run
@@ -42,6 +42,8 @@ class RunView:
     tradeoffs: list[tuple[Tradeoff, Sequence[Markup]]] = field(default_factory=list)
     margins: list[tuple[Margin, Markup | None]] = field(default_factory=list)
     replays: Sequence[AnyRow] = ()
+    failure: str | None = None
+    """The call to hear first."""
 
     @property
     def telling_calls(self) -> list[str]:
@@ -77,10 +79,12 @@ def view_run(
     if "verdict" in parts:
         view.gate = judge(connection, run)
     if "heatmap" in parts:
-        view.axes = read_axes(connection, run_id)
+        view.axes = read_swept(connection, run_id)
         view.heatmap = read_heatmap(connection, run_id, view.axes, rows, columns)
     if "causes" in parts and not row.unfinished:
         view.diagnosis = read_diagnosis(connection, run_id)
+    if row.failed:
+        view.failure = failure_to_hear(connection, run, view.telling_calls)
     if "measures" in parts and not row.unfinished:
         view.measures = measures = read_measures(connection, run_id)
         view.latencies = [

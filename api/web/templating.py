@@ -7,6 +7,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from api.web.links import SERVED_POLICY, Links
+from api.web.wording import WORDS
 
 _HEADERS = {
     "Content-Security-Policy": SERVED_POLICY,
@@ -22,6 +23,7 @@ environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+environment.globals["words"] = WORDS
 environment.filters["thousands"] = "{:,}".format
 environment.filters["utc"] = lambda moment: moment.astimezone(UTC)
 

@@ -2,35 +2,25 @@
 
 import math
 
-from api.web.templating import environment
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.call_list import UNSET
 from orchestrator.analysis.configuration import describe_shift
 from orchestrator.analysis.distributions import Distribution
 from orchestrator.plan.spec import Scalar
+from orchestrator.words import RATE_NAMES, counted
 
 NAMES = {
     "stop_ms": "stop latency",
     "reply_ms": "reply latency",
     "recovery_ms": "recovery time",
     "gap_ms": "gap",
-    "cut_offs": "cut-offs",
-    "false_stops": "false stops",
-    "allowed_stops": "allowed stops for a backchannel",
-    "missed_stops": "missed stops",
-    "stutters": "stutters",
-    "said_so_far_hits": "said-so-far hits",
-    "recovery_quality": "recovery quality",
+    **RATE_NAMES,
     "interrupted_calls": "calls with an interruption",
 }
 
 
 def ms_text(ms: float | None) -> str:
     return "\u2013" if ms is None else "never" if ms == math.inf else f"{ms:,.0f}\u00a0ms"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def spread(found: Distribution) -> str:
@@ -44,7 +34,7 @@ def filter_for(axis: str, value: Scalar | None) -> tuple[str, str]:
     return (UNSET, axis) if value is None else (axis, value_text(value))
 
 
-environment.globals["words"] = {
+WORDS = {
     "names": NAMES,
     "ms": ms_text,
     "value": value_text,

@@ -7,7 +7,9 @@ from sqlalchemy import Connection, Select, func, select
 
 from orchestrator.analysis.axes import of_run, run_axes
 from orchestrator.plan.problems import nearest, refusal, shown
+from orchestrator.plan.spec import version_named
 from orchestrator.store.filters import Condition, Pairs, call_conditions, grouped, require_choice
+from orchestrator.store.runs import Run
 from orchestrator.store.tables import calls, part_factors, runs
 from orchestrator.store.transitions import AnyRow
 from orchestrator.store.views import call_results
@@ -62,10 +64,18 @@ def read_replays(connection: Connection, run_id: str) -> Sequence[AnyRow]:
     return connection.execute(query.order_by(calls.c.position)).all()
 
 
-def first_failures(connection: Connection, run_id: str, kind: str, limit: int) -> list[str]:
-    query = select(calls.c.id).where(of_run(run_id), calls.c.failure_kind == kind)
-    query = query.where(calls.c.outcome == Outcome.FAIL)
+def first_failures(connection: Connection, run_id: str, limit: int, *where: Condition) -> list[str]:
+    query = select(calls.c.id).where(of_run(run_id), calls.c.outcome == Outcome.FAIL, *where)
     return list(connection.scalars(query.order_by(calls.c.position).limit(limit)))
+
+
+def failure_to_hear(connection: Connection, run: Run, telling: Sequence[str]) -> str | None:
+    """The first of `telling` that failed, or else the run's first. Never one of the baseline's version."""
+    baseline = version_named(run.gate.baseline)
+    on_trial = [] if baseline is None else [calls.c.agent_version != baseline]
+    named = select(calls.c.id).where(calls.c.id.in_(telling), calls.c.outcome == Outcome.FAIL, *on_trial)
+    failed = sorted(connection.scalars(named), key=telling.index)
+    return next(iter(failed or first_failures(connection, run.id, 1, *on_trial)), None)
 
 
 def _conditions(connection: Connection, run_id: str, filters: Pairs) -> list[Condition]:

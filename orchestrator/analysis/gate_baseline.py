@@ -1,17 +1,15 @@
 """The gate's rule against regression."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
-from threading import Lock
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare_rates, version_sides
 from orchestrator.analysis.compare_cells import Side, match_cells
+from orchestrator.analysis.kept import Kept
 from orchestrator.plan.spec import version_named
 from orchestrator.store.runs import Run
-from orchestrator.store.tables import AttemptStatus, attempts, scorings
 
 _RUNS_KEPT = 5_000
 
@@ -24,8 +22,7 @@ class Findings:
 
 
 # Lists of runs judge every gate anew, and matching cells would be most of that work.
-_kept: dict[Hashable, Findings] = {}
-_lock = Lock()
+_kept = Kept(_RUNS_KEPT)
 
 
 def sides_of(connection: Connection, run: Run) -> tuple[Side, Side] | None:
@@ -43,21 +40,13 @@ def against_baseline(connection: Connection, run: Run, sides: tuple[Side, Side] 
             f"the baseline {run.gate.baseline} when this one was submitted."
         )
         return Findings(remarks=(first,) if run.gate.baseline else ())
-    # Once a run has ended, a verdict changes only by a further scoring, and all scorings are kept.
-    scored = select(func.count()).join_from(attempts, scorings, scorings.c.attempt_id == attempts.c.id)
-    scored = scored.where(
-        attempts.c.status == AttemptStatus.SCORED, attempts.c.run_id.in_([side.run_id for side in sides])
+    return _kept.get(connection, [side.run_id for side in sides], sides, lambda: _findings(connection, sides))
+
+
+def _findings(connection: Connection, sides: tuple[Side, Side]) -> Findings:
+    comparison = compare_rates(match_cells(connection, *sides), *sides)
+    return Findings(
+        tuple(compare_text.regressions(comparison)),
+        tuple(compare_text.doubts(comparison)),
+        tuple(compare_text.remarks(comparison)),
     )
-    key = sides, connection.scalar(scored)
-    if (findings := _kept.get(key)) is None:
-        comparison = compare_rates(match_cells(connection, *sides), *sides)
-        findings = Findings(
-            tuple(compare_text.regressions(comparison)),
-            tuple(compare_text.doubts(comparison)),
-            tuple(compare_text.remarks(comparison)),
-        )
-        with _lock:
-            _kept[key] = findings
-            if len(_kept) > _RUNS_KEPT:
-                del _kept[next(iter(_kept))]
-    return findings

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection, func, select
@@ -13,7 +14,8 @@ from orchestrator.analysis.axes import measured_in, of_run, value_text
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.compare import timing
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
-from orchestrator.analysis.stability import RUNS_LOOKED_BACK, Stability, find_stability
+from orchestrator.analysis.kept import Kept
+from orchestrator.analysis.stability import RUNS_LOOKED_BACK, Stability, find_stability, runs_read
 from orchestrator.analysis.summary import sort_key
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import calls, runs, spec_parts
@@ -22,6 +24,8 @@ from orchestrator.store.transitions import ACTIVE, AnyRow
 _NAMES = ("scenario", "persona", "preset", "route")
 _CHOICES = 100
 _Configuration = dict[str, list[str]]
+
+_kept_runs, _kept_cells = Kept(10 * RUNS_LOOKED_BACK), Kept(4)
 
 
 @dataclass(frozen=True)
@@ -75,19 +79,22 @@ def read_history(connection: Connection, *, agent: str | None, schedule_id: str 
     sweeps: list[Sweep] = []
     before = None
     for run in connection.execute(query.order_by(runs.c.number.desc()).limit(RUNS_LOOKED_BACK)).all()[::-1]:
-        stops = connection.scalars(select(timing("stop_ms")).where(measured_in(run.id))).all()
-        now = _configuration(connection, run.id)
-        passes, stop_ms = (
-            rate_of(run.passed, run.passed + run.failed),
-            latency_of(np.array(stops, np.float64)),
-        )
+        stop_ms, now = _kept_runs.get(connection, [run.id], None, partial(_of_one_run, connection, run.id))
+        passes = rate_of(run.passed, run.passed + run.failed)
         changes = _changes(before or now, now)
         sweeps.append(Sweep(run.id, run.name, run.created_at, run.status, passes, stop_ms, changes))
         before = now
     if not (judged := [sweep for sweep in sweeps if sweep.passes.of]):
         return History(sweeps, None)
     scope = Scope(judged[-1].run_id) if schedule_id else Scope(agent=agent, since=sweeps[0].at)
-    return History(sweeps, find_stability(connection, scope))
+    run_ids = [run_id for run_id, _ in runs_read(connection, scope)]
+    cells = _kept_cells.get(connection, run_ids, scope, partial(find_stability, connection, scope))
+    return History(sweeps, cells)
+
+
+def _of_one_run(connection: Connection, run_id: str) -> tuple[Latency, _Configuration]:
+    stops = connection.scalars(select(timing("stop_ms")).where(measured_in(run_id))).all()
+    return latency_of(np.array(stops, np.float64)), _configuration(connection, run_id)
 
 
 def _configuration(connection: Connection, run_id: str) -> _Configuration:

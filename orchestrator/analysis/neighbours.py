@@ -6,24 +6,22 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from sqlalchemy import Connection, case, func, literal, select
+from sqlalchemy import BigInteger, Connection, case, cast, func, literal, select
 
-from orchestrator.analysis.axes import of_run, value_text
+from orchestrator.analysis.axes import of_run, run_axes, value_text
 from orchestrator.analysis.causes import Cause
+from orchestrator.analysis.summary import sort_key
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.tables import calls, runs
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 
-# Another scenario is hardly a comparison. A preset sets the path's columns, so they only break ties.
-_DISTANCES = {
-    "scenario": 10_000,
-    **dict.fromkeys(("persona", "preset", "route", "agent_version", "metadata_part"), 100),
-    **dict.fromkeys(("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"), 100),
-    "settings_part": 30,
-    **{name: 2 for name in Conditions.model_fields if name in calls.c},
-    "seed": 1,
-}
+# Each axis that differs is one step. Of calls as many steps away, one with the same caller is nearer.
+_STEP = 1000
+_STEPS = {"scenario": 100 * _STEP, "persona": _STEP + 100, "preset": _STEP + 100, "metadata_part": _STEP}
+# A preset sets the path's columns, so those that are not swept only break ties.
+_TIES = {**{name: 2 for name in Conditions.model_fields if name in calls.c}, "seed": 1}
+_POSITIONS = 2**32
 _REPLAYS_LISTED = 20
 
 
@@ -37,10 +35,22 @@ class Difference:
 def nearest_pass(connection: Connection, call_id: str) -> str | None:
     """The test call of the same run that passed and differs least."""
     call = connection.execute(select(calls).where(calls.c.id == call_id)).mappings().one()
-    apart = (case((calls.c[name] == call[name], 0), else_=far) for name, far in _DISTANCES.items())
-    passes = select(calls.c.id).where(of_run(call["run_id"]), calls.c.outcome == Outcome.PASS)
-    nearest = passes.where(calls.c.id != call_id).order_by(sum(apart, literal(0)), calls.c.position)
-    found: str | None = connection.scalar(nearest.limit(1))
+    axes, part = run_axes(connection, call["run_id"]), calls.c.settings_part
+    distances = _TIES | {axis.name: _STEP for axis in axes if axis.column is not part} | _STEPS
+    apart = (case((calls.c[name] == call[name], 0), else_=far) for name, far in distances.items())
+    rank = cast(sum(apart, literal(0)), BigInteger) * _POSITIONS + calls.c.position
+    passes = of_run(call["run_id"]), calls.c.outcome == Outcome.PASS, calls.c.id != call_id
+    # A user's own settings are no columns, so SQL finds the nearest for each set of them.
+    own = [axis.value for axis in axes if axis.column is part]
+    ranks = (
+        least + _STEP * _POSITIONS * sum(sort_key(of(each)) != sort_key(of(call[part.name])) for of in own)
+        for each, least in connection.execute(select(part, func.min(rank)).where(*passes).group_by(part))
+    )
+    if (best := min(ranks, default=None)) is None:
+        return None
+    found: str | None = connection.scalar(
+        select(calls.c.id).where(*passes, calls.c.position == best % _POSITIONS)
+    )
     return found
 
 

@@ -88,7 +88,7 @@ def find_stability(connection: Connection, scope: Scope) -> Stability:
     judged += [calls.c.started_at >= scope.since] if scope.since else []
     judged += [calls.c.started_at < scope.until] if scope.until else []
     histories: dict[str, list[_Visit]] = defaultdict(list)
-    for run_id, at in _runs(connection, scope):
+    for run_id, at in runs_read(connection, scope):
         for key, visit in _visits(connection, run_id, at, judged).items():
             histories[key].append(visit)
     shown = {key: visits for key, visits in histories.items() if scope.run_id in (None, visits[-1].run_id)}
@@ -100,7 +100,7 @@ def find_stability(connection: Connection, scope: Scope) -> Stability:
     return Stability(run_count, {status: counts[status] for status in order}, cells)
 
 
-def _runs(connection: Connection, scope: Scope) -> list[tuple[str, datetime]]:
+def runs_read(connection: Connection, scope: Scope) -> list[tuple[str, datetime]]:
     """Oldest first."""
     query = select(runs.c.id, runs.c.started_at).where(runs.c.passed + runs.c.failed > 0)
     if scope.run_id:

@@ -2,7 +2,6 @@ import os
 
 import pytest
 
-from orchestrator.store.database import open_database
 from tests.support.rest import client_on
 
 
@@ -17,13 +16,6 @@ def _no_settings(monkeypatch):
 def api(db, tmp_path):
     with client_on(db, tmp_path) as client:
         yield client
-
-
-@pytest.fixture
-def lite_db(tmp_path):
-    db = open_database(f"sqlite:///{tmp_path / 'talkover.db'}")
-    yield db
-    db.close()
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ from html import unescape
 import pytest
 
 from orchestrator.plan.spec import AgentIdentity, AgentSettings
-from orchestrator.store.database import open_database
 from orchestrator.store.retention import forget_audio
 from orchestrator.store.runs import cancel_run
 from orchestrator.store.tokens import Scope, create_token
@@ -19,15 +18,8 @@ LOCAL = make_route(url="ws://127.0.0.1:8765/ws")
 
 
 @pytest.fixture
-def store(tmp_path):
-    db = open_database(f"sqlite:///{tmp_path / 'talkover.db'}")
-    yield db
-    db.close()
-
-
-@pytest.fixture
-def site(store, tmp_path):
-    with client_on(store, tmp_path) as client:
+def site(lite_db, tmp_path):
+    with client_on(lite_db, tmp_path) as client:
         yield client
 
 
@@ -36,9 +28,9 @@ def words(response, status=200):
     return " ".join(unescape(re.sub("<[^>]*>", " ", response.text)).split())
 
 
-def test_marks_and_the_overlap_are_drawn_where_they_happened(site, store, tmp_path):
+def test_marks_and_the_overlap_are_drawn_where_they_happened(site, lite_db, tmp_path):
     trace = (State(at_ms=4100, state="listening"),)
-    run_id = heard_run(store, tmp_path, [(make_spec(), *talked_over(1000, trace=trace))])
+    run_id = heard_run(lite_db, tmp_path, [(make_spec(), *talked_over(1000, trace=trace))])
 
     html = site.get(f"/calls/{run_id}-1").text
 
@@ -70,11 +62,11 @@ def test_a_failure_is_shown_beside_the_pass_that_differs_least(db, tmp_path):
     assert "That call endpointing_ms 800 300 The whole call" in text
 
 
-def test_names_metadata_and_transcripts_stay_text(site, store, tmp_path):
+def test_names_metadata_and_transcripts_stay_text(site, lite_db, tmp_path):
     markup = '"><i id=x>'
     spec = make_spec(agent=AgentIdentity(name=markup, version=markup, metadata={markup: markup}))
     heard = talked_over(900, text=markup, trace=(Transcript(at_ms=3500, text=f"heard {markup}"),))
-    run_id = heard_run(store, tmp_path, [(spec, *heard), (make_spec(), *talked_over(200))], name=markup)
+    run_id = heard_run(lite_db, tmp_path, [(spec, *heard), (make_spec(), *talked_over(200))], name=markup)
 
     page = site.get(f"/calls/{run_id}-1")
 
@@ -83,17 +75,17 @@ def test_names_metadata_and_transcripts_stay_text(site, store, tmp_path):
     assert f"metadata.{markup} {markup} unset" in words(page)
 
 
-def test_a_call_with_nothing_to_hear_says_why(site, store, tmp_path):
-    removed = heard_run(store, tmp_path, [(make_spec(), *talked_over(900))])
-    forget_audio(store, removed)
-    elsewhere, cancelled = scored_run(store, [ERROR]), ready_run(store, 1)
-    cancel_run(store, cancelled)
+def test_a_call_with_nothing_to_hear_says_why(site, lite_db, tmp_path):
+    removed = heard_run(lite_db, tmp_path, [(make_spec(), *talked_over(900))])
+    forget_audio(lite_db, removed)
+    elsewhere, cancelled = scored_run(lite_db, [ERROR]), ready_run(lite_db, 1)
+    cancel_run(lite_db, cancelled)
     expected = {
         removed: "Its recording was removed on",
         elsewhere: "The worker ran late. Its recording is not here",
         cancelled: "Its run was cancelled",
-        scored_run(store, [(make_spec(), None)]): "It is on the line now",
-        ready_run(store, 1): "It is waiting to be dialled",
+        scored_run(lite_db, [(make_spec(), None)]): "It is on the line now",
+        ready_run(lite_db, 1): "It is waiting to be dialled",
     }
 
     for run_id, why in expected.items():
@@ -104,15 +96,15 @@ def test_a_call_with_nothing_to_hear_says_why(site, store, tmp_path):
     assert site.get("/calls/none-1").status_code == site.post("/calls/none-1/replay").status_code == 404
 
 
-def test_replay_needs_a_write_token_and_leads_to_the_new_call(site, store, tmp_path):
-    call_id = heard_run(store, tmp_path, [(make_spec(route=LOCAL), *talked_over(900))]) + "-1"
-    reader, writer = (bearer(create_token(store, scope, scope)) for scope in (Scope.READ, Scope.WRITE))
+def test_replay_needs_a_write_token_and_leads_to_the_new_call(site, lite_db, tmp_path):
+    call_id = heard_run(lite_db, tmp_path, [(make_spec(route=LOCAL), *talked_over(900))]) + "-1"
+    reader, writer = (bearer(create_token(lite_db, scope, scope)) for scope in (Scope.READ, Scope.WRITE))
 
     assert "Replay this call" not in words(site.get(f"/calls/{call_id}", headers=reader))
     assert site.post(f"/calls/{call_id}/replay", headers=reader).status_code == 403
     replayed = site.post(f"/calls/{call_id}/replay", headers=writer)
 
-    [(replay_id,)] = rows(store, "SELECT id FROM calls WHERE purpose = 'replay'")
+    [(replay_id,)] = rows(lite_db, "SELECT id FROM calls WHERE purpose = 'replay'")
     assert replayed.url.path == f"/calls/{replay_id}"
     assert f"A replay of {call_id}" in words(replayed)
     assert replay_id in words(site.get(f"/calls/{call_id}", headers=reader))
@@ -136,9 +128,9 @@ def test_replay_needs_a_write_token_and_leads_to_the_new_call(site, store, tmp_p
         ),
     ],
 )
-def test_replay_keeps_to_the_services_rules(site, store, monkeypatch, changes, remedy):
+def test_replay_keeps_to_the_services_rules(site, lite_db, monkeypatch, changes, remedy):
     monkeypatch.setenv("TALKOVER_HOSTS_FOR_SECRET_KEY", "other.invalid")
-    run_id = scored_run(store, [(make_spec(**changes), ERROR)])
+    run_id = scored_run(lite_db, [(make_spec(**changes), ERROR)])
 
     assert remedy in words(site.post(f"/calls/{run_id}-1/replay"), 422)
-    assert rows(store, "SELECT id FROM runs") == [(run_id,)]
+    assert rows(lite_db, "SELECT id FROM runs") == [(run_id,)]

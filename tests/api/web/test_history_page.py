@@ -4,9 +4,12 @@ import pytest
 from sqlalchemy import update
 
 from benchmarks.simulated import START, write_run
+from orchestrator.store.rescore import save_rescoring, scored_calls
 from orchestrator.store.tables import runs
+from tests.support.heard import talked_over
 from tests.support.html import part, read_page, rows_of, text_of
 from tests.support.rest import client_on
+from tests.support.stored import scored_run
 
 
 @pytest.fixture
@@ -66,3 +69,16 @@ def test_with_no_runs_the_pages_say_so_and_unknown_names_are_not_found(client):
     assert "No run has judged calls" in text_of(read_page(client, "/compare"))
     for path in ("/history?agent=x", "/history?schedule=x", "/compare?run=x", "/runs/x"):
         assert client.get(path).status_code == 404
+
+
+def test_what_history_keeps_gives_way_when_a_call_is_scored_again(db, client):
+    run_id = scored_run(db, [talked_over(200)[1]] * 6, agent_name="bot")
+    before = read_page(client, "/history?agent=bot")
+
+    for call in scored_calls(db, run_id):
+        save_rescoring(db, call.attempt_id, talked_over(900)[1])
+    after = read_page(client, "/history?agent=bot")
+
+    assert [rows_of(page)[0][2] for page in (before, after)] == ["200 ms", "900 ms"]
+    assert "0 broken" in text_of(before)
+    assert "1 broken" in text_of(after)

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.simulated import write_run
 from orchestrator.analysis.margins import Rounds
 from orchestrator.plan.probes import load_probes
-from orchestrator.plan.spec import AgentSettings
+from orchestrator.plan.spec import AgentSettings, GateRules
 from orchestrator.store.rescore import save_rescoring, scored_calls
 from orchestrator.store.runs import create_run
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
@@ -47,7 +47,9 @@ def test_the_verdict_and_its_cause_come_first_and_the_cause_links_to_a_call_that
 
     order = [each.get("id") for each in page.find(".//main") if each.get("id")]
     assert order == ["verdict", "causes", "heatmap", "measures", "calls"]
-    assert "The run failed its gate. 10 of 20 judged calls passed" in text_of(part(page, "verdict"))
+    assert "The run failed its gate. Hear a failure 10 of 20 judged calls passed" in text_of(
+        part(page, "verdict")
+    )
     assert "100% of calls with preset laptop (10 of 10)" in text_of(part(page, "causes"))
     assert part(page, "causes").find(".//a").get("href") == f"/calls/{run_id}-6"
     assert "SELECT" in text_of(part(page, "causes").find(".//details"))
@@ -239,3 +241,27 @@ def test_what_is_kept_of_a_large_run_gives_way_when_a_call_is_scored_again(db, c
 
     assert "cut-off-caller" not in before
     assert "cut-off-caller: 1 of 1" in text_of(read_page(client, f"/runs/{run_id}/parts/causes"))
+
+
+def failure_offered(page):
+    return [a.get("href") for a in part(page, "verdict").iter("a") if a.text == "Hear a failure"]
+
+
+def test_the_verdict_leads_to_a_call_of_the_first_cause_or_else_to_any_failure(db, client, monkeypatch):
+    run_id = write_run(db, [{"failure_kind": "hung-up"}, *laptop_fails()])
+
+    with_causes = failure_offered(read_page(client, f"/runs/{run_id}"))
+    monkeypatch.setattr("api.web.run.LARGE_RUN_CALLS", 1)
+
+    assert with_causes == [f"/calls/{run_id}-7"]
+    assert failure_offered(read_page(client, f"/runs/{run_id}")) == [f"/calls/{run_id}-1"]
+    assert failure_offered(read_page(client, f"/runs/{write_run(db, [{}])}")) == []
+
+
+def test_the_failure_offered_is_never_that_of_the_baselines_version(db, client, monkeypatch):
+    calls = [{"agent_version": version, "failure_kind": "hung-up"} for version in ("old", "new")]
+    run_id = write_run(db, calls, gate=GateRules(baseline="version:old"))
+
+    for large in (5000, 1):
+        monkeypatch.setattr("api.web.run.LARGE_RUN_CALLS", large)
+        assert failure_offered(read_page(client, f"/runs/{run_id}")) == [f"/calls/{run_id}-2"]
