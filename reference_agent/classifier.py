@@ -49,6 +49,12 @@ class Classifier:
         self._onset: Signal = np.zeros(0, np.float32)
         self._start(math.inf)
 
+    def _start(self, gain: float) -> None:
+        self._gain = gain
+        self._state = [np.zeros(_STATE_SHAPE, np.float32)] * 2
+        self._upsampler = Upsampler()
+        self._pending: Signal = np.zeros(_CONTEXT_SAMPLES, np.float32)
+
     def hear(self, signal: Signal, gain: float) -> None:
         """`gain` brings the sound to the usual level, and so falls as the sound swells."""
         if len(self._onset) < _ONSET_SAMPLES:
@@ -65,9 +71,3 @@ class Classifier:
             window = self._pending[: _CONTEXT_SAMPLES + _WINDOW_SAMPLES]
             self.chance, self._state = self._model.run(window, self._state)
             self._pending = self._pending[_WINDOW_SAMPLES:]
-
-    def _start(self, gain: float) -> None:
-        self._gain = gain
-        self._state = [np.zeros(_STATE_SHAPE, np.float32)] * 2
-        self._upsampler = Upsampler()
-        self._pending: Signal = np.zeros(_CONTEXT_SAMPLES, np.float32)

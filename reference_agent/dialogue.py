@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import Protocol
 
 from reference_agent import wording
-from reference_agent.intents import DIGITS, Intent, intent_of, number_in
+from reference_agent.intents import DIGITS, PHRASES, Intent, intent_of, number_in
 from reference_agent.settings import Style
 from reference_agent.wording import LINES, WORDINGS, Topic
 
@@ -23,7 +23,11 @@ _ANSWERS = {
     Intent.TUESDAY: (Topic.OFFER_TUESDAY,),
     Intent.AFTERNOON: (Topic.OFFER_AFTERNOON,),
 }
-_EXPECTED = {Topic.ASK_NUMBER: DIGITS, Topic.ASK_TO_CONFIRM: ("yes",)}
+_EXPECTED = {
+    Topic.ASK_NUMBER: DIGITS,
+    Topic.ASK_TO_CONFIRM: ("yes",),
+    Topic.OFFER_MONDAY: tuple(phrase for phrase in PHRASES if intent_of(phrase) is Intent.TUESDAY),
+}
 _PROTECTED = (Topic.DISCLOSURE, Topic.INSURANCE)
 
 
@@ -65,7 +69,7 @@ class Dialogue:
 
     @property
     def expected(self) -> tuple[str, ...]:
-        """The words that would answer its last question."""
+        """What would answer its last question or offer."""
         return _EXPECTED.get(self._last_topic, ())
 
     def reply(self, text: str) -> Reply:

@@ -79,7 +79,7 @@ class Grammar:
                 if said in self.phrases:
                     arcs.add((state, 0, 1.0))
             if _ANNOUNCES_DIGITS in phrase:
-                arcs |= {(states[phrase], _MORE_DIGITS, 1.0, digit) for digit in DIGITS}
+                arcs |= {(states[phrase], states[phrase], _EXPECTED_DIGIT, digit) for digit in DIGITS}
         return sorted(arcs)
 
     def _entry(self, phrase: Words) -> float:
