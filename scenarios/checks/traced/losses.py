@@ -35,6 +35,8 @@ def _missing_digits(found: Match) -> int:
         said, written = found.said[said_from + 1 : said_to], found.written[written_from + 1 : written_to]
         spare = len(written) - len(_digits(written)) - (len(said) - len(_digits(said)))
         missing -= min(len(_digits(said)), max(0, spare))
+        # Two digits that were run together into some other word were misheard.
+        missing -= bool(written) and len(_digits(said)) == len(said) == len(written) + 1
     return missing
 
 

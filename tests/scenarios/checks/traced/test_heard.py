@@ -91,6 +91,8 @@ PIECES = transcript(2200, "my number is 415"), transcript(3700, "273"), transcri
         ([transcript(5500, "My number is 415-273-986")], "words-lost"),
         ([transcript(5500, "My number is 415 to 73 9862")], "pass"),
         ([transcript(5500, "My number is 415-278-9862")], "pass"),
+        ([transcript(5500, "My number is 414-73-9862")], "pass"),
+        ([transcript(5500, "My number is 414-9862")], "words-lost"),
     ],
 )
 def test_a_number_read_in_groups_is_one_whole_turn(trace, result):
