@@ -16,6 +16,8 @@ Mark = Literal["onset", "stop", "clear", "trace"]
 
 _CONTEXT_MS = 1500
 _LONGEST_MOMENT_MS = 12_000
+# Less than a frame is common on a busy machine, and would bury what the agent did.
+_NOTABLE_LATENESS_MS = 20
 _MAX_ENTRIES, _MAX_CHARS = 300, 600
 _DOINGS = {"cut-in": "Cuts in", "key": "Presses", "sound": "A sound", "bystander": "A bystander says"}
 
@@ -126,7 +128,7 @@ def _logged(event: logged.Event) -> Entry | None:
             return Entry(event.at_ms, "agent", f"Clears {event.dropped_ms:.0f} ms of audio", mark="clear")
         case logged.RanDry():
             return Entry(event.start_ms, "agent", f"Runs dry for {event.end_ms - event.start_ms:.0f} ms")
-        case logged.RanLate():
+        case logged.RanLate() if event.lateness_ms >= _NOTABLE_LATENESS_MS:
             return Entry(event.at_ms, "line", f"Our worker ran {event.lateness_ms:.0f} ms late")
         case logged.Violation():
             return Entry(event.at_ms, "agent", "Breaks the protocol", event.detail)
@@ -134,7 +136,7 @@ def _logged(event: logged.Event) -> Entry | None:
             return Entry(event.at_ms, "caller", f"Gives up step {event.step + 1}, whose moment never came")
         case logged.HungUp():
             return Entry(event.at_ms, "line", f"Ended by the {event.by.replace('-', ' ')}", event.detail)
-        case logged.MarkReturned() | logged.ScriptEnded():
+        case logged.MarkReturned() | logged.ScriptEnded() | logged.RanLate():
             return None
         case _:
             assert_never(event)

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html import unescape
 
 import pytest
@@ -8,6 +9,7 @@ from orchestrator.store.retention import forget_audio
 from orchestrator.store.runs import cancel_run
 from orchestrator.store.tokens import Scope, create_token
 from personas.model import Persona
+from scenarios.recording import RanLate
 from scenarios.trace import State, Transcript
 from tests.support.heard import heard_run, talked_over
 from tests.support.rest import bearer, client_on
@@ -42,6 +44,14 @@ def test_marks_and_the_overlap_are_drawn_where_they_happened(site, lite_db, tmp_
     shade = re.search(r'class="overlap".*? d="([^"]*)"', whole, re.DOTALL)[1]
     edges_ms = [8000 * float(x) / width for x in re.findall(r"[ML] (\S+)", shade)]
     assert (min(edges_ms), max(edges_ms)) == pytest.approx((3000, 4000), abs=1)
+
+
+def test_the_timeline_tells_of_our_lateness_only_from_a_frame_up(site, lite_db, tmp_path):
+    recording, scoring = talked_over(900)
+    recording = replace(recording, events=(*recording.events, RanLate(5000, 19), RanLate(6000, 20)))
+    run_id = heard_run(lite_db, tmp_path, [(make_spec(), recording, scoring)])
+
+    assert re.findall(r"ran (\d+) ms late", words(site.get(f"/calls/{run_id}-1"))) == ["20"]
 
 
 def test_a_failure_is_shown_beside_the_pass_that_differs_least(db, tmp_path):
