@@ -52,7 +52,9 @@ class Ears:
                 raise SettingsError(f"hotwords: should be English words, which {word[:40]!r} is not")
         self._faults = settings.faults
         self._detector = SpeechDetector(resources.speech_model, settings)
-        self._recogniser = Recogniser(resources.decoders, Grammar.of([*phrases, *self._hotwords]))
+        self._understands = understands = settings.understands
+        grammar = Grammar.of([*(phrases if understands else ()), *self._hotwords])
+        self._recogniser = Recogniser(resources.decoders, grammar, second_pass=understands)
         self._partial: Words = ()
         self._stable_ms = self._hotword_ms = 0
         self._awaited = tuple(self._hotwords) if settings.bargeintype == "hotword" else ()
@@ -78,9 +80,8 @@ class Ears:
         if Fault.WRONG_INPUT_RATE in self._faults:
             # Taken for 16 kHz audio and halved again, so that it is twice as fast and an octave higher.
             signal = np.ascontiguousarray(signal[::2])
-        self._recogniser.hear(
-            signal, maybe_speech=sound.maybe_speech, speech=sound.speech, gain=self._detector.gain
-        )
+        decoded = sound.maybe_speech and (self._understands or (over_prompt and bool(self._awaited)))
+        self._recogniser.hear(signal, maybe_speech=decoded, speech=sound.speech, gain=self._detector.gain)
         words = self._recogniser.words
         self._stable_ms = self._stable_ms + FRAME_MS if words == self._partial else 0
         self._partial = words

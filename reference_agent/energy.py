@@ -114,9 +114,8 @@ class EnergyMeter:
         self._has_played |= bool(playing.any())
         self._lag_frames += sent is not None and not self._has_played
         raw = _signal(frame)
-        signal = self._canceller.cancel(
-            raw, _signal(sent) if sent is not None and self._gate.line_echoes else None
-        )
+        cancels = self._gate.line_echoes and Fault.NO_ECHO_GATE not in self._faults
+        signal = self._canceller.cancel(raw, _signal(sent) if sent is not None and cancels else None)
         rest = frame if signal is raw else _samples(signal)
         heard = band_powers(self._previous, frame)
         left = heard if signal is raw else band_powers(self._previous_rest, rest)

@@ -134,8 +134,9 @@ class DecoderPool:
 class Recogniser:
     """Decodes only around speech. While every decoder is busy, the audio waits for one."""
 
-    def __init__(self, pool: DecoderPool, grammar: Grammar) -> None:
+    def __init__(self, pool: DecoderPool, grammar: Grammar, *, second_pass: bool = True) -> None:
         self._pool = pool
+        self._second_pass = second_pass
         self._grammar = grammar
         self._slot: _Slot | None = None
         self._upsampler = Upsampler()
@@ -261,7 +262,7 @@ class Recogniser:
             self._read(decoder)
             short = decoder.n_frames() * _DECODER_FRAME_MS <= _MAX_SECOND_PASS_MS
             new_voice = self._cepstral_mean == _CEPSTRAL_MEAN
-            if self._confirmed and (self._doubtful or new_voice) and short:
+            if self._second_pass and self._confirmed and (self._doubtful or new_voice) and short:
                 self._decode_again(decoder)
             if not self._current and partial in self._grammar.phrases:
                 self._current = partial

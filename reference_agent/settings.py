@@ -31,6 +31,7 @@ class CallSettings(BaseModel):
     cut_turn: Literal["keep-heard", "drop"] = "keep-heard"
     hotwords: tuple[str, ...] = ("operator", "talk to a person")
     greets: bool = True
+    understands: bool = True
     trace_url: str | None = Field(None, pattern=r"^https?://")
     faults: frozenset[Fault] = frozenset()
     style: Style = Style.SCRIPTED

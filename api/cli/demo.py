@@ -17,7 +17,7 @@ _ECHO_LOSS = {"echo_loss_db", "residual_echo_loss_db"}
 
 
 def demo() -> None:
-    """Find a planted echo fault in the reference agent, with 64 real calls. Exits 0 if it is found."""
+    """Find a planted echo fault in the reference agent, with 48 real calls. Exits 0 if it is found."""
     from rich.console import Console
 
     from api.cli.output import printable
@@ -55,21 +55,30 @@ def names_the_echo(explanation: "Explanation") -> bool:
 
 
 def _matrix(url: str) -> dict[str, object]:
-    parameters = {"bargeintype": "{bargeintype}", "endpointing_ms": "{endpointing_ms}"}
+    # Recognising every word of so many calls would take more than the agent's one core.
+    parameters = {"bargeintype": "{bargeintype}", "endpointing_ms": "{endpointing_ms}", "understands": False}
+    others = ["impatient", "brisk", "forceful"]
     return {
         "name": "demo",
+        "seed": 1,
         "agent": {
             "name": "reference-agent",
-            "max_concurrent_calls": 33,
+            "max_concurrent_calls": 17,
             "dialogue": {"hotwords": ["operator"]},
             "routes": {"phone": {"protocol": "twilio", "url": url, "parameters": parameters}},
         },
         "matrix": {
             "scenario": ["interrupt", "silent-caller"],
-            "persona": ["calm", "impatient"],
+            "persona": ["calm", *others],
             "preset": ["clean", "office", "speakerphone", "car"],
             "bargeintype": ["speech", "hotword"],
             "endpointing_ms": [400, 800],
+            # More callers tell more about a cause than more settings on the same audio do.
+            "exclude": [
+                {"persona": others, "bargeintype": "hotword"},
+                {"persona": others, "endpointing_ms": 400},
+                {"bargeintype": "hotword", "endpointing_ms": 400},
+            ],
         },
     }
 

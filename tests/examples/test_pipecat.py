@@ -16,6 +16,8 @@ from ruamel.yaml import YAML
 from tests.support.cli import PATIENT, rows, talkover, wait_for
 from tests.support.sockets import free_port
 
+pytestmark = pytest.mark.alone
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GREETING_S, REPLY_S, BOT_DBFS = 7.7, 3.8, -20
 

@@ -151,6 +151,18 @@ def test_a_hotword_matches_once_it_is_whole(resources, faults):
     assert (first_ms(heard, "hotword") < 1000 + 0.7 * len(phrase) / 8) == bool(faults)
 
 
+def test_an_agent_that_does_not_understand_hears_speech_and_hotwords_but_no_other_words(resources):
+    def heard(text, bargeintype):
+        ears = ears_of(resources, understands=False, bargeintype=bargeintype)
+        return listen(ears, track((1000, spoken(text)), seconds=4))
+
+    sentence = heard(HOURS, "speech")
+
+    assert any(each.committed for each in sentence)
+    assert not any(each.partial or each.decoding for each in sentence)
+    assert first_ms(heard("operator", "hotword"), "hotword") > 1000
+
+
 @pytest.mark.parametrize("faults", ["", "noise-holds-turn"])
 def test_a_turn_ends_in_steady_noise(resources, faults):
     microphone = track((1000, spoken(HOURS)), seconds=5) + steady_noise(snr_db=15, seconds=5)
