@@ -92,10 +92,16 @@ def _leak(evidence: Evidence, given: Input, overlap: Interruption, to_ms: float)
     alike = [line for line in callers_own(evidence.hearing) if _holds(given, line.text)]
     said_before = sum(line.start_ms < given.start_ms for line in alike)
     again_ms = next((line.start_ms for line in alike if line.start_ms > given.end_ms), FOREVER)
+
+    def turns_in(history: History) -> int:
+        return sum(is_callers(each) and _holds(given, each.text) for each in history.messages)
+
+    # An earlier or a later line may have been misheard as this one.
+    finals, next_ms = _finals(evidence, given), _next_line_ms(evidence, overlap.end_ms)
+    known = max([said_before, *map(turns_in, events(evidence, History, to_ms=given.start_ms))])
     for history in events(evidence, History, given.start_ms, again_ms):
-        if sum(is_callers(each) and _holds(given, each.text) for each in history.messages) > said_before:
+        if turns_in(history) > known + sum(next_ms < final.time_ms <= history.time_ms for final in finals):
             return history.time_ms, "became a turn in its history"
-    finals = _finals(evidence, given)
     for call in events(evidence, ToolCall, given.end_ms, to_ms):
         values = call.arguments.values() if isinstance(call.arguments, dict) else [call.arguments]
         if finals and any(_holds(given, json.dumps(value, ensure_ascii=False)) for value in values):

@@ -38,6 +38,7 @@ _TRANSCRIBED_MS = 1500
 # Recognisers place a word's start this late at worst.
 _STAMP_MS = 200
 _CLEAN_DB = 20
+_MOSTLY_RIGHT = 0.7
 
 
 def check_heard(evidence: Evidence) -> Iterator[Verdict]:
@@ -135,10 +136,19 @@ def _judge_missing_key(evidence: Evidence, given: Input) -> Finding:
 
 def _judge_unlike(evidence: Evidence, given: Input, written: str) -> Finding:
     heard = f"{quoted(given.text)} as {quoted(written) if written else 'no words'}"
-    if evidence.script.asks_for("audio-path") and _is_clean(evidence, given):
+    if evidence.script.asks_for("audio-path") and not _heard_any(evidence) and _is_clean(evidence, given):
         fix = "Fix: check the rate and encoding at which the agent reads the caller's audio"
         return Outcome.FAIL, f"the agent heard a clean {heard}. {fix}", FailureKind.WORDS_LOST
     return unknown(f"the agent misheard {heard}, so lost words cannot be told. Fix: try another line")
+
+
+def _heard_any(evidence: Evidence) -> bool:
+    """A recogniser may miss one sentence, but a broken path spoils them all."""
+    return any(
+        each.final and match(given.text, each.text).found >= _MOSTLY_RIGHT
+        for given in inputs(evidence)
+        for each in transcripts_of(evidence, given)
+    )
 
 
 def _judge_turn(

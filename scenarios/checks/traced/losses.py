@@ -16,7 +16,7 @@ def what_is_lost(found: Match, *, finished: bool) -> str | None:
         return "the start"
     if not finished:
         return None
-    if written_last == len(written) - 1 and len(said) - last > 2:
+    if written_last == len(written) - 1 and len(said) - last > 2 and len(written) < len(said):
         return "the end"
     if len(_digits(said)) > 2 and _missing_digits(found) > 0:
         return "digits"

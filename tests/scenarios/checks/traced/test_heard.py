@@ -93,6 +93,7 @@ PIECES = transcript(2200, "my number is 415"), transcript(3700, "273"), transcri
         ([transcript(5500, "My number is 415-278-9862")], "pass"),
         ([transcript(5500, "My number is 414-73-9862")], "pass"),
         ([transcript(5500, "My number is 414-9862")], "words-lost"),
+        ([transcript(5500, "My number is 1-415-1-273-1-9")], "pass"),
     ],
 )
 def test_a_number_read_in_groups_is_one_whole_turn(trace, result):
@@ -148,6 +149,35 @@ def test_dropped_words_leak_only_by_becoming_a_turn(mode, trace, result):
         mode=mode,
     )
     assert results(check_heard, evidence) == [result]
+
+
+def test_other_lines_that_were_misheard_as_the_dropped_word_are_no_leak():
+    misheard = ("user", "yes eight")
+    trace = [transcript(2500, misheard[1]), history(2500, misheard), history(8000, misheard)]
+    trace += [transcript(11_500, misheard[1]), history(11_500, misheard, misheard)]
+    evidence = call(
+        "single-word",
+        sounds=[(3000, 8000), (12_000, 16_000)],
+        lines=[(0, 500, 2000), (1, 4500, 4900), (2, 9500, 11_000)],
+        trace=trace,
+        mode="off",
+    )
+    assert results(check_heard, evidence) == ["pass"]
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [("I would like to book an appointment", ["inconclusive", "pass"]), ("okay", ["words-lost"] * 2)],
+)
+def test_the_inbound_path_is_blamed_only_if_no_clean_line_was_heard_right(second, expected, monkeypatch):
+    monkeypatch.setattr("scenarios.checks.traced.heard._is_clean", lambda *_: True)
+    evidence = call(
+        "audio-path",
+        sounds=[(3000, 8000), (13_000, 15_000)],
+        lines=[(0, 500, 2000), (2, 9500, 11_500)],
+        trace=[transcript(2500, "okay yeah right"), transcript(12_000, second)],
+    )
+    assert results(check_heard, evidence) == expected
 
 
 def test_a_dropped_word_that_is_said_again_is_no_leak():
