@@ -7,7 +7,7 @@ import numpy as np
 
 from scenarios.checks.remedies import SUPPRESSED, send
 from scenarios.checks.traced.dropped import is_buffered_key, judge_dropped
-from scenarios.checks.traced.losses import misheard_digits, what_is_lost
+from scenarios.checks.traced.losses import is_garbled, misheard_digits, what_is_lost
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     Finding,
@@ -86,6 +86,8 @@ def _judge_taken(evidence: Evidence, given: Input) -> Finding:
     if not found.alike:
         return _judge_unlike(evidence, given, written)
     if lost := what_is_lost(found, finished=pieces[-1].final):
+        if lost == "digits" and is_garbled(found):
+            return _judge_unlike(evidence, given, written)
         return _lost(evidence, given, f"{lost} of {quoted(given.text)}: it heard {quoted(written)}")
     return (
         _judge_turn(evidence, given, finals, written)

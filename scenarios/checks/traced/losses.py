@@ -23,6 +23,12 @@ def what_is_lost(found: Match, *, finished: bool) -> str | None:
     return "part" if len(said) - len(written) >= max(3, len(said) / 3) else None
 
 
+def is_garbled(found: Match) -> bool:
+    """Whether several words are wrong, so that a missing digit may be one more mistake."""
+    right = {at for _, at in found.pairs}
+    return sum(at not in right and word not in _SLIGHT for at, word in enumerate(found.written)) > 1
+
+
 def _digits(words: Words) -> list[str]:
     return [word for word in words if word.isdigit()]
 

@@ -94,6 +94,7 @@ PIECES = transcript(2200, "my number is 415"), transcript(3700, "273"), transcri
         ([transcript(5500, "My number is 414-73-9862")], "pass"),
         ([transcript(5500, "My number is 414-9862")], "words-lost"),
         ([transcript(5500, "My number is 1-415-1-273-1-9")], "pass"),
+        ([transcript(5500, "My number is 412-73 right 880")], "inconclusive"),
     ],
 )
 def test_a_number_read_in_groups_is_one_whole_turn(trace, result):
