@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, case, select
 
 from orchestrator.analysis.axes import Axis, of_run
 from orchestrator.analysis.compare_cells import Key, Matching, Pair, Side, key_of, match_cells
-from orchestrator.analysis.estimates import Latency, Rate, Sample, latency_of, shift_of
+from orchestrator.analysis.estimates import Latency, Rate, finite_sample, latency_of, shift_of
 from orchestrator.analysis.regression import Change, can_show_a_change, failure_rates, find_changes
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.plan.spec import Timing
@@ -159,13 +159,8 @@ def _shifts(keys: list[Key], old: _Timings, new: _Timings) -> Iterator[LatencySh
         if not cells:
             continue
         was, now = (latency_of(np.concatenate(side)) for side in zip(*cells, strict=True))
-        samples = [(_sample(a), _sample(b)) for a, b in cells]
+        samples = [(finite_sample(a), finite_sample(b)) for a, b in cells]
         finite = [(a, b) for a, b in samples if a.count and b.count]
         shift, half = shift_of(finite, 0.95) if finite else (None, None)
         interval = None if shift is None or half is None else (shift - half, shift + half)
         yield LatencyShift(name, was, now, shift, interval)
-
-
-def _sample(values_ms: list[float]) -> Sample:
-    finite = [ms for ms in values_ms if ms != math.inf]
-    return Sample(len(finite), sum(finite), sum(ms * ms for ms in finite))

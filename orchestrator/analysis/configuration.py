@@ -19,6 +19,7 @@ from orchestrator.analysis.endpointing import (
 )
 from orchestrator.analysis.estimates import Latency, latency_of
 from orchestrator.store.tables import calls, verdicts
+from orchestrator.words import counted
 from scenarios.verdict import Outcome
 
 # An agent's detector misses the soft edges of speech, and hangs on after it.
@@ -105,7 +106,7 @@ def _reported(connection: Connection, where: ColumnElement[bool]) -> Iterator[_F
             yield (
                 name,
                 "reported",
-                f"Asked for {name} {value}, the agent reported {others} in {_calls(count)}.",
+                f"Asked for {name} {value}, the agent reported {others} in {counted(count, 'call')}.",
             )
 
 
@@ -128,7 +129,7 @@ def _other_modes(connection: Connection, where: ColumnElement[bool]) -> Iterator
         if other != mode and count >= OTHER_MODE_SHARE * totals[mode]:
             wanted = "bargein false" if mode == "off" else f"bargeintype {mode}"
             behaved = "barge-in off" if other == "off" else other
-            share = f"{count} of {_calls(totals[mode])}"
+            share = f"{count} of {counted(totals[mode], 'call')}"
             reason = f"Asked for {wanted}, the agent behaved as with {behaved} in {share}."
             yield "bargein" if mode == "off" else "bargeintype", "measured", reason
 
@@ -161,7 +162,7 @@ def _other_thresholds(thresholds: list[Threshold], shifts: list[Shift], pauses: 
         if each.measured_ms.p50 is not None and abs(each.measured_ms.p50 - each.asked_ms) > EDGES_MS:
             yield (
                 f"Asked for endpointing_ms {each.asked_ms}, the agent ended turns after a median of "
-                f"{each.measured_ms.p50:.0f} ms in {_calls(each.measured_ms.count)}."
+                f"{each.measured_ms.p50:.0f} ms in {counted(each.measured_ms.count, 'call')}."
             )
     yield from (describe_shift(shift) for shift in shifts if shift.follows == "no")
     # A pause that was kept proves no fault: the agent may have ended the turn, and still been thinking.
@@ -180,7 +181,8 @@ def _early_replies(connection: Connection, timed: ColumnElement[bool]) -> Iterat
         select(asked, early, func.count()).where(timed).group_by(asked).order_by(asked)
     ):
         if 2 * count > of:
-            yield f"Asked for endpointing_ms {asked_ms}, the agent replied sooner in {count} of {_calls(of)}."
+            share = f"{count} of {counted(of, 'call')}"
+            yield f"Asked for endpointing_ms {asked_ms}, the agent replied sooner in {share}."
 
 
 def describe_shift(shift: Shift) -> str:
@@ -194,9 +196,5 @@ def describe_shift(shift: Shift) -> str:
     }[shift.follows]
     return (
         f"From endpointing_ms {shift.from_ms} to {shift.to_ms}, reply latency moved by "
-        f"{shift.measured_ms:+.0f} ms ({interval}, {_calls(shift.calls)}): {conclusion}."
+        f"{shift.measured_ms:+.0f} ms ({interval}, {counted(shift.calls, 'call')}): {conclusion}."
     )
-
-
-def _calls(count: int) -> str:
-    return "1 call" if count == 1 else f"{count} calls"

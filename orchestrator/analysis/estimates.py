@@ -49,6 +49,12 @@ def latency_of(values_ms: NDArray[np.float64]) -> Latency:
     return Latency(len(measured), p50, p95)
 
 
+def finite_sample(values_ms: Iterable[float]) -> Sample:
+    """Leaves out the infinite times of calls in which the agent talked on."""
+    finite = [ms for ms in values_ms if ms != math.inf]
+    return Sample(len(finite), sum(finite), sum(ms * ms for ms in finite))
+
+
 def rate_of(count: float, of: int) -> Rate:
     return Rate(count, of, count / of, wilson_interval(count, of)) if of else Rate(0, 0, None, None)
 

@@ -16,7 +16,7 @@ from orchestrator.analysis.estimates import (
     RARE,
     Latency,
     Rate,
-    Sample,
+    finite_sample,
     is_common,
     is_rare,
     latency_of,
@@ -230,13 +230,8 @@ def _recommend(
 
 
 def _is_slower(tally: _Tally, than: _Tally) -> bool:
-    quick, slow = _sample(than), _sample(tally)
+    quick, slow = finite_sample(than.latencies_ms), finite_sample(tally.latencies_ms)
     if not (quick.count and slow.count):
         return False
     shift_ms, half_ms = shift_of([(quick, slow)], _CONFIDENCE)
     return half_ms is not None and shift_ms > max(half_ms, _FRAME_MS)
-
-
-def _sample(tally: _Tally) -> Sample:
-    finite = [ms for ms in tally.latencies_ms if ms != math.inf]
-    return Sample(len(finite), sum(finite), sum(ms * ms for ms in finite))
