@@ -67,6 +67,7 @@ def upgrade() -> None:
         Column("position", Integer, nullable=False),
         Column("state", Text, nullable=False),
         Column("purpose", Text, nullable=False),
+        Column("kind", Text, nullable=False, server_default="audio"),
         Column("seed", BigInteger, nullable=False),
         Column("repeat", Integer, nullable=False),
         Column("replay_of", Text),

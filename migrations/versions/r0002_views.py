@@ -6,7 +6,7 @@ revision = "0002"
 down_revision = "0001"
 
 _CALL_COLUMNS = """
-    id AS call_id, run_id, CAST('audio' AS TEXT) AS kind, agent, agent_version, scenario, persona, preset,
+    id AS call_id, run_id, kind, agent, agent_version, scenario, persona, preset,
     seed, repeat, started_at,
     device, room, noise, snr_db, echo_loss_db, residual_echo_loss_db, codec, wire_codec,
     loss_pct, jitter_ms, route, protocol,

@@ -26,6 +26,12 @@ class RunStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+class CallKind(StrEnum):
+    AUDIO = "audio"
+    TEXT = "text"
+    RECORDING = "recording"
+
+
 class CallState(StrEnum):
     PLANNED = "planned"
     READY = "ready"
@@ -124,6 +130,7 @@ calls = Table(
     Column("position", Integer, nullable=False),
     Column("state", AnyText, nullable=False),
     Column("purpose", AnyText, nullable=False),
+    Column("kind", AnyText, nullable=False, server_default=CallKind.AUDIO.value),
     Column("seed", BigInteger, nullable=False),
     Column("repeat", Integer, nullable=False),
     Column("replay_of", AnyText),
