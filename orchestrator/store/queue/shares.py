@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, bindparam, or_, select
 
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, route_health, runs
+from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, route_health, runs
 from orchestrator.store.transitions import ACTIVE, AnyRow
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -26,7 +26,7 @@ _HANGING_UP = (
     .where(attempts.c.status == AttemptStatus.CANCELLED, attempts.c.lease_until > bindparam("now"))
 )
 _DUE = (
-    select(*calls.c["id", "run_id", "position", "route", "attempts"])
+    select(*calls.c["id", "run_id", "position", "route", "attempts", "kind"])
     .where(
         calls.c.run_id == bindparam("run_id"),
         calls.c.state == CallState.READY,
@@ -58,9 +58,15 @@ class Share:
 
 
 def share_out(
-    connection: Connection, now: datetime, *, slots: int, run_id: str | None, agents: set[str] | None = None
+    connection: Connection,
+    now: datetime,
+    *,
+    slots: int,
+    run_id: str | None,
+    agents: set[str] | None = None,
+    kind: CallKind = CallKind.AUDIO,
 ) -> list[Share]:
-    """The shares of the runs that this claim may touch, limited to `agents` if given."""
+    """The shares of the runs that this claim may touch, limited to `agents` if given. It takes one `kind`."""
     shares: dict[str, Share] = {}
     for row in connection.execute(_ACTIVE_ROUTES):
         if agents is None or row.agent in agents:
@@ -80,7 +86,7 @@ def share_out(
         if slots > 0 and (share.ours or (share.run.waiting_until or _NEVER) > now):
             share.due = _due(connection, now, share, limit=min(slots, share.run.max_concurrent_calls))
     wanted = any(share.due for share in rivals)
-    _allot(rivals, slots, Counter(connection.scalars(_HANGING_UP, {"now": now}) if wanted else ()))
+    _allot(rivals, slots, kind, Counter(connection.scalars(_HANGING_UP, {"now": now}) if wanted else ()))
     return [share for share in rivals if share.ours]
 
 
@@ -97,7 +103,7 @@ def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deq
     return deque(sorted(due, key=lambda call: call.position))
 
 
-def _allot(shares: list[Share], slots: int, hanging_up: Counter[str]) -> None:
+def _allot(shares: list[Share], slots: int, kind: CallKind, hanging_up: Counter[str]) -> None:
     live = hanging_up.copy()
     caps: dict[str, int] = {}
     for share in shares:
@@ -111,8 +117,8 @@ def _allot(shares: list[Share], slots: int, hanging_up: Counter[str]) -> None:
         call = share.due.popleft()
         share.live += 1
         live[share.run.agent] += 1
-        # A slot that falls to another process's run is left free for it.
-        if share.ours:
+        # A slot that falls to another process's run, or to the other kind's dialler, is left free for it.
+        if share.ours and call.kind == kind:
             share.taken.append(call)
             dialled[share.run.agent] += 1
             slots -= 1
