@@ -43,7 +43,9 @@ class State(_Event):
 
 
 class Signal(_Event):
-    type: Literal["speech_started", "speech_ended", "barge_in", "no_match"]
+    type: Literal[
+        "speech_started", "speech_ended", "barge_in", "no_match", "endpoint", "first_token", "first_audio"
+    ]
 
 
 class PromptStarted(_Event):

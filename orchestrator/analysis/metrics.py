@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, distinct, func, select
 from orchestrator.analysis.axes import measured_in
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
 from orchestrator.store.tables import calls, verdicts
+from scenarios.reply_timing import CHECK_OF
 from scenarios.verdict import FailureKind, Outcome
 
 CHECKED = calls.join(verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
@@ -26,6 +27,8 @@ class Metrics:
     stop_parts_ms: dict[str, Latency]
     rates: dict[str, Rate]
     interruptions_per_call: float | None
+    reply_parts_ms: dict[str, Latency]
+    """Over replies, not calls."""
 
 
 def _shares() -> dict[str, tuple[ColumnElement[bool], ColumnElement[bool]]]:
@@ -68,7 +71,10 @@ def measure(connection: Connection, run_id: str) -> Metrics:
     parts = {
         part: _latency(connection, run_id, f"stop-{part}") for part in ("detection", "signalling", "flush")
     }
-    return Metrics(parts, rates, interruptions / call_count if call_count else None)
+    replies = {
+        name.removesuffix("_ms"): _latency(connection, run_id, check) for name, check in CHECK_OF.items()
+    }
+    return Metrics(parts, rates, interruptions / call_count if call_count else None, replies)
 
 
 def _latency(connection: Connection, run_id: str, check: str) -> Latency:
