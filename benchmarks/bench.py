@@ -13,7 +13,7 @@ from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from reference_agent.resources import Resources, load
-from reference_agent.twilio import TwilioSession
+from reference_agent.sessions.twilio import TwilioSession
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.trace import TraceEvent

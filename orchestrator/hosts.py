@@ -15,6 +15,7 @@ from picows.url import parse_url
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan import placeholders
 from orchestrator.plan.problems import Problems, child, refusal, shown
+from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.spec import Route
 from orchestrator.plan.urls import url_for_host_header
 from orchestrator.settings import Settings
@@ -29,7 +30,7 @@ _ENDS_IN_A_NUMBER = re.compile(r"(?:.*\.)?(?:[0-9]+|0x[0-9a-f]*)\.?")
 # Parsers disagree about whatever else a URL may have before its path. Even a user's name is unsafe: picows
 # sends it at the front of the Host header.
 _PLAIN_START = re.compile(
-    r"(?P<scheme>wss?|https?)://"
+    r"(?P<scheme>wss?|https?|sip)://"
     r"(?:[\w.-]+|\[[0-9a-f.]*:[0-9a-f:.]*\])(?::(?!0+\b)[0-9]{1,5})?(?=[/?]|\Z)",
     re.ASCII | re.IGNORECASE,
 )
@@ -78,7 +79,9 @@ def require_allowed(url: str, secret_names: Iterable[str], settings: Settings, *
 def require_route_allowed(route: Route, settings: Settings) -> None:
     """`require_allowed` for one call's route, its Host header included. Its secrets are not filled in."""
     field, names = child("agent.routes", route.name), placeholders.secret_names(route)
-    require_allowed(route.url, names, settings, field=child(field, "url"))
+    protocol = PROTOCOLS[route.protocol]
+    for place, address in protocol.addresses(route.url, protocol.options.model_validate(route.options)):
+        require_allowed(address, names, settings, field=child(field, *place))
     for header, host in route.headers.items():
         if header.lower() == "host":
             url = url_for_host_header(route.url, host)

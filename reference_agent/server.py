@@ -9,8 +9,8 @@ from yarl import URL
 
 from reference_agent.reporting import reporting
 from reference_agent.resources import Resources
+from reference_agent.sessions.twilio import TwilioSession
 from reference_agent.settings import CallSettings
-from reference_agent.twilio import TwilioSession
 
 _PATH = "/ws"
 # About 6 s of audio. All calls share one thread, so no message may keep it for long.

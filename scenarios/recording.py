@@ -1,6 +1,6 @@
 """What one call leaves behind: two tracks and an event log, on one clock that starts with the stream."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -106,6 +106,17 @@ class ScriptEnded:
     type: Literal["script-ended"] = "script-ended"
 
 
+@dataclass(frozen=True, slots=True)
+class Signalled:
+    """A control message of the protocol, kept so that a verdict can say which step went wrong."""
+
+    at_ms: float
+    by: Literal["caller", "agent"]
+    name: str
+    fields: dict[str, str] = field(default_factory=dict)
+    type: Literal["signalled"] = "signalled"
+
+
 EndedBy = Literal["caller", "agent", "time-limit", "worker"]
 
 
@@ -125,6 +136,7 @@ Event = (
     | RanDry
     | RanLate
     | Violation
+    | Signalled
     | StepMissed
     | ScriptEnded
     | HungUp

@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.store.traces import hide_tokens
-from scenarios.recording import Event, HungUp, MarkReturned, Recording, Violation
+from scenarios.recording import Event, HungUp, MarkReturned, Recording, Signalled, Violation
+from scenarios.trace import TRACE_EVENT
 
 
 def known_secrets(names: Iterable[str]) -> dict[str, str]:
@@ -39,6 +40,24 @@ def redact_recording(recording: Recording, secrets: dict[str, str]) -> Recording
     def clean(event: Event) -> Event:
         if isinstance(event, HungUp | Violation):
             return replace(event, detail=redact(event.detail, secrets))
+        if isinstance(event, Signalled):
+            return replace(event, fields={name: redact(text, secrets) for name, text in event.fields.items()})
         return replace(event, name=redact(event.name, secrets)) if isinstance(event, MarkReturned) else event
 
-    return replace(recording, events=tuple(map(clean, recording.events)))
+    def clean_value(value: object) -> object:
+        if isinstance(value, dict):
+            return {redact(name, secrets): clean_value(inner) for name, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(clean_value, value))
+        return redact(value, secrets) if isinstance(value, str) else value
+
+    trace = (
+        TRACE_EVENT.validate_python(
+            {
+                name: v if name in ("type", "state") else clean_value(v)
+                for name, v in event.model_dump().items()
+            }
+        )
+        for event in recording.trace
+    )
+    return replace(recording, events=tuple(map(clean, recording.events)), trace=tuple(trace))

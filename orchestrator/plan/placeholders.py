@@ -12,6 +12,7 @@ from urllib.parse import quote
 from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.spec import Route
+from orchestrator.plan.validation import validate
 
 SECRET_PREFIX = "TALKOVER_SECRET_"
 MAX_TRACE_URL_CHARS = 200
@@ -78,8 +79,8 @@ class Template:
 
 
 def _late_names(route: Route) -> set[str]:
-    texts = [route.url, *route.headers.values(), *route.parameters.values()]
-    return {match[2] for text in texts for match in _LATE.finditer(text) if match[2]}
+    texts = [route.url, *route.headers.values(), *route.parameters.values(), *route.options.values()]
+    return {match[2] for text in texts if isinstance(text, str) for match in _LATE.finditer(text) if match[2]}
 
 
 def secret_names(route: Route) -> set[str]:
@@ -101,7 +102,7 @@ def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str], tra
 
     headers = {name: filled(text, values) for name, text in route.headers.items()}
     parameters = {name: filled(text, values) for name, text in route.parameters.items()}
-    field = child("agent.routes", route.name)
+    protocol, field = PROTOCOLS[route.protocol], child("agent.routes", route.name)
     for name, text in headers.items():
         if not fits_a_header(text):
             cause = "a secret in this header holds a line break or another control character"
@@ -109,6 +110,11 @@ def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str], tra
                 child(field, "headers", name), cause, f"remove it from the {SECRET_PREFIX} variable"
             )
     for name, text in parameters.items():
-        PROTOCOLS[route.protocol].check_parameter(len(name) + len(text), child(field, "parameters", name))
+        protocol.check_parameter(len(name) + len(text), child(field, "parameters", name))
     url = filled(route.url, quoted)
-    return route.model_copy(update={"url": url, "headers": headers, "parameters": parameters})
+    options = {name: filled(v, values) if isinstance(v, str) else v for name, v in route.options.items()}
+    route = route.model_copy(
+        update={"url": url, "headers": headers, "parameters": parameters, "options": options}
+    )
+    protocol.check_route(route, validate(protocol.options, options, child(field, "options")), field)
+    return route

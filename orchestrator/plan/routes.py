@@ -12,11 +12,12 @@ from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.schema import Name, Section, Text
 from orchestrator.plan.spec import Scalar
-from orchestrator.plan.urls import check_credentials, check_url
+from orchestrator.plan.urls import check_credentials
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import as_text
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_SECRET = re.compile(r"\{secret\.\w+\}")
 
 
 class _Route(Section):
@@ -25,6 +26,7 @@ class _Route(Section):
     version: Name | None = None
     headers: dict[Name, object] = Field(default_factory=dict)
     parameters: dict[Name, object] = Field(default_factory=dict)
+    options: dict[Name, object] = Field(default_factory=dict)
 
 
 class _Map(Section):
@@ -34,7 +36,7 @@ class _Map(Section):
 
 @dataclass(frozen=True)
 class Slot:
-    """A URL, header or parameter: one template, or one for each value of the axis `by`."""
+    """A URL, header, parameter or option: one template, or one for each value of the axis `by`."""
 
     section: str
     name: str
@@ -49,6 +51,8 @@ class WrittenRoute:
     protocol: str
     version: str | None
     slots: tuple[Slot, ...]
+    fixed_options: dict[str, object]
+    """Those that are not text, and so take no placeholder."""
 
 
 def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
@@ -64,7 +68,14 @@ def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
             cause = "this is not a header's name, or differs from another only in case"
             problems.add(child(field, "headers", header), cause, "name each once, with letters, digits and -")
         headers.add(header.lower())
-    sections = {"url": {"": route.url}, "headers": route.headers, "parameters": route.parameters}
+    texts = {key: value for key, value in route.options.items() if isinstance(value, str) or _is_map(value)}
+    fixed = {key: value for key, value in route.options.items() if key not in texts}
+    sections = {
+        "url": {"": route.url},
+        "headers": route.headers,
+        "parameters": route.parameters,
+        "options": texts,
+    }
     for section, entries in sections.items():
         for key, entry in entries.items():
             place = child(field, section, key) if key else child(field, section)
@@ -72,8 +83,17 @@ def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
                 slots.append(Slot(section, key, place, *_templates(entry, place, axes)))
                 if section == "url":
                     _check_urls(slots[-1], route.protocol)
+    for key in PROTOCOLS[route.protocol].secret_options if route.protocol in PROTOCOLS else ():
+        written = [slot.templates.values() for slot in slots if (slot.section, slot.name) == ("options", key)]
+        if key in fixed or not all(_SECRET.fullmatch(text) for each in written for text in each):
+            fix = 'write "{secret.NAME}" in its place, and set TALKOVER_SECRET_NAME where calls are placed'
+            problems.add(child(field, "options", key), "this is a credential, which would be stored", fix)
     problems.raise_any()
-    return WrittenRoute(name, route.protocol, route.version, tuple(slots))
+    return WrittenRoute(name, route.protocol, route.version, tuple(slots), fixed)
+
+
+def _is_map(entry: object) -> bool:
+    return isinstance(entry, dict) and bool(entry.keys() & {"axis", "values"})
 
 
 def _check_urls(slot: Slot, protocol: str) -> None:
@@ -81,14 +101,14 @@ def _check_urls(slot: Slot, protocol: str) -> None:
     for template in slot.templates.values():
         check_credentials(template, slot.field)
         if protocol in PROTOCOLS and not placeholders.names(template):
-            check_url(template, PROTOCOLS[protocol].schemes, slot.field)
+            PROTOCOLS[protocol].check_url(template, slot.field)
 
 
 def _templates(entry: object, field: str, axes: Collection[str]) -> tuple[str | None, dict[str, str]]:
     by, problems = None, Problems()
     if isinstance(entry, Scalar):
         templates = {"": as_text(entry)}
-    elif isinstance(entry, dict) and entry.keys() & {"axis", "values"}:
+    elif _is_map(entry):
         written = validate(_Map, entry, field)
         by, templates = written.axis, written.values
         if by not in axes:

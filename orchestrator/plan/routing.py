@@ -1,5 +1,6 @@
 """Fits a written route to the cells that use it, and refuses one that cannot carry them."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,9 +12,11 @@ from orchestrator.plan.grid import Cell, Grid
 from orchestrator.plan.placeholders import Template
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.plan.protocols.base import Options
 from orchestrator.plan.routes import Slot, WrittenRoute, axis_of
 from orchestrator.plan.spec import Destination, Route
-from orchestrator.plan.urls import check_url, start_of, url_for_host_header
+from orchestrator.plan.urls import start_of, url_for_host_header
+from orchestrator.plan.validation import validate
 from orchestrator.plan.values import MAX_TEXT_CHARS, stored_bytes
 
 
@@ -23,7 +26,8 @@ class Router:
     def __init__(self, written: WrittenRoute, grid: Grid, cells: int, fillings: Fillings) -> None:
         self.version, self.cells = written.version, cells
         self.secret_names: set[str] = set()
-        self.largest_bytes = stored_bytes(written.name)
+        self.largest_bytes = stored_bytes(written.name + json.dumps(written.fixed_options))
+        self._field = child("agent.routes", written.name)
         self._written, self._grid, self._protocol = written, grid, PROTOCOLS[written.protocol]
         self._live = {name: grid.values_in(cells, name) for name in grid.axes}
         self._fillings = fillings
@@ -31,6 +35,7 @@ class Router:
         self._sent: set[str] = set()
         self._slots: list[tuple[Slot, dict[int, str]]] = []
         self._templates: dict[str, Template] = {}
+        self._validated: dict[tuple[str, ...], Options] = {}
         problems = Problems()
         for slot in written.slots:
             with problems.gather():
@@ -39,7 +44,7 @@ class Router:
                 self.largest_bytes += max(self._check(slot, text) for text in dict.fromkeys(texts.values()))
         problems.raise_any()
         for name, axis in grid.axes.items():
-            if axis.is_agent_setting and name not in self._sent:
+            if axis.is_agent_setting and name not in self._sent | self._protocol.native_settings:
                 with problems.gather():
                     self._check_that_maps_tell_values_apart(name)
         problems.raise_any()
@@ -47,19 +52,23 @@ class Router:
         self.key = grid.projection(varying)
         """Gives one number to all the cells that have the same route."""
         self.most_variants = min(cells.bit_count(), math.prod(len(self._live[name]) for name in varying))
+        self._check_with_protocol(varying)
 
     def route(self, cell: Cell) -> Route:
-        sections: dict[str, dict[str, str]] = {"url": {}, "headers": {}, "parameters": {}}
+        sections: dict[str, dict[str, str]] = {"url": {}, "headers": {}, "parameters": {}, "options": {}}
         for slot, texts in self._slots:
             sections[slot.section][slot.name] = self._fill(slot, texts, cell)
+        options = self._options(cell)
+        wire = self._protocol.wire(options)
         return Route(
             name=self._written.name,
             protocol=self._written.protocol,
-            wire_codec=self._protocol.wire_codec,
-            rate_hz=self._protocol.rate_hz,
+            wire_codec=wire.codec,
+            rate_hz=wire.rate_hz,
             url=sections["url"][""],
             headers=sections["headers"],
             parameters=sections["parameters"],
+            options=options.model_dump(mode="json", exclude_unset=True),
         )
 
     def destinations(self) -> Iterator[list[Destination]]:
@@ -76,14 +85,50 @@ class Router:
                 starts = {start_of(text) if slot.section == "url" else text for text in texts.values()}
                 choosing |= {axis_of(name) for start in starts for name in Template(start).uses}
                 choosing |= {slot.by} if slot.by else set()
+        choosing |= self._axes_in("options", ending=("url", "proxy"))
         for cell in self._grid.one_of_each(self.cells, choosing | secrets.keys() - {""}):
             used = frozenset().union(*(by_index[cell.get(by, 0)] for by, by_index in secrets.items()))
             (url_field, url), *named = ((s.field, self._fill(s, texts, cell)) for s, texts in addressing)
-            check_url(url, self._protocol.schemes, url_field)
+            self._protocol.check_url(url, url_field)
+            addresses = self._protocol.addresses(url, self._options(cell))
             yield [
-                Destination(url, used, url_field),
+                *(Destination(address, used, child(self._field, *place)) for place, address in addresses),
                 *(Destination(url_for_host_header(url, host), used, field) for field, host in named),
             ]
+
+    def _options(self, cell: Cell) -> Options:
+        texts = {s.name: self._fill(s, texts, cell) for s, texts in self._slots if s.section == "options"}
+        key = tuple(texts.values())
+        if key not in self._validated:
+            written = self._written.fixed_options | texts
+            self._validated[key] = validate(self._protocol.options, written, child(self._field, "options"))
+        return self._validated[key]
+
+    def _axes_in(self, section: str, ending: tuple[str, ...] = ("",)) -> set[str]:
+        axes: set[str] = set()
+        for slot, texts in self._slots:
+            if slot.section == section and slot.name.endswith(ending):
+                axes |= {axis_of(name) for text in texts.values() for name in self._templates[text].uses}
+                axes |= {slot.by} if slot.by else set()
+        return axes
+
+    def _check_with_protocol(self, varying: set[str]) -> None:
+        """A route may have a million variants, so axes are combined only where they meet in options."""
+        protocol, grid, in_options = self._protocol, self._grid, self._axes_in("options")
+        native = protocol.native_settings & grid.axes.keys()
+        for cell in grid.one_of_each(self.cells, in_options | native):
+            settings = {name: grid.axes[name].values[cell[name]] for name in native}
+            protocol.check_settings(self._options(cell), settings, self._field)
+        for name in sorted(varying):
+            for cell in grid.one_of_each(self.cells, {name}):
+                protocol.check_route(self.route(cell), self._options(cell), self._field)
+        for cell in grid.one_of_each(self.cells, in_options | {"scenario"}):
+            scenario = grid.axes["scenario"].values[cell["scenario"]]
+            presses = any(getattr(step, "press", None) for step in scenario.steps)
+            if presses and (why := protocol.why_no_keys(self._options(cell))):
+                cause = f"the scenario {scenario.name!r} presses a key, and {why}"
+                fix = f"add {{scenario: {scenario.name}, route: {self._written.name}}} to matrix.exclude"
+                raise refusal(self._field, cause, fix)
 
     def _fill(self, slot: Slot, texts: dict[int, str], cell: Cell) -> str:
         template, in_url = self._templates[texts[cell[slot.by] if slot.by else 0]], slot.section == "url"

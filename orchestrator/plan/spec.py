@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from personas.model import Persona
 from presets.model import Conditions
@@ -51,6 +51,7 @@ class Route(_Model):
     url: str
     headers: dict[str, str] = {}
     parameters: dict[str, str] = {}
+    options: dict[str, JsonValue] = {}
 
 
 class CallSpec(_Model):

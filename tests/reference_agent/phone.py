@@ -10,7 +10,7 @@ from scipy.signal import fftconvolve, lfilter
 
 from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
-from reference_agent.twilio import TwilioSession
+from reference_agent.sessions.twilio import TwilioSession
 
 PER_MS = 8
 FRAME = 160

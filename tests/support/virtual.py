@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from orchestrator.plan.spec import AgentSettings, Route
 from presets.model import FRAME_MS
 from presets.path import Speech, Stems
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
+from workers.protocols.base import Setup
 from workers.protocols.twilio import Twilio
 
 RATE_HZ = 8000
@@ -33,12 +35,25 @@ def _tone(length_ms, level_dbfs):
     return Speech(tone.astype(np.float32), length)
 
 
+def setup(script, settings=None, **route):
+    usual = {
+        "name": "r",
+        "protocol": "twilio",
+        "wire_codec": "g711-ulaw",
+        "rate_hz": RATE_HZ,
+        "url": "ws://a",
+    }
+    return Setup("test", Route(**usual | route), settings or AgentSettings(), script)
+
+
 def place(agent, script, rules, stems=None, parameters=None, stalls=()):
     """`agent.receive(message)` returns its answers, each a message or (delay_ms, message).
 
     `stalls` maps a tick's time to how late the worker is with it.
     """
-    call = Call(Twilio("test", parameters or {}), script, rules, stems or plain_stems(script))
+    call = Call(
+        Twilio(setup(script, parameters=parameters or {})), script, rules, stems or plain_stems(script)
+    )
     board = Switchboard(RATE_HZ)
     board.add(call)
     timers, now_ms = [], 0

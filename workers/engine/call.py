@@ -1,5 +1,6 @@
 """One call, with no socket and no clock: it is told the time, and returns the messages to send."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,20 +17,36 @@ from scenarios.recording import (
     RanLate,
     Recording,
     Said,
+    Signalled,
     Violation,
 )
+from scenarios.trace import TraceEvent, merged
 from workers.engine.caller import Caller
 from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
 from workers.engine.playback import Playback
 from workers.engine.suppression import suppressed_share
-from workers.protocols.base import Audio, Clear, Dialect, Malformed, Mark
+from workers.protocols.base import (
+    Audio,
+    Clear,
+    Dialect,
+    Ended,
+    FromAgent,
+    Malformed,
+    Mark,
+    Refused,
+    Reply,
+    Traced,
+)
 
 NOTED_LATENESS_MS = 5
 # An agent that passes any of these is flooding us, and its call ends so that the others do not suffer.
 MAX_VIOLATIONS = 50
 MAX_EVENTS = 100_000
 MAX_QUEUED_MS = 600_000
+MAX_TOLD_BYTES = 8 * 2**20
+# Messages that leave nothing behind still cost time, and small ones cost more than their size.
+MAX_RECEIVED_BYTES, MAX_RECEIVED_BYTES_PER_MS, MESSAGE_COST_BYTES = 64 * 2**20, 1000, 500
 
 
 class Call:
@@ -52,7 +69,9 @@ class Call:
         self._events: list[Event] = []
         self.mouth = Mouth(stems, length, self._events)
         self.residual_echo_loss_db: float | None = None
-        self._violations = 0
+        self.refusal: Refused | None = None
+        self._trace: list[TraceEvent] = []
+        self._violations = self._told_bytes = self._received_bytes = 0
         self._lateness_ms = 0.0
         self._performance = Caller(self, script, rules).perform()
 
@@ -60,10 +79,16 @@ class Call:
         """Takes a message from the agent, and returns what must be sent back at once."""
         if self.ending:
             return []
+        self._received_bytes += len(message) + MESSAGE_COST_BYTES
+        return self.take(self.dialect.receive(message, at_ms, is_text=is_text), at_ms)
+
+    def take(self, events: Iterable[FromAgent], at_ms: float) -> list[bytes]:
+        if self.ending:
+            return []
         # What has been heard cannot change, even if the timer that played it fired a little early.
         now = round(max(at_ms, self.ear.now_ms) * self._per_ms)
-        playback = self.playback
-        for event in self.dialect.receive(message, is_text=is_text):
+        playback, replies = self.playback, []
+        for event in events:
             match event:
                 case Audio():
                     if dry := playback.queue(event.samples, now):
@@ -71,27 +96,47 @@ class Call:
                 case Mark():
                     playback.mark(event.name)
                 case Clear():
-                    self.log(cleared := playback.clear(now))
+                    # Marks whose audio has played come back whatever becomes of the rest.
+                    replies += self._due_marks(now)
+                    self.log(cleared := playback.clear(now, returns_marks=event.returns_marks))
                     self.ear.note_clear(cleared)
+                    replies += self.dialect.cleared(cleared)
                 case Malformed():
                     self.log(Violation(at_ms, event.detail))
                     self._violations += 1
+                case Traced():
+                    self._trace.append(event.event)
+                    self._told_bytes += len(event.event.model_dump_json())
+                case Signalled():
+                    self.log(event)
+                    self._told_bytes += len(event.name) + sum(map(len, event.fields.values()))
+                case Reply():
+                    replies.append(event.message)
+                case Ended():
+                    self.hang_up(at_ms, "agent", event.detail)
+                case Refused():
+                    self.refusal = event
+                    self.hang_up(at_ms, "agent", event.reason)
         if (
             self._violations >= MAX_VIOLATIONS
-            or len(self._events) + len(playback.marks) >= MAX_EVENTS
+            or len(self._events) + len(playback.marks) + len(self._trace) >= MAX_EVENTS
             or playback.end - now > MAX_QUEUED_MS * self._per_ms
+            or self._told_bytes > MAX_TOLD_BYTES
+            or self._received_bytes > MAX_RECEIVED_BYTES + at_ms * MAX_RECEIVED_BYTES_PER_MS
         ):
             self.break_off(at_ms, "the agent flooded the call with messages or audio")
-        return self._due_marks(now) if playback.marks else []
+        return replies + self._due_marks(now) if playback.marks else replies
 
     def due(self, at_ms: float) -> list[bytes]:
         """The messages of this tick: the opening at first, then the frame that has just been spoken."""
+        dialect = self.dialect
         if self.payload is None:
-            return list(self.dialect.opening())
+            return list(dialect.opening())
         self._note_lateness(at_ms)
-        messages = [self.dialect.audio(self.payload)]
+        messages = self.take(dialect.tick(at_ms), at_ms) if dialect.keeps_time else []
+        messages += dialect.audio(self.payload)
         if self.mouth.keys:
-            messages += map(self.dialect.key, self.mouth.keys)
+            messages += (message for key in self.mouth.keys for message in dialect.key(key))
             self.mouth.keys.clear()
         if self.playback.marks:
             messages += self._due_marks(self.position)
@@ -118,11 +163,11 @@ class Call:
         self.hang_up(at_ms, "caller", violation)
 
     def recording(self) -> Recording:
-        end = self.ear.now_ms * self._per_ms
-        tracks = self.sent[:end], self.playback.track[:end]
+        end, lag = self.ear.now_ms * self._per_ms, round(self.dialect.lag_ms * self._per_ms)
+        tracks = self.sent[:end], self.playback.track[lag : lag + end]
         measured = self._lateness_ms, self.residual_echo_loss_db
         events = map(self._as_sent, self._events) if self.ending else self._events
-        return Recording(self.stems.rate_hz, *tracks, tuple(events), *measured)
+        return Recording(self.stems.rate_hz, *tracks, tuple(events), *measured, merged(tuple(self._trace)))
 
     def log(self, event: Event) -> None:
         self._events.append(event)
@@ -136,7 +181,7 @@ class Call:
     def _due_marks(self, now: int) -> list[bytes]:
         names = self.playback.due_marks(now)
         self._events += (MarkReturned(now / self._per_ms, name) for name in names)
-        return [self.dialect.mark(name) for name in names]
+        return [message for name in names for message in self.dialect.mark(name)]
 
     def _note_lateness(self, at_ms: float) -> None:
         due_ms = self.position / self._per_ms

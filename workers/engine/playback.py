@@ -45,15 +45,15 @@ class Playback:
     def mark(self, name: str) -> None:
         self.marks.append((self.end, name))
 
-    def clear(self, now: int) -> Cleared:
-        """Drops what has not played, which makes every mark due."""
+    def clear(self, now: int, *, returns_marks: bool = True) -> Cleared:
+        """Drops what has not played, and the marks in it either come due or go too."""
         dropped = self.track[now : max(now, self.end)]
         window = min(WINDOW_MS * self._per_ms, len(dropped))
         audible = bool(window and (window_rms(dropped, window) > self._threshold).any())
         cleared = Cleared(now / self._per_ms, max(0, self.end - now) / self._per_ms, audible)
         dropped[:] = 0
         self.end = min(self.end, now)
-        self.marks = deque((now, name) for _, name in self.marks)
+        self.marks = deque((now, name) for _, name in self.marks if returns_marks)
         self._playing = False
         return cleared
 

@@ -20,12 +20,29 @@ def new_trace_url(db: Database, base: str, spec: CallSpec, *, id_: str, run_id: 
 
 
 def dial_order(
-    spec: CallSpec, studio: Studio, *, id_: str, call_id: str, until_s: float, trace_url: str = ""
+    spec: CallSpec,
+    studio: Studio,
+    *,
+    id_: str,
+    call_id: str,
+    until_s: float,
+    trace_url: str = "",
+    guarded: bool = False,
 ) -> Dial:
     """Raises InputError if a secret or a voice is missing."""
     secrets = read_secrets(secret_names(spec.route))
     route = fill_route(spec.route, call_id=call_id, secrets=secrets.__getitem__, trace_url=trace_url)
-    return Dial(id_, route, spec.script, rules_of(spec), studio.render(spec), until_s)
+    return Dial(
+        id_,
+        route,
+        spec.script,
+        rules_of(spec),
+        studio.render(spec),
+        until_s,
+        spec.settings,
+        guarded,
+        frozenset(secrets),
+    )
 
 
 def fit_to_keep(report: Report, spec: CallSpec) -> Report:

@@ -1,15 +1,37 @@
 """What the engine needs from a protocol, in terms that no protocol owns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar
 
-from scenarios.recording import Samples
+from orchestrator.plan.spec import AgentSettings, Route
+from scenarios.model import Script
+from scenarios.recording import Cleared, Samples, Signalled
+from scenarios.trace import TraceEvent
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a dialect is told of its call."""
+
+    id: str
+    route: Route
+    """With its secrets filled in."""
+    settings: AgentSettings
+    script: Script
+
+
+class Binary(bytes):
+    """A message for the binary channel: a binary frame, or an RTP packet. Plain bytes are text."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Audio:
     samples: Samples
+    """At the route's rate."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,30 +45,88 @@ class Mark:
 class Clear:
     """Drop everything that has not played."""
 
+    returns_marks: bool = True
+
 
 @dataclass(frozen=True, slots=True)
 class Malformed:
     detail: str
 
 
-FromAgent = Audio | Mark | Clear | Malformed
+@dataclass(frozen=True, slots=True)
+class Traced:
+    """The agent's own account, told in-band. The event has `at_ms`."""
+
+    event: TraceEvent
 
 
-class Dialect(Protocol):
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A message that the protocol wants sent at once."""
+
+    message: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """The agent hung up, in-band."""
+
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """The call leaves nothing to judge, and is an error. The reason ends with its fix."""
+
+    reason: str
+    retry_after_s: float | None = None
+    """Set for a rate limit, which is waited out."""
+
+
+FromAgent = Audio | Mark | Clear | Malformed | Traced | Signalled | Reply | Ended | Refused
+
+
+class Dialect(ABC):
     """One call's side of a protocol: turns messages into events and back, with no socket and no clock."""
 
-    @staticmethod
-    def encode(frames: Samples) -> Sequence[bytes]:
-        """Turns one frame of each of many calls into payloads for `audio`."""
+    keeps_time: ClassVar[bool] = False
+    """Whether `tick` is called."""
+    lag_ms: float = 0
+    """What its own decoder and resampler delay the agent's audio by, which is no part of any measure."""
 
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+
+    @abstractmethod
+    def encode(self, frames: Samples) -> Sequence[bytes]:
+        """Turns one frame of each of many calls into payloads for `audio`.
+
+        One call does this for all that share its protocol, codec and rate, so it must keep no state.
+        """
+
+    @abstractmethod
     def opening(self) -> Sequence[bytes]: ...
 
-    def audio(self, payload: bytes) -> bytes: ...
+    @abstractmethod
+    def audio(self, payload: bytes) -> Sequence[bytes]: ...
 
-    def key(self, key: str) -> bytes: ...
+    @abstractmethod
+    def receive(self, message: bytes, at_ms: float, *, is_text: bool) -> Sequence[FromAgent]: ...
 
-    def mark(self, name: str) -> bytes: ...
+    def key(self, key: str) -> Sequence[bytes]:
+        return ()
 
-    def closing(self) -> Sequence[bytes]: ...
+    def mark(self, name: str) -> Sequence[bytes]:
+        """The audio before a `Mark` has played."""
+        return ()
 
-    def receive(self, message: bytes, *, is_text: bool) -> Sequence[FromAgent]: ...
+    def cleared(self, cleared: Cleared) -> Sequence[bytes]:
+        """A `Clear` has been done."""
+        return ()
+
+    def tick(self, at_ms: float) -> Sequence[FromAgent]:
+        """Once a frame, just before it is sent."""
+        return ()
+
+    def closing(self) -> Sequence[bytes]:
+        return ()

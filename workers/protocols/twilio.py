@@ -10,7 +10,7 @@ import orjson
 from presets.g711 import decode_ulaw, encode_ulaw
 from presets.model import FRAME_MS
 from scenarios.recording import Samples
-from workers.protocols.base import Audio, Clear, FromAgent, Malformed, Mark
+from workers.protocols.base import Audio, Clear, Dialect, FromAgent, Malformed, Mark, Setup
 
 MAX_MARK_NAME = 1000
 _MEDIA = (
@@ -19,18 +19,18 @@ _MEDIA = (
 )
 
 
-class Twilio:
-    def __init__(self, stream_id: str, parameters: Mapping[str, str]) -> None:
-        digits = hashlib.sha256(stream_id.encode()).hexdigest()
+class Twilio(Dialect):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        digits = hashlib.sha256(setup.id.encode()).hexdigest()
         self._stream_sid = f"MZ{digits[:32]}"
         self._stream_sid_bytes = self._stream_sid.encode()
         self._call = {"accountSid": f"AC{'0' * 32}", "callSid": f"CA{digits[32:]}"}
-        self._parameters = dict(parameters)
+        self._parameters = setup.route.parameters
         self._sequence = 0
         self._chunk = 0
 
-    @staticmethod
-    def encode(frames: Samples) -> Sequence[bytes]:
+    def encode(self, frames: Samples) -> Sequence[bytes]:
         return [b2a_base64(row.data, newline=False) for row in encode_ulaw(frames)]
 
     def opening(self) -> Sequence[bytes]:
@@ -44,22 +44,22 @@ class Twilio:
         connected = orjson.dumps({"event": "connected", "protocol": "Call", "version": "1.0.0"})
         return [connected, self._message("start", start)]
 
-    def audio(self, payload: bytes) -> bytes:
+    def audio(self, payload: bytes) -> Sequence[bytes]:
         timestamp_ms = self._chunk * FRAME_MS
         self._sequence += 1
         self._chunk += 1
-        return _MEDIA % (self._sequence, self._stream_sid_bytes, self._chunk, timestamp_ms, payload)
+        return [_MEDIA % (self._sequence, self._stream_sid_bytes, self._chunk, timestamp_ms, payload)]
 
-    def key(self, key: str) -> bytes:
-        return self._message("dtmf", {"track": "inbound_track", "digit": key})
+    def key(self, key: str) -> Sequence[bytes]:
+        return [self._message("dtmf", {"track": "inbound_track", "digit": key})]
 
-    def mark(self, name: str) -> bytes:
-        return self._message("mark", {"name": name})
+    def mark(self, name: str) -> Sequence[bytes]:
+        return [self._message("mark", {"name": name})]
 
     def closing(self) -> Sequence[bytes]:
         return [self._message("stop", self._call)]
 
-    def receive(self, message: bytes, *, is_text: bool) -> Sequence[FromAgent]:
+    def receive(self, message: bytes, at_ms: float, *, is_text: bool) -> Sequence[FromAgent]:
         if not is_text:
             return [Malformed("the agent sent a binary frame, and Twilio takes only JSON text")]
         try:

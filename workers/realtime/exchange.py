@@ -6,11 +6,13 @@ import ssl
 from collections.abc import Callable
 from time import monotonic
 
+from orchestrator.settings import Settings
 from presets.model import FRAME_MS
 from workers.engine.switchboard import Switchboard
 from workers.realtime.leg import Leg
-from workers.realtime.messages import Connected, Dial, Drop, Failed, Order, Renew, Report
-from workers.realtime.websocket import Unreachable
+from workers.realtime.lines import Declined, Surroundings, Unreachable
+from workers.realtime.messages import Connected, Dial, Drop, Dropped, Failed, Order, Renew, Report
+from workers.realtime.registry import CONNECT
 
 # Calls are spread over the frame in groups, so that none waits behind all the others.
 GROUPS = 4
@@ -37,8 +39,11 @@ class Group:
                 leg.start_s = due_s
             if leg.call.ending or leg.until_s < due_s:
                 over.append(leg)
-            else:
+                continue
+            try:
                 leg.send_tick(leg.call.due((monotonic() - leg.start_s) * 1000))
+            except Exception as error:
+                leg.crash(error)
         for leg in over:
             self.legs.remove(leg)
             self._board(leg).remove(leg.call)
@@ -62,7 +67,7 @@ class Exchange:
         self._tasks: set[asyncio.Task[None]] = set()
         self._busy = asyncio.Event()
         # Loading certificates takes many frames, so it is done before any call.
-        self._tls = ssl.create_default_context()
+        self._surroundings = Surroundings(ssl.create_default_context(), Settings())
 
     def obey(self, order: Order) -> None:
         if isinstance(order, Dial):
@@ -71,7 +76,7 @@ class Exchange:
             task.add_done_callback(self._tasks.discard)
             return
         for id_ in order.ids & self._legs.keys():
-            self._legs[id_].until_s = order.until_s if isinstance(order, Renew) else 0
+            self._legs[id_].renew(order.until_s if isinstance(order, Renew) else 0)
 
     async def hang_up_all(self) -> None:
         self.obey(Drop(frozenset(self._legs)))
@@ -93,21 +98,43 @@ class Exchange:
             self._busy.clear()
 
     async def _place(self, leg: Leg) -> None:
-        id_ = leg.dial.id
+        id_, outcome = leg.dial.id, None
         try:
-            await leg.socket.connect(leg.dial.route.url, leg.dial.route.headers, self._tls)
-            self._report(Connected(id_))
+            if await self._connect(leg):
+                outcome = await self._hold(leg)
+        except Unreachable as error:
+            outcome = Failed(id_, str(error), unreachable=True)
+        except Declined as error:
+            outcome = Failed(id_, str(error), retry_after_s=error.retry_after_s)
+        except Exception as error:
+            log.exception("call %s broke", id_)
+            outcome = Failed(id_, f"talkover broke while placing the call: {error!r}")
+        del self._legs[id_]
+        self._report(outcome or Dropped(id_))
+
+    async def _connect(self, leg: Leg) -> bool:
+        """False if the call was dropped first."""
+        try:
+            async with asyncio.timeout(None) as leg.connecting:
+                leg.renew(leg.until_s)
+                await CONNECT[leg.dial.route.protocol](leg.dial, leg, self._surroundings)
+        except TimeoutError:
+            if leg.connecting and leg.connecting.expired():
+                return False
+            raise
+        finally:
+            leg.connecting = None
+        return True
+
+    async def _hold(self, leg: Leg) -> Report:
+        try:
+            self._report(Connected(leg.dial.id))
             min(self._groups, key=lambda group: len(group.legs)).add(leg)
             self._busy.set()
             await leg.over.wait()
             outcome = leg.outcome()
             leg.flush()
             leg.send(leg.call.dialect.closing())
-            await leg.socket.close()
-        except Unreachable as error:
-            outcome = Failed(id_, str(error), unreachable=True)
-        except Exception as error:
-            log.exception("call %s broke", id_)
-            outcome = Failed(id_, f"talkover broke while placing the call: {error!r}")
-        del self._legs[id_]
-        self._report(outcome)
+        finally:
+            await leg.line.close()
+        return outcome

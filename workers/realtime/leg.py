@@ -1,6 +1,7 @@
-"""A call joined to its socket."""
+"""A call joined to its line."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Iterable
 from time import monotonic
@@ -8,31 +9,44 @@ from time import monotonic
 from presets.transport.jitter import send_delays_ms
 from scenarios.recording import Violation
 from workers.engine.call import Call
-from workers.protocols.registry import DIALECTS
+from workers.protocols.base import Dialect, FromAgent, Refused
+from workers.realtime.lines import Line
 from workers.realtime.messages import Dial, Dropped, Failed, Finished, Report
-from workers.realtime.websocket import WebSocket
 
 # An agent that closes this soon, without a sound, refused the call.
 REFUSAL_MS = 3000
+LONGEST_CONNECT_S = 600
+
+log = logging.getLogger(__name__)
 
 
 class Leg:
     def __init__(self, dial: Dial) -> None:
         self.dial = dial
         self.until_s = dial.until_s
-        dialect = DIALECTS[dial.route.protocol](dial.id, dial.route.parameters)
-        self.call = Call(dialect, dial.script, dial.rules, dial.stems)
-        self.socket = WebSocket(self)
+        self.call: Call
+        self.line: Line
         self.start_s: float | None = None
         self.over = asyncio.Event()
+        self.connecting: asyncio.Timeout | None = None
         stems = dial.stems
         self._holds_ms = send_delays_ms(stems.jitter_ms, stems.jitter_seed) if stems.jitter_ms else None
         self._held: deque[list[bytes]] = deque()
 
+    def renew(self, until_s: float) -> None:
+        """A call that is still ringing is given up on time too."""
+        self.until_s = until_s
+        if self.connecting and not self.connecting.expired():
+            wait_s = min(until_s - monotonic(), LONGEST_CONNECT_S)
+            self.connecting.reschedule(asyncio.get_running_loop().time() + wait_s)
+
+    def speak(self, dialect: Dialect, line: Line) -> None:
+        self.call, self.line = Call(dialect, self.dial.script, self.dial.rules, self.dial.stems), line
+
     def send_tick(self, messages: list[bytes]) -> None:
         """Jitter holds each frame back for a while. The opening is on time, as it starts the clock."""
         if self._holds_ms is None or self.call.payload is None:
-            self.socket.send(messages)
+            self.line.send(messages)
             return
         self._held.append(messages)
         asyncio.get_running_loop().call_later(next(self._holds_ms) / 1000, self._release)
@@ -42,7 +56,7 @@ class Leg:
         if self._held:
             self._held[-1] += messages
         else:
-            self.socket.send(messages)
+            self.line.send(messages)
 
     def flush(self) -> None:
         while self._held:
@@ -50,14 +64,25 @@ class Leg:
 
     def _release(self) -> None:
         if self._held:
-            self.socket.send(self._held.popleft())
+            self.line.send(self._held.popleft())
 
     def now_ms(self) -> float:
         return 0.0 if self.start_s is None else (monotonic() - self.start_s) * 1000
 
     def on_message(self, message: bytes, *, is_text: bool) -> None:
-        if replies := self.call.receive(message, self.now_ms(), is_text=is_text):
-            self.send(replies)
+        try:
+            if replies := self.call.receive(message, self.now_ms(), is_text=is_text):
+                self.send(replies)
+        except Exception as error:
+            self.crash(error)
+
+    def on_event(self, event: FromAgent) -> None:
+        self.send(self.call.take([event], self.now_ms()))
+
+    def crash(self, error: Exception) -> None:
+        """A fault of ours ends this call alone, and is never held against the agent."""
+        log.error("call %s broke", self.dial.id, exc_info=error)
+        self.call.take([Refused(f"talkover broke while placing the call: {error!r}")], self.now_ms())
 
     def on_broken(self, violation: str) -> None:
         if not self.call.ending:
@@ -70,6 +95,8 @@ class Leg:
         call, ending = self.call, self.call.ending
         if not ending:
             return Dropped(self.dial.id)
+        if call.refusal:
+            return Failed(self.dial.id, call.refusal.reason, retry_after_s=call.refusal.retry_after_s)
         recording = call.recording()
         silent = not call.playback.end and not any(isinstance(e, Violation) for e in recording.events)
         if ending.by == "agent" and ending.at_ms < REFUSAL_MS and silent:

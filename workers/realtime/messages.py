@@ -1,11 +1,12 @@
 """What passes between a worker and its call process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from orchestrator.plan.spec import Route
+from orchestrator.plan.spec import AgentSettings, Route
 from presets.path import Stems
 from scenarios.model import Rules, Script
 from scenarios.recording import Recording
+from workers.protocols.base import Setup
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,14 @@ class Dial:
     stems: Stems
     until_s: float
     """When to hang up unless renewed, on the machine's monotonic clock."""
+    settings: AgentSettings = field(default_factory=AgentSettings)
+    guarded: bool = False
+    """Whether an address that the agent names must be one that the service may connect to."""
+    secret_names: frozenset[str] = frozenset()
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.id, self.route, self.settings, self.script)
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,8 @@ class Failed:
     id: str
     reason: str
     unreachable: bool = False
+    retry_after_s: float | None = None
+    """Set for a rate limit, which is waited out."""
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,14 @@ import asyncio
 import os
 import socket
 import ssl
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping
 
 import picows
 from picows import WSCloseCode, WSFrame, WSMsgType, WSTransport
+
+from workers.protocols.base import Binary, Dialect, Setup
+from workers.realtime.lines import Connect, Receiver, Surroundings, Unreachable
+from workers.realtime.messages import Dial
 
 CONNECT_TIMEOUT_S = 4
 CLOSE_WAIT_S = 1
@@ -16,16 +19,15 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 _TOO_BIG = f"the agent sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
 
 
-class Unreachable(Exception):
-    """Says why, and what to do about it."""
+def speaking(dialect: Callable[[Setup], Dialect]) -> Connect:
+    """Connects to the route's URL with its headers."""
 
+    async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
+        line = WebSocket(receiver)
+        receiver.speak(dialect(dial.setup), line)
+        await line.connect(dial.route.url, dial.route.headers, surroundings.tls)
 
-class Receiver(Protocol):
-    def on_message(self, message: bytes, *, is_text: bool) -> None: ...
-
-    def on_broken(self, violation: str) -> None: ...
-
-    def on_closed(self, detail: str) -> None: ...
+    return connect
 
 
 class WebSocket(picows.WSListener):
@@ -52,7 +54,7 @@ class WebSocket(picows.WSListener):
 
     def send(self, messages: Iterable[bytes]) -> None:
         for message in messages:
-            self._transport.send(WSMsgType.TEXT, message)
+            self._transport.send(WSMsgType.BINARY if type(message) is Binary else WSMsgType.TEXT, message)
 
     async def close(self) -> None:
         """Returns once the agent has let go too, so that the next call does not take it over its cap."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scenarios.model import Limits, Rules
 from scenarios.recording import Cleared, RanDry, Violation
 from tests.support.scripts import script_of
-from tests.support.virtual import plain_stems
+from tests.support.virtual import plain_stems, setup
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
 from workers.protocols.base import Malformed
@@ -24,7 +24,9 @@ class Stream:
 
     def __init__(self, script=None):
         script = script or script_of("silent-caller")
-        self.call = Call(Twilio("id", {"k": "v"}), script, Rules(Limits()), plain_stems(script))
+        self.call = Call(
+            Twilio(setup(script, parameters={"k": "v"})), script, Rules(Limits()), plain_stems(script)
+        )
         self.board = Switchboard(8000)
         self.board.add(self.call)
         self.next_tick_ms, self.heard = 0, []
@@ -157,6 +159,6 @@ _JSON = st.recursive(
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.binary() | _JSON.map(lambda body: json.dumps(body).encode()))
 def test_nothing_without_our_stream_id_is_taken_or_raises(message):
-    (event,) = Twilio("id", {}).receive(message, is_text=True)
+    (event,) = Twilio(setup(None)).receive(message, 0, is_text=True)
 
     assert isinstance(event, Malformed)

@@ -1,0 +1,68 @@
+"""What planning needs to know of a protocol. Every check raises InputError."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from orchestrator.plan.problems import refusal
+from orchestrator.plan.spec import Route
+from orchestrator.plan.urls import check_url
+
+
+class Options(BaseModel):
+    """A route's `options`. Text may still hold `{secret.NAME}` or `{call_id}` when it is validated."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Wire:
+    codec: str
+    rate_hz: int
+    """Of the call engine and the recording: 8,000 or 16,000."""
+
+
+OwnOptions = TypeVar("OwnOptions", bound=Options)
+
+
+class Protocol(Generic[OwnOptions]):
+    options: type[OwnOptions]
+    schemes: ClassVar[tuple[str, ...]] = ("ws", "wss")
+    secret_options: ClassVar[frozenset[str]] = frozenset()
+    """Options that must be written as `{secret.NAME}`, since a matrix is stored."""
+    native_settings: ClassVar[frozenset[str]] = frozenset()
+    """Axes that the protocol sends by itself, with no placeholder."""
+    max_parameter_chars: ClassVar[int] = 10_000
+    """Of a parameter's name and value together."""
+
+    def wire(self, options: OwnOptions) -> Wire:
+        return Wire("g711-ulaw", 8000)
+
+    def check_url(self, url: str, field: str) -> None:
+        check_url(url, self.schemes, field)
+
+    def check_parameter(self, chars: int, field: str) -> None:
+        if chars > self.max_parameter_chars:
+            cause = (
+                f"name and value come to {chars} characters; the protocol takes {self.max_parameter_chars}"
+            )
+            raise refusal(field, cause, "shorten it, or split it over several parameters")
+
+    def check_route(self, route: Route, options: OwnOptions, field: str) -> None:
+        """Sees each variant of a route when planning, and again with its secrets when dialling."""
+
+    def check_settings(self, options: OwnOptions, settings: Mapping[str, object], field: str) -> None:
+        """Sees each combination of the `native_settings` that the matrix has, by axis."""
+
+    def why_no_keys(self, options: OwnOptions) -> str | None:
+        """Why the caller cannot press a key, if so."""
+        return None
+
+    def addresses(self, url: str, options: OwnOptions) -> Iterator[tuple[tuple[str, ...], str]]:
+        """Each place that a call connects to: its field within the route, and `scheme://host:port…`."""
+        yield ("url",), url
+
+
+AnyProtocol = Protocol[Any]

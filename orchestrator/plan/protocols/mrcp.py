@@ -1,0 +1,3 @@
+from orchestrator.plan.protocols.base import AnyProtocol
+
+PROTOCOLS: dict[str, AnyProtocol] = {}

@@ -1,0 +1,1 @@
+"""The agent's end of each protocol, with no I/O."""
