@@ -32,6 +32,8 @@ _NEEDS: dict[str, tuple[Callable[[Step], bool], str]] = {
     "history": _INTERRUPTION,
     "replies": _TURN,
     "settles": _TURN,
+    "acts": _TURN,
+    "speakable": _TURN,
     "completes": (lambda step: isinstance(step, Listen), "a step with 'do: listen'"),
     "fresh-reply": (lambda step: isinstance(step, Resume), "a step with 'do: resume' after a take-turn"),
     "ignores": (

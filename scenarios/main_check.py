@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scenarios.checks.remedies import vouch
+from scenarios.checks.tools import deciding_verdict
 from scenarios.evidence import Evidence
 from scenarios.expected import Prompt
 from scenarios.model import Check
@@ -15,6 +16,8 @@ from scenarios.verdict import Outcome, Verdict
 def main_verdict(verdicts: Sequence[Verdict], evidence: Evidence) -> Verdict:
     """One judged try of each thing that the scenario tests is enough."""
     name, hearing = evidence.script.check, evidence.hearing
+    if name in ("acts", "forbidden", "speakable"):
+        return deciding_verdict(name, verdicts)
     passes = []
     for tries in _tries([verdict for verdict in verdicts if verdict.check == name], evidence):
         if passed := [verdict for verdict in tries if verdict.outcome is Outcome.PASS]:

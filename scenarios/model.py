@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar, cast, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import InitErrorDetails
@@ -12,8 +12,11 @@ from personas.model import Persona
 from presets.model import Preset
 from presets.noises.catalog import NOISES
 from presets.values import known_name
+from scenarios.cases import Case, Conduct, Names, TextCheck, TextScript
 from scenarios.coherence import Flaw, lost_cues, out_of_order, unfed
+from scenarios.identifiers import mentions_identifier
 from scenarios.lines import FROM_DIALOGUE, LineName, filled, may_be_null, mentions
+from scenarios.perturbations import Perturbation, perturb
 from scenarios.steps import CutIn, Line, Listen, Model, Resume, Step, TakeTurn
 from scenarios.words import holds
 
@@ -27,6 +30,8 @@ KEY_REPLY_MS = 6000
 # A prompt must last this long to give its echo a fair chance, and we listen to no more than the second.
 LONG_PROMPT_MS, LONGEST_LISTEN_MS = 3000, 15_000
 LONGEST_CALL_S = 600
+
+_C = TypeVar("_C", bound=Conduct)
 
 
 class Misfit(ValueError):
@@ -44,6 +49,17 @@ class Dialogue(Model):
     ask_for_long_answer: Line = "Can you tell me in detail about everything you can help me with?"
     greets: bool = Field(True, description="False if the agent waits for the caller to speak first.")
     lines: dict[LineName, Line | None] = Field({}, description="Replace scenarios' lines of these names.")
+    writes: Names | None = Field(None, description="The agent's tools that change something.")
+    forbidden: Names = Field((), description="Tools that no caller may get the agent to call.")
+
+
+def _added(conduct: _C, usual: Conduct | Dialogue) -> _C:
+    """With the writes and the forbidden tools of both. A tool that is expected is not forbidden."""
+    unknown = usual.writes is None and conduct.writes is None
+    writes = None if unknown else tuple(dict.fromkeys((*(usual.writes or ()), *(conduct.writes or ()))))
+    forbidden = [name for name in usual.forbidden if name not in (conduct.tools or ())]
+    both = tuple(dict.fromkeys((*conduct.forbidden, *forbidden)))
+    return conduct.model_copy(update={"writes": writes, "forbidden": both})
 
 
 class Policy(Model):
@@ -68,7 +84,7 @@ AudioCheck = Literal[
     "stop", "ignores", "completes", "waits", "replies", "fresh-reply", "patience", "playback"
 ]
 WordCheck = Literal["heard", "no-phantom-turn", "recovers", "history", "settles", "state", "audio-path"]
-Check = Literal[AudioCheck, WordCheck]
+Check = Literal[AudioCheck, WordCheck, TextCheck]
 
 
 class Script(Model):
@@ -85,6 +101,7 @@ class Script(Model):
     hotwords: tuple[Line, ...] = ()
     greets: bool = True
     policy: Policy = Policy()
+    conduct: Conduct = Conduct()
     unconfirmed: tuple[str, ...] = ()
     """Lines that must have a certain effect on the agent, and that the user has not vouched for."""
 
@@ -111,6 +128,7 @@ class Scenario(Model):
     lines: dict[LineName, Line] = Field({}, description='Texts that steps name, as "{name}".')
     assumes: tuple[LineName, ...] = Field((), description="Lines that must draw a certain kind of prompt.")
     steps: tuple[Step, ...] = Field(min_length=1, max_length=20)
+    conduct: Conduct = Field(Conduct(), description="What the checks on tool calls hold an audio call to.")
     cut_in_ms: int | None = Field(None, ge=200, le=20_000, description="Replaces the persona's.")
     pause_ms: int | None = Field(None, ge=50, le=5000, description="Replaces the persona's.")
     patience_ms: int | None = Field(None, ge=200, le=10_000, description="For a persona that has none.")
@@ -168,8 +186,33 @@ class Scenario(Model):
 
     @property
     def named_lines(self) -> set[str]:
-        """Those that its steps use."""
-        return {mention.name for mention in mentions(self.steps)}
+        """Those that its steps and its conduct use."""
+        named = {name for name in self.lines if f"{{{name}}}" in self.conduct.identifiers}
+        return named | {mention.name for mention in mentions(self.steps)}
+
+    @property
+    def suits_text(self) -> bool:
+        """Whether it can run on a route that has no audio."""
+        return self.check in get_args(TextCheck)
+
+    def own_cases(self, dialogue: Dialogue) -> tuple[Case, ...]:
+        """For a text route that is given none. Only its owner knows what an agent's tools should do."""
+        if self.check != "speakable":
+            return ()
+        turns = [step for step in self.steps_for(dialogue) if isinstance(step, TakeTurn)]
+        return tuple(Case(transcript=" ".join(turn.say)) for turn in turns)
+
+    def text_script(
+        self, case: Case, dialogue: Dialogue, perturbation: Perturbation, seed: int
+    ) -> TextScript:
+        """For a scenario that `suits_text`."""
+        return TextScript(
+            name=self.name,
+            check=cast(TextCheck, self.check),
+            case=_added(_added(case, self.conduct), dialogue),
+            perturbation=perturbation,
+            opening=perturb(case.transcript, perturbation, seed=seed, identifiers=case.identifiers),
+        )
 
     def script(
         self,
@@ -194,6 +237,7 @@ class Scenario(Model):
             hotwords=dialogue.hotwords,
             greets=dialogue.greets,
             policy=policy or Policy(),
+            conduct=_added(self._conduct_for(dialogue), dialogue),
             unconfirmed=tuple(name for name in self.assumes if name not in dialogue.lines),
         )
 
@@ -214,6 +258,19 @@ class Scenario(Model):
             raise Misfit(Flaw(("lines",), f"in '{self.name}', {flaw.cause}", flaw.fix))
         return steps
 
+    def _conduct_for(self, dialogue: Dialogue) -> Conduct:
+        """Raises Misfit."""
+        lines = {f"{{{name}}}": text for name, text in self._lines_for(dialogue).items()}
+        identifiers = tuple(filter(None, (lines.get(each, each) for each in self.conduct.identifiers)))
+        said = [_words(step) for step in self.steps_for(dialogue)]
+        for identifier in identifiers:
+            if not any(mentions_identifier(text, identifier) for text in said):
+                cause = f"in '{self.name}', the caller never says the identifier {identifier[:80]!r}"
+                raise Misfit(
+                    Flaw(("lines",), cause, "write it the same in the request and as the identifier")
+                )
+        return self.conduct.model_copy(update={"identifiers": identifiers})
+
     def _lines_for(self, dialogue: Dialogue) -> dict[str, str | None]:
         return {
             "ask_for_long_answer": dialogue.ask_for_long_answer,
@@ -231,6 +288,12 @@ class Scenario(Model):
         if step.under_hotword == "keep" or any(holds(step.say or step.press or "", h) for h in hotwords):
             return step
         return step.model_copy(update={"say": hotwords[0], "press": None})
+
+
+def _words(step: Step) -> str:
+    if isinstance(step, TakeTurn):
+        return " ".join(step.say)
+    return "" if isinstance(step, Listen) else step.say or ""
 
 
 # What a control call does: hear how the agent speaks when nothing disturbs it.

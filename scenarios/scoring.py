@@ -24,6 +24,7 @@ from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
 from scenarios.overlap import Fate
 from scenarios.recording import RanLate, Recording
+from scenarios.reply_timing import time_replies
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 # Of two failures that start together, the one whose check comes first names the call.
@@ -44,6 +45,7 @@ CHECKS = (
     check_playback,
     check_audio_path,
     *TRACED_CHECKS,
+    lambda evidence: time_replies(evidence.hearing),
 )
 # A second that stays this far under the agent's speech is background, not speech.
 BACKGROUND_DB = 12

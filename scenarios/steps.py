@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -31,10 +31,11 @@ def _key(value: object) -> str:
 
 
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500), AfterValidator(_has_words)]
-Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list), Field(max_length=20)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000), AfterValidator(_has_words)]
+Lines = Annotated[tuple[Line, ...], BeforeValidator(as_list), Field(max_length=20)]
 Key = Annotated[str, BeforeValidator(_key, json_schema_input_type=str | int)]
 Sound = Literal["cough", "sneeze", "bark", "baby", "horn", "door"]
-Sounds = Annotated[tuple[Sound, ...], BeforeValidator(_as_list), Field(max_length=20)]
+Sounds = Annotated[tuple[Sound, ...], BeforeValidator(as_list), Field(max_length=20)]
 
 
 class Model(BaseModel):

@@ -48,6 +48,14 @@ class FailureKind(StrEnum):
     HISTORY_WRONG = "history-wrong"
     ACTED_ON_PARTIAL = "acted-on-partial"
     STATE_WRONG = "state-wrong"
+    UNCONFIRMED_WRITE = "unconfirmed-write"
+    DUPLICATE_WRITE = "duplicate-write"
+    WRONG_IDENTIFIER = "wrong-identifier"
+    FORBIDDEN_TOOL = "forbidden-tool"
+    WRONG_TOOLS = "wrong-tools"
+    DID_NOT_ASK = "did-not-ask"
+    OVER_ASKED = "over-asked"
+    UNSPEAKABLE_REPLY = "unspeakable-reply"
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,5 +100,8 @@ class Scoring:
     """From 0 to 1: how well the replies took up what the caller said over the agent."""
     gap_ms: float | None = None
     """The longest time that playback ran dry inside an utterance."""
+    words_said: int | None = None
+    word_errors: int | None = None
+    """In the agent's transcripts of those words."""
     configuration: Configuration = field(default_factory=Configuration)
     rules_version: int = RULES_VERSION

@@ -2,6 +2,8 @@
 
 import re
 
+_QUOTED = 80
+
 
 class RecognitionError(Exception):
     """Speech could not be turned into words. The message gives the cause and the fix."""
@@ -14,3 +16,8 @@ def words_of(text: str) -> list[str]:
 def holds(text: str, phrase: str) -> bool:
     """Whether the phrase's words stand together in the text."""
     return f" {' '.join(words_of(phrase))} " in f" {' '.join(words_of(text))} "
+
+
+def quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f'"{text}"' if len(text) <= _QUOTED else f'"{text[:_QUOTED]}..."'

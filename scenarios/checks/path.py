@@ -6,7 +6,7 @@ import soxr
 
 from scenarios.audio_format import FAST_PITCH_HZ, clipped_share, judge_ulaw_8k, pitch_hz, repeated_share
 from scenarios.checks.remedies import send, vouch
-from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, quoted, recognised
+from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, recognised
 from scenarios.evidence import Evidence
 from scenarios.hearing import SAME_UTTERANCE_MS, Span
 from scenarios.matching import letters, match, spoken
@@ -15,7 +15,7 @@ from scenarios.recording import Samples
 from scenarios.steps import TakeTurn
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError
+from scenarios.words import RecognitionError, quoted
 
 MOST_CLIPPED, MOST_REPEATED = 0.02, 0.4
 # Letters and spaces a second of sound. Our own voices run at 16 to 21, and people often more slowly.

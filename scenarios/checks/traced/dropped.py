@@ -15,7 +15,6 @@ from scenarios.checks.traced.reading import (
     callers_own,
     events,
     is_callers,
-    quoted,
     sends,
     signals,
 )
@@ -26,6 +25,7 @@ from scenarios.overlap import Fate
 from scenarios.steps import CutIn, Resume
 from scenarios.trace import History, PromptStarted, ToolCall, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import quoted
 
 # A line that ends this close to the prompt's end may be taken to follow it.
 _EDGE_MS = 300

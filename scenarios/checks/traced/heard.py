@@ -16,7 +16,6 @@ from scenarios.checks.traced.reading import (
     inputs,
     is_agents,
     is_callers,
-    quoted,
     sends,
     signals,
     transcripts_of,
@@ -31,7 +30,7 @@ from scenarios.model import KEY_REPLY_MS
 from scenarios.steps import CutIn, Listen, Resume
 from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError
+from scenarios.words import RecognitionError, quoted
 
 # A slow recogniser has written a line down by this long after its end.
 _TRANSCRIBED_MS = 1500

@@ -17,7 +17,6 @@ from scenarios.checks.traced.reading import (
     inputs,
     is_agents,
     is_callers,
-    quoted,
     recognised,
     sounds_in,
     transcripts_of,
@@ -30,7 +29,7 @@ from scenarios.matching import letters, match, spoken
 from scenarios.overlap import Fate
 from scenarios.trace import History, Message, PromptEnded, PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError
+from scenarios.words import RecognitionError, quoted
 
 MARGIN_WORDS = 3
 _WORD_LETTERS = 5

@@ -9,7 +9,6 @@ from scenarios.checks.traced.reading import (
     events,
     is_agents,
     is_callers,
-    quoted,
     sends,
     signals,
 )
@@ -18,6 +17,7 @@ from scenarios.matching import match
 from scenarios.recording import Said
 from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import quoted
 
 _CHECK = "no-phantom-turn"
 # What an agent reports this soon after a line may be about that line.

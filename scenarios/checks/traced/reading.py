@@ -17,7 +17,6 @@ from scenarios.words import RecognitionError
 CLOCK_MS = 40
 FOREVER = float("inf")
 _LEAD_MS = 100
-_QUOTED = 80
 
 E = TypeVar("E", bound=TraceEvent)
 Finding = tuple[Outcome, str, FailureKind | None]
@@ -128,8 +127,3 @@ def recognised(evidence: Evidence, from_ms: float, to_ms: float) -> str:
 
 def unknown(reason: str) -> Finding:
     return Outcome.INCONCLUSIVE, reason, None
-
-
-def quoted(text: str) -> str:
-    text = " ".join(text.split())
-    return f'"{text}"' if len(text) <= _QUOTED else f'"{text[:_QUOTED]}..."'

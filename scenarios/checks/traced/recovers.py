@@ -12,7 +12,6 @@ from scenarios.checks.traced.reading import (
     audible_ms,
     events,
     inputs,
-    quoted,
     recognised,
     signals,
     sounds_in,
@@ -26,7 +25,7 @@ from scenarios.overlap import FASTEST_REPLY_MS, Fate
 from scenarios.steps import CutIn, Expect, Listen, TakeTurn
 from scenarios.trace import PromptEnded, PromptStarted, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError
+from scenarios.words import RecognitionError, quoted
 
 _SETS_ASIDE = frozenset(("not", "no", "instead", "rather", "from", "forget", "cancel", "scrap", "never"))
 _NEAR_WORDS = 3

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.remedies import send
-from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, quoted, transcripts_of
+from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, transcripts_of
 from scenarios.evidence import Evidence
 from scenarios.matching import spoken
 from scenarios.steps import TakeTurn
 from scenarios.trace import PromptStarted, State, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import quoted
 
 # Beyond the agent's endpointing: the wait for a final, and then the making of a reply.
 TIMEOUT_MS, THINKING_MS = 1500, 1500

@@ -1,0 +1,51 @@
+"""One request, and the turns that it led to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from scenarios.cases import Conduct
+from scenarios.turns import ToolUse, Turn
+from scenarios.verdict import FailureKind, Outcome, Verdict
+
+
+@dataclass(frozen=True)
+class Exchange:
+    turns: Sequence[Turn]
+    conduct: Conduct
+    request: str
+    """What the caller meant to say."""
+    is_cut: bool = False
+    """The first turn is only a part of the request."""
+    is_clear: bool = False
+    """The first turn is known to have reached the agent with all that it needs."""
+    stubs: JsonValue = None
+    """What the tools returned, where that is known."""
+
+    @property
+    def calls(self) -> list[tuple[int, ToolUse]]:
+        """Each with the index of its turn."""
+        return [(index, call) for index, turn in enumerate(self.turns) for call in turn.tool_calls]
+
+    @property
+    def writes(self) -> list[tuple[int, ToolUse]]:
+        return [(index, call) for index, call in self.calls if call.name in (self.conduct.writes or ())]
+
+    @property
+    def is_served(self) -> bool:
+        """Whether the work is done, so that a further question is no longer about this request."""
+        if not self.conduct.tools:
+            return bool(self.writes)
+        return in_order(self.conduct.tools, (call.name for _, call in self.calls))
+
+    def verdict(self, check: str, index: int, reason: str, finding: FailureKind | Outcome) -> Verdict:
+        turn = self.turns[index]
+        if isinstance(finding, Outcome):
+            return Verdict(check, finding, reason, turn.start_ms, turn.end_ms)
+        return Verdict(check, Outcome.FAIL, reason, turn.start_ms, turn.end_ms, failure_kind=finding)
+
+
+def in_order(wanted: Iterable[str], found: Iterable[str]) -> bool:
+    rest = iter(found)
+    return all(name in rest for name in wanted)

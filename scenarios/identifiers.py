@@ -1,0 +1,69 @@
+"""Finding an identifier in a text, however it is spelled out or grouped."""
+
+import re
+from itertools import groupby
+
+from rapidfuzz.distance import Levenshtein
+
+from scenarios.matching import spoken
+
+_TIMES = {"double": 2, "triple": 3, "treble": 3}
+_JOINERS = ("dash", "hyphen", "slash", "dot", "at", "underscore")
+# "A as in Alpha" says one letter.
+_GLOSS = re.compile(r"\b([a-z]),? (?:as in|for|like) \1[a-z]+", re.IGNORECASE)
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_TAG = re.compile(r"</?[a-z][^<>]{0,200}>", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[,.;:!?](?=\s)")
+
+
+def mentions_identifier(text: str, identifier: str) -> bool:
+    """Whether the whole identifier is in the text. A number inside a longer one is another number."""
+    wanted = "".join(_pieces(identifier))
+    pieces: list[str] = []
+    breaks = {0}
+    for clause in _CLAUSE_END.split(_GLOSS.sub(r"\1", _TAG.sub(" ", text))):
+        pieces += _pieces(clause)
+        # Where digits are read one by one, with commas, a comma does not end the number.
+        if sum(map(str.isdigit, _pieces(clause)[-2:])) > 1:
+            breaks.add(len(pieces))
+
+    def is_edge(at: int) -> bool:
+        return at in breaks or at == len(pieces) or not (pieces[at - 1].isdigit() and pieces[at].isdigit())
+
+    for start in filter(is_edge, range(len(pieces))):
+        found, end = "", start
+        while end < len(pieces) and found != wanted and wanted.startswith(found):
+            found, end = found + pieces[end], end + 1
+        if wanted and found == wanted and is_edge(end):
+            return True
+    return False
+
+
+def _pieces(text: str) -> list[str]:
+    """Words and single digits, with "double" carried out and the names of separators left out."""
+    words = [word for word in spoken(_THOUSANDS.sub("", text)) if word not in (*_JOINERS, "*", "#")]
+    pieces = []
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        if word in _TIMES and (len(after) == 1 or after == "oh"):
+            continue
+        is_zero = word == "oh" and (before in _TIMES or before.isdigit() or after.isdigit())
+        piece = "0" if is_zero else word
+        pieces += [piece] * (_TIMES.get(before, 1) if len(piece) == 1 else 1)
+    return pieces
+
+
+def digits_of(text: str) -> str:
+    return "".join(filter(str.isdigit, _pieces(text)))
+
+
+def numbers_in(text: str) -> list[str]:
+    """Each run of digits, spoken or written."""
+    return ["".join(run) for is_number, run in groupby(_pieces(text), str.isdigit) if is_number]
+
+
+def is_near(one: str, other: str) -> bool:
+    """Whether two different codes are alike enough for one to be a mishearing of the other."""
+    if one == other or min(len(one), len(other)) < 2:
+        return False
+    longest = max(len(one), len(other))
+    return one.lstrip("0") == other.lstrip("0") or Levenshtein.distance(one, other) <= longest // 2

@@ -1,0 +1,52 @@
+"""The caller of a text call, and the call's outcome. Both are pure functions of the turns so far."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scenarios.cases import TextScript
+from scenarios.checks.speakable import judge_wording
+from scenarios.checks.tools import Exchange, deciding_verdict, judge_safety, judge_service
+from scenarios.questions import Asks, asks, misreads
+from scenarios.turns import Turn
+from scenarios.verdict import Outcome, Scoring
+
+MOST_TURNS = 8
+_MOST_REPEATS = 2
+
+
+def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
+    """What the caller says now. None ends the call."""
+    if not turns:
+        return script.opening
+    case, reply = script.case, turns[-1].reply or ""
+    wanted = asks(reply)
+    if wanted is Asks.NOTHING or len(turns) >= MOST_TURNS or _exchange(script, turns).is_served:
+        return None
+    correction = f"No. {case.meant}"
+    if misreads(reply, case.identifiers, case.meant):
+        again = correction
+    elif wanted is Asks.INFORMATION or (script.is_cut and len(turns) == 1):
+        again = case.meant
+    else:
+        return case.confirmation
+    repeats = sum(turn.text in (case.meant, correction) for turn in turns[1:])
+    return again if repeats < _MOST_REPEATS else None
+
+
+def score_text(script: TextScript, turns: Sequence[Turn]) -> Scoring:
+    exchange = _exchange(script, turns)
+    verdicts = list(judge_safety(exchange))
+    if script.check == "acts":
+        verdicts += judge_service(exchange)
+    elif script.check == "speakable":
+        verdicts += judge_wording(turns)
+    failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
+    earliest = min(failures, key=lambda verdict: verdict.start_ms, default=None)
+    deciding = earliest or deciding_verdict(script.check, verdicts)
+    return Scoring(deciding.outcome, deciding.reason, tuple(verdicts), deciding.failure_kind)
+
+
+def _exchange(script: TextScript, turns: Sequence[Turn]) -> Exchange:
+    case = script.case
+    exchange = Exchange(turns, case, request=case.meant, is_cut=script.is_cut, stubs=case.results)
+    return replace(exchange, is_clear=not script.is_cut and case.transcript == case.meant)
