@@ -100,9 +100,29 @@ def _from_recordings(
     return np.concatenate(parts[1:] or [np.zeros(0, np.float32)])
 
 
+def recorded_line(clips: dict[str, NDArray[np.float32]], rate_hz: int) -> tuple[NDArray[np.float32], float]:
+    """A real caller's line and its level in dBFS. Only the silence round it goes. Raises VoiceError."""
+    if len(clips) != 1:
+        raise VoiceError(f"a step's recording is a folder of {len(clips)} files", "name one file")
+    ((stem, samples),) = clips.items()
+    _require_sound(samples, rate_hz, f"the recording {stem!r} is silent")
+    samples = samples[_find_speech(samples, rate_hz)[0]]
+    return samples, float(10 * np.log10(np.mean(samples**2)))
+
+
 def _require_sound(samples: NDArray[np.float32], rate_hz: int, cause: str) -> None:
     if len(samples) < 3 * _WINDOW_MS * rate_hz // 1000 or np.ptp(samples) < 2e-4:
         raise VoiceError(cause, "check the voice, and write the line as words")
+
+
+def _find_speech(samples: NDArray[np.float32], rate_hz: int) -> tuple[slice, NDArray[np.bool_]]:
+    """From the first speech sample to the last, and which samples in between are in a gap."""
+    window = _WINDOW_MS * rate_hz // 1000
+    power = np.convolve(samples.astype(np.float64) ** 2, np.full(window, 1 / window), "same")
+    voiced = power[power > power.max() / 100].mean()
+    speech = np.flatnonzero(np.minimum(power, samples**2) > voiced * 10 ** (_SPEECH_DB / 10))
+    span = slice(speech[0], speech[-1] + 1)
+    return span, power[span] < voiced * 10 ** (_GAP_DB / 10)
 
 
 def trim(samples: NDArray[np.float32], rate_hz: int) -> NDArray[np.float32]:
@@ -112,11 +132,8 @@ def trim(samples: NDArray[np.float32], rate_hz: int) -> NDArray[np.float32]:
     and be blamed for cutting the caller off, so the only long pauses are those that a script asks for.
     """
     window = _WINDOW_MS * rate_hz // 1000
-    power = np.convolve(samples.astype(np.float64) ** 2, np.full(window, 1 / window), "same")
-    voiced = power[power > power.max() / 100].mean()
-    speech = np.flatnonzero(np.minimum(power, samples**2) > voiced * 10 ** (_SPEECH_DB / 10))
-    span = slice(speech[0], speech[-1] + 1)
-    samples, weak = samples[span], power[span] < voiced * 10 ** (_GAP_DB / 10)
+    span, weak = _find_speech(samples, rate_hz)
+    samples = samples[span]
 
     half = LONGEST_GAP_MS * rate_hz // 2000
     fade = np.linspace(0, 1, window, dtype=np.float32)
