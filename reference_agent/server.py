@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import ClientSession, TCPConnector, WSCloseCode, WSMsgType, web
 from yarl import URL
 
+from reference_agent.mounts import mounted
 from reference_agent.reporting import reporting
 from reference_agent.resources import Resources
-from reference_agent.sessions.twilio import TwilioSession
+from reference_agent.sessions.base import Message, Session
 from reference_agent.settings import CallSettings
 
 _PATH = "/ws"
@@ -23,16 +25,16 @@ _CLOSE_TIMEOUT_S = 1
 async def serving(
     resources: Resources, defaults: CallSettings | None = None, *, host: str = "127.0.0.1", port: int = 0
 ) -> AsyncIterator[str]:
-    """Answer calls at the URL given, and hang up on any that are left at the end."""
+    """Answer calls beside the URL given, which is Twilio's, and hang up on any that are left at the end."""
     sockets: set[web.WebSocketResponse] = set()
 
-    async def answer(request: web.Request) -> web.WebSocketResponse:
+    async def answer(kind: type[Session], request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(
             compress=False, max_msg_size=_MAX_MESSAGE_BYTES, timeout=_CLOSE_TIMEOUT_S
         )
         await socket.prepare(request)
         sockets.add(socket)
-        session = TwilioSession(resources, defaults)
+        session = kind(resources, defaults, request.query)
         try:
             async with reporting(session, client):
                 await _converse(socket, session)
@@ -44,7 +46,8 @@ async def serving(
         await asyncio.gather(*(socket.close(code=WSCloseCode.GOING_AWAY) for socket in sockets))
 
     app = web.Application()
-    app.router.add_get(_PATH, answer)
+    for path, kind in mounted().items():
+        app.router.add_get(path, partial(answer, kind))
     app.on_shutdown.append(hang_up)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_CLOSE_TIMEOUT_S)
     await runner.setup()
@@ -59,13 +62,17 @@ async def serving(
         await client.close()
 
 
-async def _converse(socket: web.WebSocketResponse, session: TwilioSession) -> None:
+async def _converse(socket: web.WebSocketResponse, session: Session) -> None:
+    async def send(replies: list[Message]) -> None:
+        for reply in replies:
+            await (socket.send_str(reply) if isinstance(reply, str) else socket.send_bytes(reply))
+
     try:
+        await send(session.opening())
         async for message in socket:
             if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
                 break
-            for reply in session.receive(message.data):
-                await socket.send_str(reply)
+            await send(session.receive(message.data))
             if session.closed:
                 await socket.close(
                     code=session.close_code, message=session.closed.encode()[:_MAX_CLOSE_REASON_BYTES]

@@ -24,10 +24,13 @@ class Served:
         self.peak = max(self.peak, self.live)
         try:
             with suppress(ConnectionClosed):
+                for answer in agent.opening() if hasattr(agent, "opening") else ():
+                    await websocket.send(answer)
                 async for message in websocket:
-                    if '"event":"start"' in message:
+                    text = message if isinstance(message, str) else ""
+                    if '"event":"start"' in text:
                         self.first_messages.append(message)
-                    if '"event":"stop"' in message:
+                    if '"event":"stop"' in text:
                         break
                     for answer in agent.receive(message):
                         if isinstance(answer, tuple):

@@ -29,6 +29,11 @@ def utterance(parts_ms, seed=0, fade_ms=120, steady=False):
 
 @dataclass
 class Stopwatch:
+    """Speaks Twilio. For another protocol, replace `receive`, `audio_message` and `clear_message`.
+
+    Its `receive` then calls `begin`, `hear` and `press`. Audio is 8 kHz throughout, and time is the audio heard.
+    """
+
     greeting: bytes = field(default_factory=lambda: utterance((6000,)))
     replies: tuple[bytes, ...] = field(default_factory=lambda: (utterance((6000,), seed=1),))
     stop_ms: float | None = 300
@@ -52,15 +57,28 @@ class Stopwatch:
     def receive(self, message):
         body = json.loads(message)
         if body["event"] == "start":
-            self._sid, self._unsent = body["streamSid"], self.greeting
-        elif body["event"] == "media":
-            self._hear(decode_ulaw(np.frombuffer(base64.b64decode(body["media"]["payload"]), np.uint8)))
-        elif body["event"] == "dtmf":
-            self._arm(self.now_ms)
-        else:
-            return []
-        if self.hang_up_ms is not None and self.now_ms >= self.hang_up_ms:
-            self.closed = "bye"
+            self._sid = body["streamSid"]
+            return self.begin()
+        if body["event"] == "media":
+            return self.hear(decode_ulaw(np.frombuffer(base64.b64decode(body["media"]["payload"]), np.uint8)))
+        return self.press() if body["event"] == "dtmf" else []
+
+    def audio_message(self, ulaw):
+        return self._message("media", media={"payload": base64.b64encode(ulaw).decode()})
+
+    def clear_message(self):
+        return self._message("clear")
+
+    def begin(self):
+        self._unsent = self.greeting
+        return self._speak()
+
+    def hear(self, samples):
+        self._hear(samples)
+        return self._speak()
+
+    def press(self):
+        self._arm(self.now_ms)
         return self._speak()
 
     def _hear(self, frame):
@@ -83,6 +101,8 @@ class Stopwatch:
             self._stop_at_ms = from_ms + self.stop_ms
 
     def _speak(self):
+        if self.hang_up_ms is not None and self.now_ms >= self.hang_up_ms:
+            self.closed = "bye"
         answers, stop_ms = [], self._stop_at_ms
         self._sent_until_ms = max(self._sent_until_ms, self.now_ms)
         until_ms = self.now_ms + self.ahead_ms
@@ -92,13 +112,13 @@ class Stopwatch:
         chunk, self._unsent = self._unsent[:count], self._unsent[count:]
         if chunk:
             self._sent_until_ms += len(chunk) / PER_MS
-            answers.append(self._message("media", media={"payload": base64.b64encode(chunk).decode()}))
+            answers.append(self.audio_message(chunk))
         if stop_ms is not None and stop_ms < self.now_ms + 20:
             self._unsent, self._stop_at_ms = b"", None
             self.stops_ms.append(stop_ms)
             if self.clears:
                 self._sent_until_ms = 0
-                answers.append((max(0, stop_ms - self.now_ms), self._message("clear")))
+                answers.append((max(0, stop_ms - self.now_ms), self.clear_message()))
         return answers
 
     def _message(self, event, **body):

@@ -7,14 +7,14 @@ from presets.model import FRAME_MS
 from presets.path import Speech, Stems
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
-from workers.protocols.base import Setup
+from workers.protocols.base import Binary, Setup
 from workers.protocols.twilio import Twilio
 
 RATE_HZ = 8000
 LINE_DBFS = -20
 
 
-def plain_stems(script, **path):
+def plain_stems(script, rate_hz=RATE_HZ, **path):
     """Each line is a tone whose first sample is loud, 60 ms a letter.
 
     A step's sound is the first of its list and lasts 300 ms. A bystander is 18 dB down.
@@ -22,16 +22,16 @@ def plain_stems(script, **path):
     asides = {}
     for index, step in enumerate(script.steps):
         if sounds := getattr(step, "sound", ()):
-            asides[index] = sounds[0], _tone(300, LINE_DBFS)
+            asides[index] = sounds[0], _tone(300, LINE_DBFS, rate_hz)
         elif text := getattr(step, "bystander", None):
-            asides[index] = text, _tone(len(text) * 60, LINE_DBFS - 18)
-    lines = {text: _tone(len(text) * 60, LINE_DBFS) for text in script.lines}
-    return Stems(RATE_HZ, lines, asides=asides, **path)
+            asides[index] = text, _tone(len(text) * 60, LINE_DBFS - 18, rate_hz)
+    lines = {text: _tone(len(text) * 60, LINE_DBFS, rate_hz) for text in script.lines}
+    return Stems(rate_hz, lines, asides=asides, **path)
 
 
-def _tone(length_ms, level_dbfs):
-    length = length_ms * RATE_HZ // 1000
-    tone = np.cos(np.arange(length) * 2 * np.pi * 310 / RATE_HZ) * 2**0.5 * 10 ** (level_dbfs / 20)
+def _tone(length_ms, level_dbfs, rate_hz):
+    length = length_ms * rate_hz // 1000
+    tone = np.cos(np.arange(length) * 2 * np.pi * 310 / rate_hz) * 2**0.5 * 10 ** (level_dbfs / 20)
     return Speech(tone.astype(np.float32), length)
 
 
@@ -46,33 +46,48 @@ def setup(script, settings=None, **route):
     return Setup("test", Route(**usual | route), settings or AgentSettings(), script)
 
 
-def place(agent, script, rules, stems=None, parameters=None, stalls=()):
+def place(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None):
     """`agent.receive(message)` returns its answers, each a message or (delay_ms, message).
 
-    `stalls` maps a tick's time to how late the worker is with it.
+    A message is `str` for text and `bytes` for binary. The agent may also have `opening()`, and `tick(now_ms)`
+    if it has a clock of its own; both return answers. `stalls` maps a tick's time to how late the worker is
+    with it. With no `dialect`, the call is Twilio's and carries `parameters`.
     """
-    call = Call(
-        Twilio(setup(script, parameters=parameters or {})), script, rules, stems or plain_stems(script)
-    )
-    board = Switchboard(RATE_HZ)
+    return converse(agent, script, rules, stems, parameters, stalls, dialect=dialect).recording()
+
+
+def converse(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None):
+    """As `place`, but gives the `Call` that has ended."""
+    dialect = dialect or Twilio(setup(script, parameters=parameters or {}))
+    rate_hz, stalls = dialect.setup.route.rate_hz, dict(stalls)
+    call = Call(dialect, script, rules, stems or plain_stems(script, rate_hz))
+    board = Switchboard(rate_hz)
     board.add(call)
     timers, now_ms = [], 0
 
-    def send(messages, at_ms):
-        for message in messages:
-            for answer in agent.receive(message.decode()):
-                delay_ms, answer = answer if isinstance(answer, tuple) else (0, answer)
-                timers.append((at_ms + delay_ms, answer))
+    def expect(answers, at_ms):
+        for answer in answers:
+            delay_ms, answer = answer if isinstance(answer, tuple) else (0, answer)
+            timers.append((at_ms + delay_ms, answer))
         timers.sort(key=lambda timer: timer[0])
 
+    def send(messages, at_ms):
+        for message in messages:
+            expect(agent.receive(bytes(message) if type(message) is Binary else message.decode()), at_ms)
+
+    if hasattr(agent, "opening"):
+        expect(agent.opening(), 0)
     while not call.ending:
-        send(call.due(now_ms + dict(stalls).get(now_ms, 0)), now_ms)
+        send(call.due(now_ms + stalls.get(now_ms, 0)), now_ms)
+        if hasattr(agent, "tick"):
+            expect(agent.tick(now_ms), now_ms)
         board.prepare()
         now_ms += FRAME_MS
         while timers and timers[0][0] < now_ms:
             at_ms, message = timers.pop(0)
-            send(call.receive(message.encode(), at_ms), at_ms)
+            is_text = isinstance(message, str)
+            send(call.receive(message.encode() if is_text else message, at_ms, is_text=is_text), at_ms)
         if agent.closed:
             call.hang_up(now_ms, "agent", agent.closed)
     board.remove(call)
-    return call.recording()
+    return call
