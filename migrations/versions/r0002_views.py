@@ -19,7 +19,8 @@ _CALL_COLUMNS = """
         AS metadata,
     config_hash,
     outcome, failure_kind, reason, stop_ms, stop_after_match_ms, reply_ms,
-    recovery_ms, recovery_quality, gap_ms, attempts, worker, lateness_ms, concurrent_calls, recording
+    recovery_ms, recovery_quality, gap_ms, attempts, worker, lateness_ms, concurrent_calls, recording,
+    perturbation, case_name, words_said, word_errors
 """
 _TEXT_FACTORS = (
     *("agent", "agent_version", "scenario", "persona", "preset", "device", "room", "noise", "codec"),
@@ -34,6 +35,8 @@ _TEXT_FACTORS = (
         "echo_control",
         "applied_bargeintype",
         "supported_bargeintypes",
+        "perturbation",
+        "case_name",
     ),
 )
 _FLAG_FACTORS = ("bargein", "kill_on_barge_in", "prompt_bargein")

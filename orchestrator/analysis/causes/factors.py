@@ -24,7 +24,7 @@ PLANNED = (
     *PATH_NUMBERS,
     *("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms", "agent", "agent_version"),
     *("scenario", "persona", "preset", "route", "protocol", "wire_codec"),
-    *("device", "room", "noise", "codec", "echo_control", "echo_source"),
+    *("device", "room", "noise", "codec", "echo_control", "echo_source", "perturbation", "case_name"),
 )
 DIALLED = ("worker", "concurrent_calls", TIME)
 # Known only once the call is under way, so a failure may have shaped them. What the checks measure
