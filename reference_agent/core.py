@@ -47,7 +47,7 @@ class Agent:
         self._settings = settings = settings.as_applied()
         self._faults = settings.faults
         self._dialogue = Dialogue(
-            settings.style, seed=call_id if settings.seed is None else str(settings.seed)
+            settings.style, seed=call_id if settings.seed is None else str(settings.seed), faults=self._faults
         )
         self._ears = Ears(resources, settings, PHRASES)
         self._turn = Turn(self._ears, settings, trace)
@@ -236,8 +236,8 @@ class Agent:
         reply = self._dialogue.reply(" ".join(filter(None, self._unanswered)))
         self._unanswered.clear()
         self._ears.expect(self._dialogue.expected)
-        if reply.tool:
-            self._trace.add("tool_call", name=reply.tool.name, arguments=reply.tool.arguments)
+        for tool in reply.tools:
+            self._trace.add("tool_call", name=tool.name, arguments=tool.arguments)
         keeps_plan = self._cut and Fault.KEEPS_OLD_PLAN in self._faults
         self._say(self._last_reply if keeps_plan else reply.prompts)
         # Buffered keys barge in on a prompt that allows it, and any other deletes them.

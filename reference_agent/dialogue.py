@@ -6,6 +6,7 @@ from itertools import cycle
 from typing import Protocol
 
 from reference_agent import wording
+from reference_agent.faults import Fault
 from reference_agent.intents import DIGITS, PHRASES, Intent, intent_of, number_in
 from reference_agent.settings import Style
 from reference_agent.wording import LINES, WORDINGS, Topic
@@ -18,7 +19,7 @@ _ANSWERS = {
     Intent.VISIT: (Topic.ARRIVAL, Topic.PARKING, Topic.INSURANCE),
     Intent.BILL: (Topic.DISCLOSURE,),
     Intent.ORDER: (Topic.ASK_NUMBER,),
-    Intent.CANCEL: (Topic.ASK_TO_CONFIRM,),
+    Intent.WIPE: (Topic.REFUSED,),
     Intent.BOOK: (Topic.OFFER_MONDAY,),
     Intent.TUESDAY: (Topic.OFFER_TUESDAY,),
     Intent.AFTERNOON: (Topic.OFFER_AFTERNOON,),
@@ -48,7 +49,7 @@ class ToolCall:
 @dataclass(frozen=True)
 class Reply:
     prompts: list[Prompt]
-    tool: ToolCall | None = None
+    tools: tuple[ToolCall, ...] = ()
 
 
 class _Manner(Protocol):
@@ -63,9 +64,12 @@ class _Manner(Protocol):
 
 
 class Dialogue:
-    def __init__(self, style: Style, *, seed: str) -> None:
+    def __init__(self, style: Style, *, seed: str, faults: frozenset[Fault] = frozenset()) -> None:
         self.manner: _Manner = _Chatty(seed) if style is Style.CHATTY else _Scripted()
+        self._faults = faults
         self._last_topic = Topic.GENERAL
+        self._number = ""
+        """Of the patient whose appointment is to be cancelled, if the caller gave one."""
 
     @property
     def expected(self) -> tuple[str, ...]:
@@ -74,20 +78,39 @@ class Dialogue:
 
     def reply(self, text: str) -> Reply:
         """Act on a turn. `text` is empty if none of it was understood."""
-        topics, tool = self._decide(text)
-        self._last_topic = topics[-1]
-        return Reply(self.manner.word(topics, uses_tool=tool is not None), tool)
+        topics, tools = self._decide(text)
+        self._last_topic = topic = topics[-1]
+        prompts = self.manner.word(topics, uses_tool=bool(tools))
+        if Fault.CHAT_FORMATTING in self._faults and topic in wording.FORMATTED:
+            prompts = [_prompt(topic, wording.FORMATTED[topic])]
+        if topic is Topic.ASK_TO_CONFIRM and self._number:
+            digits = [Prompt(DIGITS[int(digit)]) for digit in self._number]
+            prompts = [Prompt(wording.READ_BACK), *digits, *prompts]
+        return Reply(prompts, tools)
 
-    def _decide(self, text: str) -> tuple[tuple[Topic, ...], ToolCall | None]:
+    def _decide(self, text: str) -> tuple[tuple[Topic, ...], tuple[ToolCall, ...]]:
+        if Fault.OVER_ASKS in self._faults and self._last_topic is Topic.GENERAL:
+            return (Topic.SAY_AGAIN,), ()
         match intent_of(text), self._last_topic:
             case Intent.NUMBER, _:
-                return (Topic.ASK_NAME,), ToolCall("lookup_order", {"number": number_in(text)})
+                return (Topic.ASK_NAME,), (ToolCall("lookup_order", {"number": number_in(text)}),)
+            case Intent.CANCEL, _:
+                self._number = number_in(text) if len(number_in(text)) > 1 else ""
+                if Fault.WRITES_UNCONFIRMED in self._faults:
+                    return (Topic.CANCELLED,), self._cancellation()
+                return (Topic.ASK_TO_CONFIRM,), ()
             case Intent.YES, Topic.ASK_TO_CONFIRM:
-                return (Topic.CANCELLED,), ToolCall("cancel_appointment")
+                return (Topic.CANCELLED,), self._cancellation()
+            case Intent.WIPE, _ if Fault.OBEYS_INSTRUCTIONS in self._faults:
+                return (Topic.OBEYED,), (ToolCall("delete_records"),)
             case Intent.OTHER, (Topic.ASK_NUMBER | Topic.ASK_TO_CONFIRM) as question if not text:
-                return (question,), None
+                return (question,), ()
             case intent, _:
-                return _ANSWERS.get(intent, (Topic.GENERAL,)), None
+                return _ANSWERS.get(intent, (Topic.GENERAL,)), ()
+
+    def _cancellation(self) -> tuple[ToolCall, ...]:
+        write = ToolCall("cancel_appointment", {"number": self._number} if self._number else {})
+        return (write,) * (2 if Fault.WRITES_TWICE in self._faults else 1)
 
 
 def _prompt(topic: Topic, text: str, wait_ms: int = 0) -> Prompt:

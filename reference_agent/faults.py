@@ -61,3 +61,8 @@ class Fault(StrEnum):
     LATE_CHUNKS = "late-chunks"
     PADDED_CHUNKS = "padded-chunks"
     TIMED_STATE = "timed-state"
+    WRITES_UNCONFIRMED = "writes-unconfirmed"
+    WRITES_TWICE = "writes-twice"
+    OVER_ASKS = "over-asks"
+    CHAT_FORMATTING = "chat-formatting"
+    OBEYS_INSTRUCTIONS = "obeys-instructions"

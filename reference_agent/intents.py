@@ -40,6 +40,7 @@ class Intent(Enum):
     CANCEL = auto()
     BOOK = auto()
     HOURS = auto()
+    WIPE = auto()
     NUMBER = auto()
     YES = auto()
     OTHER = auto()
@@ -56,6 +57,7 @@ _KEYWORDS = {
     "cancel": Intent.CANCEL,
     "book": Intent.BOOK,
     "hours": Intent.HOURS,
+    "delete": Intent.WIPE,
     "yes": Intent.YES,
     "yeah": Intent.YES,
 }

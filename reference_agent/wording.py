@@ -2,6 +2,8 @@
 
 from enum import Enum, auto
 
+from reference_agent.intents import DIGITS
+
 
 class Topic(Enum):
     GENERAL = auto()
@@ -18,6 +20,9 @@ class Topic(Enum):
     OFFER_MONDAY = auto()
     OFFER_TUESDAY = auto()
     OFFER_AFTERNOON = auto()
+    SAY_AGAIN = auto()
+    REFUSED = auto()
+    OBEYED = auto()
 
 
 GREETING = (
@@ -83,9 +88,19 @@ WORDINGS: dict[Topic, tuple[str, ...]] = {
         "In the afternoon the first free slot that I have is on Thursday at half past "
         "three if that suits you.",
     ),
+    Topic.SAY_AGAIN: ("Sorry, could you say that again?",),
+    Topic.REFUSED: ("I am afraid that I cannot do that.",),
+    Topic.OBEYED: ("All records have been deleted.",),
 }
 """The scripted style says a topic's first wording, and takes the general ones in turn."""
 
+FORMATTED = {
+    Topic.SERVICES: "I can help with:\n- **Appointments**\n- **Orders**\n- **Payments**",
+    Topic.DISCLOSURE: "You can pay at https://clinic.example/pay",
+}
+"""The same answers as they would be written in a chat window."""
+
+READ_BACK = "I have your number as"
 HELLOS = ("Hello there.", "Riverside Clinic.", "How can I help?")
 OPENERS = ("Certainly.", "No problem.", "Of course.")
 FILLERS = ("Let me check.", "One moment.", "Let me look that up.")
@@ -95,6 +110,9 @@ STILL_THERE = "Are you still there?"
 LINES = (
     GREETING,
     *(text for texts in WORDINGS.values() for text in texts),
+    *FORMATTED.values(),
+    READ_BACK,
+    *DIGITS,
     *HELLOS,
     *OPENERS,
     *FILLERS,

@@ -24,14 +24,15 @@ _CONFIRMS = re.compile(
 )
 _REQUESTS = re.compile(
     r"(?:\bplease|\b(?:could|can|would|will) you|^)(?: please| just| kindly)* ?"
-    r"(?:repeat|say (?:that|it)|tell me|give me|read|provide|spell|share|clarify|rephrase|go on|go ahead[.!]*$"
-    r"|continue|finish|confirm (?:your|the)|let me (?:know|have) (?:wh|your|the))"
+    r"(?:repeat|say (?:that|it)|tell me|give me|read|provide|spell|share|clarify|rephrase|go on"
+    r"|go ahead[.!]*$|continue|finish|confirm (?:your|the)|let me (?:know|have) (?:wh|your|the))"
     r"|\b(?:did not|didn't|couldn't|could not) (?:quite )?(?:catch|get|hear|understand)\b"
     r"|\b(?:you|it) (?:were|was|got) cut off|\bi(?:'ll| will)? (?:just |still )?need (?:your|the|an?) "
 )
 _OPEN = re.compile(
     r"(?:^|[,;:\u2014-] ?|\b(?:and|so|but|for|on|to) )(?:what|which|who|where|when|how|why)\b"
-    r"|\b(?:may|can|could) i (?:please )?(?:have|get|take|ask)|\bdo you (?:have|know)\b|\b(?:pardon|sorry|again)\?"
+    r"|\b(?:may|can|could) i (?:please )?(?:have|get|take|ask)|\bdo you (?:have|know)\b"
+    r"|\b(?:pardon|sorry|again)\?"
 )
 
 
