@@ -5,6 +5,7 @@ from orchestrator.plan.urls import check_url
 from orchestrator.settings import Settings
 
 TRACE_PATH = "/v1/traces/{token}"
+SPANS_PATH = "/v1/traces"
 # With the path and a token, this is within the room that planning leaves for `{trace_url}`.
 _MAX_BASE_CHARS = 140
 

@@ -28,7 +28,9 @@ def time_replies(hearing: Hearing) -> Iterator[Verdict]:
         to_ms = reply.start_ms + _CLOCK_MS
         if not (endpoints := _times(trace, "endpoint", line.end_ms - _CLOCK_MS, to_ms)):
             continue
-        yield _measure("total_silence_ms", "the caller's last sound to the reply", line.end_ms, reply.start_ms)
+        yield _measure(
+            "total_silence_ms", "the caller's last sound to the reply", line.end_ms, reply.start_ms
+        )
         audios = _times(trace, "first_audio", endpoints[0], to_ms)
         # Sound that comes before any token, such as a stock filler, is not made from one.
         tokens = _times(trace, "first_token", line.start_ms, audios[0] if audios else to_ms)

@@ -30,6 +30,8 @@ class AllLanes:
         self.large_runs = Lane(1)
         self.large_reports = Lane(1)
         self.traces = Lane(4)
+        self.exports_held = Semaphore(16)
+        self.exports = Lane(1)
         self.audio = Lane(1)
 
     def to_parse(self, size_bytes: int) -> Lane:

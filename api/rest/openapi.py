@@ -103,6 +103,7 @@ def _route() -> Schema:
         "version": _SINGLE,
         "headers": _mapping(template),
         "parameters": _mapping(template),
+        "options": {"type": "object", "description": "The protocol's own fields."},
     }
     return _closed(properties, "protocol", "url")
 

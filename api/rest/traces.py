@@ -3,16 +3,19 @@
 from time import monotonic
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request
+from fastapi import APIRouter, Path, Request, Response
 
 from api.rest.deps import Context, Refused
 from api.rest.errors import Problems, refusals
 from api.rest.lanes import Lanes
-from orchestrator.trace_urls import TRACE_PATH
+from orchestrator.trace_urls import SPANS_PATH, TRACE_PATH
 from scenarios.trace import EVENT_TYPES
 from workers.traces.intake import Receipt, TraceRefused, read_body, take_events
+from workers.traces.spans.intake import take_spans
+from workers.traces.spans.otlp import JSON, MAX_EXPORT_BYTES, PROTOBUF, media_type_of
 
 router = APIRouter(tags=["calls"])
+spans = APIRouter(tags=["calls"])
 
 _EVENT = {
     "type": "object",
@@ -42,3 +45,34 @@ async def post_trace(
         return await lanes.traces.run(take_events, context.db, token, body, monotonic())
     except TraceRefused as error:
         raise Refused(error.status, *error.problems) from None
+
+
+_OTLP = {PROTOBUF: {"schema": {"type": "string", "format": "binary"}}, JSON: {"schema": {"type": "object"}}}
+
+
+@spans.post(
+    SPANS_PATH,
+    response_class=Response,
+    openapi_extra={"requestBody": {"required": True, "content": _OTLP}},
+    responses={
+        200: {
+            "description": "An `ExportTraceServiceResponse`, encoded as the request was.",
+            "content": _OTLP,
+        },
+        400: {"model": Problems, "description": "The body is not an `ExportTraceServiceRequest`."},
+        413: {"model": Problems, "description": "The export is past a limit."},
+        415: {"model": Problems, "description": "The content type or the compression is not OTLP's."},
+    },
+)
+async def export_spans(request: Request, context: Context, lanes: Lanes) -> Response:
+    """An OTLP/HTTP receiver. A trace is joined to the call that its attribute `talkover.trace_url` names."""
+    headers = request.headers
+    try:
+        media_type = media_type_of(headers.get("content-type", ""))
+        async with lanes.exports_held:
+            body = await read_body(request.stream(), int(headers.get("content-length", 0)), MAX_EXPORT_BYTES)
+            encoding = headers.get("content-encoding", "")
+            answer = await lanes.exports.run(take_spans, context.db, body, media_type, encoding)
+    except TraceRefused as error:
+        raise Refused(error.status, *error.problems) from None
+    return Response(answer, media_type=media_type)

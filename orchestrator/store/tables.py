@@ -294,6 +294,22 @@ traces = Table(
     Column("least_lag_ms", Double),
     # The median of `at_ms - unix_ms` over the events that have both.
     Column("paired_offset_ms", Double),
+    Column("span_problem", AnyText),
+)
+
+spans = Table(
+    "spans",
+    schema,
+    Column("trace_id", AnyText, primary_key=True),
+    Column("span_id", AnyText, primary_key=True),
+    # Only on a span that names its attempt. The others of its trace go with it.
+    Column("attempt_id", AnyText, index=True),
+    Column("is_root", Boolean, nullable=False),
+    Column("orphan", Boolean, nullable=False),
+    Column("arrived_at", UtcTime, nullable=False),
+    Column("size_bytes", Integer, nullable=False),
+    Column("body", AnyText, nullable=False),
+    Index("ix_spans_orphan", "orphan", "arrived_at", "size_bytes"),
 )
 
 posted_events = Table(

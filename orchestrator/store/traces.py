@@ -15,8 +15,9 @@ from time import monotonic
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from orchestrator.store.database import Database, clock
+from orchestrator.store.spans import ROOT_WAIT_S, awaits_root, forget_spans
 from orchestrator.store.tables import posted_events, traces
-from scenarios.trace import TRACE_EVENT, TraceEvent
+from scenarios.trace import TRACE_EVENT, TraceEvent, merged
 
 GRACE_S = 2
 """How long after a call its scoring waits for late events."""
@@ -46,6 +47,12 @@ class PostedTrace:
     overflowed: bool = False
     first_problem: str | None = None
     timed_by_arrival: bool = False
+    from_spans: tuple[TraceEvent, ...] = ()
+    """As of the latest scoring."""
+
+    @property
+    def everything(self) -> tuple[TraceEvent, ...]:
+        return merged(self.events, self.from_spans)
 
 
 def hide_tokens(text: str) -> str:
@@ -78,6 +85,11 @@ def find_trace(db: Database, token: str) -> OpenTrace | None:
         alive = traces.c.token_hash == _hash(token), traces.c.expires_at > clock(connection)
         row = connection.execute(select(traces.c.attempt_id, traces.c.secret_names).where(*alive)).first()
     return OpenTrace(row.attempt_id, row.secret_names) if row else None
+
+
+def grace_s(db: Database, attempt_id: str) -> float:
+    """How long the scoring of an attempt that has just ended is to wait."""
+    return ROOT_WAIT_S if awaits_root(db, attempt_id) else GRACE_S
 
 
 def note_stream_start(db: Database, attempt_id: str, start_s: float) -> None:
@@ -139,14 +151,33 @@ def read_trace(connection: Connection, attempt_id: str) -> PostedTrace:
     offset_ms = func.coalesce(traces.c.paired_offset_ms, traces.c.least_lag_ms - traces.c.stream_start_ms)
     time_ms = func.coalesce(posted_events.c.at_ms, posted_events.c.unix_ms + offset_ms)
     rows = connection.execute(
-        select(posted_events.c.body, posted_events.c.at_ms, time_ms.label("time_ms"))
+        select(*posted_events.c["body", "at_ms", "number"], time_ms.label("time_ms"))
         .join_from(posted_events, traces)
         .where(traces.c.attempt_id == attempt_id, time_ms.is_not(None))
         .order_by(time_ms, posted_events.c.number)
     ).all()
-    events = (TRACE_EVENT.validate_json(row.body).model_copy(update={"at_ms": row.time_ms}) for row in rows)
+    posted, from_spans = list[TraceEvent](), list[TraceEvent]()
+    for row in rows:
+        event = TRACE_EVENT.validate_json(row.body).model_copy(update={"at_ms": row.time_ms})
+        (from_spans if row.number > MAX_EVENTS else posted).append(event)
     by_arrival = trace.paired_offset_ms is None and any(row.at_ms is None for row in rows)
-    return PostedTrace(tuple(events), trace.overflowed, trace.first_problem, by_arrival)
+    return PostedTrace(tuple(posted), trace.overflowed, trace.first_problem, by_arrival, tuple(from_spans))
+
+
+def keep_span_events(db: Database, attempt_id: str, events: Sequence[TraceEvent]) -> None:
+    """In place of those that an earlier scoring read. They are numbered past any that can be posted."""
+    rows = [
+        row | {"digest": f"span-{digest}", "number": number}
+        for number, (digest, row) in enumerate(_rows(events).items(), MAX_EVENTS + 1)
+    ]
+    with db.write() as connection:
+        if connection.execute(
+            select(traces).where(traces.c.attempt_id == attempt_id).with_for_update()
+        ).first():
+            earlier = posted_events.c.attempt_id == attempt_id, posted_events.c.number > MAX_EVENTS
+            connection.execute(delete(posted_events).where(*earlier))
+            if rows:
+                connection.execute(insert(posted_events).values(attempt_id=attempt_id), rows)
 
 
 def forget_traces(connection: Connection, run_id: str) -> None:
@@ -155,6 +186,7 @@ def forget_traces(connection: Connection, run_id: str) -> None:
     connection.execute(update(traces).where(of_run).values(event_count=0))
     attempt_ids = select(traces.c.attempt_id).where(of_run)
     connection.execute(delete(posted_events).where(posted_events.c.attempt_id.in_(attempt_ids)))
+    forget_spans(connection, attempt_ids)
     connection.execute(delete(traces).where(of_run))
 
 
@@ -179,7 +211,11 @@ def _rows(events: Sequence[TraceEvent]) -> dict[str, dict[str, object]]:
 
 def _median_offset_ms(connection: Connection, attempt_id: str) -> float:
     offset_ms = posted_events.c.at_ms - posted_events.c.unix_ms
-    paired = posted_events.c.attempt_id == attempt_id, offset_ms.is_not(None)
+    paired = (
+        posted_events.c.attempt_id == attempt_id,
+        posted_events.c.number <= MAX_EVENTS,
+        offset_ms.is_not(None),
+    )
     count = connection.execute(select(func.count()).select_from(posted_events).where(*paired)).scalar_one()
     middle = select(offset_ms).where(*paired).order_by(offset_ms).offset(count // 2).limit(1)
     return float(connection.execute(middle).scalar_one())

@@ -15,6 +15,7 @@ from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly
 from workers.recognition import recognise
+from workers.traces.spans.joining import with_spans
 from workers.traces.trust import doubt_about, explained, with_trace
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def _score(context: JobContext, attempt_id: str) -> None:
 
 
 def judge(context: JobContext, attempt_id: str) -> Scoring:
-    """Stores nothing. Raises LookupError unless the attempt left a recording."""
+    """Stores no verdict. Raises LookupError unless the attempt left a recording."""
     attempt, archive = queue.load_attempt(context.db, attempt_id), context.archive
     with context.db.read() as connection:
         posted = read_trace(connection, attempt_id)
@@ -57,8 +58,10 @@ def judge(context: JobContext, attempt_id: str) -> Scoring:
     doubt = doubt_about(posted, recording, rules.limits.audible_dbfs)
     controls = [_control(archive, key) for key in attempt.controls if key != attempt.recording]
     words = partial(recognise, cache_dir=context.settings.cache_dir)
-    scoring = score(with_trace(recording, posted, doubt), attempt.spec.script, rules, controls, words)
-    return explained(scoring, doubt)
+    traced = with_trace(recording, posted, doubt)
+    traced, span_doubt = with_spans(context.db, attempt_id, traced, rules.limits.audible_dbfs)
+    scoring = score(traced, attempt.spec.script, rules, controls, words)
+    return explained(explained(scoring, doubt), span_doubt, "spans were")
 
 
 @lru_cache(maxsize=32)

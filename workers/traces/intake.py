@@ -30,14 +30,16 @@ class Receipt:
     ignored: int
 
 
-async def read_body(chunks: AsyncIterable[bytes], declared_bytes: int) -> bytes | None:
+async def read_body(
+    chunks: AsyncIterable[bytes], declared_bytes: int, max_bytes: int = MAX_BODY_BYTES
+) -> bytes | None:
     """None if it is too large, which `take_events` notes on the trace."""
-    if declared_bytes > MAX_BODY_BYTES:
+    if declared_bytes > max_bytes:
         return None
     body = bytearray()
     async for chunk in chunks:
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
+        if len(body) > max_bytes:
             return None
     return bytes(body)
 

@@ -1,17 +1,19 @@
-"""Stands in for the service's trace route while a local command places calls."""
+"""Stands in for the service's trace routes while a local command places calls."""
 
 import asyncio
 import socket
 import threading
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.settings import Settings
 from orchestrator.store.database import OUTAGES, Database
-from orchestrator.trace_urls import TRACE_PATH, check_base
+from orchestrator.trace_urls import SPANS_PATH, TRACE_PATH, check_base
 from workers.traces.intake import TraceRefused, read_body, take_events
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ class Receiver:
         self._db, self._settings = db, settings
         self._lock, self._running = threading.Lock(), ExitStack()
         self._url: str | None = None
+        self._exporting = asyncio.Semaphore(4)
 
     def close(self) -> None:
         self._running.close()
@@ -46,7 +49,8 @@ class Receiver:
         from aiohttp import web  # Slow to import, and many runs have no use for it.
 
         app = web.Application()
-        app.router.add_post(TRACE_PATH, self._post)
+        app.router.add_post(TRACE_PATH, partial(_answer, self._post_events))
+        app.router.add_post(SPANS_PATH, partial(_answer, self._post_spans))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
         loop = asyncio.new_event_loop()
         self._running.callback(loop.close)
@@ -58,29 +62,42 @@ class Receiver:
         self._running.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
         asyncio.run_coroutine_threadsafe(web.SockSite(runner, listener).start(), loop).result()
 
-    async def _post(self, request: "web.Request") -> "web.Response":
+    async def _post_events(self, request: "web.Request") -> "web.Response":
         from aiohttp.web import json_response
 
-        try:
-            body = await read_body(request.content.iter_any(), request.content_length or 0)
-            token = request.match_info["token"]
-            return json_response(
-                asdict(await asyncio.to_thread(take_events, self._db, token, body, monotonic()))
-            )
-        except TraceRefused as error:
-            status, problems = int(error.status), error.problems
-        except ConnectionError:
-            status, problems = (
-                400,
-                (Problem("body", "the connection closed before it ended", "send it again"),),
-            )
-        except OUTAGES:
-            status, problems = (
-                503,
-                (Problem("database", "it is unreachable or too busy", "try again shortly"),),
-            )
-        stated = [{"field": each.field, "cause": each.cause, "fix": each.fix} for each in problems]
-        return json_response({"problems": stated}, status=status)
+        body = await read_body(request.content.iter_any(), request.content_length or 0)
+        token = request.match_info["token"]
+        return json_response(asdict(await asyncio.to_thread(take_events, self._db, token, body, monotonic())))
+
+    async def _post_spans(self, request: "web.Request") -> "web.Response":
+        from aiohttp.web import Response
+
+        from workers.traces.spans.intake import take_spans
+        from workers.traces.spans.otlp import MAX_EXPORT_BYTES, media_type_of
+
+        media_type = media_type_of(request.headers.get("Content-Type", ""))
+        encoding = request.headers.get("Content-Encoding", "")
+        async with self._exporting:
+            body = await read_body(request.content.iter_any(), request.content_length or 0, MAX_EXPORT_BYTES)
+            answer = await asyncio.to_thread(take_spans, self._db, body, media_type, encoding)
+        return Response(body=answer, content_type=media_type)
+
+
+async def _answer(
+    post: Callable[["web.Request"], Awaitable["web.Response"]], request: "web.Request"
+) -> "web.Response":
+    from aiohttp.web import json_response
+
+    try:
+        return await post(request)
+    except TraceRefused as error:
+        status, problems = int(error.status), error.problems
+    except ConnectionError:
+        status, problems = 400, (Problem("body", "the connection closed before it ended", "send it again"),)
+    except OUTAGES:
+        status, problems = 503, (Problem("database", "it is unreachable or too busy", "try again shortly"),)
+    stated = [{"field": each.field, "cause": each.cause, "fix": each.fix} for each in problems]
+    return json_response({"problems": stated}, status=status)
 
 
 def url_of(listener: socket.socket) -> str:

@@ -27,12 +27,12 @@ def with_trace(recording: Recording, posted: PostedTrace, doubt: str | None) -> 
     return replace(recording, trace=merged(recording.trace, usable))
 
 
-def explained(scoring: Scoring, doubt: str | None) -> Scoring:
+def explained(scoring: Scoring, doubt: str | None, what: str = "trace was") -> Scoring:
     """Otherwise the user would only be told to send events that the agent did send."""
 
     def told(outcome: Outcome, reason: str) -> str:
         unjudged = doubt and outcome is Outcome.INCONCLUSIVE
-        return f"{reason}. The agent's trace was set aside, as {doubt}" if unjudged else reason
+        return f"{reason}. The agent's {what} set aside, as {doubt}" if unjudged else reason
 
     verdicts = tuple(replace(each, reason=told(each.outcome, each.reason)) for each in scoring.verdicts)
     return replace(scoring, reason=told(scoring.outcome, scoring.reason), verdicts=verdicts)

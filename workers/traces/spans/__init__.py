@@ -1,0 +1,1 @@
+"""Takes in OpenTelemetry spans, and reads them into a call's trace."""

@@ -1,0 +1,30 @@
+"""From one call's spans to its events, on the agent's wall clock."""
+
+from collections.abc import Sequence
+
+from orchestrator.store.spans import Span
+from scenarios.trace import TraceEvent
+from workers.traces.batches import read_batch
+from workers.traces.spans import genai, livekit, pipecat
+
+ATTRIBUTES = pipecat.ATTRIBUTES | livekit.ATTRIBUTES | genai.ATTRIBUTES
+ROOTS = pipecat.ROOT, livekit.ROOT
+
+
+def read_events(spans: Sequence[Span]) -> tuple[list[TraceEvent], str | None]:
+    """With the reason why some may be missing. `spans` are in order of start.
+
+    Both frameworks also set GenAI attributes, so one reader is chosen, and nothing counts twice.
+    """
+    if livekit.made(spans):
+        root, found = livekit.ROOT, [*livekit.read(spans), *livekit.tool_calls(spans)]
+    elif pipecat.made(spans):
+        tools = [*genai.tool_calls(spans)] or pipecat.tool_calls(spans)
+        root, found = pipecat.ROOT, [*pipecat.read(spans), *tools]
+    else:
+        root, found = None, [*genai.read(spans), *genai.tool_calls(spans)]
+    batch = read_batch([*found], hide=str)
+    events = sorted(batch.events, key=lambda event: event.unix_ms or 0)
+    if root and not any(span.name == root for span in spans):
+        return events, f"the span {root}, which ends a call, had not come. Fix: flush spans as the call ends"
+    return events, f"one could not be read: {batch.problems[0].cause}" if batch.problems else None

@@ -1,0 +1,61 @@
+"""Reads a span's attributes, any of which may be absent, cut short or of another type."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from orchestrator.store.spans import Span
+
+Event = dict[str, Any]
+"""As an agent would post it."""
+_MAX_DELAY_S = 3600
+
+
+def text(span: Span, *keys: str) -> str | None:
+    return next((value for key in keys if isinstance(value := span.attributes.get(key), str)), None)
+
+
+def parsed(value: object) -> Any:
+    """JSON text as its value, and anything else as it is."""
+    try:
+        return orjson.loads(value) if isinstance(value, str) else value
+    except orjson.JSONDecodeError:
+        return value
+
+
+def objects(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def after_delay(span: Span, key: str, kind: str, **fields: object) -> Iterator[Event]:
+    """An event as many seconds into the span as the attribute says."""
+    delay_s = span.attributes.get(key)
+    if isinstance(delay_s, int | float) and not isinstance(delay_s, bool) and 0 <= delay_s < _MAX_DELAY_S:
+        yield event(kind, span.start_ms + 1000 * delay_s, **fields)
+
+
+def event(kind: str, unix_ms: float, **fields: object) -> Event:
+    return {"type": kind, "unix_ms": unix_ms, **fields}
+
+
+def history(span: Span, messages: object) -> Iterator[Event]:
+    """What the model was given. System prompts and tool results are left out."""
+    turns = [
+        {"role": message["role"], "text": words, "interrupted": message.get("interrupted") is True}
+        for message in objects(messages)
+        if message.get("role") in ("user", "assistant", "model") and (words := _words(message))
+    ]
+    if turns:
+        yield event("history", span.start_ms, messages=turns)
+
+
+def _words(message: dict[str, Any]) -> str:
+    content = message.get("content") or message.get("parts")
+    found = []
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, dict) and part.get("type", "text") == "text":
+            part = part.get("text", part.get("content"))
+        if isinstance(part, str):
+            found.append(part)
+    return " ".join(found).strip()
