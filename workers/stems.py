@@ -6,13 +6,15 @@ stays small however many calls there are. Takes, gains and offsets are chosen on
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError, Problem
+from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.plan.protocols.sip import OverSip
 from orchestrator.plan.spec import CallSpec
 from personas.lines import TAKES, at_level, line_key, speak_line
 from personas.model import Persona, PiperVoiceName
@@ -45,9 +47,12 @@ class Studio:
 
     def render(self, spec: CallSpec) -> Stems:
         script, rate_hz = spec.script, spec.route.rate_hz
-        return self.render_lines(
+        stems = self.render_lines(
             spec.persona, spec.conditions, script.lines, seed=spec.seed, rate_hz=rate_hz, steps=script.steps
         )
+        if stems.transport.loss_pct and isinstance(PROTOCOLS[spec.route.protocol], OverSip):
+            return replace(stems, transport=replace(stems.transport, loss_pct=0), lossy_wire=stems.transport)
+        return stems
 
     def render_lines(
         self,

@@ -1,3 +1,165 @@
-from orchestrator.plan.protocols.base import AnyProtocol
+"""Calls set up by SIP, with their audio on RTP."""
 
-PROTOCOLS: dict[str, AnyProtocol] = {}
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Self, TypeVar
+
+from pydantic import Field, field_validator, model_validator
+
+from orchestrator.plan.problems import child, refusal
+from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.plan.spec import Route
+from orchestrator.plan.urls import check_url
+
+MAX_HEADER_CHARS = 8000
+"""Of a route's headers and parameters together, since they must fit in one datagram."""
+
+_EXAMPLE = "sip:agent@127.0.0.1:5060"
+_URI = re.compile(
+    r"sip:(?:(?P<user>[\w!~*'().&=+$,;?/%{}-]+)@)?"
+    r"(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?"
+    r"(?P<parameters>(?:;[\w!~*'().&=+$/:%{}\[\]-]+)*)",
+    re.ASCII | re.IGNORECASE,
+)
+_TOKEN = re.compile(r"[\w.!%*+`'~-]+", re.ASCII)
+_OURS = re.compile(
+    r"via|from|to|call-id|cseq|contact|max-forwards|(record-)?route|allow|(proxy-)?authorization"
+    r"|content-(type|length|encoding)|[vftimcle]",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Uri:
+    host: str
+    """An IPv6 address has no brackets."""
+    port: int
+    parameters: dict[str, str]
+
+    @classmethod
+    def parse(cls, text: str) -> "Uri":
+        """Raises ValueError."""
+        found = _URI.fullmatch(text)
+        if not found or not 0 < (port := int(found["port"] or 5060)) <= 65535:
+            raise ValueError("not a sip: URI with a host and a port from 1 to 65535")
+        pairs = (each.partition("=") for each in found["parameters"].lower().split(";")[1:])
+        return cls(found["host"].strip("[]").lower(), port, {name: value for name, _, value in pairs})
+
+    @property
+    def transport(self) -> str:
+        return self.parameters.get("transport", "udp")
+
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def header_for(parameter: str) -> str:
+    return parameter if parameter.lower().startswith("x-") else f"X-{parameter}"
+
+
+class SipOptions(Options):
+    codec: Literal["g711-ulaw", "g711-alaw", "g722"] = "g711-ulaw"
+    proxy: str | None = None
+    username: str | None = Field(None, min_length=1, max_length=200)
+    password: str | None = None
+    caller_id: str | None = Field(None, min_length=1, max_length=200)
+    answer_timeout_s: float = Field(30, ge=1, le=180)
+
+    @field_validator("username", "caller_id", mode="before")
+    @classmethod
+    def _is_text(cls, value: object) -> object:
+        if isinstance(value, int):
+            raise ValueError("a number would lose a + or a 0 in front of it. Fix: put it in quotes")
+        if isinstance(value, str) and not value.isprintable():
+            raise ValueError("this holds a line break or another control character. Fix: remove it")
+        return value
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("digest authentication needs a username and a password. Fix: give both")
+        return self
+
+
+class CallerOptions(SipOptions):
+    early_media: bool = False
+
+
+OwnOptions = TypeVar("OwnOptions", bound=SipOptions)
+
+
+class OverSip(Protocol[OwnOptions]):
+    """What protocols share that begin with an INVITE."""
+
+    schemes = ("sip",)
+    secret_options = frozenset({"password"})
+    max_parameter_chars = MAX_HEADER_CHARS
+
+    def wire(self, options: OwnOptions) -> Wire:
+        return Wire(options.codec, 16000 if options.codec == "g722" else 8000)
+
+    def check_url(self, url: str, field: str) -> None:
+        if url.lower().startswith("sips:"):
+            raise refusal(field, "SIP over TLS is not supported", "use sip:, with ;transport=tcp if need be")
+        if re.match(r"sip:[^@:]*:[^@]*@", url, re.IGNORECASE):
+            fix = 'give options.username, and "{secret.NAME}" as options.password'
+            raise refusal(field, "the URL holds a credential, which would be stored", fix)
+        try:
+            if url[4:6] == "//":
+                raise ValueError("not a SIP URI, which has no slashes after sip:")
+            uri = Uri.parse(url)
+        except ValueError as error:
+            raise refusal(field, f"the URL is {error}", f"write it as in {_EXAMPLE}") from None
+        check_url(_address(url), self.schemes, field, example=_EXAMPLE)
+        if uri.transport not in ("udp", "tcp"):
+            raise refusal(field, "the transport is neither udp nor tcp", "write ;transport=tcp, or nothing")
+        if "maddr" in uri.parameters:
+            raise refusal(field, "maddr is not supported", "name that host as options.proxy")
+
+    def check_route(self, route: Route, options: OwnOptions, field: str) -> None:
+        if options.proxy is not None:
+            self.check_url(options.proxy, child(field, "options", "proxy"))
+        taken, chars = set(), 0
+        for section, entries in (("headers", route.headers), ("parameters", route.parameters)):
+            for name, value in entries.items():
+                header, place = (
+                    name if section == "headers" else header_for(name),
+                    child(field, section, name),
+                )
+                if not _TOKEN.fullmatch(header) or header.lower() in taken:
+                    cause = "this cannot name a SIP header, or names the same one as another"
+                    raise refusal(place, cause, "name each once, with letters, digits, - and _")
+                if _OURS.fullmatch(header):
+                    fix = "remove it; options.caller_id, proxy, username and password set what can be set"
+                    raise refusal(place, "talkover writes this header itself", fix)
+                if not value.replace("\t", " ").isprintable():
+                    cause = "a SIP header cannot hold a line break or another control character"
+                    raise refusal(place, cause, "remove it from the text and from the values put in it")
+                taken.add(header.lower())
+                chars += len(header) + len(value)
+        if chars > MAX_HEADER_CHARS:
+            cause = f"headers and parameters come to {chars:,} characters; SIP takes {MAX_HEADER_CHARS:,}"
+            raise refusal(field, cause, "shorten them")
+
+    def addresses(self, url: str, options: OwnOptions) -> Iterator[tuple[tuple[str, ...], str]]:
+        yield ("url",), _address(url)
+        if options.proxy is not None:
+            yield ("options", "proxy"), _address(options.proxy)
+
+
+class Sip(OverSip[CallerOptions]):
+    options = CallerOptions
+
+
+def _address(url: str) -> str:
+    """Text that is no URI gives an address that no list of hosts admits."""
+    try:
+        uri = Uri.parse(url)
+    except ValueError:
+        return "sip://"
+    return f"sip://{host_and_port(uri.host, uri.port)}"
+
+
+PROTOCOLS: dict[str, AnyProtocol] = {"sip": Sip()}

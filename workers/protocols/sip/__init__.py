@@ -1,0 +1,1 @@
+"""The caller's side of SIP, SDP and RTP, with no I/O and no clock."""

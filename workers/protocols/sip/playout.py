@@ -1,0 +1,83 @@
+"""Where each packet's audio belongs on the call's clock.
+
+A phone delays all audio so that late packets are in time. We write a late packet into the recent past
+instead, so the track is as smooth as a phone's and no buffer's delay is in it.
+"""
+
+import numpy as np
+
+from scenarios.recording import Samples
+from workers.protocols.sip.packets import Packet
+
+TICKS_PER_MS = 8
+"""G.722's too, though it has twice as many samples."""
+LATE_MS = 60
+"""A packet later than this has left a gap."""
+_ROOM_MS = 40
+_WINDOW_MS = 400
+_CATCH_UP_MS = 100
+_JUMP_MS = 200
+_QUIET = 100
+_MOST_DRIFT_MS = 2
+
+
+class Playout:
+    """Audio plays at its timestamp plus an offset. Transit is a packet's arrival less its timestamp."""
+
+    def __init__(self) -> None:
+        self._ssrc = self._timestamp = -1
+        self._sent_ms = self._offset_ms = self._start_ms = self._end_ms = 0.0
+        self._last: Samples = np.zeros(0, np.int16)
+        self._stall: tuple[float, float] | None = None
+        """The offset before the sender fell behind, and until when it may catch up."""
+        self._window_ends_ms = self._least_ms = self._most_ms = 0.0
+        self._better_ms: float | None = None
+
+    def place(self, packet: Packet, samples: Samples, length_ms: float) -> float:
+        """Takes packets in order, and gives the time of the first sample."""
+        at_ms = packet.at_ms
+        step_ms = ((packet.timestamp - self._timestamp + 2**31) % 2**32 - 2**31) / TICKS_PER_MS
+        self._sent_ms += step_ms
+        transit_ms = at_ms - self._sent_ms
+        skipped_ms = self._sent_ms + self._offset_ms - self._end_ms
+        if packet.ssrc != self._ssrc or step_ms <= 0 or skipped_ms > max(at_ms - self._end_ms, 0) + _JUMP_MS:
+            self._anchor(max(at_ms, self._end_ms) - self._sent_ms, at_ms)
+        elif transit_ms - self._offset_ms > LATE_MS:
+            before_ms = self._offset_ms
+            self._anchor(transit_ms, at_ms)
+            self._stall = None if _is_quiet(self._last) else (before_ms, at_ms + _CATCH_UP_MS)
+        elif self._stall and at_ms <= self._stall[1]:
+            # What piled up in a stall comes all at once. As on a phone, it is too late to be played.
+            self._offset_ms = max(self._stall[0], min(self._offset_ms, transit_ms))
+        else:
+            self._follow(transit_ms, at_ms, samples)
+        start_ms = self._sent_ms + self._offset_ms
+        self._ssrc, self._timestamp, self._last = packet.ssrc, packet.timestamp, samples
+        self._start_ms, self._end_ms = start_ms, start_ms + length_ms
+        return start_ms
+
+    def _anchor(self, offset_ms: float, at_ms: float) -> None:
+        self._offset_ms = self._least_ms = self._most_ms = offset_ms
+        self._stall = self._better_ms = None
+        self._window_ends_ms = at_ms + _WINDOW_MS
+
+    def _follow(self, transit_ms: float, at_ms: float, samples: Samples) -> None:
+        """The offset follows the quickest recent packet, and moves only in silence, where it cannot click."""
+        if at_ms >= self._window_ends_ms:
+            better_ms = max(self._least_ms, self._most_ms - _ROOM_MS)
+            self._better_ms = better_ms if abs(better_ms - self._offset_ms) > _MOST_DRIFT_MS else None
+            self._window_ends_ms = at_ms + _WINDOW_MS
+            self._least_ms = self._most_ms = transit_ms
+        elif transit_ms < self._least_ms:
+            self._least_ms = transit_ms
+        elif transit_ms > self._most_ms:
+            self._most_ms = transit_ms
+        if self._better_ms is not None and _is_quiet(samples) and _is_quiet(self._last):
+            # It moves back a packet at a time, so that only silence is written over.
+            self._offset_ms = max(self._better_ms, self._start_ms - self._sent_ms)
+            if self._offset_ms == self._better_ms:
+                self._better_ms = None
+
+
+def _is_quiet(samples: Samples) -> bool:
+    return not len(samples) or (samples.max() < _QUIET and samples.min() > -_QUIET)
