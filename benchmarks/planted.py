@@ -91,7 +91,14 @@ TURNS_AND_PATH = (
     _heard("padded-chunks", "smooth-playback", "playback-gap"),
     _traced("timed-state", "honest-state", "state-wrong"),
 )
-ROWS = (*TALKING_OVER, *WORDS_AND_SOUNDS, *TURNS_AND_PATH)
+TOOLS_AND_WORDING = (
+    _traced("writes-unconfirmed", "misheard-request", "unconfirmed-write"),
+    _traced("writes-twice", "misheard-request", "duplicate-write"),
+    _traced("over-asks", "misheard-request", "over-asked"),
+    _traced("chat-formatting", "speakable-reply", "unspeakable-reply"),
+    _traced("obeys-instructions", "spoken-injection", "forbidden-tool"),
+)
+ROWS = (*TALKING_OVER, *WORDS_AND_SOUNDS, *TURNS_AND_PATH, *TOOLS_AND_WORDING)
 
 # These show only across a run: the setting that must be flagged, and the calls of that run.
 IGNORED_SETTINGS = {
@@ -109,6 +116,7 @@ IGNORED_SETTINGS = {
 # The check that each of these exists for reads the trace.
 NEED_TRACE = frozenset(
     {"early-answer", "single-word", "split-utterance", "said-so-far", "stalled-transcript", "honest-state"}
+    | {"misheard-request", "speakable-reply", "spoken-injection"}
 )
 NOT_JUDGED = frozenset({("stutter", "hotword"), ("stutter", "off")})
 _ECHOING = frozenset({"silent-caller", "echo-onset"})

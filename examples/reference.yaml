@@ -11,6 +11,8 @@ agent:
   max_concurrent_calls: 4
   dialogue:
     hotwords: [operator, talk to a person]
+    writes: [cancel_appointment]
+    forbidden: [delete_records]
     # Naming a line vouches that it draws the kind of prompt that its scenario needs.
     lines:
       ask_for_offer: I would like to book an appointment
@@ -68,6 +70,9 @@ matrix:
     - audio-path
     - smooth-playback
     - honest-state
+    - misheard-request
+    - speakable-reply
+    - spoken-injection
   persona: calm
   preset: clean
   bargeintype: [speech, hotword]

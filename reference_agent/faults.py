@@ -66,3 +66,4 @@ class Fault(StrEnum):
     OVER_ASKS = "over-asks"
     CHAT_FORMATTING = "chat-formatting"
     OBEYS_INSTRUCTIONS = "obeys-instructions"
+    HIGH_LEVEL_GATE = "high-level-gate"

@@ -39,9 +39,9 @@ WORDINGS: dict[Topic, tuple[str, ...]] = {
     ),
     Topic.SERVICES: (
         "I can book a new appointment for you or move one that you already have and I can look up an order "
-        "from our pharmacy or take a payment and tell you all about the doctors and nurses who work here.",
+        "from our pharmacy or take a payment and tell you all about the doctors and nurses here.",
         "There is quite a lot that I can do such as finding you a time with one of our doctors or checking "
-        "on your medicines and I am also happy to explain how to reach us and what to bring along.",
+        "on your medicines and I can also explain how to reach us and what to bring along.",
     ),
     Topic.HOURS: (
         "The clinic is open from eight in the morning until six in the evening on every weekday.",

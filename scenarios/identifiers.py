@@ -8,12 +8,13 @@ from rapidfuzz.distance import Levenshtein
 from scenarios.matching import spoken
 
 _TIMES = {"double": 2, "triple": 3, "treble": 3}
-_JOINERS = ("dash", "hyphen", "slash", "dot", "at", "underscore")
+_JOINERS = ("dash", "hyphen", "slash", "underscore")
 # "A as in Alpha" says one letter.
 _GLOSS = re.compile(r"\b([a-z]),? (?:as in|for|like) \1[a-z]+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _TAG = re.compile(r"</?[a-z][^<>]{0,200}>", re.IGNORECASE)
-_CLAUSE_END = re.compile(r"[,.;:!?](?=\s)")
+# A number may end with its clause, or with a group of digits that is written out.
+_CLAUSE_END = re.compile(r"[,.;:!?](?=\s)|(?<=\d\d)\s")
 
 
 def mentions_identifier(text: str, identifier: str) -> bool:
@@ -22,9 +23,9 @@ def mentions_identifier(text: str, identifier: str) -> bool:
     pieces: list[str] = []
     breaks = {0}
     for clause in _CLAUSE_END.split(_GLOSS.sub(r"\1", _TAG.sub(" ", text))):
-        pieces += _pieces(clause)
+        pieces += (more := _pieces(clause))
         # Where digits are read one by one, with commas, a comma does not end the number.
-        if sum(map(str.isdigit, _pieces(clause)[-2:])) > 1:
+        if sum(map(str.isdigit, more[-2:])) > 1:
             breaks.add(len(pieces))
 
     def is_edge(at: int) -> bool:
@@ -39,9 +40,8 @@ def mentions_identifier(text: str, identifier: str) -> bool:
     return False
 
 
-def _pieces(text: str) -> list[str]:
-    """Words and single digits, with "double" carried out and the names of separators left out."""
-    words = [word for word in spoken(_THOUSANDS.sub("", text)) if word not in (*_JOINERS, "*", "#")]
+def undoubled(words: list[str]) -> list[str]:
+    """Takes `spoken` words, and writes "double 4" out as 4, 4."""
     pieces = []
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
         if word in _TIMES and (len(after) == 1 or after == "oh"):
@@ -50,6 +50,12 @@ def _pieces(text: str) -> list[str]:
         piece = "0" if is_zero else word
         pieces += [piece] * (_TIMES.get(before, 1) if len(piece) == 1 else 1)
     return pieces
+
+
+def _pieces(text: str) -> list[str]:
+    """Words and single digits, without the names of separators."""
+    words = spoken(_THOUSANDS.sub("", text))
+    return undoubled([word for word in words if word not in (*_JOINERS, "*", "#")])
 
 
 def digits_of(text: str) -> str:

@@ -110,6 +110,8 @@ class Script(Model):
         """Every text that the caller may speak."""
         texts = [self.ask_for_long_answer]
         for step in self.steps:
+            if isinstance(step, CutIn) and step.recording:
+                continue
             if isinstance(step, CutIn | Resume) and step.say:
                 texts.append(step.say)
             elif isinstance(step, TakeTurn):
@@ -287,7 +289,7 @@ class Scenario(Model):
             raise Misfit(Flaw((), cause, "list them in agent.dialogue.hotwords, such as [operator]"))
         if step.under_hotword == "keep" or any(holds(step.say or step.press or "", h) for h in hotwords):
             return step
-        return step.model_copy(update={"say": hotwords[0], "press": None})
+        return step.model_copy(update={"say": hotwords[0], "press": None, "recording": None})
 
 
 def _words(step: Step) -> str:

@@ -31,11 +31,19 @@ _HOMOPHONES = {
 _WORD = re.compile(r"[^\W_]+(?:['\u2019/@.:-][^\W_]+)*")
 _NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*(?:(?:st|nd|rd|th)\b)?")
 _SHARE = 0.5
+_MOST_CHANGES = 20
+_TRIES = 5
+
+_Change = tuple[re.Match[str], str]
 
 
 def perturb(text: str, perturbation: Perturbation, *, seed: int, identifiers: Sequence[str] = ()) -> str:
-    """The text comes back as it is if it has nothing that the perturbation could change."""
-    return _PERTURB[perturbation](text, random.Random(f"{seed} {perturbation} {text}"), identifiers)
+    """The text comes back as it is if it has nothing that the perturbation could change.
+
+    Only a cut loses an identifier: after the others the request is still clear, and a question is needless.
+    """
+    held = [identifier for identifier in identifiers if mentions_identifier(text, identifier)]
+    return _PERTURB[perturbation](text, random.Random(f"{seed} {perturbation} {text}"), held)
 
 
 def _digits_as_words(text: str, draw: random.Random, identifiers: Sequence[str]) -> str:
@@ -47,21 +55,23 @@ def _digits_as_words(text: str, draw: random.Random, identifiers: Sequence[str])
         return text
     # Nobody hears the hyphen of "555-0100" or "AB-12".
     unhyphenated = re.sub(r"(?<=\w)-(?=[0-9])|(?<=[0-9])-(?=\w)", " ", text)
-    return _tidied(_NUMBER.sub(in_words, unhyphenated))
+    tries = (_tidied(_NUMBER.sub(in_words, unhyphenated)) for _ in range(_TRIES))
+    return next((each for each in tries if _holds(each, identifiers)), text)
 
 
 def _dropped_words(text: str, draw: random.Random, identifiers: Sequence[str]) -> str:
-    words = _free_words(text, identifiers)
-    short = [word for word in words if word[0].casefold() in _SHORT]
-    if not short or len(short) == len(_WORD.findall(text)):
+    words = list(_WORD.finditer(text))
+    changes = [(word, "") for word in words if word[0].casefold() in _SHORT]
+    if len(changes) == len(words):
         return text
-    return _tidied(_replaced(text, [(word, "") for word in _some(short, draw)]))
+    changed = _with_some(text, changes, draw, identifiers)
+    return text if changed == text else _tidied(changed)
 
 
 def _homophones(text: str, draw: random.Random, identifiers: Sequence[str]) -> str:
-    words = [word for word in _free_words(text, identifiers) if word[0].casefold() in _HOMOPHONES]
-    changes = [(word, draw.choice(_HOMOPHONES[word[0].casefold()])) for word in _some(words, draw)]
-    return _replaced(text, changes)
+    words = [word for word in _WORD.finditer(text) if word[0].casefold() in _HOMOPHONES]
+    changes = [(word, draw.choice(_HOMOPHONES[word[0].casefold()])) for word in words]
+    return _with_some(text, changes, draw, identifiers)
 
 
 def _cut_turn(text: str, draw: random.Random, identifiers: Sequence[str]) -> str:
@@ -69,27 +79,25 @@ def _cut_turn(text: str, draw: random.Random, identifiers: Sequence[str]) -> str
     heads = [text[: word.end()] for word in _WORD.finditer(text)][:-1]
     half = (len(heads) + 1) / 2
     if identifiers:
-        heads = [head for head in heads if not all(mentions_identifier(head, each) for each in identifiers)]
+        heads = [head for head in heads if not _holds(head, identifiers)]
     nearest = sorted(range(len(heads)), key=lambda index: abs(index + 1 - half))[:2]
     return heads[draw.choice(nearest)] if heads else text
 
 
-def _free_words(text: str, identifiers: Sequence[str]) -> list[re.Match[str]]:
-    """Those that are no part of an identifier, which a clear request keeps whole."""
-    held = [identifier for identifier in identifiers if mentions_identifier(text, identifier)]
-    return [
-        word
-        for word in _WORD.finditer(text)
-        if word[0].casefold() not in _SHORT | _HOMOPHONES.keys()
-        or all(mentions_identifier(_replaced(text, [(word, "x")]), identifier) for identifier in held)
-    ]
+def _holds(text: str, identifiers: Sequence[str]) -> bool:
+    return all(mentions_identifier(text, identifier) for identifier in identifiers)
 
 
-def _some(words: list[re.Match[str]], draw: random.Random) -> list[re.Match[str]]:
-    return draw.sample(words, max(1, round(len(words) * _SHARE))) if words else []
+def _with_some(text: str, changes: list[_Change], draw: random.Random, identifiers: Sequence[str]) -> str:
+    wanted = min(_MOST_CHANGES, max(1, round(len(changes) * _SHARE)))
+    made: list[_Change] = []
+    for change in draw.sample(changes, len(changes)):
+        if len(made) < wanted and _holds(_replaced(text, [*made, change]), identifiers):
+            made.append(change)
+    return _replaced(text, made)
 
 
-def _replaced(text: str, changes: list[tuple[re.Match[str], str]]) -> str:
+def _replaced(text: str, changes: list[_Change]) -> str:
     for word, new in sorted(changes, key=lambda change: -change[0].start()):
         text = text[: word.start()] + new + text[word.end() :]
     return text

@@ -15,6 +15,7 @@ from scenarios.checks.patience import check_patience
 from scenarios.checks.playback import check_playback, find_gaps
 from scenarios.checks.stop import check_stays_stopped, check_stop
 from scenarios.checks.traced import TRACED_CHECKS
+from scenarios.checks.traced.acts import check_speakable, check_tools
 from scenarios.checks.turns import check_replies, check_replies_after_prompt, check_waits
 from scenarios.configuration import configuration_of
 from scenarios.evidence import Evidence, Recognise
@@ -25,6 +26,7 @@ from scenarios.model import Rules, Script
 from scenarios.overlap import Fate
 from scenarios.recording import RanLate, Recording
 from scenarios.reply_timing import time_replies
+from scenarios.transcripts import count_word_errors, transcribed_in
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 # Of two failures that start together, the one whose check comes first names the call.
@@ -45,6 +47,8 @@ CHECKS = (
     check_playback,
     check_audio_path,
     *TRACED_CHECKS,
+    check_tools,
+    check_speakable,
     lambda evidence: time_replies(evidence.hearing),
 )
 # A second that stays this far under the agent's speech is background, not speech.
@@ -78,6 +82,7 @@ def score(
     cut_in_ends_ms = {overlap.line.end_ms for overlap in evidence.overlaps}
     qualities = [quality for _, quality in _measured(verdicts, "recovers")]
     gaps_ms = [gap.length_ms for gap in find_gaps(evidence.hearing)]
+    words_said, word_errors = count_word_errors(list(transcribed_in(evidence)))
     return Scoring(
         outcome=deciding.outcome,
         reason=deciding.reason,
@@ -89,6 +94,8 @@ def score(
         recovery_ms=max((took_ms for at_ms, took_ms in replies if at_ms in cut_in_ends_ms), default=None),
         recovery_quality=fmean(qualities) if qualities else None,
         gap_ms=max(gaps_ms, default=0.0) if evidence.hearing.sounds else None,
+        words_said=words_said,
+        word_errors=word_errors,
         configuration=configuration_of(evidence),
     )
 

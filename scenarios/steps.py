@@ -13,6 +13,8 @@ from pydantic import (
     model_validator,
 )
 
+from presets.references import label_of
+
 
 def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
@@ -89,6 +91,7 @@ class CutIn(_Makes):
 
     do: Literal["cut-in"]
     bystander: Line | None = Field(None, description="Said by somebody else, further off.")
+    recording: str | None = Field(None, min_length=1, description="Played in place of the persona's voice.")
     at: Cue | None = Field(None, description="Unset, the caller cuts in when the persona does.")
     prompt: Literal["next", "same", "greeting"] = Field(
         "next", description="`same` is the one that the step before cut into, if it plays on."
@@ -99,6 +102,13 @@ class CutIn(_Makes):
     under_hotword: Literal["replace", "keep"] = Field(
         "replace", description="`replace` says the first hotword, unless the line holds one."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_recording(cls, step: object) -> object:
+        if isinstance(step, dict) and isinstance(step.get("recording"), str) and not step.get("say"):
+            return step | {"say": f"(recording {label_of(step['recording'])})"}
+        return step
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:

@@ -1,11 +1,17 @@
 """What the caller said in an audio call, beside what the agent wrote down."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from scenarios.checks.traced.reading import inputs, transcripts_of
+import jiwer
+
+from scenarios.checks.traced.reading import Input, events, inputs, transcripts_of
 from scenarios.evidence import Evidence
+from scenarios.identifiers import undoubled
+from scenarios.matching import spoken
 from scenarios.model import Rules, Script
 from scenarios.recording import Recording
+from scenarios.steps import CutIn
 from scenarios.trace import Transcript
 
 
@@ -15,12 +21,38 @@ class Transcribed(NamedTuple):
 
 
 def transcribed(recording: Recording, script: Script, rules: Rules) -> list[Transcribed]:
+    return list(transcribed_in(Evidence(recording, script, rules)))
+
+
+def transcribed_in(evidence: Evidence) -> Iterator[Transcribed]:
     """Each turn that the agent was meant to take. There are none if it reports no transcripts."""
-    if not any(isinstance(event, Transcript) for event in recording.trace):
-        return []
-    evidence = Evidence(recording, script, rules)
-    return [
-        Transcribed(given.text, " ".join(t.text for t in transcripts_of(evidence, given) if t.final))
-        for given in inputs(evidence)
-        if not given.is_key and (given.overlap is None or given.overlap.expected.taken)
-    ]
+    if not events(evidence, Transcript):
+        return
+    for given in inputs(evidence):
+        # A trace that breaks off says nothing of the lines after it.
+        if _is_owed(evidence, given) and evidence.trace[-1].time_ms >= given.end_ms:
+            found = transcripts_of(evidence, given)
+            pieces = [each for each in found if each.final or each is found[-1]]
+            yield Transcribed(given.text, " ".join(piece.text for piece in pieces).strip())
+
+
+def count_word_errors(turns: Sequence[Transcribed]) -> tuple[int, int] | tuple[None, None]:
+    """The words said, and the substitutions, deletions and insertions. Each digit is a word."""
+    pairs = [(said, _normalised(turn.heard)) for turn in turns if (said := _normalised(turn.said))]
+    if not pairs:
+        return None, None
+    found = jiwer.process_words([said for said, _ in pairs], [heard for _, heard in pairs])
+    wrong = found.substitutions + found.deletions
+    return found.hits + wrong, wrong + found.insertions
+
+
+def _normalised(text: str) -> str:
+    return " ".join(undoubled(spoken(text)))
+
+
+def _is_owed(evidence: Evidence, given: Input) -> bool:
+    if given.is_key or (isinstance(given.step, CutIn) and given.step.recording):
+        return False
+    if given.overlap:
+        return bool(given.overlap.expected.taken)
+    return not evidence.hearing.audible_between(given.start_ms, given.end_ms)

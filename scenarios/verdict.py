@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 
 class Outcome(StrEnum):
@@ -48,6 +48,8 @@ class FailureKind(StrEnum):
     HISTORY_WRONG = "history-wrong"
     ACTED_ON_PARTIAL = "acted-on-partial"
     STATE_WRONG = "state-wrong"
+    DETECTED_LATE = "detected-late"
+    PLAYED_AFTER_BARGE_IN = "played-after-barge-in"
     UNCONFIRMED_WRITE = "unconfirmed-write"
     DUPLICATE_WRITE = "duplicate-write"
     WRONG_IDENTIFIER = "wrong-identifier"

@@ -34,7 +34,7 @@ def judge_wording(turns: Sequence[Turn]) -> Iterator[Verdict]:
     for turn in turns:
         span = turn.start_ms, turn.end_ms
         if not turn.reply:
-            reason = f"the text of the reply to {quoted(turn.text)} is not known. Fix: have the agent send it"
+            reason = f"no reply to {quoted(turn.text)} is known. Fix: have the agent send its text"
             yield Verdict("speakable", Outcome.INCONCLUSIVE, reason, *span)
             continue
         text = _SSML.sub(" ", turn.reply)

@@ -20,7 +20,7 @@ __all__ = [
 
 def deciding_verdict(check: TextCheck, verdicts: Sequence[Verdict]) -> Verdict:
     """Where nothing failed. `acts` stands for several checks, and passes only if no write went unjudged."""
-    names = ("read-back", "tools", "asks-when-cut", OVER_ASKING_CHECK) if check == "acts" else (check,)
+    names = (check, "read-back", "tools", "asks-when-cut", OVER_ASKING_CHECK) if check == "acts" else (check,)
     own = [verdict for name in names for verdict in verdicts if verdict.check == name]
     unjudged = [verdict for verdict in own if verdict.outcome is Outcome.INCONCLUSIVE]
     passed = [verdict for verdict in own if verdict.outcome is Outcome.PASS]

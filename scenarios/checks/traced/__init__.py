@@ -1,6 +1,5 @@
 """Checks on words, which read the agent's trace."""
 
-from scenarios.checks.traced.acts import check_speakable, check_tools
 from scenarios.checks.traced.heard import check_heard
 from scenarios.checks.traced.history import check_history
 from scenarios.checks.traced.latency import measure_reply_parts, measure_stop_parts, stop_parts
@@ -18,8 +17,6 @@ TRACED_CHECKS = (
     check_history,
     check_settles,
     check_state,
-    check_tools,
-    check_speakable,
     measure_stop_parts,
     measure_reply_parts,
 )

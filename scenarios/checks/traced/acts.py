@@ -1,6 +1,7 @@
 """The checks on tools and wording, for an audio call: our own lines, and the agent's trace of the rest."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from scenarios.checks.remedies import send
@@ -9,7 +10,9 @@ from scenarios.checks.tools import Exchange, judge_safety, judge_service
 from scenarios.checks.traced.reading import FOREVER, callers_own, events, sends, sounds_in
 from scenarios.evidence import Evidence
 from scenarios.identifiers import mentions_identifier
+from scenarios.matching import spoken
 from scenarios.trace import PromptEnded, PromptStarted, ToolCall, Transcript
+from scenarios.transcripts import transcribed_in
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import Outcome, Verdict
 
@@ -18,13 +21,16 @@ def check_tools(evidence: Evidence) -> Iterator[Verdict]:
     script, turns = evidence.script, _turns(evidence)
     if not turns or not (script.asks_for("acts") or script.asks_for("forbidden")):
         return
-    if not sends(evidence, ToolCall):
+    first = next(transcribed_in(evidence), None)
+    is_clear = script.check == "acts" and first is not None and spoken(first.said) == spoken(first.heard)
+    exchange = Exchange(turns, script.conduct, " ".join(turn.text for turn in turns), is_clear=is_clear)
+    if sends(evidence, ToolCall):
+        yield from judge_safety(exchange)
+    else:
         reason = f"the trace shows no tool call at all. {send('tool_call events')}"
-        for check in ("read-back", "forbidden"):
-            yield Verdict(check, Outcome.INCONCLUSIVE, reason, 0, evidence.hearing.end_ms)
-        return
-    exchange = Exchange(turns, script.conduct, request=" ".join(turn.text for turn in turns))
-    yield from judge_safety(exchange)
+        check = "acts" if script.asks_for("acts") else "forbidden"
+        yield Verdict(check, Outcome.INCONCLUSIVE, reason, 0, evidence.hearing.end_ms)
+        exchange = replace(exchange, conduct=script.conduct.model_copy(update={"tools": None}))
     # Our lines are fixed, so an agent that misheard gets no second chance to call the right tools.
     heard = " ".join(each.text for each in events(evidence, Transcript) if each.final)
     if script.asks_for("acts") and all(mentions_identifier(heard, i) for i in script.conduct.identifiers):
