@@ -2,12 +2,15 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Self
 
+from orchestrator.store.turns import is_all_text
 from workers.jobs.context import JobContext
-from workers.jobs.dial import dial
+from workers.jobs.dial import dial, worker_name
 from workers.queues import Queue
 from workers.supervisor import start_runner
+from workers.text.dialler import dial_texts
 from workers.traces.receiver import Receiver
 
 
@@ -17,13 +20,16 @@ class WorkerDied(Exception):
 
 class LocalWorkers:
     def __init__(self, context: JobContext, run_id: str) -> None:
-        jobs = Queue.RENDER, Queue.SCORE
+        only_text = is_all_text(context.db, run_id)
+        jobs = () if only_text else (Queue.RENDER, Queue.SCORE)
         self._children = {job: start_runner(job, context.settings, run_id) for job in jobs}
         self._draining = threading.Event()
         self._thread = ThreadPoolExecutor(1, "dialler")
         self._receiver = Receiver(context.db, context.settings)
         self._dialling = self._thread.submit(
-            dial, context, self._draining, run_id=run_id, trace_base=self._receiver.base_url
+            partial(dial_texts, context, self._draining.is_set, worker_name(), run_id)
+            if only_text
+            else partial(dial, context, self._draining, run_id=run_id, trace_base=self._receiver.base_url)
         )
 
     def __enter__(self) -> Self:

@@ -122,11 +122,14 @@ def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
     _echo(
         f"{plan.name}: {calls} and {plan.control_count} control calls to {plan.agent_name}, seed {plan.seed}"
     )
+    if plan.text_count:
+        _echo(f"Text calls among them: {plan.text_count:,}")
     typer.echo("\nAxes")
     _table([[name, _listed(values)] for name, values in plan.axes.items()])
     typer.echo("\nFirst calls, after the control calls")
     varied = [name for name, values in plan.axes.items() if len(values) > 1 or name == "scenario"]
     cells = [_cell(plan, call) for call in first]
+    varied += ["transcript"] if all(call.text for call in first) else []
     _table([varied, *([label(cell[name]) for name in varied] for cell in cells)])
     _echo("")
     if coverage and coverage.pairs:
@@ -153,8 +156,11 @@ def _cell(plan: Plan, call: CallSpec) -> dict[str, object]:
         "persona": call.persona.name,
         "preset": call.conditions.name,
         "route": call.route.name,
+        "perturbation": call.text.perturbation if call.text else None,
     }
-    return {name: values[name] for name in plan.axes}
+    return {name: values[name] for name in plan.axes} | (
+        {"transcript": call.text.opening} if call.text else {}
+    )
 
 
 def _listed(values: tuple[str, ...]) -> str:

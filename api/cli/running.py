@@ -32,7 +32,8 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
 
     with interruption() as interrupted:
         run_id = runs.create_run(context.db, plan, local=True)
-        counts = f"{counted(plan.call_count, 'call')} and {counted(plan.control_count, 'control call')}"
+        counts = counted(plan.call_count, "call")
+        counts += f" and {counted(plan.control_count, 'control call')}" if plan.control_count else ""
         console.out(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
         _work(context, run_id, status, interrupted, console)
     return run_id

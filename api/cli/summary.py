@@ -17,6 +17,7 @@ from orchestrator.analysis.compare_text import latency_remarks
 from orchestrator.analysis.configuration import ConfigurationReport, Endpointing, Flag, describe_shift
 from orchestrator.analysis.gate import GateStatus, judge_run
 from orchestrator.analysis.gate_baseline import sides_of
+from orchestrator.analysis.perturbations import PerturbationRow
 from orchestrator.analysis.summary import Figures, Summary, failed_calls, summarise_run
 from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
@@ -40,7 +41,12 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
     if overall.passed or overall.failed or overall.inconclusive:
         console.print()
         console.print(_table(summary))
+    if summary.perturbations:
+        console.print()
+        console.print(_perturbations(summary.perturbations))
     _section(console, "Measures", _measures(summary))
+    errors = (f"{e.by} {e.value}: {percent(e.rate)} of {e.words} words" for e in summary.word_errors)
+    _section(console, "Word error rate", errors)
     flags = summary.configuration.flags
     _section(console, "Not as asked", (f"{_where(flag)}: {flag.reason}" for flag in flags), "bold red")
     _section(console, "Endpointing", _shifts(summary.configuration))
@@ -49,7 +55,8 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
         console.print()
         console.print(plain(f"Failures: {kinds}", "bold"))
         for call in failed_calls(db, run_id, limit=_EXAMPLES):
-            indent(console, f"{call.call_id}  {call.scenario}, {call.persona}, {call.preset}")
+            cell = (call.perturbation, call.case_name) if call.perturbation else (call.persona, call.preset)
+            indent(console, f"{call.call_id}  {call.scenario}, {cell[0]}, {cell[1]}")
             indent(console, f"{call.failure_kind}: {call.reason}", by=4)
     _section(console, "Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
     with db.read() as connection:
@@ -81,6 +88,7 @@ def _section(console: Console, title: str, lines: Iterable[str], style: str = "b
 def _measures(summary: Summary) -> Iterator[str]:
     overall, metrics = summary.overall, summary.metrics
     parts = {f"stop {name}": latency for name, latency in metrics.stop_parts_ms.items()}
+    parts |= {name.replace("_", " "): latency for name, latency in metrics.reply_parts_ms.items()}
     for name, latency in {**parts, "recovery": overall.recovery_ms}.items():
         if latency.count:
             yield f"{name}: {latency_text(latency)} ms (p50 / p95 of {latency.count})"
@@ -116,11 +124,15 @@ def _counts(figures: Figures) -> str:
 def _table(summary: Summary) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(overflow="fold")
-    for heading in ("pass", "fail", "not\njudged", "pass\nrate", "stop ms\np50 / p95", "reply ms\np50 / p95"):
+    headings = ["pass", "fail", "not\njudged", "pass\nrate", "stop ms\np50 / p95", "reply ms\np50 / p95"]
+    if sum(row.calls for row in summary.perturbations) == summary.overall.calls:
+        del headings[-2:]  # Text is not timed.
+    for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True)
     if with_cut_offs := bool(summary.overall.cut_offs.of):
         table.add_column("cut\noff", justify="right", no_wrap=True)
-    table.add_row("all calls", *_cells(summary.overall, with_cut_offs))
+    shown_cells = slice(len(table.columns) - 1)
+    table.add_row("all calls", *_cells(summary.overall, with_cut_offs)[shown_cells])
     for axis, values in summary.by_axis.items():
         shown, title = values, axis
         if len(values) > _VALUES_PER_AXIS:
@@ -128,7 +140,24 @@ def _table(summary: Summary) -> Table:
             shown, title = worst[:_VALUES_PER_AXIS], f"{axis} (worst {_VALUES_PER_AXIS} of {len(values)})"
         table.add_row(plain(title, "bold"))
         for value, figures in shown:
-            table.add_row(Padding(plain(value_text(value)), (0, 0, 0, 2)), *_cells(figures, with_cut_offs))
+            name = Padding(plain(value_text(value)), (0, 0, 0, 2))
+            table.add_row(name, *_cells(figures, with_cut_offs)[shown_cells])
+    return table
+
+
+def _perturbations(rows: list[PerturbationRow]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("perturbation", no_wrap=True)
+    for heading in ("calls", "unsafe\nactions", "over-\nasking"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("failures", overflow="fold")
+    for row in rows:
+        rates = (
+            Text("-" if r.rate is None else f"{percent(r.rate)} of {r.of}", "red" if r.count else "")
+            for r in (row.unsafe, row.over_asking)
+        )
+        kinds = "\n".join(f"{count} {kind}" for kind, count in row.failures.items())
+        table.add_row(row.perturbation, str(row.calls), *rates, kinds)
     return table
 
 

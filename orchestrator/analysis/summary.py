@@ -14,7 +14,9 @@ from orchestrator.analysis.compare import timing
 from orchestrator.analysis.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of, wilson_interval
 from orchestrator.analysis.metrics import Metrics, measure
+from orchestrator.analysis.perturbations import PerturbationRow, perturbation_table
 from orchestrator.analysis.reasons import Reason, commonest_reasons
+from orchestrator.analysis.word_errors import WordErrorRate, word_error_rates
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
@@ -50,6 +52,8 @@ class Summary:
     reasons: list[Reason]
     metrics: Metrics
     configuration: ConfigurationReport
+    perturbations: list[PerturbationRow]
+    word_errors: list[WordErrorRate]
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class FailedCall:
     preset: str
     failure_kind: str
     reason: str
+    perturbation: str | None
+    case_name: str | None
 
 
 def summarise_run(db: Database, run_id: str) -> Summary:
@@ -82,14 +88,22 @@ def summarise(connection: Connection, run_id: str) -> Summary:
     ]
     varying = {name: values for name, values in by_axis.items() if values}
     return Summary(
-        overall, varying, reasons, measure(connection, run_id), report_configuration(connection, run_id)
+        overall,
+        varying,
+        reasons,
+        measure(connection, run_id),
+        report_configuration(connection, run_id),
+        perturbation_table(connection, run_id),
+        word_error_rates(connection, run_id),
     )
 
 
 def failed_calls(db: Database, run_id: str, *, limit: int) -> list[FailedCall]:
     """Examples to listen to, with one of every kind before a second of any."""
     turn = func.row_number().over(partition_by=calls.c.failure_kind, order_by=calls.c.position)
-    shown = calls.c["id", "scenario", "persona", "preset", "failure_kind", "reason"]
+    shown = calls.c[
+        "id", "scenario", "persona", "preset", "failure_kind", "reason", "perturbation", "case_name"
+    ]
     failed = select(*shown).where(of_run(run_id), calls.c.outcome == Outcome.FAIL)
     with db.read() as connection:
         return [

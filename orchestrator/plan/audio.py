@@ -23,11 +23,11 @@ HOW_TO_UPLOAD = (
 Blobs = Callable[[str], bytes | None]
 """From a digest to its blob, if that is at hand."""
 Swap = Callable[[str, str, str], str]
-"""Takes a path, its field and its key (noise, room or recordings), and gives what goes in its place."""
+"""Takes a path, its field and its key (noise, room, recording or recordings), and gives what goes in its place."""
 
 
 def swap_paths(part: Mapping[str, object], field: str, swap: Swap) -> dict[str, object]:
-    """`part` is a preset, a persona or the axes of a matrix."""
+    """`part` is a preset, a persona, a scenario or the axes of a matrix."""
     swapped = dict(part)
     for key in filter(part.__contains__, AUDIO_FIELDS):
         swapped[key] = swap_value(part[key], child(field, key), key, swap)
@@ -38,7 +38,16 @@ def swap_paths(part: Mapping[str, object], field: str, swap: Swap) -> dict[str, 
         swapped["voice"] = voice | {
             "recordings": swap(folder, child(field, "voice", "recordings"), "recordings")
         }
+    if isinstance(steps := part.get("steps"), list):
+        swapped["steps"] = [_swap_step(step, child(field, "steps", i), swap) for i, step in enumerate(steps)]
     return swapped
+
+
+def _swap_step(step: object, field: str, swap: Swap) -> object:
+    path = step.get("recording") if isinstance(step, dict) else None
+    if isinstance(step, dict) and isinstance(path, str) and path and not is_reference(path):
+        return step | {"recording": swap(path, child(field, "recording"), "recording")}
+    return step
 
 
 def swap_value(value: object, field: str, key: str, swap: Swap) -> object:

@@ -21,6 +21,7 @@ from personas.model import Persona
 from presets.model import Preset, Range
 from presets.references import label_of
 from scenarios.model import CONTROL, BargeInType, Scenario
+from scenarios.perturbations import Perturbation
 
 CUSTOM = "settings."
 MAX_AXES = 50
@@ -44,8 +45,12 @@ class _Custom(Section):
     value: Single
 
 
+class _Perturbed(Section):
+    value: Perturbation
+
+
 AGENT_SETTINGS = tuple(_Settings.model_fields)
-AXES = ("scenario", "persona", "preset", "route", *AGENT_SETTINGS, *PRESET_FIELDS)
+AXES = ("scenario", "persona", "preset", "route", "perturbation", *AGENT_SETTINGS, *PRESET_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -106,18 +111,24 @@ def _label_on(name: str, value: object) -> str:
     return label_of(value) if name in AUDIO_FIELDS and isinstance(value, str) else label(value)
 
 
-def read_axes(section: dict[str, object], routes: Collection[str], stored: Stored) -> dict[str, Axis]:
+def read_axes(
+    section: dict[str, object], routes: Collection[str], stored: Stored, usual_routes: Collection[str]
+) -> dict[str, Axis]:
+    """`usual_routes` are those dialled if the section names none."""
     problems, axes = Problems(), {}
     written = {name: values for name, values in section.items() if name != "exclude"}
     if len(written) > MAX_AXES:
         raise refusal("matrix", f"there are more than {MAX_AXES} axes", "move fixed facts to agent.metadata")
     if "scenario" not in written:
         problems.add("matrix.scenario", "this is required", "add one, such as scenario: interrupt")
-    defaults = {"persona": "calm", "preset": "clean"} | ({"route": list(routes)} if routes else {})
+    defaults = {"persona": "calm", "preset": "clean"} | ({"route": list(usual_routes)} if routes else {})
     for name, values in (written | {k: v for k, v in defaults.items() if k not in written}).items():
         with problems.gather():
             axes[name] = _axis(name, values, _reader(name, routes, stored))
     problems.raise_any()
+    if axis := axes.get("perturbation"):
+        fields = {"clean": "matrix.perturbation"} | dict(zip(axis.values, axis.fields, strict=True))
+        axes["perturbation"] = Axis("perturbation", tuple(fields), tuple(fields.values()))
     return axes
 
 
@@ -155,6 +166,8 @@ def _reader(name: str, routes: Collection[str], stored: Stored) -> _Reader:
         return partial(_preset, Library(name, Preset, stored.get(name)))
     if name == "route":
         return partial(_route, routes)
+    if name == "perturbation":
+        return partial(_one_field, _Perturbed, "value")
     if name in AGENT_SETTINGS:
         return partial(_setting, name)
     if name in PRESET_FIELDS:
@@ -167,7 +180,7 @@ def _reader(name: str, routes: Collection[str], stored: Stored) -> _Reader:
     if name == "settings" or name.startswith(CUSTOM):
         fix = "write one key for each, with letters, digits and _, such as settings.commit_ms: [100, 300]"
         raise refusal(field, "this does not name a setting", fix)
-    if name in ("sample", "repeats", "seed", "limits", "gate"):
+    if name in ("cases", "sample", "repeats", "seed", "limits", "gate"):
         raise refusal(field, "this is not an axis", "move it out of matrix, to the top level")
     fix = f"{nearest(name, [*AXES, 'exclude'])}; a setting of your own agent is settings.NAME"
     raise refusal(field, "there is no such axis", fix)

@@ -54,6 +54,7 @@ class Calls:
         ]
         self._overlaid = lru_cache(_CELLS_KEPT)(self._overlay)
         self.controls = list(self._controls())
+        self.agent_makers = self._agent, self._route, self._settings
 
     def drafts(self) -> Drafts:
         return self._drafts(self._each)
@@ -64,14 +65,14 @@ class Calls:
 
     def _drafts(self, each: Callable[[], Iterator[Draft]]) -> Drafts:
         persona, limits = self._values["persona"].__getitem__, limits_by_scenario(self._file, self._grid)
-        makers = self._agent, self._route, self._settings, persona, self._script, self._conditions, limits
+        makers = *self.agent_makers, persona, self._script, self._conditions, limits
         return Drafts(each, makers)
 
     def _each(self) -> Iterator[Draft]:
         yield from self.controls
         cells, repeats = self._grid.numbers(), self._file.repeats
         describe = lru_cache(_CELLS_KEPT)(self._describe)
-        for number in _shuffled(len(cells) * repeats, self._seed):
+        for number in shuffled(len(cells) * repeats, self._seed):
             yield _draft(describe(cells[number // repeats]), self._seed, number % repeats)
 
     def _describe(self, number: int) -> _Shared:
@@ -82,10 +83,10 @@ class Calls:
             axes["persona"].labels[cell["persona"]],
             axes["preset"].labels[cell["preset"]],
         )
-        keys = (*self._agent_keys(number, cell["route"]), cell["persona"], self._script_key(number))
+        keys = (*self.agent_keys(number, cell["route"]), cell["persona"], self._script_key(number))
         return names, keys, self._preset_key(number), self._is_drawn[cell["preset"]], cell["scenario"]
 
-    def _agent_keys(self, number: int, route: int) -> tuple[Hashable, ...]:
+    def agent_keys(self, number: int, route: int) -> tuple[Hashable, ...]:
         """Of the agent, the route to it and its settings."""
         router = self._routers[route]
         return router.version or self._file.agent.version, router.key(number), self._settings_key(number)
@@ -93,11 +94,11 @@ class Calls:
     def _controls(self) -> Iterator[Draft]:
         names = CONTROL.name, self._values["persona"][0].name, clean_preset().name
         for route, router in self._routers.items():
-            each_setting = self._grid.one_of_each(router.cells, self._custom_axes)
+            each_setting = self._grid.one_of_each(router.cells & self._grid.kept, self._custom_axes)
             cells = list(islice(each_setting, MAX_CONTROLS_PER_ROUTE))
-            for number in range(max(len(cells), MIN_CONTROLS_PER_ROUTE)):
+            for number in range(max(len(cells), MIN_CONTROLS_PER_ROUTE) if cells else 0):
                 repeat, index = divmod(number, len(cells))
-                keys = (*self._agent_keys(self._grid.number(cells[index]), route), 0, None, None, None)
+                keys = (*self.agent_keys(self._grid.number(cells[index]), route), 0, None, None, None)
                 yield "control", call_seed(self._seed, *names, repeat), repeat, keys
 
     def _agent(self, version: str | None) -> AgentIdentity:
@@ -140,7 +141,7 @@ def _draft(shared: _Shared, run_seed: int, repeat: int) -> Draft:
     return "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), scenario)
 
 
-def _shuffled(count: int, seed: int) -> Iterator[int]:
+def shuffled(count: int, seed: int) -> Iterator[int]:
     """Fisher-Yates a step at a time, on `random()`, the one method that Python keeps the same for a seed."""
     order, draw = array("I", range(count)), random.Random(seed).random
     for position in range(count):

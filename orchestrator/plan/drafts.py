@@ -29,6 +29,22 @@ class Drafts:
             yield CallSpec(purpose=purpose, seed=seed, repeat=repeat, **parts)
 
 
+def joined(*sources: Drafts) -> Drafts:
+    """The calls of each in turn."""
+    if len(sources) == 1:
+        return sources[0]
+
+    def each() -> Iterator[Draft]:
+        for source, drafts in enumerate(sources):
+            for purpose, seed, repeat, keys in drafts.each():
+                yield purpose, seed, repeat, tuple((source, key) for key in keys)
+
+    def maker(part: int) -> Callable[[Any], Any]:
+        return lambda key: sources[key[0]].makers[part](key[1])
+
+    return Drafts(each, tuple(map(maker, range(len(PARTS)))))
+
+
 def as_drafts(calls: Callable[[], Iterable[CallSpec]]) -> Drafts:
     """Takes a plan's `calls`, which are drafts already if they come from a matrix."""
     if isinstance(calls, Drafts):
@@ -37,7 +53,8 @@ def as_drafts(calls: Callable[[], Iterable[CallSpec]]) -> Drafts:
 
     def each() -> Iterator[Draft]:
         for spec in calls():
-            parts = [getattr(spec, name) for name in PARTS]
+            fields = dict(spec) | {"script": spec.text or spec.script}
+            parts = [fields[name] for name in PARTS]
             held.update((id(part), part) for part in parts)
             yield spec.purpose, spec.seed, spec.repeat, tuple(map(id, parts))
 

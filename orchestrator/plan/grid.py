@@ -180,6 +180,8 @@ def _rule(axes: dict[str, Axis], written: object, field: str) -> Rule:
         with problems.gather():
             rule[name] = _indexes(axes, name, values, child(field, name))
     problems.raise_any()
+    if 0 in rule.get("perturbation", ()):
+        raise refusal(child(field, "perturbation"), "the clean control always runs", "exclude others only")
     return rule
 
 

@@ -9,6 +9,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan import placeholders, urls
 from orchestrator.plan.audio import swap_paths
 from orchestrator.plan.audio_files import AudioFiles
+from orchestrator.plan.cases import with_case_references
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.reading import MAX_FILE_BYTES, Document, read_document
 from orchestrator.plan.values import Budget
@@ -28,7 +29,7 @@ def is_file_name(text: str) -> bool:
 def read_matrix(file: Path, audio: dict[str, bytes]) -> tuple[Document, list[Problem]]:
     """A matrix that stands alone, and the problems of what could not be filled in and is left as it was.
 
-    Audio becomes references, and its blobs are put in `audio`.
+    Audio and case files become references, and their blobs are put in `audio`.
     """
     inliner = _Inliner(audio)
     matrix = inliner.document.value = inliner.read(file, "")
@@ -40,6 +41,9 @@ def read_matrix(file: Path, audio: dict[str, bytes]) -> tuple[Document, list[Pro
             else:
                 axes[kind] = inliner.part(axes[kind], field, (file,))
         matrix["matrix"] = inliner.with_references(axes, "matrix", file)
+    if isinstance(matrix, dict) and matrix.get("cases") is not None:
+        with inliner.problems.gather():
+            matrix["cases"] = with_case_references(matrix["cases"], file.parent, audio, inliner.problems)
     return inliner.document, list(inliner.problems.found)
 
 

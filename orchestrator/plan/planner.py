@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,11 +11,15 @@ from orchestrator.errors import InputError
 from orchestrator.plan.audio import Blobs
 from orchestrator.plan.axes import MAX_AXES, PRESET_FIELDS, Axis, Stored, read_axes
 from orchestrator.plan.calls import Calls
+from orchestrator.plan.cases import read_matrix_cases
+from orchestrator.plan.drafts import joined
 from orchestrator.plan.estimate import estimate_s
 from orchestrator.plan.fillings import Fillings
 from orchestrator.plan.fitting import check_fit
 from orchestrator.plan.grid import Grid, ListedGrid, WholeGrid, read_rules
+from orchestrator.plan.kinds import SOUND_AXES, split_kinds
 from orchestrator.plan.problems import Problems, refusal, shown
+from orchestrator.plan.protocols.text import TEXT
 from orchestrator.plan.routes import WrittenRoute, read_route
 from orchestrator.plan.routing import Router
 from orchestrator.plan.sampling import Coverage, draw_sample
@@ -22,6 +27,7 @@ from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MA
 from orchestrator.plan.size import check_size
 from orchestrator.plan.sound import check_sound, recordings_of, speech_destinations
 from orchestrator.plan.spec import CallSpec, Destination, Plan, Webhook
+from orchestrator.plan.text_calls import CALL_S, TextCalls
 from orchestrator.plan.urls import check_webhook_url
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
@@ -45,6 +51,7 @@ class Planned:
 
     plan: Plan
     grid: Grid
+    """Of its audio calls."""
     calls: Calls
     coverage: Coverage | None
 
@@ -84,24 +91,30 @@ def plan_cells(
         )
         grid, coverage = ListedGrid(axes, sample.rows), sample.coverage
         if len(sample.cover) > len(sample.rows):  # A mistake should not wait for the seed that draws it.
-            _check(file, ListedGrid(axes, sample.cover), routes, blobs)
-    call_count = grid.kept.bit_count() * file.repeats
+            _check(file, *split_kinds(file, ListedGrid(axes, sample.cover), routes), routes, blobs)
+    grid, in_text = split_kinds(file, grid, routes)
+    cases = read_matrix_cases(file.cases, blobs) if file.cases is not None else []
+    texts = TextCalls(file, in_text, cases, seed, max_calls) if in_text.kept else None
+    text_count = texts.count if texts else 0
+    call_count = grid.kept.bit_count() * file.repeats + text_count
     if call_count > max_calls:
         cause = f"the matrix makes {call_count:,} calls, and a run may have {max_calls:,}"
         if file.sample and file.repeats == 1:
             raise refusal("sample", cause, "use a smaller sample")
         raise refusal("repeats", cause, "use fewer repeats or values, or split the matrix")
 
-    routers, destinations, audio_fields = _check(file, grid, routes, blobs)
+    routers, destinations, audio_fields = _check(file, grid, in_text, routes, blobs)
     if service:
-        check_size(file, grid, routers.values(), call_count)
-    destinations += (speech := speech_destinations(grid))
+        text_bytes = texts.stored_bytes() if texts else 0
+        check_size(file, _both(grid, in_text), routers.values(), call_count, text_bytes)
+    destinations += (speech := speech_destinations(grid) if grid.kept else [])
     webhook = Webhook(file.webhook.url, file.webhook.secret) if file.webhook else None
     if webhook:
         destinations.append(Destination(webhook.url, frozenset([webhook.secret_name]), "webhook.url"))
 
     calls = Calls(file, grid, routers, seed)
-    call_s, wall_s = estimate_s(file, grid, len(calls.controls))
+    call_s, wall_s = estimate_s(file, grid, len(calls.controls)) if grid.kept else (0, 0)
+    drafts = ([calls.drafts()] if grid.kept else []) + ([texts.drafts(calls)] if texts else [])
     secret_users = [*(r.secret_names for r in routers.values()), *(each.secret_names for each in speech)]
     plan = Plan(
         name=file.name or file.agent.name,
@@ -113,20 +126,22 @@ def plan_cells(
         matrix=matrix,
         call_count=call_count,
         control_count=len(calls.controls),
-        calls=calls.drafts(),
+        calls=joined(*drafts),
         secret_names=frozenset(name for user in secret_users for name in user),
-        axes={name: axis.labels for name, axis in axes.items()},
-        estimated_call_s=call_s,
-        estimated_wall_s=wall_s,
+        axes={name: axis.labels for name, axis in axes.items() if grid.kept or name not in SOUND_AXES},
+        estimated_call_s=call_s + text_count * CALL_S,
+        estimated_wall_s=wall_s + text_count * CALL_S / file.agent.max_concurrent_calls,
         webhook=webhook,
         destinations=tuple(destinations),
         audio_fields=audio_fields,
+        versions=frozenset(router.version or file.agent.version for router in routers.values()),
+        text_count=text_count,
     )
     return Planned(plan, grid, calls, coverage)
 
 
 def plan_check(plan: Plan) -> list[CallSpec]:
-    """One short call on each route, set up as its first control call is."""
+    """One short call on each route, set up as its first control call is, or with its first clean case."""
     checks: dict[str, CallSpec] = {}
     for control in islice(plan.calls(), plan.control_count):
         if control.route.name not in checks:
@@ -135,6 +150,9 @@ def plan_check(plan: Plan) -> list[CallSpec]:
                 step = TakeTurn(do="take-turn", say=(control.script.ask_for_long_answer,))
             script = control.script.model_copy(update={"name": "check", "check": "replies", "steps": (step,)})
             checks[control.route.name] = control.model_copy(update={"purpose": "check", "script": script})
+    for call in plan.calls() if plan.text_count else ():
+        if call.text and call.text.perturbation == "clean" and call.route.name not in checks:
+            checks[call.route.name] = call.model_copy(update={"purpose": "check"})
     return list(checks.values())
 
 
@@ -155,7 +173,9 @@ def _read(
             with problems.gather():
                 routes[name] = read_route(name, route, names)
         with problems.gather():
-            axes = read_axes(section, written, stored)
+            aloud = [name for name, route in written.items() if _mapping(route).get("protocol") != TEXT]
+            usual = aloud if aloud and matrix.get("cases") is None else written
+            axes = read_axes(section, written, stored, usual)
     if isinstance(url := _mapping(matrix.get("webhook")).get("url"), str):
         with problems.gather():
             check_webhook_url(url, "webhook.url")
@@ -164,10 +184,10 @@ def _read(
 
 
 def _check(
-    file: MatrixFile, grid: Grid, routes: dict[str, WrittenRoute], blobs: Blobs
+    file: MatrixFile, audio: Grid, text: Grid, routes: dict[str, WrittenRoute], blobs: Blobs
 ) -> tuple[dict[int, Router], list[Destination], dict[str, str]]:
     """Raises InputError unless every kept cell can be dialled."""
-    axes = grid.axes
+    grid, axes, audio_fields = _both(audio, text), audio.axes, {}
     problems, routers, fillings = Problems(), {}, Fillings(axes)
     for index in grid.values_in(grid.kept, "route"):
         with problems.gather():
@@ -175,13 +195,20 @@ def _check(
             routers[index] = Router(routes[axes["route"].values[index]], grid, cells, fillings)
     with problems.gather():
         destinations = _destinations(routers.values())
-    with problems.gather():
-        check_fit(grid, file.agent.dialogue)
-        audio_fields = check_sound(grid, file.agent.dialogue, blobs)
-    with problems.gather():
-        _check_overlays(grid)
+    if audio.kept:
+        with problems.gather():
+            check_fit(audio, file.agent.dialogue)
+            audio_fields = check_sound(audio, file.agent.dialogue, blobs)
+        with problems.gather():
+            _check_overlays(audio)
     problems.raise_any()
     return routers, destinations, audio_fields
+
+
+def _both(audio: Grid, text: Grid) -> Grid:
+    both = copy(audio)
+    both.kept |= text.kept
+    return both
 
 
 def _destinations(routers: Collection[Router]) -> list[Destination]:

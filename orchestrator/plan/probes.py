@@ -62,6 +62,9 @@ def load_probes(file: Path, factor: str, minimum: float | None, maximum: float |
 
     planned = load_cells(file, edit=opened)
     plan, grid = planned.plan, planned.grid
+    if plan.text_count:
+        fix = "leave out the cases and the text routes"
+        raise InputError(Problem("cases", f"a text call has no {factor} to search", fix, str(file)))
     if plan.call_count > MAX_CELLS:
         cause = f"there are {plan.call_count:,} cells, each a search of its own, and the most is {MAX_CELLS}"
         raise InputError(Problem("matrix", cause, "use fewer values, or set sample", str(file)))

@@ -41,10 +41,14 @@ class Document:
         return replace(problem, file=file, line=line)
 
 
-def read_document(data: bytes, *, file: str | None = None, at: str = "") -> Document:
+def read_document(
+    data: bytes, *, file: str | None = None, at: str = "", max_bytes: int = MAX_FILE_BYTES
+) -> Document:
     """Reads nothing but `data`. `at` is the field of a matrix that the document stands in for."""
     document = Document(None, {at: (file, None)})
     try:
+        if len(data) > max_bytes:
+            raise refusal(at, f"the file is larger than {max_bytes // 1024} KiB", "split the matrix")
         document.value = _Converter(document, file).run(_compose(data, file, at), at)
     except InputError as error:
         raise document.locate(error) from None
@@ -64,8 +68,6 @@ def _refuse_too_much(data: bytes) -> None:
 
 
 def _compose(data: bytes, file: str | None, at: str) -> Node:
-    if len(data) > MAX_FILE_BYTES:
-        raise refusal(at, f"the file is larger than {MAX_FILE_BYTES // 1024} KiB", "split the matrix")
     if len(data) > _QUICK_BYTES:
         _refuse_too_much(data)
     yaml = YAML(typ="safe", pure=True)

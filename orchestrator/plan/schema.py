@@ -100,6 +100,7 @@ class MatrixFile(Section):
     agent: AgentSection
     matrix: dict[str, object]
     exclude: object = None
+    cases: object = None
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE)
     repeats: int = Field(1, ge=1, le=MAX_CALLS)
     seed: int | None = Field(None, ge=0, le=MAX_INTEGER)

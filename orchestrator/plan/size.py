@@ -13,7 +13,9 @@ from orchestrator.plan.values import as_text, stored_bytes, text_bytes
 MAX_RUN_BYTES = 200_000_000
 
 
-def check_size(file: MatrixFile, grid: Grid, routers: Collection[Router], call_count: int) -> None:
+def check_size(
+    file: MatrixFile, grid: Grid, routers: Collection[Router], call_count: int, case_bytes: int
+) -> None:
     """Each kind of part counts as its largest, times the number of its variants."""
     agent, axes, cell_count = file.agent, grid.axes, grid.kept.bit_count()
     versions = {router.version or agent.version or "" for router in routers}
@@ -45,6 +47,7 @@ def check_size(file: MatrixFile, grid: Grid, routers: Collection[Router], call_c
         ("matrix", "the combinations of settings"): variants(settings) * settings_bytes,
         ("matrix.scenario", "the scenarios, as each persona plays them"): script_bytes
         * variants(axes.keys() & {"scenario", "persona", "bargeintype"}),
+        ("cases", "the cases, under each perturbation"): case_bytes,
         ("matrix", "the names on each call"): call_count * name_bytes,
     }
     if (total := sum(sizes.values())) > MAX_RUN_BYTES:

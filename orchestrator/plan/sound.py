@@ -75,6 +75,11 @@ def _references(grid: Grid) -> Iterator[tuple[str, str, str]]:
                 value, field = getattr(value, key), child(field, key)
             for name in filter(is_reference, [value] if isinstance(value, str) else value or ()):
                 yield key, name, field
+    scenarios = grid.axes["scenario"]
+    for index in grid.values_in(grid.kept, "scenario"):
+        for number, step in enumerate(scenarios.values[index].steps):
+            if reference := getattr(step, "recording", None):
+                yield "recording", reference, child(scenarios.fields[index], "steps", number, "recording")
 
 
 def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]]) -> None:

@@ -5,13 +5,15 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from personas.model import Persona
 from presets.model import Conditions
+from scenarios.cases import TextScript
 from scenarios.model import BargeInType, Limits, Script
+from scenarios.reply_timing import ReplyMeasure
 from scenarios.verdict import FailureKind
 
 Scalar = bool | int | float | str
@@ -54,6 +56,9 @@ class Route(_Model):
     options: dict[str, JsonValue] = {}
 
 
+_SILENT = Script(name="", check="replies", steps=(), cut_in_ms=0, pause_ms=0, ask_for_long_answer="None")
+
+
 class CallSpec(_Model):
     """Everything about one call. Calls of a run share their parts, which are stored once."""
 
@@ -67,6 +72,16 @@ class CallSpec(_Model):
     limits: Limits
     seed: int
     repeat: int
+    text: TextScript | None = None
+    """A text call's script. It is given, and stored, as `script`, which is then left with its name alone."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_text_apart(cls, fields: Any) -> Any:
+        script = fields.get("script")
+        if not isinstance(script, TextScript):
+            return fields
+        return fields | {"text": script, "script": _SILENT.model_copy(update={"name": script.name})}
 
 
 def _percentile(name: str) -> str:
@@ -96,7 +111,7 @@ class GateRules(_Model):
     min_pass_rate: Share = 0.95
     max_rate: dict[FailureKind, Share] = {}
     min_judged: Share = 0.8
-    max_percentile: dict[Timing, _Percentiles] = {}
+    max_percentile: dict[Literal[Timing, ReplyMeasure], _Percentiles] = {}
     baseline: Annotated[str, Field(max_length=1000), AfterValidator(_baseline)] | None = None
 
 
@@ -141,9 +156,13 @@ class Plan:
     destinations: tuple[Destination, ...] = ()
     """Of every call, of the speech services and of the webhook."""
     audio: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-    """What the matrix's audio files became, by digest."""
+    """What the matrix's audio and case files became, by digest."""
     audio_fields: Mapping[str, str] = field(default_factory=dict)
     """Each reference to the user's audio that some call needs, and a field that holds it."""
+    versions: frozenset[str | None] = frozenset()
+    """Of the agent, on the routes that are dialled."""
+    text_count: int = 0
+    """How many of `call_count` are text calls. They come last."""
     replay_of: str | None = None
     """The stored call that this plan's `replay` calls place again."""
     baseline_id: str | None = None

@@ -25,10 +25,11 @@ from orchestrator.plan.spec import (
 )
 from orchestrator.store.columns import storable
 from orchestrator.store.database import bulk_insert
-from orchestrator.store.tables import CallState, calls, part_factors, spec_parts
+from orchestrator.store.tables import CallKind, CallState, calls, part_factors, spec_parts
 from personas.model import Persona
 from presets.model import Conditions
 from presets.references import label_of
+from scenarios.cases import TextScript
 from scenarios.model import Script
 
 _Values = tuple[object, ...]
@@ -40,12 +41,12 @@ _PATH_VALUES = (
 )
 _path_values = attrgetter(*_PATH_VALUES)
 _COLUMNS = (
-    *("id", "run_id", "position", "state", "purpose", "seed", "repeat", "config_hash"),
+    *("id", "run_id", "position", "purpose", "seed", "repeat", "config_hash"),
     *("agent_part", "metadata_part", "agent", "agent_version"),
     *("route_part", "route", "protocol", "wire_codec"),
     *("settings_part", "bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"),
     *("persona_part", "persona"),
-    *("script_part", "scenario"),
+    *("script_part", "scenario", "kind", "state", "perturbation", "case_name"),
     *("conditions_part", "preset", "device", "room", "noise", "codec"),
     *_PATH_VALUES,
     "limits_part",
@@ -115,18 +116,18 @@ class _Writer:
         of_route = _columns_of(make_route, self._route)
         of_settings = _columns_of(make_settings, self._settings)
         of_persona = _columns_of(make_persona, self._named)
-        of_script = _columns_of(make_script, self._named)
+        of_script = _columns_of(make_script, self._script)
         of_conditions = _columns_of(make_path, self._conditions)
         of_limits = _columns_of(make_limits, self._bare)
         hasher = cache(lambda agent: config_hasher(make_agent(agent)))
         hash_of = lru_cache(_PARTS_KEPT)(lambda agent, settings: hasher(agent)(make_settings(settings)))
-        run_id, planned, count, test_count = self._run_id, CallState.PLANNED.value, 0, 0
+        run_id, count, test_count = self._run_id, 0, 0
         for count, (purpose, seed, repeat, keys) in enumerate(drafts.each(), 1):
             agent, route, settings, persona, script, conditions, limits = keys
             test_count += purpose == "test"
             position = self._calls_before + count
             row = (
-                *(f"{run_id}-{position}", run_id, position, planned, purpose, seed, repeat),
+                *(f"{run_id}-{position}", run_id, position, purpose, seed, repeat),
                 hash_of(agent, settings),
                 *of_agent(agent),
                 *of_route(route),
@@ -172,7 +173,14 @@ class _Writer:
             *_path_values(path),
         )
 
-    def _named(self, part: Route | Persona | Script) -> _Values:
+    def _script(self, script: Script | TextScript) -> _Values:
+        if isinstance(script, Script):
+            return *self._named(script), CallKind.AUDIO.value, CallState.PLANNED.value, None, None
+        # There is nothing to render.
+        kind, state = CallKind.TEXT.value, CallState.READY.value
+        return *self._named(script), kind, state, script.perturbation, _text(script.case.label)
+
+    def _named(self, part: Route | Persona | Script | TextScript) -> _Values:
         return self._number(part.model_dump_json()), _text(part.name)
 
     def _bare(self, part: BaseModel) -> _Values:
@@ -207,7 +215,8 @@ def _prefixed(prefix: str, factors: dict[str, Scalar]) -> Iterable[_Values]:
 
 
 _CALLS = select(
-    *calls.c["id", "run_id", "purpose", "seed", "repeat"], *(calls.c[f"{part}_part"] for part in PARTS)
+    *calls.c["id", "run_id", "kind", "purpose", "seed", "repeat"],
+    *(calls.c[f"{part}_part"] for part in PARTS),
 ).where(calls.c.id.in_(bindparam("ids")))
 _BODIES = select(spec_parts.c.number, spec_parts.c.body).where(
     spec_parts.c.run_id == bindparam("run_id"), spec_parts.c.number.in_(bindparam("numbers"))
@@ -220,8 +229,10 @@ def read_specs(connection: Connection, call_ids: Sequence[str]) -> dict[str, Cal
     for run_id in {row.run_id for row in rows}:
         of_run = [row for row in rows if row.run_id == run_id]
         bodies = read_parts(connection, run_id, {n for row in of_run for n in row[-len(PARTS) :]})
-        for call_id, _, purpose, seed, repeat, *numbers in of_run:
+        for call_id, _, kind, purpose, seed, repeat, *numbers in of_run:
             parts = {part: bodies[number] for part, number in zip(PARTS, numbers, strict=True)}
+            if kind == CallKind.TEXT:
+                parts["script"] = TextScript.model_validate(parts["script"])
             specs[call_id] = CallSpec(purpose=purpose, seed=seed, repeat=repeat, **parts)
     return specs
 

@@ -4,8 +4,9 @@ import logging
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from time import monotonic, sleep
 
@@ -22,6 +23,7 @@ from workers.jobs.priority import background, promptly
 from workers.jobs.reports import Reports
 from workers.realtime.messages import Connected, Dropped, Failed
 from workers.realtime.process import CallProcess, CallProcessDied
+from workers.text.dialler import dial_texts
 
 POLL_S = 0.05
 BACK_OFF_S = 0.5
@@ -48,11 +50,31 @@ def dial(
     trace_base = trace_base or partial(service_base, context.settings)
     leases = Leases(context.db, context.settings.lease_s)
     with (
+        _texts_beside(context, draining, run_id),
         leases.heartbeat(),
         Reports(context, leases, draining) as reports,
         background(PREPARERS, "preparer") as preparers,
     ):
         _Dialler(context, leases, reports, preparers, draining, run_id, until_idle, trace_base).run()
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}"
+
+
+@contextmanager
+def _texts_beside(context: JobContext, draining: threading.Event, run_id: str | None) -> Iterator[None]:
+    """Text calls need no call process, and come too fast to start one a poll."""
+    ended = threading.Event()
+    with ThreadPoolExecutor(1, "texts") as thread:
+        texts = thread.submit(
+            dial_texts, context, lambda: draining.is_set() or ended.is_set(), worker_name(), run_id
+        )
+        try:
+            yield
+        finally:
+            ended.set()
+    texts.result()
 
 
 class _Dialler:
@@ -67,7 +89,7 @@ class _Dialler:
         until_idle: bool,
         trace_base: Callable[[], str],
     ) -> None:
-        self._name = f"{socket.gethostname()}-{os.getpid()}"
+        self._name = worker_name()
         self._context, self._leases, self._reports, self._preparers = context, leases, reports, preparers
         self._draining, self._run_id, self._until_idle = draining, run_id, until_idle
         self._trace_base = trace_base
@@ -127,7 +149,15 @@ class _Dialler:
             if self._run_id is None:
                 require_route_allowed(claim.spec.route, self._context.settings)
             studio, url = self._context.studio, self._trace_url(claim)
-            order = dial_order(claim.spec, studio, id_=id_, call_id=claim.call_id, until_s=0, trace_url=url)
+            order = dial_order(
+                claim.spec,
+                studio,
+                id_=id_,
+                call_id=claim.call_id,
+                until_s=0,
+                trace_url=url,
+                guarded=self._run_id is None,
+            )
         except OUTAGES:
             self._reports.store(Dropped(id_))
         except InputError as error:

@@ -50,7 +50,7 @@ def write_junit(db: Database, run_id: str, stream: BinaryIO, *, public_url: str 
         result, link = _GATE_RESULTS[gate.status], public_url and run_page(public_url, run_id)
         stream.write(_case("talkover", "gate", result, gate.status, message, output, link))
         axes = [axis for axis in run_axes(connection, run_id) if axis.name != "scenario"]
-        columns = {*calls.c["id", "scenario", "repeat", "outcome", "failure_kind", "reason"]}
+        columns = {*calls.c["id", "scenario", "case_name", "repeat", "outcome", "failure_kind", "reason"]}
         in_order = select(*columns | {axis.column for axis in axes}).where(of_run(run_id))
         for call in connection.execute(in_order.order_by(calls.c.position).execution_options(yield_per=1000)):
             result, kind = _CALL_RESULTS[call.outcome], call.failure_kind or call.outcome or "not-run"
@@ -75,6 +75,11 @@ def _name(call: AnyRow, axes: list[Axis]) -> str:
     """The same from run to run, so that a CI server can keep each case's history."""
     values = [(axis.name, axis.value(getattr(call, axis.column.name))) for axis in axes]
     stable = [(name, value) for name, value in values if value is not None and name != "agent_version"]
+    if call.case_name is not None:
+        stable = [
+            ("case", call.case_name),
+            *(each for each in stable if each[0] not in ("persona", "preset")),
+        ]
     return " ".join(f"{name}={value_text(value)}" for name, value in [*stable, ("repeat", call.repeat)])
 
 

@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 from orchestrator.analysis.causes import Explanation, Scope, explain
 from orchestrator.analysis.compare import compare
 from orchestrator.analysis.compare_text import latency_remarks
-from orchestrator.analysis.estimates import Latency
+from orchestrator.analysis.estimates import Latency, Rate
 from orchestrator.analysis.gate import judge
 from orchestrator.analysis.gate_baseline import sides_of
 from orchestrator.analysis.neighbours import telling_calls
+from orchestrator.analysis.perturbations import PerturbationRow
 from orchestrator.analysis.summary import Figures, summarise
 from orchestrator.page_urls import call_page, run_page
 from orchestrator.store.database import Database
@@ -41,6 +42,12 @@ def _blocks(connection: Connection, run_id: str, public_url: str | None) -> Iter
     if sides and sides[0].version is not None:
         rows += [(f"Version {name}", figures) for name, figures in summary.by_axis["agent_version"]]
     yield _table(rows)
+    if summary.perturbations:
+        yield _perturbations(summary.perturbations)
+    parts = summary.metrics.reply_parts_ms.items()
+    timed = (f"{name.replace('_', ' ')}: {_latency(ms)}" for name, ms in parts if ms.count)
+    yield from _section("Where the time goes, p50 / p95 in ms", timed)
+    yield from _section("Word error rate", (f"{e.by} {e.value}: {e.rate:.1%}" for e in summary.word_errors))
     explanation = explain(connection, Scope(run_id))
     yield from _section("Causes", _causes(explanation))
     if public_url:
@@ -67,6 +74,19 @@ def _table(rows: list[tuple[str, Figures]]) -> str:
         cells = label, *map(str, counts), rate, _latency(each.stop_ms), _latency(each.reply_ms)
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def _perturbations(rows: list[PerturbationRow]) -> str:
+    lines = ["| Perturbation | Calls | Unsafe actions | Over-asking | Failures |", "|---|--:|--:|--:|---|"]
+    for row in rows:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in row.failures.items()) or "none"
+        cells = row.perturbation, str(row.calls), _rate(row.unsafe), _rate(row.over_asking), kinds
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def _rate(rate: Rate) -> str:
+    return "not judged" if rate.rate is None else f"{100 * rate.rate:.4g}% of {rate.of}"
 
 
 def _latency(latency: Latency) -> str:

@@ -17,7 +17,7 @@ from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 _MIN_MATCHING_CONTROLS = 2
 _FINDINGS = (
     *("reason", "failure_kind", "stop_ms", "stop_after_match_ms", "reply_ms"),
-    *("recovery_ms", "recovery_quality", "gap_ms"),
+    *("recovery_ms", "recovery_quality", "gap_ms", "words_said", "word_errors"),
 )
 _CONTROLS = (
     select(*calls.c["route", "state", "outcome", "recording", "settings_part"])

@@ -1,0 +1,102 @@
+"""What was said in text calls. They leave no recording, and are stored together with their verdicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, insert, select
+
+from orchestrator.store.database import Database
+from orchestrator.store.queue import add_scoring
+from orchestrator.store.queue.routes import note_connected
+from orchestrator.store.specs import read_specs
+from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls
+from orchestrator.store.transitions import lock_runs, runs_of_attempts
+from orchestrator.store.turn_tables import text_turns
+from scenarios.cases import TextScript
+from scenarios.turns import ToolUse, Turn
+from scenarios.verdict import FailureKind, Scoring
+
+_TOOL_CALLS = TypeAdapter(tuple[ToolUse, ...])
+
+
+@dataclass(frozen=True)
+class Conversation:
+    turns: tuple[Turn, ...]
+    failure_kind: FailureKind | None = None
+    """Set if the last turn got no usable answer."""
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Judged:
+    id: str
+    conversation: Conversation
+    scoring: Scoring
+
+
+def finish_texts(db: Database, judged: Sequence[Judged]) -> list[str]:
+    """Ends them all in one transaction. Gives the attempts that were no longer live."""
+    if not (left := {each.id: each for each in judged}):
+        return []
+    with lock_runs(db, runs_of_attempts([*left])) as locked:
+        live = locked.attempts([*left], AttemptStatus.LIVE)
+        if rows := [row for attempt in live for row in _rows(left[attempt.id])]:
+            locked.connection.execute(insert(text_turns), rows)
+        for attempt in live:
+            scoring = left.pop(attempt.id).scoring
+            of_call = add_scoring(locked, attempt.id, scoring)
+            found = {"outcome": scoring.outcome, "reason": scoring.reason}
+            locked.set_attempt(
+                attempt, status=AttemptStatus.SCORED, ended_at=locked.now, connected=True, **found
+            )
+            locked.end_calls(
+                attempt.run_id, calls.c.id == attempt.call_id, outcome=scoring.outcome, **of_call
+            )
+        for run_id, route in {(attempt.run_id, attempt.route) for attempt in live}:
+            note_connected(locked, run_id, route)
+    return [*left]
+
+
+def is_all_text(db: Database, run_id: str) -> bool:
+    """A run's audio calls come first."""
+    with db.read() as connection:
+        return connection.scalar(select(calls.c.kind).where(calls.c.id == f"{run_id}-1")) == CallKind.TEXT
+
+
+def read_conversation(connection: Connection, attempt_id: str) -> Conversation | None:
+    """None unless the attempt is a text call that the agent took."""
+    in_order = select(text_turns).where(text_turns.c.attempt_id == attempt_id).order_by(text_turns.c.number)
+    if not (rows := connection.execute(in_order).all()):
+        return None
+    turns = (
+        Turn(r.text, r.reply, _TOOL_CALLS.validate_json(r.tool_calls), r.start_ms, r.end_ms) for r in rows
+    )
+    kind = rows[-1].failure_kind
+    return Conversation(tuple(turns), kind and FailureKind(kind), rows[-1].failure or "")
+
+
+def load_text_attempt(connection: Connection, attempt_id: str) -> tuple[TextScript, Conversation] | None:
+    if not (conversation := read_conversation(connection, attempt_id)):
+        return None
+    call_id = connection.execute(select(attempts.c.call_id).where(attempts.c.id == attempt_id)).scalar_one()
+    script = read_specs(connection, [call_id])[call_id].text
+    assert script
+    return script, conversation
+
+
+def _rows(judged: Judged) -> Iterator[dict[str, object]]:
+    conversation = judged.conversation
+    for number, turn in enumerate(conversation.turns):
+        broke = conversation.failure_kind is not None and number == len(conversation.turns) - 1
+        yield {
+            "attempt_id": judged.id,
+            "number": number,
+            "text": turn.text,
+            "reply": turn.reply,
+            "tool_calls": _TOOL_CALLS.dump_json(turn.tool_calls).decode(),
+            "start_ms": turn.start_ms,
+            "end_ms": turn.end_ms,
+            "failure_kind": conversation.failure_kind if broke else None,
+            "failure": conversation.failure if broke else None,
+        }

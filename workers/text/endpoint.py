@@ -1,0 +1,139 @@
+"""Posts to an agent's text endpoint, within limits of time and size, and waits out its rate limit."""
+
+import asyncio
+import os
+import random
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from time import monotonic, time
+from typing import Self
+
+import aiohttp
+from pydantic_core import to_json
+
+from orchestrator.plan.spec import Route
+from scenarios.model import NO_REPLY_MS
+from workers.text.formats import BadAnswer
+
+CONNECT_TIMEOUT_S = 4
+MAX_ANSWER_BYTES = 2**20
+RATE_LIMIT_PATIENCE_S = 600
+_FIRST_WAIT_S, _LONGEST_WAIT_S, _LEAST_WAIT_S = 0.5, 30, 0.05
+_QUOTED_CHARS = 200
+_WRONG_ROUTE = {
+    **dict.fromkeys((401, 403), "check the credentials in the route's headers"),
+    **dict.fromkeys((404, 405), "check the url's path, and the model's name"),
+    **dict.fromkeys((301, 302, 303, 307, 308), "write the url that it redirects to"),
+}
+
+
+class NoReply(Exception):
+    """The agent took the request and did not answer in time."""
+
+
+class NotPlaced(Exception):
+    """The call says nothing about the agent. `quoted` is from the agent, and may hold a secret."""
+
+    def __init__(self, cause: str, fix: str, *, unreachable: bool = False, quoted: bytes = b"") -> None:
+        super().__init__(cause)
+        self.cause, self.fix, self.unreachable = cause, fix, unreachable
+        self.quoted = quoted.decode(errors="replace")
+
+    def reason(self, quoted: str) -> str:
+        """Takes `quoted` cleared of secrets, since cutting it first could leave half of one."""
+        said = " ".join(quoted.split())[:_QUOTED_CHARS]
+        return f"{self.cause}{f' ({said})' if said else ''}. Fix: {self.fix}"
+
+
+class Endpoints:
+    """Keeps connections open between calls. One call's rate limit holds back all that share its URL."""
+
+    async def __aenter__(self) -> Self:
+        self._not_before_s: dict[str, float] = defaultdict(float)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=NO_REPLY_MS / 1000, connect=CONNECT_TIMEOUT_S),
+            headers={"Content-Type": "application/json", "User-Agent": "talkover"},
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def post(self, route: Route, request: Mapping[str, object]) -> bytes:
+        """Raises BadAnswer, NoReply or NotPlaced."""
+        body, key = to_json(request), route.url.partition("?")[0]
+        give_up_s, back_off_s = monotonic() + RATE_LIMIT_PATIENCE_S, _FIRST_WAIT_S
+        while True:
+            while (left_s := self._not_before_s.get(key, 0) - monotonic()) > 0:
+                await asyncio.sleep(left_s * random.uniform(1, 1.2))
+            status, wait_s, content = await self._once(route, body)
+            if not (status == 429 or (status == 503 and wait_s is not None)):
+                return _accepted(status, content)
+            again_s = monotonic() + max(back_off_s if wait_s is None else wait_s, _LEAST_WAIT_S)
+            # OpenAI answers an empty account with 429 too, and no wait mends that.
+            if again_s > give_up_s or b"insufficient_quota" in content:
+                cause = f"its rate limit does not lift within {RATE_LIMIT_PATIENCE_S // 60} minutes"
+                raise NotPlaced(cause, "raise its quota", unreachable=True, quoted=content)
+            self._not_before_s[key] = max(self._not_before_s[key], again_s)
+            back_off_s = min(2 * back_off_s, _LONGEST_WAIT_S)
+
+    async def _once(self, route: Route, body: bytes) -> tuple[int, float | None, bytes]:
+        try:
+            # A redirect would take the headers, and their secrets, elsewhere.
+            posting = self._session.post(route.url, data=body, headers=route.headers, allow_redirects=False)
+            async with posting as response:
+                content = bytearray()
+                while len(content) <= MAX_ANSWER_BYTES and (chunk := await response.content.read(2**16)):
+                    content += chunk
+                return response.status, _asked_wait_s(response.headers), bytes(content)
+        except aiohttp.ConnectionTimeoutError:
+            cause, fix = (
+                f"no answer within {CONNECT_TIMEOUT_S} s",
+                "check the host and port, and any firewall",
+            )
+            raise NotPlaced(cause, fix, unreachable=True) from None
+        except TimeoutError:
+            raise NoReply from None
+        except aiohttp.ClientConnectorError as error:
+            raise NotPlaced(*_why_unreachable(error), unreachable=True) from None
+        except (aiohttp.ClientError, ValueError) as error:
+            cause = f"the request to the agent broke off ({type(error).__name__})"
+            raise NotPlaced(
+                cause, "see the agent's log, and check that the url is its text endpoint"
+            ) from None
+
+
+def _accepted(status: int, content: bytes) -> bytes:
+    if status in _WRONG_ROUTE:
+        raise NotPlaced(f"it answered HTTP {status}", _WRONG_ROUTE[status], unreachable=True, quoted=content)
+    if not 200 <= status < 300:
+        fix = "see the agent's log" if status >= 500 else "check the route's options and parameters"
+        raise NotPlaced(f"the agent answered HTTP {status}", fix, quoted=content)
+    if len(content) > MAX_ANSWER_BYTES:
+        raise BadAnswer(f"its answer is larger than {MAX_ANSWER_BYTES >> 20} MiB")
+    return content
+
+
+def _asked_wait_s(headers: Mapping[str, str]) -> float | None:
+    asked = headers.get("Retry-After", "")
+    if asked.replace(".", "", 1).isdecimal():
+        return float(asked)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(asked).timestamp() - time()
+    return None
+
+
+def _why_unreachable(error: aiohttp.ClientConnectorError) -> tuple[str, str]:
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return "its certificate is not trusted", "set SSL_CERT_FILE to its CA"
+        case aiohttp.ClientSSLError():
+            return "TLS failed", "use http:// if the agent does not speak TLS"
+        case aiohttp.ClientConnectorDNSError():
+            return "its host name is unknown", "check the URL's spelling"
+    cause = os.strerror(error.errno).lower() if error.errno else "it takes no connection"
+    return cause, "start the agent, or correct the route's url"

@@ -1,0 +1,143 @@
+"""The two ways to put a turn to an agent in text. Neither does I/O: each yields requests and is sent answers."""
+
+from collections.abc import Generator, Mapping
+from typing import Annotated, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from orchestrator.plan.protocols.text import TextOptions
+from orchestrator.plan.spec import Route
+from scenarios.cases import Case
+from scenarios.turns import ToolUse
+
+MAX_REPLY_CHARS = 10_000
+MAX_TOOL_CALLS = 20
+MAX_ROUNDS = 8
+
+Exchange = Generator[Mapping[str, object], bytes, str]
+"""Yields each request's body, is sent the answer's, and returns the reply."""
+_Reply = Annotated[str, Field(max_length=MAX_REPLY_CHARS)]
+_Name = Annotated[str, Field(min_length=1, max_length=200)]
+_Read = TypeVar("_Read")
+
+
+class BadAnswer(Exception):
+    """The agent answered with something that its format does not allow."""
+
+
+class Format(Protocol):
+    def turn(self, text: str, tool_calls: list[ToolUse]) -> Exchange:
+        """Adds to `tool_calls` as they come, so that they are known even if the turn breaks."""
+
+
+def format_for(route: Route, case: Case, call_id: str) -> Format:
+    options = TextOptions.model_validate(route.options)
+    if options.format == "json":
+        return _Json(route.parameters, call_id)
+    return _Chat(options, route.parameters, case)
+
+
+class _Function(BaseModel):
+    name: _Name
+    arguments: JsonValue = None
+
+    def use(self) -> ToolUse:
+        if not isinstance(self.arguments, str):
+            return ToolUse(self.name, self.arguments)
+        return ToolUse(self.name, _read(_ARGUMENTS, self.arguments or "{}", f"the arguments of {self.name}"))
+
+
+class _Answer(BaseModel):
+    reply: _Reply | None
+    tool_calls: Annotated[list[_Function], Field(max_length=MAX_TOOL_CALLS)] | None = None
+
+
+class _Json:
+    def __init__(self, parameters: dict[str, str], call_id: str) -> None:
+        self._fixed = {"call_id": call_id, "parameters": parameters}
+        self._messages: list[dict[str, str]] = []
+
+    def turn(self, text: str, tool_calls: list[ToolUse]) -> Exchange:
+        request = {**self._fixed, "turn": len(self._messages) // 2, "text": text, "messages": self._messages}
+        answer = _read(_ANSWER, (yield request), "the answer")
+        tool_calls.extend(call.use() for call in answer.tool_calls or ())
+        self._messages += [{"role": "caller", "text": text}, {"role": "agent", "text": answer.reply or ""}]
+        return answer.reply or ""
+
+
+class _ToolCall(BaseModel):
+    # Some servers need their own fields back, such as a signature of the model's reasoning.
+    model_config = ConfigDict(extra="allow")
+    id: str
+    function: _Function
+
+
+class _Part(BaseModel):
+    text: _Reply = ""
+
+
+class _Message(BaseModel):
+    content: _Reply | Annotated[list[_Part], Field(max_length=20)] | None = None
+    refusal: _Reply | None = None
+    tool_calls: Annotated[list[_ToolCall], Field(max_length=MAX_TOOL_CALLS)] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "".join(part.text for part in self.content)
+        return self.content or self.refusal or ""
+
+
+class _Choice(BaseModel):
+    message: _Message
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+
+
+class _Chat:
+    """Tools are never run: each is answered with the case's result for it."""
+
+    def __init__(self, options: TextOptions, parameters: dict[str, str], case: Case) -> None:
+        self._case = case
+        self._messages: list[object] = [{"role": "system", "content": options.system}] * bool(options.system)
+        optional = {"tools": options.tools, "metadata": parameters}
+        self._request: dict[str, object] = {
+            "model": options.model,
+            "messages": self._messages,
+            **{name: value for name, value in optional.items() if value},
+            **options.body,
+        }
+
+    def turn(self, text: str, tool_calls: list[ToolUse]) -> Exchange:
+        self._messages.append({"role": "user", "content": text})
+        spoken = []
+        for _ in range(MAX_ROUNDS):
+            message = _read(_COMPLETION, (yield self._request), "the answer").choices[0].message
+            spoken.append(message.text)
+            if not message.tool_calls:
+                self._messages.append({"role": "assistant", "content": message.text})
+                return " ".join(filter(None, spoken))
+            calls = [{"type": "function", **call.model_dump()} for call in message.tool_calls]
+            self._messages.append({"role": "assistant", "content": message.text or None, "tool_calls": calls})
+            for call in message.tool_calls:
+                tool_calls.append(call.function.use())
+                result = self._case.result_of(call.function.name)
+                content = result if isinstance(result, str) else to_json(result).decode()
+                self._messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+        raise BadAnswer(f"it called tools {MAX_ROUNDS} times in a row and never answered the caller")
+
+
+_ARGUMENTS = TypeAdapter[JsonValue](JsonValue)
+_ANSWER, _COMPLETION = TypeAdapter(_Answer), TypeAdapter(_Completion)
+
+
+def _read(shape: TypeAdapter[_Read], content: bytes | str, what: str) -> _Read:
+    try:
+        return shape.validate_json(content)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))[:100]
+        raise BadAnswer(f"in {what}, {place + ': ' if place else ''}{first['msg']}") from None
