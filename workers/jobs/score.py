@@ -15,6 +15,7 @@ from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly
 from workers.recognition import recognise
+from workers.text.judging import judge_stored_text
 from workers.traces.spans.joining import with_spans
 from workers.traces.trust import doubt_about, explained, with_trace
 
@@ -51,6 +52,8 @@ def _score(context: JobContext, attempt_id: str) -> None:
 
 def judge(context: JobContext, attempt_id: str) -> Scoring:
     """Stores no verdict. Raises LookupError unless the attempt left a recording."""
+    if in_text := judge_stored_text(context.db, attempt_id):
+        return in_text
     attempt, archive = queue.load_attempt(context.db, attempt_id), context.archive
     with context.db.read() as connection:
         posted = read_trace(connection, attempt_id)
