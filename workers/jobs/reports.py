@@ -11,6 +11,7 @@ from typing import Self
 from orchestrator.plan.placeholders import takes_trace
 from orchestrator.store import queue, traces
 from orchestrator.store.database import OUTAGES
+from orchestrator.store.queue.attempts import wait_out
 from orchestrator.store.storage import StorageUnavailable
 from workers.jobs.context import JobContext
 from workers.jobs.dialling import fit_to_keep
@@ -49,6 +50,9 @@ class Reports:
                     self._writer.submit(self._write, id_, partial(queue.mark_connected, self._db, [id_]))
                 case Finished() as finished:
                     self._savers.submit(self._save, finished, monotonic() + SAVE_PATIENCE_S)
+                case Failed(reason=reason, retry_after_s=wait_s) if wait_s is not None:
+                    wait = partial(wait_out, self._db, id_, reason=reason, retry_after_s=wait_s)
+                    self._end(id_, f"put off: {reason}", wait)
                 case Failed(reason=reason, unreachable=unreachable):
                     self._fail(id_, reason, unreachable=unreachable)
                 case Dropped():

@@ -1,3 +1,21 @@
-from orchestrator.plan.protocols.base import AnyProtocol
+"""Pipecat's protobuf frames over WebSocket, with RTVI."""
 
-PROTOCOLS: dict[str, AnyProtocol] = {}
+from typing import Literal
+
+from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+
+
+class PipecatOptions(Options):
+    rate_hz: Literal[8000, 16000, 24000] = 16000
+    """The bot's `audio_in_sample_rate`. Pipecat takes any audio to be at that rate."""
+
+
+class _Pipecat(Protocol[PipecatOptions]):
+    options = PipecatOptions
+    max_parameter_chars = 2000
+
+    def wire(self, options: PipecatOptions) -> Wire:
+        return Wire("pcm", min(options.rate_hz, 16000))
+
+
+PROTOCOLS: dict[str, AnyProtocol] = {"pipecat": _Pipecat()}

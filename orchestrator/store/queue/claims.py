@@ -12,7 +12,7 @@ from orchestrator.store.queue.attempts import requeue_expired
 from orchestrator.store.queue.routes import PROBE_EVERY, set_health
 from orchestrator.store.queue.shares import Share, share_out
 from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import AttemptStatus, CallState, RunStatus, attempts, calls, runs
+from orchestrator.store.tables import AttemptStatus, CallKind, CallState, RunStatus, attempts, calls, runs
 from orchestrator.store.transitions import Locked, lock_runs
 
 # How long other processes leave room for a run after its own process last asked for some.
@@ -28,11 +28,19 @@ class Claim:
     spec: CallSpec
 
 
-def claim(db: Database, *, worker: str, slots: int, lease_s: float, run_id: str | None = None) -> list[Claim]:
+def claim(
+    db: Database,
+    *,
+    worker: str,
+    slots: int,
+    lease_s: float,
+    run_id: str | None = None,
+    kind: CallKind = CallKind.AUDIO,
+) -> list[Claim]:
     """Takes up to `slots` calls, after requeueing those whose lease ran out."""
     with db.read() as connection:
         now = clock(connection)
-        shares = share_out(connection, now, slots=slots, run_id=run_id)
+        shares = share_out(connection, now, slots=slots, run_id=run_id, kind=kind)
     agents = {s.run.agent for s in shares if s.taken or s.expired or _must_give_notice(s, now)}
     if not agents:
         return []
@@ -40,7 +48,10 @@ def claim(db: Database, *, worker: str, slots: int, lease_s: float, run_id: str 
     claims = []
     with lock_runs(db, run_ids) as locked:
         requeue_expired(locked, run_ids)
-        for share in share_out(locked.connection, locked.now, slots=slots, run_id=run_id, agents=agents):
+        shares = share_out(
+            locked.connection, locked.now, slots=slots, run_id=run_id, agents=agents, kind=kind
+        )
+        for share in shares:
             if _must_give_notice(share, locked.now):
                 waiting = update(runs).where(runs.c.id == share.run.id)
                 locked.connection.execute(waiting.values(waiting_until=locked.now + _WAIT_NOTICE))

@@ -1,8 +1,8 @@
 """Whether a run's routes answer: when to hold back from one, and when to give it up."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import ColumnElement, case, exists, select, update
 
 from orchestrator.store.tables import AttemptStatus, attempts, calls, route_health
 from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
@@ -18,11 +18,35 @@ def set_health(locked: Locked, run_id: str, route: str, **values: object) -> Non
 
 
 def note_connected(locked: Locked, run_id: str, route: str) -> None:
-    set_health(locked, run_id, route, connected=True, unreachable_since=None, probe_at=None)
+    set_health(locked, run_id, route, connected=True, unreachable_since=None, probe_at=_unless_held(locked))
 
 
 def end_outage(locked: Locked, run_id: str, route: str) -> None:
-    set_health(locked, run_id, route, unreachable_since=None, probe_at=None)
+    set_health(locked, run_id, route, unreachable_since=None, probe_at=_unless_held(locked))
+
+
+def hold_until(locked: Locked, run_id: str, route: str, until: datetime) -> None:
+    """For a rate limit. The route answered, so any outage is over."""
+    row = route_health.c.run_id == run_id, route_health.c.route == route
+    held_until = locked.connection.scalar(select(route_health.c.probe_at).where(*row)) or until
+    set_health(locked, run_id, route, connected=True, unreachable_since=None, probe_at=max(until, held_until))
+
+
+def _unless_held(locked: Locked) -> ColumnElement[datetime]:
+    """A call that was let in earlier does not end the wait for a rate limit."""
+    health = route_health.c
+    held = health.unreachable_since.is_(None) & (health.probe_at > locked.now + PROBE_EVERY)
+    return case((held, health.probe_at), else_=None)
+
+
+def give_up(locked: Locked, attempt: AnyRow, reason: str) -> None:
+    """Ends every call on the attempt's route that has not been recorded."""
+    run_id, route = attempt.run_id, attempt.route
+    set_health(locked, run_id, route, given_up=reason)
+    on_route = attempts.c.run_id == run_id, attempts.c.route == route
+    locked.end_attempts(*on_route, status=AttemptStatus.CANCELLED, outcome=Outcome.ERROR, reason=reason)
+    remaining = calls.c.run_id == run_id, calls.c.state.in_(NOT_RECORDED), calls.c.route == route
+    locked.end_calls(run_id, *remaining, outcome=Outcome.ERROR, reason=reason)
 
 
 def note_unreachable(locked: Locked, attempt: AnyRow, reason: str, *, retry: bool) -> None:
@@ -36,10 +60,7 @@ def note_unreachable(locked: Locked, attempt: AnyRow, reason: str, *, retry: boo
     talking = exists().where(attempts.c.status == AttemptStatus.LIVE, attempts.c.connected, *on_route)
     hopeless = since is not None and (not health.connected or locked.now - since >= GIVE_UP_AFTER)
     if hopeless and not locked.connection.scalar(select(talking)):
-        set_health(locked, run_id, route, given_up=reason)
-        locked.end_attempts(*on_route, status=AttemptStatus.CANCELLED, outcome=Outcome.ERROR, reason=reason)
-        remaining = calls.c.run_id == run_id, calls.c.state.in_(NOT_RECORDED), calls.c.route == route
-        locked.end_calls(run_id, *remaining, outcome=Outcome.ERROR, reason=reason)
+        give_up(locked, attempt, reason)
         return
     if since is None:
         set_health(locked, run_id, route, unreachable_since=locked.now, probe_at=locked.now + RETRY_AFTER)
