@@ -50,7 +50,7 @@ def get_event_log(context: Context, call_id: CallId) -> Response:
     """What happened when, on the audio's clock, with the agent's own account under `trace`."""
     with context.db.read() as connection:
         call = read_recording_key(connection, call_id)
-        posted = read_trace(connection, call.attempt_id).events if call and call.recording else ()
+        posted = read_trace(connection, call.attempt_id).everything if call and call.recording else ()
     log = _stored(context, call_id, partial(context.archive.events, posted=posted))
     return Response(log, media_type="application/json")
 

@@ -1,7 +1,7 @@
 """All that is shown of one call, on its page or in a report."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ from orchestrator.store.tables import CallState
 from orchestrator.store.traces import read_trace
 from scenarios.hearing import Hearing, Span
 from scenarios.recording import Recording
+from scenarios.trace import merged
 from scenarios.verdict import Outcome
 from workers.secrets import known_secrets, redact
 from workers.traces.trust import doubt_about, with_trace
@@ -161,6 +162,7 @@ def _take(
     audible_dbfs, clean = call["spec"].limits.audible_dbfs, _cleaner(call["spec"])
     doubt = doubt_about(posted, recording, audible_dbfs)
     recording = with_trace(recording, posted, None)
+    recording = replace(recording, trace=merged(recording.trace, posted.from_spans))
     moment = moment_of(check, recording.duration_ms)
     story = tell(Hearing(recording, audible_dbfs), call["checks"], moment, clean)
     return Take(

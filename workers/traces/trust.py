@@ -24,7 +24,11 @@ def doubt_about(posted: PostedTrace, recording: Recording, audible_dbfs: float) 
 
 def with_trace(recording: Recording, posted: PostedTrace, doubt: str | None) -> Recording:
     usable = tuple(event for event in posted.events if not doubt or isinstance(event, Config))
-    return replace(recording, trace=merged(recording.trace, usable))
+    # What a protocol's own messages say may have been posted too, and must not count twice.
+    told = {event.type for event in usable} - {"config"}
+    if "prompt_started" in told:
+        told.add("prompt_ended")
+    return replace(recording, trace=merged(tuple(e for e in recording.trace if e.type not in told), usable))
 
 
 def explained(scoring: Scoring, doubt: str | None, what: str = "trace was") -> Scoring:

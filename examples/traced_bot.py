@@ -1,0 +1,217 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#     "pipecat-ai[silero,tracing,websocket]==1.15.0",
+#     "fastapi==0.168.4",
+#     "opentelemetry-exporter-otlp-proto-http==1.46.1",
+#     "uvicorn==0.58.0",
+# ]
+# ///
+"""A Pipecat phone bot that exports OpenTelemetry spans, with delays that each call chooses.
+
+    OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:8766 uv run --script traced_bot.py --port 8765
+
+The pipeline, turn taking, tracing and exporter are the real ones. The three services are scripted: the
+recogniser always hears the same words, the model waits `llm_ms` before its first token, and the voice waits
+`tts_ms` before it hums. The bot prints when each delay began and ended, one JSON object a line.
+"""
+
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It reports usage by default, and reads this when imported.
+
+import argparse
+import asyncio
+import json
+import sys
+import time
+from collections.abc import AsyncGenerator
+from dataclasses import fields
+
+import numpy as np
+import uvicorn
+from fastapi import FastAPI, WebSocket
+from loguru import logger
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from pipecat.audio.vad.silero import SileroVADAnalyzer
+from pipecat.frames.frames import (
+    Frame,
+    LLMContextFrame,
+    LLMFullResponseEndFrame,
+    LLMFullResponseStartFrame,
+    LLMTextFrame,
+    TranscriptionFrame,
+    TTSAudioRawFrame,
+    TTSSpeakFrame,
+    VADUserStoppedSpeakingFrame,
+)
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.processors.aggregators.llm_context import LLMContext
+from pipecat.processors.aggregators.llm_response_universal import (
+    LLMContextAggregatorPair,
+    LLMUserAggregatorParams,
+)
+from pipecat.processors.frame_processor import FrameDirection
+from pipecat.serializers.twilio import TwilioFrameSerializer
+from pipecat.services.llm_service import LLMService
+from pipecat.services.settings import LLMSettings, STTSettings, TTSSettings
+from pipecat.services.stt_service import STTService
+from pipecat.services.tts_service import TTSService
+from pipecat.transports.websocket.fastapi import FastAPIWebsocketParams, FastAPIWebsocketTransport
+from pipecat.turns.user_start import VADUserTurnStartStrategy
+from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
+from pipecat.turns.user_turn_strategies import UserTurnStrategies
+from pipecat.utils.time import time_now_iso8601
+from pipecat.utils.tracing.service_decorators import traced_llm, traced_stt, traced_tts
+from pipecat.utils.tracing.setup import setup_tracing
+from pipecat.workers.runner import WorkerRunner
+
+RATE = 8000
+GREETING, HEARD, REPLY = "Hello.", "I would like to book an appointment", "Of course."
+
+
+class Call:
+    def __init__(self, parameters: dict[str, str]) -> None:
+        self.id = parameters.get("call_id", "")
+        self.trace_url = parameters.get("trace_url", "")
+        self.llm_s, self.tts_s = (float(parameters.get(name, 0)) / 1000 for name in ("llm_ms", "tts_ms"))
+
+    def log(self, what: str) -> None:
+        print(json.dumps({"call_id": self.id, "what": what, "unix_ms": time.time() * 1000}), flush=True)
+
+
+class ScriptedSTT(STTService):
+    def __init__(self) -> None:
+        super().__init__(ttfs_p99_latency=0.2, settings=STTSettings(model=None, language=None))
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if isinstance(frame, VADUserStoppedSpeakingFrame):
+            await self.push_frame(TranscriptionFrame(HEARD, "", time_now_iso8601(), finalized=True))
+
+    @traced_stt
+    async def _handle_transcription(self, *_: object) -> None:
+        """The decorator traces the class that holds it."""
+
+    async def run_stt(self, audio: bytes) -> AsyncGenerator[Frame | None, None]:
+        yield None
+
+
+class SlowLLM(LLMService):
+    def __init__(self, call: Call) -> None:
+        unset = {each.name: None for each in fields(LLMSettings) if each.name != "extra"}
+        super().__init__(settings=LLMSettings(**unset))
+        self._call = call
+
+    def can_generate_metrics(self) -> bool:
+        return True
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if not isinstance(frame, LLMContextFrame):
+            await self.push_frame(frame, direction)
+            return
+        await self.push_frame(LLMFullResponseStartFrame())
+        self._call.log("turn ended")
+        await self._generate(frame.context)
+        await self.push_frame(LLMFullResponseEndFrame())
+
+    @traced_llm
+    async def _generate(self, context: LLMContext) -> None:
+        await self.start_ttfb_metrics()
+        self._call.log("model asked")
+        await asyncio.sleep(self._call.llm_s)
+        self._call.log("token made")
+        await self.stop_ttfb_metrics()
+        self._call.log("token sent")
+        await self.push_frame(LLMTextFrame(REPLY))
+
+
+class SlowTTS(TTSService):
+    def __init__(self, call: Call) -> None:
+        settings = TTSSettings(model=None, voice=None, language=None)
+        super().__init__(push_start_frame=True, push_stop_frames=True, settings=settings)
+        self._call = call
+        self._hum = (4000 * np.sin(2 * np.pi * 220 * np.arange(RATE) / RATE)).astype("<i2").tobytes()
+
+    def can_generate_metrics(self) -> bool:
+        return True
+
+    @traced_tts
+    async def run_tts(self, text: str, context_id: str) -> AsyncGenerator[Frame, None]:
+        await asyncio.sleep(self._call.tts_s)
+        self._call.log("audio made")
+        yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
+
+    async def push_frame(self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM) -> None:
+        if isinstance(frame, TTSAudioRawFrame):
+            self._call.log("audio sent")
+        await super().push_frame(frame, direction)
+
+
+async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
+    # Hanging up automatically would call Twilio's REST API.
+    serializer = TwilioFrameSerializer(
+        stream_sid, params=TwilioFrameSerializer.InputParams(auto_hang_up=False)
+    )
+    transport = FastAPIWebsocketTransport(
+        websocket,
+        FastAPIWebsocketParams(audio_in_enabled=True, audio_out_enabled=True, serializer=serializer),
+    )
+    turns = LLMUserAggregatorParams(
+        vad_analyzer=await asyncio.to_thread(SileroVADAnalyzer),
+        user_turn_strategies=UserTurnStrategies(
+            start=[VADUserTurnStartStrategy()], stop=[SpeechTimeoutUserTurnStopStrategy()]
+        ),
+    )
+    memory = LLMContextAggregatorPair(LLMContext(), user_params=turns)
+    services = ScriptedSTT(), memory.user(), SlowLLM(call), SlowTTS(call)
+    worker = PipelineWorker(
+        Pipeline([transport.input(), *services, transport.output(), memory.assistant()]),
+        # Without metrics, a span does not say when its first token or audio came.
+        params=PipelineParams(audio_in_sample_rate=RATE, audio_out_sample_rate=RATE, enable_metrics=True),
+        enable_rtvi=False,
+        enable_tracing=True,
+        additional_span_attributes={"talkover.trace_url": call.trace_url},
+    )
+
+    @transport.event_handler("on_client_connected")
+    async def greet(*_: object) -> None:
+        await worker.queue_frame(TTSSpeakFrame(GREETING))
+
+    @transport.event_handler("on_client_disconnected")
+    async def hang_up(*_: object) -> None:
+        await worker.cancel()
+
+    runner = WorkerRunner(handle_sigint=False)
+    await runner.add_workers(worker)
+    await runner.run()
+
+
+app = FastAPI(openapi_url=None, telemetry={"auto_configure": False, "tracing": False})
+
+
+@app.websocket("/ws")
+async def media_stream(websocket: WebSocket) -> None:
+    await websocket.accept()
+    while (message := await websocket.receive_json())["event"] != "start":
+        pass
+    start = message["start"]
+    await run_call(websocket, start["streamSid"], Call(start.get("customParameters", {})))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="A Pipecat bot that exports spans.")
+    parser.add_argument("--port", type=int, default=8765)
+    port = parser.parse_args().port
+    if not os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
+        parser.error("set OTEL_EXPORTER_OTLP_ENDPOINT to talkover's receiver")
+    logger.remove()
+    logger.add(sys.stderr, level="WARNING")
+    setup_tracing("traced-bot", exporter=OTLPSpanExporter())
+    uvicorn.run(app, host="127.0.0.1", port=port, log_level="warning")
+
+
+if __name__ == "__main__":
+    main()

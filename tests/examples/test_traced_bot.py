@@ -1,0 +1,112 @@
+"""Spans from the real OpenTelemetry exporter, in a real Pipecat pipeline."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.cli import rows, talkover, wait_for
+from tests.support.sockets import free_port
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+TOLERANCE_MS = 20
+LLM_MS, TTS_MS = 700, 250
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    if not shutil.which("uv"):
+        pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
+    folder, port, receiver = tmp_path_factory.mktemp("spans"), free_port(), f"127.0.0.1:{free_port()}"
+    out, err = folder / "bot.out", folder / "bot.err"
+    matrix = (EXAMPLES / "spans.yaml").read_text().replace("8765", str(port))
+    (folder / "m.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 1000}\n")
+
+    def listening():
+        assert bot.poll() is None, err.read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    command = ["uv", "run", "--script", EXAMPLES / "traced_bot.py", "--port", str(port)]
+    env = os.environ | {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{receiver}",
+        "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
+    }
+    with (
+        out.open("w") as stdout,
+        err.open("w") as stderr,
+        subprocess.Popen(command, env=env, stdout=stdout, stderr=stderr) as bot,
+    ):
+        try:
+            wait_for(listening, timeout_s=400)
+            code, output = talkover(
+                folder, "run", "m.yaml", "--json", "r.json", env={"TALKOVER_TRACE_LISTEN": receiver}
+            )
+        finally:
+            bot.terminate()
+    log = [json.loads(line) for line in out.read_text().splitlines()]
+    return SimpleNamespace(folder=folder, code=code, output=output + err.read_text(), log=log)
+
+
+def replies(run):
+    """For each timed reply, the measures and the bot's own log from its turn's end on."""
+    for call_id, start_ms, to_token_ms, to_audio_ms in rows(
+        run.folder,
+        "SELECT a.call_id, a.start_ms, a.value, b.value FROM check_results a JOIN check_results b "
+        "ON b.call_id = a.call_id AND b.start_ms = a.end_ms JOIN call_results c ON c.call_id = a.call_id "
+        "WHERE a.check_name = 'endpoint-to-token' AND b.check_name = 'token-to-audio'",
+    ):
+        ((endpoint,),) = rows(
+            run.folder,
+            f"SELECT event FROM call_traces WHERE call_id = '{call_id}' AND type = 'endpoint' "
+            f"AND abs(at_ms - {start_ms}) < 0.01",
+        )
+        own = [each for each in run.log if each["call_id"] == call_id]
+        ends = [each for each in own if each["what"] == "turn ended"]
+        end = min(ends, key=lambda each: abs(each["unix_ms"] - json.loads(endpoint)["unix_ms"]))
+        logged = {each["what"]: each["unix_ms"] for each in reversed(own[own.index(end) :])}
+        yield to_token_ms, to_audio_ms, logged
+
+
+def test_each_reply_matches_the_delays_that_the_bot_really_took(run):
+    found = [*replies(run)]
+
+    assert len(found) >= 2, run.output
+    for to_token_ms, to_audio_ms, at in found:
+        # The bot logs on both sides of each moment, so a stall there widens the truth and nothing else.
+        asking_ms = at["model asked"] - at["turn ended"]
+        least_ms, most_ms = at["token made"] - at["model asked"], at["token sent"] - at["turn ended"]
+        assert LLM_MS - TOLERANCE_MS <= least_ms - TOLERANCE_MS <= to_token_ms <= most_ms + TOLERANCE_MS
+        least_ms, most_ms = at["audio made"] - at["token sent"], at["audio sent"] - at["token made"]
+        assert TTS_MS <= least_ms
+        assert least_ms - TOLERANCE_MS <= to_audio_ms <= most_ms + asking_ms + TOLERANCE_MS
+
+
+def test_the_gate_holds_the_slow_model_to_its_limit(run):
+    assert run.code == 1, run.output
+    assert "p50 of endpoint_to_token_ms is" in run.output
+
+
+def test_the_reports_give_each_part_and_the_whole_silence(run):
+    parts = json.loads((run.folder / "r.json").read_text())["metrics"]["reply_parts_ms"]
+    to_token, to_audio, total = (
+        parts[name] for name in ("endpoint_to_token", "token_to_audio", "total_silence")
+    )
+
+    assert LLM_MS <= to_token["p50"] <= to_token["p95"]
+    assert TTS_MS <= to_audio["p50"] <= to_audio["p95"]
+    assert total["p50"] > LLM_MS + TTS_MS
+    assert "endpoint to token" in run.output
+
+
+def test_what_the_bot_heard_said_and_remembered_is_in_the_trace(run):
+    found = set(rows(run.folder, "SELECT type, text FROM call_traces"))
+
+    assert {("transcript", "I would like to book an appointment"), ("prompt_started", "Of course.")} <= found
+    assert ("history", None) in found
+    assert "tktrace_" not in str(rows(run.folder, "SELECT body FROM spans"))
