@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from aiohttp import ClientSession, TCPConnector, WSCloseCode, WSMsgType, web
 from yarl import URL
@@ -13,8 +14,9 @@ from reference_agent.reporting import reporting
 from reference_agent.resources import Resources
 from reference_agent.sessions.base import Message, Session
 from reference_agent.settings import CallSettings
+from reference_agent.text import text_routes
 
-_PATH = "/ws"
+_PATH, _WEBHOOK_PATH = "/ws", "/voice"
 # About 6 s of audio. All calls share one thread, so no message may keep it for long.
 _MAX_MESSAGE_BYTES = 64 * 1024
 _MAX_CLOSE_REASON_BYTES = 123
@@ -48,6 +50,8 @@ async def serving(
     app = web.Application()
     for path, kind in mounted().items():
         app.router.add_get(path, partial(answer, kind))
+    app.router.add_post(_WEBHOOK_PATH, _twiml)
+    app.add_routes(text_routes(defaults))
     app.on_shutdown.append(hang_up)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_CLOSE_TIMEOUT_S)
     await runner.setup()
@@ -60,6 +64,15 @@ async def serving(
     finally:
         await runner.cleanup()
         await client.close()
+
+
+async def _twiml(request: web.Request) -> web.Response:
+    """Twilio's voice webhook. Settings in its query go on to the stream."""
+    response = Element("Response")
+    stream = SubElement(SubElement(response, "Connect"), "Stream", url=f"ws://{request.host}{_PATH}")
+    for name, value in request.query.items():
+        SubElement(stream, "Parameter", name=name, value=value)
+    return web.Response(text=tostring(response, "unicode"), content_type="text/xml")
 
 
 async def _converse(socket: web.WebSocketResponse, session: Session) -> None:

@@ -31,7 +31,7 @@ def utterance(parts_ms, seed=0, fade_ms=120, steady=False):
 class Stopwatch:
     """Speaks Twilio. For another protocol, replace `receive`, `audio_message` and `clear_message`.
 
-    Its `receive` then calls `begin`, `hear` and `press`. Audio is 8 kHz throughout, and time is the audio heard.
+    Its `receive` then calls `begin`, `hear` and `press`. Audio is 8 kHz, and time is the audio heard.
     """
 
     greeting: bytes = field(default_factory=lambda: utterance((6000,)))

@@ -49,9 +49,9 @@ def setup(script, settings=None, **route):
 def place(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None):
     """`agent.receive(message)` returns its answers, each a message or (delay_ms, message).
 
-    A message is `str` for text and `bytes` for binary. The agent may also have `opening()`, and `tick(now_ms)`
-    if it has a clock of its own; both return answers. `stalls` maps a tick's time to how late the worker is
-    with it. With no `dialect`, the call is Twilio's and carries `parameters`.
+    A message is `str` for text and `bytes` for binary. The agent may also have `opening()`, and
+    `tick(now_ms)` if it has a clock of its own; both return answers. `stalls` maps a tick's time to how late
+    the worker is with it. With no `dialect`, the call is Twilio's and carries `parameters`.
     """
     return converse(agent, script, rules, stems, parameters, stalls, dialect=dialect).recording()
 

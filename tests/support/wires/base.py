@@ -1,4 +1,4 @@
-"""What the conformance suite needs to know of a protocol. The defaults suit one that runs over a WebSocket."""
+"""What the conformance suite needs to know of a protocol. The defaults suit one on a WebSocket."""
 
 from contextlib import contextmanager
 from importlib import import_module
@@ -21,9 +21,11 @@ class Wire:
     takes_parameters = True
     """If not, the reference agent's settings go in the URL's query."""
     shows = frozenset({"keys", "clear", "hotword", "words"})
-    """keys: the caller can press one. clear: we hold a buffer, which the agent flushes. hotword: the agent may
-    listen for one. words: the reference agent's transcripts reach us, in-band or from `take_trace`."""
+    """keys: the caller can press one. clear: we hold a buffer, which the agent flushes. hotword: the agent
+    may listen for one. words: its transcripts reach us, in-band or from `take_trace`."""
     is_websocket = True
+    is_variant = False
+    """Another codec or rate of a protocol, which is held to fewer of the tests."""
     garbage = ("{", b"\xff\xff\xff")
     """Messages that each break the protocol."""
 

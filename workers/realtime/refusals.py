@@ -1,0 +1,44 @@
+"""Says why a connection failed, and what to do about it."""
+
+import os
+import socket
+import ssl
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from workers.realtime.lines import Declined
+
+_USUAL_WAIT_S, _LONGEST_WAIT_S = 1.0, 86_400.0
+
+
+def explain(error: OSError, *, timeout_s: float, plain_scheme: str) -> str:
+    match error:
+        case TimeoutError():
+            return f"no answer within {timeout_s} s. Fix: check the host and port, and any firewall"
+        case socket.gaierror():
+            return "its host name is unknown. Fix: check the URL's spelling"
+        case ssl.SSLCertVerificationError():
+            return (
+                f"its certificate is not trusted ({error.verify_message}). Fix: set SSL_CERT_FILE to its CA"
+            )
+        case ssl.SSLError():
+            return f"TLS failed ({error.reason}). Fix: use {plain_scheme}:// if the agent does not speak TLS"
+        case OSError(errno=int(number)):
+            return f"{os.strerror(number).lower()}. Fix: start the agent, or correct the route's url"
+    return f"the connection failed ({error}). Fix: start the agent, or correct the route's url"
+
+
+def rate_limit(headers: Mapping[str, str]) -> Declined:
+    """For an answer of HTTP 429."""
+    reason = "the agent answered HTTP 429, too many requests. Fix: lower agent.max_concurrent_calls"
+    return Declined(reason, min(max(_wait_s(headers.get("Retry-After", "")), 0), _LONGEST_WAIT_S))
+
+
+def _wait_s(retry_after: str) -> float:
+    try:
+        if retry_after.replace(".", "", 1).isdecimal():
+            return float(retry_after)
+        return (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError, OverflowError):
+        return _USUAL_WAIT_S
