@@ -96,7 +96,7 @@ class Reports:
             recording=key,
             lateness_ms=finished.recording.lateness_ms,
             residual_echo_loss_db=finished.recording.residual_echo_loss_db,
-            grace_s=traces.GRACE_S if traced else 0,
+            grace_s=traces.grace_s(self._db, finished.id) if traced else 0,
         )
 
     def _fail(self, id_: str, reason: str, **how: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from pydantic import JsonValue, field_validator
+from pydantic import Field, JsonValue, field_validator
 
 from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
@@ -41,8 +41,8 @@ class RealtimeOptions(Options):
     audio_format: Literal["pcm", "pcmu", "pcma"] = "pcm"
     instructions: str | None = None
     """Apart from `session`, so that it can take placeholders."""
-    session: dict[str, JsonValue] = {}
-    tool_results: dict[str, JsonValue] = {}
+    session: dict[str, JsonValue] = Field({})
+    tool_results: dict[str, JsonValue] = Field({})
 
     @field_validator("session")
     @classmethod
@@ -73,7 +73,11 @@ class _Realtime(Protocol[RealtimeOptions]):
     max_parameter_chars = 2000
 
     def wire(self, options: RealtimeOptions) -> Wire:
-        wires = {"pcm": Wire("pcm", 16000), "pcmu": Wire("g711-ulaw", 8000), "pcma": Wire("g711-alaw", 8000)}
+        wires = {
+            "pcm": Wire("pcm16", 16000),
+            "pcmu": Wire("g711-ulaw", 8000),
+            "pcma": Wire("g711-alaw", 8000),
+        }
         return wires[options.audio_format]
 
     def check_settings(self, options: RealtimeOptions, settings: Mapping[str, object], field: str) -> None:

@@ -1,12 +1,13 @@
 """Pipecat's protobuf frames over WebSocket, with RTVI."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.plan.protocols.carriers import FromText
 
 
 class PipecatOptions(Options):
-    rate_hz: Literal[8000, 16000, 24000] = 16000
+    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = 16000
     """The bot's `audio_in_sample_rate`. Pipecat takes any audio to be at that rate."""
 
 
@@ -15,7 +16,7 @@ class _Pipecat(Protocol[PipecatOptions]):
     max_parameter_chars = 2000
 
     def wire(self, options: PipecatOptions) -> Wire:
-        return Wire("pcm", min(options.rate_hz, 16000))
+        return Wire("pcm16", min(options.rate_hz, 16000))
 
 
 PROTOCOLS: dict[str, AnyProtocol] = {"pipecat": _Pipecat()}

@@ -1,4 +1,4 @@
-"""The server hears the caller and sends its reply ahead of time. Playing and cutting it is the client's job."""
+"""The server sends its reply ahead of time. Playing and cutting it is the client's job, and so ours."""
 
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Sequence

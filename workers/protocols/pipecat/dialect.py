@@ -19,7 +19,7 @@ from workers.protocols.resampling import Resampler
 RTVI_VERSION = "2.0.0"
 RATES_HZ = frozenset((8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000))
 _WAV_HEADER_BYTES = 44
-# A bot passes on its services' errors as text. An empty account is also a 429, and no wait mends that.
+# A bot passes on its services' errors as text. A bare "429" may be an empty account.
 _RATE_LIMIT = re.compile(r"rate[ _-]?limit|too many requests", re.I)
 
 
