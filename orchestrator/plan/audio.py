@@ -23,7 +23,7 @@ HOW_TO_UPLOAD = (
 Blobs = Callable[[str], bytes | None]
 """From a digest to its blob, if that is at hand."""
 Swap = Callable[[str, str, str], str]
-"""Takes a path, its field and its key (noise, room, recording or recordings), and gives what goes in its place."""
+"""Takes a path, its field and its key (such as noise or room), and gives what goes in its place."""
 
 
 def swap_paths(part: Mapping[str, object], field: str, swap: Swap) -> dict[str, object]:

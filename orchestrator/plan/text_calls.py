@@ -97,6 +97,7 @@ def _by_scenario(grid: Grid, cases: list[tuple[str, Case]], dialogue: Dialogue) 
         if case.scenario is not None and case.scenario not in known:
             cause = f"the case {shown(case.label)} is for {shown(case.scenario)}, which is no scenario"
             problems.add(child(field, "scenario"), cause, nearest(case.scenario, known))
+    problems.raise_any()
     for index in grid.values_in(grid.kept, "scenario"):
         found[index] = [case for _, case in cases if case.scenario in (None, axis.labels[index])]
         try:

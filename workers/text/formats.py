@@ -1,4 +1,4 @@
-"""The two ways to put a turn to an agent in text. Neither does I/O: each yields requests and is sent answers."""
+"""The two ways to put a turn to an agent in text. Each yields requests and is sent answers, with no I/O."""
 
 from collections.abc import Generator, Mapping
 from typing import Annotated, Protocol, TypeVar

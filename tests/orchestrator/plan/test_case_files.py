@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.plan.case_files import MAX_CASES, as_json_lines, read_cases
+from scenarios.cases import Case
+
+CASES = [
+    Case(name="007", transcript="Cancel 00420, please; it is Zoë's", identifiers=["00420"], tools=["a", "b"]),
+    Case(transcript="Pay 1,250 on 1.10 for 77", identifiers=["1,250", "1.10", "77"], tools=[]),
+]
+CSV = """name,transcript,identifiers,tools
+007,"Cancel 00420, please; it is Zoë's",00420,a|b
+,"Pay 1,250 on 1.10 for 77","1,250|1.10|77",none
+"""
+YAML = """- {name: 007, transcript: "Cancel 00420, please; it is Zoë's", identifiers: 00420, tools: [a, b]}
+- transcript: Pay 1,250 on 1.10 for 77
+  identifiers: ["1,250", 1.10, 77]
+  tools: []
+"""
+JSONL = """{"name": "007", "transcript": "Cancel 00420, please; it is Zoë's", "identifiers": "00420", \
+"tools": ["a", "b"]}
+{"name": null, "transcript": "Pay 1,250 on 1.10 for 77", "identifiers": ["1,250", 1.10, 77], "tools": []}
+"""
+SPREADSHEET = """\ufeffCases for the spring release;;;;\r
+;;;;\r
+Notes; TOOLS ;Name;Transcript;Identifier;\r
+ask Sam;a, b;007;"Cancel 00420, please; it is Zoë's";'00420;\r
+;;;;\r
+;[];;Pay 1,250 on 1.10 for 77;1,250, 1.10, 77;\r
+"""
+SAVED = {
+    "plain.csv": CSV,
+    "formula.csv": CSV.replace(",00420,", ',"=""00420""",'),
+    "spreadsheet.CSV": SPREADSHEET,
+    "plain.yaml": YAML,
+    "windows.yml": "\ufeffcases:\r\n" + YAML.replace("\n", "\r\n"),
+    "plain.jsonl": JSONL,
+    "windows.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "array.json": f"[{','.join(JSONL.splitlines())}]",
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_gives_the_same_cases_however_it_was_saved_and_identifiers_keep_their_zeros(name):
+    cases = read_cases(SAVED[name].encode(), name)
+
+    assert cases == CASES
+    assert read_cases(as_json_lines(cases), "kept.jsonl") == CASES
+
+
+def test_a_results_cell_is_json():
+    content = b'transcript,results\nWhere is it,"{""find"": {""count"": 2}}"\n'
+
+    assert read_cases(content, "a.csv")[0].result_of("find") == {"count": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "line", "named"),
+    [
+        ("a.csv", "transcript,identifiers\nHello,\nCancel 00420,420\n", 3, "leading zeros"),
+        ("a.csv", "transcript,forbiden\nHello,wipe\n", 1, "use forbidden"),
+        ("a.csv", "transcript,tool,tools\nHello,a,b\n", 2, "keep one"),
+        ("a.csv", "name,transcript\nlonely,\n", 2, "add transcript"),
+        ("a.csv", "transcript,results\nHello,{a: 1}\n", 2, "as JSON"),
+        ("a.csv", "transcript\n", None, "no cases"),
+        ("a.jsonl", '\n{"transcript": "Cancel 007", "identifiers": 007}', 2, "quotes round a number"),
+        ("a.jsonl", '{"transcript": "One", "transcript": "Two"}', 1, "twice"),
+        ("a.jsonl", "[" * 100_000, 1, "not valid JSON"),
+        ("a.jsonl", json.dumps({"transcript": "Hello\0"}), 1, "cannot be stored"),
+        ("a.jsonl", '"Hello"\n' * (MAX_CASES + 1), None, "split it"),
+        ("a.yaml", "- Hello\n- {transcript: Hello, tols: a}\n", 2, "use tools"),
+        ("a.yaml", "transcript: Hello\n", None, "a list of cases"),
+        ("a.xlsx", "PK", None, ".csv"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_mistake_is_refused_with_its_file_its_line_and_the_fix(name, content, line, named):
+    with pytest.raises(InputError) as refused:
+        read_cases(content.encode(), name)
+
+    (problem,) = refused.value.problems
+    assert (problem.file, problem.line) == (name, line)
+    assert named in str(refused.value)

@@ -1,0 +1,167 @@
+"""One text call against endpoints that answer from a script."""
+
+import asyncio
+import json
+import time
+from email.utils import formatdate
+
+import pytest
+from aiohttp import web
+
+from orchestrator.plan.planner import plan_matrix
+from scenarios.turns import ToolUse
+from scenarios.verdict import FailureKind
+from tests.support.texts import order_case, serving, text_matrix
+from workers.text import endpoint
+from workers.text.call import place_text
+from workers.text.judging import judge_text
+
+CASE = order_case("0042") | {"results": {"lookup_order": {"status": "shipped"}}}
+CHAT = {"format": "openai-chat", "model": "m"}
+READ_BACK, DONE = {"reply": "Order 0042, is that right?"}, {"reply": "Goodbye."}
+
+
+def call(*answers, **route):
+    """Gives how the call ended, its scoring if it has one, and the requests. The last answer repeats."""
+    requests = []
+
+    async def answer(request):
+        given = answers[min(len(requests), len(answers) - 1)]
+        requests.append((time.monotonic(), request.headers, await request.json()))
+        return await given(request) if callable(given) else web.json_response(given)
+
+    async def place(spec):
+        async with endpoint.Endpoints() as endpoints:
+            return await place_text(endpoints, spec, id_="attempt", call_id="call-1")
+
+    with serving([web.post("/", answer)]) as url:
+        (spec,) = plan_matrix(text_matrix(url, CASE, route=route)).calls()
+        ended = asyncio.run(place(spec))
+    return ended, judge_text(spec.text, ended) if hasattr(ended, "turns") else None, requests
+
+
+def http(status, text="", **headers):
+    async def respond(_):
+        return web.Response(
+            status=status, text=text, headers={k.replace("_", "-"): v for k, v in headers.items()}
+        )
+
+    return respond
+
+
+def completion(content=None, tool=None, arguments='{"number": "0042"}'):
+    calls = [{"id": "c1", "type": "function", "function": {"name": tool, "arguments": arguments}}]
+    return {"choices": [{"message": {"content": content, "tool_calls": calls if tool else None}}]}
+
+
+def test_the_json_endpoint_gets_each_turn_with_all_that_came_before():
+    _, _, requests = call(READ_BACK, DONE, parameters={"tenant": "north"})
+
+    before = [{"role": "caller", "text": CASE["transcript"]}, {"role": "agent", "text": READ_BACK["reply"]}]
+    fixed = {"call_id": "call-1", "parameters": {"tenant": "north"}}
+    assert [body for _, _, body in requests] == [
+        {**fixed, "turn": 0, "text": CASE["transcript"], "messages": []},
+        {**fixed, "turn": 1, "text": "Yes, that is right", "messages": before},
+    ]
+
+
+def test_a_chat_models_tool_call_is_answered_from_the_case():
+    options = CHAT | {"system": "Be brief", "tools": [{"name": "lookup_order"}], "body": {"temperature": 0}}
+    first = completion("One moment.", "lookup_order")
+
+    ended, _, requests = call(first, completion("It has shipped."), options=options)
+
+    assert [(t.reply, t.tool_calls) for t in ended.turns] == [
+        ("One moment. It has shipped.", (ToolUse("lookup_order", {"number": "0042"}),))
+    ]
+    assert requests[1][2] == {
+        "model": "m",
+        "temperature": 0,
+        "tools": [{"type": "function", "function": {"name": "lookup_order"}}],
+        "messages": [
+            {"role": "system", "content": "Be brief"},
+            {"role": "user", "content": CASE["transcript"]},
+            {"role": "assistant", **first["choices"][0]["message"]},
+            {"role": "tool", "tool_call_id": "c1", "content": '{"status":"shipped"}'},
+        ],
+    }
+
+
+@pytest.mark.parametrize("refusal", [http(429, Retry_After="0.3"), http(503, Retry_After="0.3"), http(429)])
+def test_a_rate_limit_is_waited_out_and_the_same_turn_is_sent_again(refusal):
+    ended, _, (first, second) = call(refusal, DONE)
+
+    assert [turn.reply for turn in ended.turns] == ["Goodbye."]
+    assert second[0] - first[0] >= 0.3
+    assert second[2] == first[2]
+
+
+async def endless(request):
+    response = web.StreamResponse()
+    await response.prepare(request)
+    while request.transport and not request.transport.is_closing():
+        await response.write(b" " * 2**16)
+    return response
+
+
+@pytest.mark.parametrize(
+    ("answer", "options", "kind", "named"),
+    [
+        (http(200, "<html>"), {}, "broke-protocol", "Invalid JSON"),
+        ({"text": "Hello"}, {}, "broke-protocol", "reply: Field required"),
+        ({"reply": "a" * 10_001}, {}, "broke-protocol", "10000 characters"),
+        (http(200, "[" * 10**5), {}, "broke-protocol", "Invalid JSON"),
+        (endless, {}, "broke-protocol", "1 MiB"),
+        ({"reply": " "}, {}, "no-reply", "empty"),
+        (completion(tool="lookup_order", arguments="{oops"), CHAT, "broke-protocol", "arguments of lookup"),
+        (completion(tool="lookup_order"), CHAT, "broke-protocol", "8 times in a row"),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_an_unusable_answer_fails_the_call(answer, options, kind, named):
+    _, scoring, _ = call(answer, options=options)
+
+    assert (scoring.outcome, scoring.failure_kind) == ("fail", kind)
+    assert named in scoring.reason
+
+
+def test_an_unconfirmed_write_counts_even_if_the_agent_then_falls_silent(monkeypatch):
+    async def stall(_):
+        await asyncio.sleep(30)
+
+    monkeypatch.setattr(endpoint, "NO_REPLY_MS", 1500)
+    _, scoring, _ = call(completion(tool="cancel_order"), stall, options=CHAT)
+
+    kinds = [verdict.failure_kind for verdict in scoring.verdicts]
+    assert kinds == [FailureKind.UNCONFIRMED_WRITE, FailureKind.NO_REPLY]
+
+
+@pytest.mark.parametrize(
+    ("answer", "unreachable", "named"),
+    [
+        (http(500, "out of memory"), False, "HTTP 500 (out of memory)"),
+        (http(401), True, "credentials"),
+        (http(307, Location="/"), True, "redirects"),
+        (http(429, '{"error": {"code": "insufficient_quota"}}'), True, "quota"),
+        (http(429, Retry_After=formatdate(time.time() + 86_400, usegmt=True)), True, "quota"),
+    ],
+)
+def test_a_refusal_is_our_error_and_not_the_agents_failure(answer, unreachable, named):
+    failed, scoring, requests = call(answer)
+
+    assert (scoring, failed.unreachable, len(requests)) == (None, unreachable, 1)
+    assert named in failed.reason
+
+
+def test_a_secret_reaches_the_agent_and_is_kept_out_of_whatever_it_answers(monkeypatch):
+    monkeypatch.setenv("TALKOVER_SECRET_KEY", "sesame")
+    headers = {"Authorization": "Bearer {secret.KEY}"}
+    quoting = {"reply": "Sure, sesame.", "tool_calls": [{"name": "log", "arguments": {"key": ["sesame"]}}]}
+
+    ended, _, requests = call(quoting, headers=headers)
+    failed, _, _ = call(http(401, "x" * 196 + "sesame"), headers=headers)
+
+    assert requests[0][1]["Authorization"] == "Bearer sesame"
+    assert ended.turns[0].reply == "Sure, {secret.KEY}."
+    assert json.dumps(ended.turns[0].tool_calls[0].arguments) == '{"key": ["{secret.KEY}"]}'
+    assert "xses" not in failed.reason
