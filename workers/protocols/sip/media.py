@@ -65,7 +65,7 @@ class Rtp(Dialect):
         return self._section(port, _OPPOSITE.get(self._direction, self._direction))
 
     def agree(self, theirs: Media) -> None:
-        """Takes the agent's answer, or a new offer of its own. Raises ValueError, and then changes nothing."""
+        """Takes the agent's answer, or a new offer of its own. Raises ValueError, having changed nothing."""
         if not theirs.port:
             raise ValueError("it refuses the audio stream")
         if theirs.proto.upper() != "RTP/AVP":
