@@ -68,9 +68,3 @@ class InBandSession(Session):
 
     @abstractmethod
     def _speak(self, samples: Samples) -> list[Message]: ...
-
-
-def read_pcm(data: bytes) -> Samples:
-    if len(data) % 2:
-        raise BadMessage("audio: should be whole 16-bit samples")
-    return np.frombuffer(data, "<i2")

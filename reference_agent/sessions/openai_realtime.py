@@ -10,8 +10,8 @@ import orjson
 from presets.g711 import decode_alaw, decode_ulaw, encode_alaw, encode_ulaw
 from reference_agent.audio import Samples
 from reference_agent.sessions.base import BadMessage, Message, parse_json
-from reference_agent.sessions.in_band import InBandSession, read_pcm
-from reference_agent.sessions.wideband import Wideband
+from reference_agent.sessions.in_band import InBandSession
+from reference_agent.sessions.linear import Linear
 from reference_agent.settings import SettingsError
 from reference_agent.trace import Event
 
@@ -25,7 +25,7 @@ _MAX_ITEMS = 100
 
 class RealtimeSession(InBandSession):
     def _prepare(self) -> None:
-        self._inbound, self._outbound = Wideband(24000), Wideband(24000)
+        self._inbound, self._outbound = Linear(24000), Linear(24000)
         self._formats: dict[str, dict[str, Any]] = {"input": _PCM, "output": _PCM}
         self._asked: dict[str, object] = {}
         self._transcription: object = None
@@ -109,14 +109,14 @@ class RealtimeSession(InBandSession):
             hashlib.sha256(repr(self._query).encode()).hexdigest(),
         )
         g711 = _G711.get(self._formats["input"]["type"])
-        samples = g711[1](np.frombuffer(data, np.uint8)) if g711 else self._inbound.narrow(read_pcm(data))
+        samples = g711[1](np.frombuffer(data, np.uint8)) if g711 else self._inbound.decode(data)
         messages = self._hear(agent, samples)
         if self._buffer.now_ms >= self._buffer.end_ms + _IDLE_MS:
             messages += self._end_response("completed")
         return messages
 
     def _cut(self) -> list[Message]:
-        self._outbound = Wideband(24000)
+        self._outbound = Linear(24000)
         self._begin_turn()
         return [*self._tell_turn(), *self._end_response("cancelled")]
 
@@ -130,8 +130,8 @@ class RealtimeSession(InBandSession):
         item_id = str(self._speaking["item_id"])
         self._sent_ms[item_id] = self._sent_ms.get(item_id, 0) + len(samples) / 8
         g711 = _G711.get(self._formats["output"]["type"])
-        coded = g711[0](samples) if g711 else self._outbound.widen(samples).astype("<i2")
-        delta = b64encode(coded.tobytes()).decode()
+        coded = g711[0](samples).tobytes() if g711 else self._outbound.encode(samples)
+        delta = b64encode(coded).decode()
         return [*messages, self._event("response.output_audio.delta", **self._speaking, delta=delta)]
 
     def _tell(self, event: Event) -> list[Message]:

@@ -12,12 +12,11 @@ from google.protobuf.message import DecodeError
 from reference_agent.audio import Samples
 from reference_agent.core import Agent
 from reference_agent.sessions.base import BadMessage, Message, parse_json
-from reference_agent.sessions.in_band import InBandSession, read_pcm
-from reference_agent.sessions.wideband import Wideband
+from reference_agent.sessions.in_band import InBandSession
+from reference_agent.sessions.linear import Linear
 from reference_agent.trace import Event
 
 OUTPUT_HZ = 24000
-_INPUT_RATES_HZ = (8000, 16000, 24000)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _SCHEMA = """
     name: "bot.proto" syntax: "proto3"
@@ -39,8 +38,8 @@ Frame: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Frame"
 
 class PipecatSession(InBandSession):
     def _prepare(self) -> None:
-        self._inbound: Wideband | None = None
-        self._outbound = Wideband(OUTPUT_HZ)
+        self._inbound: Linear | None = None
+        self._outbound = Linear(OUTPUT_HZ)
         self._count = 0
 
     def _answer(self, message: Message) -> list[Message]:
@@ -54,16 +53,10 @@ class PipecatSession(InBandSession):
             return self._answer_rtvi(parse_json(frame.message.data))
         if not frame.HasField("audio") or not self._agent:
             return []
-        self._inbound = self._inbound or self._wideband(frame.audio.sample_rate)
-        if (frame.audio.sample_rate, frame.audio.num_channels) != (self._inbound.rate_hz, 1):
-            raise BadMessage("audio: should be mono, and keep to one rate")
-        return self._hear(self._agent, self._inbound.narrow(read_pcm(frame.audio.audio)))
-
-    @staticmethod
-    def _wideband(rate_hz: int) -> Wideband:
-        if rate_hz not in _INPUT_RATES_HZ:
-            raise BadMessage("sample_rate: should be 8000, 16000 or 24000")
-        return Wideband(rate_hz)
+        if frame.audio.num_channels != 1:
+            raise BadMessage("num_channels: should be 1")
+        self._inbound = self._inbound or Linear(frame.audio.sample_rate)
+        return self._hear(self._agent, self._inbound.decode(frame.audio.audio))
 
     def _answer_rtvi(self, body: object) -> list[Message]:
         match body, self._agent:
@@ -78,11 +71,11 @@ class PipecatSession(InBandSession):
         return []
 
     def _cut(self) -> list[Message]:
-        self._outbound = Wideband(OUTPUT_HZ)
+        self._outbound = Linear(OUTPUT_HZ)
         return [Frame(interruption={"id": 1}).SerializeToString(), rtvi("bot-interrupted")]
 
     def _speak(self, samples: Samples) -> list[Message]:
-        pcm = self._outbound.widen(samples).astype("<i2").tobytes()
+        pcm = self._outbound.encode(samples)
         return [Frame(audio={"audio": pcm, "sample_rate": OUTPUT_HZ, "num_channels": 1}).SerializeToString()]
 
     def _tell(self, event: Event) -> list[Message]:
