@@ -4,13 +4,11 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Mapping
 
-import numpy as np
-
 from reference_agent.audio import Samples
 from reference_agent.core import Agent
 from reference_agent.playback import Audio, Clear, Output
 from reference_agent.resources import Resources
-from reference_agent.sessions.base import BadMessage, Message, Session
+from reference_agent.sessions.base import Message, Session
 from reference_agent.sessions.client_buffer import ClientBuffer
 from reference_agent.settings import CallSettings
 from reference_agent.trace import Event
