@@ -112,6 +112,7 @@ def upgrade() -> None:
         Column("config_hash", Text, nullable=False),
         Column("perturbation", Text),
         Column("case_name", Text),
+        Column("file", Text),
         Column("attempts", Integer, nullable=False, server_default="0"),
         Column("tries", Integer, nullable=False, server_default="0"),
         Column("retry_at", DateTime(timezone=True)),

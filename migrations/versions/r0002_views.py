@@ -20,7 +20,7 @@ _CALL_COLUMNS = """
     config_hash,
     outcome, failure_kind, reason, stop_ms, stop_after_match_ms, reply_ms,
     recovery_ms, recovery_quality, gap_ms, attempts, worker, lateness_ms, concurrent_calls, recording,
-    perturbation, case_name, words_said, word_errors
+    perturbation, case_name, words_said, word_errors, file
 """
 _TEXT_FACTORS = (
     *("agent", "agent_version", "scenario", "persona", "preset", "device", "room", "noise", "codec"),

@@ -176,6 +176,7 @@ calls = Table(
     Column("config_hash", AnyText, nullable=False),
     Column("perturbation", AnyText),
     Column("case_name", AnyText),
+    Column("file", AnyText),
     # `tries` counts only the attempts that use up the call's allowance.
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("tries", Integer, nullable=False, server_default="0"),

@@ -6,7 +6,7 @@ from orchestrator.store.tables import calls, verdicts
 
 VIEW_NAMES = (
     *("call_results", "all_calls", "call_attempts", "run_results"),
-    *("call_factors", "check_results", "call_traces"),
+    *("call_factors", "check_results", "call_traces", "call_turns"),
 )
 
 
@@ -27,7 +27,7 @@ call_results = _view(
     *("supported_bargeintypes", "prompt_bargein", "measured_bargeintype", "measured_endpointing_ms"),
     *("metadata", "config_hash", "outcome", "failure_kind", "reason", "stop_ms", "stop_after_match_ms"),
     *("reply_ms", "recovery_ms", "recovery_quality", "gap_ms", "attempts", "worker", "lateness_ms"),
-    *("concurrent_calls", "recording", "perturbation", "case_name", "words_said", "word_errors"),
+    *("concurrent_calls", "recording", "perturbation", "case_name", "words_said", "word_errors", "file"),
 )
 check_results = _view(
     "check_results",

@@ -1,0 +1,190 @@
+"""Two-channel calls put together from speech, so that each onset and stop is known to the sample."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.signal import butter, fftconvolve, sosfilt
+
+from orchestrator.plan.library import load_persona
+from orchestrator.settings import Settings
+from personas.lines import line_key, speak_line, trim
+from workers.cache import ArrayCache
+
+Samples = NDArray[np.float32]
+Voice = Sequence[Samples]
+"""Words or phrases of one speaker, each from its first speech sample to its last."""
+
+RATE_HZ = 16_000
+PER_MS = RATE_HZ // 1000
+SHARED_AUDIO = Path(__file__).parents[3] / "shared" / "audio"
+PHRASES = (
+    "Sorry, that is not what I asked for",
+    "We are open from nine until five on weekdays",
+    "Hold on a moment please",
+    "Actually I need to change my appointment",
+    "Fine, but the first visit costs sixty pounds",
+    "No, the other one",
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    """What lies between the two speakers and the file."""
+
+    caller_dbfs: float = -22
+    agent_dbfs: float = -22
+    snr_db: float | None = None
+    """On each channel, against that channel's speech."""
+    noise: Samples | None = None
+    """White if not given."""
+    echo_loss_db: float | None = None
+    echo_delay_ms: float = 0
+    crosstalk_loss_db: float | None = None
+    """Of the caller, on the agent's channel."""
+    rt60_s: float = 0
+    mu_law: bool = False
+    clutter: bool = False
+    """Breaths and clicks on the caller's channel."""
+
+
+@dataclass(frozen=True)
+class Call:
+    caller: Samples
+    agent: Samples
+    overlaps: list[tuple[float, float | None]]
+    """Each onset_ms and stop_ms."""
+
+
+@cache
+def synthesised(persona_name: str) -> Voice:
+    persona, kept = load_persona(persona_name), ArrayCache(Settings().cache_dir / "stems")
+    return [
+        kept.get(
+            ("mixture", *line_key(persona, text, 0)),
+            lambda text=text: speak_line(persona, text, take=0, rate_hz=RATE_HZ),
+        )
+        for text in PHRASES
+    ]
+
+
+@cache
+def recorded(speaker: str) -> Voice:
+    return [trim(read(path), RATE_HZ) for path in sorted(SHARED_AUDIO.glob(f"digits/*_{speaker}_0.wav"))]
+
+
+@cache
+def read(path: Path) -> Samples:
+    samples, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
+    return soxr.resample(samples[:, 0] - samples[:, 0].mean(), rate_hz, RATE_HZ)
+
+
+def talk(voice: Voice, least_ms: float, pause_ms: Callable[[], float], rng: Generator) -> Samples:
+    """At an RMS of about 1."""
+    parts: list[Samples] = []
+    while sum(map(len, parts)) < least_ms * PER_MS:
+        part = voice[rng.integers(len(voice))]
+        parts += [silence(pause_ms() if parts else 0), part / _rms(part) * _gain(rng.uniform(-3, 3))]
+    return np.concatenate(parts)
+
+
+def silence(length_ms: float) -> Samples:
+    return np.zeros(round(length_ms * PER_MS), np.float32)
+
+
+def in_speech(samples: Samples, from_ms: float) -> int:
+    """The first sample from that time on that begins 100 ms of loud speech."""
+    start, step = round(from_ms * PER_MS), 20 * PER_MS
+    rest = samples[start:]
+    loud = np.mean(rest[: len(rest) // step * step].reshape(-1, step) ** 2, axis=1) > 0.05
+    return start + step * int(np.argmax(np.convolve(loud, np.ones(5), "valid") == 5))
+
+
+def cut(samples: Samples, at: int) -> Samples:
+    """Up to the last speech sample before `at`, which may fall in a pause."""
+    power = np.convolve(samples[:at] ** 2, np.full(10 * PER_MS, 0.1 / PER_MS), "same")
+    return samples[: np.flatnonzero(np.minimum(power, samples[:at] ** 2) > _gain(-25) ** 2)[-1] + 1]
+
+
+def conversation(
+    caller: Voice, agent: Voice, stops_ms: Sequence[float | None], rng: Generator, *, caller_ms: float = 1200
+) -> Call:
+    """A prompt for each stop. The caller cuts into it, and the agent is cut about that much later."""
+    sides: list[list[tuple[int, Samples]]] = [[], []]
+    overlaps, at = [], round(rng.uniform(500, 1500) * PER_MS)
+    for stop_ms in stops_ms:
+        prompt = talk(
+            agent, 9000, lambda: rng.uniform(*((300, 900) if rng.random() < 0.2 else (30, 150))), rng
+        )
+        onset = in_speech(prompt, rng.uniform(700, 2500))
+        line = talk(caller, caller_ms * rng.uniform(1, 1.5), lambda: rng.uniform(40, 400), rng)
+        if stop_ms is not None:
+            prompt = cut(prompt, onset + round(stop_ms * PER_MS))
+        sides[0].append((at + onset, line))
+        sides[1].append((at, prompt))
+        overlaps.append(((at + onset) / PER_MS, stop_ms and (len(prompt) - onset) / PER_MS))
+        at += max(len(prompt), onset + len(line)) + round(rng.uniform(1300, 2000) * PER_MS)
+    tracks = np.zeros((2, at), np.float32)
+    for track, side in zip(tracks, sides, strict=True):
+        for start, samples in side:
+            track[start : start + len(samples)] += samples
+    return Call(tracks[0], tracks[1], overlaps)
+
+
+def save(call: Call, line: Line, path: Path, rng: Generator) -> Path:
+    caller = call.caller + _clutter(call, rng) if line.clutter else call.caller
+    caller, agent = caller * _gain(line.caller_dbfs), call.agent * _gain(line.agent_dbfs)
+    pair = np.stack(
+        [
+            caller + _bleed(agent, line.echo_loss_db, line.echo_delay_ms, line.rt60_s, rng),
+            agent + _bleed(caller, line.crosstalk_loss_db, min(line.echo_delay_ms, 4), line.rt60_s, rng),
+        ]
+    )
+    if line.snr_db is not None:
+        for track, level_dbfs in zip(pair, (line.caller_dbfs, line.agent_dbfs), strict=True):
+            noise = rng.standard_normal(len(track)) if line.noise is None else line.noise
+            noise = np.resize(np.roll(noise, rng.integers(len(noise))), len(track))
+            track += noise / _rms(noise) * _gain(level_dbfs - line.snr_db)
+    if line.mu_law:
+        soundfile.write(path, soxr.resample(pair.T, RATE_HZ, 8000).clip(-1, 1), 8000, "ULAW")
+    else:
+        soundfile.write(path, pair.T.clip(-1, 1), RATE_HZ, "PCM_16")
+    return path
+
+
+def _bleed(source: Samples, loss_db: float | None, delay_ms: float, rt60_s: float, rng: Generator) -> Samples:
+    if loss_db is None:
+        return np.zeros_like(source)
+    time_s = np.arange(1, round(rt60_s * RATE_HZ)) / RATE_HZ
+    tail = rng.standard_normal(len(time_s)) * 10 ** (-3 * time_s / (rt60_s or 1))
+    response = np.r_[silence(delay_ms), 1, tail / (np.linalg.norm(tail) or 1) / 2]
+    heard = fftconvolve(source, response / np.linalg.norm(response))[: len(source)]
+    return (heard * _gain(-loss_db)).astype(np.float32)
+
+
+def _clutter(call: Call, rng: Generator) -> Samples:
+    """A breath before each line, and a click or a breath every two seconds or so."""
+    track, band = np.zeros_like(call.caller), butter(2, (500, 3000), "bandpass", fs=RATE_HZ, output="sos")
+    breaths = [round((onset_ms - rng.uniform(400, 600)) * PER_MS) for onset_ms, _ in call.overlaps]
+    for start in [*breaths, *rng.integers(len(track) - RATE_HZ, size=len(track) // RATE_HZ // 2)]:
+        if start in breaths or rng.random() < 0.3:
+            sound = sosfilt(band, rng.standard_normal(300 * PER_MS))
+            sound *= np.hanning(len(sound)) / _rms(sound) * _gain(rng.uniform(-25, -15))
+        else:
+            sound = rng.standard_normal(8 * PER_MS) * np.geomspace(3, 0.03, 8 * PER_MS)
+        track[start : start + len(sound)] += sound
+    return track
+
+
+def _rms(samples: Samples) -> float:
+    return float(np.sqrt(np.mean(samples**2)))
+
+
+def _gain(level_db: float) -> float:
+    return 10 ** (level_db / 20)

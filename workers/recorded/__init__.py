@@ -1,0 +1,1 @@
+"""Measures overlaps in two-channel recordings of real calls."""

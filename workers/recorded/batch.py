@@ -1,0 +1,58 @@
+"""Scores recordings of real calls, and stores them as one run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.blobs import BadAudio
+from orchestrator.call_metadata import CallMetadata
+from orchestrator.store.archive import Archive
+from orchestrator.store.columns import storable
+from orchestrator.store.database import Database
+from orchestrator.store.real_calls import RealCall, attach_audio
+from scenarios.model import Limits
+from scenarios.verdict import Verdict
+from workers.recorded.judging import judge
+from workers.recorded.keeping import as_recording, as_scenario
+from workers.recorded.measure import Measured, measure
+from workers.recorded.overlaps import Overlap
+from workers.recorded.reading import open_tracks
+
+
+@dataclass(frozen=True)
+class Scored:
+    path: Path
+    caller_channel: int
+    measured: Measured
+    call: RealCall
+
+    @property
+    def overlaps(self) -> list[tuple[Overlap, Verdict]]:
+        stops = [verdict for verdict in self.call.scoring.verdicts if verdict.check == "stop"]
+        return list(zip(self.measured.overlaps, stops, strict=True))
+
+
+def score_file(path: Path, metadata: CallMetadata, limits: Limits, *, caller_channel: int) -> Scored:
+    """Raises BadAudio."""
+    with open_tracks(path, caller_channel=caller_channel) as tracks:
+        measured = measure(tracks)
+    scoring = judge(measured, limits.stop_ms, hotword=metadata.bargeintype == "hotword")
+    echo = (measured.echo.loss_db, measured.echo.delay_ms) if measured.echo else (None, None)
+    call = RealCall(storable(str(path)), metadata, measured.duration_ms, scoring, *echo)
+    return Scored(path, caller_channel, measured, call)
+
+
+def keep_audio(db: Database, archive: Archive, run_id: str, call_id: str, scored: Scored) -> None:
+    """Decodes the file again, which is cheaper than holding every call's audio until the run has an id."""
+    try:
+        with open_tracks(scored.path, caller_channel=scored.caller_channel) as tracks:
+            recording = as_recording(tracks, scored.measured)
+    except BadAudio:  # It has gone since. The verdicts stand.
+        return
+    if recording:
+        attach_audio(db, call_id, archive.save(f"{run_id}/{call_id}-1", recording))
+
+
+def scenario_files(scored: Scored) -> list[dict[str, bytes]]:
+    """For each overlap, its scenario and then its recording. Raises BadAudio."""
+    with open_tracks(scored.path, caller_channel=scored.caller_channel) as tracks:
+        return [as_scenario(tracks, overlap, scored.path.stem) for overlap in scored.measured.overlaps]

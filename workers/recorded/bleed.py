@@ -1,0 +1,117 @@
+"""Takes each channel's sound out of the other: the agent's echo, and crosstalk either way.
+
+An echo may be as loud as a quiet caller, so no threshold can part them. It has to be subtracted.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from scipy.ndimage import maximum_filter1d, uniform_filter, uniform_filter1d
+
+from workers.recorded.reading import RATE_HZ, Samples
+from workers.recorded.spectra import HOP, Powers, Spectra, bands_of, power_of, ratio, spectra_of
+
+LONGEST_DELAY_MS = 1000
+# Crosstalk can seem to lead its source, if the recorder delays the channels unequally.
+_LONGEST_LEAD_MS = 2
+_TAPS_BEFORE, _TAPS_AFTER = 1, 8
+_PASSES = 3
+_CLEAR_PEAK, _CLEAR_FALL_DB = 7, 0.5
+_SAME_SOURCE_DB = -8
+_SILENCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Unmixed:
+    own: Spectra
+    """What is left of the channel."""
+    bled: Powers
+    """What was taken out, by band."""
+    source_power: float
+    gain: float = 0
+    delay_ms: float = 0
+    is_clear: bool = False
+    """Whether the other channel was found in this one beyond doubt."""
+
+
+def unmix(pair: Samples) -> list[Unmixed]:
+    found = [_subtract(pair[0], pair[1]), _subtract(pair[1], pair[0])]
+    if found[0].gain * found[1].gain > ratio(_SAME_SOURCE_DB):
+        # Only one side spoke, so each channel predicts the other. The louder is the source.
+        source = int(found[1].gain > found[0].gain)
+        found[source] = _untouched(spectra_of(pair[source]))
+    return found
+
+
+def _untouched(spectra: Spectra) -> Unmixed:
+    return Unmixed(spectra, np.zeros_like(bands_of(spectra)), 0)
+
+
+def _subtract(channel: Samples, other: Samples) -> Unmixed:
+    heard = spectra_of(channel)
+    if min(channel.var(), other.var()) < _SILENCE:
+        return _untouched(heard)
+    delay, is_clear = _delay(channel, other)
+    if not is_clear:
+        return _untouched(heard)
+    delayed = np.pad(other, (max(delay, 0), max(-delay, 0)))[max(-delay, 0) :][: len(other)]
+    source = spectra_of(delayed)
+    alone = _alone(heard, source)
+    bled = _predicted(heard, source, alone)
+    before, after = (bands_of(each) + _SILENCE for each in (heard, heard - bled))
+    if np.average(10 * np.log10(before / after).mean(axis=0), weights=alone) < _CLEAR_FALL_DB:
+        return _untouched(heard)
+    source_power = float(bands_of(source).sum()) + _SILENCE
+    bands = bands_of(bled)
+    gain = float(bands.sum()) / source_power
+    return Unmixed(heard - bled, bands, source_power, gain, max(delay, 0) * 1000 / RATE_HZ, is_clear)
+
+
+def _delay(channel: Samples, other: Samples) -> tuple[int, bool]:
+    """In samples, by whitened cross-correlation, and whether that has a clear peak."""
+    longest, lead = (ms * RATE_HZ // 1000 for ms in (LONGEST_DELAY_MS, _LONGEST_LEAD_MS))
+    size = fft.next_fast_len(len(channel) + longest, real=True)
+    # The two files' ends would match each other.
+    taper = np.minimum(1, np.minimum(ramp := np.arange(len(channel)), ramp[::-1]) / 800).astype(np.float32)
+    # The channel's own speech is turned down, or its bleed into the other would pass for this one's.
+    power = np.add.reduceat(channel**2, np.arange(0, len(channel), HOP))
+    loudness = uniform_filter1d(maximum_filter1d(power, 9), 5).clip(0) + power.mean() * ratio(-40)
+    evened = channel * (power.mean() / loudness).repeat(HOP)[: len(channel)]
+    cross = fft.rfft(evened * taper, size) * fft.rfft(other * taper, size).conj()
+    cross /= np.abs(cross) + _SILENCE
+    cross[: 200 * size // RATE_HZ] = cross[3400 * size // RATE_HZ :] = 0
+    match = np.abs(np.roll(fft.irfft(cross, size), lead)[: lead + min(longest, len(channel) // 2)])
+    is_clear = bool(match.max() > _CLEAR_PEAK * np.sqrt(np.mean(match**2)))
+    return int(match.argmax()) - lead, is_clear
+
+
+def _alone(heard: Spectra, source: Spectra) -> Powers:
+    """From 0 to 1 for each frame: how nearly the source has it to itself."""
+    here, there = (uniform_filter1d(bands_of(each).sum(axis=0), 5).clip(0) for each in (heard, source))
+    lead = there / (here + here.mean() * ratio(-50) + _SILENCE)
+    loud = np.quantile(there, 0.99) * ratio(-12) + _SILENCE
+    best = np.quantile(lead[there >= min(loud, there.max())], 0.9) + _SILENCE
+    # While it is quiet, the source may hold nothing but bleed from this channel.
+    speaks = np.minimum(maximum_filter1d(there, _TAPS_AFTER) / loud, 1)
+    return np.asarray((np.minimum(lead / best * ratio(10), 1) * speaks) ** 2 + _SILENCE, np.float32)
+
+
+def _predicted(heard: Spectra, source: Spectra, alone: Powers) -> Spectra:
+    """Least squares in each bin, weighted towards the moments when the channel has no sound of its own."""
+    taps = _TAPS_BEFORE + 1 + _TAPS_AFTER
+    past = sliding_window_view(np.pad(source, ((0, 0), (_TAPS_AFTER, _TAPS_BEFORE))), taps, axis=1).copy()
+    adjoint = past.conj().transpose(0, 2, 1)
+    least = power_of(heard).mean() * ratio(-40) + _SILENCE
+    bled = np.zeros_like(heard)
+    for _ in range(_PASSES):
+        left = np.maximum(uniform_filter(power_of(heard - bled), (3, 3)), 0)
+        weighted = adjoint * (alone / (left + least)).astype(np.float32)[:, None, :]
+        covariance = (weighted @ past).astype(np.complex128)
+        load = 1e-4 * np.trace(covariance, axis1=1, axis2=2).real / taps + 1
+        filters = np.linalg.solve(
+            covariance + load[:, None, None] * np.eye(taps), weighted @ heard[..., None]
+        )
+        bled = (past @ filters.astype(np.complex64))[..., 0]
+    return bled

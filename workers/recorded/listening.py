@@ -1,0 +1,141 @@
+"""Goes through a recording a window at a time, keeping a few numbers for each frame of each channel."""
+
+from dataclasses import dataclass, fields
+from itertools import pairwise
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.signal import lfilter
+
+from orchestrator.blobs import BadAudio
+from workers.recorded.bleed import Unmixed, unmix
+from workers.recorded.classifier import periodicity, speech_chances
+from workers.recorded.reading import TWO_CHANNELS, Samples, Tracks
+from workers.recorded.spectra import HISS_BANDS, HOP, Powers, bands_of, ratio, samples_of, spectra_of
+
+# Noise and echo paths may change from one window to the next.
+_WINDOW_FRAMES, _MARGIN_FRAMES = 2000, 200
+_QUIETEST = ratio(-90)
+_CLASSIFIER_DBFS = -22
+_LEAST_NOISE_FRAMES = 40
+_NOISE_MARGIN, _LEAK_MARGIN = 1.4, 6.0
+_LEAK_DECAY = 0.8
+_MIXED_SPREAD_DB, _COPIED_SPREAD_DB = 12, 1
+_FAINTEST_ECHO_DB = 50
+
+
+@dataclass(frozen=True)
+class Channel:
+    power: Powers
+    """Of its own sound, in the bands where that stands clear of the noise and of the other channel."""
+    clearance: Powers
+    """By what factor it stands clear of them, over all bands."""
+    chance: Powers
+    """That it is speech."""
+    periodicity: Powers
+    hiss: Powers
+    """The part of `power` above 3 kHz."""
+    floor: Powers
+    """The power below which a sound may be hidden."""
+
+
+@dataclass(frozen=True)
+class Echo:
+    loss_db: float
+    delay_ms: float
+
+
+@dataclass(frozen=True)
+class Heard:
+    caller: Channel
+    agent: Channel
+    echo: Echo | None
+
+
+def listen(tracks: Tracks) -> Heard:
+    """Raises BadAudio for a recording whose channels do not keep the two sides apart."""
+    frames = tracks.length // HOP
+    features, raw = np.zeros((2, len(fields(Channel)), frames), np.float32), np.zeros((2, frames), np.float32)
+    echoes = []
+    edges = np.linspace(0, frames, max(1, round(frames / _WINDOW_FRAMES)) + 1).astype(int).tolist()
+    for start, end in pairwise(edges):
+        first = max(0, start - _MARGIN_FRAMES)
+        pair = tracks.read(first * HOP, min(frames, end + _MARGIN_FRAMES) * HOP)
+        pair -= pair.mean(axis=1, keepdims=True)
+        kept, sides = slice(start - first, end - first), unmix(pair)
+        for index, side in enumerate(sides):
+            raw[index, start:end] = bands_of(spectra_of(pair[index])).sum(axis=0)[kept]
+            features[index, :, start:end] = _features(side)[:, kept]
+        if sides[0].is_clear:
+            echoes.append((sides[0].gain, sides[0].source_power, sides[0].delay_ms))
+    _require_apart(raw)
+    return Heard(Channel(*features[0]), Channel(*features[1]), _echo(echoes))
+
+
+def own_sound(tracks: Tracks, start: int, end: int) -> Samples:
+    """The caller's channel between two samples, without the agent's echo."""
+    first = max(0, start - _WINDOW_FRAMES * HOP // 2)
+    pair = tracks.read(first, min(tracks.length, end + _WINDOW_FRAMES * HOP // 2))
+    pair -= pair.mean(axis=1, keepdims=True)
+    caller = unmix(pair)[0]
+    return (samples_of(caller.own) if caller.is_clear else pair[0])[start - first : end - first]
+
+
+def _features(side: Unmixed) -> Powers:
+    bands = bands_of(side.own)
+    total = bands.sum(axis=0)
+    gain = np.sqrt(ratio(_CLASSIFIER_DBFS) / max(float(np.quantile(total, 0.98)), ratio(-70)))
+    samples = (samples_of(side.own) * gain).clip(-1, 1).astype(np.float32)
+    chance, pitch = speech_chances(samples, len(total)), periodicity(samples, len(total))
+    noise = _noise(bands, chance)
+    masked = _NOISE_MARGIN * noise + _LEAK_MARGIN * _leak(bands, side.bled, noise) + _QUIETEST / len(bands)
+    own, clearance = np.maximum(bands - masked, 0), np.maximum(bands / masked - 1, 0).mean(axis=0)
+    return np.stack(
+        [own.sum(axis=0), clearance, chance, pitch, own[HISS_BANDS].sum(axis=0), masked.sum(axis=0)]
+    )
+
+
+def _noise(bands: Powers, chance: Powers) -> Powers:
+    """The level that each band's noise seldom passes."""
+    steady = np.quantile(np.maximum(uniform_filter1d(bands, 5), 0), 0.05, axis=1, keepdims=True)
+    # A long prompt leaves few frames that are free of speech, and the classifier may miss a word.
+    free = maximum_filter1d(chance, 21) < 0.3
+    if free.sum() < _LEAST_NOISE_FRAMES:
+        return np.asarray(4 * steady, np.float32)
+    usual = np.quantile(bands[:, free], [0.5, 0.9], axis=1, keepdims=True)
+    return np.asarray(np.minimum(usual[1], 5 * usual[0]), np.float32)
+
+
+def _leak(bands: Powers, bled: Powers, noise: Powers) -> Powers:
+    """What subtraction leaves of the other channel: distortion, and a room's long tail."""
+    spread = lfilter([1 - _LEAK_DECAY], [1, -_LEAK_DECAY], maximum_filter1d(bled, 3))
+    spread = np.maximum(spread, bled) + 0.02 * spread.mean(axis=0) + _QUIETEST / 1000
+    loud = spread >= np.quantile(spread, 0.8, axis=1, keepdims=True)
+    shares = [
+        np.quantile(np.maximum(left[chosen] - floor, 0) / whole[chosen], 0.4)
+        for left, floor, whole, chosen in zip(bands, noise / 2, spread, loud, strict=True)
+    ]
+    return np.asarray(np.clip(shares, 0.002, 0.5)[:, None] * spread, np.float32)
+
+
+def _require_apart(raw: Powers) -> None:
+    """With a side on each channel, the balance between them swings as the talk passes to and fro."""
+    caller, agent = np.maximum(uniform_filter1d(raw, 5), 0) + _QUIETEST
+    if agent.max() < ratio(-70):
+        fix = f"check which channel is the caller's (--caller-channel), or {TWO_CHANNELS}"
+        raise BadAudio("is silent on the agent's channel, so the other may hold both sides", fix)
+    both = caller + agent
+    loud = both > np.quantile(both, 0.99) * ratio(-25)
+    low, middle, high = np.quantile(10 * np.log10(caller[loud] / agent[loud]), [0.01, 0.5, 0.99])
+    if high - low < (_MIXED_SPREAD_DB if abs(middle) < _MIXED_SPREAD_DB else _COPIED_SPREAD_DB):
+        cause = "has the same mixed sound on both channels, so the caller cannot be told from the agent"
+        raise BadAudio(cause, TWO_CHANNELS)
+
+
+def _echo(windows: list[tuple[float, float, float]]) -> Echo | None:
+    if not windows:
+        return None
+    gains, weights, delays_ms = np.array(windows).T
+    loss_db = -10 * np.log10(np.average(gains, weights=weights))
+    delay_ms = delays_ms[np.argmax(gains * weights)]
+    return Echo(round(float(loss_db), 1), round(float(delay_ms))) if loss_db < _FAINTEST_ECHO_DB else None

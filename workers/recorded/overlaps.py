@@ -1,0 +1,110 @@
+"""Finds where the caller cut in, and what the agent did then."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from workers.recorded.speech import Sound
+
+# Agents pause for up to about 950 ms inside an utterance, and may start anew 1,200 ms after a stop.
+STOPPED_MS = 1100
+# Audio that arrives late also breaks off, but not for this long.
+_CUT_QUIET_MS = 400
+_CUT_DB, _SURELY_CUT_DB = -12, -6
+_SAME_TURN_MS = 800
+_LEAST_OVERLAP_MS = 30
+# An utterance that dies away later than both of these has simply been finished.
+_AFTER_ONSET_MS, _AFTER_CALLER_MS = 3000, 1000
+_LATEST_CUT_MS = 3000
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Sounds that make one turn of the caller, or one utterance of the agent."""
+
+    sounds: Sequence[Sound]
+
+    @property
+    def start_ms(self) -> float:
+        return self.sounds[0].start_ms
+
+    @property
+    def end_ms(self) -> float:
+        return self.sounds[-1].end_ms
+
+
+@dataclass(frozen=True, slots=True)
+class Overlap:
+    turn: Stretch
+    utterance: Stretch
+    stop_ms: float | None
+    """None if the agent talked on, or was still talking when the recording ended."""
+    was_cut: bool
+    """Whether the utterance broke off mid-sound, and so would not have ended there anyway."""
+
+    @property
+    def onset_ms(self) -> float:
+        return self.turn.start_ms
+
+
+def utterances_of(agent: Sequence[Sound]) -> list[Stretch]:
+    def parted(sound: Sound, following: Sound) -> bool:
+        return following.start_ms - sound.end_ms >= (
+            _CUT_QUIET_MS if sound.last_db > _SURELY_CUT_DB else STOPPED_MS
+        )
+
+    return _split(agent, [parted(*pair) for pair in pairwise(agent)])
+
+
+def turns_of(caller: Sequence[Sound], utterances: Sequence[Stretch]) -> list[Stretch]:
+    starts_ms = [utterance.start_ms for utterance in utterances]
+
+    def parted(sound: Sound, following: Sound) -> bool:
+        answered = bisect_left(starts_ms, sound.end_ms) < bisect_left(starts_ms, following.start_ms)
+        return answered or following.start_ms - sound.end_ms >= _SAME_TURN_MS
+
+    return _split(caller, [parted(*pair) for pair in pairwise(caller)])
+
+
+def find_overlaps(
+    turns: Sequence[Stretch], utterances: Sequence[Stretch], end_ms: float
+) -> Iterator[Overlap]:
+    starts_ms = [utterance.start_ms for utterance in utterances]
+    for index, turn in enumerate(turns):
+        if not (begun := bisect_left(starts_ms, turn.start_ms)):
+            continue
+        utterance = utterances[begun - 1]
+        if not any(_shared_ms(sound, turn) >= _LEAST_OVERLAP_MS for sound in utterance.sounds):
+            continue
+        over_ms = utterance.end_ms
+        has_ended = end_ms - over_ms >= _CUT_QUIET_MS / 2
+        was_cut = has_ended and utterance.sounds[-1].last_db > _CUT_DB
+        latest_ms = turn.end_ms + (_LATEST_CUT_MS if was_cut else _AFTER_CALLER_MS)
+        # A stop belongs to the last turn that began before it.
+        is_last = index + 1 == len(turns) or turns[index + 1].start_ms + _LEAST_OVERLAP_MS > over_ms
+        stopped = has_ended and is_last and over_ms <= max(latest_ms, turn.start_ms + _AFTER_ONSET_MS)
+        yield Overlap(turn, utterance, over_ms - turn.start_ms if stopped else None, stopped and was_cut)
+
+
+def unprompted_stops(turns: Sequence[Stretch], utterances: Sequence[Stretch], end_ms: float) -> list[float]:
+    """When the agent broke off with no caller speech during the utterance's last seconds."""
+    starts_ms, found = [turn.start_ms for turn in turns], []
+    following_ms = [*(utterance.start_ms for utterance in utterances), end_ms][1:]
+    for utterance, next_ms in zip(utterances, following_ms, strict=True):
+        if utterance.sounds[-1].last_db > _SURELY_CUT_DB and next_ms - utterance.end_ms >= STOPPED_MS:
+            begun = bisect_right(starts_ms, utterance.end_ms + 100)
+            if not begun or turns[begun - 1].end_ms < max(
+                utterance.start_ms, utterance.end_ms - _LATEST_CUT_MS
+            ):
+                found.append(utterance.end_ms)
+    return found
+
+
+def _shared_ms(sound: Sound, turn: Stretch) -> float:
+    return min(sound.end_ms, turn.end_ms) - max(sound.start_ms, turn.start_ms)
+
+
+def _split(sounds: Sequence[Sound], parted: Sequence[bool]) -> list[Stretch]:
+    edges = [0, *(index for index, each in enumerate(parted, 1) if each), len(sounds)]
+    return [Stretch(sounds[start:end]) for start, end in pairwise(edges) if start < end]

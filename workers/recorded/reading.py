@@ -1,0 +1,97 @@
+"""Decodes a recording to a scratch file, so that memory does not grow with its length."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.blobs import BadAudio
+
+RATE_HZ = 16_000
+MAX_HOURS = 4
+TWO_CHANNELS = "record the caller and the agent on a channel each (often called dual-channel recording)"
+Samples = NDArray[np.float32]
+
+_LEAST_RATE_HZ, _LEAST_MS = 8000, 500
+_PAIR_BYTES = 8
+# Some programs write floats on the scale of 32-bit integers.
+_LARGEST_SAMPLE = 2.0**32
+# FFmpeg also reads playlists, which would have it open other files and hosts.
+_ONLY_AUDIO = {"format_whitelist": "wav,w64,flac,mp3,ogg,mov,matroska,aiff,au,caf,aac"}
+_SAVE_AGAIN = "save it again as WAV, FLAC, MP3, OGG, M4A or WebM"
+
+
+class Tracks:
+    """The caller's and the agent's channels at RATE_HZ."""
+
+    def __init__(self, scratch: BinaryIO, length: int, caller_channel: int) -> None:
+        self.length = length
+        self._scratch, self._order = scratch, [caller_channel, 1 - caller_channel]
+
+    @property
+    def duration_ms(self) -> float:
+        return self.length * 1000 / RATE_HZ
+
+    def read(self, start: int, end: int) -> Samples:
+        """Two rows, the caller's first."""
+        self._scratch.seek(start * _PAIR_BYTES)
+        pairs = np.frombuffer(self._scratch.read((end - start) * _PAIR_BYTES), np.float32)
+        return pairs.reshape(-1, 2).T[self._order]
+
+
+@contextmanager
+def open_tracks(path: Path, *, caller_channel: int = 0) -> Iterator[Tracks]:
+    """Raises BadAudio."""
+    with TemporaryFile() as scratch:
+        length = 0
+        for pairs in _decoded(path):
+            length += len(pairs)
+            _require_short_enough(length / RATE_HZ)
+            if not np.abs(pairs).max() <= _LARGEST_SAMPLE:
+                raise BadAudio("has samples that are infinite, not numbers or far too large", _SAVE_AGAIN)
+            scratch.write(pairs.tobytes())
+        if length < _LEAST_MS * RATE_HZ / 1000:
+            raise BadAudio(f"holds less than {_LEAST_MS} ms of audio", "copy or record it again")
+        yield Tracks(scratch, length, caller_channel)
+
+
+def _decoded(path: Path) -> Iterator[Samples]:
+    try:
+        if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
+            raise BadAudio("is not a plain file", "name the recordings themselves, as in calls/*.wav")
+        file = path.open("rb")
+    except OSError as error:
+        raise BadAudio(f"cannot be read: {error.strerror}", "correct the path") from None
+    try:
+        with file, av.open(file, "r", options=_ONLY_AUDIO, metadata_errors="ignore") as container:
+            stream = container.streams.audio[0]
+            _require_two_channels(stream.channels)
+            if stream.rate < _LEAST_RATE_HZ:
+                raise BadAudio(f"has a rate of {stream.rate} Hz", f"use {_LEAST_RATE_HZ} Hz or more")
+            resampler = av.AudioResampler("flt", stream.layout, RATE_HZ, frame_size=RATE_HZ)
+            for frame in container.decode(stream):
+                yield from map(_pairs, resampler.resample(frame))
+            yield from map(_pairs, resampler.resample(None))
+    except (av.FFmpegError, ValueError, IndexError, OSError):
+        raise BadAudio("is broken, or is not audio in a known format", _SAVE_AGAIN) from None
+
+
+def _pairs(frame: av.AudioFrame) -> Samples:
+    return np.asarray(frame.to_ndarray(), np.float32).reshape(-1, 2)
+
+
+def _require_two_channels(count: int) -> None:
+    if count == 1:
+        raise BadAudio("is mono, so the caller cannot be told from the agent", TWO_CHANNELS)
+    if count != 2:
+        raise BadAudio(f"has {count} channels", "keep only the caller's and the agent's")
+
+
+def _require_short_enough(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise BadAudio(f"is longer than {MAX_HOURS} hours", "split it into its calls")
