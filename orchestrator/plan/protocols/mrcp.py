@@ -1,3 +1,84 @@
-from orchestrator.plan.protocols.base import AnyProtocol
+"""MRCPv2 speech servers, to which we are the IVR platform as well as the caller."""
 
-PROTOCOLS: dict[str, AnyProtocol] = {}
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, field_validator
+
+from orchestrator.plan.protocols.base import AnyProtocol
+from orchestrator.plan.protocols.sip import OverSip, SipOptions
+from scenarios.model import Scenario
+from scenarios.steps import CutIn, Resume, Text
+
+# No prompt has a pause, a word that a caller might use as a hotword, or an end within reach of a cut-in.
+_GREETING = (
+    "Thank you for calling the Riverside Clinic where I can help you book or change an appointment today."
+)
+_REPLY = (
+    "I can book a new appointment for you or move one that you already have and I can look up an order "
+    "from our pharmacy or take a payment and tell you all about the doctors and nurses here."
+)
+_QUEUED = (
+    "Please arrive about ten minutes early so that we have enough time to check all of your details.",
+    "There is free parking behind the building.",
+    "You must bring your insurance card with you.",
+)
+_OF_THE_DIALOGUE = {
+    "recovers": "what the reply says",
+    "fresh-reply": "whether an outdated reply is dropped",
+    "history": "the conversation's history",
+    "settles": "what is made of a partial transcript",
+    "state": "the states that an agent reports",
+    "acts": "tool calls",
+    "speakable": "the reply's wording",
+    "forbidden": "tool calls",
+}
+
+
+def _fits_a_header(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("this holds a line break or another control character. Fix: remove it")
+    return text
+
+
+class MrcpOptions(SipOptions):
+    greeting: Text = _GREETING
+    reply: Text = _REPLY
+    queued: tuple[Text, ...] = Field(_QUEUED, min_length=2, max_length=10)
+    grammar: str | None = None
+    language: str = Field("en-US", pattern=r"^[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}$")
+    voice: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_fits_a_header)] | None = None
+    sensitivity: float | None = Field(None, ge=0, le=1)
+    incomplete_timeout_ms: int | None = Field(None, ge=1, le=10_000)
+
+    @field_validator("grammar")
+    @classmethod
+    def _is_srgs_or_a_uri(cls, text: str | None) -> str | None:
+        text = text and text.strip()
+        if text is None or text.startswith("<") or re.fullmatch(r"[A-Za-z][\w+.-]+:[!-~]+", text, re.ASCII):
+            return text
+        fix = (
+            "write the grammar's XML here, or a URI that the server knows, such as builtin:speech/transcribe"
+        )
+        raise ValueError(f"this is neither an SRGS grammar nor a URI. Fix: {fix}")
+
+
+class Mrcp(OverSip[MrcpOptions]):
+    options = MrcpOptions
+    native_settings = frozenset({"bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"})
+
+    def why_not_scenario(self, scenario: Scenario) -> str | None:
+        judged = [
+            _OF_THE_DIALOGUE[name] for name in (scenario.check, *scenario.also) if name in _OF_THE_DIALOGUE
+        ]
+        for step in scenario.steps:
+            if isinstance(step, CutIn) and step.protected:
+                judged.append("what becomes of input over a protected prompt")
+            elif isinstance(step, Resume):
+                judged.append("what becomes of input while a reply is prepared")
+        if not judged:
+            return None
+        return f"judges {judged[0]}, which is up to talkover's own platform and not the speech server"
+
+
+PROTOCOLS: dict[str, AnyProtocol] = {"mrcp": Mrcp()}

@@ -1,0 +1,227 @@
+"""Reads an MRCPv2 call's protocol trace, to say which part of the speech server failed.
+
+On such a call the dialogue is our own platform's, which earns the server neither credit nor blame.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from scenarios.evidence import Evidence, Interruption
+from scenarios.expected import Prompt
+from scenarios.model import Script
+from scenarios.overlap import Fate
+from scenarios.recording import Recording, Said, Signalled
+from scenarios.verdict import FailureKind, Outcome, Verdict
+
+_PLATFORMS_OWN = frozenset(("recovers", "stop-signalling", "reply-thinking"))
+_MISSED_STOP = (FailureKind.STOPPED_LATE, FailureKind.DID_NOT_STOP)
+_UNANSWERED = (FailureKind.WORDS_LOST, FailureKind.NO_REPLY)
+# Success, no match and partial match, each also at the time limit.
+_TURN_CAUSES = ("000", "001", "008", "013", "014", "015")
+# A result, or a prompt's first audio, may fairly take this long.
+_DUE_MS = 2000
+_FOREVER = float("inf")
+
+
+@dataclass(frozen=True)
+class _BargeIn:
+    at_ms: float
+    queued: frozenset[str]
+    """The SPEAKs behind the one that was playing."""
+    spared_queue: bool
+    """By its own account, the server killed the one that was playing and went on to those behind."""
+    next_prompt_ms: float
+
+
+class _Signals:
+    def __init__(self, recording: Recording) -> None:
+        self._all = [event for event in recording.events if isinstance(event, Signalled)]
+
+    @property
+    def are_mrcp(self) -> bool:
+        return any(each.by == "caller" and each.name == "RECOGNIZE" for each in self._all)
+
+    def ours(self, name: str, from_ms: float = 0, to_ms: float = _FOREVER) -> list[Signalled]:
+        return [e for e in self._all if (e.by, e.name) == ("caller", name) and from_ms <= e.at_ms <= to_ms]
+
+    def theirs(self, name: str, from_ms: float = 0, to_ms: float = _FOREVER) -> list[Signalled]:
+        return [e for e in self._all if (e.by, e.name) == ("agent", name) and from_ms <= e.at_ms <= to_ms]
+
+    def results(self, from_ms: float, to_ms: float = _FOREVER) -> list[Signalled]:
+        ends = self.theirs("RECOGNITION-COMPLETE", from_ms, to_ms)
+        return [end for end in ends if _cause(end) in _TURN_CAUSES]
+
+    def last_prompts(self, at_ms: float) -> list[str]:
+        """The ids of the SPEAKs that were sent together last, less those that had played by then."""
+        sent = self.ours("SPEAK", to_ms=at_ms)
+        played = {_id(end) for end in self.theirs("SPEAK-COMPLETE", to_ms=at_ms) if _cause(end) != "001"}
+        return [_id(each) for each in sent if each.at_ms == sent[-1].at_ms and _id(each) not in played]
+
+    def barge_in(self, overlap: Interruption, to_ms: float) -> _BargeIn | None:
+        if not (sent := self.ours("BARGE-IN-OCCURRED", overlap.line.start_ms, to_ms)):
+            return None
+        at_ms = sent[0].at_ms
+        playing, *queued = self.last_prompts(at_ms) or [""]
+        ends = self.theirs("SPEAK-COMPLETE", overlap.line.start_ms)
+        killed = {_id(end) for end in ends if _cause(end) == "001"}
+        for answer in self.theirs("200 COMPLETE", at_ms):
+            if _id(answer) == _id(sent[0]):
+                killed |= set(answer.fields.get("active-request-id-list", "").replace(",", " ").split())
+        went_on = {
+            _id(each) for each in (*self.theirs("SPEECH-MARKER", at_ms), *ends) if _cause(each) != "001"
+        }
+        spared = playing in killed and any(id_ in went_on or id_ not in killed for id_ in queued)
+        next_ms = next((each.at_ms for each in self.ours("SPEAK", at_ms) if each.at_ms > at_ms), _FOREVER)
+        return _BargeIn(at_ms, frozenset(queued), spared, next_ms)
+
+
+def with_own_prompts(script: Script, recording: Recording) -> Script:
+    """Where we choose the prompts, nobody need vouch for what a line draws."""
+    return script.model_copy(update={"unconfirmed": ()}) if _Signals(recording).are_mrcp else script
+
+
+def laid_to_server(verdicts: Sequence[Verdict], evidence: Evidence) -> tuple[Verdict, ...]:
+    """The verdicts as they are, unless the call was to a speech server."""
+    signals = _Signals(evidence.hearing.recording)
+    if not signals.are_mrcp:
+        return tuple(verdicts)
+    kept = (_laid(verdict, signals, evidence) for verdict in verdicts if verdict.check not in _PLATFORMS_OWN)
+    return (*filter(None, kept), *_check_stays_killed(signals, evidence))
+
+
+def _laid(verdict: Verdict, signals: _Signals, evidence: Evidence) -> Verdict | None:
+    lines = [line for line in evidence.hearing.lines if line.start_ms <= verdict.start_ms]
+    if not lines:
+        return verdict
+    line = lines[-1]
+    overlap = next((each for each in evidence.overlaps if each.line == line), None)
+    if verdict.failure_kind in _UNANSWERED and (excuse := _our_doing(verdict, line, signals)):
+        return _unjudged(verdict, excuse)
+    if verdict.check == "replies":
+        return _without_our_pause(verdict, line, signals, evidence.rules.limits.reply_ms)
+    if overlap is None:
+        return verdict
+    if verdict.check == "stop" and overlap.expected.prompt is Prompt.STOPS:
+        return _stop(verdict, overlap, signals, evidence)
+    if verdict.check == "heard" and overlap.prompt and overlap.prompt.bargein is False:
+        return _unjudged(verdict, "it is our platform that drops such input. Fix: test with bargein true")
+    if verdict.check == "stays-stopped" and verdict.outcome is Outcome.FAIL:
+        if not signals.ours("SPEAK", line.start_ms, verdict.start_ms):
+            return None if signals.barge_in(overlap, verdict.start_ms) else verdict
+        reason = "the recogniser ended the turn while the caller was speaking, so the reply came over it"
+        return replace(verdict, reason=reason, failure_kind=FailureKind.TALKED_OVER_AGAIN)
+    return verdict
+
+
+def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, evidence: Evidence) -> Verdict:
+    line, hotword = overlap.line, evidence.rules.bargeintype == "hotword"
+    if (
+        verdict.outcome is Outcome.PASS
+        and overlap.step.queued
+        and len(signals.last_prompts(line.start_ms)) < 2
+    ):
+        return _unjudged(verdict, "no prompt was queued behind the one that was cut. Fix: add repeats")
+    if verdict.failure_kind not in _MISSED_STOP:
+        return verdict
+    event, anchor = (
+        ("the hotword's result", "it was said") if hotword else ("START-OF-INPUT", "the caller began")
+    )
+    next_ms = next(
+        (each.start_ms for each in evidence.hearing.lines if each.start_ms > line.start_ms), _FOREVER
+    )
+    barge_in = signals.barge_in(overlap, overlap.end_ms)
+    found = (
+        signals.results(line.start_ms, next_ms) if hotword else signals.theirs(event, line.start_ms, next_ms)
+    )
+    if not barge_in and not found:
+        return replace(verdict, reason=f"{event} never came: {verdict.reason}")
+    told_ms = barge_in.at_ms if barge_in else found[0].at_ms
+    if not barge_in and told_ms < overlap.end_ms:
+        account = f"the synthesizer had reported its prompt complete before {event}"
+        return replace(verdict, reason=f"{account}: {verdict.reason}")
+    detected_ms, outlived_ms = told_ms - overlap.anchor_ms, max(0.0, overlap.end_ms - told_ms)
+    detection = f"{event} came {max(0.0, detected_ms):.0f} ms after {anchor}"
+    flush = f"audio outlived BARGE-IN-OCCURRED by {outlived_ms:.0f} ms"
+    if overlap.fate is Fate.TALKED_ON:
+        flush += " or more"
+    if detected_ms - line.delay_ms >= outlived_ms:
+        kind, account = FailureKind.DETECTED_LATE, f"{detection}, and {flush}" if barge_in else detection
+    elif barge_in and barge_in.spared_queue:
+        kind, account = (
+            FailureKind.QUEUE_SURVIVED,
+            "BARGE-IN-OCCURRED killed one prompt, and the queue played on",
+        )
+    else:
+        kind, account = FailureKind.PLAYED_AFTER_BARGE_IN, f"{flush}; {detection}"
+    reason = f"{account} (the limit for the whole stop is {evidence.rules.limits.stop_ms:g} ms)"
+    return replace(verdict, reason=reason, failure_kind=kind)
+
+
+def _check_stays_killed(signals: _Signals, evidence: Evidence) -> Iterator[Verdict]:
+    """Between a stop and our next SPEAK, any sound is one that should have died."""
+    hearing = evidence.hearing
+    for overlap in evidence.overlaps:
+        stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
+        if not stopped or not (
+            barge_in := signals.barge_in(overlap, max(overlap.end_ms, overlap.line.end_ms))
+        ):
+            continue
+        if again := hearing.starting(max(overlap.end_ms, barge_in.at_ms), barge_in.next_prompt_ms):
+            what, kind = "the killed prompt came back", FailureKind.PLAYED_AFTER_BARGE_IN
+            if barge_in.queued:
+                what, kind = "a queued prompt played", FailureKind.QUEUE_SURVIVED
+            after_ms = again.start_ms - barge_in.at_ms
+            reason = f"{what} {after_ms:.0f} ms after BARGE-IN-OCCURRED, before any new SPEAK"
+            yield Verdict("stays-killed", Outcome.FAIL, reason, again.start_ms, again.end_ms, after_ms, kind)
+        elif barge_in.spared_queue and _played_later(barge_in, signals):
+            reason = "the server reported that it played a prompt that BARGE-IN-OCCURRED should have killed"
+            at_ms, kind = barge_in.at_ms, FailureKind.QUEUE_SURVIVED
+            yield Verdict("stays-killed", Outcome.FAIL, reason, at_ms, at_ms, None, kind)
+        else:
+            reason = f"nothing was heard again of the prompt, with {len(barge_in.queued)} queued behind it"
+            until_ms = min(barge_in.next_prompt_ms, hearing.end_ms)
+            yield Verdict("stays-killed", Outcome.PASS, reason, barge_in.at_ms, until_ms)
+
+
+def _played_later(barge_in: _BargeIn, signals: _Signals) -> bool:
+    """A queue can lie still until the next SPEAK wakes it."""
+    ends = signals.theirs("SPEAK-COMPLETE", barge_in.next_prompt_ms)
+    return any(_id(end) in barge_in.queued and _cause(end) == "000" for end in ends)
+
+
+def _our_doing(verdict: Verdict, line: Said, signals: _Signals) -> str | None:
+    results = signals.results(line.start_ms)
+    result_ms = results[0].at_ms if results else _FOREVER
+    if signals.ours("STOP", line.start_ms, min(result_ms - 1, line.end_ms + _DUE_MS)):
+        return "our platform changed the recogniser's mode before the line's result was due. Fix: add repeats"
+    is_owed = verdict.failure_kind is FailureKind.NO_REPLY and result_ms < verdict.end_ms - _DUE_MS
+    if is_owed and not signals.ours("SPEAK", result_ms, verdict.end_ms - _DUE_MS):
+        return "the recogniser gave its result, and our platform held the reply back. Fix: add repeats"
+    return None
+
+
+def _without_our_pause(verdict: Verdict, line: Said, signals: _Signals, limit_ms: float | None) -> Verdict:
+    speaks = signals.ours("SPEAK", line.start_ms, verdict.end_ms)
+    results = signals.results(line.start_ms, speaks[-1].at_ms) if speaks else []
+    if verdict.value is None or not results:
+        return verdict
+    paused_ms = max(0.0, speaks[-1].at_ms - max(results[-1].at_ms, line.end_ms))
+    took_ms = verdict.value - paused_ms
+    reason = (
+        f"the result and the reply's audio took {took_ms:.0f} ms, besides {paused_ms:.0f} ms in our platform"
+    )
+    if limit_ms is not None and took_ms > limit_ms:
+        return replace(verdict, reason=f"{reason} (limit {limit_ms:g} ms)", value=took_ms)
+    return replace(verdict, outcome=Outcome.PASS, reason=reason, value=took_ms, failure_kind=None)
+
+
+def _unjudged(verdict: Verdict, reason: str) -> Verdict:
+    return replace(verdict, outcome=Outcome.INCONCLUSIVE, reason=reason, value=None, failure_kind=None)
+
+
+def _id(signal: Signalled) -> str:
+    return signal.fields.get("request-id", "")
+
+
+def _cause(signal: Signalled) -> str:
+    return signal.fields.get("completion-cause", "").partition(" ")[0].zfill(3)

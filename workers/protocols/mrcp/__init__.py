@@ -1,0 +1,1 @@
+"""MRCPv2 (RFC 6787), from the side of an IVR platform."""

@@ -1,0 +1,153 @@
+"""The IVR platform: greets, relays barge-in, and answers every turn. It has no socket and no clock."""
+
+import re
+from collections.abc import Mapping
+
+from orchestrator.plan.protocols.mrcp import MrcpOptions
+from scenarios.hearing import SAME_UTTERANCE_MS
+from scenarios.steps import CutIn, TakeTurn
+from workers.protocols.base import FromAgent, Malformed, Refused, Setup
+from workers.protocols.mrcp.channels import RECOGNIZER, SYNTHESIZER, Channels, Sent
+from workers.protocols.mrcp.listener import MATCHED, SOUND_CAUSES, Listener, Mode
+from workers.protocols.mrcp.messages import Message, MessageError, parse
+from workers.protocols.mrcp.prompter import Prompt, Prompter
+
+# RTP has no "clear", so only silence parts a reply from the prompt before it, and shows what outlives a stop.
+PAUSE_MS = SAME_UTTERANCE_MS + 200
+_LONGEST_PAUSE_MS = 6000
+ANSWER_WITHIN_MS = 8000
+# If one of these fails, the call can show nothing. The others may cross an event, or are under test.
+_FIXES = {
+    "SET-PARAMS": "check the route's parameters",
+    "DEFINE-GRAMMAR": "check options.grammar and options.language",
+    "RECOGNIZE": "check options.grammar and options.language, and that the server has the mode and timeouts",
+    "SPEAK": "check options.voice and options.language",
+}
+_SPOKEN_CAUSES = (None, 0, 1, 7)
+
+
+class Platform:
+    def __init__(self, setup: Setup, identifiers: Mapping[str, str]) -> None:
+        self._script, self._parameters, settings = setup.script, setup.route.parameters, setup.settings
+        self._options = options = MrcpOptions.model_validate(setup.route.options)
+        self._hotword = settings.bargeintype == "hotword"
+        self._bargein = settings.bargein is not False
+        self._kills = self._bargein and settings.kill_on_barge_in is not False
+        self._channels = Channels(identifiers)
+        voice = {"Voice-Name": options.voice} if options.voice else {}
+        self._prompter = Prompter(self._channels, {"Speech-Language": options.language, **voice})
+        self._listener = Listener(self._channels, options, settings.endpointing_ms)
+        self._greeting = [self._prompt(options.greeting)] if self._script.greets else []
+        self._reply: list[Prompt] = []
+        self._cut_in = False
+        self._prompted_ms = self._audible_ms = float("-inf")
+
+    def heard_audio(self, at_ms: float) -> None:
+        """The synthesizer is audible now."""
+        self._audible_ms = at_ms
+
+    def tick(self, at_ms: float) -> list[FromAgent]:
+        channels, prompter = self._channels, self._prompter
+        channels.now_ms = at_ms
+        if not channels.sent:
+            self._open()
+        for sent in channels.unanswered.values():
+            if at_ms - sent.at_ms > ANSWER_WITHIN_MS and sent.method != "BARGE-IN-OCCURRED":
+                cause = f"the speech server did not answer {sent.method} within {ANSWER_WITHIN_MS // 1000} s"
+                return [Refused(f"{cause}. Fix: see the server's log")]
+        if prompter.playing:
+            self._prompted_ms = at_ms
+        elif self._greeting and self._listener.is_open and not channels.is_busy(SYNTHESIZER):
+            prompter.say(self._greeting)
+            self._greeting = []
+        elif self._reply and self._has_paused(at_ms) and not self._listener.has_input:
+            prompter.say(self._reply)
+            self._reply, self._cut_in = [], False
+        prompt = prompter.playing or next(iter(self._greeting), None)
+        self._listener.listen(self._mode(prompt), awaits_caller=not (prompt or self._reply))
+        return channels.take()
+
+    def receive(self, data: bytes, at_ms: float) -> list[FromAgent]:
+        channels = self._channels
+        channels.now_ms = at_ms
+        try:
+            message = parse(data)
+            if not (sent := channels.received(message)):
+                raise MessageError(
+                    f"a message about request {message.request_id}, which its channel never had"
+                )
+            if _has_failed(sent, message):
+                return [*channels.take(), _refusal(sent, message)]
+            self._take(sent, message)
+        except MessageError as error:
+            return [*channels.take(), Malformed(f"the speech server sent {error}")]
+        return channels.take()
+
+    def _open(self) -> None:
+        if self._parameters:
+            pairs = ";".join(f"{name}={_quoted(value)}" for name, value in self._parameters.items())
+            for resource in (SYNTHESIZER, RECOGNIZER):
+                self._channels.send(resource, "SET-PARAMS", {"Vendor-Specific-Parameters": pairs})
+        self._listener.define_grammars(self._script, hotword=self._hotword)
+
+    def _take(self, sent: Sent, message: Message) -> None:
+        if sent.resource == SYNTHESIZER:
+            self._prompter.receive(sent.method, message)
+        elif message.event == "START-OF-INPUT":
+            if self._listener.input_started(message):
+                self._barge_in(message)
+        elif sent.method == "RECOGNIZE" and message.state == "COMPLETE":
+            began = self._listener.has_input
+            if self._listener.completed(message):
+                # A hotword has no START-OF-INPUT.
+                if not began and message.cause in MATCHED:
+                    self._barge_in(message)
+                self._reply = [self._prompt(self._options.reply)] if self._cut_in else self._answer()
+
+    def _barge_in(self, cause: Message) -> None:
+        self._cut_in |= self._prompter.playing is not None
+        self._prompter.barge_in(cause)
+
+    def _answer(self) -> list[Prompt]:
+        """To a turn taken in silence. It ignores the words, so a mishearing cannot derail a script."""
+        for step in self._script.steps:
+            if isinstance(step, CutIn) and step.queued:
+                *first, last = self._options.queued
+                return [*map(self._prompt, first), Prompt(last, killable=False, bargein=False)]
+            if isinstance(step, TakeTurn) and step.expect.reply_has:
+                return [self._prompt(" ".join(step.expect.reply_has))]
+        return [self._prompt(self._options.reply)]
+
+    def _prompt(self, text: str) -> Prompt:
+        return Prompt(text, self._kills, self._bargein)
+
+    def _mode(self, prompt: Prompt | None) -> Mode:
+        if prompt and not self._bargein:
+            return Mode.DISCARDING
+        return Mode.HOTWORD if prompt and self._hotword else Mode.NORMAL
+
+    def _has_paused(self, at_ms: float) -> bool:
+        quiet_ms = at_ms - max(self._prompted_ms, self._audible_ms)
+        return quiet_ms >= PAUSE_MS or at_ms - self._prompted_ms >= _LONGEST_PAUSE_MS
+
+
+def _has_failed(sent: Sent, message: Message) -> bool:
+    if sent.method not in _FIXES:
+        return False
+    if message.status is not None and message.status >= 300:
+        return True
+    sound = {"SPEAK": _SPOKEN_CAUSES, "RECOGNIZE": SOUND_CAUSES}.get(sent.method)
+    return sound is not None and message.state == "COMPLETE" and message.cause not in sound
+
+
+def _refusal(sent: Sent, message: Message) -> Refused:
+    told = (message.headers.get(name, "")[:100] for name in ("completion-cause", "completion-reason"))
+    why = ", ".join(filter(None, (message.status and f"status {message.status}", *told)))
+    cause = f"the speech server failed {sent.method} ({why or 'it gave no Completion-Cause'})"
+    return Refused(f"{cause}. Fix: {_FIXES[sent.method]}")
+
+
+def _quoted(value: str) -> str:
+    if re.fullmatch(r"[\w.+-]+", value, re.ASCII):
+        return value
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
