@@ -16,7 +16,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.protocols.sip import OverSip
 from orchestrator.plan.spec import CallSpec
-from personas.lines import TAKES, at_level, line_key, speak_line
+from personas.lines import TAKES, at_level, line_key, recorded_line, speak_line
 from personas.model import Persona, PiperVoiceName
 from personas.voices.base import VoiceError
 from presets.acoustics import catalog, render
@@ -85,7 +85,8 @@ class _Session:
         lag = lag_samples(transport, rate_hz) + round(
             catalog.lag_ms(path.echo_control, rate_hz) * rate_hz / 1000
         )
-        lines = {text: self._speech(persona, text) for text in texts}
+        clips = {s.say: s.recording for s in steps if isinstance(s, CutIn) and s.say and s.recording}
+        lines = {t: self._recorded(clips[t]) if t in clips else self._speech(persona, t) for t in texts}
         return Stems(
             rate_hz,
             lines,
@@ -168,6 +169,12 @@ class _Session:
             return Speech(dry, len(dry))
         key = "wet", *line_key(persona, text, take)
         return self._placed(key, dry, persona.level_dbfs, render.at_microphone)
+
+    def _recorded(self, reference: str) -> Speech:
+        dry, level_dbfs = recorded_line(self._studio.clips(reference, self._rate_hz), self._rate_hz)
+        if (self._path.room, self._path.rt60_s, self._path.device) == ("none", None, "none"):
+            return Speech(dry, len(dry))
+        return self._placed(("recording", reference), dry, level_dbfs, render.at_microphone)
 
     def _placed(
         self, key: tuple[object, ...], dry: Samples, level_dbfs: float, hear: Callable[..., Samples]
