@@ -1,4 +1,4 @@
-"""The agent's end of a SIP call's audio, with no I/O. RTP has no buffer at the carrier, so it keeps its own."""
+"""The agent's end of a SIP call's audio, with no I/O. No carrier buffers RTP, so it keeps its own."""
 
 from collections import deque
 from collections.abc import Iterable

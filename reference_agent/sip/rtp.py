@@ -32,7 +32,7 @@ class RtpEnd:
         self._last = _SILENCE
 
     def hear(self, packet: bytes) -> list[Samples | str]:
-        """Gives audio, with any that was lost made up, or a key. A packet that is late or bad gives nothing."""
+        """Gives audio, with any that was lost made up, or a key. A late or bad packet gives nothing."""
         payload = _payload(packet)
         if not payload:
             return []

@@ -68,7 +68,7 @@ class Signalling:
         return self._send_invite()
 
     def hang_up(self, now_s: float) -> list[Event]:
-        """In any state. An INVITE may be cancelled only once it has had a response, so that may come later."""
+        """In any state. A CANCEL must wait for a response to the INVITE, so it may go later."""
         self._now_s = now_s
         if self._leaving:
             return []
