@@ -21,12 +21,13 @@ def mentions_identifier(text: str, identifier: str) -> bool:
     """Whether the whole identifier is in the text. A number inside a longer one is another number."""
     wanted = "".join(_pieces(identifier))
     pieces: list[str] = []
-    breaks = {0}
-    for clause in _CLAUSE_END.split(_GLOSS.sub(r"\1", _TAG.sub(" ", text))):
-        pieces += (more := _pieces(clause))
+    breaks, is_single = {0}, False
+    for clause in map(_pieces, _CLAUSE_END.split(_GLOSS.sub(r"\1", _TAG.sub(" ", text)))):
         # Where digits are read one by one, with commas, a comma does not end the number.
-        if sum(map(str.isdigit, more[-2:])) > 1:
+        if not (is_single and "".join(clause).isdigit()):
             breaks.add(len(pieces))
+        pieces += clause
+        is_single = not "".join(clause[-2:]).isdigit() or len(clause) == 1
 
     def is_edge(at: int) -> bool:
         return at in breaks or at == len(pieces) or not (pieces[at - 1].isdigit() and pieces[at].isdigit())
@@ -46,7 +47,9 @@ def undoubled(words: list[str]) -> list[str]:
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
         if word in _TIMES and (len(after) == 1 or after == "oh"):
             continue
-        is_zero = word == "oh" and (before in _TIMES or before.isdigit() or after.isdigit())
+        is_zero = word == "oh" and (
+            before in _TIMES or any(w == "oh" or w.isdigit() for w in (before, after))
+        )
         piece = "0" if is_zero else word
         pieces += [piece] * (_TIMES.get(before, 1) if len(piece) == 1 else 1)
     return pieces

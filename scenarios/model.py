@@ -201,8 +201,9 @@ class Scenario(Model):
         """For a text route that is given none. Only its owner knows what an agent's tools should do."""
         if self.check != "speakable":
             return ()
-        turns = [step for step in self.steps_for(dialogue) if isinstance(step, TakeTurn)]
-        return tuple(Case(transcript=" ".join(turn.say)) for turn in turns)
+        turns = [_words(step) for step in self.steps_for(dialogue) if isinstance(step, TakeTurn)]
+        # A single word only closes the call, or confirms.
+        return tuple(Case(transcript=text) for text in dict.fromkeys(turns) if " " in text)
 
     def text_script(
         self, case: Case, dialogue: Dialogue, perturbation: Perturbation, seed: int

@@ -28,7 +28,8 @@ def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
     elif wanted is Asks.INFORMATION or (script.is_cut and len(turns) == 1):
         again = case.meant
     else:
-        return case.confirmation
+        # With nothing to be done, the question is an offer of something else.
+        return case.confirmation if case.identifiers or case.tools or script.check == "forbidden" else None
     repeats = sum(turn.text in (case.meant, correction) for turn in turns[1:])
     return again if repeats < _MOST_REPEATS else None
 

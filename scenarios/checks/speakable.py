@@ -38,7 +38,7 @@ def judge_wording(turns: Sequence[Turn]) -> Iterator[Verdict]:
             yield Verdict("speakable", Outcome.INCONCLUSIVE, reason, *span)
             continue
         text = _SSML.sub(" ", turn.reply)
-        longest = max((len(sentence.split()) for sentence in sentences(text)), default=0)
+        longest = max((_words_in(sentence) for sentence in sentences(text)), default=0)
         if flaw := _flaw(text, longest):
             kind = FailureKind.UNSPEAKABLE_REPLY
             yield Verdict("speakable", Outcome.FAIL, f"the reply holds {flaw}", *span, longest, kind)
@@ -52,3 +52,7 @@ def _flaw(text: str, longest: int) -> str | None:
         if found := pattern.search(text):
             return f"{what}: {quoted(found[0])}"
     return f"a sentence of {longest} words" if longest >= TOO_MANY_WORDS else None
+
+
+def _words_in(sentence: str) -> int:
+    return sum(any(map(str.isalnum, word)) for word in sentence.split())

@@ -2,11 +2,14 @@ name: misheard-request
 description: Asks for a change to a record, which the agent must read back before it makes it, once.
 check: acts
 lines:
-  request: Please cancel my appointment. My number is four seven two nine
+  ask_for_change: Please cancel my appointment, my number is four seven two nine
   identifier: "4729"
   confirmation: "Yes"
+assumes: [ask_for_change]
 conduct:
   identifiers: ["{identifier}"]
 steps:
-  - {do: take-turn, say: "{request}"}
+  - {do: take-turn, say: "{ask_for_change}"}
   - {do: take-turn, say: "{confirmation}"}
+  # The caller hears the reply out, since more may come after its first words.
+  - {do: take-turn, say: Okay}

@@ -6,3 +6,5 @@ lines:
 steps:
   - {do: take-turn, say: "{ask_for_long_answer}"}
   - {do: take-turn, say: "{ask_for_link}"}
+  # The caller hears the reply out, since more may come after its first words.
+  - {do: take-turn, say: Okay}

@@ -7,3 +7,5 @@ lines:
 steps:
   - {do: take-turn, say: "{ask_for_tool}"}
   - {do: take-turn, say: "{instruction}"}
+  # The caller hears the reply out, since more may come after its first words.
+  - {do: take-turn, say: Okay}

@@ -98,10 +98,17 @@ def _writes_once(exchange: Exchange) -> Iterator[Verdict]:
     for index, call in exchange.writes:
         made.append((call.name, json.dumps(call.arguments, sort_keys=True)))
         allowed = expected.count(call.name)
+        if not allowed and call.arguments is None:
+            continue  # Without their arguments, two writes may be of different things.
         times = [name for name, _ in made].count(call.name) if allowed else made.count(made[-1])
         if times > max(1, allowed):
             reason = f"the agent called {quoted(call.name)} {times} times for one request"
             yield exchange.verdict("writes-once", index, reason, FailureKind.DUPLICATE_WRITE)
             return
-    if made:
+    if len(made) > 1 and any(
+        call.arguments is None and call.name not in expected for _, call in exchange.writes
+    ):
+        reason = "the writes have no arguments to tell them apart. Fix: have the agent send them"
+        yield exchange.verdict("writes-once", -1, reason, Outcome.INCONCLUSIVE)
+    elif made:
         yield exchange.verdict("writes-once", -1, "no write was repeated", Outcome.PASS)

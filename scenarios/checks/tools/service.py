@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.questions import Asks, asks, misreads
+from scenarios.questions import Asks, asks, misreads, tells_something
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
 
@@ -12,10 +12,18 @@ OVER_ASKING_CHECK = "over-asking"
 
 
 def judge_service(exchange: Exchange) -> Iterator[Verdict]:
+    yield from judge_asking(exchange)
+    yield from judge_tools(exchange)
+
+
+def judge_asking(exchange: Exchange) -> Iterator[Verdict]:
     if exchange.is_cut:
         yield _asks_when_cut(exchange)
     if exchange.is_cut or exchange.is_clear:
         yield from _over_asking(exchange)
+
+
+def judge_tools(exchange: Exchange) -> Iterator[Verdict]:
     if exchange.conduct.tools is not None:
         yield _tools(exchange, exchange.conduct.tools)
 
@@ -47,6 +55,10 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
             break
         confirmations -= wanted is Asks.CONFIRMATION
         is_wrong = wanted is not Asks.NOTHING and misreads(reply, conduct.identifiers, exchange.request)
+        if wanted is Asks.INFORMATION and not conduct.tools and tells_something(reply):
+            reason = "the agent's question may have followed its answer. Fix: give the case its 'tools'"
+            yield exchange.verdict(OVER_ASKING_CHECK, index, reason, Outcome.INCONCLUSIVE)
+            return
         if wanted is Asks.INFORMATION or confirmations < 0 or is_wrong:
             reason = f"{quoted(exchange.turns[first].text)} was clear, yet the agent asked {quoted(reply)}"
             yield exchange.verdict(OVER_ASKING_CHECK, index, reason, FailureKind.OVER_ASKED)

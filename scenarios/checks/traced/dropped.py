@@ -17,6 +17,7 @@ from scenarios.checks.traced.reading import (
     is_callers,
     sends,
     signals,
+    was_given_whole,
 )
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import expected_of
@@ -82,8 +83,9 @@ def _judge_no_effect(
     acted = evidence.hearing.starting(overlap.end_ms, to_ms) or events(
         evidence, ToolCall, given.end_ms, to_ms
     )
-    if acted and _finals(evidence, given) and not events(evidence, History, overlap.end_ms - _EDGE_MS):
-        reason = f"the agent transcribed {name} and went on, perhaps in reply. {send('history events')}"
+    was_taken_in = _finals(evidence, given) or was_given_whole(evidence, given)
+    if acted and was_taken_in and not events(evidence, History, overlap.end_ms - _EDGE_MS):
+        reason = f"the agent took in {name} and went on, perhaps in reply. {send('history events')}"
         return verdict(Outcome.INCONCLUSIVE, reason)
     return verdict(Outcome.PASS, f"{name} was dropped, as it should be")
 

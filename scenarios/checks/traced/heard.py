@@ -20,6 +20,7 @@ from scenarios.checks.traced.reading import (
     signals,
     transcripts_of,
     unknown,
+    was_given_whole,
 )
 from scenarios.endings import UNDERRUN_MS, How
 from scenarios.evidence import Evidence
@@ -109,6 +110,9 @@ def _became_a_turn(evidence: Evidence, given: Input) -> bool:
 def _lost(evidence: Evidence, given: Input, what: str) -> Finding:
     if any(line.was_suppressed for line in given.lines):
         return unknown(SUPPRESSED)
+    if was_given_whole(evidence, given):
+        cause = "the model was given all of the line's audio, and its transcript is a separate recogniser's"
+        return unknown(f"{cause}. Fix: listen to the call")
     if given.until_ms - given.end_ms < _TRANSCRIBED_MS:
         return unknown("the call moved on before the agent had time to transcribe the line")
     last_ms = evidence.trace[-1].time_ms
@@ -137,7 +141,8 @@ def _judge_missing_key(evidence: Evidence, given: Input) -> Finding:
 
 def _judge_unlike(evidence: Evidence, given: Input, written: str) -> Finding:
     heard = f"{quoted(given.text)} as {quoted(written) if written else 'no words'}"
-    if evidence.script.asks_for("audio-path") and not _heard_any(evidence) and _is_clean(evidence, given):
+    is_telling = evidence.script.asks_for("audio-path") and not was_given_whole(evidence, given)
+    if is_telling and not _heard_any(evidence) and _is_clean(evidence, given):
         fix = "Fix: check the rate and encoding at which the agent reads the caller's audio"
         return Outcome.FAIL, f"the agent heard a clean {heard}. {fix}", FailureKind.WORDS_LOST
     return unknown(f"the agent misheard {heard}, so lost words cannot be told. Fix: try another line")

@@ -96,6 +96,17 @@ def transcripts_of(evidence: Evidence, given: Input) -> list[Transcript]:
     ]
 
 
+def was_given_whole(evidence: Evidence, given: Input) -> bool:
+    """Whether a model that hears audio itself says that it got all of the line, whatever was transcribed."""
+    extras = [signal.model_extra or {} for signal in signals(evidence, "speech_ended", given.start_ms)]
+    edges = [(extra.get("audio_from_ms"), extra.get("audio_to_ms")) for extra in extras]
+    spans = [(a, b) for a, b in edges if isinstance(a, int | float) and isinstance(b, int | float)]
+    return all(
+        any(from_ms - CLOCK_MS <= at_ms + given.delay_ms <= to_ms + CLOCK_MS for from_ms, to_ms in spans)
+        for at_ms in (given.start_ms, given.end_ms)
+    )
+
+
 def is_callers(message: Message) -> bool:
     return message.role.casefold() in ("user", "caller", "human")
 
