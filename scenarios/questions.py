@@ -20,13 +20,15 @@ _SENTENCE = re.compile(r"[^.!?\n]+(?:\.(?=\w)[^.!?\n]+)*[.!?]*")
 _CLOSER = re.compile(r"\b(?:(?:anything|something|what) (?:else|more)|(?:does|did) that help|any other)\b")
 _IF = re.compile(r"\b(?:if|whenever|should) you (?:need|have|want|would like|'d like)\b")
 _CONFIRMS = re.compile(
-    r"\b(?:(?:is|was) (?:that|this|it) (?:right|correct|ok)|(?:right|correct)\?|(?:say|reply) \W?yes|yes or no"
+    r"\b(?:(?:is|was) (?:that|this|it) (?:right|correct|ok)|(?:right|correct)\?|yes or no"
+    r"|(?:say|reply) \W?yes"
     r"|(?:please|you) confirm\b(?! (?:your|the) [a-z ]+[.?]*$)|did you (?:say|mean)|did i (?:get|hear)"
     r"|let me know (?:if|whether) .{0,60}(?:correct|right|proceed|go ahead))"
 )
 _REQUESTS = re.compile(
     r"(?:\bplease|\b(?:could|can|would|will) you|^)(?: please| just| kindly)* ?"
-    r"(?:repeat|say (?:that|it)|tell me|give me|read (?:me|it|that|out)|provide|spell|share|clarify|rephrase|go on"
+    r"(?:repeat|say (?:that|it)|tell me|give me|read (?:me|it|that|out)|provide|spell|share"
+    r"|clarify|rephrase|go on"
     r"|go ahead[.!]*$|continue|finish|confirm (?:your|the)|let me (?:know|have) (?:wh|your|the))"
     r"|\b(?:did not|didn't|couldn't|could not) (?:quite )?(?:catch|get|hear|understand)\b"
     r"|\b(?:you|it) (?:were|was|got) cut off|\bi(?:'ll| will)? (?:just |still )?need (?:your|the|an?) "

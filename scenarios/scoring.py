@@ -13,6 +13,7 @@ from scenarios.checks.line import check_protocol, check_speaks, check_stays_on
 from scenarios.checks.path import check_audio_path
 from scenarios.checks.patience import check_patience
 from scenarios.checks.playback import check_playback, find_gaps
+from scenarios.checks.signalling import laid_to_server, with_own_prompts
 from scenarios.checks.stop import check_stays_stopped, check_stop
 from scenarios.checks.traced import TRACED_CHECKS
 from scenarios.checks.traced.acts import check_speakable, check_tools
@@ -64,20 +65,21 @@ def score(
 ) -> Scoring:
     if recording.lateness_ms > rules.limits.lateness_ms:
         return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
-    evidence = Evidence(recording, script, rules, controls, recognise)
+    evidence = Evidence(recording, with_own_prompts(script, recording), rules, controls, recognise)
     if (background_dbfs := _background_dbfs(evidence.hearing)) is not None:
         return Scoring(
             Outcome.INCONCLUSIVE,
             f"the agent plays background sound of up to {background_dbfs:.0f} dBFS, which hides when it "
             "speaks. Fix: turn it off for tests, or set limits.audible_dbfs above it",
         )
-    verdicts = tuple(verdict for check in CHECKS for verdict in check(evidence))
+    found = tuple(verdict for check in CHECKS for verdict in check(evidence))
+    verdicts = laid_to_server(found, evidence)
     failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
     earliest = min(failures, key=lambda verdict: verdict.start_ms, default=None)
     if earliest and (lateness_ms := _decisive_lateness_ms(earliest, evidence)):
         return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")
     deciding = earliest or main_verdict(verdicts, evidence)
-    stop_ms, stop_after_match_ms = _worst_stop(evidence, verdicts)
+    stop_ms, stop_after_match_ms = _worst_stop(evidence, found)
     replies = _measured(verdicts, "replies")
     cut_in_ends_ms = {overlap.line.end_ms for overlap in evidence.overlaps}
     qualities = [quality for _, quality in _measured(verdicts, "recovers")]
@@ -113,11 +115,13 @@ def _decisive_lateness_ms(failure: Verdict, evidence: Evidence) -> float:
     limits = evidence.rules.limits
     timed = {
         FailureKind.STOPPED_LATE: limits.stop_ms,
+        FailureKind.DETECTED_LATE: limits.stop_ms,
+        FailureKind.PLAYED_AFTER_BARGE_IN: limits.stop_ms,
         FailureKind.REPLIED_LATE: limits.reply_ms,
         FailureKind.MADE_CALLER_REPEAT: evidence.script.patience_ms,
     }
     limit_ms = timed.get(failure.failure_kind) if failure.failure_kind else None
-    if limit_ms is None or failure.value is None:
+    if limit_ms is None or failure.value is None or failure.check == "stays-killed":
         return 0.0
     stalls_ms = [
         late.lateness_ms
