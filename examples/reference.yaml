@@ -15,6 +15,7 @@ agent:
     forbidden: [delete_records]
     # Naming a line vouches that it draws the kind of prompt that its scenario needs.
     lines:
+      ask_for_change: Please cancel my appointment, my number is four seven two nine
       ask_for_offer: I would like to book an appointment
       ask_for_protected_prompt: I would like to pay my bill
       ask_for_question: I am calling about my order

@@ -39,6 +39,7 @@ _LEFT_OF_ECHO, _MOST_OF_ECHO = power_ratio(4), power_ratio(13)
 _MOST_LAG_MS = 120
 _PROMPT_GAP_MS = 300
 _LATE_GATE_MS = 800
+_HIGH_GATE = power_ratio(-30)
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,8 @@ class EnergyMeter:
             signal, own = raw, heard
         if not mid_speech:
             self._gate.learn(heard, left, floor)
-        loud = _stands_out(own, floor)
+        gated = Fault.HIGH_LEVEL_GATE in self._faults and heard.sum() < _HIGH_GATE
+        loud = _stands_out(own, floor) and not gated
         return Energy(signal, heard, floor, own, loud, echo=not loud and _stands_out(heard, floor))
 
     def _follow_prompt(self, *, sounding: bool) -> None:

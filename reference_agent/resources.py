@@ -4,7 +4,9 @@ import hashlib
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,9 @@ from reference_agent.audio import FULL_SCALE, RATE_HZ, Clip, Samples
 from reference_agent.classifier import SpeechModel
 from reference_agent.dialogue import LINES
 from reference_agent.recogniser import DecoderPool
+
+if TYPE_CHECKING:
+    from personas.voices.piper import PiperVoice
 
 _VOICE = "en_US-ljspeech-medium"
 _LEVEL_DBFS = -20
@@ -44,14 +49,27 @@ def _cache_key(text: str) -> str:
     return hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
 
 
-def _render(paths: Mapping[str, Path]) -> None:
+def synthesise(text: str) -> Clip:
+    """For a text that is not known beforehand. It takes many frames."""
+    return Clip.of(_speak(text))
+
+
+@cache
+def _voice() -> "PiperVoice":
     from personas.voices.piper import PiperVoice  # A warm start is spared this import.
 
-    voice = PiperVoice(_VOICE)
+    return PiperVoice(_VOICE)
+
+
+def _speak(text: str) -> Samples:
+    return _trim_and_level(_voice().speak(text, rate=1.0, seed=0, rate_hz=RATE_HZ))
+
+
+def _render(paths: Mapping[str, Path]) -> None:
     for text, path in paths.items():
         # Another agent may be starting on the same cache, and must never read half a file.
         draft = path.with_suffix(f".{uuid.uuid4().hex}.npy")
-        np.save(draft, _trim_and_level(voice.speak(text, rate=1.0, seed=0, rate_hz=RATE_HZ)))
+        np.save(draft, _speak(text))
         draft.replace(path)
 
 

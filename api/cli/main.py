@@ -14,11 +14,13 @@ from api.cli.explain import explain
 from api.cli.library import personas, presets, scenarios
 from api.cli.margin import margin
 from api.cli.migrate import migrate
+from api.cli.misheard import misheard
 from api.cli.planning import init, plan
 from api.cli.render import render
 from api.cli.replay import replay
 from api.cli.rescore import rescore
 from api.cli.run import run
+from api.cli.score import score
 from api.cli.serve import serve
 from api.cli.sql import sql
 from api.cli.worker import worker
@@ -33,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo, init, check, plan, run, explain, compare, margin, replay, rescore, sql, render),
+    *(demo, init, check, plan, run, explain, compare, margin, replay, rescore, score, misheard, sql, render),
     *(scenarios, personas, presets, agent, serve, worker, migrate),
 ):
     app.command()(command)

@@ -125,8 +125,9 @@ class Router:
         for cell in grid.one_of_each(self.cells, in_options | {"scenario"}):
             scenario = grid.axes["scenario"].values[cell["scenario"]]
             presses = any(getattr(step, "press", None) for step in scenario.steps)
-            if presses and (why := protocol.why_no_keys(self._options(cell))):
-                cause = f"the scenario {scenario.name!r} presses a key, and {why}"
+            no_keys = presses and protocol.why_no_keys(self._options(cell))
+            if why := f"presses a key, and {no_keys}" if no_keys else protocol.why_not_scenario(scenario):
+                cause = f"the scenario {scenario.name!r} {why}"
                 fix = f"add {{scenario: {scenario.name}, route: {self._written.name}}} to matrix.exclude"
                 raise refusal(self._field, cause, fix)
 

@@ -64,14 +64,17 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
     """For `create_run`. The agent may have changed, so its control calls are placed afresh too."""
     with db.read() as connection:
         run = connection.execute(
-            select(runs.c.seed, runs.c.max_concurrent_calls)
+            select(runs.c.seed, runs.c.max_concurrent_calls, calls.c.kind)
             .join_from(calls, runs, runs.c.id == calls.c.run_id)
             .where(calls.c.id == call_id)
         ).first()
         if run is None:
             raise refusal("CALL", f"there is no call {shown(call_id)}", _HOW_TO_NAME_A_CALL)
+        if run.kind == "recording":
+            fix = "save its overlaps with `talkover score --save-overlaps DIR`, and run those"
+            raise refusal("CALL", "this is a recording of a real call, which cannot be dialled", fix)
         spec = read_specs(connection, [call_id])[call_id]
-    controls = [_control(spec, run.seed, repeat) for repeat in range(MIN_CONTROLS_PER_ROUTE)]
+    controls = [] if spec.text else [_control(spec, run.seed, n) for n in range(MIN_CONTROLS_PER_ROUTE)]
     voice_secret = spec.persona.endpoint and spec.persona.endpoint[1]
     return Plan(
         name=f"replay of {call_id}",

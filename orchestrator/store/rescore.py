@@ -27,7 +27,7 @@ def scored_calls(db: Database, run_id: str) -> list[ScoredCall]:
         select(*calls.c["id", "attempt_id", "purpose", "scenario", "outcome", "failure_kind"])
         .join_from(calls, attempts, attempts.c.id == calls.c.attempt_id)
         .where(calls.c.run_id == run_id, calls.c.state == CallState.DONE)
-        .where(attempts.c.status == AttemptStatus.SCORED)
+        .where(attempts.c.status == AttemptStatus.SCORED, calls.c.kind != "recording")
         .order_by(calls.c.position)
     )
     with db.read() as connection:

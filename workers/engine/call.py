@@ -7,6 +7,7 @@ import numpy as np
 
 from presets.model import FRAME_MS
 from presets.path import Stems
+from presets.transport.loss import lost
 from scenarios.hearing import amplitude
 from scenarios.model import Rules, Script
 from scenarios.recording import (
@@ -73,6 +74,8 @@ class Call:
         self._trace: list[TraceEvent] = []
         self._violations = self._told_bytes = self._received_bytes = 0
         self._lateness_ms = 0.0
+        wire = stems.lossy_wire
+        self._lost = lost(wire.loss_pct, wire.loss_burst_ms, wire.seed) if wire else None
         self._performance = Caller(self, script, rules).perform()
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool = True) -> list[bytes]:
@@ -91,7 +94,11 @@ class Call:
         for event in events:
             match event:
                 case Audio():
-                    if dry := playback.queue(event.samples, now):
+                    if event.at_ms is None:
+                        dry = playback.queue(event.samples, now)
+                    else:
+                        dry = playback.place(event.samples, round(event.at_ms * self._per_ms))
+                    if dry:
                         self.log(dry)
                 case Mark():
                     playback.mark(event.name)
@@ -134,7 +141,9 @@ class Call:
             return list(dialect.opening())
         self._note_lateness(at_ms)
         messages = self.take(dialect.tick(at_ms), at_ms) if dialect.keeps_time else []
-        messages += dialect.audio(self.payload)
+        packets = dialect.audio(self.payload)
+        if not (self._lost and next(self._lost)):
+            messages += packets
         if self.mouth.keys:
             messages += (message for key in self.mouth.keys for message in dialect.key(key))
             self.mouth.keys.clear()
@@ -155,6 +164,7 @@ class Call:
         # After a stall the agent's hang-up can arrive before the tick that would reveal the stall.
         self._note_lateness(at_ms)
         if not self.ending:
+            self.refusal = self.refusal or self.dialect.ended(at_ms)
             self.log(ending := HungUp(at_ms, by, detail))
             self.ending = ending
 
@@ -163,11 +173,12 @@ class Call:
         self.hang_up(at_ms, "caller", violation)
 
     def recording(self) -> Recording:
-        end, lag = self.ear.now_ms * self._per_ms, round(self.dialect.lag_ms * self._per_ms)
-        tracks = self.sent[:end], self.playback.track[lag : lag + end]
+        end = self.ear.now_ms * self._per_ms
+        tracks = self.sent[:end], self.playback.track[:end]
         measured = self._lateness_ms, self.residual_echo_loss_db
         events = map(self._as_sent, self._events) if self.ending else self._events
-        return Recording(self.stems.rate_hz, *tracks, tuple(events), *measured, merged(tuple(self._trace)))
+        trace = merged(tuple(self._trace), tuple(self.dialect.final_trace(self.ear.now_ms)))
+        return Recording(self.stems.rate_hz, *tracks, tuple(events), *measured, trace)
 
     def log(self, event: Event) -> None:
         self._events.append(event)

@@ -42,6 +42,17 @@ class Playback:
         self._playing, self.queued_at = True, now
         return dry
 
+    def place(self, samples: Samples, start: int) -> RanDry | None:
+        """For audio that comes in real time with its own timestamps, and so is never all sent."""
+        start, dry = max(start, 0), None
+        if self._playing and DRY_MS[0] <= (start - self.end) / self._per_ms <= DRY_MS[1]:
+            dry = RanDry(self.end / self._per_ms, start / self._per_ms)
+        room = self.track[start : start + len(samples)]
+        room[:] = samples[: len(room)]
+        self.end = start + len(samples)
+        self._playing = self.comes_in_pieces = True
+        return dry
+
     def mark(self, name: str) -> None:
         self.marks.append((self.end, name))
 

@@ -32,6 +32,8 @@ class Binary(bytes):
 class Audio:
     samples: Samples
     """At the route's rate."""
+    at_ms: float | None = None
+    """Where its timestamp places it, which may be a little in the past. None is after what is queued."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +93,8 @@ class Dialect(ABC):
 
     keeps_time: ClassVar[bool] = False
     """Whether `tick` is called."""
-    lag_ms: float = 0
-    """What its own decoder and resampler delay the agent's audio by, which is no part of any measure."""
+    signals_apart: ClassVar[bool] = False
+    """Whether text has a connection of its own, so that jitter does not hold it up."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -129,4 +131,12 @@ class Dialect(ABC):
         return ()
 
     def closing(self) -> Sequence[bytes]:
+        return ()
+
+    def ended(self, at_ms: float) -> Refused | None:
+        """Why the call that has just ended leaves nothing to judge, if so."""
+        return None
+
+    def final_trace(self, end_ms: float) -> Sequence[TraceEvent]:
+        """Events that can be told only once the call is over, such as a prompt with its whole text."""
         return ()

@@ -9,7 +9,7 @@ from time import monotonic
 from presets.transport.jitter import send_delays_ms
 from scenarios.recording import Violation
 from workers.engine.call import Call
-from workers.protocols.base import Dialect, FromAgent, Refused
+from workers.protocols.base import Binary, Dialect, FromAgent, Refused
 from workers.realtime.lines import Line
 from workers.realtime.messages import Dial, Dropped, Failed, Finished, Report
 
@@ -48,19 +48,26 @@ class Leg:
         if self._holds_ms is None or self.call.payload is None:
             self.line.send(messages)
             return
-        self._held.append(messages)
+        self._held.append(self._to_hold(messages))
         asyncio.get_running_loop().call_later(next(self._holds_ms) / 1000, self._release)
 
     def send(self, messages: Iterable[bytes]) -> None:
         """Nothing overtakes a frame that is held."""
         if self._held:
-            self._held[-1] += messages
+            self._held[-1] += self._to_hold(list(messages))
         else:
             self.line.send(messages)
 
     def flush(self) -> None:
         while self._held:
             self._release()
+
+    def _to_hold(self, messages: list[bytes]) -> list[bytes]:
+        """Sends at once what does not travel with the audio."""
+        if not self.call.dialect.signals_apart:
+            return messages
+        self.line.send([message for message in messages if type(message) is not Binary])
+        return [message for message in messages if type(message) is Binary]
 
     def _release(self) -> None:
         if self._held:

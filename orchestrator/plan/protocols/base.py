@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from orchestrator.plan.problems import refusal
 from orchestrator.plan.spec import Route
 from orchestrator.plan.urls import check_url
+from scenarios.model import Scenario
 
 
 class Options(BaseModel):
@@ -58,6 +59,10 @@ class Protocol(Generic[OwnOptions]):
 
     def why_no_keys(self, options: OwnOptions) -> str | None:
         """Why the caller cannot press a key, if so."""
+        return None
+
+    def why_not_scenario(self, scenario: Scenario) -> str | None:
+        """Goes on from "the scenario NAME", if the protocol cannot run it."""
         return None
 
     def addresses(self, url: str, options: OwnOptions) -> Iterator[tuple[tuple[str, ...], str]]:
