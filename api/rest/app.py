@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from api.rest import (
     audio,
     calls,
+    cases,
     causes,
     events,
     library,
@@ -84,7 +85,7 @@ def create_app(
     guarded = (
         *(calls.router, causes.router, tracks.router, reports.router, events.router, schedules.router),
         runs.router,  # After every route below a run: see run_refs.
-        *(*library.routers, audio.router, traces.spans, monitoring.metrics, _document),
+        *(*library.routers, audio.router, cases.router, traces.spans, monitoring.metrics, _document),
     )
     for router in guarded:
         app.include_router(

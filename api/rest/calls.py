@@ -18,6 +18,7 @@ from orchestrator.errors import Problem
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.store import listing
 from orchestrator.store.filters import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
+from orchestrator.store.turns import read_conversation
 
 router = APIRouter(tags=["calls"])
 
@@ -92,9 +93,10 @@ def get_call(context: Context, call_id: CallId) -> CallDetail:
     """With its checks, its attempts and everything that was planned for it."""
     with context.db.read() as connection:
         call = listing.read_call(connection, call_id)
-    if call is None:
-        raise no_such_call(call_id)
-    return CallDetail.model_validate(call)
+        if call is None:
+            raise no_such_call(call_id)
+        written = call["attempts"] and read_conversation(connection, call["attempts"][-1]["attempt_id"])
+    return CallDetail.model_validate(call | {"turns": written.turns if written else []})
 
 
 def no_such_call(call_id: str) -> NotFound:

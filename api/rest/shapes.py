@@ -10,6 +10,7 @@ from orchestrator.analysis.gate import Gate
 from orchestrator.plan.spec import CallSpec, Purpose, Scalar
 from orchestrator.store.filters import COLUMN_KINDS
 from orchestrator.store.tables import AttemptStatus, RunStatus
+from scenarios.turns import Turn
 from scenarios.verdict import Outcome
 
 
@@ -81,4 +82,5 @@ class CallDetail(Call):
     purpose: Purpose
     checks: list[Check]
     attempts: list[Attempt] = Field(description="Each time it was dialled, where a list gives their number.")
+    turns: list[Turn] = Field([], description="Of a text call. Empty for any other.")
     spec: CallSpec

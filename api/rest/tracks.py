@@ -17,6 +17,7 @@ from api.rest.lanes import Lanes
 from api.rest.openapi import gives
 from orchestrator.errors import Problem
 from orchestrator.store.listing import read_recording_key
+from orchestrator.store.tables import CallKind
 from orchestrator.store.traces import read_trace
 
 T = TypeVar("T")
@@ -70,6 +71,10 @@ def _stored(context: Context, call_id: str, fetch: Callable[[str], T]) -> T:
         cause = f"its recording was removed on {call.audio_removed_at:%Y-%m-%d}"
         fix = "run the matrix again; TALKOVER_KEEP_AUDIO_DAYS says how long recordings are kept"
         raise Refused(HTTPStatus.GONE, Problem("call", cause, fix))
+    if call.kind == CallKind.TEXT:
+        raise NotFound(Problem("call", "a text call has no recording", "see `turns` in /v1/calls/{id}"))
+    if call.recording is None and call.kind == CallKind.RECORDING:
+        raise NotFound(Problem("call", "no copy of its audio was kept", "listen to the file that was scored"))
     if call.recording is None:
         raise NotFound(Problem("call", "it has no recording", "wait until it has ended, or see its attempts"))
     try:

@@ -7,7 +7,8 @@ from typing import Any
 
 import structlog
 
-from api.web.story import Check, Story, clipped, counterpart, deciding_check, moment_of, tell
+from api.web.conversation import written
+from api.web.story import Check, Entry, Story, clipped, counterpart, deciding_check, moment_of, tell
 from api.web.waveform import Waveform, waveform
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.neighbours import (
@@ -23,8 +24,9 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import Database
 from orchestrator.store.listing import read_call, read_recording_key
-from orchestrator.store.tables import CallState
+from orchestrator.store.tables import CallKind, CallState
 from orchestrator.store.traces import read_trace
+from orchestrator.store.turns import read_conversation
 from scenarios.hearing import Hearing, Span
 from scenarios.recording import Recording
 from scenarios.trace import merged
@@ -41,7 +43,12 @@ _NOT_ENDED = {
     CallState.CANCELLED: "Its run was cancelled before it could be judged.",
 }
 # A report travels, and a user may have written a credential straight into one of these.
-_ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "persona.voice.endpoint")
+_ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "route.options.", "persona.voice.endpoint")
+# The parts of a spec that are only placeholders in a call of this kind.
+_UNUSED: dict[str, set[str]] = {
+    CallKind.TEXT: {"persona", "conditions", "script"},
+    CallKind.RECORDING: {"persona", "conditions", "script", "route"},
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,7 @@ class Neighbour:
     differences: list[Difference]
     take: Take | str
     is_nearest: bool
+    conversation: list[Entry]
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,8 @@ class CallView:
     settings: list[tuple[str, str, str, str]]
     """A name, and what was asked, reported and measured."""
     plan: dict[str, list[tuple[str, str]]]
+    conversation: list[Entry]
+    """Of a text call."""
 
 
 def view_call(
@@ -113,10 +123,19 @@ def view_call(
     if other:
         other = _cleaned(other)
         heard = take(other, counterpart(check, other), whole=False)
-        neighbour = Neighbour(other, differences(call["spec"], other["spec"]), heard, is_nearest)
+        apart = differences(call["spec"], other["spec"])
+        neighbour = Neighbour(other, apart, heard, is_nearest, _conversation(db, other))
     verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")
-    plan = _plan(call["spec"], with_addresses)
-    return CallView(call, standing, verdict, take(call, check, whole=True), neighbour, _settings(call), plan)
+    plan, heard = _plan(call["spec"], call["kind"], with_addresses), take(call, check, whole=True)
+    return CallView(call, standing, verdict, heard, neighbour, _settings(call), plan, _conversation(db, call))
+
+
+def _conversation(db: Database, call: Mapping[str, Any]) -> list[Entry]:
+    if call["kind"] != CallKind.TEXT or not call["attempts"]:
+        return []
+    with db.read() as connection:
+        found = read_conversation(connection, call["attempts"][-1]["attempt_id"])
+    return written(found, _cleaner(call["spec"])) if found else []
 
 
 def _cleaner(spec: CallSpec) -> Callable[[str], str]:
@@ -147,6 +166,10 @@ def _take(
         assert stored is not None
         if stored.was_recorded and stored.audio_removed_at:
             return f"Its recording was removed on {stored.audio_removed_at:%Y-%m-%d}. The findings are kept."
+        if call["kind"] == CallKind.TEXT:
+            return "It was made in text, so it has no audio."
+        if stored.recording is None and call["kind"] == CallKind.RECORDING:
+            return "No copy of its audio was kept. Listen to the file that was scored."
         if stored.recording is None:
             return "It left no recording." if call["outcome"] else "It has no recording."
         posted = read_trace(connection, stored.attempt_id)
@@ -189,12 +212,14 @@ def _settings(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
         "echo_loss_db": ("echo_loss_db", None, "residual_echo_loss_db"),
     }
     rows = [(name, shown(asked), shown(said), shown(seen)) for name, (asked, said, seen) in columns.items()]
+    if call["kind"] != CallKind.AUDIO:
+        rows = [row for row in rows if any(row[1:])]
     custom = flattened(call["spec"].settings.custom, "settings.")
     return [*rows, *((name, clipped(value), "", "") for name, value in custom)]
 
 
-def _plan(spec: CallSpec, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
-    parts = spec.model_dump(mode="json", exclude={"settings"}, exclude_none=True)
+def _plan(spec: CallSpec, kind: str, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
+    parts = spec.model_dump(mode="json", exclude={"settings", *_UNUSED.get(kind, ())}, exclude_none=True)
     loose = {name: parts.pop(name) for name in ("purpose", "seed", "repeat")}
     return {
         part: [

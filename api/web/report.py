@@ -20,7 +20,9 @@ MAX_CALLS = 16
 # For the stylesheets, the scripts, the list of calls and the note on what was left out.
 _FRAME_BYTES = 200_000
 # The reason that an agent was not reached quotes its URL, of which only the host is fit to travel.
-_AGENT_URL = re.compile(rb'(wss?://)(?:[^\s/<"]*@)?([^\s/?<"]+)[^\s<"]*?(?=:?[\s<"])', re.IGNORECASE)
+_AGENT_URL = re.compile(
+    rb'(wss?://|(?<= at )https?://|\bsips?:)(?:[^\s/<"]*@)?([^\s/?;<"]+)[^\s<"]*?(?=:?[\s<"])', re.IGNORECASE
+)
 
 
 def write_html(db: Database, archive: Archive, run_id: str, stream: BinaryIO) -> None:

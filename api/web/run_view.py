@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from api.web import wording
 from api.web.charts.figures import latency_chart, margin_chart, tradeoff_charts
-from orchestrator.analysis.call_list import failure_to_hear, read_replays
+from orchestrator.analysis.call_list import failure_to_hear, read_replays, text_calls
 from orchestrator.analysis.distributions import Distribution
 from orchestrator.analysis.estimates import Rate, rate_of
 from orchestrator.analysis.gate import Gate, judge
@@ -44,6 +44,8 @@ class RunView:
     replays: Sequence[AnyRow] = ()
     failure: str | None = None
     """The call to hear first."""
+    text_calls: Collection[str] = ()
+    """Of the calls that it points to, those with nothing to hear."""
 
     @property
     def telling_calls(self) -> list[str]:
@@ -85,6 +87,7 @@ def view_run(
         view.diagnosis = read_diagnosis(connection, run_id)
     if row.failed:
         view.failure = failure_to_hear(connection, run, view.telling_calls)
+        view.text_calls = text_calls(connection, filter(None, [view.failure, *view.telling_calls]))
     if "measures" in parts and not row.unfinished:
         view.measures = measures = read_measures(connection, run_id)
         view.latencies = [

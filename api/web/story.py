@@ -75,8 +75,10 @@ def tell(hearing: Hearing, checks: Sequence[Check], moment: Span, clean: Callabl
         *(Entry(event.time_ms, "trace", *_traced(event), mark="trace") for event in recording.trace),
     ]
     # A flood of trace events gives way first, and then whatever is far from the moment.
-    entries.sort(key=lambda e: (e.who == "trace", max(moment.start_ms - e.at_ms, e.at_ms - moment.end_ms)))
-    kept = [replace(each, words=clipped(clean(each.words))) for each in entries[:_MAX_ENTRIES]]
+    entries.sort(key=lambda e: (e.mark == "trace", max(moment.start_ms - e.at_ms, e.at_ms - moment.end_ms)))
+    kept = [
+        replace(e, what=clipped(clean(e.what)), words=clipped(clean(e.words))) for e in entries[:_MAX_ENTRIES]
+    ]
     return Story(sorted(kept, key=lambda e: e.at_ms), len(entries) - len(kept), list(_overlaps(hearing)))
 
 
@@ -104,7 +106,11 @@ def _utterances(hearing: Hearing) -> Iterator[Entry]:
             spans[-1] = Span(spans[-1].start_ms, sound.end_ms)
         else:
             spans.append(sound)
-    return (Entry(s.start_ms, "agent", f"Speaks for {(s.end_ms - s.start_ms) / 1000:.1f} s") for s in spans)
+    return (Entry(s.start_ms, "agent", _lasts(s.start_ms, s.end_ms)) for s in spans)
+
+
+def _lasts(start_ms: float, end_ms: float) -> str:
+    return f"Speaks for {(end_ms - start_ms) / 1000:.1f} s"
 
 
 def _overlaps(hearing: Hearing) -> Iterator[Span]:
@@ -120,6 +126,8 @@ def _overlaps(hearing: Hearing) -> Iterator[Span]:
 
 def _logged(event: logged.Event) -> Entry | None:
     match event:
+        case logged.Said() if not event.text and event.intent in ("cut-in", "turn"):
+            return Entry(event.start_ms, "caller", _lasts(event.start_ms, event.end_ms), mark="onset")
         case logged.Said():
             return Entry(event.start_ms, "caller", _DOINGS.get(event.intent, "Says"), event.text, "onset")
         case logged.BrokeOff():
@@ -136,6 +144,9 @@ def _logged(event: logged.Event) -> Entry | None:
             return Entry(event.at_ms, "caller", f"Gives up step {event.step + 1}, whose moment never came")
         case logged.HungUp():
             return Entry(event.at_ms, "line", f"Ended by the {event.by.replace('-', ' ')}", event.detail)
+        case logged.Signalled():
+            fields = "; ".join(f"{name}: {value}" for name, value in event.fields.items())
+            return Entry(event.at_ms, event.by, event.name, fields, "trace")
         case logged.MarkReturned() | logged.ScriptEnded() | logged.RanLate():
             return None
         case _:

@@ -1,12 +1,16 @@
 """Names and sentences that the pages of results share. Templates have them in `words`."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.call_list import UNSET
 from orchestrator.analysis.configuration import describe_shift
 from orchestrator.analysis.distributions import Distribution
 from orchestrator.plan.spec import Scalar
+from orchestrator.store.tables import CallKind
+from orchestrator.store.transitions import AnyRow
 from orchestrator.words import RATE_NAMES, counted
 
 NAMES = {
@@ -14,6 +18,9 @@ NAMES = {
     "reply_ms": "reply latency",
     "recovery_ms": "recovery time",
     "gap_ms": "gap",
+    "endpoint_to_token": "endpoint to first token",
+    "token_to_audio": "first token to first audio",
+    "total_silence": "total silence",
     **RATE_NAMES,
     "interrupted_calls": "calls with an interruption",
 }
@@ -34,7 +41,15 @@ def filter_for(axis: str, value: Scalar | None) -> tuple[str, str]:
     return (UNSET, axis) if value is None else (axis, value_text(value))
 
 
+def particulars(call: AnyRow | Mapping[str, Any]) -> str:
+    """What tells a call from others of its scenario."""
+    row = call if isinstance(call, Mapping) else call._asdict()
+    names = ("persona", "preset") if row["kind"] == CallKind.AUDIO else ("case_name", "perturbation", "file")
+    return ", ".join(row[name] for name in names if row[name])
+
+
 WORDS = {
+    "particulars": particulars,
     "names": NAMES,
     "ms": ms_text,
     "value": value_text,

@@ -1,6 +1,6 @@
 """The calls that a run's page lists. Its filters are the API's, `unset=AXIS` and `talked_on=true`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, Select, func, select
@@ -10,7 +10,7 @@ from orchestrator.plan.problems import nearest, refusal, shown
 from orchestrator.plan.spec import version_named
 from orchestrator.store.filters import Condition, Pairs, call_conditions, grouped, require_choice
 from orchestrator.store.runs import Run
-from orchestrator.store.tables import calls, part_factors, runs
+from orchestrator.store.tables import CallKind, calls, part_factors, runs
 from orchestrator.store.transitions import AnyRow
 from orchestrator.store.views import call_results
 from scenarios.verdict import Outcome
@@ -76,6 +76,11 @@ def failure_to_hear(connection: Connection, run: Run, telling: Sequence[str]) ->
     named = select(calls.c.id).where(calls.c.id.in_(telling), calls.c.outcome == Outcome.FAIL, *on_trial)
     failed = sorted(connection.scalars(named), key=telling.index)
     return next(iter(failed or first_failures(connection, run.id, 1, *on_trial)), None)
+
+
+def text_calls(connection: Connection, call_ids: Iterable[str]) -> set[str]:
+    is_one = calls.c.id.in_([*call_ids]), calls.c.kind == CallKind.TEXT
+    return set(connection.scalars(select(calls.c.id).where(*is_one)))
 
 
 def _conditions(connection: Connection, run_id: str, filters: Pairs) -> list[Condition]:

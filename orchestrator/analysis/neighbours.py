@@ -18,7 +18,13 @@ from scenarios.verdict import Outcome
 
 # Each axis that differs is one step. Of calls as many steps away, one with the same caller is nearer.
 _STEP = 1000
-_STEPS = {"scenario": 100 * _STEP, "persona": _STEP + 100, "preset": _STEP + 100, "metadata_part": _STEP}
+_STEPS = {
+    "case_name": 10 * _STEP,
+    "scenario": 100 * _STEP,
+    "persona": _STEP + 100,
+    "preset": _STEP + 100,
+    "metadata_part": _STEP,
+}
 # A preset sets the path's columns, so those that are not swept only break ties.
 _TIES = {**{name: 2 for name in Conditions.model_fields if name in calls.c}, "seed": 1}
 _POSITIONS = 2**32
@@ -63,6 +69,7 @@ def differences(here: CallSpec, there: CallSpec) -> list[Difference]:
 def _factors(spec: CallSpec) -> dict[str, str]:
     named = {
         "scenario": spec.script.name,
+        **({"case": spec.text.case.name, "perturbation": spec.text.perturbation} if spec.text else {}),
         "persona": spec.persona.name,
         "preset": spec.conditions.name,
         "route": spec.route.name,

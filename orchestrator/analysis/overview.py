@@ -9,13 +9,16 @@ from sqlalchemy import Connection, select
 from orchestrator.analysis.axes import of_run
 from orchestrator.analysis.call_list import first_failures
 from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.caveats import caveats
 from orchestrator.analysis.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.distributions import Distribution, read_distributions
 from orchestrator.analysis.heatmap import Swept, read_axes
 from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.metrics import Metrics, measure
+from orchestrator.analysis.perturbations import PerturbationRow, perturbation_table
 from orchestrator.analysis.reasons import Reason, commonest_reasons
 from orchestrator.analysis.tradeoffs import Tradeoff, find_tradeoffs
+from orchestrator.analysis.word_errors import WordErrorRate, word_error_rates
 from orchestrator.store.tables import calls, runs
 from scenarios.verdict import Outcome
 
@@ -40,6 +43,9 @@ class Measures:
     distributions: list[Distribution]
     metrics: Metrics
     tradeoffs: list[Tradeoff]
+    perturbations: list[PerturbationRow]
+    word_errors: list[WordErrorRate]
+    caveats: list[str]
 
 
 def read_diagnosis(connection: Connection, run_id: str) -> Diagnosis:
@@ -68,8 +74,14 @@ def _diagnosis(connection: Connection, run_id: str) -> Diagnosis:
 
 
 def _measures(connection: Connection, run_id: str) -> Measures:
-    distributions = read_distributions(connection, run_id)
-    return Measures(distributions, measure(connection, run_id), find_tradeoffs(connection, run_id))
+    return Measures(
+        read_distributions(connection, run_id),
+        measure(connection, run_id),
+        find_tradeoffs(connection, run_id),
+        perturbation_table(connection, run_id),
+        word_error_rates(connection, run_id),
+        caveats(connection, run_id),
+    )
 
 
 def _keeping(read: Callable[[Connection, str], T], connection: Connection, run_id: str) -> T:

@@ -111,10 +111,10 @@ def read_call(connection: Connection, call_id: str) -> dict[str, Any] | None:
 
 
 def read_recording_key(connection: Connection, call_id: str) -> AnyRow | None:
-    """The call's `recording`, `attempt_id` and `was_recorded`, and its run's `audio_removed_at`."""
+    """The call's `kind`, `recording`, `attempt_id` and `was_recorded`, and its run's `audio_removed_at`."""
     # Lateness is stored with each recording, and outlasts it.
     was_recorded = calls.c.lateness_ms.is_not(None).label("was_recorded")
-    query = select(calls.c.recording, calls.c.attempt_id, was_recorded, runs.c.audio_removed_at)
+    query = select(*calls.c["kind", "recording", "attempt_id"], was_recorded, runs.c.audio_removed_at)
     query = query.where(calls.c.id == call_id)
     return connection.execute(query.join_from(calls, runs, runs.c.id == calls.c.run_id)).first()
 

@@ -25,7 +25,7 @@ def test_once_a_token_exists_every_route_but_health_needs_one_of_its_scope(api, 
         ]
         assert statuses[:2] == [401, 401], (method, path)
         assert (statuses[2] == 403) == (method != "get"), (method, path)
-        assert statuses[3] in (200, 404, 422), (method, path)
+        assert statuses[3] in (200, 404, 415, 422), (method, path)
     assert api.get("/healthz").status_code == 200
     assert api.get("/v1/runs").headers["WWW-Authenticate"] == "Bearer"
     assert write.removeprefix("talkover_") not in str(rows(db, "SELECT * FROM tokens"))
