@@ -13,7 +13,12 @@ agent:
     phone:
       protocol: twilio
       url: ws://127.0.0.1:8765/ws
-      parameters: {trace_url: "{trace_url}", call_id: "{call_id}", llm_ms: "700", tts_ms: "250"}
+      parameters:
+        trace_url: "{trace_url}"
+        call_id: "{call_id}"
+        llm_ms: "700"
+        tts_ms: "250"
+        voice: "{settings.voice}"
 matrix:
   scenario:
     name: two-turns
@@ -21,7 +26,7 @@ matrix:
     steps:
       - {do: take-turn, say: I would like to book an appointment}
       - {do: take-turn, say: I would like to book an appointment}
-repeats: 2
+  settings.voice: [streamed, whole]
 gate:
   max_percentile:
     endpoint_to_token_ms: {p50: 500}

@@ -13,7 +13,8 @@
 
 The pipeline, turn taking, tracing and exporter are the real ones. The three services are scripted: the
 recogniser always hears the same words, the model waits `llm_ms` before its first token, and the voice waits
-`tts_ms` before it hums. The bot prints when each delay began and ended, one JSON object a line.
+`tts_ms` before it hums, in two chunks or, with `voice: whole`, in one. The bot prints when each delay began
+and ended, one JSON object a line.
 """
 
 import os
@@ -75,6 +76,7 @@ class Call:
     def __init__(self, parameters: dict[str, str]) -> None:
         self.id = parameters.get("call_id", "")
         self.trace_url = parameters.get("trace_url", "")
+        self.streams = parameters.get("voice") != "whole"
         self.llm_s, self.tts_s = (float(parameters.get(name, 0)) / 1000 for name in ("llm_ms", "tts_ms"))
 
     def log(self, what: str) -> None:
@@ -83,7 +85,7 @@ class Call:
 
 class ScriptedSTT(STTService):
     def __init__(self) -> None:
-        super().__init__(ttfs_p99_latency=0.2, settings=STTSettings(model=None, language=None))
+        super().__init__(ttfs_p99_latency=0.3, settings=STTSettings(model=None, language=None))
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
@@ -133,7 +135,7 @@ class SlowTTS(TTSService):
         settings = TTSSettings(model=None, voice=None, language=None)
         super().__init__(push_start_frame=True, push_stop_frames=True, settings=settings)
         self._call = call
-        self._hum = (4000 * np.sin(2 * np.pi * 220 * np.arange(RATE) / RATE)).astype("<i2").tobytes()
+        self._hum = (4000 * np.sin(2 * np.pi * 220 * np.arange(RATE // 2) / RATE)).astype("<i2").tobytes()
 
     def can_generate_metrics(self) -> bool:
         return True
@@ -143,6 +145,9 @@ class SlowTTS(TTSService):
         await asyncio.sleep(self._call.tts_s)
         self._call.log("audio made")
         yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
+        if self._call.streams:
+            await asyncio.sleep(0.3)
+            yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
 
     async def push_frame(self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM) -> None:
         if isinstance(frame, TTSAudioRawFrame):

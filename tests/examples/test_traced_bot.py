@@ -25,7 +25,7 @@ def run(tmp_path_factory):
     folder, port, receiver = tmp_path_factory.mktemp("spans"), free_port(), f"127.0.0.1:{free_port()}"
     out, err = folder / "bot.out", folder / "bot.err"
     matrix = (EXAMPLES / "spans.yaml").read_text().replace("8765", str(port))
-    (folder / "m.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 1000}\n")
+    (folder / "m.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 1000, max_call_s: 15}\n")
 
     def listening():
         assert bot.poll() is None, err.read_text()
@@ -70,20 +70,20 @@ def replies(run):
         ends = [each for each in own if each["what"] == "turn ended"]
         end = min(ends, key=lambda each: abs(each["unix_ms"] - json.loads(endpoint)["unix_ms"]))
         logged = {each["what"]: each["unix_ms"] for each in reversed(own[own.index(end) :])}
-        yield to_token_ms, to_audio_ms, logged
+        yield call_id, to_token_ms, to_audio_ms, logged
 
 
 def test_each_reply_matches_the_delays_that_the_bot_really_took(run):
     found = [*replies(run)]
 
-    assert len(found) >= 2, run.output
-    for to_token_ms, to_audio_ms, at in found:
+    assert len({call_id for call_id, *_ in found}) == 2, run.output  # A call for each voice.
+    for _, to_token_ms, to_audio_ms, at in found:
         # The bot logs on both sides of each moment, so a stall there widens the truth and nothing else.
         asking_ms = at["model asked"] - at["turn ended"]
         least_ms, most_ms = at["token made"] - at["model asked"], at["token sent"] - at["turn ended"]
         assert LLM_MS - TOLERANCE_MS <= least_ms - TOLERANCE_MS <= to_token_ms <= most_ms + TOLERANCE_MS
         least_ms, most_ms = at["audio made"] - at["token sent"], at["audio sent"] - at["token made"]
-        assert TTS_MS <= least_ms
+        assert least_ms >= TTS_MS
         assert least_ms - TOLERANCE_MS <= to_audio_ms <= most_ms + asking_ms + TOLERANCE_MS
 
 
@@ -93,7 +93,7 @@ def test_the_gate_holds_the_slow_model_to_its_limit(run):
 
 
 def test_the_reports_give_each_part_and_the_whole_silence(run):
-    parts = json.loads((run.folder / "r.json").read_text())["metrics"]["reply_parts_ms"]
+    parts = json.loads((run.folder / "r.json").read_text())["summary"]["reply_parts_ms"]
     to_token, to_audio, total = (
         parts[name] for name in ("endpoint_to_token", "token_to_audio", "total_silence")
     )

@@ -10,7 +10,17 @@ from orchestrator.store.spans import Span
 from workers.traces.spans.values import Event, after_delay, event, history, objects, parsed, text
 
 ROOT = "conversation"
-ATTRIBUTES = {"conversation.id", "turn.number", "transcript", "input", "output", "text", "metrics.ttfb"}
+_TTFB = "metrics.ttfb"
+ATTRIBUTES = {
+    "conversation.id",
+    "turn.number",
+    "transcript",
+    "input",
+    "output",
+    "text",
+    "tts.interrupted",
+    _TTFB,
+}
 
 
 def made(spans: Sequence[Span]) -> bool:
@@ -20,6 +30,7 @@ def made(spans: Sequence[Span]) -> bool:
 
 
 def read(spans: Sequence[Span]) -> Iterator[Event]:
+    has_metrics = any(_TTFB in span.attributes for span in spans)
     for span in spans:
         if span.name == "stt" and (words := text(span, "transcript")):
             # Interim results get no span. `is_final` only says that the service confirmed the turn's end.
@@ -28,12 +39,17 @@ def read(spans: Sequence[Span]) -> Iterator[Event]:
             yield event("endpoint", span.start_ms)
             yield from history(span, parsed(text(span, "input")))
             if text(span, "output"):
-                yield from after_delay(span, "metrics.ttfb", "first_token")
-        elif span.name == "tts":
-            yield from after_delay(span, "metrics.ttfb", "first_audio")
-            yield from after_delay(
-                span, "metrics.ttfb", "prompt_started", id=span.span_id, text=text(span, "text")
-            )
+                yield from after_delay(span, _TTFB, "first_token")
+        elif span.name == "tts" and (audio_ms := _first_audio_ms(span, has_metrics)) is not None:
+            yield event("first_audio", audio_ms)
+            yield event("prompt_started", audio_ms, id=span.span_id, text=text(span, "text"))
+
+
+def _first_audio_ms(span: Span, has_metrics: bool) -> float | None:
+    if _TTFB in span.attributes:
+        return next((each["unix_ms"] for each in after_delay(span, _TTFB, "first_audio")), None)
+    # A voice that gives all its audio at once ends the span before Pipecat has put the time on it.
+    return span.end_ms if has_metrics and not span.attributes.get("tts.interrupted") else None
 
 
 def tool_calls(spans: Sequence[Span]) -> Iterator[Event]:

@@ -28,11 +28,11 @@ def objects(value: object) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
-def after_delay(span: Span, key: str, kind: str, **fields: object) -> Iterator[Event]:
+def after_delay(span: Span, key: str, kind: str) -> Iterator[Event]:
     """An event as many seconds into the span as the attribute says."""
     delay_s = span.attributes.get(key)
     if isinstance(delay_s, int | float) and not isinstance(delay_s, bool) and 0 <= delay_s < _MAX_DELAY_S:
-        yield event(kind, span.start_ms + 1000 * delay_s, **fields)
+        yield event(kind, span.start_ms + 1000 * delay_s)
 
 
 def event(kind: str, unix_ms: float, **fields: object) -> Event:

@@ -211,3 +211,14 @@ def test_spans_add_only_the_kinds_of_event_that_the_trace_lacks_and_are_kept_onc
     assert posted.from_spans == tuple(event for event in traced.trace if event.type != "transcript")
     assert len(posted.from_spans) == 7
     assert not posted.events
+
+
+@pytest.mark.parametrize(
+    ("has_metrics", "attributes", "expected_ms"),
+    [(True, {}, [8250]), (True, {"tts.interrupted": True}, []), (False, {}, [])],
+)
+def test_a_pipecat_voice_with_no_ttfb_gave_its_audio_as_its_span_ended(has_metrics, attributes, expected_ms):
+    *_, llm, _, turn, root = pipecat_call()
+    found = [*[llm] * has_metrics, turn, root, span("tts", 8000, 8250, attributes)]
+
+    assert [each.unix_ms - START_MS for each in of_type(found, "first_audio")] == expected_ms
