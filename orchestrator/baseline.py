@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import islice
 from typing import Any, Protocol
 
 from sqlalchemy import Connection
@@ -35,7 +34,7 @@ def with_baseline(connection: Connection, plan: Plan, plan_again: Planner) -> Pl
     if (ref := plan.gate.baseline) is None:
         return plan
     if (version := version_named(ref)) is not None:
-        other_version(_versions(plan), version, FIELD)
+        other_version(set(plan.versions), version, FIELD)
         return plan
     latest = ref.partition(":")[0] == "latest"
     run_id = _latest(connection, plan, ref) if latest else _named(connection, plan, ref)
@@ -85,8 +84,3 @@ def _named(connection: Connection, plan: Plan, run_id: str) -> str:
     if run.id not in finished_runs(connection, plan.agent_name):
         raise refusal(FIELD, f"run {run.id} has no judged calls", fix)
     return run.id
-
-
-def _versions(plan: Plan) -> set[str | None]:
-    # Every route that is dialled has control calls, and they come first.
-    return {call.agent.version for call in islice(plan.calls(), plan.control_count)}

@@ -27,8 +27,13 @@ def keep_here(settings: "Settings", audio: Mapping[str, bytes], needed: Mapping[
 
 
 def upload(client: "Client", audio: Mapping[str, bytes]) -> None:
-    """Sends what the server lacks."""
+    """Sends the cases, and the audio that the server lacks."""
+    from orchestrator.plan.cases import is_case_blob
+
     for digest, blob in audio.items():
+        if is_case_blob(blob):
+            client.request("POST", "/v1/cases", params={"name": "cases.jsonl"}, content=blob)
+            continue
         try:
             client.request("HEAD", f"/v1/audio/{digest}")
         except InputError:

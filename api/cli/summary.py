@@ -44,6 +44,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
     if summary.perturbations:
         console.print()
         console.print(_perturbations(summary.perturbations))
+    _section(console, "Keep in mind", summary.caveats)
     _section(console, "Measures", _measures(summary))
     errors = (f"{e.by} {e.value}: {percent(e.rate)} of {e.words} words" for e in summary.word_errors)
     _section(console, "Word error rate", errors)

@@ -52,6 +52,7 @@ def run_axes(connection: Connection, run_id: str) -> list[Axis]:
     submitted = connection.execute(select(runs.c.matrix).where(runs.c.id == run_id)).scalar_one()
     named = submitted.get("matrix", {})
     path = [name for name in _PATH if name in named and not _has_range(named[name])]
+    path += ["perturbation"] * ("perturbation" in named)
     return [*(Axis(name, calls.c[name]) for name in (*_ALWAYS, *path)), *_settings(connection, run_id)]
 
 

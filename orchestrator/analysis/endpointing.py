@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from orchestrator.analysis.axes import settings_parts
 from orchestrator.analysis.estimates import Sample, shift_of
-from orchestrator.store.tables import calls, spec_parts, verdicts
+from orchestrator.store.tables import CallKind, calls, spec_parts, verdicts
 from scenarios.model import Script
 from scenarios.steps import CutIn, Resume, TakeTurn
 from scenarios.verdict import FailureKind, Outcome
@@ -42,7 +42,7 @@ class Pause:
 
 
 def read_scripts(connection: Connection, run_id: str) -> dict[int, Script]:
-    used = select(calls.c.script_part).where(calls.c.run_id == run_id)
+    used = select(calls.c.script_part).where(calls.c.run_id == run_id, calls.c.kind != CallKind.TEXT)
     parts = select(spec_parts.c.number, spec_parts.c.body).where(
         spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used)
     )

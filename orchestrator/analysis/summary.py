@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, case, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes
+from orchestrator.analysis.caveats import caveats
 from orchestrator.analysis.compare import timing
 from orchestrator.analysis.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of, wilson_interval
@@ -54,6 +55,7 @@ class Summary:
     configuration: ConfigurationReport
     perturbations: list[PerturbationRow]
     word_errors: list[WordErrorRate]
+    caveats: list[str]
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ def summarise(connection: Connection, run_id: str) -> Summary:
         report_configuration(connection, run_id),
         perturbation_table(connection, run_id),
         word_error_rates(connection, run_id),
+        caveats(connection, run_id),
     )
 
 

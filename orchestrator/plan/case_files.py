@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path, PurePath
 
 from orchestrator.errors import InputError, Problem
@@ -20,7 +23,7 @@ MAX_YAML_BYTES = 1024 * 1024
 
 _SINGULARS = {"identifier": "identifiers", "tool": "tools", "write": "writes"}
 _LISTS = ("identifiers", "tools", "writes", "forbidden")
-_IGNORED = ("note", "notes", "comment", "comments")
+_EXPECTATION = re.compile("tool|write|forbid|identif|expect")
 # A comma between digits is part of an amount.
 _BETWEEN_IDENTIFIERS = re.compile(r"[|;\r\n]|(?<![0-9]),|,(?![0-9])")
 _BETWEEN_TOOLS = re.compile(r"[|;,\s]+")
@@ -73,10 +76,11 @@ def read_case(value: object, field: str) -> Case:
         value = {"transcript": value}
     if isinstance(value, dict):
         keys = [_key(key) for key in value]
-        for key in {key for key in keys if keys.count(key) > 1}:
-            raise refusal(child(field, key), "two keys or columns stand for this", "keep one")
+        for key, count in Counter(keys).items():
+            if count > 1:
+                raise refusal(child(field, key), "two keys or columns stand for this", "keep one")
         pairs = zip(keys, value.values(), strict=True)
-        value = {key: item for key, item in pairs if item is not None and key not in _IGNORED}
+        value = {key: item for key, item in pairs if item is not None and not _is_note(key)}
     return validate(Case, value, field)
 
 
@@ -87,6 +91,12 @@ def as_json_lines(cases: list[Case]) -> bytes:
 
 def _key(written: str) -> str:
     return _SINGULARS.get(name := column_name(written), name)
+
+
+@lru_cache(maxsize=256)
+def _is_note(key: str) -> bool:
+    """A field of the user's own is passed over. A misspelt one of ours must not switch a check off."""
+    return not (_EXPECTATION.search(key) or get_close_matches(key[:40], Case.model_fields, cutoff=0.7))
 
 
 def _from_yaml(content: bytes, file: str) -> _Written:
@@ -131,8 +141,8 @@ def _from_csv(content: bytes, file: str) -> _Written:
     sheet = read_sheet(content, file=file, required=["transcript"])
     problems = Problems()
     for column in sheet.columns:
-        if _key(column) not in (*Case.model_fields, *_IGNORED):
-            fix = f"{nearest(column, Case.model_fields)}; a column named notes is passed over"
+        if _key(column) not in Case.model_fields and not _is_note(column):
+            fix = f"{nearest(column, Case.model_fields)}, or name it notes to have it passed over"
             problems.extend([Problem(column, "there is no such column", fix, file, sheet.header_line)])
     problems.raise_any()
     for row in sheet.rows:

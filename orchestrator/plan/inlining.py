@@ -145,6 +145,8 @@ def _expand_text(text: str, field: str, route_key: str | None, *, never: bool, i
             raise refusal(field, f"the environment variable {name} is not set", "set it, or write the value")
         else:
             value = os.environ[name]
-        return placeholders.escape(value) if route_key in ("url", "headers", "parameters") else value
+        return (
+            placeholders.escape(value) if route_key in ("url", "headers", "parameters", "options") else value
+        )
 
     return _VARIABLE.sub(variable, text)

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -238,5 +239,9 @@ def read_specs(connection: Connection, call_ids: Sequence[str]) -> dict[str, Cal
 
 
 def read_parts(connection: Connection, run_id: str, numbers: Iterable[int]) -> dict[int, Any]:
-    rows = connection.execute(_BODIES, {"run_id": run_id, "numbers": list(numbers)})
-    return {number: json.loads(body) for number, body in rows}
+    # A run of text calls may have more parts than a statement takes values.
+    left, bodies = iter(numbers), {}
+    while batch := list(islice(left, _BATCH_ROWS)):
+        rows = connection.execute(_BODIES, {"run_id": run_id, "numbers": batch})
+        bodies.update({number: json.loads(body) for number, body in rows})
+    return bodies

@@ -61,7 +61,8 @@ def finish_texts(db: Database, judged: Sequence[Judged]) -> list[str]:
 def is_all_text(db: Database, run_id: str) -> bool:
     """A run's audio calls come first."""
     with db.read() as connection:
-        return connection.scalar(select(calls.c.kind).where(calls.c.id == f"{run_id}-1")) == CallKind.TEXT
+        first = select(calls.c.kind == CallKind.TEXT).where(calls.c.id == f"{run_id}-1")
+        return bool(connection.scalar(first))
 
 
 def read_conversation(connection: Connection, attempt_id: str) -> Conversation | None:

@@ -9,6 +9,7 @@ from junitparser import Error, Failure, Skipped, TestCase
 from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
+from orchestrator.analysis.caveats import caveats
 from orchestrator.analysis.gate import Gate, GateStatus, judge
 from orchestrator.page_urls import call_page, run_page
 from orchestrator.store.database import Database
@@ -44,6 +45,9 @@ def write_junit(db: Database, run_id: str, stream: BinaryIO, *, public_url: str 
             f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {totals}>\n'
             f"<testsuite name={quoteattr(_xml(run.name))} {totals}>\n".encode()
         )
+        if found := caveats(connection, run_id):
+            each = "".join(f'<property name="caveat" value={quoteattr(_xml(text))}/>' for text in found)
+            stream.write(f"<properties>{each}</properties>\n".encode())
         message = " ".join(gate.reasons) or "the run has not ended"
         # A case that passes has no message, and what it was compared with is still worth knowing.
         output = "\n".join([f"run {run_id}", *(gate.reasons if gate.status is GateStatus.PASSED else ())])

@@ -44,6 +44,7 @@ def _blocks(connection: Connection, run_id: str, public_url: str | None) -> Iter
     yield _table(rows)
     if summary.perturbations:
         yield _perturbations(summary.perturbations)
+    yield from _section("Keep in mind", summary.caveats)
     parts = summary.metrics.reply_parts_ms.items()
     timed = (f"{name.replace('_', ' ')}: {_latency(ms)}" for name, ms in parts if ms.count)
     yield from _section("Where the time goes, p50 / p95 in ms", timed)

@@ -25,7 +25,7 @@ JSONL = """{"name": "007", "transcript": "Cancel 00420, please; it is Zoë's", "
 """
 SPREADSHEET = """\ufeffCases for the spring release;;;;\r
 ;;;;\r
-Notes; TOOLS ;Name;Transcript;Identifier;\r
+Remarks; TOOLS ;Name;Transcript;Identifier;\r
 ask Sam;a, b;007;"Cancel 00420, please; it is Zoë's";'00420;\r
 ;;;;\r
 ;[];;Pay 1,250 on 1.10 for 77;1,250, 1.10, 77;\r
@@ -61,6 +61,7 @@ def test_a_results_cell_is_json():
     [
         ("a.csv", "transcript,identifiers\nHello,\nCancel 00420,420\n", 3, "leading zeros"),
         ("a.csv", "transcript,forbiden\nHello,wipe\n", 1, "use forbidden"),
+        ("a.csv", "transcript,Expected calls\nHello,wipe\n", 1, "no such column"),
         ("a.csv", "transcript,tool,tools\nHello,a,b\n", 2, "keep one"),
         ("a.csv", "name,transcript\nlonely,\n", 2, "add transcript"),
         ("a.csv", "transcript,results\nHello,{a: 1}\n", 2, "as JSON"),
