@@ -85,8 +85,10 @@ class _Session:
         lag = lag_samples(transport, rate_hz) + round(
             catalog.lag_ms(path.echo_control, rate_hz) * rate_hz / 1000
         )
-        clips = {s.say: s.recording for s in steps if isinstance(s, CutIn) and s.say and s.recording}
-        lines = {t: self._recorded(clips[t]) if t in clips else self._speech(persona, t) for t in texts}
+        lines = {text: self._speech(persona, text) for text in texts}
+        for step in steps:
+            if isinstance(step, CutIn) and step.say and step.recording:
+                lines[step.say] = self._recorded(step.recording)
         return Stems(
             rate_hz,
             lines,
