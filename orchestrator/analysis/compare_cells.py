@@ -248,7 +248,7 @@ def _spans(ends: frozenset[_Ends]) -> dict[str, str]:
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for key, item in value.items():
-            if key != "description" or name == "metadata":
+            if key not in ("description", "case", "opening") or name == "metadata":
                 yield from _leaves(f"{name}.{key}", item)
     elif isinstance(value, list):
         for index, item in enumerate(value):
