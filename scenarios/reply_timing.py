@@ -1,11 +1,13 @@
 """Where the wait for each reply went. These are measures: the gate holds their limits."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from scenarios.hearing import Hearing
 from scenarios.trace import TraceEvent
 from scenarios.verdict import Outcome, Verdict
+
+if TYPE_CHECKING:  # Planning reads the names below, and must not wait for numpy.
+    from scenarios.hearing import Hearing
 
 ReplyMeasure = Literal["endpoint_to_token_ms", "token_to_audio_ms", "total_silence_ms"]
 CHECK_OF: dict[ReplyMeasure, str] = {
@@ -17,7 +19,7 @@ CHECK_OF: dict[ReplyMeasure, str] = {
 _CLOCK_MS = 150
 
 
-def time_replies(hearing: Hearing) -> Iterator[Verdict]:
+def time_replies(hearing: "Hearing") -> Iterator[Verdict]:
     """The parts are differences on the agent's own clock. The whole is from the audio."""
     trace = hearing.recording.trace
     lines = [line for line in hearing.lines if line.intent not in ("sound", "bystander")]
