@@ -17,7 +17,8 @@ from reference_agent.trace import Event
 
 _PCM = {"type": "audio/pcm", "rate": 24000}
 _G711 = {"audio/pcmu": (encode_ulaw, decode_ulaw), "audio/pcma": (encode_alaw, decode_alaw)}
-_PREFIX_PADDING_MS = 300
+# The agent may weigh a short word for this long before it takes it as speech, and keeps all of it.
+_PREFIX_PADDING_MS = 1200
 # With no trace to say so, a response is over once the client has had nothing to play for this long.
 _IDLE_MS = 400
 _MAX_ITEMS = 100
@@ -169,10 +170,8 @@ class RealtimeSession(InBandSession):
         return not self._buffer.playing or self._asked.get("kill_on_barge_in") is False
 
     def _begin_turn(self) -> None:
-        # The agent commits to speech a little after it begins, and keeps what came before.
-        late_ms = self._defaults.overridden_by(self._query).commit_ms + _PREFIX_PADDING_MS
         self._turn, self._turn_is_told = f"turn_{self._count}", False
-        self._turn_start_ms = max(0, int(self._buffer.now_ms) - late_ms)
+        self._turn_start_ms = max(0, int(self._buffer.now_ms) - _PREFIX_PADDING_MS)
 
     def _tell_turn(self) -> list[Message]:
         was_told, self._turn_is_told = self._turn_is_told, True

@@ -5,6 +5,8 @@ import shutil
 import socket
 import subprocess
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -13,6 +15,7 @@ import pytest
 import soundfile
 from ruamel.yaml import YAML
 
+from orchestrator.store.archive import Archive
 from tests.support.cli import PATIENT, rows, talkover, wait_for
 from tests.support.sockets import free_port
 
@@ -20,13 +23,12 @@ pytestmark = pytest.mark.alone
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GREETING_S, REPLY_S, BOT_DBFS = 7.7, 3.8, -20
+CALLS_PER_BOT = 3
 
 
-@pytest.fixture(scope="module")
-def port(tmp_path_factory):
-    if not shutil.which("uv"):
-        pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
-    log_file, port = tmp_path_factory.mktemp("bot") / "bot.log", free_port()
+@contextmanager
+def running_bot(folder):
+    log_file, port = folder / "bot.log", free_port()
 
     def listening():
         assert bot.poll() is None, log_file.read_text()
@@ -42,23 +44,65 @@ def port(tmp_path_factory):
             bot.terminate()
 
 
-def run_example(name, port, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pipecat")
-    matrix = (EXAMPLES / name).read_text().replace("8765", str(port))
-    (folder / name).write_text(matrix + "seed: 1\nlimits: {lateness_ms: 300}\n")
-    code, output = talkover(folder, "run", name)
-    assert code == 1, output
-    return folder
+def example(name, *excluded, **changes):
+    matrix = YAML(typ="safe").load(EXAMPLES / name)
+    matrix["agent"]["max_concurrent_calls"] = CALLS_PER_BOT
+    matrix["matrix"]["exclude"] = [*matrix["matrix"].get("exclude", ()), *excluded]
+    return matrix | {"seed": 1, "limits": {"lateness_ms": 300}} | changes
+
+
+def only_the_extremes():
+    middles = [
+        {"scenario": "interrupt", "settings.start_secs": 0.2},
+        {"scenario": "pause-700", "endpointing_ms": 500},
+    ]
+    return example("pipecat.yaml", *middles, {"scenario": "pause-300"})
+
+
+def with_min_words():
+    matrix = example("pipecat-modes.yaml", repeats=4, limits=PATIENT)
+    words = [
+        {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}},
+        {"do": "cut-in", "say": "Okay", "backchannel": True, "at": {"into_ms": 5200}, "prompt": "same"},
+    ]
+    matrix["agent"]["max_concurrent_calls"] = 2  # The start of each such call stalls the others.
+    matrix["agent"]["routes"]["phone"]["parameters"] = {"min_words": "3"}
+    scenario = {"name": "words", "check": "ignores", "steps": words}
+    return matrix | {"matrix": {"scenario": scenario, "persona": matrix["matrix"]["persona"]}}
 
 
 @pytest.fixture(scope="module")
-def modes(port, tmp_path_factory):
-    return run_example("pipecat-modes.yaml", port, tmp_path_factory)
+def folders(tmp_path_factory):
+    """Where each matrix was run. Two bots share the work, since one process bears few calls."""
+    if not shutil.which("uv"):
+        pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
+    lanes = [
+        {"results": only_the_extremes(), "routes": example("pipecat-routes.yaml", limits=PATIENT)},
+        {"modes": example("pipecat-modes.yaml"), "words": with_min_words()},
+    ]
+    found = {name: tmp_path_factory.mktemp(name) for lane in lanes for name in lane}
+
+    def run(lane):
+        with running_bot(found[next(iter(lane))]) as port:
+            for name, matrix in lane.items():
+                (found[name] / "m.json").write_text(json.dumps(matrix).replace(":8765", f":{port}"))
+                code, output = talkover(found[name], "run", "m.json")
+                # The first two examples fail their gates on purpose.
+                assert code in ((1,) if name in ("results", "modes") else (0, 1, 3)), output
+
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        list(pool.map(run, lanes))
+    return found
 
 
 @pytest.fixture(scope="module")
-def results(port, tmp_path_factory):
-    folder = run_example("pipecat.yaml", port, tmp_path_factory)
+def modes(folders):
+    return folders["modes"]
+
+
+@pytest.fixture(scope="module")
+def results(folders):
+    folder = folders["results"]
 
     def select(column, where):
         factor = "call_factors f ON f.call_id = c.call_id AND f.name = 'settings.start_secs'"
@@ -114,23 +158,9 @@ def test_a_backchannel_stops_the_bot(modes, word):
     )
 
 
-def test_with_min_words_it_talks_through_backchannels(port, tmp_path):
-    matrix = YAML(typ="safe").load(EXAMPLES / "pipecat-modes.yaml")
-    words = [
-        {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}},
-        {"do": "cut-in", "say": "Okay", "backchannel": True, "at": {"into_ms": 5200}, "prompt": "same"},
-    ]
-    matrix["agent"]["max_concurrent_calls"] = 2  # The start of each such call stalls the others.
-    route = matrix["agent"]["routes"]["phone"]
-    route |= {"url": f"ws://127.0.0.1:{port}/ws", "parameters": {"min_words": "3"}}
-    scenario = {"name": "words", "check": "ignores", "steps": words}
-    matrix["matrix"] = {"scenario": scenario, "persona": matrix["matrix"]["persona"]}
-    (tmp_path / "m.json").write_text(json.dumps(matrix | {"seed": 1, "repeats": 4, "limits": PATIENT}))
-
-    _, output = talkover(tmp_path, "run", "m.json")
-
+def test_with_min_words_it_talks_through_backchannels(folders):
     # The bot counts the words of a rough recogniser, so now and then it does stop for one.
-    assert ["pass", "pass"] in findings(tmp_path, "ignores", "true"), output
+    assert ["pass", "pass"] in findings(folders["words"], "ignores", "true")
 
 
 def test_a_bark_a_door_and_a_key_never_stop_it(modes):
@@ -159,3 +189,41 @@ def test_muted_for_the_greeting_alone_it_stops_in_the_next_prompt(modes):
 def test_without_interruptions_it_finishes_its_greeting_and_then_replies(modes):
     assert ["pass"] in findings(modes, "stop", "NOT kill_on_barge_in")
     assert max(spoken_s(modes, "NOT kill_on_barge_in")) > GREETING_S + REPLY_S / 2
+
+
+@pytest.mark.parametrize("protocol", ["twilio", "telnyx", "plivo", "exotel", "pipecat"])
+def test_the_bot_hears_the_caller_flushes_and_replies_over_each_protocol(folders, protocol):
+    query = f"SELECT recording, stop_ms, reply_ms, reason FROM call_results WHERE protocol = '{protocol}'"
+    ((key, stop_ms, reply_ms, reason),) = rows(folders["routes"], query)
+    events = recorded(folders["routes"], key).events
+
+    # It takes 200 ms of voice to stop, and 800 ms of silence to reply.
+    assert 200 <= stop_ms <= 1500, reason
+    assert reply_ms >= 700, reason
+    assert any(event.type == "cleared" for event in events)
+    assert not [event for event in events if event.type in ("violation", "signalled")]
+
+
+def test_rtvi_tells_the_interruption_and_the_reply(folders):
+    ((key,),) = rows(folders["routes"], "SELECT recording FROM call_results WHERE protocol = 'pipecat'")
+    trace = recorded(folders["routes"], key).trace
+
+    assert {"speech_started", "barge_in", "speech_ended", "state"} <= {event.type for event in trace}
+    assert next(event.interrupted for event in trace if event.type == "prompt_ended")
+
+
+def test_a_prompt_that_plays_out_has_its_text_and_its_length_at_24_khz(folders):
+    query = "SELECT recording FROM all_calls WHERE protocol = 'pipecat' AND purpose = 'control'"
+    recording = recorded(folders["routes"], rows(folders["routes"], query)[0][0])
+    greeting, following = [event for event in recording.trace if event.type == "prompt_started"][:2]
+    samples = recording.agent[: int(following.at_ms) * recording.rate_hz // 1000] / 32768
+
+    assert greeting.text.startswith("Thank you for calling")
+    assert greeting.text.endswith("opening hours.")
+    assert np.sum(samples**2) / recording.rate_hz / 10 ** (BOT_DBFS / 10) == pytest.approx(
+        GREETING_S, rel=0.1
+    )
+
+
+def recorded(folder, key):
+    return Archive(str(folder / ".talkover")).load(key)
