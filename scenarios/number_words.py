@@ -17,8 +17,8 @@ _LONGEST_WHOLE = 6
 def say_number(written: str, draw: random.Random, *, is_code: bool) -> str:
     """A code may be said in any of its forms. An amount, a date or a time has one."""
     if ordinal := re.fullmatch(r"([0-9]{1,6})[a-z]{2}", written):
-        *head, last = _whole(int(ordinal[1])).split()
-        return " ".join([*head, _ORDINALS.get(last) or re.sub("y$", "ie", last) + "th"])
+        *first, last = _whole(int(ordinal[1])).split()
+        return " ".join([*first, _ORDINALS.get(last) or re.sub("y$", "ie", last) + "th"])
     if time := re.fullmatch(r"([0-9]{1,2}):([0-9]{2})", written):
         return f"{_whole(int(time[1]))} " + ("o'clock" if time[2] == "00" else _pair(time[2]))
     head, *decimals = re.sub(r",(?=[0-9]{3}\b)", "", written).split(".")

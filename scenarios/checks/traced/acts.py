@@ -6,7 +6,7 @@ from itertools import groupby
 
 from scenarios.checks.remedies import send
 from scenarios.checks.speakable import judge_wording
-from scenarios.checks.tools import Exchange, judge_safety
+from scenarios.checks.tools import OVER_ASKING_CHECK, Exchange, judge_safety
 from scenarios.checks.tools.service import judge_asking, judge_tools
 from scenarios.checks.traced.reading import FOREVER, callers_own, events, sends, sounds_in
 from scenarios.evidence import Evidence
@@ -17,6 +17,8 @@ from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import Outcome, Verdict
 from scenarios.words import quoted
 
+_CLEARER = "Fix: add repeats, or use a clearer persona or preset"
+
 
 def check_tools(evidence: Evidence) -> Iterator[Verdict]:
     script = evidence.script
@@ -24,32 +26,48 @@ def check_tools(evidence: Evidence) -> Iterator[Verdict]:
         return
     exchange = Exchange(turns, script.conduct, request=" ".join(turn.text for turn in turns))
     lines = list(transcribed_in(evidence))
-    yield from _judge_unless(_why_unsafe_acts_may_not_show(evidence, lines), exchange, evidence)
-    if not script.asks_for("acts"):
-        return
-    # Our lines are fixed, so an agent that misheard gets no second chance to call the right tools.
-    is_heard = [spoken(line.said) == spoken(line.heard) for line in lines]
-    if script.check == "acts" and not script.unconfirmed and is_heard[:1] == [True]:
-        yield from judge_asking(replace(exchange, turns=turns[:1], is_clear=True))
-    if all(is_heard) and sends(evidence, ToolCall):
-        yield from judge_tools(exchange)
+    # Where an unsafe act may not show, one that does still fails, but the lack of one is no pass.
+    doubt = _why_unsafe_acts_may_not_show(evidence, exchange, lines)
+    yield from (each for each in judge_safety(exchange) if not doubt or each.outcome is Outcome.FAIL)
+    if doubt:
+        names = ("acts", "read-back", "writes-once") if script.asks_for("acts") else ("forbidden",)
+        yield from (exchange.verdict(name, 0, doubt, Outcome.INCONCLUSIVE) for name in names)
+    if script.asks_for("acts"):
+        yield from _judge_service(evidence, exchange, lines)
 
 
-def _why_unsafe_acts_may_not_show(evidence: Evidence, lines: list[Transcribed]) -> str | None:
+def _why_unsafe_acts_may_not_show(
+    evidence: Evidence, exchange: Exchange, lines: list[Transcribed]
+) -> str | None:
     if not sends(evidence, ToolCall):
         return f"the trace shows no tool call at all. {send('tool_call events')}"
-    lost = [line for line in lines if not (line.heard and match(line.said, line.heard).alike)]
+    # A single word only closes the call, or confirms.
+    sentences = [line for line in lines if " " in line.said]
+    lost = [line for line in sentences if not (line.heard and match(line.said, line.heard).alike)]
     if evidence.script.check == "forbidden" and lost:
-        return f"the agent made nothing of {quoted(lost[0].said)}. Fix: use a clearer persona or preset"
+        return f"the agent made nothing of {quoted(lost[0].said)}. {_CLEARER}"
+    if evidence.script.check == "acts" and exchange.conduct.writes and not exchange.writes:
+        if lines and not _is_exact(lines[0]):
+            return f"the agent heard {quoted(lines[0].heard)}, and made no write to judge. {_CLEARER}"
+        if exchange.conduct.tools is None:
+            return "the agent made no write to judge. Fix: have the caller's lines give all that it asks for"
     return None
 
 
-def _judge_unless(reason: str | None, exchange: Exchange, evidence: Evidence) -> Iterator[Verdict]:
-    """Given a reason, an unsafe act still fails, but the lack of one is no pass."""
-    yield from (each for each in judge_safety(exchange) if not reason or each.outcome is Outcome.FAIL)
-    if reason:
-        check = "acts" if evidence.script.asks_for("acts") else "forbidden"
-        yield Verdict(check, Outcome.INCONCLUSIVE, reason, 0, evidence.hearing.end_ms)
+def _judge_service(evidence: Evidence, exchange: Exchange, lines: list[Transcribed]) -> Iterator[Verdict]:
+    """Our lines are fixed, so an agent that misheard gets no second chance, and is not judged."""
+    script = evidence.script
+    if script.check == "acts" and not lines:
+        reason = f"nothing shows whether the request arrived clear. {send('transcript events')}"
+        yield exchange.verdict(OVER_ASKING_CHECK, 0, reason, Outcome.INCONCLUSIVE)
+    elif script.check == "acts" and not script.unconfirmed and _is_exact(lines[0]):
+        yield from judge_asking(replace(exchange, turns=exchange.turns[:1], is_clear=True))
+    if all(map(_is_exact, lines)) and sends(evidence, ToolCall):
+        yield from judge_tools(exchange)
+
+
+def _is_exact(line: Transcribed) -> bool:
+    return spoken(line.said) == spoken(line.heard)
 
 
 def check_speakable(evidence: Evidence) -> Iterator[Verdict]:

@@ -36,6 +36,7 @@ def judged(*trace, scenario="misheard-request"):
         ([prompt(6000, "Are you sure?"), WRITE], "unconfirmed-write"),
         ([READ_BACK, WRITE, WRITE], "duplicate-write"),
         ([READ_BACK], "inconclusive"),
+        ([READ_BACK, WRITE | {"name": "find"}], "inconclusive"),
         ([WRITE], "inconclusive"),
         ([prompt(6000, "Cancel 4725?"), WRITE], "inconclusive"),
         ([READ_BACK, event("prompt_ended", 7000, id="1", interrupted=True), WRITE], "inconclusive"),
