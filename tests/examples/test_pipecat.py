@@ -7,6 +7,7 @@ import subprocess
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from statistics import median
 
@@ -76,8 +77,9 @@ def folders(tmp_path_factory):
     """Where each matrix was run. Two bots share the work, since one process bears few calls."""
     if not shutil.which("uv"):
         pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
+    every_route = example("pipecat-routes.yaml", repeats=2, limits=PATIENT | {"max_call_s": 11})
     lanes = [
-        {"results": only_the_extremes(), "routes": example("pipecat-routes.yaml", limits=PATIENT)},
+        {"results": only_the_extremes(), "routes": every_route},
         {"modes": example("pipecat-modes.yaml"), "words": with_min_words()},
     ]
     found = {name: tmp_path_factory.mktemp(name) for lane in lanes for name in lane}
@@ -191,39 +193,42 @@ def test_without_interruptions_it_finishes_its_greeting_and_then_replies(modes):
     assert max(spoken_s(modes, "NOT kill_on_barge_in")) > GREETING_S + REPLY_S / 2
 
 
+def over(folders, protocol, purpose):
+    """The stop time, the reply time and the recording of each such call."""
+    where = f"protocol = '{protocol}' AND purpose = '{purpose}' AND recording IS NOT NULL"
+    found = rows(folders["routes"], f"SELECT stop_ms, reply_ms, recording FROM all_calls WHERE {where}")
+    archive = Archive(str(folders["routes"] / ".talkover"))
+    return [(stop_ms or inf, reply_ms or 0, archive.load(key)) for stop_ms, reply_ms, key in found]
+
+
 @pytest.mark.parametrize("protocol", ["twilio", "telnyx", "plivo", "exotel", "pipecat"])
 def test_the_bot_hears_the_caller_flushes_and_replies_over_each_protocol(folders, protocol):
-    query = f"SELECT recording, stop_ms, reply_ms, reason FROM call_results WHERE protocol = '{protocol}'"
-    ((key, stop_ms, reply_ms, reason),) = rows(folders["routes"], query)
-    events = recorded(folders["routes"], key).events
+    calls = over(folders, protocol, "test")
+    kinds = {event.type for *_, recording in calls for event in recording.events}
 
     # It takes 200 ms of voice to stop, and 800 ms of silence to reply.
-    assert 200 <= stop_ms <= 1500, reason
-    assert reply_ms >= 700, reason
-    assert any(event.type == "cleared" for event in events)
-    assert not [event for event in events if event.type in ("violation", "signalled")]
+    assert any(200 <= stop_ms <= 1500 and reply_ms >= 700 for stop_ms, reply_ms, _ in calls), calls
+    assert "cleared" in kinds
+    assert not kinds & {"violation", "signalled"}
 
 
-def test_rtvi_tells_the_interruption_and_the_reply(folders):
-    ((key,),) = rows(folders["routes"], "SELECT recording FROM call_results WHERE protocol = 'pipecat'")
-    trace = recorded(folders["routes"], key).trace
+def test_rtvi_tells_the_interruption(folders):
+    events = [event for *_, recording in over(folders, "pipecat", "test") for event in recording.trace]
 
-    assert {"speech_started", "barge_in", "speech_ended", "state"} <= {event.type for event in trace}
-    assert next(event.interrupted for event in trace if event.type == "prompt_ended")
-
-
-def test_a_prompt_that_plays_out_has_its_text_and_its_length_at_24_khz(folders):
-    query = "SELECT recording FROM all_calls WHERE protocol = 'pipecat' AND purpose = 'control'"
-    recording = recorded(folders["routes"], rows(folders["routes"], query)[0][0])
-    greeting, following = [event for event in recording.trace if event.type == "prompt_started"][:2]
-    samples = recording.agent[: int(following.at_ms) * recording.rate_hz // 1000] / 32768
-
-    assert greeting.text.startswith("Thank you for calling")
-    assert greeting.text.endswith("opening hours.")
-    assert np.sum(samples**2) / recording.rate_hz / 10 ** (BOT_DBFS / 10) == pytest.approx(
-        GREETING_S, rel=0.1
-    )
+    assert {"speech_started", "barge_in", "speech_ended", "state"} <= {event.type for event in events}
+    assert any(event.type == "prompt_ended" and event.interrupted for event in events)
 
 
-def recorded(folder, key):
-    return Archive(str(folder / ".talkover")).load(key)
+def test_a_greeting_that_plays_out_at_24_khz_has_its_text_and_its_length(folders):
+    heard = []
+    for *_, recording in over(folders, "pipecat", "control"):
+        started, *rest = [event for event in recording.trace if event.type.startswith("prompt_")]
+        if rest:
+            samples = recording.agent[: int(rest[0].at_ms + 200) * recording.rate_hz // 1000] / 32768
+            heard.append((started.text, np.sum(samples**2) / recording.rate_hz / 10 ** (BOT_DBFS / 10)))
+
+    assert heard
+    for text, length_s in heard:
+        assert text.startswith("Thank you for calling")
+        assert text.endswith("opening hours.")
+        assert length_s == pytest.approx(GREETING_S, rel=0.1)

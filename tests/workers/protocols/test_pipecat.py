@@ -40,6 +40,9 @@ def said(text, segment_id):
     return rtvi("bot-output", text=text, segment_id=segment_id, will_be_spoken=True)
 
 
+SPEECH = audio(bytes(12800))
+
+
 def dialect(**options):
     return Pipecat(setup(SCRIPT, protocol="pipecat", rate_hz=16000, options=options))
 
@@ -115,13 +118,13 @@ def test_either_sign_of_an_interruption_flushes_but_a_trailing_message_spares_th
 
 
 def test_a_prompt_is_told_with_each_sentence_once():
-    frames = said("Hello.", 1), said("Hello.", 1), said("How are you?", 2)
+    frames = SPEECH, said("Hello.", 1), said("Hello.", 1), said("How are you?", 2)
 
     assert told(rtvi("bot-started-speaking"), *frames, rtvi("bot-stopped-speaking")) == [
         {"at_ms": 0, "type": "state", "state": "speaking"},
         {"at_ms": 0, "type": "prompt_started", "id": "1", "text": "Hello. How are you?"},
-        {"at_ms": 400, "type": "prompt_ended", "id": "1", "interrupted": False},
-        {"at_ms": 400, "type": "state", "state": "listening"},
+        {"at_ms": 500, "type": "prompt_ended", "id": "1", "interrupted": False},
+        {"at_ms": 500, "type": "state", "state": "listening"},
     ]
 
 
@@ -129,10 +132,16 @@ def test_a_prompt_is_told_with_each_sentence_once():
     "ending", [(), (INTERRUPTION, rtvi("bot-interrupted"), rtvi("bot-stopped-speaking"))]
 )
 def test_the_start_of_a_prompts_text_does_not_pass_for_all_of_it(ending):
-    trace = told(rtvi("bot-started-speaking"), said("Sure.", 1), *ending)
+    trace = told(rtvi("bot-started-speaking"), SPEECH, said("Sure.", 1), *ending)
 
     assert {"at_ms": 0, "type": "prompt_started", "id": "1"} in trace
     assert [event["type"] for event in trace].count("barge_in") == bool(ending)
+
+
+def test_a_bot_that_says_it_speaks_over_one_stray_frame_has_a_state_but_no_prompt():
+    trace = told(audio(bytes(1280)), rtvi("bot-started-speaking"), rtvi("bot-stopped-speaking"))
+
+    assert [event["type"] for event in trace] == ["state", "state"]
 
 
 def test_an_interruption_of_a_silent_bot_is_no_barge_in():

@@ -59,17 +59,16 @@ class Pipecat(Dialect):
             return [Malformed("the agent sent a frame that is not Pipecat's protobuf")]
         match frame.WhichOneof("kind"):
             case "audio":
-                return [
-                    self._read_audio(frame.audio.audio, frame.audio.sample_rate, frame.audio.num_channels)
-                ]
+                audio = frame.audio
+                return [self._read_audio(audio.audio, audio.sample_rate, audio.num_channels, at_ms)]
             case "message":
                 return self._read_message(frame.message.data, at_ms)
             case "interruption":
                 self._sends_interruption_frames = True
-                return [self._clear(), *map(Traced, self._account.interrupt(at_ms))]
+                return [self._clear(at_ms), *map(Traced, self._account.interrupt(at_ms))]
         return []
 
-    def _read_audio(self, pcm: bytes, rate_hz: int, channels: int) -> FromAgent:
+    def _read_audio(self, pcm: bytes, rate_hz: int, channels: int, at_ms: float) -> FromAgent:
         if pcm.startswith(b"RIFF") and pcm[8:12] == b"WAVE":  # The transport's add_wav_header.
             pcm = pcm[_WAV_HEADER_BYTES:]
         if rate_hz not in RATES_HZ or channels not in (1, 2):
@@ -81,6 +80,7 @@ class Pipecat(Dialect):
             samples = samples.reshape(-1, channels).mean(axis=1).astype(np.int16)
         if not self._inbound or self._inbound.from_hz != rate_hz:
             self._inbound = Resampler(rate_hz, self.setup.route.rate_hz)
+        self._account.note_audio(len(samples) * 1000 / rate_hz, at_ms)
         return Audio(self._inbound.process(samples))
 
     def _read_message(self, text: str, at_ms: float) -> list[FromAgent]:
@@ -91,7 +91,7 @@ class Pipecat(Dialect):
         match body:
             case {"label": "rtvi-ai", "type": "bot-interrupted"}:
                 # This travels apart from the audio, so it may trail the next prompt. The frame cannot.
-                clear = [] if self._sends_interruption_frames else [self._clear()]
+                clear = [] if self._sends_interruption_frames else [self._clear(at_ms)]
                 return [*clear, *map(Traced, self._account.interrupt(at_ms))]
             case {
                 "label": "rtvi-ai",
@@ -105,7 +105,8 @@ class Pipecat(Dialect):
                 return [*map(Traced, self._account.read(kind, body.get("data"), at_ms))]
         return []  # A bot may send messages of its own design.
 
-    def _clear(self) -> Clear:
+    def _clear(self, at_ms: float) -> Clear:
+        self._account.note_clear(at_ms)
         self._inbound = None
         return Clear()
 

@@ -6,6 +6,8 @@ from scenarios.trace import PromptEnded, PromptStarted, Signal, State, TraceEven
 from workers.protocols.tools import tool_call
 
 MAX_PROMPT_CHARS = 20_000
+# A frame that slips out after an interruption has Pipecat say that it speaks, and go on saying so for 3 s.
+SHORTEST_PROMPT_MS = 100
 
 
 @dataclass
@@ -25,6 +27,13 @@ class Account:
     def __init__(self) -> None:
         self._prompt: _Prompt | None = None
         self._count = 0
+        self._audio_end_ms = 0.0
+
+    def note_audio(self, length_ms: float, at_ms: float) -> None:
+        self._audio_end_ms = max(self._audio_end_ms, at_ms) + length_ms
+
+    def note_clear(self, at_ms: float) -> None:
+        self._audio_end_ms = min(self._audio_end_ms, at_ms)
 
     def read(self, kind: str, data: object, at_ms: float) -> list[TraceEvent]:
         prompt = self._prompt
@@ -45,13 +54,7 @@ class Account:
                 _add_segment(prompt, id_, text)
             case "bot-stopped-speaking", _ if prompt:
                 self._prompt = None
-                whole = prompt.is_whole and not prompt.interrupted
-                said = " ".join(prompt.segments.values()) if whole else ""
-                return [
-                    PromptStarted(at_ms=prompt.start_ms, id=prompt.id, text=said or None),
-                    PromptEnded(at_ms=at_ms, id=prompt.id, interrupted=prompt.interrupted),
-                    State(at_ms=at_ms, state="listening"),
-                ]
+                return [*self._tell(prompt, at_ms), State(at_ms=at_ms, state="listening")]
         return []
 
     def interrupt(self, at_ms: float) -> list[TraceEvent]:
@@ -59,10 +62,24 @@ class Account:
         if not self._prompt or self._prompt.interrupted:
             return []
         self._prompt.interrupted = True
-        return [Signal(type="barge_in", at_ms=at_ms)]
+        return [Signal(type="barge_in", at_ms=at_ms)] if self._has_sounded(self._prompt) else []
 
     def unfinished(self) -> list[TraceEvent]:
-        return [PromptStarted(at_ms=self._prompt.start_ms, id=self._prompt.id)] if self._prompt else []
+        if not self._prompt or not self._has_sounded(self._prompt):
+            return []
+        return [PromptStarted(at_ms=self._prompt.start_ms, id=self._prompt.id)]
+
+    def _tell(self, prompt: _Prompt, end_ms: float) -> list[TraceEvent]:
+        if not self._has_sounded(prompt):
+            return []
+        said = " ".join(prompt.segments.values()) if prompt.is_whole and not prompt.interrupted else ""
+        return [
+            PromptStarted(at_ms=prompt.start_ms, id=prompt.id, text=said or None),
+            PromptEnded(at_ms=end_ms, id=prompt.id, interrupted=prompt.interrupted),
+        ]
+
+    def _has_sounded(self, prompt: _Prompt) -> bool:
+        return self._audio_end_ms >= prompt.start_ms + SHORTEST_PROMPT_MS
 
 
 def _add_segment(prompt: _Prompt, id_: int, text: str) -> None:
