@@ -21,10 +21,9 @@ agent:
         voice: "{settings.voice}"
 matrix:
   scenario:
-    name: two-turns
+    name: one-turn
     check: replies
     steps:
-      - {do: take-turn, say: I would like to book an appointment}
       - {do: take-turn, say: I would like to book an appointment}
   settings.voice: [streamed, whole]
 gate:

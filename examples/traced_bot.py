@@ -46,6 +46,7 @@ from pipecat.frames.frames import (
     TTSSpeakFrame,
     VADUserStoppedSpeakingFrame,
 )
+from pipecat.observers.user_bot_latency_observer import UserBotLatencyObserver
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
 from pipecat.processors.aggregators.llm_context import LLMContext
@@ -84,13 +85,19 @@ class Call:
 
 
 class ScriptedSTT(STTService):
-    def __init__(self) -> None:
+    def __init__(self, call: Call) -> None:
         super().__init__(ttfs_p99_latency=0.3, settings=STTSettings(model=None, language=None))
+        self._call = call
+
+    def can_generate_metrics(self) -> bool:
+        return True
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
         if isinstance(frame, VADUserStoppedSpeakingFrame):
+            self._call.log("transcript made")
             await self.push_frame(TranscriptionFrame(HEARD, "", time_now_iso8601(), finalized=True))
+            self._call.log("transcript sent")
 
     @traced_stt
     async def _handle_transcription(self, *_: object) -> None:
@@ -146,13 +153,8 @@ class SlowTTS(TTSService):
         self._call.log("audio made")
         yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
         if self._call.streams:
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(0.5)
             yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
-
-    async def push_frame(self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM) -> None:
-        if isinstance(frame, TTSAudioRawFrame):
-            self._call.log("audio sent")
-        await super().push_frame(frame, direction)
 
 
 async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
@@ -171,11 +173,14 @@ async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
         ),
     )
     memory = LLMContextAggregatorPair(LLMContext(), user_params=turns)
-    services = ScriptedSTT(), memory.user(), SlowLLM(call), SlowTTS(call)
+    services = ScriptedSTT(call), memory.user(), SlowLLM(call), SlowTTS(call)
+    latency = UserBotLatencyObserver()
+    latency.add_event_handler("on_latency_measured", lambda *_: call.log("audio playing"))
     worker = PipelineWorker(
         Pipeline([transport.input(), *services, transport.output(), memory.assistant()]),
         # Without metrics, a span does not say when its first token or audio came.
         params=PipelineParams(audio_in_sample_rate=RATE, audio_out_sample_rate=RATE, enable_metrics=True),
+        observers=[latency],
         enable_rtvi=False,
         enable_tracing=True,
         additional_span_attributes={"talkover.trace_url": call.trace_url},

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from websockets.sync.client import connect
 
 from tests.support.cli import rows, talkover, wait_for
 from tests.support.sockets import free_port
@@ -18,6 +19,13 @@ TOLERANCE_MS = 20
 LLM_MS, TTS_MS = 700, 250
 
 
+def warm_up(port):
+    """Pipecat loads much in its first call, which on a busy machine would use up a short one."""
+    with connect(f"ws://127.0.0.1:{port}/ws", proxy=None) as line:
+        line.send(json.dumps({"event": "start", "start": {"streamSid": "warm-up"}}))
+        line.recv(timeout=200)
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     if not shutil.which("uv"):
@@ -25,7 +33,7 @@ def run(tmp_path_factory):
     folder, port, receiver = tmp_path_factory.mktemp("spans"), free_port(), f"127.0.0.1:{free_port()}"
     out, err = folder / "bot.out", folder / "bot.err"
     matrix = (EXAMPLES / "spans.yaml").read_text().replace("8765", str(port))
-    (folder / "m.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 1000, max_call_s: 15}\n")
+    (folder / "m.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 1000, max_call_s: 20}\n")
 
     def listening():
         assert bot.poll() is None, err.read_text()
@@ -44,6 +52,7 @@ def run(tmp_path_factory):
     ):
         try:
             wait_for(listening, timeout_s=400)
+            warm_up(port)
             code, output = talkover(
                 folder, "run", "m.yaml", "--json", "r.json", env={"TALKOVER_TRACE_LISTEN": receiver}
             )
@@ -54,11 +63,11 @@ def run(tmp_path_factory):
 
 
 def replies(run):
-    """For each timed reply, the measures and the bot's own log from its turn's end on."""
+    """For each timed reply, the measures and when the bot logged each step of it."""
     for call_id, start_ms, to_token_ms, to_audio_ms in rows(
         run.folder,
         "SELECT a.call_id, a.start_ms, a.value, b.value FROM check_results a JOIN check_results b "
-        "ON b.call_id = a.call_id AND b.start_ms = a.end_ms JOIN call_results c ON c.call_id = a.call_id "
+        "ON b.call_id = a.call_id AND b.start_ms = a.end_ms "
         "WHERE a.check_name = 'endpoint-to-token' AND b.check_name = 'token-to-audio'",
     ):
         ((endpoint,),) = rows(
@@ -69,22 +78,26 @@ def replies(run):
         own = [each for each in run.log if each["call_id"] == call_id]
         ends = [each for each in own if each["what"] == "turn ended"]
         end = min(ends, key=lambda each: abs(each["unix_ms"] - json.loads(endpoint)["unix_ms"]))
-        logged = {each["what"]: each["unix_ms"] for each in reversed(own[own.index(end) :])}
+        before, after = own[: own.index(end)], own[own.index(end) :]
+        logged = {each["what"]: each["unix_ms"] for each in reversed(after)}
+        logged |= {each["what"]: each["unix_ms"] for each in before if each["what"].startswith("transcript")}
         yield call_id, to_token_ms, to_audio_ms, logged
 
 
 def test_each_reply_matches_the_delays_that_the_bot_really_took(run):
     found = [*replies(run)]
 
-    assert len({call_id for call_id, *_ in found}) == 2, run.output  # A call for each voice.
+    # A call for each voice, and the control calls besides.
+    each_voice = {call_id for (call_id,) in rows(run.folder, "SELECT call_id FROM call_results")}
+    assert each_voice <= {call_id for call_id, *_ in found}, run.output
     for _, to_token_ms, to_audio_ms, at in found:
         # The bot logs on both sides of each moment, so a stall there widens the truth and nothing else.
-        asking_ms = at["model asked"] - at["turn ended"]
+        stalls_ms = at["model asked"] - at["turn ended"] + at["transcript sent"] - at["transcript made"]
         least_ms, most_ms = at["token made"] - at["model asked"], at["token sent"] - at["turn ended"]
         assert LLM_MS - TOLERANCE_MS <= least_ms - TOLERANCE_MS <= to_token_ms <= most_ms + TOLERANCE_MS
-        least_ms, most_ms = at["audio made"] - at["token sent"], at["audio sent"] - at["token made"]
+        least_ms, most_ms = at["audio made"] - at["token sent"], at["audio playing"] - at["token made"]
         assert least_ms >= TTS_MS
-        assert least_ms - TOLERANCE_MS <= to_audio_ms <= most_ms + asking_ms + TOLERANCE_MS
+        assert least_ms - TOLERANCE_MS <= to_audio_ms <= most_ms + stalls_ms + TOLERANCE_MS
 
 
 def test_the_gate_holds_the_slow_model_to_its_limit(run):

@@ -1,25 +1,19 @@
 """The spans of a Pipecat pipeline with separate STT, LLM and TTS services."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import orjson
 
 from orchestrator.store.spans import Span
-from workers.traces.spans.values import Event, after_delay, event, history, objects, parsed, text
+from workers.traces.spans.values import Event, after_delay, delay_ms, event, history, objects, parsed, text
 
 ROOT = "conversation"
-_TTFB = "metrics.ttfb"
+_TTFB, _LATENCY = "metrics.ttfb", "turn.user_bot_latency_seconds"
 ATTRIBUTES = {
-    "conversation.id",
-    "turn.number",
-    "transcript",
-    "input",
-    "output",
-    "text",
-    "tts.interrupted",
-    _TTFB,
+    *("conversation.id", "turn.number", "transcript", "input", "output", "text"),
+    *("stt.incomplete", "tts.interrupted", _TTFB, _LATENCY),
 }
 
 
@@ -31,6 +25,7 @@ def made(spans: Sequence[Span]) -> bool:
 
 def read(spans: Sequence[Span]) -> Iterator[Event]:
     has_metrics = any(_TTFB in span.attributes for span in spans)
+    by_turn: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
         if span.name == "stt" and (words := text(span, "transcript")):
             # Interim results get no span. `is_final` only says that the service confirmed the turn's end.
@@ -41,15 +36,35 @@ def read(spans: Sequence[Span]) -> Iterator[Event]:
             if text(span, "output"):
                 yield from after_delay(span, _TTFB, "first_token")
         elif span.name == "tts" and (audio_ms := _first_audio_ms(span, has_metrics)) is not None:
-            yield event("first_audio", audio_ms)
-            yield event("prompt_started", audio_ms, id=span.span_id, text=text(span, "text"))
+            yield from _speaks(audio_ms, span, text(span, "text"))
+        else:
+            continue
+        by_turn[span.parent_id][span.name] = span
+    for turn in spans:
+        if turn.name == "turn" and by_turn[turn.span_id].keys() == {"stt", "llm"}:
+            yield from _cut_short(turn, **by_turn[turn.span_id])
 
 
 def _first_audio_ms(span: Span, has_metrics: bool) -> float | None:
     if _TTFB in span.attributes:
-        return next((each["unix_ms"] for each in after_delay(span, _TTFB, "first_audio")), None)
+        return None if (after_ms := delay_ms(span, _TTFB)) is None else span.start_ms + after_ms
     # A voice that gives all its audio at once ends the span before Pipecat has put the time on it.
     return span.end_ms if has_metrics and not span.attributes.get("tts.interrupted") else None
+
+
+def _cut_short(turn: Span, stt: Span, llm: Span) -> Iterator[Event]:
+    """A hang-up during synthesis leaves the voice's span open, so it never comes.
+
+    The turn's latency and the recogniser's both run from the end of the caller's speech.
+    """
+    to_audio_ms, to_transcript_ms = delay_ms(turn, _LATENCY), delay_ms(stt, _TTFB)
+    if to_audio_ms is not None and to_transcript_ms is not None and not stt.attributes.get("stt.incomplete"):
+        yield from _speaks(stt.end_ms - to_transcript_ms + to_audio_ms, turn, text(llm, "output"))
+
+
+def _speaks(unix_ms: float, span: Span, words: str | None) -> Iterator[Event]:
+    yield event("first_audio", unix_ms)
+    yield event("prompt_started", unix_ms, id=span.span_id, text=words)
 
 
 def tool_calls(spans: Sequence[Span]) -> Iterator[Event]:

@@ -28,11 +28,17 @@ def objects(value: object) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
+def delay_ms(span: Span, key: str) -> float | None:
+    """From an attribute in seconds."""
+    value = span.attributes.get(key)
+    is_one = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MAX_DELAY_S
+    return 1000 * float(value or 0) if is_one else None
+
+
 def after_delay(span: Span, key: str, kind: str) -> Iterator[Event]:
-    """An event as many seconds into the span as the attribute says."""
-    delay_s = span.attributes.get(key)
-    if isinstance(delay_s, int | float) and not isinstance(delay_s, bool) and 0 <= delay_s < _MAX_DELAY_S:
-        yield event(kind, span.start_ms + 1000 * delay_s)
+    """An event as far into the span as the attribute says."""
+    if (after_ms := delay_ms(span, key)) is not None:
+        yield event(kind, span.start_ms + after_ms)
 
 
 def event(kind: str, unix_ms: float, **fields: object) -> Event:

@@ -222,3 +222,14 @@ def test_a_pipecat_voice_with_no_ttfb_gave_its_audio_as_its_span_ended(has_metri
     found = [*[llm] * has_metrics, turn, root, span("tts", 8000, 8250, attributes)]
 
     assert [each.unix_ms - START_MS for each in of_type(found, "first_audio")] == expected_ms
+
+
+def test_a_pipecat_reply_that_the_hang_up_cut_short_is_timed_by_its_turn():
+    greeting, stt, llm, _, _, root = pipecat_call()
+    # The caller's speech ended at 5,000 ms, and the first audio came at 6,550.
+    turn = span("turn", 4000, 6800, {"turn.user_bot_latency_seconds": 1.55})
+    stt = replace(stt, attributes=stt.attributes | {"metrics.ttfb": 0.4})
+    found = [greeting, turn, root, *(replace(each, parent_id=turn.span_id) for each in (stt, llm))]
+
+    assert timed(place(found)[0]) == pytest.approx(PLANTED, abs=10)
+    assert [each.text for each in of_type(found, "prompt_started")] == ["Hello", "Sure"]
