@@ -74,6 +74,11 @@ services:
   worker:
     <<: *talkover
     command: [talkover, worker]
+    # For a SIP agent outside this network, also publish these UDP ports: see docs/sip.md.
+    environment:
+      <<: *settings
+      TALKOVER_SIP_ADDRESS: ${TALKOVER_SIP_ADDRESS:-}
+      TALKOVER_SIP_PORTS: ${TALKOVER_SIP_PORTS:-}
     # Longer than the longest call, so that a stop drains and cuts nothing off.
     stop_grace_period: 11m
     healthcheck:
@@ -84,7 +89,7 @@ services:
 
   agent:
     <<: *talkover
-    command: [talkover, agent, --host, 0.0.0.0, --port, "8765"]
+    command: [talkover, agent, --host, 0.0.0.0, --port, "8765", --sip-port, "5060"]
     environment: {}
     depends_on: {}
     healthcheck:

@@ -12,14 +12,17 @@ import numpy as np
 from orchestrator.plan.spec import Route
 from presets.g711 import decode_ulaw
 from reference_agent.sip.server import serving_sip
-from scenarios.model import Limits, Rules
-from tests.support.scripts import script_of
+from scenarios.model import CONTROL, Limits, Rules
+from scenarios.scoring import score
+from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.stopwatch import PER_MS, Stopwatch
-from tests.support.virtual import plain_stems
+from tests.support.virtual import place, plain_stems, setup
+from workers.protocols.sip.media import Rtp
 from workers.realtime.exchange import Exchange
 from workers.realtime.messages import Connected, Dial, Drop
 
 RULES = Rules(Limits(lateness_ms=1000, max_call_s=20))
+CUT_IN = [{"do": "cut-in", "say": "Wait please", "prompt": "greeting", "at": {"into_ms": 500}}]
 
 
 def rtp(sequence, timestamp, payload, *, kind=0, ssrc=7):
@@ -43,6 +46,13 @@ class RtpStopwatch(Stopwatch):
     def audio_message(self, ulaw):
         self._sequence += 1
         return rtp(self._sequence, round(self._sent_until_ms * PER_MS) - len(ulaw) - 4000, ulaw)
+
+
+def stop_ms_of(recording, script):
+    """With no `clear`, it takes a control call to show that the agent was cut short."""
+    control = CONTROL.script(PERSONA, DIALOGUE, None)
+    heard = place(RtpStopwatch(), control, RULES, dialect=Rtp(setup(control, protocol="sip")))
+    return score(recording, script, RULES, [heard]).stop_ms
 
 
 class Answering:
@@ -89,15 +99,14 @@ def sip_agent(make_callee):
         loop.close()
 
 
-def order(url, *, steps=None, path=None, guarded=False, parameters=None, max_call_s=None, **options):
-    """A call that cuts in half a second into the greeting."""
-    steps = steps or [{"do": "cut-in", "say": "Wait please", "prompt": "greeting", "at": {"into_ms": 500}}]
-    script, codec = script_of("interrupt", steps=steps), options.get("codec", "g711-ulaw")
+def order(url, *, steps=CUT_IN, greets=True, guarded=False, parameters=None, max_call_s=None, **options):
+    script = script_of("interrupt", steps=steps).model_copy(update={"greets": greets})
+    codec = options.get("codec", "g711-ulaw")
     rate_hz = 16000 if codec == "g722" else 8000
     wire = {"protocol": "sip", "wire_codec": codec, "rate_hz": rate_hz}
     route = Route(name="r", url=url, parameters=parameters or {}, options=options, **wire)
     rules = Rules(RULES.limits.model_copy(update={"max_call_s": max_call_s})) if max_call_s else RULES
-    stems = plain_stems(script, rate_hz, **(path or {}))
+    stems = plain_stems(script, rate_hz)
     return {"route": route, "script": script, "rules": rules, "stems": stems, "guarded": guarded}
 
 

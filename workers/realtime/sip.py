@@ -1,6 +1,7 @@
 """A SIP call's line: it drives the signalling, and carries the RTP."""
 
 import asyncio
+import logging
 import os
 import secrets
 import socket
@@ -29,6 +30,9 @@ CLOSE_WAIT_S = 1.8
 """Time for a BYE or a CANCEL to go three times."""
 _MAX_MESSAGES = 2000
 _PROBE_WAIT_S = 0.5
+_SWITCH_AFTER_PACKETS = 3
+
+log = logging.getLogger(__name__)
 
 
 async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
@@ -76,7 +80,7 @@ class SipLine:
         self._tasks: list[asyncio.Task[None]] = []
         self._untold: list[FromAgent] | None = []
         """What happened before `start`."""
-        self._messages, self._fault = 0, ""
+        self._messages, self._ignored, self._fault = 0, 0, ""
 
     @property
     def answer(self) -> tuple[Media, ...]:
@@ -159,18 +163,24 @@ class SipLine:
         raise Declined(f"the agent names another address, and {problem.cause}. Fix: {problem.fix}")
 
     def _on_packet(self, packet: bytes, source: Address) -> None:
-        if source != self._audio_from and not self._takes_audio_from(source):
-            return
-        if self._untold is None:
-            self._receiver.on_message(packet, is_text=False)
+        if source == self._audio_from or self._takes_audio_from(source, packet):
+            self._ignored = 0
+            if self._untold is None:
+                self._receiver.on_message(packet, is_text=False)
 
-    def _takes_audio_from(self, source: Address) -> bool:
-        """From the address in the SDP or, until that sends, from the first other, as behind NAT."""
-        if not self._audio_to or (self._audio_from and source[:2] != self._audio_to):
+    def _takes_audio_from(self, source: Address, packet: bytes) -> bool:
+        """From the address in the SDP or, until that sends, from one other at a time, as behind NAT."""
+        named, current = self._audio_to, self._audio_from
+        if not named:
             return False
+        if source[:2] != named:
+            self._ignored += 1
+            is_taken = current and (current[:2] == named or self._ignored < _SWITCH_AFTER_PACKETS)
+            if is_taken or not b"\x80" <= packet[:1] < b"\xc0":
+                return False
+            if not current:
+                self._spawn(self._check_that_it_listens(named))
         self._audio_from = source
-        if source[:2] != self._audio_to:
-            self._spawn(self._check_that_it_listens(self._audio_to))
         return True
 
     async def _check_that_it_listens(self, address: Address) -> None:
@@ -196,10 +206,8 @@ class SipLine:
         self._queue(events)
 
     def _on_fault(self, fault: str) -> None:
-        if self._answered.done():
-            self._tell(Malformed(f"the agent sent a bad SIP message: {fault}"))
-        else:
-            self._fault = f"what came is not SIP ({fault}): "
+        self._fault = f"what came is not SIP ({fault}): "
+        self._tell(Malformed(f"the agent sent a bad SIP message: {fault}"))
 
     def _on_lost(self, fault: str | None) -> None:
         """A call that is up outlives its connection, and the next request opens another."""
@@ -234,6 +242,9 @@ class SipLine:
                 self._fail(Rejected(str(error)))
             except OSError as error:
                 self._fail(Rejected(f"the agent can no longer be reached: {_explain(error)}"))
+            except Exception as error:
+                log.exception("call %s broke", self._dial.id)
+                self._fail(Rejected(f"talkover broke while placing the call: {error!r}"))
             self._events.task_done()
 
     async def _obey(self, event: Event) -> None:

@@ -55,7 +55,7 @@ class Rtp(Dialect):
         self._heard, self._strange_type = False, -1
         self._g722 = make_coder(codec) if codec == "g722" else None
         self._decode = self._g722.decode if self._g722 else _g711_decoder(codec)
-        self.lag_ms = CODECS[codec].lag_ms
+        self._lag_ms = CODECS[codec].lag_ms
 
     def offer(self, port: int) -> Media:
         return self._section(port, "sendrecv")
@@ -150,9 +150,8 @@ class Rtp(Dialect):
             if payload and kind in (self._audio_type, self._offered_type):
                 self._heard, samples = True, self._decode(payload)
                 # Each of the three codecs has one byte for each tick.
-                events.append(
-                    Audio(samples, self._playout.place(packet, samples, len(payload) / TICKS_PER_MS))
-                )
+                at_ms = self._playout.place(packet, samples, len(payload) / TICKS_PER_MS)
+                events.append(Audio(samples, at_ms - self._lag_ms))
             elif kind == 13:  # Comfort noise stands for silence.
                 self._heard = True
             elif payload and kind not in (self._key_type, _KEY_TYPE):
