@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 def agent(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 8765,
+    sip_port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="Also answer SIP and MRCPv2 on this port, over UDP and TCP."),
+    ] = None,
     fault: Annotated[
         list[str] | None,
         typer.Option(
@@ -25,14 +29,14 @@ def agent(
     ] = None,
     style: Annotated[str, typer.Option(help="scripted, or chatty to behave like an LLM agent.")] = "scripted",
 ) -> None:
-    """Run the reference agent, a small voice agent that speaks Twilio Media Streams."""
+    """Run the reference agent, a small voice agent that speaks every protocol that talkover does."""
     # SIGTERM then unwinds the stack as Ctrl-C does, also while the agent is still starting.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         import uvloop
 
         defaults = _defaults(fault or [], style)
-        uvloop.run(_serve(_resources(), defaults, host, port))
+        uvloop.run(_serve(_resources(), defaults, host, port, sip_port))
 
 
 def _defaults(faults: list[str], style: str) -> "CallSettings":
@@ -67,30 +71,38 @@ def _resources() -> "Resources":
         ) from error
 
 
-async def _serve(resources: "Resources", defaults: "CallSettings", host: str, port: int) -> None:
+async def _serve(
+    resources: "Resources", defaults: "CallSettings", host: str, port: int, sip_port: int | None
+) -> None:
     import asyncio
 
     from reference_agent.server import serving
+    from reference_agent.speech.server import serving_sip_and_mrcp
 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        try:
-            url = await stack.enter_async_context(serving(resources, defaults, host=host, port=port))
-        except (OSError, UnicodeError) as error:
-            raise InputError(cannot_listen(error, host, port)) from error
-        print(f"Reference agent listening on {url}", flush=True)
+        urls = []
+        for option, at, serve in (("--port", port, serving), ("--sip-port", sip_port, serving_sip_and_mrcp)):
+            if at is None:
+                continue
+            try:
+                urls.append(await stack.enter_async_context(serve(resources, defaults, host=host, port=at)))
+            except (OSError, UnicodeError) as error:
+                raise InputError(cannot_listen(error, host, at, option)) from error
+        for url in urls:
+            print(f"Reference agent listening on {url}", flush=True)
         await stop.wait()
 
 
-def cannot_listen(error: OSError | UnicodeError, host: str, port: int) -> Problem:
-    other_port = "choose another port, or pass --port 0 for a free one"
+def cannot_listen(error: OSError | UnicodeError, host: str, port: int, option: str = "--port") -> Problem:
+    other_port = f"choose another port, or pass {option} 0 for a free one"
     match error:
         case OSError(errno=errno.EADDRINUSE):
-            return Problem("--port", f"port {port} is already in use", other_port)
+            return Problem(option, f"port {port} is already in use", other_port)
         case PermissionError():
-            return Problem("--port", f"you may not listen on port {port}", other_port)
+            return Problem(option, f"you may not listen on port {port}", other_port)
     return Problem(
         "--host", f"cannot listen on {host!r}: {error}", "use an address of this machine, such as 127.0.0.1"
     )

@@ -33,6 +33,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
         if probe.recording:
             key = open_archive(settings).save(f"check/route-{number}", probe.recording)
             typer.echo(f"  Listen: {settings.home / key}")
+        if probe.findings["reachable"].fits:
             faulty |= any(finding.fits is False for finding in probe.findings.values())
-        untried |= not probe.recording or probe.findings["hears"].fits is None
+        untried |= not probe.tried
     raise typer.Exit(1 if faulty else 3 if untried else 0)

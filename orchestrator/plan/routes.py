@@ -83,6 +83,9 @@ def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
                 slots.append(Slot(section, key, place, *_templates(entry, place, axes)))
                 if section == "url":
                     _check_urls(slots[-1], route.protocol)
+                elif section == "options" and key.endswith(("url", "proxy")):
+                    for template in slots[-1].templates.values():
+                        check_credentials(template, place)
     for key in PROTOCOLS[route.protocol].secret_options if route.protocol in PROTOCOLS else ():
         written = [slot.templates.values() for slot in slots if (slot.section, slot.name) == ("options", key)]
         if key in fixed or not all(_SECRET.fullmatch(text) for each in written for text in each):

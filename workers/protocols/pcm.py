@@ -86,7 +86,7 @@ class Pcm(Dialect):
 
 
 def _traced(body: dict[str, object], at_ms: float) -> Traced | Malformed:
-    """A check would take a lost event for the agent's fault or innocence, so a bad one is not just dropped."""
+    """A bad event is not just dropped, since a check would misread its absence."""
     if _is_too_deep(body):
         return Malformed(f"the agent's {body['type']} event is more than {MAX_DEPTH} levels deep")
     try:

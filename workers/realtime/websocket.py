@@ -2,14 +2,17 @@
 
 import asyncio
 import ssl
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from http import HTTPStatus
-from urllib.parse import urlencode
+from urllib.parse import unquote_to_bytes, urlencode, urlsplit
 
 import picows
 from picows import WSCloseCode, WSFrame, WSMsgType, WSTransport
 
 from workers.protocols.base import Binary, Dialect, Setup
+from workers.realtime.intake import Intake
 from workers.realtime.lines import Connect, Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
 from workers.realtime.refusals import explain, rate_limit
@@ -18,13 +21,10 @@ CONNECT_TIMEOUT_S = 4
 CLOSE_WAIT_S = 1
 MAX_MESSAGE_BYTES = 4 * 2**20
 MAX_UNSENT_BYTES = 2**20
-# All calls share one loop, so a socket gives way after a few frames, and one that brings many at once is cut off.
-FRAMES_PER_TURN, MAX_FRAMES_AT_ONCE = 100, 5000
-MAX_IDLE_FRAMES = 50_000
-"""Pings and fragments, which the engine never sees."""
-_DATA = (WSMsgType.TEXT, WSMsgType.BINARY)
 _FLOODED = "the agent flooded the call with WebSocket frames"
 _TOO_BIG = f"the agent sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
+
+_Frame = tuple[WSMsgType, bool, bytes]
 
 
 def speaking(dialect: Callable[[Setup], Dialect], *, parameters_in_query: bool = False) -> Connect:
@@ -45,23 +45,34 @@ class WebSocket(picows.WSListener):
         self._receiver = receiver
         self._fragments = bytearray()
         self._is_text = True
-        self._turn_frames = self._idle_frames = 0
+        self._abandoned = False
         self._transport: WSTransport
+        self._intake: Intake[_Frame]
 
     async def connect(self, url: str, headers: Mapping[str, str], tls: ssl.SSLContext) -> None:
+        opened = None
         try:
+            url, headers = _with_basic_auth(url, headers)
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                await picows.ws_connect(
+                _, opened = await picows.ws_connect(
                     lambda: self,
                     url,
                     ssl_context=tls if url.lower().startswith("wss:") else None,
                     extra_headers=headers,
                     max_frame_size=MAX_MESSAGE_BYTES,
                     max_redirects=0,  # A redirect would take the headers, and their secrets, elsewhere.
-                    websocket_handshake_timeout=None,
+                    enable_auto_pong=False,  # It would answer a flood of pings unseen.
+                    # Only its own timer closes a socket that is left in mid-handshake.
+                    websocket_handshake_timeout=CONNECT_TIMEOUT_S,
                 )
         except (OSError, picows.WSError, ValueError) as error:
             raise _explain(error) from None
+        finally:
+            if opened is None:
+                self._abandon()
+        if opened is None:
+            fix = "check the port, and use wss:// if the agent speaks TLS"
+            raise Unreachable(f"it closed the connection instead of opening a WebSocket. Fix: {fix}")
 
     def send(self, messages: Iterable[bytes]) -> None:
         for message in messages:
@@ -76,33 +87,22 @@ class WebSocket(picows.WSListener):
             self._transport.disconnect(graceful=False)
 
     def on_ws_connected(self, transport: WSTransport) -> None:
-        self._transport = transport
-        transport.underlying_transport.set_write_buffer_limits(MAX_UNSENT_BYTES)
+        self._transport, socket = transport, transport.underlying_transport
+        self._intake = Intake(socket, self._take, partial(self._cut_off, _FLOODED))
+        socket.set_write_buffer_limits(MAX_UNSENT_BYTES)
+        if self._abandoned:
+            self._abandon()
 
     def pause_writing(self) -> None:
         # This comes in the midst of a send, and so perhaps of the engine's own step.
         asyncio.get_running_loop().call_soon(self._cut_off, "the agent stopped reading what it is sent")
 
     def on_ws_frame(self, transport: WSTransport, frame: WSFrame) -> None:
-        self._turn_frames += 1
-        if self._turn_frames >= FRAMES_PER_TURN and not self._give_way():
-            return
-        kind = frame.msg_type
         # The library refuses an oversized frame, yet hands it over if it arrives before the socket closes.
-        if kind in _DATA and frame.fin and frame.payload_size <= MAX_MESSAGE_BYTES:
-            self._receiver.on_message(frame.get_payload_as_bytes(), is_text=kind == WSMsgType.TEXT)
-        elif kind == WSMsgType.CLOSE:
-            reason = (frame.get_close_message() or b"").decode(errors="replace")
-            code = f"close code {frame.get_close_code():d}"
-            self._receiver.on_closed(f"{code}: {reason!r}" if reason else code)
-            transport.send_close(WSCloseCode.OK)
-            transport.disconnect()
+        if frame.payload_size > MAX_MESSAGE_BYTES:
+            self._cut_off(_TOO_BIG)
         else:
-            self._idle_frames += 1
-            if self._idle_frames > MAX_IDLE_FRAMES:
-                self._cut_off(_FLOODED)
-            elif kind in _DATA or kind == WSMsgType.CONTINUATION:
-                self._on_fragment(frame)
+            self._intake.put((frame.msg_type, frame.fin, frame.get_payload_as_bytes()))
 
     def on_ws_disconnected(self, transport: WSTransport) -> None:
         # The library answers a frame that breaks the WebSocket rules by closing with the reason.
@@ -112,34 +112,50 @@ class WebSocket(picows.WSListener):
             self._receiver.on_broken(_TOO_BIG if too_big else bad_frame)
         self._receiver.on_closed("the connection was lost")
 
-    def _give_way(self) -> bool:
-        """False if the frame is one too many."""
-        if self._turn_frames == FRAMES_PER_TURN:
-            self._transport.underlying_transport.pause_reading()
-            asyncio.get_running_loop().call_soon(self._read_on)
-        elif self._turn_frames == MAX_FRAMES_AT_ONCE:
-            self._cut_off(_FLOODED)
-        return self._turn_frames < MAX_FRAMES_AT_ONCE
+    def _take(self, frame: _Frame) -> None:
+        kind, is_last, payload = frame
+        if is_last and (kind == WSMsgType.TEXT or kind == WSMsgType.BINARY):
+            self._receiver.on_message(payload, is_text=kind == WSMsgType.TEXT)
+        elif kind == WSMsgType.PING:
+            self._transport.send_pong(payload)
+        elif kind == WSMsgType.CLOSE:
+            code, reason = f"close code {int.from_bytes(payload[:2])}", payload[2:].decode(errors="replace")
+            self._receiver.on_closed(f"{code}: {reason!r}" if reason else code)
+            self._transport.send_close(WSCloseCode.OK)
+            self._transport.disconnect()
+        elif kind != WSMsgType.PONG:
+            self._take_fragment(kind, is_last, payload)
 
-    def _read_on(self) -> None:
-        self._turn_frames = 0
-        if not (socket := self._transport.underlying_transport).is_closing():
-            socket.resume_reading()
+    def _take_fragment(self, kind: WSMsgType, is_last: bool, payload: bytes) -> None:
+        if kind != WSMsgType.CONTINUATION:
+            self._is_text = kind == WSMsgType.TEXT
+        self._fragments += payload
+        if len(self._fragments) > MAX_MESSAGE_BYTES:
+            self._fragments.clear()
+            self._cut_off(_TOO_BIG)
+        elif is_last:
+            message, self._fragments = bytes(self._fragments), bytearray()
+            self._receiver.on_message(message, is_text=self._is_text)
 
     def _cut_off(self, violation: str) -> None:
         self._receiver.on_broken(violation)
         self._transport.disconnect(graceful=False)
 
-    def _on_fragment(self, frame: WSFrame) -> None:
-        if frame.msg_type != WSMsgType.CONTINUATION:
-            self._is_text = frame.msg_type == WSMsgType.TEXT
-        self._fragments += frame.get_payload_as_memoryview()
-        if len(self._fragments) > MAX_MESSAGE_BYTES:
-            self._fragments.clear()
-            self._cut_off(_TOO_BIG)
-        elif frame.fin:
-            message, self._fragments = bytes(self._fragments), bytearray()
-            self._receiver.on_message(message, is_text=self._is_text)
+    def _abandon(self) -> None:
+        """The handshake goes on without us, and may yet succeed."""
+        self._abandoned = True
+        if hasattr(self, "_transport"):
+            self._transport.disconnect(graceful=False)
+
+
+def _with_basic_auth(url: str, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
+    """The library would send a URL's user and password as part of the Host header."""
+    netloc = urlsplit(url).netloc
+    user_info, at, place = netloc.rpartition("@")
+    if at and not any(name.lower() == "authorization" for name in headers):
+        credential = unquote_to_bytes(user_info if ":" in user_info else f"{user_info}:")
+        headers = {**headers, "Authorization": f"Basic {b64encode(credential).decode()}"}
+    return url.replace(netloc, place, 1), headers
 
 
 def _explain(error: Exception) -> Unreachable | Declined:

@@ -54,7 +54,7 @@ def test_init_never_overwrites(talkover, tmp_path):
     assert (tmp_path / "mine.yaml").read_text() == "mine"
 
 
-@pytest.mark.parametrize("url", ["http://127.0.0.1/", "ws://me:pw@127.0.0.1/", 'ws://127.0.0.1/"\nseed: 1'])
+@pytest.mark.parametrize("url", ["ftp://127.0.0.1/", "ws://me:pw@127.0.0.1/", 'ws://127.0.0.1/"\nseed: 1'])
 def test_init_writes_nothing_for_a_url_that_cannot_be_dialled(talkover, tmp_path, url):
     with pytest.raises(InputError, match="--url"):
         talkover("init", "--url", url)

@@ -106,7 +106,7 @@ def test_a_credential_in_a_url_is_refused_without_being_shown_even_on_an_unused_
     ("axes", "route", "field", "words"),
     [
         ({}, {"protocol": "twillio"}, "protocol", "use twilio"),
-        ({}, {"url": "https://127.0.0.1/"}, "url", "ws:// or wss://"),
+        ({}, {"url": "ftp://127.0.0.1/"}, "url", "ws:// or wss://"),
         ({}, {"url": "ws://127.0.0.1:99999/"}, "url", "host and port"),
         ({}, {"url": "ws:///ws"}, "url", "host and port"),
         ({}, {"url": "ws://{secret.HOST}/"}, "url", "no secret"),

@@ -23,6 +23,8 @@ class Wire:
     shows = frozenset({"keys", "clear", "hotword", "words"})
     """keys: the caller can press one. clear: we hold a buffer, which the agent flushes. hotword: the agent
     may listen for one. words: its transcripts reach us, in-band or from `take_trace`."""
+    own_kinds: ClassVar[dict[str, str]] = {}
+    """By fault, where the protocol's messages show more."""
     is_websocket = True
     is_variant = False
     """Another codec or rate of a protocol, which is held to fewer of the tests."""

@@ -1,0 +1,69 @@
+"""One reference agent, reached over every protocol."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.cli import matrix, rows, start, talkover
+from tests.support.wires.base import all_wires
+
+WIRES = {wire.name: wire for wire in all_wires() if wire.is_websocket and not wire.is_variant}
+CHEAP = {"understands": "false"}
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory):
+    with start(tmp_path_factory.mktemp("agent"), "agent", "--port", "0") as process:
+        try:
+            yield process.stdout.readline().split()[-1].removesuffix("/ws")
+        finally:
+            process.terminate()
+
+
+def write(folder, routes, **options):
+    written = matrix("", **options)
+    written["agent"]["routes"] = routes
+    (folder / "matrix.json").write_text(json.dumps(written))
+    return "matrix.json"
+
+
+@pytest.fixture(scope="module")
+def checking(origin, tmp_path_factory):
+    """Started early, since it waits on one call at a time."""
+    folder = tmp_path_factory.mktemp("check")
+    text = {"protocol": "text", "url": origin.replace("ws", "http", 1) + "/text"}
+    written = matrix("", scenario=["interrupt", "misheard-request"])
+    written["agent"]["routes"] = {"web": WIRES["pcm"].route(origin, **CHEAP), "chat": text}
+    written["matrix"]["exclude"] = [{"route": "chat", "scenario": "interrupt"}]
+    written["cases"] = [{"transcript": "What are your opening hours?"}]
+    (folder / "matrix.json").write_text(json.dumps(written))
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(talkover, folder, "check", "matrix.json")
+
+
+def test_a_fault_on_one_of_three_routes_has_explain_name_that_route(tmp_path, origin, checking):
+    routes = {
+        "phone": {"protocol": "twilio", "url": origin.replace("ws", "http", 1) + "/voice?understands=false"},
+        "india": WIRES["plivo"].route(origin, faults="no-flush", **CHEAP),
+        "web": WIRES["pcm"].route(origin, **CHEAP),
+    }
+    code, output = talkover(tmp_path, "run", write(tmp_path, routes, cap=24, repeats=8))
+
+    assert code == 1, output
+    assert rows(tmp_path, "select distinct route, protocol, failure_kind from call_results order by 1") == [
+        ("india", "plivo", "did-not-stop"),
+        ("phone", "twilio", None),
+        ("web", "pcm", None),
+    ], output
+    causes = json.loads(talkover(tmp_path, "explain", "--json", "-")[1])["causes"]
+    assert [cause["factors"] for cause in causes] == [{"route": ["india"]}]
+
+
+def test_check_tells_of_an_in_band_trace_and_tries_a_text_route(checking):
+    code, output = checking.result()
+
+    assert code == 0, output
+    assert "events came in-band: 1 config" in output
+    assert "its speech sounds right" in output
+    assert "ok  replies" in output.partition("Route chat")[2]

@@ -1,0 +1,115 @@
+"""Places the same call over any wire: on virtual time, or through the call process."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from time import monotonic
+
+from pydantic import TypeAdapter
+
+from benchmarks.bench import ABOVE_PAUSE_MS, EXAMPLE
+from orchestrator.plan.placeholders import fill_route
+from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.spec import CallSpec
+from orchestrator.settings import Settings
+from orchestrator.store.traces import PostedTrace
+from reference_agent.resources import load
+from scenarios.model import Limits, Rules
+from scenarios.scoring import score
+from scenarios.trace import TraceEvent, merged
+from tests.support.scripts import script_of
+from tests.support.virtual import converse, place, plain_stems
+from workers.jobs.context import open_studio, rules_of
+from workers.protocols.base import Setup
+from workers.realtime.messages import Connected, Dial
+from workers.recognition import recognise
+from workers.traces.trust import with_trace
+
+_LINE = "Sorry, I need to stop you there for a moment"
+CUT_IN = {"name": "cut-in", "check": "stop", "steps": [{"do": "cut-in", "say": _LINE}]}
+_TRACE = TypeAdapter(tuple[TraceEvent, ...])
+
+
+def planned(route, scenario="silent-caller", *, seed=1, limits=None, **axes):
+    """The control calls and the one call of a matrix with this route."""
+    agent = EXAMPLE["agent"] | {"routes": {"r": route}}
+    matrix = {"agent": agent, "matrix": {"scenario": scenario, **axes}, "limits": limits or {}}
+    plan = plan_matrix(matrix, seed=seed)
+    calls = plan.calls()
+    return list(islice(calls, plan.control_count)), next(calls)
+
+
+def dialled(route):
+    return fill_route(planned(route)[1].route, call_id="test", secrets=str)
+
+
+def cut_in_script(cut_in_ms=1000):
+    return script_of("interrupt", cut_in_ms=cut_in_ms, steps=CUT_IN["steps"])
+
+
+def stopwatch_call(wire, script, rules, *, wrap=lambda agent: agent, **times):
+    """The call that has ended, on virtual time. `wrap` may put something between it and the agent."""
+    _, spec = planned(wire.route())
+    dialect, agent = wire.stopwatch(Setup("test", spec.route, spec.settings, script), **times)
+    return converse(wrap(agent), script, rules, dialect=dialect)
+
+
+def reference_scoring(wire, case, scenario=None, *, controls=True, **settings):
+    """How a `Case` of benchmarks.bench is judged over this wire. `settings` are more of the agent's."""
+
+    def plan(fault=case.fault, **axes):
+        sent = {name: f"{{{name}}}" for name in ("bargeintype", "bargein", "endpointing_ms") if name in axes}
+        own = EXAMPLE["agent"]["policy"] | {
+            "faults": fault or "",
+            "style": case.style,
+            "seed": str(case.seed),
+        }
+        route, limits = wire.route(**sent, **own, **settings), EXAMPLE["limits"] | {"reply_ms": case.reply_ms}
+        return planned(route, scenario or case.scenario, seed=case.seed, limits=limits, **axes)
+
+    pause_ms = plan(persona=case.persona)[1].persona.pause_ms
+    axes = {"endpointing_ms": case.endpointing_ms or pause_ms + ABOVE_PAUSE_MS}
+    axes |= {"speech": {}, "hotword": {"bargeintype": "hotword"}, "off": {"bargein": False}}[case.mode]
+    _, spec = plan(persona=case.persona, preset=case.preset, **axes)
+    heard = [_control(wire, each.model_dump_json()) for each in plan()[0]] if controls else []
+    return score(_record(wire, spec), spec.script, rules_of(spec), heard, recognise)
+
+
+@cache
+def _control(wire, spec_json):
+    return replace(_record(wire, CallSpec.model_validate_json(spec_json)), trace=())
+
+
+def _record(wire, spec):
+    resources, studio = _equipment()
+    dialect, agent = wire.reference(Setup("test", spec.route, spec.settings, spec.script), resources)
+    try:
+        recording = place(agent, spec.script, rules_of(spec), studio.render(spec), dialect=dialect)
+    finally:
+        agent.close("the call is over")
+    return with_trace(recording, PostedTrace(merged(_TRACE.validate_python(agent.take_trace()))), None)
+
+
+@cache
+def _equipment():
+    settings = Settings()
+    return load(settings.cache_dir / "reference-agent"), open_studio(settings)
+
+
+def order(id_, route, script=None, *, limits=None, **fields):
+    """A call to a route as a matrix has it, which a busy machine does not void."""
+    script, route = script or script_of("silent-caller"), dialled(route)
+    rules = Rules(Limits(**{"max_call_s": 2, "lateness_ms": 1000} | (limits or {})))
+    return Dial(id_, route, script, rules, plain_stems(script, route.rate_hz), monotonic() + 600, **fields)
+
+
+def place_together(process, orders):
+    """How each ended, by its id."""
+    for each in orders:
+        process.send(each)
+    reports, until_s = {}, monotonic() + 120
+    while len(reports) < len(orders):
+        assert monotonic() < until_s, f"only {sorted(reports)} ended"
+        if (report := process.receive(1)) and not isinstance(report, Connected):
+            reports[report.id] = report
+    return reports
