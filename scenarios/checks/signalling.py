@@ -6,6 +6,7 @@ On such a call the dialogue is our own platform's, which earns the server neithe
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from scenarios.checks.remedies import LONGER_PROMPT, send
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
 from scenarios.model import Script
@@ -90,6 +91,10 @@ def laid_to_server(verdicts: Sequence[Verdict], evidence: Evidence) -> tuple[Ver
 
 
 def _laid(verdict: Verdict, signals: _Signals, evidence: Evidence) -> Verdict | None:
+    if verdict.outcome is Outcome.INCONCLUSIVE and "trace_url" in verdict.reason:
+        return _with_no_trace_to_ask_for(verdict)
+    if verdict.reason.endswith(LONGER_PROMPT):
+        return replace(verdict, reason=verdict.reason.replace(LONGER_PROMPT, "Fix: lengthen options.reply"))
     lines = [line for line in evidence.hearing.lines if line.start_ms <= verdict.start_ms]
     if not lines:
         return verdict
@@ -111,6 +116,16 @@ def _laid(verdict: Verdict, signals: _Signals, evidence: Evidence) -> Verdict | 
         reason = "the recogniser ended the turn while the caller was speaking, so the reply came over it"
         return replace(verdict, reason=reason, failure_kind=FailureKind.TALKED_OVER_AGAIN)
     return verdict
+
+
+def _with_no_trace_to_ask_for(verdict: Verdict) -> Verdict:
+    if verdict.reason.endswith(send("start_ms in each transcript")):
+        # That is asked last, of a line that is whole. One RECOGNIZE was open all through it.
+        return replace(
+            verdict, outcome=Outcome.PASS, reason="the line ran over the prompt's end, and came whole"
+        )
+    fix = "Fix: see the server's messages on the call's page"
+    return replace(verdict, reason=verdict.reason.partition("Fix:")[0] + fix)
 
 
 def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, evidence: Evidence) -> Verdict:

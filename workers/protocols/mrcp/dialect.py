@@ -13,6 +13,7 @@ _AUDIBLE = amplitude(-45)
 
 class Mrcp(Rtp):
     audio_attributes = (("mid", MEDIA_ID),)
+    signals_apart = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

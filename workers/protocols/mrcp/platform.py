@@ -13,9 +13,9 @@ from workers.protocols.mrcp.messages import Message, MessageError, parse
 from workers.protocols.mrcp.prompter import Prompt, Prompter
 
 # RTP has no "clear", so only silence parts a reply from the prompt before it, and shows what outlives a stop.
-PAUSE_MS = SAME_UTTERANCE_MS + 200
+_PAUSE_MS = SAME_UTTERANCE_MS + 200
 _LONGEST_PAUSE_MS = 6000
-ANSWER_WITHIN_MS = 8000
+_ANSWER_WITHIN_S, _SPEAK_WITHIN_S = 8, 11
 # If one of these fails, the call can show nothing. The others may cross an event, or are under test.
 _FIXES = {
     "SET-PARAMS": "check the route's parameters",
@@ -40,7 +40,7 @@ class Platform:
         self._greeting = [self._prompt(options.greeting)] if self._script.greets else []
         self._reply: list[Prompt] = []
         self._cut_in = False
-        self._prompted_ms = self._audible_ms = float("-inf")
+        self._prompted_ms = self._idle_ms = self._audible_ms = float("-inf")
 
     def heard_audio(self, at_ms: float) -> None:
         """The synthesizer is audible now."""
@@ -51,10 +51,8 @@ class Platform:
         channels.now_ms = at_ms
         if not channels.sent:
             self._open()
-        for sent in channels.unanswered.values():
-            if at_ms - sent.at_ms > ANSWER_WITHIN_MS and sent.method != "BARGE-IN-OCCURRED":
-                cause = f"the speech server did not answer {sent.method} within {ANSWER_WITHIN_MS // 1000} s"
-                return [Refused(f"{cause}. Fix: see the server's log")]
+        if stall := self._stall(at_ms):
+            return [Refused(f"the speech server {stall}")]
         if prompter.playing:
             self._prompted_ms = at_ms
         elif self._greeting and self._listener.is_open and not channels.is_busy(SYNTHESIZER):
@@ -63,6 +61,8 @@ class Platform:
         elif self._reply and self._has_paused(at_ms) and not self._listener.has_input:
             prompter.say(self._reply)
             self._reply, self._cut_in = [], False
+        if self._prompted_ms < at_ms:
+            self._idle_ms = at_ms
         prompt = prompter.playing or next(iter(self._greeting), None)
         self._listener.listen(self._mode(prompt), awaits_caller=not (prompt or self._reply))
         return channels.take()
@@ -89,6 +89,15 @@ class Platform:
             for resource in (SYNTHESIZER, RECOGNIZER):
                 self._channels.send(resource, "SET-PARAMS", {"Vendor-Specific-Parameters": pairs})
         self._listener.define_grammars(self._script, hotword=self._hotword)
+
+    def _stall(self, at_ms: float) -> str | None:
+        for sent in self._channels.unanswered.values():
+            if at_ms - sent.at_ms > _ANSWER_WITHIN_S * 1000 and sent.method != "BARGE-IN-OCCURRED":
+                return f"did not answer {sent.method} within {_ANSWER_WITHIN_S} s. Fix: see its log"
+        if self._prompter.playing and at_ms - max(self._idle_ms, self._audible_ms) > _SPEAK_WITHIN_S * 1000:
+            fix = "see its log, and check that its RTP can reach us"
+            return f"gave neither audio nor SPEAK-COMPLETE for {_SPEAK_WITHIN_S} s. Fix: {fix}"
+        return None
 
     def _take(self, sent: Sent, message: Message) -> None:
         if sent.resource == SYNTHESIZER:
@@ -128,7 +137,7 @@ class Platform:
 
     def _has_paused(self, at_ms: float) -> bool:
         quiet_ms = at_ms - max(self._prompted_ms, self._audible_ms)
-        return quiet_ms >= PAUSE_MS or at_ms - self._prompted_ms >= _LONGEST_PAUSE_MS
+        return quiet_ms >= _PAUSE_MS or at_ms - self._prompted_ms >= _LONGEST_PAUSE_MS
 
 
 def _has_failed(sent: Sent, message: Message) -> bool:

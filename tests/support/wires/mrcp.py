@@ -1,0 +1,38 @@
+from contextlib import contextmanager
+from typing import ClassVar
+
+from tests.support.sip import sip_agent
+from tests.support.speech_server import URL, InMemory, joined
+from tests.support.speech_stopwatch import CHANNELS, OnSockets, SpeechStopwatch
+from tests.support.wires.base import Wire
+from workers.protocols.mrcp.dialect import Mrcp
+
+
+class MrcpWire(Wire):
+    protocol, is_websocket = "mrcp", False
+    dialect_class, session_class, stopwatch_class = Mrcp, InMemory, SpeechStopwatch
+    shows = Wire.shows - {"clear"}
+    garbage = ("MRCP/2.0 12 ", b"\xff\xff\xff")
+    own_kinds: ClassVar = {
+        "slow-detector": "detected-late",
+        "never-stops": "played-after-barge-in",
+    }
+
+    def route(self, origin=URL, **settings):
+        return {"protocol": "mrcp", "url": origin, "parameters": settings}
+
+    def reference(self, setup, resources):
+        return joined(setup, resources)
+
+    def stopwatch(self, setup, **times):
+        dialect = Mrcp(setup)
+        dialect.use_channels(CHANNELS)
+        return dialect, SpeechStopwatch(**times)
+
+    @contextmanager
+    def live_stopwatch(self, **times):
+        with sip_agent(lambda offer: OnSockets(SpeechStopwatch(**times), offer)) as url:
+            yield self.route(url)
+
+
+WIRES = [MrcpWire()]
