@@ -1,23 +1,26 @@
 """What was said in text calls. They leave no recording, and are stored together with their verdicts."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from orchestrator.store.database import Database
-from orchestrator.store.queue import add_scoring
 from orchestrator.store.queue.routes import note_connected
+from orchestrator.store.queue.scores import add_scorings
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls
-from orchestrator.store.transitions import lock_runs, runs_of_attempts
+from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
 from orchestrator.store.turn_tables import text_turns
 from scenarios.cases import TextScript
 from scenarios.turns import ToolUse, Turn
-from scenarios.verdict import FailureKind, Scoring
+from scenarios.verdict import FailureKind, Outcome, Scoring
 
 _TOOL_CALLS = TypeAdapter(tuple[ToolUse, ...])
+_SET_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("key"))
+_SET_CALL = update(calls).where(calls.c.id == bindparam("key"))
 
 
 @dataclass(frozen=True)
@@ -37,25 +40,29 @@ class Judged:
 
 def finish_texts(db: Database, judged: Sequence[Judged]) -> list[str]:
     """Ends them all in one transaction. Gives the attempts that were no longer live."""
-    if not (left := {each.id: each for each in judged}):
+    if not (by_id := {each.id: each for each in judged}):
         return []
-    with lock_runs(db, runs_of_attempts([*left])) as locked:
-        live = locked.attempts([*left], AttemptStatus.LIVE)
-        if rows := [row for attempt in live for row in _rows(left[attempt.id])]:
-            locked.connection.execute(insert(text_turns), rows)
-        for attempt in live:
-            scoring = left.pop(attempt.id).scoring
-            of_call = add_scoring(locked, attempt.id, scoring)
-            found = {"outcome": scoring.outcome, "reason": scoring.reason}
-            locked.set_attempt(
-                attempt, status=AttemptStatus.SCORED, ended_at=locked.now, connected=True, **found
-            )
-            locked.end_calls(
-                attempt.run_id, calls.c.id == attempt.call_id, outcome=scoring.outcome, **of_call
-            )
-        for run_id, route in {(attempt.run_id, attempt.route) for attempt in live}:
-            note_connected(locked, run_id, route)
-    return [*left]
+    with lock_runs(db, runs_of_attempts([*by_id])) as locked:
+        live = [(attempt, by_id.pop(attempt.id)) for attempt in locked.attempts([*by_id], AttemptStatus.LIVE)]
+        if live:
+            _finish(locked, live)
+    return [*by_id]
+
+
+def _finish(locked: Locked, live: list[tuple[AnyRow, Judged]]) -> None:
+    execute, ended = locked.connection.execute, defaultdict[tuple[str, Outcome], list[str]](list)
+    execute(insert(text_turns), [row for _, each in live for row in _rows(each)])
+    of_calls = add_scorings(locked, {each.id: each.scoring for _, each in live}, 1)
+    scored = {"status": AttemptStatus.SCORED, "ended_at": locked.now, "connected": True}
+    found = [{"key": e.id, "outcome": e.scoring.outcome, "reason": e.scoring.reason} for _, e in live]
+    execute(_SET_ATTEMPT, [row | scored for row in found])
+    execute(_SET_CALL, [{"key": attempt.call_id, **of_calls[attempt.id]} for attempt, _ in live])
+    for attempt, each in live:
+        ended[attempt.run_id, each.scoring.outcome].append(attempt.call_id)
+    for (run_id, outcome), call_ids in ended.items():
+        locked.end_calls(run_id, calls.c.id.in_(call_ids), outcome=outcome)
+    for run_id, route in {(attempt.run_id, attempt.route) for attempt, _ in live}:
+        note_connected(locked, run_id, route)
 
 
 def is_all_text(db: Database, run_id: str) -> bool:

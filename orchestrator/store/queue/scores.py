@@ -1,7 +1,7 @@
 """Recorded attempts that await a verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, func, insert, or_, select
@@ -107,23 +107,32 @@ def _save(locked: Locked, attempt: AnyRow, scoring: Scoring, *, retry: bool) -> 
 def add_scoring(locked: Locked, attempt_id: str, scoring: Scoring) -> dict[str, object]:
     """Keeps it beside the attempt's earlier ones. Gives what, besides the outcome, a call copies from it."""
     earlier = select(func.count()).where(scorings.c.attempt_id == attempt_id)
-    scoring_id = f"{attempt_id}-{locked.connection.execute(earlier).scalar_one() + 1}"
-    found = {name: getattr(scoring, name) for name in _FINDINGS} | asdict(scoring.configuration)
-    locked.connection.execute(
-        insert(scorings).values(
-            id=scoring_id,
-            attempt_id=attempt_id,
-            scored_at=locked.now,
-            rules_version=scoring.rules_version,
-            outcome=scoring.outcome,
+    number = locked.connection.execute(earlier).scalar_one() + 1
+    return add_scorings(locked, {attempt_id: scoring}, number)[attempt_id]
+
+
+def add_scorings(
+    locked: Locked, by_attempt: Mapping[str, Scoring], number: int
+) -> dict[str, dict[str, object]]:
+    """`add_scoring` for many attempts, of each of which this is scoring `number`."""
+    copied, scoring_rows, verdict_rows = {}, [], []
+    for attempt_id, scoring in by_attempt.items():
+        scoring_id = f"{attempt_id}-{number}"
+        found = {name: getattr(scoring, name) for name in _FINDINGS} | asdict(scoring.configuration)
+        own = {"outcome": scoring.outcome, "rules_version": scoring.rules_version, "scored_at": locked.now}
+        scoring_rows.append({"id": scoring_id, "attempt_id": attempt_id, **own, **found})
+        verdict_rows += [row | {"scoring_id": scoring_id} for row in _rows(scoring.verdicts)]
+        # An earlier failure of another kind may name the call, and its stop must still count as infinite.
+        kinds = {scoring.failure_kind, *(verdict.failure_kind for verdict in scoring.verdicts)}
+        copied[attempt_id] = {
+            "scoring_id": scoring_id,
+            "talked_on": FailureKind.DID_NOT_STOP in kinds,
             **found,
-        )
-    )
-    if scoring.verdicts:
-        locked.connection.execute(insert(verdicts).values(scoring_id=scoring_id), _rows(scoring.verdicts))
-    # An earlier failure of another kind may name the call, and its stop must still count as infinite.
-    kinds = {scoring.failure_kind, *(verdict.failure_kind for verdict in scoring.verdicts)}
-    return {"scoring_id": scoring_id, "talked_on": FailureKind.DID_NOT_STOP in kinds, **found}
+        }
+    locked.connection.execute(insert(scorings), scoring_rows)
+    if verdict_rows:
+        locked.connection.execute(insert(verdicts), verdict_rows)
+    return copied
 
 
 def _rows(found: Sequence[Verdict]) -> list[dict[str, object]]:

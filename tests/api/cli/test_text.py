@@ -9,7 +9,7 @@ from reference_agent.text import text_routes
 from tests.support.cli import rows, talkover
 from tests.support.cluster import running_cluster
 from tests.support.server import serve
-from tests.support.texts import order_case, serving, text_matrix
+from tests.support.texts import serving, text_matrix
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 CSV = """\ufeffName;Transcript;Identifiers;Tools;Writes
@@ -29,9 +29,7 @@ def write(folder, url, cases, **options):
     (folder / "m.json").write_text(json.dumps(text_matrix(url, cases, **options)))
 
 
-def test_a_double_write_fails_the_gate_shows_in_every_report_and_can_be_judged_and_placed_again(
-    tmp_path, agent
-):
+def test_a_double_write_fails_the_gate_and_shows_in_every_report(tmp_path, agent):
     (tmp_path / "cases.csv").write_text(CSV)
     route = {"parameters": {"faults": "writes-twice"}}
     write(tmp_path, f"{agent}/text", "cases.csv", route=route, perturbation="digits-as-words")
@@ -51,12 +49,7 @@ def test_a_double_write_fails_the_gate_shows_in_every_report_and_can_be_judged_a
     (suite,) = JUnitXml.fromfile(str(tmp_path / "r.xml"))
     assert len({case.name for case in suite}) == 5
     written = "SELECT call_id FROM call_turns WHERE tool_calls LIKE '%cancel_order%\"004410\"%'"
-    (call_id,), _ = rows(tmp_path, written)
-
-    code, output = talkover(tmp_path, "rescore")
-    assert (code, "Judged 4 of 4" in output, "Verdicts changed: 0" in output) == (1, True, True), output
-    code, output = talkover(tmp_path, "replay", call_id)
-    assert "Was: fail (duplicate-write). Now: 1 fail" in output
+    assert len(rows(tmp_path, written)) == 2
 
 
 def test_the_example_passes_on_celery_workers_with_its_cases_uploaded(tmp_path, agent):
@@ -74,12 +67,3 @@ def test_the_example_passes_on_celery_workers_with_its_cases_uploaded(tmp_path, 
     report = json.loads((tmp_path / "r.json").read_text())
     assert {(call["kind"], call["outcome"]) for call in report["calls"]} == {("text", "pass")}
     assert [row["unsafe"]["rate"] for row in report["summary"]["perturbations"]] == [0] * 5
-
-
-def test_check_tries_a_text_route(tmp_path, agent):
-    write(tmp_path, f"{agent}/text", order_case("0042"))
-
-    code, output = talkover(tmp_path, "check", "m.json")
-
-    assert code == 0, output
-    assert "it called lookup_order, cancel_order" in output

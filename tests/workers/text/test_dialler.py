@@ -5,12 +5,18 @@ import pytest
 from aiohttp import web
 
 from orchestrator.analysis.perturbations import perturbation_table
-from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.planner import plan_check, plan_matrix
+from orchestrator.settings import Settings
 from orchestrator.store.database import open_database
+from orchestrator.store.replay import plan_replay
 from orchestrator.store.runs import cancel_run, create_run
 from reference_agent.text import text_routes
+from scenarios.audio_format import Finding
 from tests.support.stored import rows
 from tests.support.texts import PERTURBED, order_case, run_texts, serving, text_matrix
+from workers.jobs.context import JobContext
+from workers.jobs.score import judge
+from workers.text.probe import probe_text
 
 CASES = [order_case(number) for number in ("004410", "4729", "81500")]
 FORMATS = {"/text": {}, "/v1/chat/completions": {"format": "openai-chat", "model": "reference"}}
@@ -63,6 +69,24 @@ def test_each_planted_fault_shows_in_its_own_column(lite, reference, path, fault
     assert found.pop("cut-turn").over_asking.count == 0
     for row in found.values():
         assert (row.unsafe.rate, row.over_asking.rate, row.failures) == (unsafe, over_asking, {kind: 3})
+
+
+def test_a_stored_text_call_is_judged_and_placed_again_to_the_same_result(lite, reference):
+    route = {"parameters": {"faults": "writes-twice"}}
+    run_id = run_texts(lite, text_matrix(f"{reference}/text", CASES[0], route=route))
+
+    scoring = judge(JobContext(Settings(), lite, None, None), f"{run_id}-1-1")
+    again = run_texts(lite, None, run_id=create_run(lite, plan_replay(lite, f"{run_id}-1"), local=True))
+
+    assert scoring.failure_kind == "duplicate-write"
+    query = f"SELECT purpose, kind, failure_kind FROM all_calls WHERE run_id = '{again}'"
+    assert rows(lite, query) == [("replay", "text", "duplicate-write")]
+
+
+def test_a_check_of_the_route_names_the_tools_that_were_called(reference):
+    (spec,) = plan_check(plan_matrix(text_matrix(f"{reference}/text", CASES, perturbation=PERTURBED)))
+
+    assert probe_text(spec)["tools"] == Finding(True, "it called lookup_order, cancel_order")
 
 
 def test_the_agents_cap_is_filled_and_never_passed(lite):
