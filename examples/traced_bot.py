@@ -1,7 +1,7 @@
 # /// script
 # requires-python = ">=3.11"
 # dependencies = [
-#     "pipecat-ai[silero,tracing,websocket]==1.15.0",
+#     "pipecat-ai[tracing,websocket]==1.15.0",
 #     "fastapi==0.168.4",
 #     "opentelemetry-exporter-otlp-proto-http==1.46.1",
 #     "uvicorn==0.58.0",
@@ -11,7 +11,7 @@
 
     OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:8766 uv run --script traced_bot.py --port 8765
 
-The pipeline, turn taking, tracing and exporter are the real ones. The three services are scripted: the
+The pipeline, turn taking, tracing and exporter are the real ones. The services are scripted: the
 recogniser always hears the same words, the model waits `llm_ms` before its first token, and the voice waits
 `tts_ms` before it hums, in two chunks or, with `voice: whole`, in one. The bot prints when each delay began
 and ended, one JSON object a line.
@@ -34,7 +34,7 @@ import uvicorn
 from fastapi import FastAPI, WebSocket
 from loguru import logger
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from pipecat.audio.vad.silero import SileroVADAnalyzer
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADState
 from pipecat.frames.frames import (
     Frame,
     LLMContextFrame,
@@ -82,6 +82,22 @@ class Call:
 
     def log(self, what: str) -> None:
         print(json.dumps({"call_id": self.id, "what": what, "unix_ms": time.time() * 1000}), flush=True)
+
+
+class LevelVAD(VADAnalyzer):
+    """Takes any sound for speech. A model would put the bot behind real time on a busy machine."""
+
+    _quiet_s = float("inf")
+
+    def num_frames_required(self) -> int:
+        return RATE // 50
+
+    def voice_confidence(self, buffer: bytes) -> float:
+        return float(np.frombuffer(buffer, "<i2").max(initial=0) > 300)
+
+    async def analyze_audio(self, buffer: bytes) -> VADState:
+        self._quiet_s = 0 if self.voice_confidence(buffer) else self._quiet_s + len(buffer) / 2 / RATE
+        return VADState.SPEAKING if self._quiet_s < self.params.stop_secs else VADState.QUIET
 
 
 class ScriptedSTT(STTService):
@@ -167,7 +183,7 @@ async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
         FastAPIWebsocketParams(audio_in_enabled=True, audio_out_enabled=True, serializer=serializer),
     )
     turns = LLMUserAggregatorParams(
-        vad_analyzer=await asyncio.to_thread(SileroVADAnalyzer),
+        vad_analyzer=LevelVAD(),
         user_turn_strategies=UserTurnStrategies(
             start=[VADUserTurnStartStrategy()], stop=[SpeechTimeoutUserTurnStopStrategy()]
         ),

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, distinct, func, select
 
 from orchestrator.analysis.axes import measured_in
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
-from orchestrator.store.tables import calls, verdicts
+from orchestrator.store.tables import CallKind, calls, verdicts
 from scenarios.reply_timing import CHECK_OF
 from scenarios.verdict import FailureKind, Outcome
 
@@ -61,9 +61,9 @@ def measure(connection: Connection, run_id: str) -> Metrics:
     interruptions, interrupted, *found = connection.execute(
         counted.select_from(CHECKED).where(measured_in(run_id), JUDGED)
     ).one()
-    quality = calls.c.recovery_quality
+    quality, spoken = calls.c.recovery_quality, calls.c.kind != CallKind.TEXT
     call_count, recoveries, quality_sum = connection.execute(
-        select(func.count(), func.count(quality), func.sum(quality)).where(measured_in(run_id))
+        select(func.count(), func.count(quality), func.sum(quality)).where(measured_in(run_id), spoken)
     ).one()
     rates = dict(zip(shares, map(rate_of, found[::2], found[1::2]), strict=True))
     rates["interrupted_calls"] = rate_of(interrupted, call_count)

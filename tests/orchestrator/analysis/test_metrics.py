@@ -4,10 +4,12 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 from scipy.stats import binomtest
+from sqlalchemy import update
 
 from api.cli.summary import print_summary
 from orchestrator.analysis.estimates import Latency
 from orchestrator.analysis.summary import summarise_run
+from orchestrator.store.tables import calls
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from tests.support.stored import ERROR, PASS, scored_run
 
@@ -82,3 +84,11 @@ def test_the_terminal_shows_only_what_the_run_measured(db):
 
     assert "cut-offs: 0% of 1" in text
     assert "false stops" not in text
+
+
+def test_text_calls_do_not_thin_out_the_interruptions_per_call(db):
+    run_id = scored_run(db, [having(passed("stop", 300)), PASS])
+    with db.write() as connection:
+        connection.execute(update(calls).where(calls.c.id == f"{run_id}-2").values(kind="text"))
+
+    assert summarise_run(db, run_id).metrics.interruptions_per_call == 1
