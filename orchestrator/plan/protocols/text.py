@@ -44,6 +44,12 @@ class _Text(Protocol[TextOptions]):
         return Wire("none", 0)
 
     def check_route(self, route: Route, options: TextOptions, field: str) -> None:
+        if any(
+            "{trace_url}" in text for text in (route.url, *route.headers.values(), *route.parameters.values())
+        ):
+            raise refusal(
+                field, "a text call takes no trace", "remove {trace_url}; tool calls come in the answer"
+            )
         field = child(field, "options")
         if options.format == "openai-chat" and options.model is None:
             raise refusal(child(field, "model"), "a chat endpoint needs a model", "add model, with its name")

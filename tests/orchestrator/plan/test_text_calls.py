@@ -93,6 +93,7 @@ def test_text_calls_are_stored_whole_need_no_render_and_go_only_to_a_text_claim(
             "misheard-request",
         ),
         (mixed(scenario="interrupt"), "cases", "makes none"),
+        (text_matrix(URL + "?t={trace_url}", CASES), "agent.routes.words", "no trace"),
         (text_matrix("ws://127.0.0.1/text", CASES), "agent.routes.words.url", "http://"),
         (
             text_matrix(URL, CASES, route={"options": {"format": "openai-chat"}}),
