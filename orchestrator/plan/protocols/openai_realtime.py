@@ -11,7 +11,7 @@ from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wir
 OPENAI_REALTIME = "openai-realtime"
 
 _TURNS = ("audio", "input", "turn_detection")
-_SECTIONS = (("audio",), ("audio", "input"), ("audio", "output"), _TURNS)
+_SECTIONS: tuple[tuple[str, ...], ...] = (("audio",), ("audio", "input"), ("audio", "output"), _TURNS)
 _FORMAT = "talkover sets the audio's format. Fix: remove it, and set options.audio_format"
 # Each place in a session that talkover relies on, the values that it may have, and what to say of any other.
 _RELIED_ON: tuple[tuple[tuple[str, ...], tuple[JsonValue, ...], str], ...] = (

@@ -337,10 +337,13 @@ class CheckedWire(RealtimeWire):
 def test_a_whole_call_with_the_reference_agent_keeps_to_the_sdks_types():
     wire = CheckedWire(audio_format="pcma")
 
-    assert result(reference_scoring(wire, Case(""), CUT_IN, controls=False)) == "pass"
+    assert result(reference_scoring(wire, Case("misheard-request"), controls=False)) == "pass"
+    assert result(reference_scoring(wire, Case(""), CUT_IN, controls=False, understands="false")) == "pass"
     assert "error" not in wire.kinds
     assert wire.kinds >= {
         "session.updated",
+        "response.function_call_arguments.done",
+        "conversation.item.create",
         "conversation.item.truncated",
         "conversation.item.input_audio_transcription.completed",
         "response.output_audio_transcript.done",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scenarios.recording import Cleared
 from scenarios.trace import PromptEnded, PromptStarted, TraceEvent
 
-MAX_ITEMS = 2000
+MAX_ITEMS = 500
 MAX_ID_CHARS = 200
 MAX_TEXT_CHARS = 1_000_000
 

@@ -1,0 +1,35 @@
+"""A protocol tells only part of a trace. The checks judge that part, and do not guess the rest."""
+
+import pytest
+
+from benchmarks.bench import Case, result
+from tests.support.conformance import reference_scoring
+from tests.support.wires.frameworks import PipecatWire, RealtimeWire
+
+
+def in_band(wire_class):
+    class Unposted(wire_class.session_class):
+        def take_trace(self):
+            return []
+
+    return type("InBand", (wire_class,), {"session_class": Unposted})()
+
+
+PIPECAT, REALTIME = in_band(PipecatWire), in_band(RealtimeWire)
+WORD = Case("single-word")
+
+
+@pytest.mark.parametrize(
+    ("wire", "case", "expected"),
+    [
+        (PIPECAT, Case("split-utterance", "resets-at-prompt-end"), "words-lost"),
+        (PIPECAT, Case("said-so-far"), "inconclusive"),
+        (PIPECAT, WORD, "pass"),
+        # One word gets no transcript from this agent, though its model is given the audio.
+        (REALTIME, WORD, "inconclusive"),
+    ],
+)
+def test_what_is_told_is_judged_and_nothing_else(wire, case, expected):
+    scoring = reference_scoring(wire, case, controls=False)
+
+    assert result(scoring) == expected, scoring.reason
