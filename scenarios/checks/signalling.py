@@ -14,7 +14,7 @@ from scenarios.overlap import Fate
 from scenarios.recording import Recording, Said, Signalled
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-_PLATFORMS_OWN = frozenset(("recovers", "stop-signalling", "reply-thinking"))
+_PLATFORMS_OWN = frozenset(("recovers", "speakable", "over-asking", "stop-signalling", "reply-thinking"))
 _MISSED_STOP = (FailureKind.STOPPED_LATE, FailureKind.DID_NOT_STOP)
 _UNANSWERED = (FailureKind.WORDS_LOST, FailureKind.NO_REPLY)
 # Success, no match and partial match, each also at the time limit.

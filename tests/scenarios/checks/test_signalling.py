@@ -117,17 +117,17 @@ def test_our_pause_before_a_reply_is_no_part_of_its_time():
     assert result(over) == "replied-late"
 
 
-def test_words_that_our_change_of_mode_cut_off_are_not_called_lost():
+@pytest.mark.parametrize(
+    ("detect_ms", "outcome", "reason"),
+    [(600, "pass", "heard"), (1400, "inconclusive", "our platform changed the recogniser's mode")],
+)
+def test_a_hotword_at_the_prompts_end_is_waited_for_and_never_called_lost(detect_ms, outcome, reason):
     step = {"do": "cut-in", "say": "operator", "at": {"into_ms": 2400}, "expect": {"heard": True}}
-    turn = {"do": "take-turn", "say": "operator"}
-    script = script_of("interrupt", "hotword", check="heard", steps=[step, turn])
-    scoring = judged(
-        script,
-        settings={"bargeintype": "hotword"},
-        greeting=utterance((3000,)),
-        detect_ms=300,
-        words="operator",
+    script = script_of(
+        "interrupt", "hotword", check="heard", steps=[{"do": "take-turn", "say": "Hello"}, step]
     )
+    times = {"replies": (utterance((3000,), seed=1),), "detect_ms": detect_ms}
+    scoring = judged(script, settings={"bargeintype": "hotword"}, words="operator", **times)
 
-    assert result(scoring) == "inconclusive"
-    assert "our platform changed the recogniser's mode" in scoring.reason
+    assert result(scoring) == outcome, scoring.reason
+    assert reason in scoring.reason

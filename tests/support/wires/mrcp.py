@@ -27,7 +27,8 @@ class MrcpWire(Wire):
     def stopwatch(self, setup, **times):
         dialect = Mrcp(setup)
         dialect.use_channels(CHANNELS)
-        return dialect, SpeechStopwatch(**times)
+        # With no control calls, only an answer close to the stop shows that the audio was cut.
+        return dialect, SpeechStopwatch(detect_ms=times.get("stop_ms", 300) - 100, **times)
 
     @contextmanager
     def live_stopwatch(self, **times):

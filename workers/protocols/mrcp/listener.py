@@ -53,6 +53,10 @@ class Listener:
         return self._open is not None and not self._channels.is_busy(RECOGNIZER)
 
     @property
+    def mode(self) -> Mode | None:
+        return self._open.mode if self._open else None
+
+    @property
     def has_input(self) -> bool:
         """Whether the caller has begun a turn that is not yet over."""
         return self._open is not None and self._open.has_input
@@ -82,7 +86,7 @@ class Listener:
         elif current.mode is not mode:
             channels.send(RECOGNIZER, "STOP", {})
             self._open = None
-        elif awaits_caller and not (current.timed or current.has_input):
+        elif awaits_caller and mode is Mode.NORMAL and not (current.timed or current.has_input):
             channels.send(RECOGNIZER, "START-INPUT-TIMERS", {})
             current.timed = True
 

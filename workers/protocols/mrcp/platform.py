@@ -15,6 +15,8 @@ from workers.protocols.mrcp.prompter import Prompt, Prompter
 # RTP has no "clear", so only silence parts a reply from the prompt before it, and shows what outlives a stop.
 _PAUSE_MS = SAME_UTTERANCE_MS + 200
 _LONGEST_PAUSE_MS = 6000
+# Time for the result of a hotword said as the prompt ends, and less than the caller waits to speak.
+_LINGER_MS = 1000
 _ANSWER_WITHIN_S, _SPEAK_WITHIN_S = 8, 11
 # If one of these fails, the call can show nothing. The others may cross an event, or are under test.
 _FIXES = {
@@ -133,6 +135,8 @@ class Platform:
     def _mode(self, prompt: Prompt | None) -> Mode:
         if prompt and not self._bargein:
             return Mode.DISCARDING
+        if self._listener.mode is Mode.HOTWORD and self._channels.now_ms - self._prompted_ms < _LINGER_MS:
+            return Mode.HOTWORD
         return Mode.HOTWORD if prompt and self._hotword else Mode.NORMAL
 
     def _has_paused(self, at_ms: float) -> bool:
@@ -151,7 +155,7 @@ def _has_failed(sent: Sent, message: Message) -> bool:
 
 def _refusal(sent: Sent, message: Message) -> Refused:
     told = (message.headers.get(name, "")[:100] for name in ("completion-cause", "completion-reason"))
-    why = ", ".join(filter(None, (message.status and f"status {message.status}", *told)))
+    why = ", ".join(filter(None, (f"status {message.status}" if message.status else "", *told)))
     cause = f"the speech server failed {sent.method} ({why or 'it gave no Completion-Cause'})"
     return Refused(f"{cause}. Fix: {_FIXES[sent.method]}")
 

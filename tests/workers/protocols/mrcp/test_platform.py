@@ -121,7 +121,7 @@ def test_hotword_mode_lasts_as_long_as_the_prompt_and_then_the_timers_start():
     driven = Driven(bargeintype="hotword")
     driven.complete("SPEAK", "000 normal")
     for state in ("COMPLETE", "IN-PROGRESS", "COMPLETE"):
-        driven.tick()[0].respond(state=state)
+        driven.tick(1000)[0].respond(state=state)
     over_prompt, after = sent(driven, "RECOGNIZE")
 
     assert [each.method for each in driven.requests[-3:]] == ["STOP", "RECOGNIZE", "START-INPUT-TIMERS"]
