@@ -1,4 +1,4 @@
-"""Whatever a peer sends is read or refused, and never breaks the caller. FUZZ_EXAMPLES makes a longer search."""
+"""Whatever a peer sends is read or refused, and never breaks us. FUZZ_EXAMPLES makes a longer search."""
 
 import os
 from contextlib import suppress
@@ -65,9 +65,11 @@ def peers_messages():
     rest += f"Content-Type: application/sdp\r\n\r\n{invite.body.decode()}"
     via, ours, theirs = f"Via: {invite.get('via')}", invite.get("from"), "<sip:b@192.0.2.9>;tag=b"
     for status in (100, 183, 200, 200, 401, 486):
-        yield f"SIP/2.0 {status} X\r\n{via}\r\nFrom: {ours}\r\nTo: {theirs}\r\nCSeq: 1 INVITE\r\n{rest}".encode()
+        head = f"SIP/2.0 {status} X\r\n{via}\r\nFrom: {ours}\r\nTo: {theirs}\r\nCSeq: 1 INVITE\r\n"
+        yield (head + rest).encode()
     for method in ("INVITE", "ACK", "UPDATE", "BYE", "REFER"):
-        yield f"{method} sip:a SIP/2.0\r\n{via}\r\nf: {theirs}\r\nt: {ours}\r\nCSeq: 1 {method}\r\n{rest}".encode()
+        head = f"{method} sip:a SIP/2.0\r\n{via}\r\nf: {theirs}\r\nt: {ours}\r\nCSeq: 1 {method}\r\n"
+        yield (head + rest).encode()
 
 
 @seeded
