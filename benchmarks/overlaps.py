@@ -1,6 +1,6 @@
 """How near `talkover score` comes to known onsets and stops: `uv run python -m benchmarks.overlaps`.
 
-It needs the spoken digits and the noises in ../shared/audio. With `--real` it scores the labelled calls there.
+It needs the spoken digits and the noises in ../shared/audio. `--real` scores the labelled calls there.
 """
 
 import argparse
@@ -62,8 +62,10 @@ CONDITIONS: dict[str, tuple[Change, ...]] = {
     "Bleed both ways": (bleed,),
     "8 kHz mu-law": (mu_law,),
     "Levels 20 dB apart": (apart,),
+    "Those four at once": (noise(15, 30), bleed, mu_law, apart),
+    "The same at SNR 30 to 40 dB": (noise(30, 40), bleed, mu_law, apart),
     "Breaths and clicks": (clutter,),
-    "All of these at once": (noise(15, 30), bleed, mu_law, apart, clutter),
+    "All five at once": (noise(15, 30), bleed, mu_law, apart, clutter),
     "Loud noise, SNR 5 to 15 dB": (noise(5, 15),),
 }
 
@@ -121,18 +123,25 @@ def constructed(first_seed: int, calls: int) -> None:
 
 
 def real() -> None:
-    folder = SHARED_AUDIO / "calls"
-    with (folder / "labels.csv").open(newline="") as file:
+    print("| Clip | Onset error, ms | Stop error, ms | Found: onset_ms (stop_ms) |\n|---|---|---|---|")
+    with (SHARED_AUDIO / "calls" / "labels.csv").open(newline="") as file:
         for row in csv.DictReader(file):
-            with open_tracks(folder / row["file"]) as tracks:
-                measured = measure(tracks)
-            print(row, [(each.onset_ms, each.stop_ms) for each in measured.overlaps])
+            with open_tracks(SHARED_AUDIO / "calls" / Path(row["file"]).name) as tracks:
+                overlaps = measure(tracks).overlaps
+            onset_ms, stop = float(row["caller_onset_ms"]), ""
+            found = min(overlaps, key=lambda each: abs(each.onset_ms - onset_ms), default=None)
+            if row["holder_stop_ms"]:  # The label is a time in the clip.
+                ended_ms = found.onset_ms + found.stop_ms if found and found.stop_ms is not None else None
+                stop = f"{ended_ms - float(row['holder_stop_ms']):+.0f}" if ended_ms else "missed"
+            onset = f"{found.onset_ms - onset_ms:+.0f}" if found else "missed"
+            listed = ", ".join(f"{each.onset_ms} ({each.stop_ms})" for each in overlaps)
+            print(f"| {Path(row['file']).stem} | {onset} | {stop} | {listed} |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=100_000, help="Seeds under 100,000 served for tuning.")
-    parser.add_argument("--calls", type=int, default=60, help="For each condition.")
+    parser.add_argument("--calls", type=int, default=40, help="For each condition.")
     parser.add_argument("--real", action="store_true")
     given = parser.parse_args()
     real() if given.real else constructed(given.seed, given.calls)

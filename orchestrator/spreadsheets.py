@@ -69,7 +69,7 @@ def _find_header(text: str, file: str, required: Collection[str]) -> tuple[str, 
             for index, (_, cells) in enumerate(islice(_records(text, delimiter, file), _ROWS_BEFORE_HEADER)):
                 if {column_name(cell) for cell in cells}.issuperset(required):
                     found.append((len(cells), -index, delimiter))
-        except InputError:
+        except InputError:  # Quotes that do not fit this delimiter. If they fit none, that is told later.
             continue
     if not found:
         cause = f"no header row names {' and '.join(map(repr, required))}"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import maximum_filter1d, uniform_filter, uniform_filter1d
+from threadpoolctl import threadpool_limits
 
 from workers.recorded.reading import RATE_HZ, Samples
 from workers.recorded.spectra import HOP, Powers, Spectra, bands_of, power_of, ratio, spectra_of
@@ -17,6 +18,7 @@ LONGEST_DELAY_MS = 1000
 # Crosstalk can seem to lead its source, if the recorder delays the channels unequally.
 _LONGEST_LEAD_MS = 2
 _TAPS_BEFORE, _TAPS_AFTER = 1, 8
+_NEAR_MS, _LATE_SHARE = 60, 0.25
 _PASSES = 3
 _CLEAR_PEAK, _CLEAR_FALL_DB = 7, 0.5
 _SAME_SOURCE_DB = -8
@@ -37,7 +39,9 @@ class Unmixed:
 
 
 def unmix(pair: Samples) -> list[Unmixed]:
-    found = [_subtract(pair[0], pair[1]), _subtract(pair[1], pair[0])]
+    # On matrices this small, threads only wait for one another.
+    with threadpool_limits(1):
+        found = [_subtract(pair[0], pair[1]), _subtract(pair[1], pair[0])]
     if found[0].gain * found[1].gain > ratio(_SAME_SOURCE_DB):
         # Only one side spoke, so each channel predicts the other. The louder is the source.
         source = int(found[1].gain > found[0].gain)
@@ -78,13 +82,15 @@ def _delay(channel: Samples, other: Samples) -> tuple[int, bool]:
     # The channel's own speech is turned down, or its bleed into the other would pass for this one's.
     power = np.add.reduceat(channel**2, np.arange(0, len(channel), HOP))
     loudness = uniform_filter1d(maximum_filter1d(power, 9), 5).clip(0) + power.mean() * ratio(-40)
-    evened = channel * (power.mean() / loudness).repeat(HOP)[: len(channel)]
+    evened = channel * np.sqrt(power.mean() / loudness).repeat(HOP)[: len(channel)]
     cross = fft.rfft(evened * taper, size) * fft.rfft(other * taper, size).conj()
     cross /= np.abs(cross) + _SILENCE
     cross[: 200 * size // RATE_HZ] = cross[3400 * size // RATE_HZ :] = 0
     match = np.abs(np.roll(fft.irfft(cross, size), lead)[: lead + min(longest, len(channel) // 2)])
-    is_clear = bool(match.max() > _CLEAR_PEAK * np.sqrt(np.mean(match**2)))
-    return int(match.argmax()) - lead, is_clear
+    clear, far = _CLEAR_PEAK * np.sqrt(np.median(match**2) * 2), lead + _NEAR_MS * RATE_HZ // 1000
+    # A peak near zero may be crosstalk the other way, so a late one comes first.
+    first = far if match[far:].max() > max(clear, match.max() * _LATE_SHARE) else 0
+    return first + int(match[first:].argmax()) - lead, bool(match.max() > clear)
 
 
 def _alone(heard: Spectra, source: Spectra) -> Powers:
@@ -92,7 +98,7 @@ def _alone(heard: Spectra, source: Spectra) -> Powers:
     here, there = (uniform_filter1d(bands_of(each).sum(axis=0), 5).clip(0) for each in (heard, source))
     lead = there / (here + here.mean() * ratio(-50) + _SILENCE)
     loud = np.quantile(there, 0.99) * ratio(-12) + _SILENCE
-    best = np.quantile(lead[there >= min(loud, there.max())], 0.9) + _SILENCE
+    best = np.quantile(lead[there >= min(loud, there.max())], 0.95) + _SILENCE
     # While it is quiet, the source may hold nothing but bleed from this channel.
     speaks = np.minimum(maximum_filter1d(there, _TAPS_AFTER) / loud, 1)
     return np.asarray((np.minimum(lead / best * ratio(10), 1) * speaks) ** 2 + _SILENCE, np.float32)

@@ -18,7 +18,9 @@ _WINDOW_FRAMES, _MARGIN_FRAMES = 2000, 200
 _QUIETEST = ratio(-90)
 _CLASSIFIER_DBFS = -22
 _LEAST_NOISE_FRAMES = 40
-_NOISE_MARGIN, _LEAK_MARGIN = 1.4, 6.0
+_NOISE_MARGIN, _LEAK_MARGIN = 1.4, 3.0
+_PARTS = (slice(0, 2), slice(2, 6), slice(6, 8), slice(8, None))
+_SPREADS = 0.2, 1.5
 _LEAK_DECAY = 0.8
 _MIXED_SPREAD_DB, _COPIED_SPREAD_DB = 12, 1
 _FAINTEST_ECHO_DB = 50
@@ -27,9 +29,11 @@ _FAINTEST_ECHO_DB = 50
 @dataclass(frozen=True)
 class Channel:
     power: Powers
-    """Of its own sound, in the bands where that stands clear of the noise and of the other channel."""
+    """Of its own sound, less the noise and what is left of the other channel."""
     clearance: Powers
     """By what factor it stands clear of them, over all bands."""
+    surprise: Powers
+    """In standard deviations of the noise. A consonant too weak to stand clear still raises it."""
     chance: Powers
     """That it is speech."""
     periodicity: Powers
@@ -87,23 +91,37 @@ def _features(side: Unmixed) -> Powers:
     gain = np.sqrt(ratio(_CLASSIFIER_DBFS) / max(float(np.quantile(total, 0.98)), ratio(-70)))
     samples = (samples_of(side.own) * gain).clip(-1, 1).astype(np.float32)
     chance, pitch = speech_chances(samples, len(total)), periodicity(samples, len(total))
-    noise = _noise(bands, chance)
-    masked = _NOISE_MARGIN * noise + _LEAK_MARGIN * _leak(bands, side.bled, noise) + _QUIETEST / len(bands)
-    own, clearance = np.maximum(bands - masked, 0), np.maximum(bands / masked - 1, 0).mean(axis=0)
-    return np.stack(
-        [own.sum(axis=0), clearance, chance, pitch, own[HISS_BANDS].sum(axis=0), masked.sum(axis=0)]
-    )
+    return _against_noise(bands, side.bled, chance, pitch)
 
 
-def _noise(bands: Powers, chance: Powers) -> Powers:
-    """The level that each band's noise seldom passes."""
-    steady = np.quantile(np.maximum(uniform_filter1d(bands, 5), 0), 0.05, axis=1, keepdims=True)
-    # A long prompt leaves few frames that are free of speech, and the classifier may miss a word.
+def _against_noise(bands: Powers, bled: Powers, chance: Powers, pitch: Powers) -> Powers:
+    quiet = _free_of_speech(bands, chance) + _QUIETEST / len(bands)
+    usual, high = np.quantile(quiet, [0.5, 0.9], axis=1, keepdims=True)
+    noise = np.minimum(high, 5 * usual)
+    leak = _leak(bands, bled, noise)
+    masked = _NOISE_MARGIN * noise + _LEAK_MARGIN * leak
+    own, clearance = np.maximum(bands - usual - leak, 0), np.maximum(bands / masked - 1, 0).mean(axis=0)
+    surprise = _surprise(bands / (usual + _LEAK_MARGIN / 2 * leak), quiet / usual)
+    hiss = own[HISS_BANDS].sum(axis=0)
+    return np.stack([own.sum(axis=0), clearance, surprise, chance, pitch, hiss, masked.sum(axis=0)])
+
+
+def _free_of_speech(bands: Powers, chance: Powers) -> Powers:
     free = maximum_filter1d(chance, 21) < 0.3
-    if free.sum() < _LEAST_NOISE_FRAMES:
-        return np.asarray(4 * steady, np.float32)
-    usual = np.quantile(bands[:, free], [0.5, 0.9], axis=1, keepdims=True)
-    return np.asarray(np.minimum(usual[1], 5 * usual[0]), np.float32)
+    if free.sum() < _LEAST_NOISE_FRAMES:  # A clip may be speech from end to end.
+        total = uniform_filter1d(bands.sum(axis=0), 5)
+        free = total <= np.quantile(total, 0.1)
+    return bands[:, free]
+
+
+def _surprise(whitened: Powers, quiet: Powers) -> Powers:
+    """In the part of the spectrum where it is greatest."""
+    scores = []
+    for part in _PARTS:
+        middle, upper = np.quantile(np.log(quiet[part].mean(axis=0)), [0.5, 0.84])
+        spread = np.clip(upper - middle, *_SPREADS)
+        scores.append((np.log(whitened[part].mean(axis=0) + _QUIETEST) - middle) / spread)
+    return np.asarray(np.max(scores, axis=0), np.float32)
 
 
 def _leak(bands: Powers, bled: Powers, noise: Powers) -> Powers:

@@ -12,7 +12,7 @@ from workers.recorded.overlaps import (
     utterances_of,
 )
 from workers.recorded.reading import Tracks
-from workers.recorded.speech import find_speech
+from workers.recorded.speech import Sound, find_speech
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,12 @@ class Measured:
 
 def measure(tracks: Tracks) -> Measured:
     """Raises BadAudio."""
-    heard, end_ms = listen(tracks), tracks.duration_ms
-    utterances = utterances_of(find_speech(heard.agent))
-    turns = turns_of(find_speech(heard.caller), utterances)
+    heard = listen(tracks)
+    return from_sounds(find_speech(heard.caller), find_speech(heard.agent), tracks.duration_ms, heard.echo)
+
+
+def from_sounds(caller: list[Sound], agent: list[Sound], end_ms: float, echo: Echo | None) -> Measured:
+    utterances = utterances_of(agent, caller)
+    turns = turns_of(caller, utterances)
     overlaps = list(find_overlaps(turns, utterances, end_ms))
-    return Measured(
-        end_ms, turns, utterances, overlaps, unprompted_stops(turns, utterances, end_ms), heard.echo
-    )
+    return Measured(end_ms, turns, utterances, overlaps, unprompted_stops(turns, utterances, end_ms), echo)

@@ -48,11 +48,14 @@ class Overlap:
         return self.turn.start_ms
 
 
-def utterances_of(agent: Sequence[Sound]) -> list[Stretch]:
+def utterances_of(agent: Sequence[Sound], caller: Sequence[Sound]) -> list[Stretch]:
+    starts_ms = [sound.start_ms for sound in caller]
+
     def parted(sound: Sound, following: Sound) -> bool:
-        return following.start_ms - sound.end_ms >= (
-            _CUT_QUIET_MS if sound.last_db > _SURELY_CUT_DB else STOPPED_MS
-        )
+        begun = bisect_left(starts_ms, sound.end_ms)
+        had_cause = begun and caller[begun - 1].end_ms > sound.end_ms - _AFTER_CALLER_MS
+        was_cut = had_cause and sound.last_db > _SURELY_CUT_DB
+        return following.start_ms - sound.end_ms >= (_CUT_QUIET_MS if was_cut else STOPPED_MS)
 
     return _split(agent, [parted(*pair) for pair in pairwise(agent)])
 

@@ -77,6 +77,8 @@ def _decoded(path: Path) -> Iterator[Samples]:
             for frame in container.decode(stream):
                 yield from map(_pairs, resampler.resample(frame))
             yield from map(_pairs, resampler.resample(None))
+    except BadAudio:
+        raise
     except (av.FFmpegError, ValueError, IndexError, OSError):
         raise BadAudio("is broken, or is not audio in a known format", _SAVE_AGAIN) from None
 

@@ -1,0 +1,191 @@
+import tracemalloc
+from dataclasses import replace
+
+import av
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from benchmarks.overlaps import CONDITIONS, WITHIN_MS, Errors, trial
+from orchestrator.blobs import BadAudio
+from tests.support.mixtures import (
+    PER_MS,
+    RATE_HZ,
+    SHARED_AUDIO,
+    Call,
+    Line,
+    conversation,
+    in_speech,
+    save,
+    silence,
+    synthesised,
+    talk,
+)
+from workers.recorded import listening, reading
+from workers.recorded.measure import measure
+from workers.recorded.reading import open_tracks
+
+
+def measured(path, **options):
+    with open_tracks(path, **options) as tracks:
+        return measure(tracks)
+
+
+def assert_found(call, found):
+    assert len(found.overlaps) == len(call.overlaps)
+    for overlap, truth in zip(found.overlaps, call.overlaps, strict=True):
+        assert (overlap.onset_ms, overlap.stop_ms) == pytest.approx(truth, abs=WITHIN_MS)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+@pytest.fixture
+def call(rng):
+    return conversation(synthesised("brisk"), synthesised("calm"), [500], rng)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        Line(),
+        Line(snr_db=20, mu_law=True),
+        Line(caller_dbfs=-42, snr_db=30, echo_loss_db=17, echo_delay_ms=240, rt60_s=0.3),
+        Line(agent_dbfs=-42, snr_db=30, echo_loss_db=20, crosstalk_loss_db=20, mu_law=True),
+        Line(snr_db=30, clutter=True),
+    ],
+    ids=["clean", "phone", "echo louder than the caller", "quiet agent with bleed", "breaths and clicks"],
+)
+def test_onsets_and_stops_are_where_they_were_put_and_talking_on_is_no_stop(line, tmp_path, rng):
+    call = conversation(synthesised("brisk"), synthesised("calm"), [400, None, 1200], rng)
+
+    found = measured(save(call, line, tmp_path / "call.wav", rng))
+
+    assert_found(call, found)
+    assert found.unprompted_stops_ms == []
+    assert (found.echo is None) == (line.echo_loss_db is None)
+
+
+@pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits and noises are not at hand")
+def test_real_voices_with_noise_bleed_mu_law_and_unequal_levels_are_mostly_within_50_ms(tmp_path):
+    errors = Errors()
+    for seed in range(50_000, 50_008):
+        call, _, found = trial(CONDITIONS["Those four at once"], seed, tmp_path)
+        errors.add(call.overlaps, found)
+
+    assert np.mean(np.abs([errors.onsets, errors.stops]) <= WITHIN_MS) >= 0.85
+
+
+def test_a_stop_for_its_own_echo_is_flagged_with_the_echo_and_is_no_overlap(tmp_path, rng):
+    prompt = talk(synthesised("calm"), 5000, lambda: 100, rng)
+    cut = in_speech(prompt, 3000) + 50 * PER_MS
+    agent = np.r_[prompt[:cut], silence(2000)]
+    line = Line(snr_db=40, echo_loss_db=15, echo_delay_ms=180)
+
+    found = measured(save(Call(np.zeros_like(agent), agent, []), line, tmp_path / "call.wav", rng))
+
+    assert found.overlaps == found.turns == []
+    assert found.unprompted_stops_ms == pytest.approx([cut / PER_MS], abs=WITHIN_MS)
+    assert (found.echo.loss_db, found.echo.delay_ms) == pytest.approx((15, 180), abs=2)
+
+
+def test_the_caller_on_the_agents_channel_is_not_taken_for_echo(call, tmp_path, rng):
+    found = measured(save(call, Line(snr_db=40, crosstalk_loss_db=15), tmp_path / "call.wav", rng))
+
+    assert_found(call, found)
+    assert found.echo is None
+
+
+@pytest.mark.parametrize(
+    ("name", "rate_hz", "subtype"),
+    [
+        ("a.wav", 8000, "ALAW"),
+        ("a.wav", 48_000, "FLOAT"),
+        ("a.flac", 44_100, "PCM_24"),
+        ("a.mp3", 22_050, None),
+        ("a.ogg", 48_000, "OPUS"),
+        ("a.au", 8000, "ULAW"),
+    ],
+)
+def test_formats_and_rates_give_the_same_times(call, name, rate_hz, subtype, tmp_path):
+    pair = soxr.resample(np.c_[call.caller, call.agent] / 12, RATE_HZ, rate_hz)
+    soundfile.write(tmp_path / name, pair, rate_hz, subtype)
+
+    assert_found(call, measured(tmp_path / name))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
+def test_what_phones_and_browsers_save_gives_the_same_times(call, name, codec, tmp_path):
+    frame = av.AudioFrame.from_ndarray(np.stack([call.caller, call.agent]) / 12, "fltp", "stereo")
+    frame.sample_rate, frame.pts = RATE_HZ, 0
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream(codec, RATE_HZ, layout="stereo")
+        container.mux(stream.encode(frame) + stream.encode(None))
+
+    assert_found(call, measured(tmp_path / name))
+
+
+def test_the_caller_may_be_on_the_second_channel(call, tmp_path, rng):
+    path = save(replace(call, caller=call.agent, agent=call.caller), Line(), tmp_path / "call.wav", rng)
+
+    assert_found(call, measured(path, caller_channel=1))
+
+
+@pytest.mark.parametrize(
+    ("channels", "cause"),
+    [
+        (lambda caller, agent: [caller + agent], "is mono"),
+        (lambda caller, agent: [caller + agent] * 2, "same mixed sound"),
+        (lambda caller, agent: [caller + agent, (caller + agent) / 10], "same mixed sound"),
+        (lambda caller, agent: [caller + 0.6 * agent, 0.6 * caller + agent], "same mixed sound"),
+        (lambda caller, agent: [caller + agent, 0 * agent], "silent on the agent's channel"),
+        (lambda caller, agent: [caller, agent, agent], "has 3 channels"),
+        (lambda caller, agent: [caller[:100], agent[:100]], "less than 500 ms"),
+        (lambda caller, agent: [caller * np.nan, agent], "not numbers"),
+    ],
+)
+def test_a_file_that_does_not_keep_the_sides_apart_is_refused_with_why(call, channels, cause, tmp_path):
+    soundfile.write(
+        tmp_path / "a.wav", np.transpose(channels(call.caller, call.agent)) / 20, RATE_HZ, "FLOAT"
+    )
+
+    with pytest.raises(BadAudio, match=cause):
+        measured(tmp_path / "a.wav")
+
+
+@pytest.mark.parametrize("content", [b"", b"file,region\n", b"ffconcat version 1.0\nfile call.wav\n"])
+def test_what_is_not_itself_audio_is_refused(call, content, tmp_path, rng):
+    save(call, Line(), tmp_path / "call.wav", rng)
+    (tmp_path / "a.wav").write_bytes(content)
+
+    with pytest.raises(BadAudio, match="not audio"):
+        measured(tmp_path / "a.wav")
+
+
+def test_a_recording_past_the_limit_is_refused(call, tmp_path, rng, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_HOURS", 2 / 3600)
+
+    with pytest.raises(BadAudio, match="is longer than"):
+        measured(save(call, Line(), tmp_path / "call.wav", rng))
+
+
+def test_a_longer_call_keeps_its_times_across_windows_and_takes_no_more_memory(
+    call, tmp_path, rng, monkeypatch
+):
+    monkeypatch.setattr(listening, "_WINDOW_FRAMES", 400)
+    peaks, length_ms = [], len(call.agent) / PER_MS
+    for times in 3, 12:
+        ((onset_ms, stop_ms),) = call.overlaps
+        truth = [(onset_ms + number * length_ms, stop_ms) for number in range(times)]
+        longer = Call(np.tile(call.caller, times), np.tile(call.agent, times), truth)
+        path = save(longer, Line(snr_db=35), tmp_path / "call.wav", rng)
+        tracemalloc.start()
+        found = measured(path)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert_found(longer, found)
+
+    assert peaks[1] - peaks[0] < path.stat().st_size / 2
