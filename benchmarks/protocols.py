@@ -12,8 +12,13 @@ import numpy as np
 
 from benchmarks.bench import Case, result
 from benchmarks.planted import ROWS, Row
-from scenarios.scoring import score
-from tests.support.conformance import cut_in_script, order, place_together, reference_scoring
+from tests.support.conformance import (
+    cut_in_script,
+    order,
+    place_together,
+    reference_scoring,
+    stopwatch_scoring,
+)
 from tests.support.stopwatch import utterance
 from tests.support.wires.base import all_wires
 from workers.realtime.process import CallProcess
@@ -49,7 +54,10 @@ def _stop_errors_ms(process, wire, rng) -> list[float]:
             known[dial.id] = dial, stop_ms
         reports = place_together(process, [dial for dial, _ in known.values()])
     return [
-        abs((score(reports[id_].recording, dial.script, dial.rules).stop_ms or np.inf) - stop_ms)
+        abs(
+            (stopwatch_scoring(wire, reports[id_].recording, dial.script, dial.rules).stop_ms or np.inf)
+            - stop_ms
+        )
         for id_, (dial, stop_ms) in known.items()
     ]
 

@@ -14,10 +14,10 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from orchestrator.store.traces import PostedTrace
 from reference_agent.resources import load
-from scenarios.model import Limits, Rules
+from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
 from scenarios.trace import TraceEvent, merged
-from tests.support.scripts import script_of
+from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.virtual import converse, place, plain_stems
 from workers.jobs.context import open_studio, rules_of
 from workers.protocols.base import Setup
@@ -52,6 +52,14 @@ def stopwatch_call(wire, script, rules, *, wrap=lambda agent: agent, **times):
     _, spec = planned(wire.route())
     dialect, agent = wire.stopwatch(Setup("test", spec.route, spec.settings, script), **times)
     return converse(wrap(agent), script, rules, dialect=dialect)
+
+
+def stopwatch_scoring(wire, recording, script, rules, **times):
+    """Where no message tells of a cut, only a control call shows that the prompt would have gone on."""
+    if "clear" in wire.shows:
+        return score(recording, script, rules)
+    control = stopwatch_call(wire, CONTROL.script(PERSONA, DIALOGUE, None), rules, **times)
+    return score(recording, script, rules, [control.recording()])
 
 
 def reference_scoring(wire, case, scenario=None, *, controls=True, **settings):

@@ -14,7 +14,7 @@ from scenarios.model import Limits, Rules
 from scenarios.recording import HungUp
 from scenarios.scoring import score
 from tests.support.cli import wait_for
-from tests.support.conformance import cut_in_script, order, place_together, stopwatch_call
+from tests.support.conformance import cut_in_script, order, place_together, stopwatch_call, stopwatch_scoring
 from tests.support.sockets import dead_port, serving
 from tests.support.stopwatch import utterance
 from tests.support.wires.base import all_wires
@@ -25,6 +25,7 @@ from workers.realtime.process import CallProcess
 WIRES = [wire for wire in all_wires() if wire.stopwatch_class and not wire.is_variant]
 SOCKETS = [wire for wire in WIRES if wire.is_websocket]
 RULES, SCRIPT = Rules(Limits()), cut_in_script(500)
+SHORT = {"greeting": utterance((3000,)), "replies": (utterance((300,)),), "ahead_ms": 1000}
 LONG = {"max_call_s": 30}
 
 
@@ -33,7 +34,7 @@ def each(wires):
 
 
 class Meddled:
-    """An agent whose answers, from half a second on, are changed."""
+    """An agent whose answers, from 200 ms on, are changed."""
 
     def __init__(self, agent, change):
         self._agent, self._change = agent, change
@@ -43,7 +44,7 @@ class Meddled:
 
     def receive(self, message):
         answers = self._agent.receive(message)
-        return self._change(answers) if self._agent.now_ms >= 500 else answers
+        return self._change(answers) if self._agent.now_ms >= 200 else answers
 
 
 def meddled(wire, change):
@@ -71,7 +72,7 @@ def test_a_flood_of_audio_ends_the_call_and_is_not_kept(wire):
 def test_an_agent_that_goes_quiet_for_good_is_given_up_on(wire):
     call, scoring = meddled(wire, lambda _: [])
 
-    assert (result(scoring), call.ending.by) == ("no-reply", "caller"), scoring.verdicts
+    assert (result(scoring), call.ending.by) == ("no-reply", "caller")
 
 
 def frames(opcode, payload, count):
@@ -89,8 +90,8 @@ def pours(data, after_s, *, first=b"", reads=True):
         if not reads:
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             transport.pause_reading()
-        transport.write(first)
         with suppress(OSError, RuntimeError):
+            transport.write(first)
             while not transport.is_closing():
                 if not transport.get_write_buffer_size():
                     transport.write(data)
@@ -135,8 +136,7 @@ ABUSES = {
 
 @pytest.fixture(scope="module")
 def together():
-    """Every bad agent at once, beside a good one on each protocol, all called by one process."""
-    short = {"greeting": utterance((3000,)), "replies": (utterance((300,)),), "ahead_ms": 1000}
+    """Bad agents beside good ones, in two rounds of one call process."""
     with ExitStack() as stack, CallProcess() as process:
 
         def route(wire, handler, **options):
@@ -146,13 +146,16 @@ def together():
         place_together(process, [order("warm-up", route(PcmWire(), None, process_request=too_busy))])
         child = psutil.Process(process.pid)
         before_bytes = child.memory_info().rss
-        routes = {f"good {wire.name}": stack.enter_context(wire.live_stopwatch(**short)) for wire in WIRES}
-        routes |= {f"vanishes {wire.name}": route(wire, vanishes(wire)) for wire in SOCKETS}
-        routes |= {f"busy {wire.name}": route(wire, None, process_request=too_busy) for wire in SOCKETS}
-        routes |= {f"silent {wire.name}": wire.route(silent) for wire in SOCKETS}
-        routes |= {name: route(PcmWire(), agent, max_queue=None) for name, (agent, _) in ABUSES.items()}
-        orders = [order(name, each, SCRIPT, limits=LONG) for name, each in routes.items()]
-        reports = place_together(process, orders)
+        good = {f"good {wire.name}": stack.enter_context(wire.live_stopwatch(**SHORT)) for wire in WIRES}
+        first = good | {f"vanishes {wire.name}": route(wire, vanishes(wire)) for wire in SOCKETS}
+        second = {name: route(PcmWire(), agent, max_queue=None) for name, (agent, _) in ABUSES.items()}
+        second |= {f"busy {wire.name}": route(wire, None, process_request=too_busy) for wire in SOCKETS}
+        second |= {f"silent {wire.name}": wire.route(silent) for wire in SOCKETS}
+        second["good bystander"] = good[f"good {WIRES[0].name}"]
+        reports = {}
+        for routes in (first, second):
+            orders = [order(name, each, SCRIPT, limits=LONG) for name, each in routes.items()]
+            reports |= place_together(process, orders)
         yield reports, child.memory_info().rss - before_bytes, child
 
 
@@ -161,10 +164,11 @@ def ending(report):
     return next(event for event in report.recording.events if isinstance(event, HungUp))
 
 
-@each(WIRES)
-def test_a_good_agent_beside_the_bad_ones_passes(together, wire):
+@pytest.mark.parametrize("name", [*(wire.name for wire in WIRES), "bystander"])
+def test_a_good_agent_beside_the_bad_ones_passes(together, name):
     patient = Rules(Limits(lateness_ms=1000, stop_ms=1500))
-    scoring = score(together[0][f"good {wire.name}"].recording, SCRIPT, patient)
+    wire = next((wire for wire in WIRES if wire.name == name), WIRES[0])
+    scoring = stopwatch_scoring(wire, together[0][f"good {name}"].recording, SCRIPT, patient, **SHORT)
 
     assert result(scoring) == "pass", scoring.reason
 

@@ -5,8 +5,13 @@ import pytest
 from benchmarks.bench import Case, result
 from orchestrator.plan.protocols import PROTOCOLS
 from scenarios.model import Limits, Rules
-from scenarios.scoring import score
-from tests.support.conformance import CUT_IN, cut_in_script, reference_scoring, stopwatch_call
+from tests.support.conformance import (
+    CUT_IN,
+    cut_in_script,
+    reference_scoring,
+    stopwatch_call,
+    stopwatch_scoring,
+)
 from tests.support.scripts import script_of
 from tests.support.wires.base import all_wires
 from workers.realtime.registry import CONNECT
@@ -38,7 +43,7 @@ def test_known_stop_times_are_measured_within_10_ms(wire):
         times = {"stop_ms": stop_ms, "ahead_ms": ahead_ms} if flushes else {"stop_ms": stop_ms}
         recording = stopwatch_call(wire, script, RULES, **times).recording()
 
-        assert score(recording, script, RULES).stop_ms == pytest.approx(stop_ms, abs=10)
+        assert stopwatch_scoring(wire, recording, script, RULES).stop_ms == pytest.approx(stop_ms, abs=10)
 
 
 @over(needs=["keys"], variants=False, stopwatch=True)
@@ -46,7 +51,7 @@ def test_a_key_reaches_the_agent_and_stops_it(wire):
     script = script_of("interrupt", steps=KEY["steps"])
     recording = stopwatch_call(wire, script, RULES, stop_ms=300).recording()
 
-    assert result(score(recording, script, RULES)) == "pass"
+    assert result(stopwatch_scoring(wire, recording, script, RULES)) == "pass"
 
 
 def cheaply(wire, fault):

@@ -1,31 +1,36 @@
 import asyncio
+import re
 import socket
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from threading import Thread
 
 import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from tests.support.conformance import order, place_together
+from scenarios.recording import Cleared
+from tests.support.conformance import cut_in_script, order, place_together
 from tests.support.sockets import serving
 from workers.realtime.process import CallProcess
 
+PCM_PAGE = Path(__file__).parents[3] / "docs" / "pcm.md"
+
 
 @pytest.fixture(scope="module")
-def call():
+def process():
     with CallProcess() as process:
-
-        def place(url):
-            dial = order("a", {"protocol": "pcm", "url": "ws://agent"}, limits={"max_call_s": 4})
-            dial = replace(dial, route=dial.route.model_copy(update={"url": url}))
-            return place_together(process, [dial])["a"]
-
-        yield place
+        yield process
 
 
-def test_a_burst_of_small_frames_is_played_whole_and_in_order_and_a_ping_is_answered(call):
+def call(process, url):
+    """Planning would refuse a password that is not a secret."""
+    dial = order("a", {"protocol": "pcm", "url": "ws://agent"}, limits={"max_call_s": 20})
+    return place_together(process, [replace(dial, route=dial.route.model_copy(update={"url": url}))])["a"]
+
+
+def test_a_burst_of_small_frames_is_played_whole_and_in_order_and_a_ping_is_answered(process):
     samples, answered = np.arange(1, 4001, dtype="<i2"), []
 
     async def agent(websocket):
@@ -40,7 +45,7 @@ def test_a_burst_of_small_frames_is_played_whole_and_in_order_and_a_ping_is_answ
             await websocket.close(4000, "done")
 
     with serving(agent, max_queue=None) as url:
-        recording = call(url.replace("//", "//me:p%40ss@")).recording
+        recording = call(process, url.replace("//", "//me:p%40ss@")).recording
 
     headers, pong = answered
     assert recording.agent[recording.agent != 0].tolist() == samples.tolist()
@@ -48,14 +53,29 @@ def test_a_burst_of_small_frames_is_played_whole_and_in_order_and_a_ping_is_answ
     assert (headers["Authorization"], headers["Host"]) == ("Basic bWU6cEBzcw==", url.split("/")[2])
 
 
-def test_a_port_that_closes_without_a_word_is_unreachable(call):
+def test_a_port_that_closes_without_a_word_is_unreachable(process):
     def hang_up():
         with server.accept()[0] as connection:
             connection.recv(4096)
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         Thread(target=hang_up, daemon=True).start()
-        report = call(f"ws://127.0.0.1:{server.getsockname()[1]}/")
+        report = call(process, f"ws://127.0.0.1:{server.getsockname()[1]}/")
 
     assert report.unreachable
     assert "closed the connection instead of opening a WebSocket" in report.reason
+
+
+def test_the_smallest_agent_in_the_docs_is_played_and_cut_and_tells_its_trace(process):
+    example = {"__name__": "example"}
+    exec(re.search("```python\n(.*?)```", PCM_PAGE.read_text(), re.DOTALL)[1], example)
+
+    with serving(example["answer"]) as url:
+        route = {"protocol": "pcm", "url": url, "options": {"output_rate_hz": 24000}}
+        recording = place_together(
+            process, [order("a", route, cut_in_script(400), limits={"max_call_s": 3})]
+        )["a"].recording
+
+    (cleared,) = (event for event in recording.events if isinstance(event, Cleared))
+    assert cleared.dropped_audible
+    assert [event.type for event in recording.trace] == ["barge_in"]
