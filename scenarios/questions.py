@@ -26,7 +26,7 @@ _CONFIRMS = re.compile(
     r"|let me know (?:if|whether) .{0,60}(?:correct|right|proceed|go ahead))"
 )
 _REQUESTS = re.compile(
-    r"(?:\bplease|\b(?:could|can|would|will) you|^)(?: please| just| kindly)* ?"
+    r"(?:\bplease|\b(?:could|can|would|will) you|^)(?: please| just| kindly){0,2} ?"
     r"(?:repeat|say (?:that|it)|tell me|give me|read (?:me|it|that|out)|provide|spell|share"
     r"|clarify|rephrase|go on"
     r"|go ahead[.!]*$|continue|finish|confirm (?:your|the)|let me (?:know|have) (?:wh|your|the))"
