@@ -110,7 +110,11 @@ def find_tradeoffs(connection: Connection, run_id: str) -> list[Tradeoff]:
     if (baseline := version_named(read_run(connection, run_id).gate.baseline)) is not None:
         scope &= calls.c.agent_version.is_distinct_from(baseline)
     groups = *_SLICES, calls.c.endpointing_ms, calls.c.settings_part, calls.c.outcome
-    counted = select(*groups, func.count().label("calls")).where(of_run(run_id)).group_by(*groups)
+    counted = (
+        select(*groups, func.count().label("calls"))
+        .where(of_run(run_id), calls.c.kind != "text")
+        .group_by(*groups)
+    )
     rows = connection.execute(counted).mappings().all()
     rows = [row for row in rows if baseline is None or row["agent_version"] != baseline]
     found = []
