@@ -89,6 +89,8 @@ def test_the_terminal_shows_only_what_the_run_measured(db):
 def test_text_calls_do_not_thin_out_the_interruptions_per_call(db):
     run_id = scored_run(db, [having(passed("stop", 300)), PASS])
     with db.write() as connection:
-        connection.execute(update(calls).where(calls.c.id == f"{run_id}-2").values(kind="text"))
+        connection.execute(
+            update(calls).where(calls.c.id == f"{run_id}-2").values(kind="text", perturbation="clean")
+        )
 
     assert summarise_run(db, run_id).metrics.interruptions_per_call == 1
