@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from scenarios.controls import Place, Speech, find_place, turns
 from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
-from scenarios.recording import Cleared
+from scenarios.recording import Cleared, RanDry
 from scenarios.trace import PromptEnded, PromptStarted
 
 EDGE_MS = 20
@@ -76,6 +76,8 @@ def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool
         if clear.dropped_audible or (abrupt and clear.at_ms - end_ms < SAME_SOUND_MS):
             evidence = "it cleared playback mid-utterance"
             return Ending(How.CUT, max(end_ms, clear.at_ms), evidence, place, clear.dropped_ms)
+    if abrupt and trust_abrupt and place and _gave_way(hearing, end_ms, quiet_ms - place.quiet_ms):
+        return Ending(How.CUT, end_ms, "its audio broke off mid-sound", place)
     if place and (ending := _by_controls(hearing, index, place, clears)):
         return ending
     if quiet_ms < SAME_SOUND_MS:
@@ -85,6 +87,20 @@ def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool
     if abrupt and trust_abrupt and quiet_ms >= UNDERRUN_MS:
         return Ending(How.CUT, end_ms, "its audio broke off mid-sound")
     return Ending(How.UNKNOWN if abrupt else How.FADED, end_ms)
+
+
+def _gave_way(hearing: Hearing, end_ms: float, quiet_ms: float) -> bool:
+    """A long silence that began as the caller cut in is a stop, even if the prompt comes back after it.
+
+    Not if playback ran dry, as the agent may then have stalled.
+    """
+    return (
+        quiet_ms >= UNDERRUN_MS
+        and any(line.intent == "cut-in" and line.start_ms < end_ms < line.end_ms for line in hearing.lines)
+        and not any(
+            dry.start_ms < end_ms + quiet_ms and end_ms < dry.end_ms for dry in hearing.events(RanDry)
+        )
+    )
 
 
 def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cleared]) -> Ending | None:

@@ -1,0 +1,33 @@
+"""A prompt that breaks off with no clear, and comes back."""
+
+import numpy as np
+import pytest
+
+from scenarios.endings import How
+from scenarios.evidence import Evidence
+from scenarios.model import Limits, Rules
+from scenarios.recording import RanDry
+from scenarios.steps import CutIn
+from tests.support.stopwatch import PER_MS
+from tests.support.timeline import Timeline
+
+BREAK_MS, SILENCE_MS = 2300, 900
+
+
+def prompt():
+    return Timeline("stop", CutIn(do="cut-in", say="Wait a moment please")).agent(500, 8000)
+
+
+@pytest.mark.parametrize(
+    ("caller_ms", "ran_dry", "how"),
+    [(2000, False, How.CUT), (2000, True, How.PAUSED), (5000, False, How.PAUSED)],
+)
+def test_it_is_a_cut_only_under_the_callers_line_and_with_audio_still_arriving(caller_ms, ran_dry, how):
+    call = prompt().caller(caller_ms, caller_ms + 2000)
+    call.track = np.insert(call.track, BREAK_MS * PER_MS, np.zeros(SILENCE_MS * PER_MS, np.int16))
+    if ran_dry:
+        call.log(RanDry(BREAK_MS, BREAK_MS + SILENCE_MS))
+
+    evidence = Evidence(call.recording(), call.script, Rules(Limits()), [prompt().recording()] * 2)
+
+    assert evidence.endings[0].how is how
