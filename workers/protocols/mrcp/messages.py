@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-MAX_MESSAGE_BYTES = 256 * 1024
+# All calls share one thread, so no result may take long to read.
+MAX_MESSAGE_BYTES = 64 * 1024
 _MAX_HEADERS = 100
 
 _OPENING = re.compile(rb"MRCP/2\.0 +(\d{1,19}) ")
