@@ -17,6 +17,10 @@ from reference_agent.settings import CallSettings, SettingsError
 TELLING_LETTERS = 6
 # The decoder's best guess passes through words that were never said.
 _HOTWORD_HOLD_MS = 160
+# The decoder may stretch a last word over the hush that follows it.
+_WORD_OVER_MS = 100
+# Until the echo gate has learnt the line, it takes a quiet caller for echo. A hotword shows which it was.
+_GATE_LEARNS_MS = 1400
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ class Ears:
         grammar = Grammar.of([*(phrases if understands else ()), *self._hotwords])
         self._recogniser = Recogniser(resources.decoders, grammar, second_pass=understands)
         self._partial: Words = ()
-        self._stable_ms = self._hotword_ms = 0
+        self._stable_ms = self._hotword_ms = self._hushed_ms = self._played_ms = 0
+        self._callers_turn = False
         self._awaited = tuple(self._hotwords) if settings.bargeintype == "hotword" else ()
         self.expect(())
 
@@ -74,14 +79,23 @@ class Ears:
         """
         worded = any(len(word) >= TELLING_LETTERS or word in self._answers for word in self._recogniser.guess)
         # In the silence after a question, what could be speech most likely is.
-        worded |= bool(self._answers) and not over_prompt
+        self._callers_turn |= over_prompt
+        answering = self._answers or (self._callers_turn and self._recogniser.sure_guess)
+        worded |= bool(answering) and not over_prompt
         sound = self._detector.hear(frame, playing, sent, over_prompt=over_prompt, worded=worded)
         signal = sound.energy.signal
         if Fault.WRONG_INPUT_RATE in self._faults:
             # Taken for 16 kHz audio and halved again, so that it is twice as fast and an octave higher.
             signal = np.ascontiguousarray(signal[::2])
         decoded = sound.maybe_speech and (self._understands or (over_prompt and bool(self._awaited)))
-        self._recogniser.hear(signal, maybe_speech=decoded, speech=sound.speech, gain=self._detector.gain)
+        self._played_ms += FRAME_MS * over_prompt
+        spotting = over_prompt and bool(self._awaited) and self._played_ms <= _GATE_LEARNS_MS
+        decoded |= spotting and sound.energy.echo
+        spotted = spotting and self._recogniser.sure_guess in self._hotwords.values()
+        self._recogniser.hear(
+            signal, maybe_speech=decoded, speech=sound.speech or spotted, gain=self._detector.gain
+        )
+        self._hushed_ms = 0 if sound.energy.loud else self._hushed_ms + FRAME_MS
         words = self._recogniser.words
         self._stable_ms = self._stable_ms + FRAME_MS if words == self._partial else 0
         self._partial = words
@@ -107,6 +121,7 @@ class Ears:
         As with some real recognisers, a turn of one word gets None: that word was only ever a partial.
         """
         words = self._recogniser.finish(self._detector.gain)
+        self._callers_turn = False
         self.reset()
         return None if len(words) == 1 else " ".join(words)
 
@@ -121,7 +136,8 @@ class Ears:
 
     def _hotword(self) -> str | None:
         hasty = Fault.MATCHES_PREFIX in self._faults
-        said = self._recogniser.words if hasty else self._recogniser.settled_words
+        over = hasty or self._hushed_ms >= _WORD_OVER_MS
+        said = self._recogniser.words if over else self._recogniser.settled_words
         for text, words in self._hotwords.items():
             wanted = words[:1] if hasty else words
             if any(said[at : at + len(wanted)] == wanted for at in range(len(said))):

@@ -18,9 +18,8 @@ from reference_agent.upsampling import Signal, Upsampler
 _CEPSTRAL_MEAN = "56,7,-4,-2,1,-14,-1,-5,-7,6,-14,5,0"
 # How many frames of speech that mean counts for: to pocketsphinx, and here.
 _DECODER_MEAN_FRAMES, _MEAN_FRAMES = 500, 90
-# Scoring every second frame (ds) on its two best Gaussians (topn) halves the cost of decoding.
+# Scoring a frame on its two best Gaussians (topn) is cheaper. Skipping frames (ds) loses short words.
 _OPTIONS = {
-    "ds": 2,
     "topn": 2,
     "bestpath": False,
     "fsgusefiller": False,
@@ -44,7 +43,7 @@ _ON_THE_PHONE = (
 _BRITISH = (
     (r"AA(?! R)", "AO"),
     (r"(?<= )ER(?= [AEIOU])", "R"),
-    (r"ER$", "AH"),
+    (r"ER(?= [^AEIOU]|$)", "AH"),
     (r"OW", "EH UW"),
 )
 
@@ -56,6 +55,7 @@ _MAX_BACKLOG_MS = 4000
 _FRAMES_PER_STEP = 8
 _MOST_STRAY_SHARE = 0.5
 _DOUBTFUL_STRAY_SHARE = 0.15
+_SURE_STRAY_SHARE = 0.25
 # A second pass is made in one go, while other calls wait.
 _MAX_SECOND_PASS_MS = 3500
 # The decoder can name a word before its last syllable is over.
@@ -63,7 +63,7 @@ _SETTLED_AFTER_MS = 60
 
 
 def _british(phones: str) -> str:
-    """The dictionary is American. British speech has its own "o" in "not" and "no", and drops a final "r"."""
+    """The dictionary is American. British speech has its own "o" in "not" and "no", and drops many an "r"."""
     for american, british in _BRITISH:
         phones = re.sub(american, british, phones)
     return phones
@@ -165,6 +165,11 @@ class Recogniser:
     def settled_words(self) -> Words:
         """The same, without a word that may still be being said."""
         return self.words[:-1] if self._last_word_open and self._confirmed else self.words
+
+    @property
+    def sure_guess(self) -> Words:
+        """`guess`, if little of the sound is left unexplained by it."""
+        return self._current if self._stray_share <= _SURE_STRAY_SHARE else ()
 
     @property
     def busy(self) -> bool:
