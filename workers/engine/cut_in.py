@@ -70,7 +70,8 @@ class Interrupter:
             yield from self._follow(overlap, expected, shown=shown)
             if shown or step.prompt != "next" or not voice.retry():
                 return
-            if overlap.fate is Fate.LANDED_IN_PAUSE:
+            # With no clear, a stop that falls in a quiet part of a word is as unclear at each try.
+            if overlap.fate is Fate.LANDED_IN_PAUSE or (overlap.fate is Fate.UNCLEAR and self._ear.is_paced):
                 aim.move_on()
             if self._turn_for(step):
                 yield from self._floor.wait_for_it()

@@ -32,6 +32,10 @@ class Ear:
     def quiet_ms(self) -> float:
         return self.now_ms - self.loud_until_ms
 
+    @property
+    def is_paced(self) -> bool:
+        return self._playback.is_paced
+
     def hear(self, first_half_loud: bool, second_half_loud: bool) -> None:
         """Takes in the frame that has just played."""
         if first_half_loud or second_half_loud:

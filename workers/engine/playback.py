@@ -23,6 +23,8 @@ class Playback:
         self.queued_at = 0
         self.comes_in_pieces = False
         """Whether an utterance has gone on after it seemed all sent, as when each sentence is sent alone."""
+        self.is_paced = False
+        """Whether the agent keeps the buffer, so that no clear will show a cut."""
         self._per_ms = rate_hz // 1000
         self._threshold = threshold
         self._playing = False
@@ -50,7 +52,7 @@ class Playback:
         room = self.track[start : start + len(samples)]
         room[:] = samples[: len(room)]
         self.end = start + len(samples)
-        self._playing = self.comes_in_pieces = True
+        self._playing = self.comes_in_pieces = self.is_paced = True
         return dry
 
     def mark(self, name: str) -> None:
