@@ -85,8 +85,9 @@ class _Switch(asyncio.DatagramProtocol):
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        for end in (self._udp, *self._writers):
-            end.close()
+        self._udp.close()
+        for writer in self._writers:
+            writer.close()
 
     def _take(self, data: bytes, way: Way) -> None:
         if not (message := read(data)):

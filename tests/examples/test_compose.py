@@ -44,6 +44,7 @@ def test_its_commands_become_healthy_and_pass_the_example(services, postgres, tm
             "0.0.0.0": "127.0.0.1",
             "8000": api_port,
             "8765": agent_port,
+            "5060": "0",
         }
 
         def local(text):

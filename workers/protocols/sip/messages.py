@@ -100,7 +100,8 @@ class Framer:
 
     def feed(self, data: bytes) -> list[bytes]:
         """Raises ValueError, after which the stream cannot be read."""
-        messages, pending = [], self._pending + data
+        messages: list[bytes] = []
+        pending = self._pending + data
         while True:
             if self._size is None:
                 pending = pending.lstrip(b"\r\n")  # Empty lines are keep-alives.

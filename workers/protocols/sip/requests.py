@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ ALLOW = ("Allow", "INVITE, ACK, CANCEL, BYE, UPDATE, OPTIONS")
 SDP = ("Content-Type", "application/sdp")
 _CHALLENGES = {"www-authenticate": "Authorization", "proxy-authenticate": "Proxy-Authorization"}
 _MOST_CHALLENGES = 5
+_REQUEST_URI = re.compile("[!-~]+")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class Dialog:
     to: str
     target: str
     routes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, invite: Message, answer: Message) -> "Dialog":
+        routes = (each for each in answer.items("record-route") if _REQUEST_URI.fullmatch(uri_of(each)))
+        return cls(answer.get("to"), invite.uri, tuple(routes)[::-1]).moved_by(answer)
 
     @property
     def tag(self) -> str:
@@ -33,8 +40,7 @@ class Dialog:
     def moved_by(self, message: Message) -> "Dialog":
         """To the message's Contact, if that is fit to be a Request-URI."""
         target = uri_of(next(iter(message.items("contact")), ""))
-        fit = target.isascii() and target.isprintable() and target and " " not in target
-        return replace(self, target=target) if fit else self
+        return replace(self, target=target) if _REQUEST_URI.fullmatch(target) else self
 
 
 class Requests:
@@ -107,7 +113,7 @@ class Requests:
         uri, routes = dialog.target, dialog.routes
         if routes and "lr" not in (each.partition("=")[0] for each in dialog.hop.lower().split(";")[1:]):
             # A strict router of RFC 2543 wants its own address as the Request-URI.
-            uri, routes = dialog.hop.replace(" ", "%20"), (*routes[1:], f"<{uri}>")
+            uri, routes = dialog.hop, (*routes[1:], f"<{uri}>")
         headers = (
             ("Via", self._via + next(self._tokens)),
             ("Max-Forwards", "70"),

@@ -175,8 +175,7 @@ class Signalling:
         return []
 
     def _on_answer(self, invite: Message, response: Message) -> list[Event]:
-        routes = tuple(reversed(response.items("record-route")))
-        dialog = Dialog(response.get("to"), invite.uri, routes).moved_by(response)
+        dialog = Dialog.of(invite, response)
         if dialog.tag in self._acks:
             return [self._acks[dialog.tag]]
         if len(self._acks) >= _MOST_FORKS:

@@ -168,6 +168,12 @@ def test_a_strict_router_gets_its_own_address_as_the_request_uri():
     assert (ack.uri, ack.items("route")) == ("sip:old.example", ["<sip:agent@192.0.2.9:5070>"])
 
 
+def test_a_recorded_route_that_is_no_uri_is_left_out():
+    (ack,) = Phone().answer("Record-Route: <>, <sip:pé r>")
+
+    assert (ack.uri, ack.items("route")) == ("sip:agent@192.0.2.9:5070", [])
+
+
 def test_each_repeated_answer_gets_the_same_ack():
     phone = Phone()
 
