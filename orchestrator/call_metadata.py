@@ -16,8 +16,13 @@ MAX_BYTES, MAX_COLUMNS, MAX_CELL_CHARS = 20_000_000, 100, 1000
 
 _LABELS = ("agent_version", "route", "device", "codec")
 _IDENTIFIER = re.compile(r"(.*_)?(id|number|no|phone|zip|code|version)")
-_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})([.,][0-9]+)?")
+# Digits may be grouped by spaces, or by the mark that is not the decimal one.
+_NUMBER = re.compile(
+    r"[-+]?(0|[1-9][0-9]{0,14}|[1-9][0-9]{0,2}( [0-9]{3}){1,4})([.,][0-9]+)?([eE][-+][0-9]{1,2})?"
+    r"|[-+]?[1-9][0-9]{0,2}((,[0-9]{3}){1,4}\.|(\.[0-9]{3}){1,4},)[0-9]+"
+)
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_NO_NUMBER = re.compile(r"n/?a|nan|null|none|-|#[a-z0-9/]+[!?]|#n/a", re.IGNORECASE)
 _PROBLEMS_SHOWN = 10
 
 
@@ -96,21 +101,25 @@ def _row_for(recording: Path, by_name: dict[tuple[str, ...], list[Row]], file: s
 
 def _is_numeric(name: str, sheet: Sheet, file: str) -> bool:
     """A column is all numbers or all text, so one 007 keeps 123 as text too."""
-    cells = {row.line: row.cells[name] for row in sheet.rows if name in row.cells}
-    if (
-        name in ("file", *_LABELS)
-        or _IDENTIFIER.fullmatch(name)
-        or not all(map(_NUMBER.fullmatch, cells.values()))
-    ):
+    if name in ("file", *_LABELS) or _IDENTIFIER.fullmatch(name):
         return False
-    with_commas = {line: cell for line, cell in cells.items() if "," in cell}
-    if with_commas and all(map(_THOUSANDS.fullmatch, with_commas.values())):
-        line, cell = next(iter(with_commas.items()))
+    written = ((row.line, _plain(row.cells[name])) for row in sheet.rows if name in row.cells)
+    cells = {line: cell for line, cell in written if not _NO_NUMBER.fullmatch(cell)}
+    if not cells or not all(map(_NUMBER.fullmatch, cells.values())):
+        return False
+    doubtful = {line: cell for line, cell in cells.items() if _THOUSANDS.fullmatch(cell)}
+    marks = {re.sub("[^.,]", "", cell)[-1:] for line, cell in cells.items() if line not in doubtful} - {""}
+    if doubtful and marks != {","}:
+        line, cell = next(iter(doubtful.items()))
+        cause = f"the comma in {cell!r} may mark thousands or decimals"
         fix = f"write {cell.replace(',', '')} or {cell.replace(',', '.')}"
-        raise InputError(
-            Problem(name, f"the comma in {cell!r} may mark thousands or decimals", fix, file, line)
-        )
+        raise InputError(Problem(name, cause, fix, file, line))
     return True
+
+
+def _plain(cell: str) -> str:
+    """With ordinary digits and spaces."""
+    return unicodedata.normalize("NFKC", cell)
 
 
 def _metadata(row: Row, numeric: set[str], file: str) -> CallMetadata:
@@ -129,18 +138,25 @@ def _metadata(row: Row, numeric: set[str], file: str) -> CallMetadata:
     if not wait:
         raise refusal("endpointing_ms", "a whole number, such as 700")
     try:
-        at = datetime.fromisoformat(cells.pop("started_at")) if "started_at" in cells else None
+        at = (
+            datetime.fromisoformat(cells.pop("started_at").replace("/", "-"))
+            if "started_at" in cells
+            else None
+        )
         at = at and (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         raise refusal("started_at", "the year first, as in 2026-03-01 14:05") from None
     labels = {name: cells.pop(name) for name in _LABELS if name in cells}
-    other = {name: _value(cell, is_number=name in numeric) for name, cell in cells.items()}
+    values = {name: _value(cell, is_number=name in numeric) for name, cell in cells.items()}
+    other = {name: value for name, value in values.items() if value is not None}
     endpointing_ms = int(wait[1]) if wait[1] else None
     return CallMetadata(bargeintype=mode, endpointing_ms=endpointing_ms, started_at=at, other=other, **labels)
 
 
-def _value(cell: str, *, is_number: bool) -> Scalar:
+def _value(cell: str, *, is_number: bool) -> Scalar | None:
     if not is_number:
         return {"true": True, "false": False}.get(cell.lower(), cell)
-    number = float(cell.replace(",", "."))
-    return int(number) if number.is_integer() else number
+    if _NO_NUMBER.fullmatch(cell := _plain(cell)):
+        return None
+    number = float(re.sub(r" |[.,](?=.*[.,])", "", cell).replace(",", "."))
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number

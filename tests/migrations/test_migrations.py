@@ -12,6 +12,7 @@ import migrations
 from orchestrator.errors import InputError
 from orchestrator.store.database import open_database
 from orchestrator.store.tables import schema
+from orchestrator.store.turn_tables import text_turns
 from orchestrator.store.views import VIEW_NAMES, call_results, check_results
 
 ROOT = Path(migrations.__file__).parent.parent
@@ -24,6 +25,7 @@ def test_the_stated_head_is_the_newest_revision():
 def test_migrations_make_exactly_the_tables_and_views_that_the_code_expects(db):
     with db.read() as connection:
         options = {"version_table": migrations.VERSION_TABLE}
+        assert text_turns.metadata is schema
         assert compare_metadata(MigrationContext.configure(connection, opts=options), schema) == []
         found = inspect(connection)
         for table in schema.tables.values():

@@ -46,6 +46,13 @@ def test_however_it_was_saved_it_says_the_same_and_identifiers_stay_text(saved, 
     ]
 
 
+@pytest.mark.parametrize("cell", ["1250.25", "1,250.25", "1.250,25", "1\u00a0250,25", "1.25025E+03"])
+def test_a_number_is_read_as_spreadsheets_write_it_and_a_gap_in_numbers_is_no_value(cell, tmp_path):
+    found = read(tmp_path, f"file;load\na.wav;{cell}\n007.wav;#N/A\n")
+
+    assert [each.other for each in found] == [{"load": 1250.25}, {}]
+
+
 def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
     found = read(
         tmp_path, "file,route\nmon/a.wav,eu\ntue/a.wav,us\n", [Path("x/tue/a.wav"), Path("mon/a.wav")]

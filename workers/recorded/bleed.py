@@ -57,9 +57,11 @@ def _subtract(channel: Samples, other: Samples) -> Unmixed:
     heard = spectra_of(channel)
     if min(channel.var(), other.var()) < _SILENCE:
         return _untouched(heard)
-    delay, is_clear = _delay(channel, other)
-    if not is_clear:
-        return _untouched(heard)
+    tried = (_subtract_at(heard, other, delay) for delay in _delays(channel, other))
+    return max(tried, key=lambda unmixed: unmixed.gain, default=_untouched(heard))
+
+
+def _subtract_at(heard: Spectra, other: Samples, delay: int) -> Unmixed:
     delayed = np.pad(other, (max(delay, 0), max(-delay, 0)))[max(-delay, 0) :][: len(other)]
     source = spectra_of(delayed)
     alone = _alone(heard, source)
@@ -70,11 +72,11 @@ def _subtract(channel: Samples, other: Samples) -> Unmixed:
     source_power = float(bands_of(source).sum()) + _SILENCE
     bands = bands_of(bled)
     gain = float(bands.sum()) / source_power
-    return Unmixed(heard - bled, bands, source_power, gain, max(delay, 0) * 1000 / RATE_HZ, is_clear)
+    return Unmixed(heard - bled, bands, source_power, gain, max(delay, 0) * 1000 / RATE_HZ, is_clear=True)
 
 
-def _delay(channel: Samples, other: Samples) -> tuple[int, bool]:
-    """In samples, by whitened cross-correlation, and whether that has a clear peak."""
+def _delays(channel: Samples, other: Samples) -> list[int]:
+    """Where the whitened cross-correlation has a clear peak, in samples."""
     longest, lead = (ms * RATE_HZ // 1000 for ms in (LONGEST_DELAY_MS, _LONGEST_LEAD_MS))
     size = fft.next_fast_len(len(channel) + longest, real=True)
     # The two files' ends would match each other.
@@ -88,9 +90,9 @@ def _delay(channel: Samples, other: Samples) -> tuple[int, bool]:
     cross[: 200 * size // RATE_HZ] = cross[3400 * size // RATE_HZ :] = 0
     match = np.abs(np.roll(fft.irfft(cross, size), lead)[: lead + min(longest, len(channel) // 2)])
     clear, far = _CLEAR_PEAK * np.sqrt(np.median(match**2) * 2), lead + _NEAR_MS * RATE_HZ // 1000
-    # A peak near zero may be crosstalk the other way, so a late one comes first.
-    first = far if match[far:].max() > max(clear, match.max() * _LATE_SHARE) else 0
-    return first + int(match[first:].argmax()) - lead, bool(match.max() > clear)
+    # A peak near zero may be crosstalk the other way, so the best late one is tried too.
+    peaks = {int(match.argmax()), far + int(match[far:].argmax())}
+    return [peak - lead for peak in sorted(peaks) if match[peak] > max(clear, match.max() * _LATE_SHARE)]
 
 
 def _alone(heard: Spectra, source: Spectra) -> Powers:

@@ -17,7 +17,7 @@ from workers.recorded.spectra import HISS_BANDS, HOP, Powers, bands_of, ratio, s
 _WINDOW_FRAMES, _MARGIN_FRAMES = 2000, 200
 _QUIETEST = ratio(-90)
 _CLASSIFIER_DBFS = -22
-_LEAST_NOISE_FRAMES = 40
+_LEAST_NOISE_FRAMES, _WORD_FRAMES = 40, 12
 _NOISE_MARGIN, _LEAK_MARGIN = 1.4, 3.0
 _PARTS = (slice(0, 2), slice(2, 6), slice(6, 8), slice(8, None))
 _SPREADS = 0.2, 1.5
@@ -88,7 +88,9 @@ def own_sound(tracks: Tracks, start: int, end: int) -> Samples:
 def _features(side: Unmixed) -> Powers:
     bands = bands_of(side.own)
     total = bands.sum(axis=0)
-    gain = np.sqrt(ratio(_CLASSIFIER_DBFS) / max(float(np.quantile(total, 0.98)), ratio(-70)))
+    # The second measure serves a side that says only a word or two.
+    level = max(np.quantile(total, 0.98), np.sort(total)[-_WORD_FRAMES] * ratio(-6), ratio(-70))
+    gain = np.sqrt(ratio(_CLASSIFIER_DBFS) / level)
     samples = (samples_of(side.own) * gain).clip(-1, 1).astype(np.float32)
     chance, pitch = speech_chances(samples, len(total)), periodicity(samples, len(total))
     return _against_noise(bands, side.bled, chance, pitch)
