@@ -26,7 +26,7 @@ class PcmSession(Session):
 
     def _handle(self, message: object) -> list[Output]:
         match message, self._agent:
-            case {"type": "start"} as start, None:
+            case dict({"type": "start"}) as start, None:
                 self._begin(start)
             case {"type": "mark", "name": str(name)}, Agent() as agent:
                 agent.mark_returned(name)

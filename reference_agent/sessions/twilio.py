@@ -34,7 +34,7 @@ class TwilioSession(Session):
                 agent.mark_returned(name)
             case {"event": "dtmf", "dtmf": {"digit": str(key)}}, Agent() as agent:
                 return agent.key_pressed(key)
-            case {"event": "start", "start": dict()} as start, None:
+            case dict({"event": "start", "start": dict()}) as start, None:
                 self._begin(*self._read_start(start))
             case {"event": "stop"}, _:
                 self.close("the caller hung up")

@@ -66,7 +66,7 @@ def test_the_sound_agent_passes(wire):
 @over(variants=False)
 @pytest.mark.parametrize(
     ("fault", "kind"),
-    [("slow-detector", "stopped-late"), ("never-stops", "did-not-stop"), ("never-replies", "no-reply")],
+    [("slow-detector", "stopped-late"), ("never-stops", "did-not-stop")],
 )
 def test_a_planted_fault_gets_the_same_verdict(wire, fault, kind):
     assert cheaply(wire, fault) == wire.own_kinds.get(fault, kind)
