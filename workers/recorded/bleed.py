@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import maximum_filter1d, uniform_filter, uniform_filter1d
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from workers.recorded.reading import RATE_HZ, Samples
 from workers.recorded.spectra import HOP, Powers, Spectra, bands_of, power_of, ratio, spectra_of

@@ -33,7 +33,8 @@ def as_recording(tracks: Tracks, measured: Measured) -> Recording | None:
         Said(turn.start_ms, turn.end_ms, "", "cut-in" if turn.start_ms in cut_ins else "turn", 0)
         for turn in measured.turns
     )
-    return Recording(RATE_HZ, caller, agent, tuple(lines), 0, measured.echo and measured.echo.loss_db)
+    echo_loss_db = measured.echo.loss_db if measured.echo else None
+    return Recording(RATE_HZ, caller, agent, tuple(lines), residual_echo_loss_db=echo_loss_db)
 
 
 def as_scenario(tracks: Tracks, overlap: Overlap, call_name: str) -> dict[str, bytes]:
@@ -59,4 +60,4 @@ def as_scenario(tracks: Tracks, overlap: Overlap, call_name: str) -> dict[str, b
 
 
 def _as_integers(samples: NDArray[np.float32]) -> NDArray[np.int16]:
-    return (samples.clip(-1, 1) * 32767).round().astype(np.int16)
+    return np.asarray((samples.clip(-1, 1) * 32767).round(), np.int16)

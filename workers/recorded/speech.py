@@ -76,7 +76,7 @@ def _support(channel: Channel, edge: Mask, level: Powers) -> Powers:
     """How much each frame speaks for being part of the word beside it, or against."""
     support = np.clip(channel.surprise - _USUAL_SURPRISE, -_SILENT_COST, _MOST_SUPPORT)
     weak_cost = np.where(channel.power > level * ratio(_FAINT_DB), _FAINT_COST, _SILENT_COST)
-    return np.where(edge, support, np.minimum(support, -weak_cost)).astype(np.float32)
+    return np.asarray(np.where(edge, support, np.minimum(support, -weak_cost)), np.float32)
 
 
 def _scraps(channel: Channel, edge: Mask, word_ends: list[int], usual: float) -> Iterator[tuple[int, int]]:
