@@ -18,6 +18,7 @@ from reference_agent.sip.messages import Incoming, write
 
 _RESEND_AFTER_S = (0.5, 1, 2, 4)
 _ABANDONED_S = 60
+_MOST_BEHIND_S = 0.06
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Call(asyncio.DatagramProtocol):
                 rtp.sendto(packet, offer.address)
             if due_s - self._heard_s > _ABANDONED_S:
                 callee.close(f"no RTP came for {_ABANDONED_S} s")
-            due_s += FRAME_MS / 1000
+            # After a stall it carries on from now, as a burst would overflow the caller's buffer.
+            due_s = (loop.time() if loop.time() - due_s > _MOST_BEHIND_S else due_s) + FRAME_MS / 1000
             await asyncio.sleep(due_s - loop.time())
 
     async def _insist(self, message: bytes, until: asyncio.Event) -> None:

@@ -12,6 +12,7 @@ _MAX_DROPOUT, _MAX_MISORDER = 3000, 100
 
 
 class Packet(NamedTuple):
+    marker: bool
     payload_type: int
     sequence: int
     timestamp: int
@@ -37,7 +38,7 @@ def parse_packet(data: bytes, at_ms: float) -> Packet | None:
             end -= data[-1]
         if start > end:
             raise ValueError("it is shorter than its header and padding say")
-    return Packet(kind & 0x7F, sequence, timestamp, ssrc, data[start:end], at_ms)
+    return Packet(kind >= MARKER, kind & 0x7F, sequence, timestamp, ssrc, data[start:end], at_ms)
 
 
 class Sequencer:

@@ -13,9 +13,10 @@ TICKS_PER_MS = 8
 """G.722's too, though it has twice as many samples."""
 LATE_MS = 60
 """A packet later than this has left a gap."""
+EARLY_MS = 200
+"""A phone's buffer holds no more. What comes sooner pushes out what waits."""
 _ROOM_MS = 40
 _WINDOW_MS = 400
-_CATCH_UP_MS = 100
 _JUMP_MS = 200
 _QUIET = 100
 _MOST_DRIFT_MS = 2
@@ -28,8 +29,8 @@ class Playout:
         self._ssrc = self._timestamp = -1
         self._sent_ms = self._offset_ms = self._start_ms = self._end_ms = 0.0
         self._last: Samples = np.zeros(0, np.int16)
-        self._stall: tuple[float, float] | None = None
-        """The offset before the sender fell behind, and until when it may catch up."""
+        self._on_time_ms = 0.0
+        """The offset before the sender fell behind, to which it may yet catch up."""
         self._window_ends_ms = self._least_ms = self._most_ms = 0.0
         self._better_ms: float | None = None
 
@@ -42,15 +43,18 @@ class Playout:
         skipped_ms = self._sent_ms + self._offset_ms - self._end_ms
         if packet.ssrc != self._ssrc or step_ms <= 0 or skipped_ms > max(at_ms - self._end_ms, 0) + _JUMP_MS:
             self._anchor(max(at_ms, self._end_ms) - self._sent_ms, at_ms)
+            self._on_time_ms = self._offset_ms
         elif transit_ms - self._offset_ms > LATE_MS:
-            before_ms = self._offset_ms
             self._anchor(transit_ms, at_ms)
-            self._stall = None if _is_quiet(self._last) else (before_ms, at_ms + _CATCH_UP_MS)
-        elif self._stall and at_ms <= self._stall[1]:
-            # What piled up in a stall comes all at once. As on a phone, it is too late to be played.
-            self._offset_ms = max(self._stall[0], min(self._offset_ms, transit_ms))
+            if packet.marker:  # Its clock may have stood still since it last spoke.
+                self._on_time_ms = transit_ms
+        elif max(transit_ms, self._on_time_ms) < self._offset_ms:
+            # What piled up in a stall comes too fast. As on a phone, it is too late to be played.
+            self._anchor(max(transit_ms, self._on_time_ms), at_ms)
         else:
             self._follow(transit_ms, at_ms, samples)
+        if self._offset_ms - transit_ms > EARLY_MS:
+            self._offset_ms = self._on_time_ms = transit_ms + EARLY_MS
         start_ms = self._sent_ms + self._offset_ms
         self._ssrc, self._timestamp, self._last = packet.ssrc, packet.timestamp, samples
         self._start_ms, self._end_ms = start_ms, start_ms + length_ms
@@ -58,7 +62,7 @@ class Playout:
 
     def _anchor(self, offset_ms: float, at_ms: float) -> None:
         self._offset_ms = self._least_ms = self._most_ms = offset_ms
-        self._stall = self._better_ms = None
+        self._better_ms = None
         self._window_ends_ms = at_ms + _WINDOW_MS
 
     def _follow(self, transit_ms: float, at_ms: float, samples: Samples) -> None:
@@ -75,6 +79,7 @@ class Playout:
         if self._better_ms is not None and _is_quiet(samples) and _is_quiet(self._last):
             # It moves back a packet at a time, so that only silence is written over.
             self._offset_ms = max(self._better_ms, self._start_ms - self._sent_ms)
+            self._on_time_ms = self._offset_ms
             if self._offset_ms == self._better_ms:
                 self._better_ms = None
 

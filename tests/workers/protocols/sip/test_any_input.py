@@ -152,5 +152,5 @@ def test_any_packets_play_near_their_arrival_or_not_at_all(codec, packets):
     for number, packet in enumerate(packets):
         at_ms = 1000 + 20 * number
         for event in [*ours.receive(packet, at_ms, is_text=False), *ours.tick(at_ms)]:
-            assert not isinstance(event, Audio) or at_ms - 130 <= event.at_ms <= at_ms + 250 * len(packets)
+            assert not isinstance(event, Audio) or at_ms - 130 <= event.at_ms <= at_ms + 200
         assert sum(map(len, theirs.hear(packet))) <= 8000 * 3

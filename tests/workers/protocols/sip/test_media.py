@@ -95,12 +95,23 @@ def test_a_stall_leaves_a_gap_and_no_lasting_delay():
     assert starts(arrivals) == [*range(0, 200, 20), *[400] * 10, *range(400, 600, 20)]
 
 
-def test_audio_that_is_sent_ahead_plays_whole():
-    payloads = [loud(1)] * 20 + [SILENCE] * 20 + [loud(1)] * 20
+@pytest.mark.parametrize("before", [SILENCE, loud(1)], ids=["in silence", "in speech"])
+def test_a_sender_that_catches_up_slowly_leaves_no_delay(before):
+    arrivals = [(0, rtp(0, 0, before))]
+    arrivals += [(max(20 * n, 2000 + 4 * n), rtp(n, 160 * n, loud(1))) for n in range(1, 150)]
 
-    assert starts([(n / 10, rtp(n, 160 * n, each)) for n, each in enumerate(payloads)]) == [
-        *range(0, 1200, 20)
-    ]
+    assert starts(arrivals) == [at_ms for at_ms, _ in arrivals]
+
+
+def test_audio_that_comes_in_bursts_plays_whole_also_after_the_senders_clock_stood_still():
+    packets = [rtp(n, 160 * n, loud(1), kind=0x80 * (n == 50)) for n in range(100)]
+    arrivals = [(n // 5 * 100 + 3000 * (n >= 50), packet) for n, packet in enumerate(packets)]
+
+    assert starts(arrivals) == [*range(0, 1000, 20), *range(4000, 5000, 20)]
+
+
+def test_no_more_waits_than_a_phone_would_hold():
+    assert starts([(0, rtp(n, 160 * n, loud(1))) for n in range(50)]) == [min(20 * n, 200) for n in range(50)]
 
 
 @pytest.mark.parametrize("first_late_ms", [35, -35])
