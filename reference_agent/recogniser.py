@@ -37,7 +37,10 @@ _ON_THE_PHONE = (
     *("yes(2) Y EH TH", "yes(3) Y EH F", "yes(4) Y EH HH", "four(2) AO R", "four(3) P AO R"),
     "four(4) F AO",
     *("yes(5) Y EH T", "yes(6) Y AE S", "yes(7) Y AE TH"),
-    *("six(2) TH IH K TH", "six(3) F IH K"),
+    *("two(2) CH UW", "two(3) T Y UW", "two(4) T IH UW"),
+    *("five(2) F AY", "five(3) F AA V", "five(4) AY V", "five(5) P AY V"),
+    *("six(2) TH IH K TH", "six(3) F IH K", "six(4) IH K", "six(5) T IH K T", "six(6) HH IH K"),
+    *("seven(5) TH EH V AH N", "seven(6) F EH M AH N"),
     *("seven(2) F EH V AH N", "seven(3) EH V AH N", "seven(4) T EH V AH N"),
 )
 _BRITISH = (
