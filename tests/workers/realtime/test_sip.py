@@ -24,7 +24,7 @@ class Scripted:
     """A UDP peer that answers each method with these statuses, and notes what it gets."""
 
     def __init__(self, statuses, audio_host="127.0.0.1", deaf_to=0, contact_host="127.0.0.1"):
-        self.methods, self.packets = [], 0
+        self.methods, self.last, self.packets = [], {}, 0
         self._statuses, self._deaf_to = {"BYE": ["200 OK"]} | statuses, deaf_to
         self._sip, self._rtp = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
         self._sip.bind(("127.0.0.1", 0))
@@ -48,6 +48,7 @@ class Scripted:
         while (got := self._sip.recvfrom(9000))[0]:
             method = got[0].split()[0].decode()
             self.methods.append(method)
+            self.last[method] = got[0].decode()
             rows = re.findall(r"^(?:Via|From|To|Call-ID|CSeq):[^\r]*", got[0].decode(), re.MULTILINE)
             for status in self._statuses.get(method, ()) if len(self.methods) > self._deaf_to else ():
                 head = "\r\n".join([f"SIP/2.0 {status}", *rows, self._contact, "c: application/sdp"])
@@ -85,7 +86,6 @@ def calls():
     }
     settings = {
         "SIP_PORTS": f"{PORTS[0]}-{PORTS[-1]}",
-        "SIP_ADDRESS": "127.0.0.1",
         "ALLOWED_HOSTS": "localhost",
     }
     with ExitStack() as stack:
@@ -185,3 +185,22 @@ def test_a_malformed_message_is_a_violation_in_its_own_call(calls):
     violations = [event for event in calls[0]["garbage"].recording.events if isinstance(event, Violation)]
 
     assert "bad SIP message" in violations[0].detail
+
+
+def test_the_advertised_address_is_in_via_contact_and_sdp(monkeypatch):
+    monkeypatch.setenv("TALKOVER_SIP_ADDRESS", "192.0.2.7")
+    with Scripted({"INVITE": ["486 Busy Here"]}).serving() as peer:
+        uvloop.run(place_all({"call": order(peer.url)}))
+
+    for place in ("Via: SIP/2.0/UDP ", "Contact: <sip:talkover@", "c=IN IP4 "):
+        assert f"{place}192.0.2.7" in peer.last["INVITE"]
+
+
+def test_a_range_of_ports_that_is_used_up_is_named_and_is_free_again_after_each_call(monkeypatch):
+    monkeypatch.setenv("TALKOVER_SIP_PORTS", "23700-23703")
+    with Scripted({"INVITE": ["486 Busy Here"]}).serving() as peer:
+        together = uvloop.run(place_all({name: order(peer.url) for name in "abc"}))
+        alone = uvloop.run(place_all({"d": order(peer.url)}))
+
+    assert any("TALKOVER_SIP_PORTS" in report.reason for report in together.values())
+    assert "SIP 486" in alone["d"].reason
