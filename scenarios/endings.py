@@ -107,7 +107,12 @@ def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cl
     end_ms = hearing.sounds[index].end_ms
     extra_quiet_ms = hearing.quiet_after_ms(index) - place.quiet_ms
     is_last = index + 1 == len(hearing.sounds)
-    if not is_last and extra_quiet_ms < (SAME_UTTERANCE_MS if place.goes_on else SAME_SOUND_MS):
+    again_ms = end_ms + hearing.quiet_after_ms(index)
+    under_line = any(line.start_ms <= end_ms and again_ms < line.end_ms for line in hearing.lines)
+    # A break in a quiet part of a word is not abrupt, so it counts only if all of it is under the line.
+    stopped = under_line and not place.quiet_ms and _gave_way(hearing, end_ms, extra_quiet_ms)
+    longest_ms = SAME_UTTERANCE_MS if place.goes_on else SAME_SOUND_MS
+    if not is_last and not stopped and extra_quiet_ms < longest_ms:
         return Ending(How.PAUSED, end_ms, "it goes on as in the control calls", place)
     # One call with the same first sentence does not show that a second had to follow.
     if place.quiet_ms and place.witnesses < 2:

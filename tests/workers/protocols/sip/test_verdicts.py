@@ -11,4 +11,4 @@ from tests.support.wires.sip import WIRES
     ("fault", "kind"), [("cancelled-audio-returns", "talked-over-again"), ("no-flush", "did-not-stop")]
 )
 def test_the_audio_alone_gives_the_same_verdict(fault, kind):
-    assert result(reference_scoring(WIRES[0], Case("interrupt", fault), understands="false")) == kind
+    assert result(reference_scoring(WIRES[0], Case("interrupt", fault))) == kind
