@@ -24,7 +24,6 @@ pytestmark = pytest.mark.alone
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GREETING_S, REPLY_S, BOT_DBFS = 7.7, 3.8, -20
-CALLS_PER_BOT = 3
 
 
 @contextmanager
@@ -47,7 +46,6 @@ def running_bot(folder):
 
 def example(name, *excluded, **changes):
     matrix = YAML(typ="safe").load(EXAMPLES / name)
-    matrix["agent"]["max_concurrent_calls"] = CALLS_PER_BOT
     matrix["matrix"]["exclude"] = [*matrix["matrix"].get("exclude", ()), *excluded]
     return matrix | {"seed": 1, "limits": {"lateness_ms": 300}} | changes
 
@@ -61,7 +59,7 @@ def only_the_extremes():
 
 
 def with_min_words():
-    matrix = example("pipecat-modes.yaml", repeats=4, limits=PATIENT)
+    matrix = example("pipecat-modes.yaml", repeats=4, limits=PATIENT | {"max_call_s": 12})
     words = [
         {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}},
         {"do": "cut-in", "say": "Okay", "backchannel": True, "at": {"into_ms": 5200}, "prompt": "same"},
