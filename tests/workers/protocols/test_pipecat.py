@@ -144,6 +144,14 @@ def test_a_bot_that_says_it_speaks_over_one_stray_frame_has_a_state_but_no_promp
     assert [event["type"] for event in trace] == ["state", "state"]
 
 
+def test_a_turn_with_no_words_has_an_empty_transcript_if_the_bot_transcribes_at_all():
+    turn = rtvi("user-started-speaking"), rtvi("user-stopped-speaking")
+    trace = told(*turn, *turn, rtvi("user-transcription", text="late", final=True))
+
+    assert [(e["at_ms"], e["text"]) for e in trace if "text" in e] == [(100, ""), (400, "late")]
+    assert not any("text" in event for event in told(*turn))
+
+
 def test_an_interruption_of_a_silent_bot_is_no_barge_in():
     assert told(INTERRUPTION, rtvi("bot-interrupted")) == []
 

@@ -48,7 +48,7 @@ class Pipecat(Dialect):
         return [self._rtvi("dtmf", {"buttons": [key]})]
 
     def final_trace(self, end_ms: float) -> Sequence[TraceEvent]:
-        return self._account.unfinished()
+        return [*self._account.wordless_turns(), *self._account.unfinished()]
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool) -> Sequence[FromAgent]:
         if is_text:

@@ -28,6 +28,9 @@ class Account:
         self._prompt: _Prompt | None = None
         self._count = 0
         self._audio_end_ms = 0.0
+        self._wordless_ms: list[float] = []
+        """When each turn ended that got no transcript."""
+        self._transcribes = self._turn_has_words = self._turn_is_listed = False
 
     def note_audio(self, length_ms: float, at_ms: float) -> None:
         self._audio_end_ms = max(self._audio_end_ms, at_ms) + length_ms
@@ -39,10 +42,17 @@ class Account:
         prompt = self._prompt
         match kind, data:
             case "user-started-speaking", _:
+                self._turn_has_words = self._turn_is_listed = False
                 return [Signal(type="speech_started", at_ms=at_ms)]
             case "user-stopped-speaking", _:
+                if not (self._turn_has_words or self._turn_is_listed):
+                    self._wordless_ms.append(at_ms)
+                    self._turn_is_listed = True
                 return [Signal(type="speech_ended", at_ms=at_ms)]
             case "user-transcription", {"text": str(text), "final": bool(final)}:
+                if self._turn_is_listed:
+                    self._wordless_ms.pop()
+                self._transcribes, self._turn_has_words, self._turn_is_listed = True, True, False
                 return [Transcript(at_ms=at_ms, text=text, final=final)]
             case "llm-function-call-in-progress", {"function_name": str(name), **rest}:
                 return [tool_call(at_ms, name, rest.get("arguments"))]
@@ -63,6 +73,10 @@ class Account:
             return []
         self._prompt.interrupted = True
         return [Signal(type="barge_in", at_ms=at_ms)] if self._has_sounded(self._prompt) else []
+
+    def wordless_turns(self) -> list[TraceEvent]:
+        """RTVI has no no-match, and a turn of which the recogniser made nothing must not look lost."""
+        return [Transcript(at_ms=at_ms, text="") for at_ms in self._wordless_ms if self._transcribes]
 
     def unfinished(self) -> list[TraceEvent]:
         if not self._prompt or not self._has_sounded(self._prompt):
