@@ -12,6 +12,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from personas.voices.hub import fetch
 from scenarios.words import RecognitionError
 
 MODEL = "openai/whisper-base"
@@ -70,16 +71,14 @@ def _install(folder: Path) -> None:
 
 def _convert(folder: Path) -> None:
     from ctranslate2.specs import WhisperSpec
-    from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
     from tokenizers import Tokenizer
 
     config, generation = (
-        json.loads(Path(hf_hub_download(MODEL, name)).read_bytes())
-        for name in ("config.json", "generation_config.json")
+        json.loads(fetch(MODEL, name).read_bytes()) for name in ("config.json", "generation_config.json")
     )
-    weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    weights = load_file(fetch(MODEL, "model.safetensors"))
+    tokenizer = Tokenizer.from_file(str(fetch(MODEL, "tokenizer.json")))
 
     def linear(target: Any, *names: str) -> None:
         matrices = [weights[f"{name}.weight"] for name in names]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 from functools import lru_cache
@@ -12,12 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from personas.voices.base import VoiceError
+from personas.voices.hub import fetch
 
 if TYPE_CHECKING:
     import onnx
     import piper
 
 _REPOSITORY = "rhasspy/piper-voices"
+_CANNOT_STORE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR)
 _NOISE_INPUT = "seeded_noise"
 _NOISE_LENGTH = 262_139  # Prime, so that wrapping round never lines one channel up with another.
 
@@ -112,26 +115,28 @@ def _take_noise_from_input(graph: onnx.GraphProto) -> None:
 
 
 def _fetch(name: str) -> list[Path]:
-    """The model and its configuration, from the Hugging Face cache if they are there."""
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    """The model and its configuration."""
+    from huggingface_hub import constants
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     model = "/".join([name.partition("_")[0], *name.split("-"), f"{name}.onnx"])
     files = [model, f"{model}.json"]
-    cached = [try_to_load_from_cache(_REPOSITORY, file) for file in files]
     try:
-        return [
-            Path(path if isinstance(path, str) else hf_hub_download(_REPOSITORY, file))
-            for file, path in zip(files, cached, strict=True)
-        ]
+        return [fetch(_REPOSITORY, file) for file in files]
     except RemoteEntryNotFoundError as error:
         raise VoiceError(
             f"there is no Piper voice {name}",
             f"choose one from https://huggingface.co/{_REPOSITORY}, such as en_US-john-medium",
         ) from error
     except Exception as error:  # The hub's client lets those of its HTTP library through.
+        if isinstance(error, OSError) and error.errno in _CANNOT_STORE:
+            raise VoiceError(
+                f"the voice {name} cannot be stored in {constants.HF_HUB_CACHE}: {error.strerror}",
+                "set HF_HOME to a folder that you can write to",
+            ) from error
         raise VoiceError(
             f"the voice {name} is not cached and could not be downloaded ({type(error).__name__})",
-            f"on a machine with a network, run `hf download {_REPOSITORY} {' '.join(files)} "
-            f"--cache-dir voices`, and copy what is in voices/ into {constants.HF_HUB_CACHE}",
+            f"on a machine with a network, run `uvx --from huggingface-hub hf download {_REPOSITORY} "
+            f"{' '.join(files)} --cache-dir voices`, "
+            f"and copy what is in voices/ into {constants.HF_HUB_CACHE}",
         ) from error

@@ -7,6 +7,7 @@ import pytest
 
 from personas.voices.base import VoiceError
 from personas.voices.piper import PiperVoice
+from tests.support.sockets import dead_port
 
 JOHN = "en_US-john-medium"
 
@@ -30,13 +31,21 @@ def test_an_empty_text_is_refused():
         PiperVoice(JOHN).speak("", rate_hz=8000)
 
 
-def test_offline_with_no_cached_voice_the_error_says_what_to_fetch_and_where_to_put_it(tmp_path):
+def test_offline_with_no_cached_voice_the_first_refusal_says_what_to_fetch_and_where_to_put_it(tmp_path):
     code = f"from personas.voices.piper import PiperVoice; PiperVoice({JOHN!r}).speak('Hi', rate_hz=8000)"
-    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
 
-    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    with dead_port() as port:
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{port}",
+            "HF_HUB_CACHE": str(tmp_path),
+            "NO_PROXY": "127.0.0.1",
+        }
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | env, capture_output=True, text=True
+        )
 
     error = done.stderr.splitlines()[-1]
+    assert "Retrying" not in done.stderr
     assert "VoiceError" in error
     assert f"en/en_US/john/medium/{JOHN}.onnx.json" in error
     assert str(tmp_path) in error
