@@ -15,7 +15,7 @@ from api.cli.library import personas, presets, scenarios
 from api.cli.margin import margin
 from api.cli.migrate import migrate
 from api.cli.misheard import misheard
-from api.cli.planning import init, plan
+from api.cli.planning import plan
 from api.cli.render import render
 from api.cli.replay import replay
 from api.cli.rescore import rescore
@@ -23,6 +23,7 @@ from api.cli.run import run
 from api.cli.score import score
 from api.cli.serve import serve
 from api.cli.sql import sql
+from api.cli.starter import init, schema
 from api.cli.worker import worker
 from orchestrator.errors import InputError
 
@@ -36,7 +37,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo, init, check, plan, run, explain, compare, margin, replay, rescore, score, misheard, sql, render),
-    *(scenarios, personas, presets, agent, serve, worker, migrate),
+    *(scenarios, personas, presets, schema, agent, serve, worker, migrate),
 ):
     app.command()(command)
 app.add_typer(schedule.app, name="schedule")

@@ -1,10 +1,9 @@
-"""`talkover init` and `talkover plan`: the commands that dial nothing."""
+"""`talkover plan`: what a matrix asks for, with nothing dialled."""
 
 from __future__ import annotations
 
 import json
-import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.output import printable, require_writable, writing
-from orchestrator.errors import InputError, Problem
 from orchestrator.words import counted
 
 if TYPE_CHECKING:
@@ -21,61 +19,6 @@ if TYPE_CHECKING:
 
 _CALLS_SHOWN = 10
 _VALUES_SHOWN = 12
-_WARNING = (
-    "These calls are real, and your agent's real tools will run: bookings, payments, messages, transfers.",
-    "Point the route at a test deployment.",
-)
-_STARTER = """\
-# {warning}
-version: 1
-agent:
-  name: my-agent
-  max_concurrent_calls: 2
-  routes:
-    phone:
-      protocol: twilio  # Twilio Media Streams: talkover plays the carrier
-      url: {url}
-      # headers: {{Authorization: "Bearer {{secret.AGENT}}"}}  # read from TALKOVER_SECRET_AGENT
-      # parameters: {{silence_ms: "{{endpointing_ms}}"}}  # how a setting reaches your agent
-matrix:  # every key is an axis, and each combination is a call
-  scenario: [interrupt, silent-caller]
-  persona: calm
-  preset: [clean, speakerphone]
-  # endpointing_ms: [300, 700]  # needs the parameter above
-limits:
-  stop_ms: 800  # the longest that the agent may talk on over the caller
-gate:
-  min_pass_rate: 0.95
-"""
-
-
-def init(
-    file: Annotated[Path, typer.Argument(help="The matrix file to write.")] = Path("talkover.yaml"),
-    url: Annotated[str, typer.Option(help="The agent's WebSocket URL.")] = "ws://127.0.0.1:8765/ws",
-) -> None:
-    """Write a starter matrix."""
-    import shlex
-
-    from orchestrator.plan.planner import plan_matrix
-    from orchestrator.plan.reading import read_document
-
-    text = _STARTER.format(warning="\n# ".join(_WARNING), url=json.dumps(url))
-    if file.suffix.lower() == ".json":
-        raise InputError(Problem("", "the starter is YAML", "give a name that ends in .yaml", str(file)))
-    try:
-        starter = plan_matrix(read_document(text.encode()).value)
-    except InputError as error:
-        raise InputError(
-            *(replace(problem, field="--url", line=None) for problem in error.problems)
-        ) from None
-    if os.path.lexists(file):
-        raise InputError(Problem("", "the file exists", "name another, or remove it", str(file)))
-    with writing(file, "") as stream:
-        stream.write(text.encode())
-    name = shlex.quote(str(file))
-    _echo(f"Wrote {file}: {counted(starter.call_count, 'call')} and {starter.control_count} control calls.")
-    _echo(f"Warning: {' '.join(_WARNING)}")
-    _echo(f"Next: talkover check {name}, then talkover run {name}")
 
 
 def plan(
