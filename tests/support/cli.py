@@ -14,18 +14,18 @@ TALKOVER = str(Path(sys.executable).with_name("talkover"))
 PATIENT = {"lateness_ms": 1000, "stop_ms": 1500}
 
 
-def start(folder, *args, env=None, **options):
+def start(folder, *args, env=None, program=TALKOVER, **options):
     clean = {
         k: v for k, v in os.environ.items() if not k.startswith("TALKOVER_") or k == "TALKOVER_CACHE_DIR"
     }
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
     environment = clean | {"COLUMNS": "400"} | (env or {})
-    return subprocess.Popen([TALKOVER, *map(str, args)], cwd=folder, env=environment, text=True, **options)
+    return subprocess.Popen([program, *map(str, args)], cwd=folder, env=environment, text=True, **options)
 
 
-def talkover(folder, *args, env=None):
+def talkover(folder, *args, env=None, program=TALKOVER):
     """The exit code, and all that was printed."""
-    with start(folder, *args, env=env) as process:
+    with start(folder, *args, env=env, program=program) as process:
         try:
             output = process.communicate(timeout=400)[0]
         finally:
