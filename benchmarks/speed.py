@@ -1,0 +1,153 @@
+"""talkover beside streamdouble, against one agent: `uv run python -m benchmarks.speed`.
+
+Run it on a quiet machine. This process is the agent. It takes about three minutes.
+"""
+
+import argparse
+import asyncio
+import gc
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import picows
+import psutil
+import soundfile
+import uvloop
+
+from benchmarks.speed_agent import FRAME_MS, STOP_MS, Line
+from tests.support.cli import rows, start, write_matrix
+
+CUT_IN_MS, LINE_MS, CALL_MS = 10_000, 2000, 13_000
+PACED_MS = 100
+WAVES = 2
+_LINE_FILE = "line.wav"
+
+
+class Sample(NamedTuple):
+    cpu_s: float
+    rss_bytes: int
+    live_calls: int
+    live_frames: int
+
+
+@dataclass
+class Run:
+    """One tool's calls, as the agent and the operating system saw them."""
+
+    folder: Path
+    ahead_ms: int
+    lines: list[Line] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    """From the last one before any call, so that start-up is left out."""
+
+    def answer(self, _: object) -> Line:
+        self.lines.append(line := Line(self.ahead_ms))
+        return line
+
+    async def watch(self, tool: subprocess.Popen[str], find: Callable[[], psutil.Process | None]) -> None:
+        caller = None
+        while tool.poll() is None:
+            with suppress(psutil.Error):
+                if caller := caller or find():
+                    self._sample(caller)
+            await asyncio.sleep(0.1)
+        if not self.lines:
+            sys.exit(f"no call was placed: {tool.args} ended with code {tool.returncode}")
+
+    def figures(self, recorded_bytes_per_frame: int) -> dict[str, str]:
+        lateness_ms = np.concatenate([line.lateness_ms() for line in self.lines if line.arrivals_s])
+        idle, most = self.samples[0], max(sample.live_calls for sample in self.samples)
+        cpu_s = max(sample.cpu_s for sample in self.samples) - idle.cpu_s
+        # Calls that have ended may leave memory behind, so the worst sample near full load is taken.
+        memory_bytes = max(
+            (rss_bytes - idle.rss_bytes - frames * recorded_bytes_per_frame) / calls
+            for _, rss_bytes, calls, frames in self.samples
+            if calls >= 0.95 * most
+        )
+        return {
+            "Calls at once": str(most),
+            "CPU s per call-second": f"{cpu_s / (len(lateness_ms) * FRAME_MS / 1000):.4f}",
+            "Lateness, p50 / p99 ms": "{:.1f} / {:.1f}".format(*np.percentile(lateness_ms, [50, 99])),
+            "MB per live call": f"{memory_bytes / 1e6:.2f}",
+        }
+
+    def _sample(self, caller: psutil.Process) -> None:
+        if not self.lines:
+            self.samples.clear()
+        frames = [len(line.arrivals_s) for line in self.lines if line.is_live]
+        cpu_s, rss_bytes = sum(caller.cpu_times()[:2]), caller.memory_info().rss
+        self.samples.append(Sample(cpu_s, rss_bytes, len(frames), sum(frames)))
+
+
+async def streamdouble(run: Run, url: str, calls: int) -> dict[str, str]:
+    after_ms = CALL_MS - CUT_IN_MS - LINE_MS
+    steps = [{"wait": CUT_IN_MS / 1000}, {"say": _LINE_FILE}, {"wait": after_ms / 1000}]
+    (file := run.folder / "scenario.yaml").write_text(json.dumps({"steps": steps}))
+    script = Path(__file__).with_name("speed_peer.py")
+    command = ["uv", "run", "--quiet", "--python", sys.executable, "--script", script, url, file, str(calls)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as tool:
+        caller = psutil.Process(int(tool.stdout.readline()))
+        print(file=tool.stdin, flush=True)
+        await run.watch(tool, lambda: caller)
+    return run.figures(recorded_bytes_per_frame=160)  # The agent's side, in mu-law.
+
+
+async def talkover(run: Run, url: str, calls: int) -> dict[str, str]:
+    step = {"do": "cut-in", "say": "A tone", "recording": _LINE_FILE, "at": {"into_ms": CUT_IN_MS}}
+    axes = {"scenario": {"name": "speed", "check": "stop", "steps": [step]}, "preset": "speakerphone"}
+    file = write_matrix(run.folder, url, cap=calls, repeats=WAVES * calls, **axes)
+    env = {"TALKOVER_CALLS_PER_WORKER": str(calls)}
+    with start(run.folder, "run", file, env=env, stdout=subprocess.DEVNULL, stderr=None) as tool:
+        children = psutil.Process(tool.pid).children
+        await run.watch(
+            tool, lambda: next((c for c in children() if "workers.realtime" in c.cmdline()), None)
+        )
+    stops_ms = np.array(rows(run.folder, "SELECT stop_ms FROM call_results WHERE stop_ms IS NOT NULL"))
+    p50, p95 = np.percentile(np.abs(stops_ms - STOP_MS), [50, 95])
+    return run.figures(recorded_bytes_per_frame=640) | {  # Both sides, in 16 bits.
+        "`stop_ms` error, p50 / p95 ms": f"{p50:.1f} / {p95:.1f}",
+        "Stops measured": f"{len(stops_ms)} of {WAVES * calls}",
+    }
+
+
+TOOLS = {"streamdouble": streamdouble, "talkover": talkover}
+
+
+async def measure(tool: str, calls: int, ahead_ms: int) -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as folder:
+        run = Run(Path(folder), ahead_ms)
+        # Its first sample is loud, so that the agent finds the onset through echo and noise.
+        tone = 0.14 * np.cos(np.arange(LINE_MS * 8) * 2 * np.pi * 1010 / 8000)
+        soundfile.write(run.folder / _LINE_FILE, tone, 8000)
+        async with await picows.ws_create_server(run.answer, "127.0.0.1", 0) as server:
+            url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}/ws"
+            figures = await TOOLS[tool](run, url, calls)
+    return {"Tool": tool, "Agent ahead, ms": str(ahead_ms), **figures}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, help="one load, in place of 50 and 200")
+    parser.add_argument("--only", choices=TOOLS)
+    arguments = parser.parse_args()
+    gc.disable()  # A collection here would be counted as the caller's lateness.
+    loads = [arguments.calls] if arguments.calls else [50, 200]
+    runs = [(tool, calls, PACED_MS) for calls in loads for tool in TOOLS]
+    if not arguments.calls:
+        runs.append(("talkover", 50, 5000))
+    table = [uvloop.run(measure(*run)) for run in runs if arguments.only in (None, run[0])]
+    columns = list(max(table, key=len))
+    for cells in (columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in table)):
+        print("|", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main()
