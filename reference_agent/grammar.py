@@ -21,6 +21,8 @@ _ANNOUNCES_DIGITS = "number"
 _PHRASE, _LOST_START, _STRAY, _PAUSE = 1e-10, 1e-26, 1e-13, 0.1
 # A lone word has no others to make up for a dear start.
 _LONE_WORD = 1e-6
+# One stray sound fits a short word almost as well as the word does, so it is dearer when such a word is due.
+_SHORT_LETTERS, _STRAY_FOR_ANSWER = 4, 1e-30
 _FIRST_DIGIT, _NEXT_DIGIT = 1e-14, 1e-6
 _EXPECTED, _EXPECTED_DIGIT = 1e-2, 1e-2
 _ONE_DIGIT, _MORE_DIGITS = 1, 2
@@ -54,7 +56,11 @@ class Grammar:
     def transitions(self) -> list[Transition]:
         """State 0 lies between phrases, so one may follow another. Those that begin alike share states."""
         arcs: set[Transition] = {(0, 0, _PAUSE, SILENCE)}
-        arcs |= {(0, 0, _STRAY, sound) for sound in STRAY_SOUNDS}
+        one_word_is_due = any(
+            len(phrase) == 1 and len(phrase[0]) <= _SHORT_LETTERS and phrase[0] not in DIGITS
+            for phrase in self.expected
+        )
+        arcs |= {(0, 0, _STRAY_FOR_ANSWER if one_word_is_due else _STRAY, sound) for sound in STRAY_SOUNDS}
         for digit in DIGITS:
             first, later = (
                 (_EXPECTED_DIGIT,) * 2 if (digit,) in self.expected else (_FIRST_DIGIT, _NEXT_DIGIT)

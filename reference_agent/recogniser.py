@@ -52,6 +52,7 @@ _BRITISH = (
 
 _LEAD_IN_MS = 560
 _HANG_MS = 400
+_STANDS_AFTER_MS = 160
 _MAX_STRETCH_MS = 20_000
 _MAX_BACKLOG_MS = 4000
 # A backlog is worked off a little at a time, so that no other call waits for it.
@@ -241,7 +242,12 @@ class Recogniser:
                 word_frames += length
                 ended_at = segment.end_frame
         self._stray_share = stray_frames / (word_frames + stray_frames) if words else 1
-        self._current = tuple(words) if self._stray_share <= _MOST_STRAY_SHARE else ()
+        # A phrase that was whole when the sound ended is not undone by the hush after it.
+        stands = self._quiet_frames >= frames(_STANDS_AFTER_MS) and self._current in self._grammar.phrases
+        if self._stray_share <= _MOST_STRAY_SHARE:
+            self._current = tuple(words)
+        elif not stands:
+            self._current = ()
         since_ms = (decoder.n_frames() - ended_at) * _DECODER_FRAME_MS
         self._last_word_open = bool(self._current) and since_ms < _SETTLED_AFTER_MS
 
