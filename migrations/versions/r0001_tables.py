@@ -1,13 +1,20 @@
-"""Runs, their calls, each call's attempts and each attempt's scorings."""
+"""The tables."""
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Double, ForeignKey, Integer, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Double, ForeignKey, Integer, Text, false
 
 revision = "0001"
 down_revision = None
 
 
 def upgrade() -> None:
+    _runs()
+    _calls()
+    _evidence()
+    _service()
+
+
+def _runs() -> None:
     op.create_table(
         "agents",
         Column("name", Text, primary_key=True),
@@ -35,8 +42,15 @@ def upgrade() -> None:
         Column("failed", Integer, nullable=False),
         Column("inconclusive", Integer, nullable=False),
         Column("errors", Integer, nullable=False),
+        Column("local", Boolean, nullable=False, server_default=false()),
+        Column("schedule_id", Text),
+        Column("idempotency_key", Text),
+        Column("request_hash", Text),
+        Column("audio_removed_at", DateTime(timezone=True)),
+        Column("baseline_id", Text),
     )
     op.create_index("ix_runs_unfinished", "runs", ["unfinished"])
+    op.create_index("ix_runs_idempotency_key", "runs", ["idempotency_key"], unique=True)
     op.create_table(
         "route_health",
         Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),
@@ -60,6 +74,20 @@ def upgrade() -> None:
         Column("text_value", Text),
         Column("number_value", Double),
     )
+    op.create_table(
+        "margins",
+        Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("factor", Text, nullable=False),
+        Column("cell", JSON, nullable=False),
+        Column("minimum", Double, nullable=False),
+        Column("maximum", Double, nullable=False),
+        Column("call_ids", JSON, nullable=False),
+        Column("result", JSON, nullable=False),
+    )
+
+
+def _calls() -> None:
     op.create_table(
         "calls",
         Column("id", Text, primary_key=True),
@@ -116,6 +144,7 @@ def upgrade() -> None:
         Column("attempts", Integer, nullable=False, server_default="0"),
         Column("tries", Integer, nullable=False, server_default="0"),
         Column("retry_at", DateTime(timezone=True)),
+        Column("score_at", DateTime(timezone=True)),
         Column("attempt_id", Text),
         Column("started_at", DateTime(timezone=True)),
         Column("worker", Text),
@@ -202,4 +231,98 @@ def upgrade() -> None:
         Column("end_ms", Double, nullable=False),
         Column("value", Double),
         Column("failure_kind", Text),
+    )
+
+
+def _evidence() -> None:
+    op.create_table(
+        "traces",
+        Column("attempt_id", Text, primary_key=True),
+        Column("run_id", Text, nullable=False, index=True),
+        Column("token_hash", Text, nullable=False, unique=True),
+        Column("expires_at", DateTime(timezone=True), nullable=False),
+        Column("secret_names", JSON, nullable=False),
+        Column("event_count", Integer, nullable=False),
+        Column("size_bytes", Integer, nullable=False),
+        Column("overflowed", Boolean, nullable=False),
+        Column("first_problem", Text),
+        Column("stream_start_ms", Double),
+        Column("least_lag_ms", Double),
+        Column("paired_offset_ms", Double),
+        Column("span_problem", Text),
+    )
+    op.create_table(
+        "posted_events",
+        Column("attempt_id", Text, ForeignKey("traces.attempt_id"), primary_key=True),
+        Column("digest", Text, primary_key=True),
+        Column("number", Integer, nullable=False),
+        Column("type", Text, nullable=False),
+        Column("at_ms", Double),
+        Column("unix_ms", Double),
+        Column("text", Text),
+        Column("body", Text, nullable=False),
+    )
+    op.create_table(
+        "spans",
+        Column("trace_id", Text, primary_key=True),
+        Column("span_id", Text, primary_key=True),
+        Column("attempt_id", Text, index=True),
+        Column("is_root", Boolean, nullable=False),
+        Column("orphan", Boolean, nullable=False),
+        Column("arrived_at", DateTime(timezone=True), nullable=False),
+        Column("size_bytes", Integer, nullable=False),
+        Column("body", Text, nullable=False),
+    )
+    op.create_index("ix_spans_orphan", "spans", ["orphan", "arrived_at", "size_bytes"])
+    op.create_table(
+        "text_turns",
+        Column("attempt_id", Text, ForeignKey("attempts.id"), primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("text", Text, nullable=False),
+        Column("reply", Text),
+        Column("tool_calls", Text, nullable=False),
+        Column("start_ms", Double, nullable=False),
+        Column("end_ms", Double, nullable=False),
+        Column("failure_kind", Text),
+        Column("failure", Text),
+    )
+
+
+def _service() -> None:
+    op.create_table(
+        "tokens",
+        Column("name", Text, primary_key=True),
+        Column("hash", Text, nullable=False, unique=True),
+        Column("scope", Text, nullable=False),
+        Column("created_at", DateTime(timezone=True), nullable=False),
+    )
+    op.create_table(
+        "library_entries",
+        Column("kind", Text, primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("body", JSON, nullable=False),
+        Column("updated_at", DateTime(timezone=True), nullable=False),
+    )
+    op.create_table(
+        "schedules",
+        Column("id", Text, primary_key=True),
+        Column("name", Text, nullable=False),
+        Column("cron", Text, nullable=False),
+        Column("timezone", Text, nullable=False),
+        Column("matrix", JSON, nullable=False),
+        Column("paused", Boolean, nullable=False),
+        Column("next_at", DateTime(timezone=True), index=True),
+        Column("last_run_id", Text),
+        Column("last_error", Text),
+        Column("created_at", DateTime(timezone=True), nullable=False),
+    )
+    op.create_table(
+        "webhooks",
+        Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),
+        Column("url", Text, nullable=False),
+        Column("secret_name", Text, nullable=False),
+        Column("tries", Integer, nullable=False, server_default="0"),
+        Column("next_at", DateTime(timezone=True), index=True),
+        Column("delivered_at", DateTime(timezone=True)),
+        Column("last_error", Text),
     )

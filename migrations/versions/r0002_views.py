@@ -24,20 +24,8 @@ _CALL_COLUMNS = """
 """
 _TEXT_FACTORS = (
     *("agent", "agent_version", "scenario", "persona", "preset", "device", "room", "noise", "codec"),
-    *(
-        "wire_codec",
-        "route",
-        "protocol",
-        "bargeintype",
-        "config_hash",
-        "worker",
-        "echo_source",
-        "echo_control",
-        "applied_bargeintype",
-        "supported_bargeintypes",
-        "perturbation",
-        "case_name",
-    ),
+    *("wire_codec", "route", "protocol", "bargeintype", "config_hash", "worker", "echo_source"),
+    *("echo_control", "applied_bargeintype", "supported_bargeintypes", "perturbation", "case_name"),
 )
 _FLAG_FACTORS = ("bargein", "kill_on_barge_in", "prompt_bargein")
 _NUMBER_FACTORS = (
@@ -85,6 +73,20 @@ _VIEWS = {
         SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason,
             v.failure_kind, v.start_ms, v.end_ms
         FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
+    "call_traces": """
+        SELECT c.id AS call_id, c.run_id, e.number, e.type,
+            COALESCE(e.at_ms, e.unix_ms + COALESCE(t.paired_offset_ms, t.least_lag_ms - t.stream_start_ms))
+                AS at_ms,
+            e.text, e.body AS event
+        FROM posted_events e
+            JOIN traces t ON t.attempt_id = e.attempt_id
+            JOIN attempts a ON a.id = e.attempt_id
+            JOIN calls c ON c.id = a.call_id AND c.attempt_id = a.id""",
+    "call_turns": """
+        SELECT c.id AS call_id, c.run_id, t.number AS turn, t.text, t.reply, t.tool_calls
+        FROM text_turns t
+            JOIN attempts a ON a.id = t.attempt_id
+            JOIN calls c ON c.id = a.call_id AND c.attempt_id = a.id""",
 }
 
 

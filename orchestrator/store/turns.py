@@ -11,9 +11,8 @@ from orchestrator.store.database import Database
 from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
 from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls
+from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, text_turns
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
-from orchestrator.store.turn_tables import text_turns
 from scenarios.cases import TextScript
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome, Scoring

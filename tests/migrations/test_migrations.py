@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,6 @@ import migrations
 from orchestrator.errors import InputError
 from orchestrator.store.database import open_database
 from orchestrator.store.tables import schema
-from orchestrator.store.turn_tables import text_turns
 from orchestrator.store.views import VIEW_NAMES, call_results, check_results
 
 ROOT = Path(migrations.__file__).parent.parent
@@ -24,8 +24,7 @@ def test_the_stated_head_is_the_newest_revision():
 
 def test_migrations_make_exactly_the_tables_and_views_that_the_code_expects(db):
     with db.read() as connection:
-        options = {"version_table": migrations.VERSION_TABLE}
-        assert text_turns.metadata is schema
+        options = {"version_table": migrations.VERSION_TABLE, "compare_server_default": True}
         assert compare_metadata(MigrationContext.configure(connection, opts=options), schema) == []
         found = inspect(connection)
         for table in schema.tables.values():
@@ -35,6 +34,17 @@ def test_migrations_make_exactly_the_tables_and_views_that_the_code_expects(db):
         assert set(found.get_view_names()) == set(VIEW_NAMES)
         for view in (call_results, check_results):
             assert [column["name"] for column in found.get_columns(view.name)] == view.c.keys()
+
+
+def test_every_view_and_column_is_in_the_manual(db):
+    sections = dict(re.findall(r"^## `(\w+)`$(.*?)(?=^## )", (ROOT / "docs/sql.md").read_text(), re.S | re.M))
+    sections["all_calls"] += sections["call_results"]
+
+    assert set(sections) == set(VIEW_NAMES)
+    with db.read() as connection:
+        for view, section in sections.items():
+            columns = connection.execute(text(f"SELECT * FROM {view}")).keys()
+            assert [name for name in columns if f"`{name}`" not in section] == [], view
 
 
 def test_processes_that_start_at_once_on_an_empty_database_all_open_it(empty_db_url):
