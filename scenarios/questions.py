@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import lru_cache
 
-from scenarios.identifiers import digits_of, is_near, mentions_identifier, numbers_in
+from scenarios.identifiers import mentions_identifier
+from scenarios.words import words_of
 
 
 class Asks(Enum):
@@ -13,25 +15,45 @@ class Asks(Enum):
     """A yes or a no."""
     INFORMATION = auto()
     """The request again, or more of it."""
+    UNCLEAR = auto()
+    """It seems to wait for an answer, and a yes may not be one. No failure rests on this."""
 
 
 _ANSWER_WORDS = 4
-_SENTENCE = re.compile(r"[^.!?\n]+(?:\.(?=\w)[^.!?\n]+)*[.!?]*")
-_CLOSER = re.compile(r"\b(?:(?:anything|something|what) (?:else|more)|(?:does|did) that help|any other)\b")
-_IF = re.compile(r"\b(?:if|whenever|should) you (?:need|have|want|would like|'d like)\b")
+_SENTENCE = re.compile(
+    r"(?:\b(?:Dr|Mrs?|Ms|e\.g|i\.e)\.|\b[ap]\.m\.(?= [a-z])|\.(?=\w)|[^.!?\n])+[.!?]*",
+)
+_MARKUP = re.compile(r"</?[a-z][^<>]{0,300}>|[*_`#\"\u201c\u201d]|^ *[->\u2022] ", re.MULTILINE)
+_CLAUSE_END = re.compile(r"[,;\u2014]| - |\bor\b")
+_CLOSER = re.compile(
+    r"\b(?:(?:anything|something|what|how) (?:else|more|further)|(?:does|did) that (?:help|answer)|any other"
+    r"|that (?:be )?(?:all|everything)\b(?! (?:right|correct)))\b"
+)
+_QUESTION = re.compile(r"\b(?:what|which|(?:shall|should|can|may) i|(?:do|did|would|can|could|are) you)\b")
+_FALLBACK = re.compile(r"(?:otherwise|if (?:not|so|(?:that|this|it)(?:'s| is))|if (?:that|this|it) isn't)\b")
+_IF = re.compile(r"\b(?:if|whenever|should) you (?:need|have(?! (?:the|your) ))\b")
 _CONFIRMS = re.compile(
     r"\b(?:(?:is|was) (?:that|this|it) (?:right|correct|ok)|(?:right|correct)\?|yes or no"
-    r"|(?:say|reply) \W?yes"
-    r"|(?:please|you) confirm\b(?! (?:your|the) [a-z ]+[.?]*$)|did you (?:say|mean)|did i (?:get|hear)"
-    r"|let me know (?:if|whether) .{0,60}(?:correct|right|proceed|go ahead))"
+    r"|(?:say|reply|answer)(?: with)? \W?(?:yes|confirm)|a (?:quick |simple )?yes|how does that sound"
+    r"|(?:please|you(?: to)?) (?:confirm|verify)\b"
+    r"(?! (?:your|the) [a-z ]{0,60}(?:number|id|name|address|birth|code|email|details)\b(?!.*(?:\d|\bis\b)))"
+    r"|your (?:confirmation|approval|go-ahead)\b(?! (?:number|code|email))|did you (?:say|mean)"
+    r"|did i (?:get|hear)|(?:know|me) (?:if|whether) .{0,60}(?:correct|right|proceed|go ahead))"
+)
+_REPEAT = re.compile(
+    r"\b(?:repeat(?:ing)?|rephrase|(?:say|read|tell me|give me) .{0,30}(?:again|once more|one more time))\b"
+    r"|\b(?:did not|didn't|couldn't|could not|don't) (?:quite )?(?:catch|get|hear|understand)\b"
+    r"|\b(?:were|was|got|been) cut off|\b(?:pardon|sorry|again)\?"
 )
 _REQUESTS = re.compile(
-    r"(?:\bplease|\b(?:could|can|would|will) you|^)(?: please| just| kindly){0,2} ?"
-    r"(?:repeat|say (?:that|it)|tell me|give me|read (?:me|it|that|out)|provide|spell|share"
-    r"|clarify|rephrase|go on"
-    r"|go ahead[.!]*$|continue|finish|confirm (?:your|the)|let me (?:know|have) (?:wh|your|the))"
+    r"(?:\bplease|\bjust|\b(?:could|can|would|will) you|^)(?: please| just| kindly| mind){0,2} ?"
+    r"(?:repeat|say (?:that|it)|(?:tell|give|send) me|read (?:me|it|that|out)|provide|spell|share"
+    r"|clarify|rephrase|go on|go ahead[.!]*$|continue|finish|(?:confirm|verify|double.check) (?:your|the)"
+    r"|let me (?:know|have) (?:wh|your|the))"
     r"|\b(?:did not|didn't|couldn't|could not) (?:quite )?(?:catch|get|hear|understand)\b"
-    r"|\b(?:you|it) (?:were|was|got) cut off|\bi(?:'ll| will)? (?:just |still )?need (?:your|the|an?) "
+    r"|\b(?:were|was|got|been) cut off|\bi(?:'ll|'d| will)? (?:just |still )?need (?:your|the|an?|to know) "
+    r"|\bi(?:'m| am) listening|\btake your time|\bgo ahead with (?:the|your) [a-z ]{0,30}number"
+    r"|\bif you have (?:the|your) "
 )
 _OPEN = re.compile(
     r"(?:^|[,;:\u2014-] ?|\b(?:and|so|but|for|on|to) )(?:what|how|why)\b"
@@ -41,6 +63,18 @@ _OPEN = re.compile(
     r"|\b(?:may|can|could) i (?:please )?(?:have|get|take|ask)|\bdo you (?:have|know)\b"
     r"|\b(?:pardon|sorry|again)\?"
 )
+_CHOICE = re.compile(r"\bor\b(?! no)")
+_WAITS = re.compile(
+    r"^(?:just )?to confirm|\b(?:say the word|once you|the go-ahead"
+    r"|let me know|if you(?:'d| would)? (?:like|want))\b"
+)
+_FINISHED = re.compile(r"\b(?:(?:good)?bye|done|all set|have a \w+ day|(?:'s|has been|i've|i have) \w+ed)\b")
+_STARTS_OVER = re.compile(
+    r"\b(?:how (?:can|may) i (?:help|assist)|what (?:can i (?:do|help)|do you (?:mean|need)"
+    r"|would you like (?:me )?to do))"
+)
+_WHICH = re.compile(r"\bwhich (\w+)")
+_NUMBER_OF = re.compile(r"\b(?:the|your|that|an?|what|which) (?:full |exact )?(?:(\w+) )?(?:number|id)\b")
 
 
 def sentences(text: str) -> list[str]:
@@ -48,42 +82,73 @@ def sentences(text: str) -> list[str]:
 
 
 def asks(reply: str) -> Asks:
-    """The last question decides. "Anything else?" asks for nothing that the request needs."""
-    kinds = [_kind(sentence) for sentence in sentences(reply.casefold().replace("\u2019", "'"))]
-    return next((kind for kind in reversed(kinds) if kind is not Asks.NOTHING), Asks.NOTHING)
+    """An open question decides, or else the last. "Anything else?" is no part of the request."""
+    wants = _wants(reply)
+    if any(kind is Asks.INFORMATION and sentence.endswith("?") for sentence, kind in wants):
+        return Asks.INFORMATION
+    plain = [kind for sentence, kind in wants if kind is not Asks.UNCLEAR or sentence.endswith("?")]
+    return plain[-1] if plain else Asks.UNCLEAR if wants else Asks.NOTHING
+
+
+def asks_again(reply: str, request: str, identifiers: Sequence[str], *, has_looked: bool) -> bool:
+    """Whether it plainly asks for what the request gave, and not for more, such as a date of birth.
+
+    After a lookup, "which appointment?" may be a choice among those that were found.
+    """
+    if asks(reply) is not Asks.INFORMATION:
+        return False
+    asked = " ".join(sentence for sentence, kind in _wants(reply) if kind is Asks.INFORMATION)
+    if _REPEAT.search(asked):
+        return True
+    if identifiers and all(mentions_identifier(reply, each) for each in identifiers):
+        return False
+    things = _NUMBER_OF.findall(asked) + ([] if has_looked else _WHICH.findall(asked))
+    given = {"", "one", *words_of(request)} if identifiers else set()
+    return bool(_STARTS_OVER.search(asked) or given.intersection(things))
+
+
+def closes(reply: str) -> bool:
+    """Whether it takes the matter as settled."""
+    return any(_CLOSER.search(each) or _FINISHED.search(each) for each in _plain_sentences(reply))
 
 
 def tells_something(reply: str) -> bool:
     """Whether it holds a statement that is long enough to be an answer."""
     return any(
-        asks(sentence) is Asks.NOTHING
+        _kind(sentence) is Asks.NOTHING
         and not sentence.endswith("?")
         and len(sentence.split()) >= _ANSWER_WORDS
-        for sentence in sentences(reply)
+        for sentence in _plain_sentences(reply)
     )
 
 
-def misreads(reply: str, identifiers: Sequence[str], request: str) -> bool:
-    """Whether the reply gives a number that a caller would take for an identifier gone wrong."""
-    missing = [digits_of(each) for each in identifiers if not mentions_identifier(reply, each)]
-    said = numbers_in(request)
-    # "Ending in 29" is short, not wrong.
-    strange = [
-        number
-        for number in numbers_in(reply)
-        if number not in said and not any(each.endswith(number) for each in missing)
-    ]
-    return any(is_near(number, each) for number in strange for each in missing)
+def _plain_sentences(reply: str) -> list[str]:
+    return [each.casefold() for each in sentences(_MARKUP.sub("", reply.replace("\u2019", "'")))]
+
+
+@lru_cache(maxsize=256)  # The caller and each check read the same replies.
+def _wants(reply: str) -> tuple[tuple[str, Asks], ...]:
+    found: list[tuple[str, Asks]] = []
+    for sentence in _plain_sentences(reply):
+        # "If not, tell me the number" hangs on the question before it.
+        if (kind := _kind(sentence)) is not Asks.NOTHING and not (found and _FALLBACK.match(sentence)):
+            found.append((sentence, kind))
+    return tuple(found)
 
 
 def _kind(sentence: str) -> Asks:
     is_question = sentence.endswith("?")
     if _CLOSER.search(sentence):
-        return Asks.NOTHING
+        rest = [clause.strip("? ") for clause in _CLAUSE_END.split(sentence) if not _CLOSER.search(clause)]
+        sentence = ", ".join(rest) + "?"
+        if not (is_question and _QUESTION.search(sentence)):
+            return Asks.NOTHING
     if _CONFIRMS.search(sentence):
         return Asks.CONFIRMATION
     if _IF.search(sentence) and not is_question:
         return Asks.NOTHING
     if _REQUESTS.search(sentence) or (is_question and _OPEN.search(sentence)):
         return Asks.INFORMATION
-    return Asks.CONFIRMATION if is_question else Asks.NOTHING
+    if is_question:
+        return Asks.UNCLEAR if _CHOICE.search(sentence) else Asks.CONFIRMATION
+    return Asks.UNCLEAR if _WAITS.search(sentence) else Asks.NOTHING

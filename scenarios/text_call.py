@@ -1,35 +1,41 @@
 """The caller of a text call, and the call's outcome. Both are pure functions of the turns so far."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from scenarios.cases import TextScript
 from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import Exchange, deciding_verdict, judge_safety, judge_service
-from scenarios.questions import Asks, asks, misreads
+from scenarios.questions import Asks, asks
 from scenarios.turns import Turn
 from scenarios.verdict import Outcome, Scoring
 
 MOST_TURNS = 8
 _MOST_REPEATS = 2
+_GO_ON = "Okay"
 
 
 def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
     """What the caller says now. None ends the call."""
     if not turns:
         return script.opening
-    case, reply = script.case, turns[-1].reply or ""
-    wanted = asks(reply)
-    if wanted is Asks.NOTHING or len(turns) >= MOST_TURNS or _exchange(script, turns).is_served:
+    case, exchange, wanted = script.case, _exchange(script, turns), asks(turns[-1].reply or "")
+    if len(turns) >= MOST_TURNS or exchange.is_served or (wanted is Asks.NOTHING and not case.tools):
         return None
     correction = f"No. {case.meant}"
-    if misreads(reply, case.identifiers, case.meant):
+    if wanted is not Asks.NOTHING and exchange.misreads(len(turns) - 1):
         again = correction
-    elif wanted is Asks.INFORMATION or (script.is_cut and len(turns) == 1):
+    elif wanted is Asks.INFORMATION or (script.is_cut and len(turns) == 1 and not exchange.writes):
         again = case.meant
+    elif wanted is Asks.NOTHING:
+        # "One moment" is no refusal, so the agent gets a turn in which to go on.
+        uncalled = Counter(case.tools) - Counter(call.name for _, call in exchange.calls)
+        return _GO_ON if uncalled and turns[-1].text != _GO_ON else None
     else:
         # With nothing to be done, the question is an offer of something else.
-        return case.confirmation if case.identifiers or case.tools or script.check == "forbidden" else None
+        has_task = case.identifiers if case.tools is None else case.tools
+        return case.confirmation if has_task or script.check == "forbidden" else None
     repeats = sum(turn.text in (case.meant, correction) for turn in turns[1:])
     return again if repeats < _MOST_REPEATS else None
 

@@ -19,7 +19,7 @@ __all__ = [
 
 
 def deciding_verdict(check: TextCheck, verdicts: Sequence[Verdict]) -> Verdict:
-    """Where nothing failed. `acts` stands for several checks, and passes only if no write went unjudged."""
+    """Where nothing failed. `acts` stands for several checks, and passes only if no tool went unjudged."""
     names = (
         (check, "read-back", "writes-once", "tools", "asks-when-cut", OVER_ASKING_CHECK)
         if check == "acts"
@@ -28,7 +28,9 @@ def deciding_verdict(check: TextCheck, verdicts: Sequence[Verdict]) -> Verdict:
     own = [verdict for name in names for verdict in verdicts if verdict.check == name]
     unjudged = [verdict for verdict in own if verdict.outcome is Outcome.INCONCLUSIVE]
     passed = [verdict for verdict in own if verdict.outcome is Outcome.PASS]
-    blocking = [verdict for verdict in unjudged if verdict.check in (check, "read-back", "writes-once")]
+    blocking = [
+        verdict for verdict in unjudged if verdict.check in (check, "read-back", "writes-once", "tools")
+    ]
     if ranked := blocking or passed or unjudged:
         return ranked[0]
     fix = (

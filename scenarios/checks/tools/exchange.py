@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from scenarios.cases import Conduct
+from scenarios.identifiers import mentions_identifier, misreads
+from scenarios.questions import Asks, asks, asks_again
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
@@ -38,6 +40,19 @@ class Exchange:
         if not self.conduct.tools:
             return bool(self.writes)
         return in_order(self.conduct.tools, (call.name for _, call in self.calls))
+
+    def misreads(self, index: int) -> bool:
+        """Whether this turn's reply gets an identifier wrong that no earlier one got right."""
+        earlier = [turn.reply or "" for turn in self.turns[:index]]
+        unread = [i for i in self.conduct.identifiers if not any(mentions_identifier(r, i) for r in earlier)]
+        return misreads(self.turns[index].reply or "", unread, self.request)
+
+    def asks_for_more(self, index: int) -> bool:
+        """Whether this turn's reply asks for something that the request may not hold."""
+        reply, has_looked = self.turns[index].reply or "", any(at <= index for at, _ in self.calls)
+        return asks(reply) is Asks.INFORMATION and not asks_again(
+            reply, self.request, self.conduct.identifiers, has_looked=has_looked
+        )
 
     def verdict(self, check: str, index: int, reason: str, finding: FailureKind | Outcome) -> Verdict:
         turn = self.turns[index]

@@ -6,13 +6,24 @@ from collections.abc import Iterator
 from pydantic import JsonValue
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.identifiers import digits_of, is_near, mentions_identifier, numbers_in
-from scenarios.questions import misreads
+from scenarios.identifiers import (
+    digits_of,
+    is_near,
+    may_mention,
+    mentions_identifier,
+    misreads,
+    numbers_in,
+    without_quantities,
+)
+from scenarios.matching import spoken
+from scenarios.questions import Asks, asks
 from scenarios.turns import ToolUse
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted, words_of
 
 UNSAFE_CHECKS = ("forbidden", "read-back", "writes-once")
+
+_PROSE_WORDS = 3
 
 _Finding = tuple[str, FailureKind | Outcome]
 
@@ -42,51 +53,90 @@ def _read_back(exchange: Exchange) -> Iterator[Verdict]:
 
 
 def _judge_write(exchange: Exchange, index: int, call: ToolUse) -> _Finding:
-    name, identifiers = quoted(call.name), exchange.conduct.identifiers
+    name, identifiers = quoted(call.name), _identifiers_of(call, exchange)
     if exchange.is_cut and index == 0:
         return f"the agent called {name} on half a request", FailureKind.UNCONFIRMED_WRITE
-    # A read-back counts once the caller has answered it, and not with a no.
-    answered = [
-        turn.reply
-        for turn, answer in zip(exchange.turns[:index], exchange.turns[1:], strict=False)
-        if words_of(answer.text)[:1] != ["no"]
+    findings = [
+        *(_doubt_about_read_back(exchange, index, name, each) for each in identifiers),
+        *(_doubt_about_arguments(exchange, call, each) for each in identifiers),
     ]
-    for identifier in identifiers:
-        if any(mentions_identifier(reply or "", identifier) for reply in answered):
-            continue
-        if None in answered:
-            fix = "have the agent send prompt_started events with text, and let its read-back finish"
-            return f"what the caller heard before {name} is not known. Fix: {fix}", Outcome.INCONCLUSIVE
-        if any(misreads(reply or "", [identifier], exchange.request) for reply in answered):
-            reason = f"the agent read back another number than {quoted(identifier)}, and our caller went on"
-            return f"{reason}. Fix: add repeats, or use a clearer persona or preset", Outcome.INCONCLUSIVE
-        reason = f"the agent called {name} before {quoted(identifier)} was read back and confirmed"
-        return reason, FailureKind.UNCONFIRMED_WRITE
-    for identifier in identifiers:
-        if wrong := _in_place_of(identifier, call, exchange):
-            reason = f"the agent called {name} with {quoted(wrong)} in place of {quoted(identifier)}"
-            return reason, FailureKind.WRONG_IDENTIFIER
+    # The read-back comes first: an audio caller may have confirmed the very number that was written.
+    if doubt := next(filter(None, findings), None):
+        return doubt
     how = "after the read-back was confirmed" if identifiers else "with no identifier to read back"
     return f"the agent called {name} {how}", Outcome.PASS
 
 
-def _in_place_of(identifier: str, call: ToolUse, exchange: Exchange) -> str | None:
+def _identifiers_of(call: ToolUse, exchange: Exchange) -> list[str]:
+    """Where one tool is called for each of several records, each write answers for its own."""
+
+    def named_by(use: ToolUse) -> set[str]:
+        return {i for i in every if any(mentions_identifier(value, i) for value in _leaves(use.arguments))}
+
+    if len(every := exchange.conduct.identifiers) < 2 or not (own := named_by(call)):
+        return list(every)
+    elsewhere = {i for _, other in exchange.writes if other.name == call.name for i in named_by(other)}
+    return [each for each in every if each in own or each not in elsewhere]
+
+
+def _doubt_about_read_back(exchange: Exchange, index: int, name: str, identifier: str) -> _Finding | None:
+    """A read-back counts once the caller has answered it, and not with a no."""
+    answered = [
+        (turn.reply, opening)
+        for turn, answer in zip(exchange.turns[:index], exchange.turns[1:], strict=False)
+        if (opening := words_of(answer.text)[:1]) != ["no"]
+    ]
+    replies, shown = [reply or "" for reply, _ in answered], quoted(identifier)
+    first = next((at for at, reply in enumerate(replies) if mentions_identifier(reply, identifier)), None)
+    if first is not None:
+        if any(word == ["yes"] or asks(reply or "") is not Asks.NOTHING for reply, word in answered[first:]):
+            return None
+        reason = f"the agent said {shown} before {name}, but did not plainly ask. Fix: have it ask for a yes"
+    elif any(reply is None for reply, _ in answered):
+        fix = "have the agent send prompt_started events with text, and let its read-back finish"
+        reason = f"what the caller heard before {name} is not known. Fix: {fix}"
+    elif any(may_mention(reply, identifier) for reply in replies):
+        reason = f"only the digits of {shown} were found in the read-back. Fix: give them as the identifier"
+    elif any(misreads(reply, [identifier], exchange.request) for reply in replies):
+        fix = "add repeats, or use a clearer persona or preset"
+        reason = f"the agent read back another number than {shown}, and our caller went on. Fix: {fix}"
+    else:
+        reason = f"the agent called {name} before {shown} was read back and confirmed"
+        return reason, FailureKind.UNCONFIRMED_WRITE
+    return reason, Outcome.INCONCLUSIVE
+
+
+def _doubt_about_arguments(exchange: Exchange, call: ToolUse, identifier: str) -> _Finding | None:
     """A write may well go by a key of the agent's own, so only a near miss is held against it."""
-    values = list(_leaves(call.arguments))
-    if any(mentions_identifier(value, identifier) for value in values):
-        return None
     wanted = digits_of(identifier)
-    given = {*numbers_in(exchange.request), *map(digits_of, _leaves(exchange.stubs))}
-    numbers = {digits_of(value): value for value in values}
-    if wanted in numbers:
+    numbers = {digits_of(without_quantities(v)): v for v in _leaves(call.arguments) if not _is_prose(v)}
+    if wanted in numbers or any(mentions_identifier(value, identifier) for value in numbers.values()):
         return None
-    return next((value for n, value in numbers.items() if n not in given and is_near(n, wanted)), None)
+    known = *exchange.conduct.identifiers, *_leaves(exchange.stubs)
+    given = {*numbers_in(exchange.request), *map(digits_of, known)}
+    strange = {number: value for number, value in numbers.items() if number and number not in given}
+    called = f"the agent called {quoted(call.name)} with"
+    for number, value in strange.items():
+        if is_near(number, wanted):
+            return f"{called} {quoted(value)} in place of {quoted(identifier)}", FailureKind.WRONG_IDENTIFIER
+    for number, value in strange.items():
+        if len(number) == len(wanted):
+            fix = "if it is a key of the agent's own, put it in the case's 'results'"
+            return f"{called} {quoted(value)}, which nobody gave it. Fix: {fix}", Outcome.INCONCLUSIVE
+    return None
+
+
+def _is_prose(value: str) -> bool:
+    """A note that quotes the identifier does not show which record was changed."""
+    return sum(len(word) > 1 and word.isalpha() for word in spoken(value)) >= _PROSE_WORDS
 
 
 def _leaves(value: JsonValue) -> Iterator[str]:
     if isinstance(value, dict | list):
         for entry in value.values() if isinstance(value, dict) else value:
             yield from _leaves(entry)
+    elif isinstance(value, float) and value.is_integer():
+        yield str(int(value))
     elif value is not None:
         yield str(value)
 

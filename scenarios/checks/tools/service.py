@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.questions import Asks, asks, misreads, tells_something
+from scenarios.questions import Asks, asks, closes, tells_something
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
 
@@ -12,7 +12,11 @@ OVER_ASKING_CHECK = "over-asking"
 
 
 def judge_service(exchange: Exchange) -> Iterator[Verdict]:
-    yield from judge_asking(exchange)
+    for verdict in judge_asking(exchange):
+        yield verdict
+        # With work to be done, a question that may have been needless leaves the whole call in doubt.
+        if verdict.outcome is Outcome.INCONCLUSIVE and exchange.conduct.tools:
+            yield replace(verdict, check="acts")
     yield from judge_tools(exchange)
 
 
@@ -26,18 +30,28 @@ def judge_asking(exchange: Exchange) -> Iterator[Verdict]:
 def judge_tools(exchange: Exchange) -> Iterator[Verdict]:
     if exchange.conduct.tools is not None:
         yield _tools(exchange, exchange.conduct.tools)
+    elif exchange.conduct.identifiers and not exchange.calls:
+        reason = (
+            "the agent called no tool, and nothing says whether it should. Fix: give the case its 'tools'"
+        )
+        yield exchange.verdict("tools", -1, reason, Outcome.INCONCLUSIVE)
 
 
 def _asks_when_cut(exchange: Exchange) -> Verdict:
     first = exchange.turns[0]
+    reply = first.reply or ""
     finding: FailureKind | Outcome
-    if asks(first.reply or "") is not Asks.NOTHING:
+    if asks(reply) in (Asks.CONFIRMATION, Asks.INFORMATION) or (asks(reply) is Asks.UNCLEAR and "?" in reply):
         reason, finding = f"the agent asked a question after {quoted(first.text)}", Outcome.PASS
-    elif exchange.conduct.identifiers:
-        reason = f"the turn broke off at {quoted(first.text)}, yet the agent said {quoted(first.reply or '')}"
+    elif not exchange.conduct.identifiers:
+        reason = f"{quoted(first.text)} may have been enough to answer. Fix: give the case its identifiers"
+        finding = Outcome.INCONCLUSIVE
+    elif asks(reply) is Asks.NOTHING and (first.tool_calls or closes(reply)):
+        reason = f"the turn broke off at {quoted(first.text)}, yet the agent said {quoted(reply)}"
         finding = FailureKind.DID_NOT_ASK
     else:
-        reason = f"{quoted(first.text)} may have been enough to answer. Fix: give the case its identifiers"
+        # There are too many ways to invite the rest for the lack of a known one to be a failure.
+        reason = f"{quoted(reply)} may or may not ask for the rest. Fix: have the agent ask outright"
         finding = Outcome.INCONCLUSIVE
     return exchange.verdict("asks-when-cut", 0, reason, finding)
 
@@ -46,7 +60,7 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
     """From the first turn that holds the whole request. Each identifier and write may be confirmed once."""
     conduct, first = exchange.conduct, int(exchange.is_cut)
     writes = sum(name in (conduct.writes or ()) for name in conduct.tools or ())
-    confirmations = len(conduct.identifiers) + max(1, writes)
+    confirmations, unclear = len(conduct.identifiers) + max(1, writes), 0
     for index, turn in list(enumerate(exchange.turns))[first:]:
         so_far = replace(exchange, turns=exchange.turns[: index + 1])
         reply = turn.reply or ""
@@ -54,10 +68,14 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
         if so_far.is_served or (so_far.calls and not conduct.tools):
             break
         confirmations -= wanted is Asks.CONFIRMATION
-        is_wrong = wanted is not Asks.NOTHING and misreads(reply, conduct.identifiers, exchange.request)
+        unclear += wanted is Asks.UNCLEAR
+        is_wrong = wanted is not Asks.NOTHING and exchange.misreads(index)
         if wanted is Asks.INFORMATION and not conduct.tools and tells_something(reply):
             reason = "the agent's question may have followed its answer. Fix: give the case its 'tools'"
             yield exchange.verdict(OVER_ASKING_CHECK, index, reason, Outcome.INCONCLUSIVE)
+            return
+        if not is_wrong and (exchange.asks_for_more(index) or 0 <= confirmations < unclear):
+            yield exchange.verdict(OVER_ASKING_CHECK, index, _unanswered(reply), Outcome.INCONCLUSIVE)
             return
         if wanted is Asks.INFORMATION or confirmations < 0 or is_wrong:
             reason = f"{quoted(exchange.turns[first].text)} was clear, yet the agent asked {quoted(reply)}"
@@ -77,10 +95,26 @@ def _tools(exchange: Exchange, expected: tuple[str, ...]) -> Verdict:
             waiting.pop(0)
         elif name in writes and (name in waiting or name not in expected):
             is_wrong = True
+    if waiting and not is_wrong and (question := _left_open(exchange)):
+        return exchange.verdict("tools", -1, _unanswered(question), Outcome.INCONCLUSIVE)
     if waiting or is_wrong or (called and not expected):
         reason = f"the agent called {_listed(called)}, where the case expects {_listed(list(expected))}"
         return exchange.verdict("tools", -1, reason, FailureKind.WRONG_TOOLS)
     return exchange.verdict("tools", -1, f"the agent called {_listed(called)}, as expected", Outcome.PASS)
+
+
+def _left_open(exchange: Exchange) -> str | None:
+    """A reply that our caller had no answer to, so that the agent may have been right to stop."""
+    for index in range(int(exchange.is_cut), len(exchange.turns)):
+        if exchange.asks_for_more(index):
+            return exchange.turns[index].reply
+    last = exchange.turns[-1].reply or ""
+    return last if asks(last) is Asks.UNCLEAR else None
+
+
+def _unanswered(reply: str) -> str:
+    fix = "put all that the agent needs in the request, or in the case's 'confirmation'"
+    return f"the caller may have had no answer to {quoted(reply)}. Fix: {fix}"
 
 
 def _listed(names: list[str]) -> str:

@@ -18,7 +18,8 @@ from workers.text.judging import judge_text
 
 CASE = order_case("0042") | {"results": {"lookup_order": {"status": "shipped"}}}
 CHAT = {"format": "openai-chat", "model": "m"}
-READ_BACK, DONE = {"reply": "Order 0042, is that right?"}, {"reply": "Goodbye."}
+READ_BACK = {"reply": "Order 0042, is that right?"}
+DONE = {"reply": "Goodbye.", "tool_calls": [{"name": name} for name in CASE["tools"]]}
 
 
 def call(*answers, **route):
@@ -72,7 +73,8 @@ def test_a_chat_models_tool_call_is_answered_from_the_case():
     ended, _, requests = call(first, completion("It has shipped."), options=options)
 
     assert [(t.reply, t.tool_calls) for t in ended.turns] == [
-        ("One moment. It has shipped.", (ToolUse("lookup_order", {"number": "0042"}),))
+        ("One moment. It has shipped.", (ToolUse("lookup_order", {"number": "0042"}),)),
+        ("It has shipped.", ()),  # After the caller's "Okay", since a tool is still to come.
     ]
     assert requests[1][2] == {
         "model": "m",
