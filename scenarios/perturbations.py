@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Literal, get_args
 
 from scenarios.identifiers import mentions_identifier
@@ -78,10 +79,9 @@ def _cut_turn(text: str, draw: random.Random, identifiers: Sequence[str]) -> str
     """About the first half. It ends early enough to lose an identifier, so that it cannot be acted on."""
     heads = [text[: word.end()] for word in _WORD.finditer(text)][:-1]
     half = (len(heads) + 1) / 2
-    if identifiers:
-        heads = [head for head in heads if not _holds(head, identifiers)]
-    nearest = sorted(range(len(heads)), key=lambda index: abs(index + 1 - half))[:2]
-    return heads[draw.choice(nearest)] if heads else text
+    nearest = (heads[index] for index in sorted(range(len(heads)), key=lambda index: abs(index + 1 - half)))
+    cuts = list(islice((head for head in nearest if not (identifiers and _holds(head, identifiers))), 2))
+    return draw.choice(cuts) if cuts else text
 
 
 def _holds(text: str, identifiers: Sequence[str]) -> bool:
@@ -90,8 +90,11 @@ def _holds(text: str, identifiers: Sequence[str]) -> bool:
 
 def _with_some(text: str, changes: list[_Change], draw: random.Random, identifiers: Sequence[str]) -> str:
     wanted = min(_MOST_CHANGES, max(1, round(len(changes) * _SHARE)))
+    drawn = draw.sample(changes, len(changes))
+    if _holds(changed := _replaced(text, drawn[:wanted]), identifiers):
+        return changed
     made: list[_Change] = []
-    for change in draw.sample(changes, len(changes)):
+    for change in drawn:
         if len(made) < wanted and _holds(_replaced(text, [*made, change]), identifiers):
             made.append(change)
     return _replaced(text, made)
