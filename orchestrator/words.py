@@ -13,3 +13,16 @@ RATE_NAMES = {
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Whole, except that rounding never hides the only failure, or the only pass."""
+    whole = round(100 * share)
+    if 0 < share < 1 and whole in (0, 100):
+        return ">99%" if whole else "<1%"
+    return f"{whole}%"
+
+
+def exact_percent(share: float) -> str:
+    """For a share that is held against a limit."""
+    return f"{100 * share:.4g}%"
