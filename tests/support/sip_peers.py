@@ -1,11 +1,13 @@
 """SIP software that we did not write.
 
-baresip cannot be told to bind RTP to one address, so all of it runs in a network that has only loopback.
+baresip cannot be told to bind RTP to one address, so all of it runs in a network that has only loopback,
+where one can be made. Elsewhere it runs on free ports of the machine's own loopback.
 """
 
 import fcntl
 import os
 import pickle
+import random
 import re
 import runpy
 import shutil
@@ -14,7 +16,8 @@ import socket
 import struct
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +28,9 @@ import soundfile
 from tests.support.cli import wait_for
 
 PASSWORD = "correct horse"
-_PORTS = iter(range(6000, 7000, 10))  # The network is ours alone.
+# Each program takes several ports in a row. These lie under those that the system hands out by itself.
+_BLOCK = 10
+_BLOCKS = iter(random.sample(range(24_000, 32_000, _BLOCK), 800))
 _BARESIP = """
 sip_listen 127.0.0.1:{port}
 net_interface 127.0.0.1
@@ -79,6 +84,17 @@ def program(name):
     return found or pytest.skip(f"{name} is not installed")
 
 
+def _free_ports():
+    """The first of a block that nothing else has, by TCP or UDP."""
+    for first in _BLOCKS:
+        with ExitStack() as held, suppress(OSError):
+            for port in range(first, first + _BLOCK):
+                for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                    held.enter_context(socket.socket(type=kind)).bind(("127.0.0.1", port))
+            return first
+    raise OSError("no block of ports is free")
+
+
 class Peer:
     def __init__(self, process, port, log):
         self.process, self.port, self._log = process, port, log
@@ -111,7 +127,7 @@ def _running(command, folder, port):
 
 def baresip(folder, codec, tone_hz):
     """Answers, and plays a tone. Its file must have the codec's rate."""
-    port, rate_hz = next(_PORTS), 16000 if codec == "G722" else 8000
+    port, rate_hz = _free_ports(), 16000 if codec == "G722" else 8000
     tone = 0.2 * np.sin(np.arange(30 * rate_hz) * 2 * np.pi * tone_hz / rate_hz)
     soundfile.write(folder / "prompt.wav", tone, rate_hz, "PCM_16")
     (folder / "config").write_text(_BARESIP.format(port=port, folder=folder))
@@ -122,7 +138,7 @@ def baresip(folder, codec, tone_hz):
 
 def sipp(folder, *options):
     """Takes one call, echoes its RTP, and exits with 0 if the call went as its scenario says."""
-    port = next(_PORTS)
+    port = _free_ports()
     places = ["-i", "127.0.0.1", "-mi", "127.0.0.1", "-ci", "127.0.0.1", "-bind_local"]
     ports = ["-p", port, "-mp", port + 2, "-cp", port + 6]
     return _running(
@@ -139,31 +155,30 @@ def echoing_sipp(folder, *options):
 
 def kamailio(folder, kind, algorithm):
     """A proxy that records its route, and asks for a password with 407 (`proxy`) or 401 (`www`)."""
-    port, config = next(_PORTS), folder / "kamailio.cfg"
+    port, config = _free_ports(), folder / "kamailio.cfg"
     config.write_text(_KAMAILIO.format(port=port, kind=kind, algorithm=algorithm, password=PASSWORD))
     return _running([program("kamailio"), "-DD", "-E", "-f", config, "-Y", folder, "-m", 16], folder, port)
 
 
 def in_own_network(function, folder):
-    """What a module's `function(folder)` gives, when it is run in a network namespace of its own."""
+    """What a module's `function(folder)` gives, run in a network namespace if this user may make one."""
     for name in ("baresip", "sipp", "kamailio"):
         program(name)
-    unshare = [program("unshare"), "--map-root-user", "--net"]
-    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
-        pytest.skip("this user may not make a network namespace")
-    where = function.__code__.co_filename, function.__name__, folder
-    subprocess.run(
-        [*unshare, sys.executable, "-m", __name__, *where], cwd=Path(__file__).parents[2], check=True
-    )
+    inside = ["unshare", "--map-root-user", "--net", sys.executable, "-m", __name__]
+    run = partial(subprocess.run, cwd=Path(__file__).parents[2])
+    # Some systems give a namespace and no rights in it, so the trial brings its loopback up.
+    if not shutil.which("unshare") or run(inside, capture_output=True).returncode:
+        return function(folder)
+    run([*inside, function.__code__.co_filename, function.__name__, folder], check=True)
     return pickle.loads((folder / "result").read_bytes())
 
 
-def _main(file, name, folder):
+def _main(file=None, name=None, folder=None):
     set_interface_flags, up = 0x8914, 1
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, set_interface_flags, struct.pack("16sH22x", b"lo", up))
-    result = runpy.run_path(file)[name](Path(folder))
-    Path(folder, "result").write_bytes(pickle.dumps(result))
+    if file:
+        Path(folder, "result").write_bytes(pickle.dumps(runpy.run_path(file)[name](Path(folder))))
 
 
 if __name__ == "__main__":
