@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from scenarios.controls import Place, Speech, find_place, turns
-from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
+from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.recording import Cleared, RanDry
 from scenarios.trace import PromptEnded, PromptStarted
 
@@ -37,6 +37,8 @@ class Ending:
     evidence: str = ""
     place: Place | None = None
     dropped_ms: float = 0
+    hole: Span | None = None
+    """Missing RTP that hides how it ended."""
 
 
 def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None) -> list[Ending]:
@@ -44,12 +46,16 @@ def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None) -> list[
     trust_abrupt = controls is None or _ends_softly(controls)
     prompts = [line for line in hearing.lines if line.intent in ("ask", "turn")]
     speech: Speech | None = Speech(hearing, 0, hearing.end_ms) if controls else None
-    references = turns(controls or (), None)
+    whole = [control for control in controls or () if not control.holes]
+    references, turn_ms = turns(whole, None), 0.0
     endings = []
     for index, sound in enumerate(hearing.sounds):
         while controls and prompts and prompts[0].end_ms <= sound.start_ms:
             prompt = prompts.pop(0)
-            speech, references = Speech(hearing, prompt.end_ms, hearing.end_ms), turns(controls, prompt.text)
+            speech, references = Speech(hearing, prompt.end_ms, hearing.end_ms), turns(whole, prompt.text)
+            turn_ms = prompt.end_ms
+        if any(turn_ms < hole.end_ms and hole.start_ms < sound.end_ms for hole in hearing.holes):
+            speech = None  # With some of it missing, it would seem to end short of the control calls.
         place = find_place(speech, sound.end_ms, references) if speech else None
         ending = _judge(hearing, index, place, trust_abrupt)
         if ending.how is How.CUT:
@@ -70,6 +76,8 @@ def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool
     end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
     if place and place.left_ms < NOTHING_LEFT_MS:
         return Ending(How.COMPLETE, end_ms, "it ends here in the control calls too", place)
+    if hole := hearing.hole_after(index):
+        return Ending(How.UNKNOWN, end_ms, hole=hole)
     abrupt = _is_abrupt(hearing, end_ms)
     clears = _clears_at(hearing, index)
     for clear in clears:
@@ -174,6 +182,6 @@ def _ends_softly(controls: Sequence[Hearing]) -> bool:
         _is_abrupt(control, sound.end_ms)
         for control in controls
         for index, sound in enumerate(control.sounds)
-        if control.quiet_after_ms(index) >= UNDERRUN_MS
+        if control.quiet_after_ms(index) >= UNDERRUN_MS and not control.hole_after(index)
     ]
     return bool(abrupt) and not any(abrupt)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from presets.path import FULL_SCALE
-from scenarios.recording import Cleared, Recording, Said, Samples
+from scenarios.recording import Cleared, Recording, Said, Samples, Signalled
 
 WINDOW_MS = 10
 # Stop consonants leave gaps this long inside a word.
@@ -17,6 +17,8 @@ SAME_SOUND_MS = 150
 SAME_UTTERANCE_MS = 1300
 # Audio already on its way can still play after a clear.
 IN_FLIGHT_MS = 300
+# What an RTP stream notes of itself in the protocol trace.
+RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"
 
 E = TypeVar("E")
 
@@ -38,6 +40,16 @@ def window_rms(samples: NDArray[np.int16] | NDArray[np.float32], size: int) -> N
     return rms
 
 
+def _holes(signals: list[Signalled]) -> list[Span]:
+    """A long one is told in parts, which are joined here."""
+    holes: list[Span] = []
+    for each in signals:
+        if each.name == RTP_HOLE:
+            start_ms = holes.pop().start_ms if holes and each.at_ms < holes[-1].end_ms + 1 else each.at_ms
+            holes.append(Span(start_ms, each.at_ms + float(each.fields["length-ms"])))
+    return holes
+
+
 class Hearing:
     """A recording as the caller heard it: the agent's sounds, beside the caller's own lines."""
 
@@ -48,6 +60,10 @@ class Hearing:
         self.per_ms = recording.rate_hz // 1000
         self.lines = self.events(Said)
         self.clears = self.events(Cleared)
+        signals = self.events(Signalled)
+        self.is_rtp = any(each.name == RTP_BEGAN and each.by == "caller" for each in signals)
+        self.holes = _holes(signals) if self.is_rtp else []
+        """Where the agent may have said more than the track has."""
         self.levels = window_rms(recording.agent, WINDOW_MS * self.per_ms)
         self.sounds = [piece for sound in self._find_sounds() for piece in self._split_at_cuts(sound)]
 
@@ -65,6 +81,12 @@ class Hearing:
         """How long the agent was silent after a sound, as far as we listened."""
         following = self.sounds[index + 1].start_ms if index + 1 < len(self.sounds) else self.end_ms
         return following - self.sounds[index].end_ms
+
+    def hole_after(self, index: int) -> Span | None:
+        """The hole that a sound ends in, or that falls in the pause after it."""
+        end_ms = self.sounds[index].end_ms
+        until_ms = end_ms + min(self.quiet_after_ms(index), SAME_UTTERANCE_MS)
+        return next((h for h in self.holes if h.start_ms < until_ms and end_ms <= h.end_ms + WINDOW_MS), None)
 
     def starting(self, from_ms: float, to_ms: float = float("inf")) -> Span | None:
         """The first sound that starts in this time."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from scenarios.endings import UNDERRUN_MS, Ending, How
-from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing
+from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.model import Rules
 from scenarios.recording import Said
 
@@ -44,6 +44,8 @@ class Overlap:
     evidence: str = ""
     cut_ms: float | None = None
     """When the agent cut the utterance, if it did, even where the stop cannot be timed."""
+    hole: Span | None = None
+    """Missing RTP that hides the utterance's end."""
 
 
 def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
@@ -65,6 +67,10 @@ def _follow(
     while _goes_on(hearing, index, endings[index], line, deadline_ms):
         index += 1
     end_ms, ending = hearing.sounds[index].end_ms, endings[index]
+    if hole := ending.hole:
+        end_ms = max(min(end_ms, hole.start_ms), line.start_ms)
+        fate = Fate.TALKED_ON if end_ms > deadline_ms else Fate.UNCLEAR
+        return Overlap(line, fate, end_ms, anchor_ms, hole=hole)
     fate = _fate(ending, end_ms, line, _noticed_ms(hearing, line), deadline_ms)
     if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
         fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
@@ -128,6 +134,10 @@ def _may_be_hiccup(hearing: Hearing, index: int, ending: Ending) -> bool:
 def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_ms: float) -> bool:
     if index + 1 == len(hearing.sounds) or ending.how is How.COMPLETE:
         return False
+    if hole := ending.hole:
+        # What comes out of a hole may be a reply, unless it comes at once and too soon to be one.
+        again_ms = hearing.sounds[index + 1].start_ms
+        return again_ms <= hole.end_ms + IN_PAUSE_MS and again_ms <= line.end_ms + FASTEST_REPLY_MS
     if ending.how is How.CUT:
         following = hearing.sounds[index + 1]
         was_in_flight = following.end_ms <= ending.at_ms + IN_FLIGHT_MS

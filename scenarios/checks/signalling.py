@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from scenarios.checks.remedies import LONGER_PROMPT, send
+from scenarios.checks.rtp import with_doubts_of_rtp
 from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
 from scenarios.model import Script
@@ -82,12 +83,12 @@ def with_own_prompts(script: Script, recording: Recording) -> Script:
 
 
 def laid_to_server(verdicts: Sequence[Verdict], evidence: Evidence) -> tuple[Verdict, ...]:
-    """The verdicts as they are, unless the call was to a speech server."""
+    """The verdicts in the light of the protocol trace, which changes them only over RTP."""
     signals = _Signals(evidence.hearing.recording)
-    if not signals.are_mrcp:
-        return tuple(verdicts)
-    kept = (_laid(verdict, signals, evidence) for verdict in verdicts if verdict.check not in _PLATFORMS_OWN)
-    return (*filter(None, kept), *_check_stays_killed(signals, evidence))
+    if signals.are_mrcp:
+        kept = (_laid(each, signals, evidence) for each in verdicts if each.check not in _PLATFORMS_OWN)
+        verdicts = (*filter(None, kept), *_check_stays_killed(signals, evidence))
+    return tuple(with_doubts_of_rtp(verdict, evidence) for verdict in verdicts)
 
 
 def _laid(verdict: Verdict, signals: _Signals, evidence: Evidence) -> Verdict | None:

@@ -100,11 +100,11 @@ async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) ->
             if place not in opened or answer.get("connection") == "new":
                 opened[place] = await _open(*place, receiver)
             line.controls[channels[resource]] = opened[place]
+        dialect.use_channels(channels)
+        receiver.speak(dialect, line)
     except BaseException:
         await line.close()
         raise
-    dialect.use_channels(channels)
-    receiver.speak(dialect, line)
     sip.start()
     for control in set(line.controls.values()):
         control.start()

@@ -12,7 +12,8 @@ from presets import g711
 from presets.model import FRAME_MS
 from presets.transport.catalog import CODECS
 from presets.transport.codecs import make_coder
-from scenarios.recording import Samples
+from scenarios.hearing import RTP_BEGAN, RTP_HOLE
+from scenarios.recording import Samples, Signalled
 from workers.protocols.base import Audio, Binary, Dialect, Ended, FromAgent, Malformed, Refused, Setup
 from workers.protocols.sip.packets import HEADER, MARKER, VERSION_2, Packet, Sequencer, parse_packet
 from workers.protocols.sip.playout import TICKS_PER_MS, Playout
@@ -53,6 +54,7 @@ class Rtp(Dialect):
         self._keys: deque[Iterator[bytes]] = deque()
         self._sequencer, self._playout = Sequencer(), Playout()
         self._heard, self._strange_type = False, -1
+        self._began, self._their_next, self._follows_loss = False, -1, False
         self._g722 = make_coder(codec) if codec == "g722" else None
         self._decode = self._g722.decode if self._g722 else _g711_decoder(codec)
         self._lag_ms = CODECS[codec].lag_ms
@@ -126,7 +128,14 @@ class Rtp(Dialect):
             self._held_ms += FRAME_MS
             if self._held_ms >= LONGEST_HOLD_MS:
                 return [self._held()]
-        return self._play(self._sequencer.overdue(at_ms)) if self._sequencer.waiting else ()
+        events = self._play(self._sequencer.overdue(at_ms)) if self._sequencer.waiting else []
+        if not self._began:
+            self._began = True
+            events.append(Signalled(0, "caller", RTP_BEGAN, {"codec": self._codec}))
+        if hole := self._playout.take_hole(at_ms):
+            length = {"length-ms": f"{hole.end_ms - hole.start_ms:.0f}"}
+            events.append(Signalled(hole.start_ms - self._lag_ms, "agent", RTP_HOLE, length))
+        return events
 
     def ended(self, at_ms: float) -> Refused | None:
         if self._heard or at_ms < _ONE_WAY_MS:
@@ -147,10 +156,14 @@ class Rtp(Dialect):
         events: list[FromAgent] = []
         for packet in packets:
             kind, payload = packet.payload_type, packet.payload
+            self._follows_loss |= packet.sequence != self._their_next
+            self._their_next = (packet.sequence + 1) & 0xFFFF
             if payload and kind in (self._audio_type, self._offered_type):
                 self._heard, samples = True, self._decode(payload)
                 # Each of the three codecs has one byte for each tick.
-                at_ms = self._playout.place(packet, samples, len(payload) / TICKS_PER_MS)
+                length_ms = len(payload) / TICKS_PER_MS
+                at_ms = self._playout.place(packet, samples, length_ms, follows_loss=self._follows_loss)
+                self._follows_loss = False
                 events.append(Audio(samples, at_ms - self._lag_ms))
             elif kind == 13:  # Comfort noise stands for silence.
                 self._heard = True

@@ -13,6 +13,7 @@ from presets.transport.codecs import make_coder
 from presets.transport.loss import lost
 from presets.transport.settings import Transport
 from scenarios.model import Limits, Rules
+from scenarios.recording import Signalled
 from tests.support.conformance import planned
 from tests.support.scripts import script_of
 from tests.support.sip import RtpStopwatch, rtp, stop_ms_of
@@ -41,8 +42,8 @@ def play(arrivals, codec="g711-ulaw"):
     for at_ms, packet in sorted(arrivals, key=lambda each: each[0]):
         events += [*ours.tick(at_ms), *ours.receive(packet, at_ms, is_text=False)]
     events += ours.tick(at_ms + 100)
-    assert all(isinstance(event, Audio) for event in events)
-    return events
+    assert all(isinstance(event, Audio | Signalled) for event in events)
+    return [event for event in events if isinstance(event, Audio)]
 
 
 def starts(arrivals):
@@ -124,6 +125,14 @@ def test_a_first_packet_that_is_off_time_shifts_nothing_after_a_silence(first_la
     assert starts(arrivals)[-1] == 100 + 20 * 79
 
 
+@pytest.mark.parametrize("drift", [0.001, -0.001])
+def test_a_drifting_clock_is_followed_though_nothing_is_sent_in_pauses(drift):
+    sent = [n for n in range(3000) if n % 150 < 130]
+    arrivals = [(20 * n * (1 + drift), rtp(count, 160 * n, loud(1))) for count, n in enumerate(sent)]
+
+    assert starts(arrivals) == pytest.approx([at_ms for at_ms, _ in arrivals], abs=6)
+
+
 def test_contributors_an_extension_and_padding_are_not_audio():
     packet = b"\xb2" + rtp(0, 0, b"")[1:] + b"c" * 8 + b"\xbe\xde\x00\x01abcd" + loud(5) + b"\0\0\3"
 
@@ -168,7 +177,8 @@ def test_nothing_is_sent_on_hold_and_a_long_one_ends_the_call(two_way_frames, en
     ours.agree(Media("audio", 1, "RTP/AVP", ("0",), (("sendonly", ""),), "192.0.2.1"))
 
     assert not ours.audio(SILENCE)
-    assert [type(event) for n in range(100) for event in ours.tick(20 * n)] == [ending]
+    events = [type(event) for n in range(100) for event in ours.tick(20 * n)]
+    assert [each for each in events if each is not Signalled] == [ending]
 
 
 class Through:
