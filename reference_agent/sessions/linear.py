@@ -7,8 +7,10 @@ from reference_agent.audio import FULL_SCALE, RATE_HZ, Samples
 from reference_agent.sessions.base import BadMessage
 
 _RATES_HZ = (8000, 16000, 24000, 48000)
-_HALF_WIDTH = 8
-"""Of the filter, in samples at 8 kHz: it delays the sound by 1 ms."""
+_HALF_WIDTH = 24
+"""Of the filter, in samples at 8 kHz: it delays the sound by 3 ms."""
+_PASSED_SHARE = 0.93
+"""Of the band. The filter must have closed by 4 kHz, or the hiss of an "s" folds back as another sound."""
 
 
 class Linear:
@@ -19,7 +21,9 @@ class Linear:
             raise BadMessage(f"the sample rate should be one of {', '.join(map(str, _RATES_HZ))}")
         self._factor = int(str(rate_hz)) // RATE_HZ
         offsets = np.arange(-_HALF_WIDTH * self._factor, _HALF_WIDTH * self._factor + 1)
-        self._taps = np.sinc(offsets / self._factor) * np.hamming(len(offsets))
+        self._taps = (
+            _PASSED_SHARE * np.sinc(_PASSED_SHARE * offsets / self._factor) * np.hamming(len(offsets))
+        )
         self._past = np.zeros(len(offsets) - 1)
         self._skip = 0
 
