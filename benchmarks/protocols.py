@@ -14,7 +14,6 @@ from benchmarks.bench import Case, result
 from benchmarks.planted import ROWS, Row
 from tests.support.conformance import (
     cut_in_script,
-    dialled,
     order,
     place_together,
     reference_scoring,
@@ -80,9 +79,6 @@ def faults(wires, only: list[str]) -> bool:
 
 def _can_show(wire, row: Row) -> bool:
     case: Case = row.case
-    # The agent repeats samples at 8 kHz, and its own filter smooths them on the way to a higher rate.
-    if case.fault == "bad-resampling" and dialled(wire.route()).rate_hz != 8000:
-        return False
     needs = {
         "words": not row.audible,
         "hotword": case.mode == "hotword",

@@ -13,6 +13,11 @@ PCM_MEAN = -4000
 # Eight telephone voices, real and synthetic, centre at 820 to 1,270 Hz; at half speed, at 380 to 680 Hz.
 SLOW_CENTROID_HZ = 740
 FAST_PITCH_HZ = 380
+_MOST_CLIPPED, _MOST_REPEATED = 0.02, 0.4
+# Speech through a hard limiter comes to 0.15 at most; clipped and then resampled, to over 0.4.
+_MOST_CROWDED = 0.3
+# Speech moves as much at odd samples as at even ones, to within 0.9. Doubled, it comes to 0.3 at most.
+_LEAST_EVENNESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -53,17 +58,49 @@ def pitch_hz(played_8k: Samples) -> float:
     return _pitch_hz(_loud_spectra(played_8k))
 
 
-def clipped_share(played: Samples) -> float:
+def damage(played: Samples, played_8k: Samples) -> str | None:
+    """What no choice of words or voice explains."""
+    if (share := _clipped_share(played)) > _MOST_CLIPPED:
+        return f"the agent's audio is clipped: {share:.0%} of it lies flat at its peak. Fix: lower its gain"
+    if (share := _crowded_share(played)) > _MOST_CROWDED:
+        return f"the agent's audio is clipped: {share:.0%} of it lies near its peak. Fix: lower its gain"
+    if (share := _repeated_share(played)) > _MOST_REPEATED:
+        return (
+            f"{share:.0%} of the agent's samples repeat the one before, as when stereo is sent as mono or "
+            "audio is resampled by copying. Fix: send one channel, and resample with a filter"
+        )
+    if _comes_in_steps(played_8k):
+        return (
+            "the agent's audio moves only at every other sample, as when stereo is sent as mono or audio is "
+            "resampled by copying. Fix: send one channel, and resample with a filter"
+        )
+    return None
+
+
+def _clipped_share(played: Samples) -> float:
     """How much of the loud audio lies flat at its peak, at whatever level it was clipped."""
     size = np.abs(played.astype(np.int32))
     flat = (played[1:] == played[:-1]) & (size[1:] >= size.max() * 0.98)
     return float(flat.sum() / (size >= size.max() / 10).sum())
 
 
-def repeated_share(played: Samples) -> float:
+def _crowded_share(played: Samples) -> float:
+    """How much of the loud audio lies near its peak, which shows clipping after a filter has rippled it."""
+    size = np.abs(played.astype(np.int32))
+    return float((size >= size.max() * 0.7).sum() / (size >= size.max() / 10).sum())
+
+
+def _repeated_share(played: Samples) -> float:
     """How many loud samples equal the one before. Doubling each sample makes it a half."""
     size = np.abs(played.astype(np.int32))
     return float((played[1:] == played[:-1])[size[1:] >= size.max() / 10].mean())
+
+
+def _comes_in_steps(played_8k: Samples) -> bool:
+    """Shows doubled samples after a filter has made them unequal. Which of a pair is first may vary."""
+    moves = np.abs(np.diff(played_8k.astype(np.float64)))
+    halves = moves[: len(moves) // (2 * HOP) * 2 * HOP].reshape(-1, HOP, 2).sum(axis=1)
+    return bool(halves.min(axis=1).sum() < _LEAST_EVENNESS * halves.max(axis=1).sum())
 
 
 def _loud_spectra(played: Samples) -> NDArray[np.float64]:

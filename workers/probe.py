@@ -14,7 +14,7 @@ from orchestrator.plan.spec import CallSpec, Route
 from orchestrator.settings import Settings
 from orchestrator.store import traces
 from orchestrator.store.database import Database, open_database
-from scenarios.audio_format import Finding, judge_ulaw_8k
+from scenarios.audio_format import Finding, damage, judge_ulaw_8k
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.trace import TraceEvent
@@ -132,10 +132,12 @@ def _findings(recording: Recording, spec: CallSpec) -> dict[str, Finding]:
 
 
 def _format_finding(recording: Recording, route: Route) -> Finding:
-    if route.wire_codec == "g711-ulaw":
-        return judge_ulaw_8k(recording.agent)
-    finding = judge_ulaw_8k(soxr.resample(recording.agent, recording.rate_hz, 8000))
-    if finding.fits is None:
+    played = recording.agent
+    narrow = played if recording.rate_hz == 8000 else soxr.resample(played, recording.rate_hz, 8000)
+    finding = judge_ulaw_8k(narrow)
+    if finding.fits and (spoilt := damage(played, narrow)):
+        return Finding(False, spoilt)
+    if finding.fits is None or route.wire_codec == "g711-ulaw":
         return finding
     if finding.fits:
         return Finding(True, "its speech sounds right")

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 
 import soxr
 
-from scenarios.audio_format import FAST_PITCH_HZ, clipped_share, judge_ulaw_8k, pitch_hz, repeated_share
+from scenarios.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
 from scenarios.checks.remedies import send, vouch
 from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, recognised
 from scenarios.evidence import Evidence
 from scenarios.hearing import SAME_UTTERANCE_MS, Span
 from scenarios.matching import letters, match, spoken
 from scenarios.model import TOOL_PAUSE_MS
-from scenarios.recording import Samples
 from scenarios.steps import TakeTurn
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
 
-MOST_CLIPPED, MOST_REPEATED = 0.02, 0.4
 # Letters and spaces a second of sound. Our own voices run at 16 to 21, and people often more slowly.
 SLOWEST, FASTEST = 10, 26
 LOWEST_PITCH_HZ = 60
@@ -68,9 +66,9 @@ def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Findin
             f"too little of a reply to {quoted(given.text)} was heard to judge its sound",
         )
     samples = hearing.samples(reply.start_ms, reply.end_ms)
-    if damage := _damage(samples):
-        return Outcome.FAIL, damage
     narrow = soxr.resample(samples, hearing.recording.rate_hz, 8000) if hearing.per_ms != 8 else samples
+    if spoilt := damage(samples, narrow):
+        return Outcome.FAIL, spoilt
     text = recognised(evidence, reply.start_ms, reply.end_ms)
     pace = letters(spoken(text)) / sound_s
     if match(known, text).found >= _RECOGNISED:
@@ -96,18 +94,6 @@ def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Findin
     if given.until_ms - reply.end_ms < SAME_UTTERANCE_MS / 2 and match(known, text).alike:
         return Outcome.INCONCLUSIVE, "the reply was not heard to its end. Fix: raise limits.max_call_s"
     return Outcome.FAIL, f"{heard}. {_RATE_FIX}"
-
-
-def _damage(samples: Samples) -> str | None:
-    """What no choice of words or voice explains."""
-    if (share := clipped_share(samples)) > MOST_CLIPPED:
-        return f"the agent's audio is clipped: {share:.0%} of it lies flat at its peak. Fix: lower its gain"
-    if (share := repeated_share(samples)) > MOST_REPEATED:
-        return (
-            f"{share:.0%} of the agent's samples repeat the one before, as when stereo is sent as mono or "
-            "audio is resampled by copying. Fix: send one channel, and resample with a filter"
-        )
-    return None
 
 
 def _judge_voice(pace: float, median_hz: float) -> _Finding:

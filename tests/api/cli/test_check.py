@@ -5,7 +5,7 @@ import pytest
 
 from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
-from scenarios.audio_format import judge_ulaw_8k
+from scenarios.audio_format import damage, judge_ulaw_8k
 from tests.support.cli import talkover, write_matrix
 from tests.support.sockets import Served, dead_port, serving
 from tests.support.stopwatch import Stopwatch
@@ -38,11 +38,16 @@ def test_the_rate_of_a_tone_is_not_guessed():
     assert judge_ulaw_8k((3000 * np.sin(np.arange(16000) * 0.3)).astype(np.int16)).fits is None
 
 
+@pytest.mark.parametrize("voice", VOICES)
+def test_sound_speech_shows_no_damage(voice):
+    assert damage(speech(voice, 16000), speech(voice, 8000)) is None
+
+
 @pytest.mark.parametrize(
-    ("rate_hz", "endpointing_ms", "to_fix"), [(8000, 700, []), (16000, None, ["hears", "sample"])]
+    ("channels", "endpointing_ms", "to_fix"), [(1, 700, []), (2, None, ["hears", "sample"])]
 )
-def test_check_places_one_call_and_tells_what_to_fix(tmp_path, rate_hz, endpointing_ms, to_fix):
-    said = encode_ulaw(speech(VOICES[1], rate_hz)).tobytes()
+def test_check_places_one_call_and_tells_what_to_fix(tmp_path, channels, endpointing_ms, to_fix):
+    said = encode_ulaw(speech(VOICES[1], 8000).repeat(channels)).tobytes()
     agent = Served(partial(Stopwatch, said, (said,), ahead_ms=4000, endpointing_ms=endpointing_ms))
     with serving(agent) as url:
         code, output = talkover(tmp_path, "check", write_matrix(tmp_path, url, repeats=5))

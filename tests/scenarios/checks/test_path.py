@@ -21,6 +21,11 @@ def speech(text):
     return samples * (10_000 / np.abs(samples).max())
 
 
+def filtered(samples):
+    """As a wire at another rate leaves it, with no two samples equal."""
+    return soxr.resample(soxr.resample(samples, RATE_HZ, 24000), 24000, RATE_HZ)
+
+
 def hearing(samples, trace=(), **options):
     agent = np.zeros(30 * RATE_HZ, np.int16)
     agent[3 * RATE_HZ :][: len(samples)] = samples
@@ -36,6 +41,8 @@ def hearing(samples, trace=(), **options):
         (lambda samples: samples.repeat(2), "stereo"),
         (lambda samples: samples[::3].repeat(3), "resampled by copying"),
         (lambda samples: (samples * 4).clip(-9000, 9000), "clipped"),
+        (lambda samples: filtered(samples.repeat(2)), "stereo"),
+        (lambda samples: filtered((samples * 16).clip(-9000, 9000)), "near its peak"),
     ],
 )
 def test_a_spoilt_prompt_fails_with_its_cause(spoil, cause):
