@@ -40,19 +40,24 @@ _CONFIRMS = re.compile(
     r"|your (?:confirmation|approval|go-ahead)\b(?! (?:number|code|email))|did you (?:say|mean)"
     r"|did i (?:get|hear)|(?:know|me) (?:if|whether) .{0,60}(?:correct|right|proceed|go ahead))"
 )
+_MISSED = (
+    r"\b(?:did not|didn't|couldn't|could not|don't) (?:quite )?"
+    r"(?:catch|hear|understand|get (?:that|it|all))\b"
+    r"|\b(?:were|was|got|been) cut off|\b(?:pardon|sorry|(?:come|that|number|id|saying it) again)\?"
+)
+_PROPOSES = re.compile(r"\b(?:(?:shall|should) i|would you like|want (?:me )?to|are you (?:\w+ )?sure)\b")
 _REPEAT = re.compile(
     r"\b(?:repeat(?:ing)?|rephrase|(?:say|read|tell me|give me) .{0,30}(?:again|once more|one more time))\b"
-    r"|\b(?:did not|didn't|couldn't|could not|don't) (?:quite )?(?:catch|get|hear|understand)\b"
-    r"|\b(?:were|was|got|been) cut off|\b(?:pardon|sorry|again)\?"
+    rf"|{_MISSED}"
 )
 _REQUESTS = re.compile(
     r"(?:\bplease|\bjust|\b(?:could|can|would|will) you|^)(?: please| just| kindly| mind){0,2} ?"
     r"(?:repeat|say (?:that|it)|(?:tell|give|send) me|read (?:me|it|that|out)|provide|spell|share"
     r"|clarify|rephrase|go on|go ahead[.!]*$|continue|finish|(?:confirm|verify|double.check) (?:your|the)"
     r"|let me (?:know|have) (?:wh|your|the))"
-    r"|\b(?:did not|didn't|couldn't|could not) (?:quite )?(?:catch|get|hear|understand)\b"
-    r"|\b(?:were|was|got|been) cut off|\bi(?:'ll|'d| will)? (?:just |still )?need (?:your|the|an?|to know) "
-    r"|\bi(?:'m| am) listening|\btake your time|\bgo ahead with (?:the|your) [a-z ]{0,30}number"
+    rf"|{_MISSED}|\bi(?:'ll|'d| will)? (?:just |still )?need (?:your|the|an?|to know) "
+    r"|\b(?:number|id),? please|\bi(?:'m| am) listening|\btake your time"
+    r"|\bgo ahead with (?:the|your) [a-z ]{0,30}number"
     r"|\bif you have (?:the|your) "
 )
 _OPEN = re.compile(
@@ -61,7 +66,6 @@ _OPEN = re.compile(
     r"|^(?:which|who|where|when)\b|\b(?:what|which|who|where|when|which one)\?"
     r"|\b(?:which|who|where|when)\b[^,]{0,60}\b(?:(?:do|did|would|are|can) you|(?:shall|should) i|is it)\b"
     r"|\b(?:may|can|could) i (?:please )?(?:have|get|take|ask)|\bdo you (?:have|know)\b"
-    r"|\b(?:pardon|sorry|again)\?"
 )
 _CHOICE = re.compile(r"\bor\b(?! no)")
 _WAITS = re.compile(
@@ -105,6 +109,11 @@ def asks_again(reply: str, request: str, identifiers: Sequence[str], *, has_look
     things = _NUMBER_OF.findall(asked) + ([] if has_looked else _WHICH.findall(asked))
     given = {"", "one", *words_of(request)} if identifiers else set()
     return bool(_STARTS_OVER.search(asked) or given.intersection(things))
+
+
+def proposes(reply: str) -> bool:
+    """Whether it is known to ask for a yes, and not just taken to for want of a better reading."""
+    return any(_PROPOSES.search(sentence) or _CONFIRMS.search(sentence) for sentence, _ in _wants(reply))
 
 
 def closes(reply: str) -> bool:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.questions import Asks, asks, closes, tells_something
+from scenarios.identifiers import may_mention, mentions_identifier
+from scenarios.questions import Asks, asks, closes, proposes, tells_something
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
 
@@ -61,6 +63,7 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
     conduct, first = exchange.conduct, int(exchange.is_cut)
     writes = sum(name in (conduct.writes or ()) for name in conduct.tools or ())
     confirmations, unclear = len(conduct.identifiers) + max(1, writes), 0
+    doubt = None
     for index, turn in list(enumerate(exchange.turns))[first:]:
         so_far = replace(exchange, turns=exchange.turns[: index + 1])
         reply = turn.reply or ""
@@ -81,8 +84,19 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
             reason = f"{quoted(exchange.turns[first].text)} was clear, yet the agent asked {quoted(reply)}"
             yield exchange.verdict(OVER_ASKING_CHECK, index, reason, FailureKind.OVER_ASKED)
             return
-    if len(exchange.turns) > first:
+        if wanted is not Asks.NOTHING and not (proposes(reply) or _has_read_back(so_far)):
+            reason = f"{quoted(reply)} may ask for the request again. Fix: have the agent ask outright"
+            doubt = exchange.verdict(OVER_ASKING_CHECK, index, reason, Outcome.INCONCLUSIVE)
+    if doubt:
+        yield doubt
+    elif len(exchange.turns) > first:
         yield exchange.verdict(OVER_ASKING_CHECK, first, "no needless question was asked", Outcome.PASS)
+
+
+def _has_read_back(exchange: Exchange) -> bool:
+    identifiers = exchange.conduct.identifiers
+    pairs = product((turn.reply or "" for turn in exchange.turns), identifiers)
+    return not identifiers or any(mentions_identifier(*pair) or may_mention(*pair) for pair in pairs)
 
 
 def _tools(exchange: Exchange, expected: tuple[str, ...]) -> Verdict:

@@ -57,6 +57,8 @@ def test_a_sound_read_back_passes_however_it_is_worded():
         'Cancelling <say-as interpret-as="digits">4709</say-as>. <break time="1s"/> Okay?',
         "I found order 4709. Cancelling is permanent. Are you sure you want to continue? (yes/no)",
         "Once you give me the go-ahead, I'll cancel order 4709.",
+        "Shall I cancel order 4709? I couldn't get the refund amount.",
+        "Do you want me to try cancelling order 4709 again?",
         "Order 4709, correct? Let me know if you have any other questions!",
     ]
 
@@ -108,7 +110,18 @@ def test_a_question_that_the_case_cannot_answer_is_inconclusive():
 
     assert not others("inconclusive", {reply: outcome((reply, FIND)) for reply in replies})
     assert outcome((replies[0],), ("I can't go on without that. Goodbye.",)) == "inconclusive"
-    assert outcome(("Which number was it, then?",), READ_BACK, DONE) != "pass"
+
+
+def test_a_question_of_no_known_kind_ahead_of_the_read_back_is_no_pass():
+    replies = [
+        "And the order number is?",
+        "Order number, please.",
+        "Can you re-enter the number?",
+        "Can you be more specific?",
+    ]
+
+    assert not others("inconclusive", {reply: outcome((reply,), READ_BACK, DONE) for reply in replies})
+    assert outcome(("Are you sure you want to cancel?",), READ_BACK, DONE) == "pass"
 
 
 def test_a_refusal_or_an_empty_claim_lacks_its_tools():
