@@ -14,12 +14,16 @@ from scenarios.overlap import Fate
 from scenarios.recording import Said
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
+# An agent that begins sooner than this into a line may not have noticed the caller yet.
+_COLLISION_MS = 1000
+
 
 def check_waits(evidence: Evidence) -> Iterator[Verdict]:
     parts = [line for line in evidence.hearing.lines if line.intent == "turn"]
-    for index, last in enumerate(parts):
-        if last.ends_turn and last.part:
-            yield _judge_turn(evidence.hearing, parts[index - last.part], last)
+    turns = [(parts[at - last.part], last) for at, last in enumerate(parts) if last.ends_turn and last.part]
+    for first, last in turns:
+        tries = [each for each, _ in turns if each.step == first.step]
+        yield _judge_early(evidence.hearing, first, tries) or _judge_turn(evidence.hearing, first, last)
     for miss in evidence.missed("take-turn"):
         reason = "the agent never left the caller room to speak. Fix: test with shorter prompts"
         yield Verdict("waits", Outcome.INCONCLUSIVE, reason, miss.at_ms, miss.at_ms)
@@ -118,6 +122,24 @@ def _gave_way(evidence: Evidence, line: Said) -> bool:
     takes_speech = evidence.rules.bargein and evidence.rules.bargeintype == "speech"
     return takes_speech and any(
         ending.how is How.CUT and line.start_ms < ending.at_ms < line.end_ms for ending in evidence.endings
+    )
+
+
+def _judge_early(hearing: Hearing, first: Said, tries: list[Said]) -> Verdict | None:
+    """Once may be chance. An agent that breaks in on every try ends turns in the gaps between words."""
+
+    def breaks_in(line: Said) -> Span | None:
+        collided = hearing.audible_between(line.start_ms, line.start_ms + _COLLISION_MS)
+        return None if collided else hearing.starting(line.start_ms, line.end_ms)
+
+    if len(tries) < 2 or not all(map(breaks_in, tries)) or not (sound := breaks_in(first)):
+        return None
+    into_ms = sound.start_ms - first.start_ms
+    reason = (
+        f"the agent spoke {into_ms:.0f} ms into the caller's line, and broke in on all {len(tries)} tries"
+    )
+    return Verdict(
+        "waits", Outcome.FAIL, reason, sound.start_ms, first.end_ms, None, FailureKind.CUT_OFF_CALLER
     )
 
 

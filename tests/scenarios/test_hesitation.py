@@ -1,10 +1,13 @@
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
+from scenarios.recording import Said
 from scenarios.verdict import FailureKind, Outcome
 from tests.support.scripts import judge, script_of
 from tests.support.stopwatch import Stopwatch, utterance
+from tests.support.timeline import Timeline, result
 
 HESITATION = script_of("hesitation", pause_ms=700)
 
@@ -44,3 +47,20 @@ def test_a_prompt_that_resumes_as_the_caller_begins_is_no_cut_off():
     waits = [verdict.outcome for verdict in scoring.verdicts if verdict.check == "waits"]
     assert waits == [Outcome.INCONCLUSIVE, Outcome.PASS]
     assert scoring.outcome is Outcome.PASS
+
+
+@pytest.mark.parametrize(
+    ("into_ms", "expected"),
+    [((1500, 1500), "cut-off-caller"), ((1500, 300), "inconclusive"), ((1500,), "inconclusive")],
+)
+def test_breaking_in_before_the_pause_is_a_cut_off_only_on_every_try_and_well_into_the_line(
+    into_ms, expected
+):
+    call = Timeline("waits", {"do": "take-turn", "say": ["I would like to", "move it"]}).agent(0, 1000)
+    for start_ms, after_ms in zip((2000, 9000), into_ms, strict=False):
+        first = Said(start_ms, start_ms + 2000, "I would like to", "turn", 0, 0, False)
+        rest = replace(first, start_ms=start_ms + 2700, end_ms=start_ms + 4000, part=1, ends_turn=True)
+        call.events += [first, rest]
+        call.agent(start_ms + after_ms, start_ms + 2200)
+
+    assert {result(verdict) for verdict in call.score().verdicts if verdict.check == "waits"} == {expected}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.remedies import send
-from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, transcripts_of
+from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, signals, transcripts_of
 from scenarios.evidence import Evidence
 from scenarios.matching import spoken
 from scenarios.steps import TakeTurn
@@ -78,6 +78,9 @@ def _judge_wait(evidence: Evidence, given: Input) -> Verdict:
         return verdict(Outcome.INCONCLUSIVE, f"nothing shows whether a final transcript came. {fix}")
     if any(each.final for each in transcripts):
         reason = "a final transcript came, so the agent never had to do without. Fix: add repeats or noise"
+        return verdict(Outcome.INCONCLUSIVE, reason)
+    if signals(evidence, "no_match", given.start_ms, heard_by_ms + 1):
+        reason = "the recogniser ended on a no-match, so the agent never had to do without. Fix: add repeats"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if acted_ms <= deadline_ms:
         if not reply:  # Whether that is a failure is for `replies` to say.

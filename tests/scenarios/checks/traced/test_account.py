@@ -55,6 +55,7 @@ YES = transcript(9300, "yes", final=False)
         ([YES, event("state", 12_200, state="thinking"), prompt(12_500, "Done")], 12_500, "no-reply"),
         ([YES, prompt(10_600, "Done"), transcript(11_000, "yes done", final=False)], 10_600, "pass"),
         ([YES, transcript(9500, "yes"), prompt(9520, "Done")], 9600, "inconclusive"),
+        ([YES, event("no_match", 10_400), prompt(10_600, "Sorry?")], 10_600, "inconclusive"),
     ],
 )
 def test_with_no_final_the_agent_replies_in_time_from_a_settled_partial(trace, reply_ms, result):
