@@ -25,7 +25,7 @@ class Settings(BaseSettings):
     keep_audio_days: float | None = Field(None, gt=0, le=36_500)
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("talkover"))
     lease_s: float = Field(10, ge=2, le=600)
-    calls_per_worker: int = Field(100, ge=1, le=1000)
+    calls_per_worker: int = Field(200, ge=1, le=1000)
     sip_address: str | None = None
     sip_ports: str | None = None
 

@@ -37,6 +37,10 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
     def close(self, wait_s: float = EXIT_WAIT_S) -> None:
         """Closing the pipe tells the child to end."""
         self.pipe.close()

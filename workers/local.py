@@ -1,10 +1,12 @@
 """The workers of a `talkover run`: the service's jobs, on one run, with no broker."""
 
+import errno
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Self
 
+from orchestrator.store import room
 from orchestrator.store.turns import is_all_text
 from workers.jobs.context import JobContext
 from workers.jobs.dial import dial, worker_name
@@ -20,6 +22,7 @@ class WorkerDied(Exception):
 
 class LocalWorkers:
     def __init__(self, context: JobContext, run_id: str) -> None:
+        self._context = context
         only_text = is_all_text(context.db, run_id)
         jobs = () if only_text else (Queue.RENDER, Queue.SCORE)
         self._children = {job: start_runner(job, context.settings, run_id) for job in jobs}
@@ -44,6 +47,9 @@ class LocalWorkers:
         self._receiver.close()
 
     def check(self) -> None:
+        exit_codes = [child.exit_code for child in self._children.values()]
+        if self._context.db.was_full or self._context.archive.was_full or errno.ENOSPC in exit_codes:
+            raise WorkerDied(f"{room.FULL}. Finished calls are kept. Fix: {room.FIX}")
         if self._dialling.done():
             raise WorkerDied(f"the dialler stopped: {self._dialling.exception()!r}")
         for job, child in self._children.items():

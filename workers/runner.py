@@ -1,5 +1,6 @@
 """A process that does one kind of work, as a Celery worker or by polling the database."""
 
+import errno
 import logging
 import os
 import threading
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pkgutil import resolve_name
 from time import sleep
 from typing import Any
 
@@ -17,18 +19,18 @@ from orchestrator.store.database import OUTAGES
 from orchestrator.store.storage import StorageUnavailable
 from workers.children import pipe_to_parent
 from workers.jobs.context import JobContext, open_context
-from workers.jobs.dial import BACK_OFF_S, POLL_S, dial
 from workers.jobs.priority import lower_priority
-from workers.jobs.render import render_call
-from workers.jobs.score import score_attempt
-from workers.logs import configure_logging
 from workers.queues import Queue
 
 BATCH = 16
+POLL_S = 0.1
+BACK_OFF_S = 0.5
 _PENDING = {Queue.RENDER: queue.pending_renders, Queue.SCORE: queue.pending_scores}
-_JOBS: dict[Queue, Callable[[JobContext, str], None]] = {
-    Queue.RENDER: render_call,
-    Queue.SCORE: score_attempt,
+# A process imports its own job alone, and so starts sooner.
+_JOBS = {
+    Queue.RENDER: "workers.jobs.render:render_call",
+    Queue.CALL: "workers.jobs.dial:dial",
+    Queue.SCORE: "workers.jobs.score:score_attempt",
 }
 
 log = logging.getLogger("workers.runner")
@@ -37,36 +39,42 @@ log = logging.getLogger("workers.runner")
 @dataclass(frozen=True)
 class _Runner:
     name: Queue
+    job: Callable[..., None]
     context: JobContext
     draining: threading.Event
     busy: threading.Lock
 
-    def work(self, *row_id: str) -> None:
-        """What a message asks for."""
+    def work(self, *row_id: str) -> bool:
+        """What a message asks for. False if it must be left for later."""
         try:
             with self.busy:
                 if self.draining.is_set():
-                    return
+                    return False
                 if self.name is not Queue.CALL:
-                    _JOBS[self.name](self.context, *row_id)
+                    self.job(self.context, *row_id)
                 elif queue.has_active_runs(self.context.db):
-                    dial(self.context, self.draining, until_idle=True)
+                    self.job(self.context, self.draining, until_idle=True)
         except (*OUTAGES, StorageUnavailable) as error:
             self._wait_out(error)
+            return False
+        return True
 
     def poll(self, run_id: str | None) -> None:
         if self.name is Queue.CALL:
             with self.busy:
-                dial(self.context, self.draining)
+                self.job(self.context, self.draining)
             return
         while not self.draining.is_set():
+            if run_id and self.context.db.was_full:
+                os._exit(errno.ENOSPC)  # A service waits for room. A command must end.
             try:
                 row_ids = _PENDING[self.name](self.context.db, limit=BATCH, run_id=run_id)
             except OUTAGES as error:
                 self._wait_out(error)
                 continue
             for row_id in row_ids:
-                self.work(row_id)
+                if not self.work(row_id):
+                    break
             sleep(0 if row_ids else POLL_S)
 
     def consume(self) -> None:
@@ -125,8 +133,10 @@ def _main() -> None:
     name, settings, run_id = pipe.recv()
     threading.Thread(target=_obey, args=[pipe, draining, busy], daemon=True).start()
     if run_id is None:
+        from workers.logs import configure_logging
+
         configure_logging()
-    runner = _Runner(name, _open_when_possible(settings), draining, busy)
+    runner = _Runner(name, resolve_name(_JOBS[name]), _open_when_possible(settings), draining, busy)
     brokered = run_id is None and settings.broker_url is not None
     if brokered:
         import workers.broker.app  # noqa: F401  (at low priority, importing could take minutes)

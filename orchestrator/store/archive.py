@@ -8,6 +8,7 @@ import numpy as np
 import soundfile
 from pydantic import Field, TypeAdapter
 
+from orchestrator.store.room import is_disk_full
 from orchestrator.store.storage import Storage
 from scenarios.recording import Event, Recording
 from scenarios.trace import TraceEvent, merged
@@ -31,6 +32,8 @@ class Archive:
 
     def __init__(self, root: str) -> None:
         self._storage = Storage(root)
+        self.was_full = False
+        """Whether a save has ever failed for lack of room."""
 
     def save(self, name: str, recording: Recording) -> str:
         key = f"recordings/{name}.flac"
@@ -47,8 +50,13 @@ class Archive:
             recording.residual_echo_loss_db,
             recording.trace,
         )
-        self._storage.write(key, audio.getvalue())
-        self._storage.write(_log_key(key), _LOG.dump_json(log))
+        try:
+            self._storage.write(key, audio.getvalue())
+            self._storage.write(_log_key(key), _LOG.dump_json(log))
+        except OSError as error:
+            if is_disk_full(error):
+                self.was_full = True
+            raise
         return key
 
     def load(self, key: str) -> Recording:

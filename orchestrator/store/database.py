@@ -8,10 +8,12 @@ from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, select
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
 
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.migrate import is_current, upgrade
+from orchestrator.store.room import is_disk_full
 from orchestrator.store.urls import cannot_open, parse_url
 
 OUTAGES = (OperationalError, InterfaceError, InternalError)
@@ -37,6 +39,9 @@ class Database:
         else:
             options = {name: value for name, value in _DEAD_PEER.items() if name not in url.query}
             self._engine = create_engine(url, pool_pre_ping=True, connect_args=options)
+        self.was_full = False
+        """Whether a write has ever failed for lack of room."""
+        event.listen(self._engine, "handle_error", self._note_error)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -60,6 +65,10 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _note_error(self, context: ExceptionContext) -> None:
+        if is_disk_full(context.original_exception):
+            self.was_full = True
 
 
 def open_database(url: str) -> Database:

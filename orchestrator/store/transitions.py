@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, update
 
 from orchestrator.store.database import Database, clock
 from orchestrator.store.tables import (
@@ -38,6 +38,18 @@ OUTCOME_COUNTS = {
 
 AnyRow = Row[*tuple[Any, ...]]
 
+# Every call runs these several times, and building a statement costs more than running it.
+_ATTEMPTS = select(attempts).where(attempts.c.id.in_(bindparam("ids")))
+_SET_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("row_id"))
+_SET_CALL = update(calls).where(calls.c.id == bindparam("row_id"))
+_COUNT = {
+    outcome: update(runs)
+    .where(runs.c.id == bindparam("row_id"))
+    .values({count: count + bindparam("tests"), runs.c.unfinished: runs.c.unfinished - bindparam("ended")})
+    .returning(runs.c.unfinished)
+    for outcome, count in OUTCOME_COUNTS.items()
+}
+
 
 @dataclass(frozen=True)
 class Locked:
@@ -48,14 +60,14 @@ class Locked:
 
     def attempts(self, attempt_ids: Sequence[str], status: AttemptStatus) -> list[AnyRow]:
         """The fence: an attempt that has moved on from `status` is no longer the caller's to change."""
-        rows = self.connection.execute(select(attempts).where(attempts.c.id.in_(attempt_ids)))
+        rows = self.connection.execute(_ATTEMPTS, {"ids": attempt_ids})
         return [row for row in rows if row.status == status]
 
     def set_attempt(self, attempt: AnyRow, **values: object) -> None:
-        self.connection.execute(update(attempts).where(attempts.c.id == attempt.id).values(values))
+        self.connection.execute(_SET_ATTEMPT, {"row_id": attempt.id, **values})
 
     def set_call(self, attempt: AnyRow, **values: object) -> None:
-        self.connection.execute(update(calls).where(calls.c.id == attempt.call_id).values(values))
+        self.connection.execute(_SET_CALL, {"row_id": attempt.call_id, **values})
 
     def end_attempts(self, *where: ColumnElement[bool], status: AttemptStatus, **values: object) -> None:
         """Their leases are left running: a cancelled attempt holds its slot until its worker has hung up."""
@@ -80,15 +92,13 @@ class Locked:
 
     def end_calls(self, run_id: str, *where: ColumnElement[bool], outcome: Outcome, **values: object) -> None:
         """Gives calls their outcome, and finishes the run if they were its last."""
-        ending = update(calls).where(*where).values(state=CallState.DONE, outcome=outcome, **values)
-        purposes = self.connection.scalars(ending.returning(calls.c.purpose)).all()
-        count = OUTCOME_COUNTS[outcome]
-        run = update(runs).where(runs.c.id == run_id)
-        counted = run.values(
-            {count: count + purposes.count("test"), runs.c.unfinished: runs.c.unfinished - len(purposes)}
-        )
-        if self.connection.scalar(counted.returning(runs.c.unfinished)) == 0:
-            finished = run.where(runs.c.status.in_(ACTIVE))
+        ending = update(calls).where(*where).returning(calls.c.purpose)
+        purposes = self.connection.scalars(
+            ending, {"state": CallState.DONE, "outcome": outcome, **values}
+        ).all()
+        counts = {"row_id": run_id, "tests": purposes.count("test"), "ended": len(purposes)}
+        if self.connection.scalar(_COUNT[outcome], counts) == 0:
+            finished = update(runs).where(runs.c.id == run_id, runs.c.status.in_(ACTIVE))
             self.connection.execute(finished.values(status=RunStatus.FINISHED, finished_at=self.now))
 
     def end_in_error(self, attempt: AnyRow, reason: str) -> None:

@@ -16,19 +16,20 @@ from orchestrator.plan.placeholders import takes_trace
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.trace_urls import service_base
+from workers.jobs.admission import Admission, usage_of
 from workers.jobs.context import JobContext
+from workers.jobs.costs import cost_of
 from workers.jobs.dialling import dial_order, new_trace_url
 from workers.jobs.leases import Leases
 from workers.jobs.priority import background, promptly
 from workers.jobs.reports import Reports
-from workers.realtime.messages import Connected, Dropped, Failed
+from workers.realtime.messages import Connected, Dropped, Failed, Report
 from workers.realtime.process import CallProcess, CallProcessDied
 from workers.text.dialler import dial_texts
+from workers.traces.attempts import expect_spans
 
 POLL_S = 0.05
 BACK_OFF_S = 0.5
-# Calls start one a poll. A burst would test the agent's start-up, and would make live calls late.
-CLAIM_AT_ONCE = 1
 PREPARERS = 4
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ def worker_name() -> str:
 
 @contextmanager
 def _texts_beside(context: JobContext, draining: threading.Event, run_id: str | None) -> Iterator[None]:
-    """Text calls need no call process, and come too fast to start one a poll."""
+    """Text calls need no call process, and come too fast to be paced as audio calls are."""
     ended = threading.Event()
     with ThreadPoolExecutor(1, "texts") as thread:
         texts = thread.submit(
@@ -95,6 +96,7 @@ class _Dialler:
         self._trace_base = trace_base
         self._idle = False
         self._next_claim_s = 0.0
+        self._admission = Admission()
 
     def run(self) -> None:
         while self._working:
@@ -107,6 +109,7 @@ class _Dialler:
                 log.error("the call process died; starting another")
                 for attempt_id in self._leases.use(None):
                     self._reports.store(Failed(attempt_id, "talkover's call process died"))
+                self._admission = Admission()
                 sleep(BACK_OFF_S)
 
     @property
@@ -114,23 +117,34 @@ class _Dialler:
         return len(self._leases) > 0 or not (self._idle or self._draining.is_set())
 
     def _turn(self, process: CallProcess) -> None:
-        if report := process.receive(POLL_S):
-            if not isinstance(report, Connected):
-                self._leases.hung_up(report.id)
-            self._reports.store(report)
-        if self._draining.is_set() or monotonic() < self._next_claim_s:
+        if report := process.receive(min(max(self._next_claim_s - monotonic(), 0), POLL_S)):
+            self._take(report)
+        if monotonic() < self._next_claim_s:
             return
         self._next_claim_s = monotonic() + POLL_S
+        if self._draining.is_set():
+            return
         try:
+            self._admission.observe(usage_of(process.pid) if self._admission.has_load else None)
             self._claim()
         except Exception as error:
             # Whatever stops new calls is no reason to hang up on the live ones.
-            log.warning("calls cannot be claimed: %r", error, exc_info=not isinstance(error, OUTAGES))
+            cause = getattr(error, "orig", error)
+            log.warning("calls cannot be claimed: %r", cause, exc_info=not isinstance(error, OUTAGES))
             self._next_claim_s = monotonic() + BACK_OFF_S
+
+    def _take(self, report: Report) -> None:
+        if isinstance(report, Connected):
+            self._admission.connected(report.id, cost_of(self._leases.claim_of(report.id).spec.conditions))
+        else:
+            self._admission.hung_up(report.id)
+            self._leases.hung_up(report.id)
+        self._reports.store(report)
 
     def _claim(self) -> None:
         db, settings = self._context.db, self._context.settings
-        slots = min(CLAIM_AT_ONCE, settings.calls_per_worker - len(self._leases))
+        held = [cost_of(claim.spec.conditions) for claim in self._leases.claims()]
+        slots = min(self._admission.slots(held, POLL_S), settings.calls_per_worker - len(held))
         if slots <= 0:
             return
         asked_s = monotonic()
@@ -138,12 +152,13 @@ class _Dialler:
             db, worker=self._name, slots=slots, lease_s=settings.lease_s, run_id=self._run_id
         )
         self._leases.hold(claims, asked_s)
-        for claim in claims:
-            self._preparers.submit(self._prepare, claim)
+        for place, claim in enumerate(claims):
+            self._preparers.submit(self._prepare, claim, asked_s + POLL_S * place / len(claims))
         self._idle = self._until_idle and len(self._leases) == 0 and not queue.has_active_runs(db)
 
-    def _prepare(self, claim: queue.Claim) -> None:
+    def _prepare(self, claim: queue.Claim, start_s: float) -> None:
         """Slow when stems must be fetched, or rendered again."""
+        sleep(max(start_s - monotonic(), 0))  # Calls that started together would make live ones late.
         id_ = claim.attempt_id
         try:
             if self._run_id is None:
@@ -173,6 +188,7 @@ class _Dialler:
 
     def _trace_url(self, claim: queue.Claim) -> str:
         if not takes_trace(claim.spec.route):
+            promptly(expect_spans, self._context, claim, None if self._run_id is None else self._trace_base)
             return ""
         db, base = self._context.db, self._trace_base()
         return promptly(new_trace_url, db, base, claim.spec, id_=claim.attempt_id, run_id=claim.run_id)

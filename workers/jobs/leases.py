@@ -58,6 +58,10 @@ class Leases:
     def claim_of(self, attempt_id: str) -> queue.Claim:
         return self._held[attempt_id].claim
 
+    def claims(self) -> list[queue.Claim]:
+        with self._lock:
+            return [lease.claim for lease in self._held.values()]
+
     def has_lapsed(self, attempt_id: str) -> bool:
         return self._held[attempt_id].until_s <= monotonic()
 
@@ -95,13 +99,17 @@ class Leases:
             self._sender.shutdown(wait=False)
 
     def _beat(self, stopped: threading.Event) -> None:
+        failing = False
         # Several beats must fit in the shortest lease.
         while not stopped.wait(min(HEARTBEAT_S, (self._lease_s - HANG_UP_EARLY_S) / 4)):
             try:
                 self._renew()
                 self._kill_if_stuck()
+                failing = False
             except OUTAGES as error:
-                log.warning("leases cannot be renewed: %s", error.orig)
+                if not failing:
+                    log.warning("leases cannot be renewed: %s", error.orig)
+                failing = True
             except Exception:
                 log.exception("renewing leases broke")
 

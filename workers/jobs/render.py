@@ -3,7 +3,6 @@
 import logging
 
 from orchestrator.errors import InputError
-from orchestrator.hosts import require_allowed
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from workers.jobs import crashes
@@ -29,6 +28,8 @@ def _render(context: JobContext, call_id: str) -> None:
     try:
         spec = queue.load_spec(context.db, call_id)
         if (endpoint := spec.persona.endpoint) and not queue.is_local(context.db, call_id):
+            from orchestrator.hosts import require_allowed  # Loads two HTTP clients.
+
             url, secret = endpoint
             require_allowed(url, [secret] if secret else [], context.settings, field="persona.voice.endpoint")
         context.studio.render(spec)  # The dialler puts the stems together again, from the cache.

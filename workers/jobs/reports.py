@@ -8,16 +8,17 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Self
 
-from orchestrator.plan.placeholders import takes_trace
-from orchestrator.store import queue, traces
+from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.queue.attempts import wait_out
+from orchestrator.store.room import is_disk_full
 from orchestrator.store.storage import StorageUnavailable
 from workers.jobs.context import JobContext
 from workers.jobs.dialling import fit_to_keep
 from workers.jobs.leases import Leases
 from workers.jobs.priority import background
 from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report
+from workers.traces.attempts import end_trace
 
 RETRY_S = 0.2
 SAVE_PATIENCE_S = 120
@@ -74,7 +75,12 @@ class Reports:
                 key = self._archive.save(f"{self._leases.claim_of(id_).run_id}/{id_}", recording)
                 break
             except OSError as error:
-                if not isinstance(error, StorageUnavailable) or monotonic() > give_up_s:
+                full = is_disk_full(error)
+                if full and self._draining.is_set():
+                    self._end(id_, "released", partial(queue.release, self._db, [id_]))
+                    return
+                # The slot is kept meanwhile, so that no call is placed only to be lost as well.
+                if not (full or isinstance(error, StorageUnavailable)) or monotonic() > give_up_s:
                     fix = "check that where recordings are kept can be reached and has room"
                     self._fail(id_, f"the recording could not be saved ({error}). Fix: {fix}")
                     return
@@ -87,16 +93,14 @@ class Reports:
         self._end(id_, "recorded", partial(self._finish, finished, key))
 
     def _finish(self, finished: Finished, key: str) -> None:
-        traced = takes_trace(self._leases.claim_of(finished.id).spec.route)
-        if traced and finished.start_s is not None:
-            traces.note_stream_start(self._db, finished.id, finished.start_s)
+        grace_s = end_trace(self._db, self._leases.claim_of(finished.id), finished.start_s)
         queue.finish_attempt(
             self._db,
             finished.id,
             recording=key,
             lateness_ms=finished.recording.lateness_ms,
             residual_echo_loss_db=finished.recording.residual_echo_loss_db,
-            grace_s=traces.grace_s(self._db, finished.id) if traced else 0,
+            grace_s=grace_s,
         )
 
     def _fail(self, id_: str, reason: str, **how: bool) -> None:

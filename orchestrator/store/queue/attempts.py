@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from orchestrator.store.database import Database
 from orchestrator.store.queue import rate_limits, routes
@@ -13,6 +13,15 @@ from scenarios.verdict import Outcome
 
 # A lost lease is seldom the call's fault, but a call that kills its worker must not do so for ever.
 MAX_LOST_LEASES = 8
+_SET_ALL = update(attempts).where(attempts.c.id.in_(bindparam("ids")))
+_OWNED = (
+    _SET_ALL.where(attempts.c.status == AttemptStatus.LIVE, attempts.c.lease_until > bindparam("now"))
+).returning(attempts.c.id)
+_EXPIRED = select(attempts).where(
+    attempts.c.status == AttemptStatus.LIVE,
+    attempts.c.run_id.in_(bindparam("run_ids")),
+    attempts.c.lease_until <= bindparam("now"),
+)
 
 
 def renew(db: Database, attempt_ids: Sequence[str], lease_s: float) -> set[str]:
@@ -20,13 +29,9 @@ def renew(db: Database, attempt_ids: Sequence[str], lease_s: float) -> set[str]:
     if not attempt_ids:
         return set()
     with lock_runs(db, runs_of_attempts(attempt_ids)) as locked:
-        live = locked.attempts(attempt_ids, AttemptStatus.LIVE)
-        owned = {attempt.id for attempt in live if attempt.lease_until > locked.now}
         lease_until = locked.now + timedelta(seconds=lease_s)
-        locked.connection.execute(
-            update(attempts).where(attempts.c.id.in_(owned)).values(lease_until=lease_until)
-        )
-        return owned
+        renewal = {"ids": attempt_ids, "now": locked.now, "lease_until": lease_until}
+        return set(locked.connection.scalars(_OWNED, renewal))
 
 
 def mark_connected(db: Database, attempt_ids: Sequence[str]) -> None:
@@ -34,8 +39,7 @@ def mark_connected(db: Database, attempt_ids: Sequence[str]) -> None:
         return
     with lock_runs(db, runs_of_attempts(attempt_ids)) as locked:
         live = locked.attempts(attempt_ids, AttemptStatus.LIVE)
-        connected = update(attempts).where(attempts.c.id.in_([attempt.id for attempt in live]))
-        locked.connection.execute(connected.values(connected=True))
+        locked.connection.execute(_SET_ALL, {"ids": [attempt.id for attempt in live], "connected": True})
         for run_id, route in {(attempt.run_id, attempt.route) for attempt in live}:
             routes.note_connected(locked, run_id, route)
 
@@ -115,12 +119,7 @@ def _hung_up(locked: Locked, attempt_ids: Sequence[str]) -> list[AnyRow]:
 
 
 def requeue_expired(locked: Locked, run_ids: Sequence[str]) -> None:
-    expired = select(attempts).where(
-        attempts.c.status == AttemptStatus.LIVE,
-        attempts.c.run_id.in_(run_ids),
-        attempts.c.lease_until <= locked.now,
-    )
-    for attempt in locked.connection.execute(expired).all():
+    for attempt in locked.connection.execute(_EXPIRED, {"run_ids": run_ids, "now": locked.now}).all():
         reason = f"worker {attempt.worker} stopped renewing its lease"
         locked.set_attempt(
             attempt, status=AttemptStatus.LOST, ended_at=locked.now, outcome=Outcome.ERROR, reason=reason

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import bindparam, func, insert, literal, update
+from sqlalchemy import bindparam, func, insert, update
 
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.columns import UtcTime
@@ -17,6 +17,18 @@ from orchestrator.store.transitions import Locked, lock_runs
 
 # How long other processes leave room for a run after its own process last asked for some.
 _WAIT_NOTICE = timedelta(seconds=2)
+_ADD_ATTEMPT = insert(attempts).values(status=AttemptStatus.LIVE)
+_DIALLING = (
+    update(calls)
+    .where(calls.c.id == bindparam("call_id"))
+    .values(state=CallState.DIALLING, recording=None, lateness_ms=None)
+)
+_NOW = bindparam("now", type_=UtcTime)
+_RUNNING = (
+    update(runs)
+    .where(runs.c.id == bindparam("run_id"))
+    .values(status=RunStatus.RUNNING, started_at=func.coalesce(runs.c.started_at, _NOW), claimed_at=_NOW)
+)
 
 
 @dataclass(frozen=True)
@@ -74,26 +86,20 @@ def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Cla
         for call in share.taken
     ]
     start = {"worker": worker, "started_at": locked.now, "concurrent_calls": share.agent_live}
-    lease_until = locked.now + timedelta(seconds=lease_s)
+    lease = start | {"run_id": run_id, "lease_until": locked.now + timedelta(seconds=lease_s)}
     connection.execute(
-        insert(attempts).values(run_id=run_id, status=AttemptStatus.LIVE, lease_until=lease_until, **start),
+        _ADD_ATTEMPT,
         [
             {"id": each.attempt_id, "call_id": each.call_id, "number": each.number, "route": call.route}
+            | lease
             for each, call in zip(claims, share.taken, strict=True)
         ],
     )
     connection.execute(
-        update(calls)
-        .where(calls.c.id == bindparam("call_id"))
-        .values(state=CallState.DIALLING, recording=None, lateness_ms=None, **start),
-        [{"call_id": c.call_id, "attempt_id": c.attempt_id, "attempts": c.number} for c in claims],
+        _DIALLING,
+        [{"call_id": c.call_id, "attempt_id": c.attempt_id, "attempts": c.number} | start for c in claims],
     )
-    started_at = func.coalesce(runs.c.started_at, literal(locked.now, UtcTime))
-    connection.execute(
-        update(runs)
-        .where(runs.c.id == run_id)
-        .values(status=RunStatus.RUNNING, started_at=started_at, claimed_at=locked.now)
-    )
+    connection.execute(_RUNNING, {"run_id": run_id, "now": locked.now})
     for call in share.taken:
         if share.probe_at[call.route] is not None:
             set_health(locked, run_id, call.route, probe_at=locked.now + PROBE_EVERY)

@@ -23,6 +23,10 @@ _PLANNED = (
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
+_IS_PLANNED = select(calls.c.id).where(calls.c.id == bindparam("id"), _AWAITS_RENDER)
+_MARK_READY = (
+    update(calls).where(calls.c.id.in_(bindparam("ids")), _AWAITS_RENDER).values(state=CallState.READY)
+)
 _READY = select(func.count()).where(calls.c.run_id == runs.c.id, calls.c.state == CallState.READY)
 _STOCK = select(runs.c.status, runs.c.max_concurrent_calls, _READY.scalar_subquery()).where(
     runs.c.id == bindparam("run_id")
@@ -48,7 +52,7 @@ def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> l
 
 def awaits_render(db: Database, call_id: str) -> bool:
     with db.read() as connection:
-        return connection.scalar(select(calls.c.id).where(calls.c.id == call_id, _AWAITS_RENDER)) is not None
+        return connection.scalar(_IS_PLANNED, {"id": call_id}) is not None
 
 
 def is_local(db: Database, call_id: str) -> bool:
@@ -69,8 +73,7 @@ def mark_rendered(db: Database, call_ids: Sequence[str]) -> None:
     if not call_ids:
         return
     with lock_runs(db, runs_of_calls(call_ids)) as locked:
-        planned = update(calls).where(calls.c.id.in_(call_ids), _AWAITS_RENDER)
-        locked.connection.execute(planned.values(state=CallState.READY))
+        locked.connection.execute(_MARK_READY, {"ids": call_ids})
 
 
 def fail_call(db: Database, call_id: str, reason: str) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, case, exists, select, update
+from sqlalchemy import bindparam, case, exists, select, update
 
 from orchestrator.store.tables import AttemptStatus, attempts, calls, route_health
 from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
@@ -11,18 +11,25 @@ from scenarios.verdict import Outcome
 GIVE_UP_AFTER = timedelta(seconds=10)
 PROBE_EVERY = timedelta(seconds=1)
 
+_SET_HEALTH = update(route_health).where(
+    route_health.c.run_id == bindparam("of_run"), route_health.c.route == bindparam("of_route")
+)
+# A call that was let in earlier does not end the wait for a rate limit.
+_HELD = route_health.c.unreachable_since.is_(None) & (route_health.c.probe_at > bindparam("next_probe_at"))
+_END_OUTAGE = _SET_HEALTH.values(unreachable_since=None, probe_at=case((_HELD, route_health.c.probe_at)))
+
 
 def set_health(locked: Locked, run_id: str, route: str, **values: object) -> None:
-    row = update(route_health).where(route_health.c.run_id == run_id, route_health.c.route == route)
-    locked.connection.execute(row.values(values))
+    locked.connection.execute(_SET_HEALTH, {"of_run": run_id, "of_route": route, **values})
 
 
 def note_connected(locked: Locked, run_id: str, route: str) -> None:
-    set_health(locked, run_id, route, connected=True, unreachable_since=None, probe_at=_unless_held(locked))
+    end_outage(locked, run_id, route, connected=True)
 
 
-def end_outage(locked: Locked, run_id: str, route: str) -> None:
-    set_health(locked, run_id, route, unreachable_since=None, probe_at=_unless_held(locked))
+def end_outage(locked: Locked, run_id: str, route: str, **values: object) -> None:
+    which = {"of_run": run_id, "of_route": route, "next_probe_at": locked.now + PROBE_EVERY}
+    locked.connection.execute(_END_OUTAGE, which | values)
 
 
 def hold_until(locked: Locked, run_id: str, route: str, until: datetime) -> None:
@@ -30,13 +37,6 @@ def hold_until(locked: Locked, run_id: str, route: str, until: datetime) -> None
     row = route_health.c.run_id == run_id, route_health.c.route == route
     held_until = locked.connection.scalar(select(route_health.c.probe_at).where(*row)) or until
     set_health(locked, run_id, route, connected=True, unreachable_since=None, probe_at=max(until, held_until))
-
-
-def _unless_held(locked: Locked) -> ColumnElement[datetime]:
-    """A call that was let in earlier does not end the wait for a rate limit."""
-    health = route_health.c
-    held = health.unreachable_since.is_(None) & (health.probe_at > locked.now + PROBE_EVERY)
-    return case((held, health.probe_at), else_=None)
 
 
 def give_up(locked: Locked, attempt: AnyRow, reason: str) -> None:

@@ -24,6 +24,7 @@ _CONTROLS = (
     .where(calls.c.run_id == bindparam("run_id"), calls.c.purpose == "control")
     .order_by(calls.c.position)
 )
+_ATTEMPT = select(attempts).where(attempts.c.id == bindparam("id"))
 _RECORDED = (
     select(calls.c.attempt_id)
     .where(
@@ -60,15 +61,15 @@ def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> li
 
 
 def awaits_score(db: Database, attempt_id: str) -> bool:
-    recorded = select(attempts.c.status == AttemptStatus.RECORDED).where(attempts.c.id == attempt_id)
     with db.read() as connection:
-        return bool(connection.scalar(recorded))
+        attempt = connection.execute(_ATTEMPT, {"id": attempt_id}).first()
+    return attempt is not None and attempt.status == AttemptStatus.RECORDED
 
 
 def load_attempt(db: Database, attempt_id: str) -> Attempt:
     """Raises LookupError unless the attempt exists and left a recording."""
     with db.read() as connection:
-        attempt = connection.execute(select(attempts).where(attempts.c.id == attempt_id)).first()
+        attempt = connection.execute(_ATTEMPT, {"id": attempt_id}).first()
         if attempt is None or attempt.recording is None:
             raise LookupError(f"there is no recorded attempt {attempt_id!r}")
         spec = read_specs(connection, [attempt.call_id])[attempt.call_id]

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, bindparam, or_, select
+from sqlalchemy import Connection, bindparam, func, or_, select
 
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, route_health, runs
 from orchestrator.store.transitions import ACTIVE, AnyRow
@@ -18,7 +18,11 @@ _ACTIVE_ROUTES = (
     .join_from(runs, route_health)
     .where(runs.c.unfinished > 0, runs.c.status.in_(ACTIVE))
 )
-_LEASES = select(attempts.c.run_id, attempts.c.lease_until).where(attempts.c.status == AttemptStatus.LIVE)
+_LEASES = (
+    select(attempts.c.run_id, func.count(), func.count().filter(attempts.c.lease_until <= bindparam("now")))
+    .where(attempts.c.status == AttemptStatus.LIVE)
+    .group_by(attempts.c.run_id)
+)
 # The agent is still on these calls until their worker hears of the cancellation.
 _HANGING_UP = (
     select(runs.c.agent)
@@ -77,10 +81,9 @@ def share_out(
     rivals = [share for share in shares.values() if share.run.agent in our_agents]
     if not rivals:
         return []
-    for leased_run, lease_until in connection.execute(_LEASES):
+    for leased_run, leases, expired in connection.execute(_LEASES, {"now": now}):
         if leased_run in shares:
-            shares[leased_run].live += lease_until > now
-            shares[leased_run].expired += lease_until <= now
+            shares[leased_run].live, shares[leased_run].expired = leases - expired, expired
     for share in rivals:
         # Another process's run competes only while that process asks, since it may have been killed.
         if slots > 0 and (share.ours or (share.run.waiting_until or _NEVER) > now):

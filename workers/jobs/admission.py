@@ -1,0 +1,79 @@
+"""How many more calls the call process can take. The rest stay queued, for later or for another worker."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
+
+import psutil
+
+from workers.jobs.costs import PLAIN
+
+MOST_LOAD = 0.8
+WINDOW_S = 0.5
+# With fewer calls than this, the process's own ticking outweighs them, and holding back would gain nothing.
+LEAST_LOAD = 12 * PLAIN
+# As many calls may start in a second as are live, within these. A burst would test the agent's start-up.
+LEAST_STARTS_PER_S, MOST_STARTS_PER_S = 20, 100
+
+
+class Usage(NamedTuple):
+    at_s: float
+    cpu_s: float
+    waited_s: float = 0
+    """For a core, while ready to run."""
+
+
+def usage_of(pid: int) -> Usage:
+    cpu_s = waited_s = 0.0
+    # A process that has died is noticed at its pipe. Only Linux tells of waiting.
+    with suppress(psutil.Error, OSError):
+        cpu_s = sum(psutil.Process(pid).cpu_times()[:2])
+        waited_s = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    return Usage(monotonic(), cpu_s, waited_s)
+
+
+class Admission:
+    """Scales the calls' stated costs by the load that they put on this process, on this machine, now."""
+
+    def __init__(self) -> None:
+        self._scale = 1.0
+        self._talking: dict[str, float] = {}
+        self._start: Usage | None = None
+        self._last_s = self._expected_cpu_s = 0.0
+
+    def connected(self, attempt_id: str, cost: float) -> None:
+        self._talking[attempt_id] = cost
+
+    def hung_up(self, attempt_id: str) -> None:
+        self._talking.pop(attempt_id, None)
+
+    @property
+    def has_load(self) -> bool:
+        return sum(self._talking.values()) >= LEAST_LOAD
+
+    def observe(self, usage: Usage | None) -> None:
+        """None while there is too little load to learn from."""
+        if usage and self._start:
+            self._expected_cpu_s += sum(self._talking.values()) * (usage.at_s - self._last_s)
+            self._last_s = usage.at_s
+            wall_s, cpu_s, waited_s = (now - then for now, then in zip(usage, self._start, strict=True))
+            if wall_s < WINDOW_S:
+                return
+            # Time spent waiting for a core was not there to be used.
+            load = cpu_s / max(wall_s - waited_s, cpu_s, 1e-3)
+            scale = load / (self._expected_cpu_s / wall_s)
+            # Quick to hold back and slower to let go, since calls are cheaper while nobody speaks.
+            self._scale = max(scale, (scale + self._scale) / 2)
+        self._start, self._last_s, self._expected_cpu_s = usage, usage.at_s if usage else 0, 0
+
+    def slots(self, held: Sequence[float], within_s: float) -> int:
+        """How many calls to start in this time, given the costs of those that are claimed already."""
+        if sum(held) < LEAST_LOAD:
+            return max(1, round(LEAST_STARTS_PER_S * within_s))
+        # A call's cost is known only once it is claimed, so each is taken to be as dear as the dearest.
+        room = int((MOST_LOAD / max(self._scale, 0.1) - sum(held)) / max(held))
+        # The limit is neared slowly, as what is known of the load is a window old.
+        pace = max(min(len(held), room, MOST_STARTS_PER_S), LEAST_STARTS_PER_S)
+        return max(0, min(room, round(pace * within_s)))
