@@ -5,7 +5,6 @@ voice + noise + echo -> gain -> clipping -> echo control -> a bridge's echo -> c
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,7 @@ from presets.transport.link import TABLES, Link, make_link, table_codec
 
 @dataclass(frozen=True)
 class _Row:
-    noise: Iterator[NDArray[np.float32]]
+    noise: Iterator[memoryview]
     has_echo: bool
     bridged: bool
     gain: float
@@ -29,6 +28,17 @@ class _Row:
     meter: CancellerMeter
     table: str | None
     link: Link | None
+
+
+def _round_and_round(loop: memoryview, frame: int) -> Iterator[memoryview]:
+    while True:
+        for start in range(0, len(loop), frame):
+            yield loop[start : start + frame]
+
+
+def _where(chosen: list[bool]) -> slice | NDArray[np.intp]:
+    """Picking all rows with a slice copies nothing."""
+    return slice(None) if all(chosen) else np.flatnonzero(chosen)
 
 
 class PathBank:
@@ -49,10 +59,9 @@ class PathBank:
         if stems.rate_hz != self.rate_hz:
             raise ValueError(f"stems at {stems.rate_hz} Hz cannot join a bank at {self.rate_hz} Hz")
         loop = np.zeros(self._frame, np.float32) if stems.noise is None else stems.noise
-        frames = loop.reshape(-1, self._frame)
         table = table_codec(stems.transport, self.rate_hz)
         row = _Row(
-            noise=(frames[k % len(frames)] for k in count()),
+            noise=_round_and_round(np.ascontiguousarray(loop, np.float32).data, self._frame),
             has_echo=stems.echo is not None,
             bridged=stems.echo is not None and stems.echo.bridge,
             gain=10 ** (stems.gain_db / 20),
@@ -85,40 +94,55 @@ class PathBank:
         """Frame k on the wire, from the caller's frame k and what the agent played in frame k - 1."""
         if not self._rows:
             return np.zeros((0, self._frame), np.int16)
-        noise = np.concatenate([next(row.noise) for row in self._rows]).reshape(len(self), self._frame)
-        echo = np.zeros_like(noise)
-        if self._echo_rows.size:
-            echoing = played[self._echo_rows]
-            echo[self._echo_rows] = returned = self._echoes.process(echoing)
-            for column, frames in enumerate((echoing, returned)):
-                self._energies[:, column] += np.einsum("ij,ij->i", frames, frames)
-        bridged = echo * self._bridged
-        mix = np.clip((voice + noise + (echo - bridged)) * self._gains, -self._ceilings, self._ceilings)
+        noise = np.frombuffer(b"".join(map(next, self._noises)), np.float32).reshape(-1, self._frame)
+        echo = self._echo(played)
+        bridged = echo * self._bridged if self._has_bridge else None
+        mix = voice + noise
+        mix += echo if bridged is None else echo - bridged
+        mix *= self._gains
+        # np.clip takes several times as long over so few samples.
+        np.maximum(np.minimum(mix, self._ceilings, out=mix), self._floors, out=mix)
         for index, canceller, meter in self._metered:
             if canceller:
                 mix[index] = canceller.process(mix[index], played[index])
             meter.add(voice[index], noise[index], echo[index], left=mix[index] / self._gains[index])
-        mix += bridged
+        if bridged is not None:
+            mix += bridged
         mix *= FULL_SCALE
-        wire: NDArray[np.int16] = np.rint(mix, out=mix).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
+        np.maximum(np.minimum(mix, FULL_SCALE - 1, out=mix), -FULL_SCALE, out=mix)
+        wire: NDArray[np.int16] = np.rint(mix, out=mix).astype(np.int16)
         for table, rows in self._tabled:
             wire[rows] = table.take(wire[rows].view(np.uint16))
         for index, link in self._links:
             wire[index] = link.process(wire[index])
         return wire
 
+    def _echo(self, played: NDArray[np.float32]) -> NDArray[np.float32]:
+        echo = np.zeros(played.shape, np.float32)
+        if len(self._energies):
+            echoing = played[self._echo_rows]
+            echo[self._echo_rows] = returned = self._echoes.process(echoing)
+            for column, frames in enumerate((echoing, returned)):
+                self._energies[:, column] += np.einsum("ij,ij->i", frames, frames)
+        return echo
+
     def _regroup(self) -> None:
         rows = list(enumerate(self._rows))
-        self._echo_rows = np.flatnonzero([row.has_echo for row in self._rows])
+        self._noises = [row.noise for row in self._rows]
+        self._echo_rows = _where([row.has_echo for row in self._rows])
         columns = np.array([(row.gain, row.ceiling, row.bridged) for row in self._rows], np.float32)
-        self._gains, self._ceilings, self._bridged = columns.reshape(-1, 3).T[:, :, None]
+        # Whole rows of each value, as broadcasting a column is slow.
+        self._gains, self._ceilings, self._bridged = (
+            columns.reshape(-1, 3).T[:, :, None].repeat(self._frame, 2)
+        )
+        self._floors, self._has_bridge = -self._ceilings, any(row.bridged for row in self._rows)
         self._metered = [
             (index, row.canceller, row.meter)
             for index, row in rows
             if row.canceller or (row.has_echo and not row.bridged and row.ceiling < 1)
         ]
         self._tabled = [
-            (TABLES[codec], np.flatnonzero([row.table == codec for row in self._rows]))
+            (TABLES[codec], _where([row.table == codec for row in self._rows]))
             for codec in {row.table for row in self._rows if row.table}
         ]
         self._links = [(index, row.link) for index, row in rows if row.link]

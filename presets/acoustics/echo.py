@@ -5,6 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+# A shelf's products fit the processor's cache, and its paths differ in depth by under a step of frames.
+_SHELF_ROWS, _DEPTH_STEP = 16, 8
+# Fetching the spectra from memory costs more than multiplying them, so one fetch serves several frames.
+_MOST_FRAMES_AT_ONCE = 4
+
+_Spectra = NDArray[np.complex64]
+
 
 @dataclass(frozen=True, eq=False)
 class Change:
@@ -52,76 +59,147 @@ class _Partitions:
 
     def __init__(self, path: Echo | Change, frame: int) -> None:
         # What is played reaches us a frame late, which is that much of the delay already.
-        self._wait_frames, lead = divmod(path.delay_samples - frame, frame)
-        if self._wait_frames < 0:
+        self.wait, lead = divmod(path.delay_samples - frame, frame)
+        if self.wait < 0:
             raise ValueError(f"an echo delay of {path.delay_samples} samples is under one frame of {frame}")
         end = lead + len(path.response)
         taps = np.zeros(end + -end % frame, np.float32)
         taps[lead:end] = path.response
         self._spectra = np.fft.rfft(taps.reshape(-1, frame), 2 * frame)
-        self.depth = self._wait_frames + len(self._spectra)
+        self.depth = self.wait + len(self._spectra)
 
-    def apply(self, newest_first: NDArray[np.complex64]) -> NDArray[np.complex64]:
-        due = newest_first[self._wait_frames : self.depth]
-        return np.add.reduce(due * self._spectra, axis=0)  # type: ignore[no-any-return]
+    def write(self, by_age: _Spectra) -> None:
+        by_age[:] = 0
+        by_age[self.wait : self.depth] = self._spectra
 
 
 class _Path:
-    """One call's echo, with the spectra of what was lately played into it."""
+    """One call's echo."""
 
     def __init__(self, echo: Echo, frame: int) -> None:
+        self.row = 0
         self.loudspeaker = _Loudspeaker(echo.drive, frame) if echo.drive else None
+        self.first = _Partitions(echo, frame)
+        self.second = _Partitions(echo.change, frame) if echo.change else self.first
+        self.frames_to_change = round(echo.change.at_samples / frame) if echo.change else -1
+        self.wait = min(self.first.wait, self.second.wait)
+        self.depth = max(self.first.depth, self.second.depth)
+
+
+class _Shelf:
+    """Paths of about one depth, convolved together. The zeros that pad them change no sum."""
+
+    def __init__(self, depth: int, frame: int) -> None:
+        self.depth = depth
+        self.paths: list[_Path] = []
         self._frame = frame
-        self._now = _Partitions(echo, frame)
-        self._next = _Partitions(echo.change, frame) if echo.change else self._now
-        self._frames_to_change = round(echo.change.at_samples / frame) if echo.change else -1
-        self._depth = max(self._now.depth, self._next.depth)
-        # A ring written twice over, so that newest to oldest is always one slice.
-        self._history = np.zeros((2 * self._depth, frame + 1), np.complex64)
+        # What was played is a ring, in which a frame's age is how far it lies after the newest.
+        self._played, self._responses = np.empty((2, _SHELF_ROWS, depth, frame + 1), np.complex64)
         self._newest = 0
+        self._ready: list[_Spectra] = []
+        """A delayed echo is known before it is due. The next frame's comes last."""
 
-    def step(self, spectrum: NDArray[np.complex64]) -> None:
-        """Replace the spectrum of the newest frames with that of the echo now due."""
-        at = self._newest = (self._newest - 1) % self._depth
-        self._history[at :: self._depth] = spectrum
-        played = self._history[at:]
-        spectrum[:] = self._now.apply(played)
-        if self._frames_to_change == 0:
-            self._now = self._next
-            spectrum[:] = self._crossfade(spectrum, self._now.apply(played))
-        self._frames_to_change -= 1
+    def add(self, path: _Path) -> None:
+        self._played[len(self.paths)] = 0
+        path.first.write(self._responses[len(self.paths)])
+        self.paths.append(path)
+        self._ready.clear()
 
-    def _crossfade(self, old: NDArray[np.complex64], new: NDArray[np.complex64]) -> NDArray[np.complex128]:
+    def remove(self, path: _Path) -> None:
+        """The last path takes its place."""
+        place, last = self.paths.index(path), len(self.paths) - 1
+        self._played[place], self._responses[place] = self._played[last], self._responses[last]
+        self.paths[place] = self.paths[last]
+        self.paths.pop()
+        self._ready.clear()
+
+    def regroup(self) -> None:
+        self._rows = np.array([path.row for path in self.paths])
+        self._ages = min(path.wait for path in self.paths), max(path.depth for path in self.paths)
+        self._changing = [
+            (place, path) for place, path in enumerate(self.paths) if path.frames_to_change >= 0
+        ]
+
+    def step(self, spectra: _Spectra) -> None:
+        """In its own rows, replaces the spectrum of the newest frames with that of the echo now due."""
+        places = slice(len(self.paths))
+        self._newest = (self._newest - 1) % self.depth
+        self._played[places, self._newest] = spectra.take(self._rows, axis=0)
+        if not self._ready:
+            count = min(self._ages[0] + 1, _MOST_FRAMES_AT_ONCE)
+            self._ready = [self._convolve(places, ahead) for ahead in reversed(range(count))]
+        spectra[self._rows] = self._ready.pop()
+        for place, path in self._changing:
+            if path.frames_to_change == 0:
+                path.second.write(self._responses[place])
+                self._ready.clear()
+                (new,) = self._convolve(slice(place, place + 1))
+                spectra[path.row] = self._crossfade(spectra[path.row], new)
+            path.frames_to_change -= 1
+
+    def _convolve(self, places: slice, frames_ahead: int = 0) -> _Spectra:
+        youngest, end = self._ages
+        responses = self._responses[places, youngest:end]
+        start = (self._newest - frames_ahead + youngest) % self.depth
+        unwrapped = min(end - youngest, self.depth - start)
+        products = np.empty_like(responses)
+        played = self._played[places, start : start + unwrapped]
+        np.multiply(played, responses[:, :unwrapped], out=products[:, :unwrapped])
+        if wrapped := end - youngest - unwrapped:
+            np.multiply(self._played[places, :wrapped], responses[:, unwrapped:], out=products[:, unwrapped:])
+        return np.add.reduce(products, axis=1)  # type: ignore[no-any-return]
+
+    def _crossfade(self, old: _Spectra, new: _Spectra) -> NDArray[np.complex128]:
         turn = np.pad(np.linspace(0, np.pi / 2, self._frame), (self._frame, 0))
         return np.fft.rfft(np.fft.irfft(old) * np.cos(turn) + np.fft.irfft(new) * np.sin(turn))
 
 
 class EchoBank:
-    """Overlap-save convolution. Transforms are batched; each path keeps its own length and state."""
+    """Overlap-save convolution of many paths, each of its own length."""
 
     def __init__(self, frame: int) -> None:
         self._frame = frame
         self._paths: list[_Path] = []
+        self._shelves: list[_Shelf] = []
         self._last_two_frames = np.zeros((0, 2 * frame), np.float32)
+        self._regroup()
 
     def add(self, echo: Echo) -> None:
-        self._paths.append(_Path(echo, self._frame))
+        path = _Path(echo, self._frame)
+        depth = path.depth + -path.depth % _DEPTH_STEP
+        fitting = (
+            shelf for shelf in self._shelves if shelf.depth == depth and len(shelf.paths) < _SHELF_ROWS
+        )
+        if not (shelf := next(fitting, None)):
+            self._shelves.append(shelf := _Shelf(depth, self._frame))
+        shelf.add(path)
+        self._paths.append(path)
         silence = np.zeros((1, 2 * self._frame), np.float32)
         self._last_two_frames = np.concatenate([self._last_two_frames, silence])
+        self._regroup()
 
     def remove(self, index: int) -> None:
-        del self._paths[index]
+        path = self._paths.pop(index)
+        next(shelf for shelf in self._shelves if path in shelf.paths).remove(path)
         self._last_two_frames = np.delete(self._last_two_frames, index, axis=0)
+        self._regroup()
 
     def process(self, played: NDArray[np.float32]) -> NDArray[np.float32]:
         """Each row's echo in frame k, from what its agent played in frame k - 1."""
         frame, window = self._frame, self._last_two_frames
         window[:, :frame] = window[:, frame:]
         window[:, frame:] = played
-        for row, path in enumerate(self._paths):
-            if path.loudspeaker is not None:
-                window[row, frame:] = path.loudspeaker.play(window[row, frame:])
+        for row, loudspeaker in self._loudspeakers:
+            window[row, frame:] = loudspeaker.play(window[row, frame:])
         spectra = np.fft.rfft(window)
-        for path, spectrum in zip(self._paths, spectra, strict=True):
-            path.step(spectrum)
-        return np.asarray(np.fft.irfft(spectra)[:, frame:], np.float32)
+        for shelf in self._shelves:
+            shelf.step(spectra)
+        return np.ascontiguousarray(np.fft.irfft(spectra)[:, frame:], np.float32)
+
+    def _regroup(self) -> None:
+        for row, path in enumerate(self._paths):
+            path.row = row
+        self._loudspeakers = [(path.row, path.loudspeaker) for path in self._paths if path.loudspeaker]
+        self._shelves = [shelf for shelf in self._shelves if shelf.paths]
+        for shelf in self._shelves:
+            shelf.regroup()

@@ -16,16 +16,23 @@ class Switchboard:
         self.calls: list[Call] = []
         self._frame = rate_hz * FRAME_MS // 1000
         self._bank = PathBank(rate_hz)
-        self._thresholds: list[float] = []
+        self._thresholds = np.zeros((0, 1), np.float32)
+        # A memoryview is sliced several times faster than an array.
+        self._played: list[memoryview] = []
+        self._sent: list[memoryview] = []
+        self._silence = np.zeros(self._frame, np.int16).data
 
     def add(self, call: Call) -> None:
         self.calls.append(call)
-        self._thresholds.append(call.threshold)
+        self._played.append(call.playback.track.data)
+        self._sent.append(call.sent.data)
+        self._thresholds = np.concatenate([self._thresholds, np.full((1, 1), call.threshold, np.float32)])
         self._bank.add(call.stems)
 
     def remove(self, call: Call) -> None:
         index = self.calls.index(call)
-        del self.calls[index], self._thresholds[index]
+        del self.calls[index], self._played[index], self._sent[index]
+        self._thresholds = np.delete(self._thresholds, index, axis=0)
         call.residual_echo_loss_db = self._bank.remove(index)
 
     def prepare(self) -> None:
@@ -33,21 +40,24 @@ class Switchboard:
         calls, frame = self.calls, self._frame
         if not calls:
             return
-        played = np.zeros((len(calls), frame), np.float32)
-        for row, call in enumerate(calls):
-            if call.position:
-                played[row] = call.playback.track[call.position - frame : call.position]
-        levels = window_rms(played.reshape(-1), frame // 2).reshape(-1, 2)
-        loud = (levels > np.array(self._thresholds, np.float32)[:, None]).tolist()
-        voice = np.empty_like(played)
-        for row, call in enumerate(calls):
+        pieces = [
+            track[call.position - frame : call.position] if call.position else self._silence
+            for call, track in zip(calls, self._played, strict=True)
+        ]
+        played = np.frombuffer(b"".join(pieces), np.int16).astype(np.float32)
+        loud = (window_rms(played, frame // 2).reshape(-1, 2) > self._thresholds).tolist()
+        voice = np.zeros((len(calls), frame), np.float32)
+        for row, (call, (first_half, second_half)) in enumerate(zip(calls, loud, strict=True)):
             if not call.ending:
-                call.advance(*loud[row])
-            voice[row] = call.mouth.track[call.position : call.position + frame]
+                call.advance(first_half, second_half)
+            if call.position < call.mouth.end:
+                voice[row] = call.mouth.track[call.position : call.position + frame]
         played /= FULL_SCALE
-        frames = self._bank.process(voice, played)
-        for call, samples, payload in zip(calls, frames, calls[0].dialect.encode(frames), strict=True):
+        frames = self._bank.process(voice, played.reshape(-1, frame))
+        samples, start = frames.reshape(-1).data, 0
+        for call, sent, payload in zip(calls, self._sent, calls[0].dialect.encode(frames), strict=True):
             if not call.ending:
-                call.sent[call.position : call.position + frame] = samples
+                sent[call.position : call.position + frame] = samples[start : start + frame]
                 call.payload = payload
                 call.position += frame
+            start += frame

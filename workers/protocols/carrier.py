@@ -37,7 +37,8 @@ class Carrier(Dialect):
 
     def encode(self, frames: Samples) -> Sequence[bytes]:
         rows = self._g711[0](frames) if self._g711 else np.ascontiguousarray(frames, "<i2")
-        return [b2a_base64(row.data, newline=False) for row in rows]
+        data, size = rows.tobytes(), rows[0].nbytes
+        return [b2a_base64(data[at : at + size], newline=False) for at in range(0, len(data), size)]
 
     def opening(self) -> Sequence[bytes]:
         self._media = (
@@ -72,9 +73,11 @@ class Carrier(Dialect):
         return stream_id is None or stream_id == self.stream_id
 
     def _read(self, body: object) -> FromAgent | None:
+        # Nearly every message is this one, and a mapping pattern costs as much as decoding it.
+        media = body.get("media") if type(body) is dict and body.get("event") == "media" else None
+        if type(media) is dict and type(payload := media.get("payload")) is str:
+            return self._sound(a2b_base64(payload, strict_mode=True))
         match body:
-            case {"event": "media", "media": {"payload": str(payload)}}:
-                return self._sound(a2b_base64(payload, strict_mode=True))
             case {"event": "mark", "mark": {"name": str(name)}} if len(name) <= MAX_MARK_NAME:
                 return Mark(name)
             case {"event": "clear"}:
