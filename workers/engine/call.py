@@ -27,6 +27,7 @@ from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
 from workers.engine.playback import Playback
 from workers.engine.suppression import suppressed_share
+from workers.engine.tracks import blank_track
 from workers.protocols.base import (
     Audio,
     Clear,
@@ -64,7 +65,7 @@ class Call:
         self._limit_ms = int(rules.limits.max_call_s * 1000) // FRAME_MS * FRAME_MS
         self._lateness_limit_ms = rules.limits.lateness_ms
         length = (self._limit_ms + FRAME_MS) * self._per_ms
-        self.sent = np.zeros(length, np.int16)
+        self.sent = blank_track(length, np.int16)
         self.playback = Playback(stems.rate_hz, length, self.threshold)
         self.ear = Ear(self.playback, stems.rate_hz, self.threshold)
         self._events: list[Event] = []
@@ -89,7 +90,7 @@ class Call:
         if self.ending:
             return []
         # What has been heard cannot change, even if the timer that played it fired a little early.
-        now = round(max(at_ms, self.ear.now_ms) * self._per_ms)
+        now = round((at_ms if at_ms > self.ear.now_ms else self.ear.now_ms) * self._per_ms)
         playback, replies = self.playback, []
         for event in events:
             match event:
@@ -180,6 +181,11 @@ class Call:
         trace = merged(tuple(self._trace), tuple(self.dialect.final_trace(self.ear.now_ms)))
         return Recording(self.stems.rate_hz, *tracks, tuple(events), *measured, trace)
 
+    def close(self) -> None:
+        """Lets go of the audio now, as a full garbage collection is rare. What comes later is ignored."""
+        self.ending = self.ending or HungUp(self.ear.now_ms, "worker")
+        del self._performance, self.stems, self.sent, self.playback, self.ear, self.mouth
+
     def log(self, event: Event) -> None:
         self._events.append(event)
 
@@ -197,7 +203,7 @@ class Call:
     def _note_lateness(self, at_ms: float) -> None:
         due_ms = self.position / self._per_ms
         lateness_ms = at_ms - due_ms
-        if self.ending or lateness_ms <= min(self._lateness_ms, NOTED_LATENESS_MS):
+        if self.ending or (lateness_ms <= self._lateness_ms and lateness_ms <= NOTED_LATENESS_MS):
             return
         self._lateness_ms = max(self._lateness_ms, lateness_ms)
         if lateness_ms > NOTED_LATENESS_MS:

@@ -7,6 +7,7 @@ import numpy as np
 from presets.model import FRAME_MS
 from presets.path import Speech, Stems
 from scenarios.recording import BrokeOff, Event, Intent, Said
+from workers.engine.tracks import blank_track
 
 # Long enough to hear, and too short for an agent to take as the end of the turn.
 BREATH_MS = 200
@@ -17,7 +18,9 @@ class Mouth:
     """Times are those at which speech leaves the path, so that a codec's own delay is in no measure."""
 
     def __init__(self, stems: Stems, length: int, events: list[Event]) -> None:
-        self.track = np.zeros(length, np.float32)
+        self.track = blank_track(length, np.float32)
+        self.end = 0
+        """The track is silent from this sample on."""
         self.keys: list[str] = []
         self._stems = stems
         self._events = events
@@ -68,6 +71,7 @@ class Mouth:
         start = self._index(at_ms)
         room = self.track[start : start + len(speech.samples)]
         room += speech.samples[: len(room)]
+        self.end = max(self.end, start + len(room))
         start += self._stems.lag_samples
         return start / self._per_ms, (start + speech.length) / self._per_ms
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from scenarios.hearing import WINDOW_MS, window_rms
 from scenarios.recording import Cleared, RanDry, Samples
+from workers.engine.tracks import blank_track
 
 # Shorter gaps are network jitter, and longer ones lie between utterances.
 DRY_MS = (20, 1000)
@@ -17,7 +18,7 @@ class Playback:
     """Audio is written where it will play, so the buffer is the part of the track that is still ahead."""
 
     def __init__(self, rate_hz: int, length: int, threshold: float) -> None:
-        self.track: Samples = np.zeros(length, np.int16)
+        self.track: Samples = blank_track(length, np.int16)
         self.marks: deque[tuple[int, str]] = deque()
         self.end = 0
         self.queued_at = 0
@@ -38,9 +39,7 @@ class Playback:
             if self._playing and DRY_MS[0] <= dry_ms <= DRY_MS[1]:
                 dry = RanDry(self.end / self._per_ms, now / self._per_ms)
             self.end = now
-        room = self.track[self.end : self.end + len(samples)]
-        room[:] = samples[: len(room)]
-        self.end += len(samples)
+        self._write(samples, self.end)
         self._playing, self.queued_at = True, now
         return dry
 
@@ -49,9 +48,7 @@ class Playback:
         start, dry = max(start, 0), None
         if self._playing and DRY_MS[0] <= (start - self.end) / self._per_ms <= DRY_MS[1]:
             dry = RanDry(self.end / self._per_ms, start / self._per_ms)
-        room = self.track[start : start + len(samples)]
-        room[:] = samples[: len(room)]
-        self.end = start + len(samples)
+        self._write(samples, start)
         self._playing = self.comes_in_pieces = self.is_paced = True
         return dry
 
@@ -75,3 +72,11 @@ class Playback:
         while self.marks and self.marks[0][0] <= now:
             due.append(self.marks.popleft()[1])
         return due
+
+    def _write(self, samples: Samples, start: int) -> None:
+        """What would play after the call's time limit is left out."""
+        self.end = end = start + len(samples)
+        if end <= len(self.track):
+            self.track[start:end] = samples
+        elif start < len(self.track):
+            self.track[start:] = samples[: len(self.track) - start]

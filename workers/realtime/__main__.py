@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import pickle
 import queue
 import sys
 import threading
@@ -11,7 +12,7 @@ import uvloop
 
 from workers.children import pipe_to_parent
 from workers.realtime.exchange import Exchange
-from workers.realtime.messages import Report
+from workers.realtime.messages import PICKLE_PROTOCOL, Report
 
 
 async def serve() -> None:
@@ -21,15 +22,16 @@ async def serve() -> None:
 
     # The pipe blocks while the parent is busy or frozen, so threads do the waiting.
     def take_orders() -> None:
-        with contextlib.suppress(EOFError, OSError):
+        parent_gone = contextlib.suppress(EOFError, OSError, pickle.UnpicklingError)
+        with parent_gone, open(pipe.fileno(), "rb", closefd=False) as orders:
             while True:
-                loop.call_soon_threadsafe(exchange.obey, pipe.recv())
+                loop.call_soon_threadsafe(exchange.obey, pickle.load(orders))
         loop.call_soon_threadsafe(orphaned.set_result, None)
 
     def send_reports() -> None:
         with contextlib.suppress(OSError):
             while True:
-                pipe.send(reports.get())
+                pipe.send_bytes(pickle.dumps(reports.get(), PICKLE_PROTOCOL))
 
     orphaned: asyncio.Future[None] = loop.create_future()
     clock = asyncio.create_task(exchange.keep_time())

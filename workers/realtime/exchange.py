@@ -136,5 +136,5 @@ class Exchange:
             leg.flush()
             leg.send(leg.call.dialect.closing())
         finally:
-            await leg.line.close()
+            await leg.close()
         return outcome

@@ -4,8 +4,10 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from time import monotonic
 
+from presets.path import Stems
 from presets.transport.jitter import send_delays_ms
 from scenarios.recording import Violation
 from workers.engine.call import Call
@@ -61,6 +63,11 @@ class Leg:
     def flush(self) -> None:
         while self._held:
             self._release()
+
+    async def close(self) -> None:
+        await self.line.close()
+        self.call.close()
+        self.dial = replace(self.dial, stems=Stems(self.dial.stems.rate_hz, {}))
 
     def _to_hold(self, messages: list[bytes]) -> list[bytes]:
         """Sends at once what does not travel with the audio."""

@@ -8,6 +8,9 @@ from scenarios.model import Rules, Script
 from scenarios.recording import Recording
 from workers.protocols.base import Setup
 
+# From this version on, an array's samples are written and read where they lie, with no copy under the GIL.
+PICKLE_PROTOCOL = 5
+
 
 @dataclass(frozen=True)
 class Dial:

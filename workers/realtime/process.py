@@ -1,9 +1,10 @@
 """A worker's handle on its call process."""
 
+import pickle
 from typing import Self
 
 from workers.children import Child
-from workers.realtime.messages import Order, Report
+from workers.realtime.messages import PICKLE_PROTOCOL, Order, Report
 
 
 class CallProcessDied(Exception):
@@ -23,7 +24,8 @@ class CallProcess:
 
     def send(self, order: Order) -> None:
         try:
-            self._child.pipe.send(order)
+            with open(self._child.pipe.fileno(), "wb", closefd=False) as orders:
+                pickle.dump(order, orders, PICKLE_PROTOCOL)
         except OSError:
             raise CallProcessDied from None
 
