@@ -11,7 +11,7 @@ from orchestrator.analysis.distributions import Distribution
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import CallKind
 from orchestrator.store.transitions import AnyRow
-from orchestrator.words import RATE_NAMES, counted
+from orchestrator.words import RATE_NAMES, counted, percent
 
 NAMES = {
     "stop_ms": "stop latency",
@@ -54,6 +54,7 @@ WORDS = {
     "ms": ms_text,
     "value": value_text,
     "counted": counted,
+    "percent": percent,
     "spread": spread,
     "shift": describe_shift,
     "filter_for": filter_for,

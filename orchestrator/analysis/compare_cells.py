@@ -1,5 +1,6 @@
 """Pairs the cells of two runs, or of two versions in one run, and finds what differs besides the build."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -12,7 +13,8 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
 from orchestrator.store.specs import read_parts
-from orchestrator.store.tables import calls, scorings
+from orchestrator.store.tables import CallKind, calls, scorings
+from orchestrator.words import counted
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 
@@ -24,7 +26,9 @@ _Ends = tuple[Any, ...]
 _ALWAYS = ("scenario", "persona", "preset")
 _PATH = tuple(name for name in Conditions.model_fields if name != "name")
 _SPANNED = (*_PATH, "wire_codec", "rules_version")
+_OF_SOUND = ("persona", "preset", *_PATH)
 _PARTS = ("metadata_part", "limits_part", "script_part", "persona_part")
+_SCRIPT = 1 + _PARTS.index("script_part")
 _JUDGED = calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL))
 _UNSET = value_text(None)
 
@@ -48,6 +52,7 @@ class Pair:
     """A cell in which both sides have judged calls. Each tuple holds the baseline's, then the candidate's."""
 
     key: Key
+    axes: dict[str, str]
     levels: dict[str, str]
     """Its axes' values, and what its preset fixes, such as the codec."""
     judged: tuple[int, int]
@@ -64,6 +69,7 @@ class Matching:
 
 
 class _Group(NamedTuple):
+    kind: str
     values: Key
     """On every axis, starting with those of _ALWAYS."""
     parts: tuple[Any, ...]
@@ -84,6 +90,9 @@ class _Setup(NamedTuple):
     ends: frozenset[_Ends]
     fixed: frozenset[str]
     """The preset's fields that have one value throughout the side."""
+    kind: str
+    cases: frozenset[int]
+    """A text cell's script parts."""
 
 
 class _Cell(NamedTuple):
@@ -106,7 +115,7 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
         _Reading(connection, side, [own.get(name) or _absent(known[name]) for name in names])
         for side, own in zip(sides, found, strict=True)
     )
-    # What has one value on each side is the run's configuration, and does not tell cells apart.
+    # What has one value in each side's calls of a kind is configuration, and does not tell cells apart.
     keyed = [n for n, name in enumerate(names) if name in _ALWAYS or old.varies(n) or new.varies(n)]
     old.divide(keyed)
     new.divide(keyed)
@@ -120,11 +129,17 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
     pairs = []
     for key in sorted(old.cells.keys() & new.cells.keys()):
         a, b = old.cells[key], new.cells[key]
-        levels = {axis.name: value for axis, value in zip(old.key_axes, key, strict=True)}
-        spans = _spans(b.setup.ends)
-        levels |= {name: spans[name] for name in ("device", "room", "noise", "codec") if name not in levels}
+        axes = {axis.name: value for axis, value in zip(old.key_axes, key, strict=True)}
+        # Where kinds are mixed, a change in all calls of one is named by this, not by their only persona.
+        levels = new.protocol_of(b.setup.kind)
+        if b.setup.kind == CallKind.TEXT:
+            axes = {name: value for name, value in axes.items() if name not in _OF_SOUND}
+            levels |= axes
+        else:
+            spans = _spans(b.setup.ends)
+            levels |= axes | {n: spans[n] for n in ("device", "room", "noise", "codec") if n not in axes}
         differing = changes(a.setup, b.setup, a.seeds == b.seeds)
-        pairs.append(Pair(key, levels, (a.judged, b.judged), (a.failed, b.failed), differing))
+        pairs.append(Pair(key, axes, levels, (a.judged, b.judged), (a.failed, b.failed), differing))
     unmatched = len(old.cells) - len(pairs), len(new.cells) - len(pairs)
     return Matching((old.key_axes, new.key_axes), pairs, unmatched)
 
@@ -143,7 +158,7 @@ class _Reading:
 
     def __init__(self, connection: Connection, side: Side, axes: list[Axis]) -> None:
         self._axes = axes
-        by = [*(axis.column for axis in axes), *calls.c[("agent", *_PARTS)]]
+        by = [*(axis.column for axis in axes), *calls.c[("kind", "agent", *_PARTS)]]
         spanned = [*calls.c[(*_PATH, "wire_codec")], case((_JUDGED, scorings.c.rules_version))]
         query = select(
             *by,
@@ -159,8 +174,9 @@ class _Reading:
         shared = cache(lambda part: part)
         self._groups = [
             _Group(
+                row[len(axes)],
                 tuple(map(text_of, range(len(axes)), row)),
-                shared(row[len(axes) : len(by)]),
+                shared(row[len(axes) + 1 : len(by)]),
                 shared(row[len(by) : -5]),
                 row[-5:-3],
                 *row[-3:],
@@ -169,17 +185,26 @@ class _Reading:
         ]
         bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
         self._part = cache(lambda name, number: dict(_leaves(name, bodies[number])))
+        self._case = lambda number: json.dumps(bodies[number]["case"], sort_keys=True)
 
     def varies(self, index: int) -> bool:
-        return len({group.values[index] for group in self._groups}) > 1
+        values = {(group.kind, group.values[index]) for group in self._groups}
+        return len(values) > len({kind for kind, _ in values})
+
+    def protocol_of(self, kind: str) -> dict[str, str]:
+        """Empty unless it is all that can name the calls of this kind."""
+        protocol = self._constants[kind].get("protocol")
+        return {"protocol": protocol} if protocol and len(self._constants) > 1 else {}
 
     def divide(self, keyed: list[int]) -> None:
         self.key_axes = [self._axes[index] for index in keyed]
         self._constants = {
-            axis.name: group.values[index]
-            for group in self._groups[:1]
-            for index, axis in enumerate(self._axes)
-            if index not in keyed and axis.name not in (*_PATH, "route")
+            kind: {
+                axis.name: group.values[index]
+                for index, axis in enumerate(self._axes)
+                if index not in keyed and axis.name not in (*_PATH, "route")
+            }
+            for kind, group in {group.kind: group for group in self._groups}.items()
         }
         path_of = itemgetter(*(index for index in keyed if self._axes[index].name in ("preset", *_PATH)))
         key_of_group = itemgetter(*keyed)
@@ -200,6 +225,8 @@ class _Reading:
                     key[2],
                     frozenset(group.ends for group in groups),
                     fixed[path_of(groups[0].values)],
+                    groups[0].kind,
+                    frozenset(group.parts[_SCRIPT] for group in groups if group.kind == CallKind.TEXT),
                 ),
             )
             for key, groups in cells.items()
@@ -212,7 +239,8 @@ class _Reading:
         return {
             "agent": agent,
             **self._part("metadata", metadata),
-            **self._constants,
+            **self._constants[setup.kind],
+            **_named_cases({*map(self._case, setup.cases)}),
             "wire_codec": spans["wire_codec"],
             **self._part("limits", limits),
             **self._part(f"scenario.{setup.scenario}", script),
@@ -226,6 +254,12 @@ class _Reading:
             },
             "rules_version": spans["rules_version"],
         }
+
+
+def _named_cases(cases: set[str]) -> dict[str, str]:
+    """Harder cases would otherwise pass for a worse build."""
+    digest = hashlib.blake2b("".join(sorted(cases)).encode(), digest_size=3).hexdigest()
+    return {"cases": f"{counted(len(cases), 'case')} ({digest})"} if cases else {}
 
 
 def _by_name(ends: Collection[_Ends]) -> dict[str, set[Any]]:

@@ -101,8 +101,7 @@ def _cells(pairs: Sequence[Pair], side: int) -> Iterator[Change]:
     ranked = sorted(((_p_value([pair], side) * tests, pair) for pair in able), key=lambda each: each[0])
     for p_value, pair in ranked[:_MOST_NAMED]:
         if p_value <= ALPHA["cell"]:
-            axes = dict([*pair.levels.items()][: len(pair.key)])
-            yield Change("cell", axes, *failure_rates([pair]), p_value)
+            yield Change("cell", pair.axes, *failure_rates([pair]), p_value)
 
 
 def _p_value(pairs: Sequence[Pair], side: int) -> float:

@@ -23,6 +23,7 @@ from orchestrator.analysis.causes.model import (
 from orchestrator.analysis.causes.search import Found, Search
 from orchestrator.analysis.causes.wording import as_sql, factors_of, in_words, listed
 from orchestrator.analysis.estimates import Rate, rate_of, wilson_interval
+from orchestrator.words import percent
 
 ALPHA = 0.05
 _LEAST_TO_SEARCH = 3
@@ -35,39 +36,62 @@ _RIVALS_IN_NOTE = 5
 @dataclass(frozen=True)
 class _Kind:
     name: str
-    failed: Mask
+    count: int
     scenarios: list[str] | None
     """Those that check for it, unless all do."""
+    call_kind: str | None
+    """Only where the scope has other kinds of call too."""
+
+    @property
+    def noun(self) -> str:
+        return f"{self.call_kind} calls" if self.call_kind else "calls"
+
+    @property
+    def among(self) -> Factors:
+        """The calls that it is counted over."""
+        limits = {"kind": self.call_kind and [self.call_kind], "scenario": self.scenarios}
+        return {name: [*values] for name, values in limits.items() if values}
 
 
 def explain(connection: Connection, scope: Scope) -> Explanation:
-    calls = load(connection, scope)
-    if calls is None:
-        return Explanation(0, [], [])
-    counts = dict(zip(calls.kinds.levels, np.bincount(calls.kinds.codes).tolist(), strict=True))
-    counts.pop(None, None)
-    searched = [name for name, count in counts.items() if count >= _LEAST_TO_SEARCH]
-    showing = scenarios_showing(connection, calls) if counts else {}
+    groups = load(connection, scope)
+    kinds = [
+        (calls, kind) for calls in groups for kind in _kinds(connection, calls, is_mixed=len(groups) > 1)
+    ]
+    alpha = ALPHA / max(1, sum(kind.count >= _LEAST_TO_SEARCH for _, kind in kinds))
     ranked: list[tuple[float, Cause]] = []
     findings = []
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        kind = _Kind(name, calls.kinds.codes == calls.kinds.levels.index(name), showing.get(name))
+    for calls, kind in sorted(kinds, key=lambda each: (-each[1].count, each[1].name)):
         can_show = [not kind.scenarios or each in kind.scenarios for each in calls.scenarios.levels]
         eligible = np.array(can_show)[calls.scenarios.codes]
-        search = Search(calls, kind.failed, eligible, ALPHA / max(1, len(searched)))
+        search = Search(calls, _failed(calls, kind), eligible, alpha)
         causes: list[Cause] = []
         weakest = -math.inf
-        for found in search.run() if name in searched else ():
+        for found in search.run() if kind.count >= _LEAST_TO_SEARCH else ():
             causes.append(_cause(connection, scope, calls, kind, found, [each.factors for each in causes]))
             # A cause is counted without those before it, so it must not be shown above them.
             weakest = max(weakest, found.log_p)
             ranked.append((weakest, causes[-1]))
-        failures = rate_of(counts[name], int(np.count_nonzero(eligible)))
+        failures = rate_of(kind.count, int(np.count_nonzero(eligible)))
         finding, words = _conclude(calls, failures, causes, search.rests_on_repeats)
         where = f" of {listed(kind.scenarios, 'and')}" if kind.scenarios else ""
-        sentence = f"{name}: {counts[name]} of {failures.of} calls{where}. {words}"
-        findings.append(KindFinding(name, finding, sentence, failures))
-    return Explanation(len(calls), [cause for _, cause in sorted(ranked, key=lambda each: each[0])], findings)
+        sentence = f"{kind.name}: {kind.count} of {failures.of} {kind.noun}{where}. {words}"
+        findings.append(KindFinding(kind.name, calls.kind, finding, sentence, failures))
+    strongest = [cause for _, cause in sorted(ranked, key=lambda each: each[0])]
+    return Explanation(sum(map(len, groups)), strongest, findings)
+
+
+def _kinds(connection: Connection, calls: Calls, *, is_mixed: bool) -> list[_Kind]:
+    counts = dict(zip(calls.kinds.levels, np.bincount(calls.kinds.codes).tolist(), strict=True))
+    counts.pop(None, None)
+    showing = scenarios_showing(connection, calls) if counts else {}
+    call_kind = calls.kind if is_mixed else None
+    return [_Kind(name, count, showing.get(name), call_kind) for name, count in counts.items()]
+
+
+def _failed(calls: Calls, kind: _Kind) -> Mask:
+    failed: Mask = calls.kinds.codes == calls.kinds.levels.index(kind.name)
+    return failed
 
 
 def _conclude(calls: Calls, failures: Rate, causes: Sequence[Cause], on_repeats: bool) -> tuple[Finding, str]:
@@ -98,16 +122,19 @@ def _cause(
     connection: Connection, scope: Scope, calls: Calls, kind: _Kind, found: Found, earlier: Sequence[Factors]
 ) -> Cause:
     inside, factors = mask_of(found.terms) & found.among, factors_of(found.terms)
-    split, condition = Split.of(inside, kind.failed, found.among), in_words(factors)
+    failed = _failed(calls, kind)
+    split, condition = Split.of(inside, failed, found.among), in_words(factors)
     within = _rate(split.failed, split.calls, found.design_effects[0])
     without = _rate(split.failed_outside, split.calls_outside, found.design_effects[1])
     passed = np.array([name is None for name in calls.kinds.levels])[calls.kinds.codes]
-    listen, contrast = to_listen(connection, calls, inside & kind.failed, found.among & ~inside & passed)
+    listen, contrast = to_listen(connection, calls, inside & failed, found.among & ~inside & passed)
     alternatives = list(_alternatives(found))
     return Cause(
         failure_kind=kind.name,
-        sentence=f"{kind.name}: {_percent(within)} of calls with {condition} "
-        f"({within.count} of {within.of}), {_percent(without)} otherwise ({without.count} of {without.of}).",
+        call_kind=calls.kind,
+        sentence=f"{kind.name}: {percent(within.count / within.of)} of {kind.noun} with {condition} "
+        f"({within.count} of {within.of}), {percent(without.count / without.of)} otherwise "
+        f"({without.count} of {without.of}).",
         condition=condition,
         factors=factors,
         with_cause=within,
@@ -117,7 +144,7 @@ def _cause(
         notes=list(_notes(calls, kind, found, inside, earlier)),
         listen=listen,
         contrast=contrast,
-        sql=as_sql(scope, kind.name, factors, kind.scenarios, earlier),
+        sql=as_sql(scope, kind.name, factors, kind.among, earlier),
     )
 
 
@@ -125,11 +152,6 @@ def _rate(failed: float, calls: float, effect: float) -> Rate:
     worth = math.ceil(calls / effect)
     interval = wilson_interval(failed * worth / calls, worth)
     return Rate(int(failed), int(calls), failed / calls, interval)
-
-
-def _percent(rate: Rate) -> str:
-    share = rate.count / rate.of
-    return f"{share:.2%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _alternatives(found: Found) -> Iterator[Alternative]:

@@ -40,7 +40,7 @@ from orchestrator.analysis.causes.factors import (
 from orchestrator.analysis.causes.model import Scope
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.columns import AnyText
-from orchestrator.store.tables import calls, part_factors, runs
+from orchestrator.store.tables import CallKind, calls, part_factors, runs
 from scenarios.verdict import Outcome
 
 _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
@@ -48,7 +48,7 @@ _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
 _PACKED_NULL = b"\xff"
 _USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part"}
 _FACTORS = (*PLANNED, *DIALLED, *MEASURED)
-_NAMES = (*_FACTORS, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind")
+_NAMES = (*_FACTORS, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind", "kind")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Labels:
 
 @dataclass(frozen=True)
 class Calls:
+    kind: str
+    """Of call."""
     factors: list[Factor]
     """Only those that vary."""
     kinds: Labels
@@ -75,12 +77,20 @@ class Calls:
         return len(self.positions)
 
 
-def load(connection: Connection, scope: Scope) -> Calls | None:
-    """None if no call in the scope was judged."""
+def load(connection: Connection, scope: Scope) -> list[Calls]:
+    """One for each kind of call that was judged. Together, all that sets kinds apart would seem a cause."""
     where = _judged(scope)
     size, last, fixed = _survey(connection, where)
-    if not size:
-        return None
+    if "kind" in fixed:
+        return [_load(connection, where, size, last, fixed)]
+    parts = (where & (calls.c.kind == kind) for kind in CallKind if size)
+    surveyed = ((part, _survey(connection, part)) for part in parts)
+    return [_load(connection, part, *survey) for part, survey in surveyed if survey[0]]
+
+
+def _load(
+    connection: Connection, where: ColumnElement[bool], size: int, last: int, fixed: dict[str, Any]
+) -> Calls:
     read = _read(connection, where, [name for name in _NAMES if name not in fixed], size, last)
     size = len(read["position"][0])
 
@@ -98,6 +108,7 @@ def load(connection: Connection, scope: Scope) -> Calls | None:
     planned = [f for f in factors if (f.name in PLANNED or f.is_users) and not f.is_drawn]
     seeds = read["seed"][0] if "seed" in read else np.zeros(size, np.int64)
     return Calls(
+        fixed["kind"],
         factors,
         labels("failure_kind"),
         labels("scenario"),

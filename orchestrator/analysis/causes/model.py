@@ -51,6 +51,8 @@ class Alternative:
 @dataclass(frozen=True)
 class Cause:
     failure_kind: str
+    call_kind: str
+    """Each kind of call is searched apart."""
     sentence: str
     condition: str
     """The factors in words, as they follow "calls with"."""
@@ -73,6 +75,7 @@ class Cause:
 @dataclass(frozen=True)
 class KindFinding:
     failure_kind: str
+    call_kind: str
     finding: Finding
     sentence: str
     failures: Rate
@@ -85,4 +88,4 @@ class Explanation:
     causes: list[Cause]
     """Strongest first."""
     kinds: list[KindFinding]
-    """One for each kind of failure that occurred, commonest first."""
+    """One for each kind of failure that occurred in each kind of call, commonest first."""

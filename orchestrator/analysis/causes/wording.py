@@ -77,9 +77,7 @@ def listed(words: Sequence[str], last: str) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
-def as_sql(
-    scope: Scope, kind: str, factors: Factors, scenarios: Sequence[str] | None, earlier: Sequence[Factors]
-) -> str:
+def as_sql(scope: Scope, kind: str, factors: Factors, among: Factors, earlier: Sequence[Factors]) -> str:
     """Two rows, `with` and `without`, from the public views."""
     users = dict.fromkeys(name for each in (factors, *earlier) for name in each if "." in name)
     aliases = {name: f"f{n}" for n, name in enumerate(users, 1)}
@@ -92,7 +90,7 @@ def as_sql(
     where += [f"c.agent = {_literal(scope.agent)}"] if scope.agent is not None else []
     where += [_started(scope.since, is_from=True)] if scope.since else []
     where += [_started(scope.until, is_from=False)] if scope.until else []
-    where += [_meets("scenario", list(scenarios), None)] if scenarios else []
+    where += [meets(among)] if among else []
     where += [f"({meets(each)}) IS NOT TRUE" for each in earlier]
     lines = [
         f"SELECT CASE WHEN {meets(factors)} THEN 'with' ELSE 'without' END AS cause,",

@@ -19,6 +19,7 @@ from orchestrator.analysis.summary import Figures, summarise
 from orchestrator.page_urls import call_page, run_page
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
+from orchestrator.words import exact_percent
 
 # A comment on a pull request holds 65,536 characters.
 _LINES_PER_SECTION, _LINE_CHARS = 20, 700
@@ -69,7 +70,7 @@ def _table(rows: list[tuple[str, Figures]]) -> str:
         "|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for name, each in rows:
-        rate = "none" if each.pass_rate is None else f"{100 * each.pass_rate:.4g}%"
+        rate = "none" if each.pass_rate is None else exact_percent(each.pass_rate)
         counts = each.calls, each.passed, each.failed, each.calls - each.passed - each.failed
         label = as_text(name).replace("|", r"\|")
         cells = label, *map(str, counts), rate, _latency(each.stop_ms), _latency(each.reply_ms)
@@ -87,7 +88,7 @@ def _perturbations(rows: list[PerturbationRow]) -> str:
 
 
 def _rate(rate: Rate) -> str:
-    return "not judged" if rate.rate is None else f"{100 * rate.rate:.4g}% of {rate.of}"
+    return "not judged" if rate.rate is None else f"{exact_percent(rate.rate)} of {rate.of}"
 
 
 def _latency(latency: Latency) -> str:

@@ -56,7 +56,7 @@ def compared(db, old, new):
 
 @pytest.mark.parametrize(("judged", "failed"), [((20, 20), (1, 11)), ((200, 5), (4, 3)), ((6, 90), (2, 85))])
 def test_one_cell_gets_fishers_p_value(judged, failed):
-    [change] = find_changes([Pair((), {}, judged, failed, {})], worse=True)
+    [change] = find_changes([Pair((), {}, {}, judged, failed, {})], worse=True)
 
     table = [[failed[side], judged[side] - failed[side]] for side in (1, 0)]
     assert change.p_value == pytest.approx(fisher_exact(table, alternative="greater").pvalue)
@@ -64,7 +64,7 @@ def test_one_cell_gets_fishers_p_value(judged, failed):
 
 def test_cells_of_single_calls_get_the_sign_tests_p_value():
     results = [(0, 1)] * 14 + [(1, 0)] * 2 + [(1, 1), (0, 0)] * 30
-    [change] = find_changes([Pair((), {}, (1, 1), failed, {}) for failed in results], worse=True)
+    [change] = find_changes([Pair((), {}, {}, (1, 1), failed, {}) for failed in results], worse=True)
 
     assert change.p_value == pytest.approx(binom.sf(13, 16, 0.5))
 
