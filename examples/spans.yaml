@@ -14,7 +14,6 @@ agent:
       protocol: twilio
       url: ws://127.0.0.1:8765/ws
       parameters:
-        trace_url: "{trace_url}"
         call_id: "{call_id}"
         llm_ms: "700"
         tts_ms: "250"

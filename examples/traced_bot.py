@@ -76,7 +76,6 @@ GREETING, HEARD, REPLY = "Hello.", "I would like to book an appointment", "Of co
 class Call:
     def __init__(self, parameters: dict[str, str]) -> None:
         self.id = parameters.get("call_id", "")
-        self.trace_url = parameters.get("trace_url", "")
         self.streams = parameters.get("voice") != "whole"
         self.llm_s, self.tts_s = (float(parameters.get(name, 0)) / 1000 for name in ("llm_ms", "tts_ms"))
 
@@ -199,7 +198,7 @@ async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
         observers=[latency],
         enable_rtvi=False,
         enable_tracing=True,
-        additional_span_attributes={"talkover.trace_url": call.trace_url},
+        additional_span_attributes={"talkover.call_id": call.id},
     )
 
     @transport.event_handler("on_client_connected")

@@ -1,8 +1,9 @@
 """The agent's own account of a call: one event model for every source."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, model_serializer, model_validator
 
 # A day. Past it is a wall clock's time, given by mistake.
 _MAX_MS = 86_400_000
@@ -73,7 +74,13 @@ class Transcript(_Event):
 class Message(_Fields):
     role: str
     text: str
-    interrupted: bool = False
+    interrupted: bool | None = False
+    """None if the source has no way to say."""
+
+    @model_serializer(mode="wrap")
+    def _keeps_its_null(self, dump: Callable[[Self], dict[str, object]]) -> dict[str, object]:
+        """Events are stored without their nulls, and this one would come back as false."""
+        return dump(self) | {"interrupted": self.interrupted}
 
 
 class History(_Event):

@@ -122,4 +122,3 @@ def test_what_the_bot_heard_said_and_remembered_is_in_the_trace(run):
 
     assert {("transcript", "I would like to book an appointment"), ("prompt_started", "Of course.")} <= found
     assert ("history", None) in found
-    assert "tktrace_" not in str(rows(run.folder, "SELECT body FROM spans"))

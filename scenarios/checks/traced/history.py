@@ -126,6 +126,9 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
     if overlap.prompt and overlap.prompt.text and not match(" ".join(texts), " ".join(words)).alike:
         return _wrong(f"the agent's history holds {quoted(text)}, which is not the prompt that was cut")
     if not _is_marked(kept[-1]):
+        if kept[-1].interrupted is None:
+            reason = f"the agent's history holds {quoted(text)}, as heard. Its trace cannot show a mark"
+            return Outcome.PASS, reason, None
         return _wrong(f"the agent's history holds {quoted(text)} as if it were complete, not as interrupted")
     return Outcome.PASS, f"the agent's history holds {quoted(text)}, marked as cut", None
 
@@ -151,7 +154,7 @@ def _judge_whole(
 
 
 def _is_marked(message: Message) -> bool:
-    return message.interrupted or _unmarked(message) != message.text
+    return bool(message.interrupted) or _unmarked(message) != message.text
 
 
 def _unmarked(message: Message) -> str:

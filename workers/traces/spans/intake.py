@@ -1,13 +1,13 @@
 """What an export of spans does, on the service and in a local run alike."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from orchestrator.plan.placeholders import SECRET_PREFIX
 from orchestrator.store import spans, traces
 from orchestrator.store.database import Database
+from orchestrator.store.span_calls import attempt_during, dialled_attempts
 from workers.secrets import known_secrets, redact
 from workers.traces.intake import TraceRefused
 from workers.traces.spans import otlp
@@ -28,29 +28,35 @@ def take_spans(db: Database, body: bytes | None, media_type: str, encoding: str)
         spans.note_loss(db, f"some were refused: {_MALFORMED}")
 
     @cache
-    def attempt_of(url: str) -> str | None:
+    def attempt_at(url: str) -> str | None:
         trace = traces.find_trace(db, url.strip().rpartition("/")[2])
         return trace.attempt_id if trace else None
+
+    attempts_of = cache(partial(dialled_attempts, db))
+
+    def attempt_of(span: spans.Span) -> str | None:
+        url, call_id = span.attributes.get(otlp.TRACE_URL), span.attributes.get(otlp.CALL_ID)
+        if isinstance(url, str) and url:
+            return attempt_at(url)
+        return (
+            attempt_during(attempts_of(call_id.strip()), span.start_ms) if isinstance(call_id, str) else None
+        )
 
     # An orphan's route is not known yet, so every secret is hidden.
     names = (name.removeprefix(SECRET_PREFIX) for name in os.environ if name.startswith(SECRET_PREFIX))
     secrets = known_secrets(names)
-    batch = [_to_keep(span, attempt_of, secrets) for span in decoded if span]
+    batch = [_to_keep(span, attempt_of(span), secrets) for span in decoded if span]
     over = spans.add_spans(db, batch, grace_s=traces.GRACE_S) if batch else 0
     why = _MALFORMED if malformed else f"a call holds at most {spans.MAX_CALL_BYTES >> 20} MiB of spans"
     return otlp.answer(media_type, malformed + over, why)
 
 
-def _to_keep(
-    span: spans.Span, attempt_of: Callable[[str], str | None], secrets: dict[str, str]
-) -> spans.Span:
+def _to_keep(span: spans.Span, attempt_id: str | None, secrets: dict[str, str]) -> spans.Span:
     """Only what is read later, since an exporter sends all that its process does."""
-    url = span.attributes.get(otlp.CALL_ATTRIBUTE)
     attributes = {
         key: redact(value, secrets) if isinstance(value, str) else value
         for key, value in span.attributes.items()
         if key in ATTRIBUTES
     }
     name = redact(span.name, secrets)[:_MAX_NAME_CHARS]
-    attempt_id = attempt_of(url) if isinstance(url, str) else None
     return replace(span, name=name, attributes=attributes, attempt_id=attempt_id, is_root=name in ROOTS)

@@ -53,7 +53,7 @@ def tool_calls(spans: Sequence[Span]) -> Iterator[Event]:
 def _generation(span: Span) -> Iterator[Event]:
     context = parsed(_content(span, "chat_ctx"))
     if isinstance(context, dict) and not span.attributes.get("lk.input.delta"):
-        yield from history(span, objects(context.get("items")))
+        yield from history(span, objects(context.get("items")), marks_cuts=True)
     # None if content is withheld. Empty if the model only called a tool.
     if _content(span, "response.text") != "":
         yield from after_delay(span, "lk.response.ttft", "first_token")

@@ -22,7 +22,7 @@ from orchestrator.store.spans import Span, Value
 from workers.traces.intake import TraceRefused
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
-CALL_ATTRIBUTE = "talkover.trace_url"
+CALL_ID, TRACE_URL = "talkover.call_id", "talkover.trace_url"
 MAX_EXPORT_BYTES = 4 * 1024 * 1024
 MAX_EXPORT_SPANS = 5000
 _SMALLER = "lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE"
@@ -94,7 +94,9 @@ def _spans(request: ExportTraceServiceRequest, media_type: str) -> Iterator[Span
         return b64encode(raw).decode().lower() if media_type == JSON else raw.hex()
 
     for resource in request.resource_spans:
-        shared = {k: v for k, v in _attributes(resource.resource.attributes).items() if k == CALL_ATTRIBUTE}
+        shared = _attributes(
+            each for each in resource.resource.attributes if each.key in (CALL_ID, TRACE_URL)
+        )
         for span in (span for scope in resource.scope_spans for span in scope.spans):
             trace_id, span_id, parent_id = map(as_hex, (span.trace_id, span.span_id, span.parent_span_id))
             start_ns, end_ns = span.start_time_unix_nano, span.end_time_unix_nano

@@ -25,6 +25,9 @@ def read_events(spans: Sequence[Span]) -> tuple[list[TraceEvent], str | None]:
         root, found = None, [*genai.read(spans), *genai.tool_calls(spans)]
     batch = read_batch([*found], hide=str)
     events = sorted(batch.events, key=lambda event: event.unix_ms or 0)
-    if root and not any(span.name == root for span in spans):
+    roots = sum(span.name == root for span in spans)
+    if roots > 1:
+        return events, f"{roots} {root} spans name this call. Fix: name it by talkover.trace_url, on one"
+    if root and not roots:
         return events, f"the span {root}, which ends a call, had not come. Fix: flush spans as the call ends"
     return events, f"one could not be read: {batch.problems[0].cause}" if batch.problems else None

@@ -45,10 +45,18 @@ def event(kind: str, unix_ms: float, **fields: object) -> Event:
     return {"type": kind, "unix_ms": unix_ms, **fields}
 
 
-def history(span: Span, messages: object) -> Iterator[Event]:
-    """What the model was given. System prompts and tool results are left out."""
+def history(span: Span, messages: object, *, marks_cuts: bool = False) -> Iterator[Event]:
+    """What the model was given. System prompts and tool results are left out.
+
+    Unless the source `marks_cuts`, a turn with no mark may or may not have been cut.
+    """
+    unmarked = False if marks_cuts else None
     turns = [
-        {"role": message["role"], "text": words, "interrupted": message.get("interrupted") is True}
+        {
+            "role": message["role"],
+            "text": words,
+            "interrupted": message.get("interrupted") is True or unmarked,
+        }
         for message in objects(messages)
         if message.get("role") in ("user", "assistant", "model") and (words := _words(message))
     ]

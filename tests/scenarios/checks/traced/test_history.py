@@ -29,6 +29,8 @@ def cut(*kept, prompts=PROMPTS, **options):
         ([], "keep-heard", "history-wrong"),
         ([("assistant", HEARD, True)], "drop", "history-wrong"),
         ([("assistant", HEARD)], None, "history-wrong"),
+        ([("assistant", HEARD, None)], None, "pass"),
+        ([("assistant", OFFER, None)], None, "kept-unheard-words"),
         ([("assistant", "I", True)], None, "history-wrong"),
         ([("assistant", OFFER)], None, "kept-unheard-words"),
         ([("assistant", OFFER, True)], "drop", "kept-unheard-words"),

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue, spans, tables, traces
 from orchestrator.store.database import clock, open_database
 from orchestrator.store.retention import forget_audio
 from tests.support.rest import client_on, problem
-from tests.support.spans import as_json, as_protobuf, pipecat_call, span
+from tests.support.spans import START_MS, as_json, as_protobuf, pipecat_call, span
 from tests.support.stored import elapse, ready_run, rows, take
 from workers.traces.receiver import Receiver
 from workers.traces.spans.intake import take_spans
@@ -31,7 +31,7 @@ def dial(db, count):
     for claim in take(db):
         token = traces.open_trace(db, claim.attempt_id, run_id, max_call_s=60)
         names = {"talkover.trace_url": f"http://127.0.0.1/v1/traces/{token}"}
-        found.append(SimpleNamespace(id=claim.attempt_id, run_id=run_id, names=names))
+        found.append(SimpleNamespace(id=claim.attempt_id, call_id=claim.call_id, run_id=run_id, names=names))
     return found
 
 
@@ -136,6 +136,37 @@ def test_a_resource_may_name_the_call_and_an_unknown_url_names_none(lite_db):
     assert [each.name for each in joined(lite_db, call).spans] == ["ours"]
 
 
+def test_a_call_id_names_an_only_attempt_whatever_the_agents_clock_says_until_it_expires(lite_db):
+    first, second, expired = dial(lite_db, 3)
+    with lite_db.write() as connection:
+        past = update(tables.traces).values(expires_at=clock(connection))
+        connection.execute(past.where(tables.traces.c.attempt_id == expired.id))
+
+    export(lite_db, pipecat_call(**{"talkover.call_id": first.call_id}))
+    for n, call_id in enumerate((second.call_id, expired.call_id, "no\0call", 7)):
+        export(lite_db, [span("x", 0, 1, trace_id=f"{n}e" * 16)], resource={"talkover.call_id": call_id})
+
+    assert [len(joined(lite_db, call).spans) for call in (first, second, expired)] == [6, 1, 0]
+
+
+def test_a_call_that_was_dialled_again_gives_each_attempt_the_spans_of_its_own_time(db):
+    (first,) = dial(db, 1)
+    queue.release(db, [first.id])
+    elapse(db, 60)
+    (again,) = take(db)
+    traces.open_trace(db, again.attempt_id, first.run_id, max_call_s=60)
+    with db.read() as connection:
+        query = select(tables.attempts.c.started_at).order_by(tables.attempts.c.number)
+        early_ms, late_ms = (int(1000 * each.timestamp()) - START_MS for each in connection.scalars(query))
+    starts_ms = {"first": early_ms + 100, "between": early_ms + 30_000, "second": late_ms + 100}
+
+    for n, (name, at_ms) in enumerate(starts_ms.items()):
+        export(db, [span(name, at_ms, at_ms + 1, {"talkover.call_id": first.call_id}, trace_id=f"{n}e" * 16)])
+
+    assert [each.name for each in joined(db, first).spans] == ["first"]
+    assert [each.name for each in joined(db, SimpleNamespace(id=again.attempt_id)).spans] == ["second"]
+
+
 def test_two_calls_in_one_trace_each_get_only_their_own_descendants(lite_db):
     calls, server = dial(lite_db, 2), span("server", 0, 9)
     roots = [span("conversation", 1, 8, call.names, parent=server) for call in calls]
@@ -167,6 +198,7 @@ def test_only_what_is_read_is_kept_and_no_secret(db, monkeypatch):
 
     (kept,) = joined(db, call).spans
     assert kept.attributes == {"transcript": "{secret.KEY} \0 http://127.0.0.1/v1/traces/{trace_token}"}
+    assert "tktrace_" not in str(rows(db, "SELECT * FROM spans") + rows(db, "SELECT * FROM traces"))
 
 
 def test_scoring_waits_for_the_root_only_while_an_exporter_is_at_work(db):

@@ -101,6 +101,11 @@ def test_what_was_heard_remembered_and_said_is_read_once(made):
     assert [each.text for each in of_type(made(), "prompt_started")][-1] == "Sure"
 
 
+@pytest.mark.parametrize(("made", "unmarked"), [(pipecat_call, None), (livekit_call, False)])
+def test_only_a_source_that_marks_cut_turns_says_that_a_turn_was_not_cut(made, unmarked):
+    assert of_type(made(), "history")[0].messages[-1].interrupted is unmarked
+
+
 def test_livekit_with_content_withheld_is_still_timed():
     found = livekit_call(prefix="withheld.")
 
@@ -169,7 +174,11 @@ def test_genai_spans_on_a_wrong_clock_are_set_aside():
 
 @pytest.mark.parametrize(
     ("found", "problem", "why"),
-    [(pipecat_call()[:-1], None, "conversation"), (pipecat_call(), "an export was refused", "refused")],
+    [
+        (pipecat_call()[:-1], None, "conversation"),
+        (pipecat_call() * 2, None, "2 conversation spans"),
+        (pipecat_call(), "an export was refused", "refused"),
+    ],
 )
 def test_if_spans_may_be_missing_they_time_replies_but_judge_no_words(found, problem, why):
     events, doubt = place(found, problem=problem)
