@@ -37,6 +37,7 @@ async def serve() -> None:
     clock = asyncio.create_task(exchange.keep_time())
     gc.freeze()  # A full collection over every imported module would cost several frames.
     sys.setswitchinterval(0.001)
+    pipe.send("ready")
     for job in (take_orders, send_reports):
         threading.Thread(target=job, daemon=True).start()
     await asyncio.wait([orphaned, clock], return_when=asyncio.FIRST_COMPLETED)

@@ -15,6 +15,7 @@ class CallProcess:
     def __init__(self) -> None:
         self._child = Child("workers.realtime")
         self.pid = self._child.pid
+        self._ready = False
 
     def __enter__(self) -> Self:
         return self
@@ -29,12 +30,20 @@ class CallProcess:
         except OSError:
             raise CallProcessDied from None
 
+    def is_ready(self, timeout_s: float) -> bool:
+        """Whether it has started, which takes a while."""
+        self._ready = self._ready or self._read(timeout_s) is not None
+        return self._ready
+
     def receive(self, timeout_s: float) -> Report | None:
-        try:
-            return self._child.pipe.recv() if self._child.pipe.poll(timeout_s) else None
-        except (EOFError, OSError):
-            raise CallProcessDied from None
+        return self._read(timeout_s) if self.is_ready(timeout_s) else None
 
     def close(self) -> None:
         """Hangs up every call."""
         self._child.close()
+
+    def _read(self, timeout_s: float) -> Report | None:
+        try:
+            return self._child.pipe.recv() if self._child.pipe.poll(timeout_s) else None
+        except (EOFError, OSError):
+            raise CallProcessDied from None

@@ -136,7 +136,8 @@ def test_a_dead_port_is_unreachable(process, listening, named):
 def test_a_call_does_not_outlive_its_workers_hold_on_it(how):
     agent = Served(Stopwatch)
     with serving(agent) as url, CallProcess() as process:
-        dial(process, url, max_call_s=600, lease_s=3 if how == "not renewed" else 600)
+        assert process.is_ready(60)
+        dial(process, url, max_call_s=600, lease_s=2 if how == "not renewed" else 600)
         assert isinstance(process.receive(60), Connected)
         if how == "orphaned":
             process.close()
