@@ -122,6 +122,26 @@ def test_a_bridge_returns_an_exact_copy_whatever_the_room_and_device():
     assert echo_of(agent, path, 8000)[800:] == pytest.approx(0.1 * agent[:-800], abs=1e-6)
 
 
+def test_each_of_many_rows_that_come_and_go_is_its_own_delayed_convolution():
+    rng, bank, live = np.random.default_rng(0), EchoBank(160), []
+    for tick in range(90):
+        if tick < 40:
+            echo = Echo(rng.normal(0, 0.05, rng.integers(1, 400)).astype("f4"), int(rng.integers(480, 1000)))
+            bank.add(echo)
+            live.append((echo, [], []))
+        elif tick % 3 == 0:
+            bank.remove(index := int(rng.integers(len(live))))
+            del live[index]
+        frames = rng.normal(0, 0.1, (len(live), 160)).astype("f4")
+        for (_, played, heard), frame, returned in zip(live, frames, bank.process(frames), strict=True):
+            played.append(frame)
+            heard.append(returned)
+
+    for echo, played, heard in live:
+        expected = np.pad(fftconvolve(np.ravel(played), echo.response), (echo.delay_samples - 160, 0))
+        assert np.allclose(np.ravel(heard), expected[: 160 * len(heard)], atol=1e-5)
+
+
 def test_a_row_is_the_same_alone_as_pickled_among_others_that_come_and_go():
     agent = speech("john", 8000, 2)
     path = echo_path(8000, room="office", distortion_pct=10, echo_change_ms=700)
