@@ -17,12 +17,14 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     from orchestrator.plan.load import load_plan
     from orchestrator.plan.planner import plan_check
     from orchestrator.settings import Settings
+    from orchestrator.store.location import open_storage
     from workers.jobs.context import open_archive, open_studio
     from workers.probe import probe_routes
     from workers.secrets import read_secrets
 
     plan, settings = load_plan(file), Settings()
     read_secrets(plan.secret_names)
+    open_storage(settings).require_usable("TALKOVER_STORAGE_URL" if settings.storage_url else "TALKOVER_HOME")
     keep_here(settings, plan.audio, plan.audio_fields)
     untried = faulty = False
     for number, probe in enumerate(probe_routes(plan_check(plan), open_studio(settings), settings), 1):

@@ -1,6 +1,7 @@
 """The `talkover` command. Commands import what is heavy only when they run, so that help is quick."""
 
 import sys
+import traceback
 
 import typer
 
@@ -53,3 +54,11 @@ def main() -> None:
     except ServerError as error:
         print(error, file=sys.stderr)
         sys.exit(UNDECIDED)
+    except Exception as error:
+        from orchestrator.store import room
+
+        if room.is_disk_full(error):
+            print(f"Stopped: {room.FULL}. Fix: {room.FIX}", file=sys.stderr)
+        else:
+            traceback.print_exc()
+        sys.exit(UNDECIDED)  # Python's own code would be 1, which blames the agent.

@@ -1,16 +1,17 @@
 """Carries a run through to its end on this machine."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from threading import Event
 
 from rich.console import Console
 
 from api.cli.watching import Status, interruption, watch
-from orchestrator.analysis.margins import Rounds
 from orchestrator.plan.probes import Probes
 from orchestrator.plan.spec import Plan
 from orchestrator.store import runs
+from orchestrator.store.database import OUTAGES
 from orchestrator.store.margins import HOLD
 from orchestrator.words import counted
 from workers.jobs.context import JobContext
@@ -41,6 +42,7 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
 
 def search_here(context: JobContext, probes: Probes, budget: int, console: Console) -> str:
     """As `run_here`, for a margin search of at most `budget` probes a cell."""
+    from orchestrator.analysis.margins import Rounds  # It loads scipy, which a plain run can do without.
 
     def status() -> Status:
         if runs.progress(context.db, rounds.run_id).unfinished == HOLD:
@@ -75,4 +77,5 @@ def _work(
         except WorkerDied as error:
             console.out(f"The run broke: {error}.", highlight=False)
         finally:
-            cancel()  # Does nothing to a run that has ended.
+            with suppress(*OUTAGES):  # A full database cannot take it, and the summary is still due.
+                cancel()  # Does nothing to a run that has ended.

@@ -62,3 +62,12 @@ def test_check_names_an_unreachable_route(tmp_path):
 
     assert code == 3
     assert f"cannot reach the agent at ws://127.0.0.1:{port}/ws: connection refused" in output
+
+
+def test_check_dials_nothing_if_it_cannot_keep_the_recording(tmp_path):
+    (tmp_path / ".talkover").write_text("a file, where a folder is needed")
+    with dead_port() as port:
+        code, output = talkover(tmp_path, "check", write_matrix(tmp_path, f"ws://127.0.0.1:{port}/ws"))
+
+    assert code == 2
+    assert output.startswith("TALKOVER_HOME: cannot keep files in")
