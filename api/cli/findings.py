@@ -9,14 +9,14 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from api.cli.wording import indent, latency_text, percent, plain
+from api.cli.wording import indent, latency_text, plain
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes import Cause, Explanation
 from orchestrator.analysis.estimates import Rate
 from orchestrator.analysis.findings import Findings
 from orchestrator.analysis.stability import Cell, Stability
 from orchestrator.analysis.tradeoffs import Curve, Tradeoff
-from orchestrator.words import counted
+from orchestrator.words import counted, percent
 
 _CELLS_SHOWN, _CHANGES_SHOWN, _ROWS_SHOWN = 10, 5, 40
 _HEADINGS = {

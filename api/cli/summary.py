@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from api.cli.findings import print_causes, print_tradeoffs
-from api.cli.wording import indent, latency_text, percent, plain, rate_text
+from api.cli.wording import indent, latency_text, plain, rate_text
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes import Explanation, Scope, explain
 from orchestrator.analysis.compare import compare
@@ -22,7 +22,7 @@ from orchestrator.analysis.summary import Figures, Summary, failed_calls, summar
 from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
-from orchestrator.words import RATE_NAMES, counted
+from orchestrator.words import RATE_NAMES, counted, percent
 
 _EXAMPLES = 5
 _VALUES_PER_AXIS = 12

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from api.cli.output import printable
 from orchestrator.analysis.estimates import Latency, Rate
+from orchestrator.words import percent
 
 
 def rate_text(rate: Rate) -> str:
@@ -15,14 +16,6 @@ def rate_text(rate: Rate) -> str:
     assert rate.interval
     low, high = map(percent, rate.interval)
     return f"{percent(rate.rate)} of {rate.of} (95% interval {low} to {high})"
-
-
-def percent(share: float) -> str:
-    """Rounding never hides the only failure, or the only pass."""
-    whole = round(100 * share)
-    if 0 < share < 1 and whole in (0, 100):
-        return ">99%" if whole else "<1%"
-    return f"{whole}%"
 
 
 def latency_text(latency: Latency) -> str:

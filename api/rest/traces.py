@@ -65,7 +65,7 @@ _OTLP = {PROTOBUF: {"schema": {"type": "string", "format": "binary"}}, JSON: {"s
     },
 )
 async def export_spans(request: Request, context: Context, lanes: Lanes) -> Response:
-    """An OTLP/HTTP receiver. A trace is joined to the call that its attribute `talkover.trace_url` names."""
+    """Takes OTLP/HTTP. A trace joins the call that its `talkover.call_id` or `talkover.trace_url` names."""
     headers = request.headers
     try:
         media_type = media_type_of(headers.get("content-type", ""))
