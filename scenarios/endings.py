@@ -84,7 +84,8 @@ def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool
         if clear.dropped_audible or (abrupt and clear.at_ms - end_ms < SAME_SOUND_MS):
             evidence = "it cleared playback mid-utterance"
             return Ending(How.CUT, max(end_ms, clear.at_ms), evidence, place, clear.dropped_ms)
-    if abrupt and trust_abrupt and place and _gave_way(hearing, end_ms, quiet_ms - place.quiet_ms):
+    # Where the control calls pause too, the edge is the sentence's own, and the next may only be slow.
+    if abrupt and trust_abrupt and place and not place.quiet_ms and _gave_way(hearing, end_ms, quiet_ms):
         return Ending(How.CUT, end_ms, "its audio broke off mid-sound", place)
     if place and (ending := _by_controls(hearing, index, place, clears)):
         return ending

@@ -31,3 +31,14 @@ def test_it_is_a_cut_only_under_the_callers_line_and_with_audio_still_arriving(c
     evidence = Evidence(call.recording(), call.script, Rules(Limits()), [prompt().recording()] * 2)
 
     assert evidence.endings[0].how is how
+
+
+def test_a_trimmed_sentence_whose_successor_is_slow_is_a_pause_under_the_callers_line_too():
+    def in_two_sentences(call, pause_ms):
+        call.track = np.insert(call.track, BREAK_MS * PER_MS, np.zeros(pause_ms * PER_MS, np.int16))
+        return call.recording()
+
+    call, controls = prompt().caller(2000, 4000), [in_two_sentences(prompt(), 200)] * 2
+    evidence = Evidence(in_two_sentences(call, 1100), call.script, Rules(Limits()), controls)
+
+    assert evidence.endings[0].how is How.PAUSED
