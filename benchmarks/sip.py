@@ -1,7 +1,7 @@
 """Accuracy, capacity and verdicts of SIP calls: `uv run python -m benchmarks.sip [--only PART]`.
 
 For the first two, `talkover run` dials an agent that this process serves on loopback, so the machine must be
-quiet. Verdicts are compared on virtual time.
+quiet. Verdicts are compared on virtual time, which takes several minutes, and only with `--only verdicts`.
 """
 
 import argparse
@@ -69,7 +69,7 @@ async def run(
 async def accuracy(folder: Path, stop_ms: float = 333) -> None:
     # loud=0: on a clean line the agent counts from the first sample that is not silence.
     agent = partial(RtpStopwatch, stop_ms=stop_ms, loud=0)
-    await run(folder, agent, cap=26, repeats=25, scenario="interrupt", persona=["calm", "impatient"])
+    await run(folder, agent, cap=50, repeats=25, scenario="interrupt", persona=["calm", "impatient"])
     query = "SELECT value FROM check_results WHERE check_name = 'stop' AND value IS NOT NULL"
     errors_ms = np.abs(np.array(rows(folder, query)) - stop_ms)
     p50, p95 = np.percentile(errors_ms, [50, 95])
@@ -120,7 +120,7 @@ def main() -> None:
         if arguments.only in (None, name):
             with tempfile.TemporaryDirectory() as folder:
                 uvloop.run(part(Path(folder)))
-    if arguments.only in (None, "verdicts"):
+    if arguments.only == "verdicts":
         verdicts()
 
 

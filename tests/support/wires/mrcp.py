@@ -5,6 +5,7 @@ from tests.support.sip import sip_agent
 from tests.support.speech_server import URL, InMemory, joined
 from tests.support.speech_stopwatch import CHANNELS, OnSockets, SpeechStopwatch
 from tests.support.wires.base import Wire
+from tests.support.wires.sip import WORTH_A_RETRY
 from workers.protocols.mrcp.dialect import Mrcp
 
 
@@ -32,7 +33,7 @@ class MrcpWire(Wire):
 
     @contextmanager
     def live_stopwatch(self, **times):
-        with sip_agent(lambda offer: OnSockets(SpeechStopwatch(**times), offer)) as url:
+        with sip_agent(lambda offer: OnSockets(SpeechStopwatch(**times | WORTH_A_RETRY), offer)) as url:
             yield self.route(url)
 
 

@@ -6,10 +6,14 @@ from reference_agent.sessions.sip import SipSession
 from reference_agent.sip.answering import Offer
 from reference_agent.sip.messages import read
 from tests.support.sip import Answering, RtpStopwatch, sip_agent
+from tests.support.stopwatch import utterance
 from tests.support.wires.base import Wire
 from workers.protocols.sip.media import Rtp
 from workers.protocols.sip.negotiation import Negotiation
 from workers.protocols.sip.requests import Requests
+
+# On a busy machine a stop can fall in late RTP, and the caller then cuts into a reply.
+WORTH_A_RETRY = {"replies": (utterance((3000,), seed=1),)}
 
 
 class Ticked(SipSession):
@@ -38,7 +42,7 @@ class SipWire(Wire):
 
     @contextmanager
     def live_stopwatch(self, **times):
-        with sip_agent(lambda offer: Answering(RtpStopwatch(**times), offer)) as url:
+        with sip_agent(lambda offer: Answering(RtpStopwatch(**times | WORTH_A_RETRY), offer)) as url:
             yield self.route(url)
 
 

@@ -99,6 +99,13 @@ def test_a_stop_that_falls_in_missing_audio_is_neither_timed_nor_held_against_th
         assert any("RTP was late or lost" in verdict.reason for verdict in scoring.verdicts)
 
 
+@pytest.mark.parametrize("wire", WIRES)
+def test_the_caller_tries_again_after_a_stall_and_times_that_stop(wire):
+    scoring = scoring_of(wire, stall(2740, 900), replies=(utterance((6000,), seed=1),))
+
+    assert (result(scoring), scoring.stop_ms) == ("pass", pytest.approx(STOP_MS, abs=20))
+
+
 def test_an_agent_that_talks_on_fails_through_a_stall():
     assert result(scoring_of("sip", stall(2560, 900), stop_ms=None)) == "did-not-stop"
 
