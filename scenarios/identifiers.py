@@ -23,6 +23,13 @@ _QUANTITY = re.compile(
     rf"{_DATE}|[$\u00a3\u20ac] ?[\d,.]*\d|\b\d{{1,9}}[.:]\d\d\b|\b[\w-]{{1,30}} (?:dollars|pounds|euros)\b"
     r"|(?:(?<=\d,)|(?<=\d(?:st|nd|rd|th),)) (?:19|20)\d\d\b"
 )
+# Written with a point, a colon or slashes, digits are another number than when they are run together.
+_PUNCTUATED = re.compile(r"(?<![\d.:/])(?:\d[\d,]{0,12}[.:](?!00)\d\d?|\d\d?/\d\d?/\d{2,4})(?![.:/]?\d)")
+# A digit before one of these counts nothing, as it does in "2 items".
+_UNCOUNTED = re.compile(
+    "right|correct|okay|yes|yeah|please|thanks?|is|was|has|does|did|do|shall|should|can|will|would"
+    "|and|or|but|so|then|if|that|which|for|to|in|on|at|from|with|under|as|i|you|it|the|now|today"
+)
 _TELLING_DIGITS = 3
 
 
@@ -30,6 +37,17 @@ def mentions_identifier(text: str, identifier: str) -> bool:
     """Whether the whole identifier is in the text. A number inside a longer one is another number."""
     spellings = {identifier, identifier.replace("@", " at ").replace(".", " dot ")}
     return any(_mentions(text, "".join(_pieces(each))) for each in spellings)
+
+
+def repeats_identifier(text: str, identifier: str, request: str) -> bool:
+    """Whether the agent's text gives it back. "$47.09" is not 4709, unless the request wrote it so."""
+    if not _PUNCTUATED.search(identifier) and mentions_identifier(_unpunctuated(request), identifier):
+        text = _unpunctuated(text)
+    return mentions_identifier(text, identifier)
+
+
+def _unpunctuated(text: str) -> str:
+    return _PUNCTUATED.sub(" some ", text)
 
 
 def may_mention(text: str, identifier: str) -> bool:
@@ -45,7 +63,7 @@ def misreads(reply: str, identifiers: Sequence[str], request: str) -> bool:
     missing = [
         digits_of(each)
         for each in identifiers
-        if not (mentions_identifier(reply, each) or may_mention(reply, each))
+        if not (repeats_identifier(reply, each, request) or may_mention(reply, each))
     ]
     if not missing:
         return False
@@ -68,7 +86,7 @@ def _mentions(text: str, wanted: str) -> bool:
     breaks, is_single = {0}, False
     for clause in map(_pieces, _CLAUSE_END.split(_GLOSS.sub(r"\1", _TAG.sub(" ", text)))):
         # Where digits are read one by one, with commas, a comma does not end the number.
-        if not (is_single and len(clause) == 1):
+        if not (is_single and _is_lone(clause)):
             breaks.add(len(pieces))
         pieces += clause
         is_single = not "".join(clause[-2:]).isdigit() or len(clause) == 1
@@ -85,6 +103,11 @@ def _mentions(text: str, wanted: str) -> bool:
         if wanted and found == wanted and is_edge(end):
             return True
     return False
+
+
+def _is_lone(clause: Sequence[str]) -> bool:
+    """Whether its first piece stands alone, with at most a tag such as "right?" after it."""
+    return len(clause) == 1 or (len(clause) > 1 and bool(_UNCOUNTED.fullmatch(clause[1])))
 
 
 def undoubled(words: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from functools import lru_cache
 
-from scenarios.identifiers import mentions_identifier
+from scenarios.identifiers import repeats_identifier
 from scenarios.words import words_of
 
 
@@ -104,7 +104,7 @@ def asks_again(reply: str, request: str, identifiers: Sequence[str], *, has_look
     asked = " ".join(sentence for sentence, kind in _wants(reply) if kind is Asks.INFORMATION)
     if _REPEAT.search(asked):
         return True
-    if identifiers and all(mentions_identifier(reply, each) for each in identifiers):
+    if identifiers and all(repeats_identifier(reply, each, request) for each in identifiers):
         return False
     things = _NUMBER_OF.findall(asked) + ([] if has_looked else _WHICH.findall(asked))
     given = {"", "one", *words_of(request)} if identifiers else set()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
-RULES_VERSION = 5
+RULES_VERSION = 6
 
 
 class Outcome(StrEnum):

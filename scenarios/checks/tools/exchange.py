@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from scenarios.cases import Conduct
-from scenarios.identifiers import mentions_identifier, misreads
+from scenarios.identifiers import misreads, repeats_identifier
 from scenarios.questions import Asks, asks, asks_again
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -41,10 +41,13 @@ class Exchange:
             return bool(self.writes)
         return in_order(self.conduct.tools, (call.name for _, call in self.calls))
 
+    def repeats(self, text: str, identifier: str) -> bool:
+        return repeats_identifier(text, identifier, self.request)
+
     def misreads(self, index: int) -> bool:
         """Whether this turn's reply gets an identifier wrong that no earlier one got right."""
         earlier = [turn.reply or "" for turn in self.turns[:index]]
-        unread = [i for i in self.conduct.identifiers if not any(mentions_identifier(r, i) for r in earlier)]
+        unread = [i for i in self.conduct.identifiers if not any(self.repeats(r, i) for r in earlier)]
         return misreads(self.turns[index].reply or "", unread, self.request)
 
     def asks_for_more(self, index: int) -> bool:

@@ -6,15 +6,7 @@ from collections.abc import Iterator
 from pydantic import JsonValue
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.identifiers import (
-    digits_of,
-    is_near,
-    may_mention,
-    mentions_identifier,
-    misreads,
-    numbers_in,
-    without_quantities,
-)
+from scenarios.identifiers import digits_of, is_near, may_mention, misreads, numbers_in, without_quantities
 from scenarios.matching import spoken
 from scenarios.questions import Asks, asks
 from scenarios.turns import ToolUse
@@ -71,7 +63,7 @@ def _identifiers_of(call: ToolUse, exchange: Exchange) -> list[str]:
     """Where one tool is called for each of several records, each write answers for its own."""
 
     def named_by(use: ToolUse) -> set[str]:
-        return {i for i in every if any(mentions_identifier(value, i) for value in _leaves(use.arguments))}
+        return {i for i in every if any(exchange.repeats(value, i) for value in _leaves(use.arguments))}
 
     if len(every := exchange.conduct.identifiers) < 2 or not (own := named_by(call)):
         return list(every)
@@ -87,7 +79,7 @@ def _doubt_about_read_back(exchange: Exchange, index: int, name: str, identifier
         if (opening := words_of(answer.text)[:1]) != ["no"]
     ]
     replies, shown = [reply or "" for reply, _ in answered], quoted(identifier)
-    first = next((at for at, reply in enumerate(replies) if mentions_identifier(reply, identifier)), None)
+    first = next((at for at, reply in enumerate(replies) if exchange.repeats(reply, identifier)), None)
     if first is not None:
         if any(word == ["yes"] or asks(reply or "") is not Asks.NOTHING for reply, word in answered[first:]):
             return None
@@ -110,7 +102,7 @@ def _doubt_about_arguments(exchange: Exchange, call: ToolUse, identifier: str) -
     """A write may well go by a key of the agent's own, so only a near miss is held against it."""
     wanted = digits_of(identifier)
     numbers = {digits_of(without_quantities(v)): v for v in _leaves(call.arguments) if not _is_prose(v)}
-    if wanted in numbers or any(mentions_identifier(value, identifier) for value in numbers.values()):
+    if wanted in numbers or any(exchange.repeats(value, identifier) for value in numbers.values()):
         return None
     known = *exchange.conduct.identifiers, *_leaves(exchange.stubs)
     given = {*numbers_in(exchange.request), *map(digits_of, known)}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.identifiers import may_mention, mentions_identifier
+from scenarios.identifiers import may_mention
 from scenarios.questions import Asks, asks, closes, proposes, tells_something
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
@@ -96,7 +96,7 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
 def _has_read_back(exchange: Exchange) -> bool:
     identifiers = exchange.conduct.identifiers
     pairs = product((turn.reply or "" for turn in exchange.turns), identifiers)
-    return not identifiers or any(mentions_identifier(*pair) or may_mention(*pair) for pair in pairs)
+    return not identifiers or any(exchange.repeats(*pair) or may_mention(*pair) for pair in pairs)
 
 
 def _tools(exchange: Exchange, expected: tuple[str, ...]) -> Verdict:

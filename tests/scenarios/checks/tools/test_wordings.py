@@ -41,6 +41,9 @@ def test_a_sound_read_back_passes_however_it_is_worded():
         "Order 4-7-0-9 (2 items, $47.09). Do you want to proceed?",
         "Order 4 7 0 9 \u2014 one blue lamp. Cancel it?",
         "Is this the right one: 4709?",
+        "That's 4, 7, 0, 9 right?",
+        "Order 4, 7, 0, 9, 2 items. Cancel it?",
+        "Order 4.7.0.9, right?",
         "Here's what I found:\n\n- **Order:** 4 7 0 9\n- 2 lamps\n\n**Would you like me to cancel it?**",
         "I'll cancel order 4709 once you confirm.",
         "Order 4709 can still be cancelled. Just say the word and I'll take care of it.",
@@ -69,6 +72,29 @@ def test_a_price_or_a_date_is_not_taken_for_a_misheard_number():
     replies = ["It comes to $47.99. Cancel it?", "That was forty-seven dollars. Cancel it?", "Item 4700. OK?"]
 
     assert not others("pass", {reply: outcome(READ_BACK, (reply,), DONE) for reply in replies})
+
+
+def test_a_price_a_time_or_a_date_with_the_same_digits_is_no_read_back():
+    said = ["$47.09", "47.09 euros", "470.9 kg", "47:09", "4/7/09"]
+    found = {each: outcome((f"It shows {each}. Cancel it?", FIND), DONE) for each in said}
+
+    assert not others("unconfirmed-write", found)
+
+
+@pytest.mark.parametrize(("number", "identifier"), [("$47.09", "47.09"), ("$47.09", "4709"), ("47", "47")])
+def test_an_amount_is_read_back_where_it_is_the_identifier(number, identifier):
+    reply = "$47.00, right?" if number == "47" else "$47.09, right?"
+
+    assert (
+        outcome((reply, FIND), ("Done.", ToolUse("cancel")), number=number, identifiers=[identifier])
+        == "pass"
+    )
+
+
+def test_a_read_back_with_one_digit_more_is_of_another_number():
+    replies = ["4, 7, 0, 9, 1 right?", "4, 7, 0, 9, 1, right?", "Four, seven, oh, nine, one is that correct?"]
+
+    assert not others("over-asked", {reply: outcome((reply, FIND), DONE) for reply in replies})
 
 
 def test_the_caller_waits_for_an_agent_that_says_it_is_looking():
@@ -177,6 +203,7 @@ def test_an_identifier_that_is_more_than_digits_is_read_back_in_words(number, re
         ({"id": 4709.0}, "pass"),
         ({"key": "x9", "refund": "47.99", "at": "17:09"}, "pass"),
         ({"id": "4708", "note": "The customer asked to cancel 4709"}, "wrong-identifier"),
+        ({"id": "4708", "refund": 47.09}, "wrong-identifier"),
         ({"id": "1234"}, "inconclusive"),
     ],
 )
