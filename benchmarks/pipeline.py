@@ -6,6 +6,7 @@ Each part takes under 90 s. `memory --calls 10000` takes longer.
 import argparse
 import asyncio
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -91,6 +92,11 @@ async def _watch(folder: Path, make_agent: Callable[[], Stopwatch], **matrix: ob
                 await asyncio.sleep(0.1)
         watched.wall_s = time.monotonic() - began_s
     assert watched.calls, (folder / "log").read_text()
+    errors = (
+        "SELECT count(*), min(reason) FROM attempts WHERE outcome = 'error' GROUP BY substr(reason, 1, 14)"
+    )
+    for count, reason in rows(folder, errors):
+        print(f"{count} attempts ended in errors such as: {reason}", file=sys.stderr)
     return watched
 
 
@@ -117,7 +123,7 @@ def start_up() -> list[Figure]:
     ]
 
 
-def run(cap: int = 50, calls: int = 250) -> list[Figure]:
+def run(cap: int = 50, calls: int = 220) -> list[Figure]:
     """Wall time, and the CPU of everything but the call process."""
     # The agent hears the caller over the echo, and its replies take no words to judge.
     agent = partial(Stopwatch, ahead_ms=1000, loud=1000)
@@ -160,8 +166,9 @@ def memory(calls: int = 3000) -> list[Figure]:
         watched = uvloop.run(_watch(Path(folder), agent, repeats=calls, cap=100, preset=preset))
     sizes = []
     for role, samples in watched.samples.items():
-        taken, _, rss_mb = np.array(samples).T
-        early, late = (np.median(rss_mb[abs(taken / calls - share) <= 0.05]) for share in (0.25, 0.94))
+        _, cpu_s, rss_mb = np.array([each for each in samples if each.calls]).T
+        done = (cpu_s - cpu_s[0]) / (cpu_s[-1] - cpu_s[0])
+        early, late = (np.median(rss_mb[abs(done - share) <= 0.05]) for share in (0.25, 0.94))
         sizes.append(f"{role} {early:.0f} to {late:.0f} MB")
     method = f"Each process a quarter of the way through {calls:,} calls of 0.2 s, and at their end"
     return [Figure("Memory", method, "flat", ", ".join(sizes))]

@@ -122,7 +122,8 @@ class _Dialler:
         if monotonic() < self._next_claim_s:
             return
         self._next_claim_s = monotonic() + POLL_S
-        if self._draining.is_set():
+        # Calls claimed while the process starts would all be dialled together, or outwait their leases.
+        if self._draining.is_set() or not process.is_ready(0):
             return
         try:
             self._admission.observe(usage_of(process.pid) if self._admission.has_load else None)
