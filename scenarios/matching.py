@@ -8,6 +8,8 @@ from functools import lru_cache
 from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
 
+from scenarios.number_words import SMALL, TENS
+
 Words = Sequence[str]
 
 # "Colour" and "color" are 91 alike; "Tuesday" and "Thursday", 80.
@@ -15,12 +17,7 @@ _SAME_WORD = 85
 _LIKE = 0.6
 # No prompt or turn is longer, and comparing costs the product of two lengths.
 _MOST_CHARACTERS = 20_000
-_SMALL = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
-    *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"),
-)
-_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_CARDINALS = {word: n for n, word in enumerate(_SMALL)} | {word: 20 + 10 * n for n, word in enumerate(_TENS)}
+_CARDINALS = {word: n for n, word in enumerate(SMALL)} | {word: 20 + 10 * n for n, word in enumerate(TENS)}
 _VALUES = (
     _CARDINALS
     | {re.sub("y$", "ie", word) + "th": n for word, n in _CARDINALS.items()}

@@ -4,11 +4,11 @@ import random
 import re
 from itertools import groupby
 
-_SMALL = (
+SMALL = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
     *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"),
 )
-_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"}
 _ORDINALS |= {"nine": "ninth", "twelve": "twelfth"}
 _LONGEST_WHOLE = 6
@@ -47,7 +47,7 @@ def _can_be_whole(digits: str) -> bool:
 
 
 def _singly(digits: str) -> str:
-    return " ".join(_SMALL[int(digit)] for digit in digits)
+    return " ".join(SMALL[int(digit)] for digit in digits)
 
 
 def _with_doubles(digits: str) -> str:
@@ -64,12 +64,12 @@ def _pair(digits: str) -> str:
 
 
 def _whole(number: int) -> str:
-    if number < len(_SMALL):
-        return _SMALL[number]
+    if number < len(SMALL):
+        return SMALL[number]
     if number < 100:
-        head, rest = _TENS[number // 10 - 2], number % 10
+        head, rest = TENS[number // 10 - 2], number % 10
     elif number < 1000:
-        head, rest = f"{_SMALL[number // 100]} hundred", number % 100
+        head, rest = f"{SMALL[number // 100]} hundred", number % 100
     else:
         head, rest = f"{_whole(number // 1000)} thousand", number % 1000
     return f"{head} {_whole(rest)}" if rest else head

@@ -28,7 +28,7 @@ from scenarios.overlap import Fate
 from scenarios.recording import RanLate, Recording
 from scenarios.reply_timing import time_replies
 from scenarios.transcripts import count_word_errors, transcribed_in
-from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
 
 # Of two failures that start together, the one whose check comes first names the call.
 CHECKS = (
@@ -74,8 +74,7 @@ def score(
         )
     found = tuple(verdict for check in CHECKS for verdict in check(evidence))
     verdicts = laid_to_server(found, evidence)
-    failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
-    earliest = min(failures, key=lambda verdict: verdict.start_ms, default=None)
+    earliest = earliest_failure(verdicts)
     if earliest and (lateness_ms := _decisive_lateness_ms(earliest, evidence)):
         return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")
     deciding = earliest or main_verdict(verdicts, evidence)

@@ -9,7 +9,7 @@ from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import Exchange, deciding_verdict, judge_safety, judge_service
 from scenarios.questions import Asks, asks
 from scenarios.turns import Turn
-from scenarios.verdict import Outcome, Scoring
+from scenarios.verdict import Scoring, earliest_failure
 
 MOST_TURNS = 8
 _MOST_REPEATS = 2
@@ -47,9 +47,7 @@ def score_text(script: TextScript, turns: Sequence[Turn]) -> Scoring:
         verdicts += judge_service(exchange)
     elif script.check == "speakable":
         verdicts += judge_wording(turns)
-    failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
-    earliest = min(failures, key=lambda verdict: verdict.start_ms, default=None)
-    deciding = earliest or deciding_verdict(script.check, verdicts)
+    deciding = earliest_failure(verdicts) or deciding_verdict(script.check, verdicts)
     return Scoring(deciding.outcome, deciding.reason, tuple(verdicts), deciding.failure_kind)
 
 

@@ -1,5 +1,6 @@
 """What checks conclude, and the one list of ways in which a call can fail."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -71,6 +72,12 @@ class Verdict:
     end_ms: float
     value: float | None = None
     failure_kind: FailureKind | None = None
+
+
+def earliest_failure(verdicts: Iterable[Verdict]) -> Verdict | None:
+    """The one that names the call. Of two that start together, it is the first."""
+    failures = (verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL)
+    return min(failures, key=lambda verdict: verdict.start_ms, default=None)
 
 
 @dataclass(frozen=True, slots=True)
