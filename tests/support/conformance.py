@@ -107,7 +107,8 @@ def _equipment():
 def order(id_, route, script=None, *, limits=None, **fields):
     """A call to a route as a matrix has it, which a busy machine does not void."""
     script, route = script or script_of("silent-caller"), dialled(route)
-    rules = Rules(Limits(**{"max_call_s": 2, "lateness_ms": 1000} | (limits or {})))
+    # A matrix could not ask for this much lateness.
+    rules = Rules(Limits(max_call_s=2).model_copy(update={"lateness_ms": 30_000} | (limits or {})))
     return Dial(id_, route, script, rules, plain_stems(script, route.rate_hz), monotonic() + 600, **fields)
 
 

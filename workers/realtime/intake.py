@@ -1,59 +1,98 @@
-"""Shares the one event loop among sockets, so that an agent's flood cannot make other calls late."""
+"""Shares the one event loop among sockets, so that agents that flood it cannot make other calls late."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from time import monotonic
-from typing import Generic, TypeVar
+from time import monotonic, thread_time
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
-FRAMES_PER_TURN = 100
+# A socket's frames are taken as they come until they have cost this much beyond its share of the time.
+AT_ONCE_S, SHARE = 0.0005, 0.05
+# What waits is then worked off in turns of this length: one socket's in each pass of the loop.
+TURN_S = 0.001
+LAST_WORDS_S = 0.005
 USUAL_FRAMES_PER_S = 1000
-# Frames beyond the usual rate add up. A whole reply in 20 ms pieces is taken quickly, and more at a walk.
-BURST_FRAMES, FLOOD_FRAMES = 3000, 15_000
-WALKING_REST_S = 0.02
+FLOOD_FRAMES = 15_000
+"""Beyond the usual rate."""
 
 Frame = TypeVar("Frame")
 
 
 class Intake(Generic[Frame]):
-    """Hands frames on in order, a few in each turn of the loop. The socket is not read while any wait."""
+    """Hands frames on in order. The socket is not read while any wait."""
 
     def __init__(
         self, socket: asyncio.Transport, take: Callable[[Frame], None], on_flood: Callable[[], None]
     ) -> None:
+        self.turns_taken = 0
         self._socket, self._take, self._on_flood = socket, take, on_flood
         self._waiting: deque[Frame] = deque()
-        self._count = 0
-        self._excess, self._excess_at_s = 0.0, monotonic()
+        self._excess = self._spent_s = 0.0
+        self._last_s = monotonic()
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._excess > FLOOD_FRAMES
 
     def put(self, frame: Frame) -> None:
-        self._count += 1
-        if self._count <= FRAMES_PER_TURN:
-            self._take(frame)
-            if self._count == FRAMES_PER_TURN and not self._socket.is_closing():
-                self._socket.pause_reading()
-                self._end_turn(0)
-        elif self._count <= FLOOD_FRAMES:
-            self._waiting.append(frame)
-
-    def _end_turn(self, took_s: float) -> None:
+        if self.is_flooded:
+            return
         now_s = monotonic()
-        allowed, self._excess_at_s = (now_s - self._excess_at_s) * USUAL_FRAMES_PER_S, now_s
-        self._excess = max(self._excess + FRAMES_PER_TURN - allowed, 0)
-        rest_s = WALKING_REST_S if self._excess > BURST_FRAMES else 0
-        asyncio.get_running_loop().call_later(max(rest_s, 2 * took_s), self._turn)
-
-    def _turn(self) -> None:
-        if self._socket.is_closing():
-            self._waiting.clear()
-        elif self._count > FLOOD_FRAMES or self._excess + len(self._waiting) > FLOOD_FRAMES:
+        if (passed_s := now_s - self._last_s) >= TURN_S:
+            self._last_s, self._spent_s = now_s, max(self._spent_s - passed_s * SHARE, 0)
+            self._excess = max(self._excess - passed_s * USUAL_FRAMES_PER_S, 0)
+        self._excess += 1
+        if self.is_flooded:
             self._waiting.clear()
             self._on_flood()
         elif self._waiting:
-            start_s = monotonic()
-            for _ in range(min(len(self._waiting), FRAMES_PER_TURN)):
-                self._take(self._waiting.popleft())
-            self._end_turn(monotonic() - start_s)
+            self._waiting.append(frame)
+        elif self._spent_s < AT_ONCE_S:
+            self._take(frame)
+            self._spent_s += monotonic() - now_s
         else:
-            self._count = 0
+            self._waiting.append(frame)
+            if not self._socket.is_closing():
+                self._socket.pause_reading()
+                _join_queue(self)
+
+    def take_turn(self) -> bool:
+        """Whether it needs another."""
+        self.turns_taken += 1
+        until_s = monotonic() + TURN_S
+        while self._waiting and monotonic() < until_s and not self._socket.is_closing():
+            self._take(self._waiting.popleft())
+        if self._socket.is_closing():
+            return False
+        if not self._waiting:
             self._socket.resume_reading()
+        return bool(self._waiting)
+
+    def finish(self) -> None:
+        """The socket has closed. An agent's last words may say why, so they get a little time."""
+        until_s = thread_time() + LAST_WORDS_S
+        while self._waiting and thread_time() < until_s:
+            self._take(self._waiting.popleft())
+        self._waiting.clear()
+
+
+_queues: WeakKeyDictionary[asyncio.AbstractEventLoop, list[Intake[Any]]] = WeakKeyDictionary()
+
+
+def _join_queue(intake: Intake[Any]) -> None:
+    loop = asyncio.get_running_loop()
+    queue = _queues.setdefault(loop, [])
+    if not queue:
+        loop.call_soon(_serve, queue)
+    queue.append(intake)
+
+
+def _serve(queue: list[Intake[Any]]) -> None:
+    """Whoever has had fewest turns goes first, so that a short burst never waits behind a flood."""
+    intake = min(queue, key=lambda each: each.turns_taken)
+    queue.remove(intake)
+    if queue:
+        asyncio.get_running_loop().call_soon(_serve, queue)
+    if intake.take_turn():
+        _join_queue(intake)

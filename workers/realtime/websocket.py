@@ -19,7 +19,8 @@ from workers.realtime.refusals import explain, rate_limit
 
 CONNECT_TIMEOUT_S = 4
 CLOSE_WAIT_S = 1
-MAX_MESSAGE_BYTES = 4 * 2**20
+# A message is decoded in one go while other calls wait. This much audio at 24 kHz takes about a frame.
+MAX_MESSAGE_BYTES = 2 * 2**20
 MAX_UNSENT_BYTES = 2**20
 _FLOODED = "the agent flooded the call with WebSocket frames"
 _TOO_BIG = f"the agent sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
@@ -105,6 +106,7 @@ class WebSocket(picows.WSListener):
             self._intake.put((frame.msg_type, frame.fin, frame.get_payload_as_bytes()))
 
     def on_ws_disconnected(self, transport: WSTransport) -> None:
+        self._intake.finish()
         # The library answers a frame that breaks the WebSocket rules by closing with the reason.
         if (handshake := transport.close_handshake) and handshake.sent and handshake.sent.reason:
             bad_frame = f"the agent sent a bad WebSocket frame: {handshake.sent.reason}"

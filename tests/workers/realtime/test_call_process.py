@@ -58,7 +58,7 @@ def test_a_message_in_fragments_is_played_whole(process):
 
 @pytest.mark.parametrize(
     ("message", "named"),
-    [(b"\0", "binary frame"), ("x" * 5_000_000, "over 4 MiB"), ("x" * 50_000_000, "over 4 MiB")],
+    [(b"\0", "binary frame"), ("x" * 5_000_000, "over 2 MiB"), ("x" * 50_000_000, "over 2 MiB")],
     ids=["binary", "large", "huge"],
 )
 def test_a_frame_that_twilio_would_not_take_is_a_violation(process, message, named):
