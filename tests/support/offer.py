@@ -1,0 +1,89 @@
+"""What talkover offers to programs, as flat facts, so that two versions can be held against each other."""
+
+import json
+
+import typer
+from sqlalchemy import inspect
+
+from api.cli.main import app
+from orchestrator.plan.library import MODELS, built_in
+from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.settings import Settings
+from orchestrator.store.views import VIEW_NAMES
+from scenarios.trace import EVENT_TYPES
+from scenarios.verdict import FailureKind
+
+DEMANDS = "demands"
+
+
+def broken(released, today):
+    """What was taken away, and what is now demanded of a program for something that was there."""
+    released, today = set(released), set(today)
+    demands = {fact for fact in released | today if f" {DEMANDS} " in fact}
+    new_demands = {fact for fact in demands - released if fact.partition(f" {DEMANDS} ")[0] in released}
+    return sorted(released - today - demands) + sorted(new_demands)
+
+
+def commands(command=None, name="talkover"):
+    command = command or typer.main.get_command(app)
+    yield name
+    for parameter in command.params:
+        is_option = parameter.param_type_name == "option"
+        place = [each for each in command.params if each.param_type_name != "option"]
+        for spelling in parameter.opts + parameter.secondary_opts if is_option else [place.index(parameter)]:
+            flag = is_option and parameter.is_flag
+            yield f"{name} {spelling}" + ("" if flag else " VALUE")
+            if parameter.required:
+                yield f"{name} {DEMANDS} {spelling}"
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, f"{name} {word}")
+
+
+def names():
+    yield from (f"setting TALKOVER_{name.upper()}" for name in Settings.model_fields)
+    yield from (f"failure kind {kind}" for kind in FailureKind)
+    yield from (f"trace event {name}" for name in EVENT_TYPES)
+    yield from (f"{kind} {name}" for kind in MODELS for name in built_in(kind))
+    for name, protocol in PROTOCOLS.items():
+        yield from (f"protocol {name} {option}".strip() for option in ("", *protocol.options.model_fields))
+
+
+def columns(connection):
+    """With their places, since a program may read `SELECT *` by position."""
+    for view in VIEW_NAMES:
+        for place, column in enumerate(inspect(connection).get_columns(view)):
+            yield f"view {view} {place} {column['name']}"
+
+
+def routes(document):
+    """Named schemas are followed, so that renaming one breaks nothing."""
+
+    def shape(schema, place, seen, *, sent):
+        if name := schema.get("$ref", "").rpartition("/")[2]:
+            if name not in seen:
+                yield from shape(document["components"]["schemas"][name], place, {*seen, name}, sent=sent)
+            return
+        yield place
+        kinds = schema.get("type", [])
+        yield from (f"{place} is {kind}" for kind in ([kinds] if isinstance(kinds, str) else kinds))
+        yield from (f"{place} may be {json.dumps(value)}" for value in schema.get("enum", ()))
+        for name in schema.get("required", ()):
+            yield f"{place} {DEMANDS if sent else 'always has'} {name}"
+        inner = {f".{name}": each for name, each in schema.get("properties", {}).items()}
+        inner |= {"[]": schema.get("items"), ".*": schema.get("additionalProperties")}
+        others = [("", each) for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key, ())]
+        for step, each in [*inner.items(), *others]:
+            if isinstance(each, dict):
+                yield from shape(each, place + step, seen, sent=sent)
+
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield (route := f"{method.upper()} {path}")
+            for parameter in operation.get("parameters", ()):
+                yield from shape(parameter["schema"], f"{route} ?{parameter['name']}", set(), sent=True)
+                if parameter.get("required"):
+                    yield f"{route} {DEMANDS} {parameter['name']}"
+            for part, body in {"body": operation.get("requestBody", {}), **operation["responses"]}.items():
+                for media, content in body.get("content", {}).items():
+                    place = f"{route} {part} {media}"
+                    yield from shape(content.get("schema", {}), place, set(), sent=part == "body")
