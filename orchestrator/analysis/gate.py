@@ -80,7 +80,7 @@ def judge(connection: Connection, run: Run) -> Gate:
 
 def _tallies(connection: Connection, run: Run, on_trial: Side) -> dict[str, _Tally]:
     tallies = defaultdict[str, _Tally](_Tally)
-    groups = calls.c["kind", "scenario", "agent_version", "outcome", "failure_kind"]
+    groups = calls.c.kind, calls.c.scenario, calls.c.agent_version, calls.c.outcome, calls.c.failure_kind
     counts = select(*groups, func.count()).where(of_run(run.id)).group_by(*groups)
     for kind, scenario, version, outcome, failure_kind, count in connection.execute(counts):
         tally = tallies[kind]

@@ -39,13 +39,14 @@ class Difference:
 
 
 def nearest_pass(connection: Connection, call_id: str) -> str | None:
-    """The test call of the same run that passed and differs least."""
+    """The test call of the same run and kind that passed and differs least."""
     call = connection.execute(select(calls).where(calls.c.id == call_id)).mappings().one()
     axes, part = run_axes(connection, call["run_id"]), calls.c.settings_part
     distances = _TIES | {axis.name: _STEP for axis in axes if axis.column is not part} | _STEPS
     apart = (case((calls.c[name] == call[name], 0), else_=far) for name, far in distances.items())
     rank = cast(sum(apart, literal(0)), BigInteger) * _POSITIONS + calls.c.position
-    passes = of_run(call["run_id"]), calls.c.outcome == Outcome.PASS, calls.c.id != call_id
+    alike = of_run(call["run_id"]) & (calls.c.kind == call["kind"])
+    passes = alike, calls.c.outcome == Outcome.PASS, calls.c.id != call_id
     # A user's own settings are no columns, so SQL finds the nearest for each set of them.
     own = [axis.value for axis in axes if axis.column is part]
     ranks = (
@@ -69,7 +70,7 @@ def differences(here: CallSpec, there: CallSpec) -> list[Difference]:
 def _factors(spec: CallSpec) -> dict[str, str]:
     named = {
         "scenario": spec.script.name,
-        **({"case": spec.text.case.name, "perturbation": spec.text.perturbation} if spec.text else {}),
+        **({"case": spec.text.case.label, "perturbation": spec.text.perturbation} if spec.text else {}),
         "persona": spec.persona.name,
         "preset": spec.conditions.name,
         "route": spec.route.name,

@@ -24,7 +24,7 @@ class Dialled(NamedTuple):
 def dialled_attempts(db: Database, call_id: str) -> list[Dialled]:
     """Those that may have reached the agent, in order."""
     query = (
-        select(*attempts.c["id", "started_at", "ended_at"], traces.c.expires_at)
+        select(attempts.c.id, attempts.c.started_at, attempts.c.ended_at, traces.c.expires_at)
         .join_from(attempts, traces, traces.c.attempt_id == attempts.c.id)
         .where(attempts.c.call_id == call_id, attempts.c.status != AttemptStatus.UNREACHABLE)
         .order_by(attempts.c.number)

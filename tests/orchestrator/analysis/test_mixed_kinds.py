@@ -10,11 +10,13 @@ from orchestrator.analysis.causes import Scope, explain
 from orchestrator.analysis.compare import compare
 from orchestrator.analysis.compare_cells import Side
 from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.neighbours import nearest_pass
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import GateRules
 from orchestrator.store.readonly import read_only
 from orchestrator.store.runs import create_run
 from orchestrator.store.tables import calls, runs
+from tests.support.stored import rows
 from tests.support.texts import order_case
 
 ROUTES = {
@@ -77,6 +79,14 @@ def test_a_cause_is_counted_among_calls_of_its_own_kind(db, db_url):
     assert cause.sentence == "no-reply: 100% of audio calls with route b (20 of 20), 0% otherwise (0 of 20)."
     with read_only(db_url, cause.sql) as result:
         assert list(result.rows) == [("with", 20, 20), ("without", 0, 20)]
+
+
+def test_a_failed_call_is_never_set_beside_one_of_another_kind(db):
+    mixed_run(db, AUDIO)
+    [(call_id,)] = rows(db, "SELECT min(call_id) FROM call_results WHERE outcome = 'fail'")
+
+    with db.read() as connection:
+        assert nearest_pass(connection, call_id) is None
 
 
 def compared(db, baseline, candidate):
