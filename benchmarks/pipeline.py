@@ -159,7 +159,7 @@ def run(cap: int = 50, calls: int = 220) -> list[Figure]:
     ]
 
 
-def memory(calls: int = 3000) -> list[Figure]:
+def memory(calls: int = 2500) -> list[Figure]:
     agent = partial(Stopwatch, ahead_ms=1000, hang_up_ms=200)
     preset = {"name": "ranged", "extends": "speakerphone", "echo_loss_db": {"min": 10, "max": 40}}
     with tempfile.TemporaryDirectory() as folder:

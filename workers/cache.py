@@ -33,6 +33,7 @@ class ArrayCache:
         self._memory: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
         self._spare_bytes = memory_bytes
         self._lock = threading.Lock()
+        self._warned = False
 
     def get(self, key: tuple[object, ...], make: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
         """The array is shared, so read-only. The `repr` of `key` must say all that it depends on."""
@@ -51,10 +52,19 @@ class ArrayCache:
             if (array := self._fetch(name)) is None:
                 with self._making:
                     array = make()
-            _write(file, array)
+            self._keep(file, array)
         array.flags.writeable = False
         self._remember(name, array)
         return array
+
+    def _keep(self, file: Path, array: NDArray[np.float32]) -> None:
+        try:
+            _write(file, array)
+        except OSError as error:
+            if not self._warned:
+                fix = "set TALKOVER_CACHE_DIR to a writable folder with room"
+                _log.warning("Audio will be rendered again: %s. Fix: %s", error, fix)
+            self._warned = True
 
     def _fetch(self, name: str) -> NDArray[np.float32] | None:
         if self._shared is None:
@@ -101,10 +111,6 @@ def _write(file: Path, array: NDArray[np.float32]) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         np.save(partial, array)
         partial.replace(file)
-    except OSError as error:
-        _log.warning(
-            "Audio will be rendered again: %s. Fix: set TALKOVER_CACHE_DIR to a writable folder", error
-        )
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -118,13 +118,15 @@ def _keep_saying_alive(settings: Settings, name: Queue) -> None:
         sleep(1)
 
 
-def _open_when_possible(settings: Settings) -> JobContext:
-    """The parent has opened it, so a failure here is an outage."""
+def _open_when_possible(settings: Settings, *, wait: bool) -> JobContext:
+    """The parent has opened it, so a failure here is an outage, which only a service waits out."""
     while True:
         try:
             return open_context(settings)
         except InputError as error:
             log.warning("%s", error)
+            if not wait:
+                raise SystemExit(1) from None
             sleep(BACK_OFF_S)
 
 
@@ -136,7 +138,9 @@ def _main() -> None:
         from workers.logs import configure_logging
 
         configure_logging()
-    runner = _Runner(name, resolve_name(_JOBS[name]), _open_when_possible(settings), draining, busy)
+    runner = _Runner(
+        name, resolve_name(_JOBS[name]), _open_when_possible(settings, wait=run_id is None), draining, busy
+    )
     brokered = run_id is None and settings.broker_url is not None
     if brokered:
         import workers.broker.app  # noqa: F401  (at low priority, importing could take minutes)

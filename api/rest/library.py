@@ -35,7 +35,7 @@ def _router(kind: str) -> APIRouter:
     @router.get("", name=f"list_{kind}s")
     def list_(context: Context, paging: PagingAlone) -> Page[Entry]:
         """In order of name."""
-        bodies = list_entries(context.db, kind) | built_in(kind)
+        bodies = {**list_entries(context.db, kind), **built_in(kind)}
         names = sorted(name for name in bodies if name > (paging.after or ""))[: paging.limit + 1]
         return Page[Entry].of([_entry(kind, n, bodies[n]) for n in names], paging.limit, lambda e: e.name)
 

@@ -1,6 +1,6 @@
 """Personas, presets and scenarios: by library name or inline, each able to extend another."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -159,14 +159,28 @@ def clean_preset() -> Preset:
     return load_preset("clean")
 
 
+class _BuiltIn(Mapping[str, dict[str, Any]]):
+    """Reads a file only when its entry is wanted: reading them all is a third of a small plan's time."""
+
+    def __init__(self, kind: str) -> None:
+        found = (file for file in (files(f"{kind}s") / "library").iterdir() if file.name.endswith(".yaml"))
+        self._files = {file.name.removesuffix(".yaml"): file for file in sorted(found, key=lambda f: f.name)}
+        self._read: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        if name not in self._read:
+            file = self._files[name]
+            self._read[name] = read_document(file.read_bytes(), file=str(file)).value
+        return cast(dict[str, Any], self._read[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+
 @cache
-def built_in(kind: str) -> dict[str, dict[str, Any]]:
+def built_in(kind: str) -> Mapping[str, dict[str, Any]]:
     """Each entry as it is written, by name. All callers share it, so none may change it."""
-    entries = sorted((files(f"{kind}s") / "library").iterdir(), key=lambda entry: entry.name)
-    return {
-        entry.name.removesuffix(".yaml"): cast(
-            dict[str, Any], read_document(entry.read_bytes(), file=str(entry)).value
-        )
-        for entry in entries
-        if entry.name.endswith(".yaml")
-    }
+    return _BuiltIn(kind)

@@ -30,7 +30,7 @@ def parse_url(text: str) -> URL:
 def cannot_open(url: URL, error: BaseException | None) -> InputError:
     cause = str(error).partition("\n")[0]
     if url.drivername == "sqlite":
-        fix = "name a talkover database in a folder that you can write to"
+        fix = "set TALKOVER_HOME to a folder that you can write to, or name a talkover database in one"
         fix = room.FIX if error and room.is_disk_full(error) else fix
         return database_error(f"cannot open {url.database}: {cause}", fix)
     shown = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)

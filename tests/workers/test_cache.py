@@ -49,11 +49,12 @@ def test_caches_racing_on_one_folder_leave_one_whole_file(tmp_path):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-def test_a_folder_that_cannot_be_written_warns_and_still_gives_the_array(tmp_path, caplog):
+def test_a_folder_that_cannot_be_written_warns_once_and_still_gives_the_array(tmp_path, caplog):
     (tmp_path / "file").touch()
+    cache = ArrayCache(tmp_path / "file" / "cache")
 
-    assert ArrayCache(tmp_path / "file" / "cache").get(("a",), filled(1))[0] == 1
-    assert "TALKOVER_CACHE_DIR" in caplog.text
+    assert [cache.get((value,), filled(value))[0] for value in (1, 2)] == [1, 2]
+    assert caplog.text.count("TALKOVER_CACHE_DIR") == 1
 
 
 def test_what_one_machine_has_got_another_need_not_make_even_if_it_was_made_before_sharing(tmp_path):
