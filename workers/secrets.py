@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from typing import Any
 from urllib.parse import quote
 
 from orchestrator.errors import InputError, Problem
@@ -36,6 +37,15 @@ def redact(text: str, secrets: dict[str, str]) -> str:
     return text
 
 
+def redact_within(value: Any, secrets: dict[str, str]) -> Any:
+    """Every text in a JSON value, names included."""
+    if isinstance(value, dict):
+        return {redact(name, secrets): redact_within(inner, secrets) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_within(inner, secrets) for inner in value]
+    return redact(value, secrets) if isinstance(value, str) else value
+
+
 def redact_recording(recording: Recording, secrets: dict[str, str]) -> Recording:
     def clean(event: Event) -> Event:
         if isinstance(event, HungUp | Violation):
@@ -44,17 +54,10 @@ def redact_recording(recording: Recording, secrets: dict[str, str]) -> Recording
             return replace(event, fields={name: redact(text, secrets) for name, text in event.fields.items()})
         return replace(event, name=redact(event.name, secrets)) if isinstance(event, MarkReturned) else event
 
-    def clean_value(value: object) -> object:
-        if isinstance(value, dict):
-            return {redact(name, secrets): clean_value(inner) for name, inner in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(clean_value, value))
-        return redact(value, secrets) if isinstance(value, str) else value
-
     trace = (
         TRACE_EVENT.validate_python(
             {
-                name: v if name in ("type", "state") else clean_value(v)
+                name: v if name in ("type", "state") else redact_within(v, secrets)
                 for name, v in event.model_dump().items()
             }
         )

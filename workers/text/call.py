@@ -2,8 +2,6 @@
 
 from time import monotonic
 
-from pydantic import JsonValue
-
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.plan.spec import CallSpec, Route
 from orchestrator.store.turns import Conversation
@@ -12,7 +10,7 @@ from scenarios.text_call import next_turn
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind
 from workers.realtime.messages import Failed
-from workers.secrets import read_secrets, redact
+from workers.secrets import read_secrets, redact, redact_within
 from workers.text.endpoint import Endpoints, NoReply, NotPlaced
 from workers.text.formats import BadAnswer, Exchange, format_for
 
@@ -39,7 +37,9 @@ async def place_text(
         except NotPlaced as error:
             where = f"cannot reach the agent at {spec.route.url}: " if error.unreachable else ""
             return Failed(id_, where + error.reason(redact(error.quoted, secrets)), error.unreachable)
-        used = tuple(ToolUse(redact(t.name, secrets), _redacted(t.arguments, secrets)) for t in tool_calls)
+        used = tuple(
+            ToolUse(redact(t.name, secrets), redact_within(t.arguments, secrets)) for t in tool_calls
+        )
         turns.append(Turn(text, reply, used, start_ms, (monotonic() - start_s) * 1000))
         if kind:
             return Conversation(tuple(turns), kind, redact(detail, secrets))
@@ -54,11 +54,3 @@ async def _carry(exchange: Exchange, endpoints: Endpoints, route: Route) -> str:
             request = exchange.send(answer)
         except StopIteration as end:
             return str(end.value)
-
-
-def _redacted(value: JsonValue, secrets: dict[str, str]) -> JsonValue:
-    if isinstance(value, dict):
-        return {redact(name, secrets): _redacted(inner, secrets) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_redacted(inner, secrets) for inner in value]
-    return redact(value, secrets) if isinstance(value, str) else value
