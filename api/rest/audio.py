@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import PurePosixPath
 from tempfile import TemporaryFile
-from typing import IO, Annotated, Any
+from typing import IO, Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from api.rest.deps import Context, NotFound, Refused
-from api.rest.errors import Problems
 from api.rest.lanes import Lanes
+from api.rest.openapi import takes_file
 from orchestrator.blobs import MAX_AUDIO_BYTES, MAX_BLOB_BYTES, BadAudio, pack, sha256_of, unpack
 from orchestrator.errors import Problem
 from orchestrator.plan.problems import refusal, shown
@@ -27,11 +27,7 @@ router = APIRouter(prefix="/v1/audio", tags=["audio"])
 _Digest = Annotated[str, Path(pattern="^[0-9a-f]{64}$", description="What follows # in a reference.")]
 _Name = Query(min_length=1, max_length=200, description="The file's name, which results show.")
 _TOO_LARGE = f"larger than {MAX_AUDIO_BYTES // 10**6} MB"
-_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_UPLOAD: dict[str, Any] = {
-    "openapi_extra": {"requestBody": {"required": True, "content": _BYTES}},
-    "responses": {413: {"model": Problems, "description": f"The audio is {_TOO_LARGE}."}},
-}
+_UPLOAD = takes_file(f"The audio is {_TOO_LARGE}.")
 
 
 class Audio(BaseModel):

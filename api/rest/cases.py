@@ -2,14 +2,14 @@
 
 from http import HTTPStatus
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from api.rest.deps import Context, Refused
-from api.rest.errors import Problems
 from api.rest.lanes import Lanes
+from api.rest.openapi import takes_file
 from orchestrator.blobs import sha256_of
 from orchestrator.errors import Problem
 from orchestrator.plan.case_files import MAX_CASE_BYTES, as_json_lines, read_cases
@@ -22,11 +22,7 @@ router = APIRouter(prefix="/v1/cases", tags=["cases"])
 
 _Name = Query(min_length=1, max_length=200, description="The file's name, whose ending gives its format.")
 _TOO_LARGE = f"larger than {MAX_CASE_BYTES // 10**6} MB"
-_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_UPLOAD: dict[str, Any] = {
-    "openapi_extra": {"requestBody": {"required": True, "content": _BYTES}},
-    "responses": {413: {"model": Problems, "description": f"The file is {_TOO_LARGE}."}},
-}
+_UPLOAD = takes_file(f"The file is {_TOO_LARGE}.")
 
 
 class Cases(BaseModel):

@@ -12,7 +12,7 @@ from api.rest.reports import RunLane
 from api.rest.run_refs import RUN_PATH, RunId
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.compare import as_data, compare, version_sides
-from orchestrator.analysis.compare_cells import Side
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.findings import examine, read_span
 from orchestrator.analysis.report.as_json import findings_json
 from orchestrator.errors import InputError

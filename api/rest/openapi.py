@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from api.rest.errors import MEANINGS
+from api.rest.errors import MEANINGS, Problems
 from orchestrator.plan.json_schema import Schema, definitions
 
 # The suffix keeps what users write apart from the resolved models of the same names in a call's spec.
@@ -14,6 +14,15 @@ def gives(media_type: str) -> dict[int | str, Schema]:
     """The `responses` of a route that answers with a file."""
     schema = {"type": "object"} if media_type == "application/json" else {}
     return {200: {"description": "The content.", "content": {media_type: {"schema": schema}}}}
+
+
+def takes_file(too_large: str) -> Schema:
+    """The arguments of a route whose body is a file. `too_large` describes its 413."""
+    content = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    return {
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+        "responses": {413: {"model": Problems, "description": too_large}},
+    }
 
 
 def any_of(name: str, schema: Mapping[str, Any]) -> Schema:

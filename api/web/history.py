@@ -8,7 +8,7 @@ from api.web.charts.figures import history_charts
 from api.web.templating import render
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare, version_sides
-from orchestrator.analysis.compare_cells import Side
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.history import agents_with_runs, read_history, runs_to_compare
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import nearest, refusal, shown

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, Select, select
 
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import calls, part_factors, runs, spec_parts
@@ -18,7 +18,7 @@ _ALWAYS = (
     *("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"),
 )
 # These also vary from preset to preset, so they are axes only where the matrix names them.
-_PATH = tuple(name for name in Conditions.model_fields if name != "name")
+PATH_FIELDS = tuple(name for name in Conditions.model_fields if name != "name")
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,24 @@ def measured_in(run_id: str) -> ColumnElement[bool]:
     return of_run(run_id) & (calls.c.outcome != Outcome.ERROR)
 
 
-def settings_parts(connection: Connection, run_id: str) -> dict[int, dict[str, Any]]:
-    used = select(calls.c.settings_part).where(of_run(run_id))
+def part_bodies(connection: Connection, run_id: str, used: Select[int]) -> dict[int, str]:
+    """The JSON of each of the run's parts whose number is among `used`."""
     parts = select(spec_parts.c.number, spec_parts.c.body).where(
         spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used)
     )
-    return {number: json.loads(body) for number, body in connection.execute(parts)}
+    return dict(connection.execute(parts).all())
+
+
+def settings_parts(connection: Connection, run_id: str) -> dict[int, dict[str, Any]]:
+    used = select(calls.c.settings_part).where(of_run(run_id))
+    return {number: json.loads(body) for number, body in part_bodies(connection, run_id, used).items()}
 
 
 def run_axes(connection: Connection, run_id: str) -> list[Axis]:
     """Every axis that may vary, less those drawn from a range, where each call has a value of its own."""
     submitted = connection.execute(select(runs.c.matrix).where(runs.c.id == run_id)).scalar_one()
     named = submitted.get("matrix", {})
-    path = [name for name in _PATH if name in named and not _has_range(named[name])]
+    path = [name for name in PATH_FIELDS if name in named and not _has_range(named[name])]
     path += ["perturbation"] * ("perturbation" in named)
     return [*(Axis(name, calls.c[name]) for name in (*_ALWAYS, *path)), *_settings(connection, run_id)]
 
@@ -64,11 +69,8 @@ def _settings(connection: Connection, run_id: str) -> list[Axis]:
     used = select(part_factors.c.part).where(
         part_factors.c.run_id == run_id, part_factors.c.name.startswith("settings.")
     )
-    parts = select(spec_parts.c.number, spec_parts.c.body).where(
-        spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used)
-    )
     by_name: dict[str, dict[int, Scalar]] = defaultdict(dict)
-    for number, body in connection.execute(parts):
+    for number, body in part_bodies(connection, run_id, used).items():
         for name, value in json.loads(body)["custom"].items():
             by_name[name][number] = value
     return [Axis(f"settings.{name}", calls.c.settings_part, by_name[name].get) for name in sorted(by_name)]

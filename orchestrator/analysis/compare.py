@@ -10,7 +10,8 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, case, select
 
 from orchestrator.analysis.axes import Axis, of_run
-from orchestrator.analysis.compare_cells import Key, Matching, Pair, Side, key_of, match_cells
+from orchestrator.analysis.compare_cells import Matching, Pair, key_of, match_cells
+from orchestrator.analysis.compare_sides import Key, Side
 from orchestrator.analysis.estimates import Latency, Rate, finite_sample, latency_of, shift_of
 from orchestrator.analysis.regression import Change, can_show_a_change, failure_rates, find_changes
 from orchestrator.plan.problems import refusal, shown

@@ -10,10 +10,10 @@ from sqlalchemy import Connection, select
 from orchestrator.analysis.axes import measured_in
 from orchestrator.analysis.compare import timing
 from orchestrator.analysis.estimates import Latency, latency_of
+from presets.model import FRAME_MS
 
 _MEASURES = ("stop_ms", "reply_ms", "recovery_ms")
 _MOST_BINS = 30
-_FRAME_MS = 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def read_distributions(connection: Connection, run_id: str) -> list[Distribution
 def _distribution(measure: str, values_ms: NDArray[np.float64]) -> Distribution:
     finite = values_ms[np.isfinite(values_ms)]
     low, high = finite.min(initial=0), finite.max(initial=0)
-    bin_ms = _FRAME_MS * max(1, math.ceil((high - low) / _MOST_BINS / _FRAME_MS))
+    bin_ms = FRAME_MS * max(1, math.ceil((high - low) / _MOST_BINS / FRAME_MS))
     first = math.floor(low / bin_ms)
     counts = np.bincount(np.floor(finite / bin_ms).astype(np.intp) - first).tolist()
     talked_on = int(np.isinf(values_ms).sum())

@@ -8,9 +8,10 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from orchestrator.analysis.axes import settings_parts
+from orchestrator.analysis.axes import part_bodies, settings_parts
 from orchestrator.analysis.estimates import Sample, shift_of
-from orchestrator.store.tables import CallKind, calls, spec_parts, verdicts
+from orchestrator.store.tables import CallKind, calls, verdicts
+from presets.model import FRAME_MS
 from scenarios.model import Script
 from scenarios.steps import CutIn, Resume, TakeTurn
 from scenarios.verdict import FailureKind, Outcome
@@ -18,7 +19,6 @@ from scenarios.verdict import FailureKind, Outcome
 # Higher than the usual 95%, since a run makes several comparisons and a flag accuses the agent.
 CONFIDENCE = 0.99
 SHIFT_TOLERANCE_MS, SHIFT_TOLERANCE_SHARE = 50, 0.25
-_FRAME_MS = 20
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,8 @@ class Pause:
 
 def read_scripts(connection: Connection, run_id: str) -> dict[int, Script]:
     used = select(calls.c.script_part).where(calls.c.run_id == run_id, calls.c.kind != CallKind.TEXT)
-    parts = select(spec_parts.c.number, spec_parts.c.body).where(
-        spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used)
-    )
-    return {number: Script.model_validate_json(body) for number, body in connection.execute(parts)}
+    bodies = part_bodies(connection, run_id, used)
+    return {number: Script.model_validate_json(body) for number, body in bodies.items()}
 
 
 def timed_by_endpointing(scripts: Mapping[int, Script]) -> ColumnElement[bool]:
@@ -92,7 +90,7 @@ def _shift(from_ms: int, to_ms: int, pairs: list[tuple[Sample, Sample]]) -> Shif
     if half_ms is None:
         return Shift(from_ms, to_ms, count, measured_ms, None, "unknown")
     # Latencies come in frames, so a few that happen to agree prove no more than this.
-    half_ms = max(half_ms, _FRAME_MS)
+    half_ms = max(half_ms, FRAME_MS)
     interval_ms = measured_ms - half_ms, measured_ms + half_ms
     if abs(measured_ms - asked_ms) - half_ms > max(SHIFT_TOLERANCE_MS, SHIFT_TOLERANCE_SHARE * asked_ms):
         return Shift(from_ms, to_ms, count, measured_ms, interval_ms, "no")

@@ -8,7 +8,7 @@ from enum import StrEnum
 from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import of_run
-from orchestrator.analysis.compare_cells import Side
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.gate_baseline import against_baseline, sides_of
 from orchestrator.analysis.gate_percentiles import within_percentiles
 from orchestrator.analysis.reasons import commonest_reasons

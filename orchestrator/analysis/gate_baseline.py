@@ -6,7 +6,8 @@ from sqlalchemy import Connection
 
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare_rates, version_sides
-from orchestrator.analysis.compare_cells import Side, match_cells
+from orchestrator.analysis.compare_cells import match_cells
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.kept import Kept
 from orchestrator.plan.spec import version_named
 from orchestrator.store.runs import Run

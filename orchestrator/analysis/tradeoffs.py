@@ -29,10 +29,10 @@ from orchestrator.analysis.summary import sort_key
 from orchestrator.plan.spec import Scalar, version_named
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls, verdicts
+from presets.model import FRAME_MS
 from scenarios.verdict import FailureKind, Outcome
 
 _CONFIDENCE = 0.99
-_FRAME_MS = 20
 _SLICES = calls.c.persona, calls.c.route, calls.c.agent_version
 
 
@@ -238,4 +238,4 @@ def _is_slower(tally: _Tally, than: _Tally) -> bool:
     if not (quick.count and slow.count):
         return False
     shift_ms, half_ms = shift_of([(quick, slow)], _CONFIDENCE)
-    return half_ms is not None and shift_ms > max(half_ms, _FRAME_MS)
+    return half_ms is not None and shift_ms > max(half_ms, FRAME_MS)

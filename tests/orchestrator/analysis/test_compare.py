@@ -13,7 +13,8 @@ from benchmarks.gate import Case, fails_the_gate
 from benchmarks.simulated import write_run
 from orchestrator.analysis import gate_baseline
 from orchestrator.analysis.compare import Difference, as_data, compare
-from orchestrator.analysis.compare_cells import Pair, Side
+from orchestrator.analysis.compare_cells import Pair
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.gate import judge_run
 from orchestrator.analysis.regression import find_changes
 from orchestrator.analysis.report import write_junit

@@ -8,7 +8,7 @@ from benchmarks.simulated import write_run
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.causes import Scope, explain
 from orchestrator.analysis.compare import compare
-from orchestrator.analysis.compare_cells import Side
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.gate import judge_run
 from orchestrator.analysis.neighbours import nearest_pass
 from orchestrator.plan.planner import plan_matrix

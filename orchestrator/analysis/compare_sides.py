@@ -1,0 +1,217 @@
+"""One side of a comparison: its calls, counted by cell, and what each cell was configured with."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, case, func, select
+
+from orchestrator.analysis.axes import PATH_FIELDS, Axis, of_run, value_text
+from orchestrator.store.specs import read_parts
+from orchestrator.store.tables import CallKind, calls, scorings
+from orchestrator.words import counted
+from scenarios.verdict import Outcome
+
+Key = tuple[str, ...]
+_Ends = tuple[Any, ...]
+"""The least and the greatest value of each of _SPANNED."""
+
+_SPANNED = (*PATH_FIELDS, "wire_codec", "rules_version")
+_PARTS = ("metadata_part", "limits_part", "script_part", "persona_part")
+_SCRIPT = 1 + _PARTS.index("script_part")
+_JUDGED = calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL))
+UNSET = value_text(None)
+
+
+@dataclass(frozen=True)
+class Side:
+    run_id: str
+    version: str | None = None
+    """If given, only the run's calls to this version."""
+
+    def calls(self) -> ColumnElement[bool]:
+        every = of_run(self.run_id)
+        return every if self.version is None else every & (calls.c.agent_version == self.version)
+
+    def __str__(self) -> str:
+        return f"run {self.run_id}" if self.version is None else f"version {self.version}"
+
+
+class _Group(NamedTuple):
+    kind: str
+    values: Key
+    """On every axis, starting with scenario, persona and preset."""
+    parts: tuple[Any, ...]
+    ends: _Ends
+    seeds: tuple[int, ...]
+    planned: int
+    judged: int
+    failed: int
+
+
+class Setup(NamedTuple):
+    """All that a cell's configuration follows from."""
+
+    parts: tuple[Any, ...]
+    scenario: str
+    persona: str
+    preset: str
+    ends: frozenset[_Ends]
+    fixed: frozenset[str]
+    """The preset's fields that have one value throughout the side."""
+    kind: str
+    cases: frozenset[int]
+    """A text cell's script parts."""
+
+
+class _Cell(NamedTuple):
+    judged: int
+    failed: int
+    seeds: object
+    setup: Setup
+
+
+class Reading:
+    """One side's calls, counted by the database. Groups share parts, as there may be one for each call."""
+
+    def __init__(self, connection: Connection, side: Side, axes: list[Axis]) -> None:
+        self._axes = axes
+        by = [*(axis.column for axis in axes), *calls.c[("kind", "agent", *_PARTS)]]
+        spanned = [*calls.c[(*PATH_FIELDS, "wire_codec")], case((_JUDGED, scorings.c.rules_version))]
+        query = select(
+            *by,
+            *(end(column) for column in spanned for end in (func.min, func.max)),
+            func.min(calls.c.seed),
+            func.max(calls.c.seed),
+            func.count(),
+            func.count(case((_JUDGED, 1))),
+            func.count(case((calls.c.outcome == Outcome.FAIL, 1))),
+        ).outerjoin_from(calls, scorings, scorings.c.id == calls.c.scoring_id)
+        query = query.where(side.calls()).group_by(*dict.fromkeys(by)).execution_options(yield_per=10_000)
+        text_of = cache(lambda index, stored: value_text(axes[index].value(stored)))
+        shared = cache(lambda part: part)
+        self._groups = [
+            _Group(
+                row[len(axes)],
+                tuple(map(text_of, range(len(axes)), row)),
+                shared(row[len(axes) + 1 : len(by)]),
+                shared(row[len(by) : -5]),
+                row[-5:-3],
+                *row[-3:],
+            )
+            for row in connection.execute(query)
+        ]
+        bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
+        self._part = cache(lambda name, number: dict(_leaves(name, bodies[number])))
+        self._case = lambda number: json.dumps(bodies[number]["case"], sort_keys=True)
+
+    def varies(self, index: int) -> bool:
+        values = {(group.kind, group.values[index]) for group in self._groups}
+        return len(values) > len({kind for kind, _ in values})
+
+    def protocol_of(self, kind: str) -> dict[str, str]:
+        """Empty unless it is all that can name the calls of this kind."""
+        protocol = self._constants[kind].get("protocol")
+        return {"protocol": protocol} if protocol and len(self._constants) > 1 else {}
+
+    def divide(self, keyed: list[int]) -> None:
+        self.key_axes = [self._axes[index] for index in keyed]
+        self._constants = {
+            kind: {
+                axis.name: group.values[index]
+                for index, axis in enumerate(self._axes)
+                if index not in keyed and axis.name not in (*PATH_FIELDS, "route")
+            }
+            for kind, group in {group.kind: group for group in self._groups}.items()
+        }
+        path_of = itemgetter(
+            *(index for index in keyed if self._axes[index].name in ("preset", *PATH_FIELDS))
+        )
+        key_of_group = itemgetter(*keyed)
+        cells, paths = defaultdict[Key, list[_Group]](list), defaultdict[object, set[_Ends]](set)
+        for group in self._groups:
+            cells[key_of_group(group.values)].append(group)
+            paths[path_of(group.values)].add(group.ends)
+        fixed = {path: _fixed(ends) for path, ends in paths.items()}
+        self.cells = {
+            key: _Cell(
+                judged,
+                sum(group.failed for group in groups),
+                (*sorted(group.seeds for group in groups), sum(group.planned for group in groups)),
+                Setup(
+                    groups[0].parts,
+                    key[0],
+                    key[1],
+                    key[2],
+                    frozenset(group.ends for group in groups),
+                    fixed[path_of(groups[0].values)],
+                    groups[0].kind,
+                    frozenset(group.parts[_SCRIPT] for group in groups if group.kind == CallKind.TEXT),
+                ),
+            )
+            for key, groups in cells.items()
+            if (judged := sum(group.judged for group in groups))
+        }
+
+    def configuration(self, setup: Setup, same_audio: bool) -> dict[str, str]:
+        agent, metadata, limits, script, persona = setup.parts
+        spans = spans_of(setup.ends)
+        return {
+            "agent": agent,
+            **self._part("metadata", metadata),
+            **self._constants[setup.kind],
+            **_named_cases({*map(self._case, setup.cases)}),
+            "wire_codec": spans["wire_codec"],
+            **self._part("limits", limits),
+            **self._part(f"scenario.{setup.scenario}", script),
+            **self._part(f"persona.{setup.persona}", persona),
+            # Other seeds draw other values from the same range, which is no change of configuration.
+            **{
+                f"preset.{setup.preset}.{name}": spans[name]
+                if same_audio or name in setup.fixed
+                else "varying"
+                for name in PATH_FIELDS
+            },
+            "rules_version": spans["rules_version"],
+        }
+
+
+def _named_cases(cases: set[str]) -> dict[str, str]:
+    """Harder cases would otherwise pass for a worse build."""
+    digest = hashlib.blake2b("".join(sorted(cases)).encode(), digest_size=3).hexdigest()
+    return {"cases": f"{counted(len(cases), 'case')} ({digest})"} if cases else {}
+
+
+def _by_name(ends: Collection[_Ends]) -> dict[str, set[Any]]:
+    return {name: {v for each in ends for v in each[2 * n : 2 * n + 2]} for n, name in enumerate(_SPANNED)}
+
+
+def _fixed(ends: Collection[_Ends]) -> frozenset[str]:
+    return frozenset(name for name, values in _by_name(ends).items() if len(values) == 1)
+
+
+@lru_cache(1_000)
+def spans_of(ends: frozenset[_Ends]) -> dict[str, str]:
+    ordered = {name: sorted(values - {None}) for name, values in _by_name(ends).items()}
+    return {
+        name: " to ".join(map(value_text, [*values[:1], *values[1:][-1:]])) or UNSET
+        for name, values in ordered.items()
+    }
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key not in ("description", "case", "opening") or name == "metadata":
+                yield from _leaves(f"{name}.{key}", item)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _leaves(f"{name}[{index}]", item)
+    elif value is not None:
+        # Text is quoted, so that "7" and 7 differ here as they do in `config_hash`.
+        yield name, json.dumps(value, ensure_ascii=False).removesuffix(".0")
