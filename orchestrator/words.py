@@ -26,3 +26,7 @@ def percent(share: float) -> str:
 def exact_percent(share: float) -> str:
     """For a share that is held against a limit."""
     return f"{100 * share:.4g}%"
+
+
+def verdict_label(outcome: str | None, failure_kind: str | None) -> str:
+    return f"{outcome} ({failure_kind})" if failure_kind else str(outcome or "not run")

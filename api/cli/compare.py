@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from api.cli.options import Db, JsonTarget
 from api.cli.output import printable, require_writable, write_to
 from orchestrator.errors import InputError, Problem
 
@@ -16,19 +17,15 @@ _RUN = "A run's id, latest or latest:LABEL=VALUE."
 def compare(
     baseline: Annotated[str, typer.Argument(help=f"{_RUN} Or version:VERSION, one of two that RUN dialled.")],
     run: Annotated[str, typer.Argument(help=_RUN)],
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
-    json_file: Annotated[
-        str | None, typer.Option("--json", metavar="F", help="Write it as JSON; - is standard output.")
-    ] = None,
+    db: Db = None,
+    json_file: JsonTarget = None,
 ) -> None:
     """Show what got worse, better, slower or faster in the cells that both sides have."""
     if json_file not in (None, "-"):
         require_writable(Path(str(json_file)), "--json")
 
     from orchestrator.analysis import compare as analysis
-    from orchestrator.analysis.compare_cells import Side
+    from orchestrator.analysis.compare_sides import Side
     from orchestrator.analysis.compare_text import sentences
     from orchestrator.plan.spec import version_named
     from orchestrator.settings import Settings

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from api.cli.options import Db, JsonTarget
 from api.cli.output import require_writable, write_to
 from orchestrator.errors import InputError, Problem
 
@@ -21,12 +22,8 @@ def explain(
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Calls from then on: {_WHEN}")] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Calls before then: {_WHEN}")] = None,
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
-    json_file: Annotated[
-        str | None, typer.Option("--json", metavar="F", help="Write it as JSON; - is standard output.")
-    ] = None,
+    db: Db = None,
+    json_file: JsonTarget = None,
 ) -> None:
     """Name the causes of failures in a run or a span of time, with trade-offs and flaky cells."""
     is_span = (agent, since, until) != (None, None, None)

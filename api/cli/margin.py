@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from api.cli.options import Db, settings_for
 from api.cli.output import printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
 
@@ -28,9 +29,7 @@ def margin(
     ] = None,
     maximum: Annotated[float | None, typer.Option("--max", metavar="X", help="The most to try.")] = None,
     calls: Annotated[int, typer.Option(metavar="N", help="The most probes for each cell.")] = 30,
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
+    db: Db = None,
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="F", help="Write the margins and their probes as JSON.")
     ] = None,
@@ -48,9 +47,8 @@ def margin(
 
     from orchestrator.plan.probes import load_probes
 
-    probes = load_probes(
-        file, vary, minimum, maximum
-    )  # Before the slow imports, so that a mistake shows at once.
+    # Before the slow imports, so that a mistake shows at once.
+    probes = load_probes(file, vary, minimum, maximum)
 
     import orjson
     from rich.console import Console
@@ -58,13 +56,12 @@ def margin(
     from api.cli.audio import keep_here
     from api.cli.running import search_here
     from orchestrator.analysis.margins import read_margins
-    from orchestrator.settings import Settings
     from orchestrator.store.runs import RunStatus, read_run
     from workers.jobs.context import open_context
     from workers.secrets import read_secrets
 
     read_secrets(probes.plan.secret_names)
-    context = open_context(Settings(database_url=db) if db else Settings())
+    context = open_context(settings_for(db))
     keep_here(context.settings, probes.plan.audio, probes.plan.audio_fields)
     run_id = search_here(context, probes, calls, Console(stderr=True))
     with context.db.read() as connection:

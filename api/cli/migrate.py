@@ -1,15 +1,11 @@
 """`talkover migrate`: create the schema or bring it up to date."""
 
-from typing import Annotated
-
 import typer
 
+from api.cli.options import Db
 
-def migrate(
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
-) -> None:
+
+def migrate(db: Db = None) -> None:
     """Create the database's tables, or bring them up to date. Safe to repeat."""
     import migrations
     from orchestrator.settings import Settings

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from api.cli.options import Db, settings_for
 from api.cli.output import printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
 from orchestrator.words import counted
@@ -13,9 +14,7 @@ from orchestrator.words import counted
 def misheard(
     run: Annotated[str, typer.Argument(help="A run's id, latest or latest:LABEL=VALUE.")] = "latest",
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")] = Path("misheard.jsonl"),
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
+    db: Db = None,
 ) -> None:
     """Save the transcripts that the agent got wrong in an audio run, as cases for a text route."""
     if out.suffix.lower() != ".jsonl":
@@ -25,12 +24,11 @@ def misheard(
     require_writable(out, "--out")
 
     from orchestrator.plan.case_files import as_json_lines
-    from orchestrator.settings import Settings
     from orchestrator.store.runs import find_run
     from workers.jobs.context import open_context
     from workers.text.misheard import find_misheard
 
-    context = open_context(Settings(database_url=db) if db else Settings())
+    context = open_context(settings_for(db))
     run_id = find_run(context.db, run).id
     found = find_misheard(context, run_id)
     if not found.turns:

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from api.cli.options import Db, settings_for
 from api.cli.output import printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
+from orchestrator.words import verdict_label
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -25,9 +27,7 @@ _REPLAYS_SHOWN = 3
 def replay(
     call: Annotated[str, typer.Argument(help="A call's id. Its first part may be cut short, as in 7k3-12.")],
     repeats: Annotated[int, typer.Option(metavar="N", help="Place it this many times.")] = 1,
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
+    db: Db = None,
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="F", help="Write the old and new verdicts as JSON.")
     ] = None,
@@ -44,12 +44,11 @@ def replay(
     from rich.console import Console
 
     from api.cli.running import run_here
-    from orchestrator.settings import Settings
     from orchestrator.store.replay import find_call, plan_replay, read_replay
     from workers.jobs.context import open_context
     from workers.secrets import read_secrets
 
-    context = open_context(Settings(database_url=db) if db else Settings())
+    context = open_context(settings_for(db))
     call_id = find_call(context.db, call)
     plan = plan_replay(context.db, call_id, repeats=repeats)
     read_secrets(plan.secret_names)
@@ -93,7 +92,7 @@ def _show(original: CallResult, replays: list[CallResult], console: Console) -> 
 
 
 def _verdict(result: CallResult | CheckResult) -> str:
-    return f"{result.outcome} ({result.failure_kind})" if result.failure_kind else result.outcome or "not run"
+    return verdict_label(result.outcome, result.failure_kind)
 
 
 def _finding(check: CheckResult | None) -> str:

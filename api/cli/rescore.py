@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from api.cli.options import Db, settings_for
 from api.cli.output import printable
 from api.cli.reports import HtmlFile, JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
+from orchestrator.words import verdict_label
 
 if TYPE_CHECKING:
     from workers.jobs.context import JobContext
@@ -18,9 +20,7 @@ _CHANGES_SHOWN, _KEPT_SHOWN = 20, 5
 
 def rescore(
     run: Annotated[str, typer.Argument(help="A run's id, latest or latest:LABEL=VALUE.")] = "latest",
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
+    db: Db = None,
     json_file: JsonFile = None,
     junit_file: JunitFile = None,
     markdown_file: MarkdownFile = None,
@@ -36,11 +36,10 @@ def rescore(
 
     from api.cli.summary import print_summary
     from orchestrator.analysis.gate import judge_run
-    from orchestrator.settings import Settings
     from orchestrator.store.runs import find_run
     from workers.jobs.context import open_context
 
-    context = open_context(Settings(database_url=db) if db else Settings())
+    context = open_context(settings_for(db))
     run_id = find_run(context.db, run).id
     for line in _rescore(context, run_id):
         typer.echo(printable(line))
@@ -71,7 +70,8 @@ def _rescore(context: JobContext, run_id: str) -> list[str]:
             continue
         save_rescoring(context.db, call.attempt_id, scoring)
         judged += 1
-        was, now = _verdict(call.outcome, call.failure_kind), _verdict(scoring.outcome, scoring.failure_kind)
+        was = verdict_label(call.outcome, call.failure_kind)
+        now = verdict_label(scoring.outcome, scoring.failure_kind)
         if was != now:
             changes.append(f"  {call.call_id}  {call.scenario}: was {was}, now {now}: {scoring.reason}")
     lines = [f"Judged {judged} of {len(calls)} recorded calls again, control calls included."]
@@ -92,7 +92,3 @@ def _why_kept(error: Exception) -> str:
             "Fix: unless it was removed, set TALKOVER_HOME or TALKOVER_STORAGE_URL to where the run kept it"
         )
     return f"the call could not be read or judged: {type(error).__name__}: {str(error)[:200]}"
-
-
-def _verdict(outcome: str, failure_kind: str | None) -> str:
-    return f"{outcome} ({failure_kind})" if failure_kind else str(outcome)

@@ -12,6 +12,7 @@ import typer
 
 from api.cli.audio import keep_here, upload
 from api.cli.errors import ServerError
+from api.cli.options import Db, settings_for
 from api.cli.output import printable
 from orchestrator.errors import InputError, Problem
 
@@ -21,7 +22,6 @@ Row = dict[str, Any]
 Server = Annotated[
     str | None, typer.Option(metavar="URL", help="The server, with the token in TALKOVER_TOKEN.")
 ]
-Db = Annotated[str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `talkover schedule list` shows it.")]
 
 
@@ -126,10 +126,9 @@ class _OnServer:
 
 class _OnDatabase:
     def __init__(self, url: str | None) -> None:
-        from orchestrator.settings import Settings
         from orchestrator.store.database import open_database
 
-        self._settings = Settings(database_url=url) if url else Settings()
+        self._settings = settings_for(url)
         self._db = open_database(self._settings.database)
 
     def keep(self, audio: dict[str, bytes]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from api.cli.options import Db
 from api.cli.output import printable, write_to
 from orchestrator.errors import InputError, Problem
 
@@ -19,9 +20,7 @@ _ROWS_MEASURED = 1000
 
 def sql(
     query: Annotated[str, typer.Argument(help="One SELECT, such as: SELECT * FROM call_results")],
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
+    db: Db = None,
     json_file: Annotated[
         str | None, typer.Option("--json", metavar="F", help="Write the rows as JSON; - is standard output.")
     ] = None,

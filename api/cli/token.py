@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from api.cli.options import Db
+
 if TYPE_CHECKING:
     from orchestrator.store.database import Database
 
 app = typer.Typer(help="Create, list and revoke the service's API tokens.", no_args_is_help=True)
 
 _Name = Annotated[str, typer.Argument(help="Who or what uses the token, such as ci.")]
-_Db = Annotated[str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")]
 
 
 @app.command()
 def create(
     name: _Name,
     scope: Annotated[Literal["read", "write"], typer.Option(help="A write token may read too.")],
-    db: _Db = None,
+    db: Db = None,
 ) -> None:
     """Print a new token, once. From then on the service needs a token."""
     from orchestrator.store.tokens import Scope, create_token
@@ -29,7 +30,7 @@ def create(
 
 
 @app.command("list")
-def list_(db: _Db = None) -> None:
+def list_(db: Db = None) -> None:
     """Show each token's name, scope and time of creation."""
     from orchestrator.store.tokens import list_tokens
 
@@ -43,7 +44,7 @@ def list_(db: _Db = None) -> None:
 
 
 @app.command()
-def revoke(name: _Name, db: _Db = None) -> None:
+def revoke(name: _Name, db: Db = None) -> None:
     """End a token's access, at once."""
     from orchestrator.store.tokens import any_token, revoke_token
 

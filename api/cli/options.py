@@ -1,0 +1,22 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from orchestrator.settings import Settings
+
+Db = Annotated[str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")]
+JsonTarget = Annotated[
+    str | None, typer.Option("--json", metavar="F", help="Write it as JSON; - is standard output.")
+]
+
+
+def settings_for(db: str | None) -> Settings:
+    """The environment's, with the database that `--db` names."""
+    from orchestrator.settings import Settings  # Slow to import.
+
+    return Settings(database_url=db) if db else Settings()
