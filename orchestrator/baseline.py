@@ -29,6 +29,12 @@ def naming_baseline(matrix: dict[str, Any], ref: str) -> dict[str, Any]:
     return matrix | {"gate": gate | {"baseline": ref}} if isinstance(gate, dict) else matrix
 
 
+def with_baseline_named(plan: Plan, ref: str) -> Plan:
+    """As if its matrix had named it. No call depends on the gate, so nothing is planned again."""
+    matrix = naming_baseline(plan.matrix, ref)
+    return replace(plan, matrix=matrix, gate=validate(GateRules, matrix["gate"], "gate"))
+
+
 def with_baseline(connection: Connection, plan: Plan, plan_again: Planner) -> Plan:
     """The plan with its baseline's id, and with that run's seed unless it has its own. Raises InputError."""
     if (ref := plan.gate.baseline) is None:

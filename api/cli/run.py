@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from api.cli.options import Db, settings_for
 from api.cli.output import writing
 from api.cli.reports import (
     ON_SERVER,
@@ -27,9 +27,7 @@ def run(
     server: Annotated[
         str | None, typer.Option(metavar="URL", help="Run on this server, with the token in TALKOVER_TOKEN.")
     ] = None,
-    db: Annotated[
-        str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
-    ] = None,
+    db: Db = None,
     json_file: JsonFile = None,
     junit_file: JunitFile = None,
     markdown_file: MarkdownFile = None,
@@ -81,18 +79,17 @@ def _here(file: Path, db: str | None, baseline: str | None, reports: dict[str, P
     from api.cli.running import run_here
     from api.cli.summary import print_summary
     from orchestrator.analysis.gate import judge_run
-    from orchestrator.baseline import naming_baseline, with_baseline
+    from orchestrator.baseline import with_baseline, with_baseline_named
     from orchestrator.plan.planner import plan_matrix
-    from orchestrator.settings import Settings
     from workers.jobs.context import open_context
     from workers.secrets import read_secrets
 
     read_secrets(plan.secret_names)
-    context = open_context(Settings(database_url=db) if db else Settings())
+    context = open_context(settings_for(db))
     planner = partial(plan_matrix, blobs=plan.audio.get)
     with _blaming_the_option(baseline), context.db.read() as connection:
         if baseline is not None:
-            plan = replace(planner(naming_baseline(plan.matrix, baseline)), audio=plan.audio)
+            plan = with_baseline_named(plan, baseline)
         plan = with_baseline(connection, plan, planner)
     keep_here(context.settings, plan.audio, plan.audio_fields)
     run_id = run_here(context, plan, Console(stderr=True))
