@@ -11,15 +11,15 @@ from rich.text import Text
 from api.cli.findings import print_causes, print_tradeoffs
 from api.cli.wording import indent, latency_text, plain, rate_text
 from orchestrator.analysis.axes import value_text
-from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.causes import Explanation
 from orchestrator.analysis.compare import compare
 from orchestrator.analysis.compare_text import latency_remarks
 from orchestrator.analysis.configuration import ConfigurationReport, Endpointing, Flag, describe_shift
 from orchestrator.analysis.gate import GateStatus, judge_run
 from orchestrator.analysis.gate_baseline import sides_of
+from orchestrator.analysis.overview import read_explanation, read_tradeoffs
 from orchestrator.analysis.perturbations import PerturbationRow
 from orchestrator.analysis.summary import Figures, Summary, failed_calls, summarise_run
-from orchestrator.analysis.tradeoffs import find_tradeoffs
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.words import RATE_NAMES, counted, percent
@@ -61,7 +61,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
             indent(console, f"{call.failure_kind}: {call.reason}", by=4)
     _section(console, "Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
     with db.read() as connection:
-        explanation, tradeoffs = explain(connection, Scope(run_id=run_id)), find_tradeoffs(connection, run_id)
+        explanation, tradeoffs = read_explanation(connection, run_id), read_tradeoffs(connection, run_id)
         sides = sides_of(connection, read_run(connection, run_id))
         shifts = list(latency_remarks(compare(connection, *sides))) if sides else []
     print_causes(console, explanation)

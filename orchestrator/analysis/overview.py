@@ -1,4 +1,4 @@
-"""The parts of a run's page that read every call. Those of a large run are kept until a verdict changes."""
+"""What pages and reports read from every call. That of a large run is kept until a verdict changes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from scenarios.verdict import Outcome
 
 T = TypeVar("T")
 LARGE_RUN_CALLS = 5000
-_PARTS_KEPT, _TO_LISTEN, _REASONS = 32, 3, 5
+_PARTS_KEPT, _TO_LISTEN, _REASONS = 64, 3, 5
 
 _kept, _kept_axes = Kept(_PARTS_KEPT), Kept(_PARTS_KEPT)
 
@@ -48,6 +48,14 @@ class Measures:
     caveats: list[str]
 
 
+def read_explanation(connection: Connection, run_id: str) -> Explanation:
+    return _keeping(_explanation, connection, run_id)
+
+
+def read_tradeoffs(connection: Connection, run_id: str) -> list[Tradeoff]:
+    return _keeping(find_tradeoffs, connection, run_id)
+
+
 def read_diagnosis(connection: Connection, run_id: str) -> Diagnosis:
     return _keeping(_diagnosis, connection, run_id)
 
@@ -61,8 +69,12 @@ def read_swept(connection: Connection, run_id: str) -> dict[str, Swept]:
     return _kept_axes.get(connection, [], run_id, lambda: read_axes(connection, run_id))
 
 
+def _explanation(connection: Connection, run_id: str) -> Explanation:
+    return explain(connection, Scope(run_id))
+
+
 def _diagnosis(connection: Connection, run_id: str) -> Diagnosis:
-    explanation = explain(connection, Scope(run_id))
+    explanation = read_explanation(connection, run_id)
     unexplained = [kind.failure_kind for kind in explanation.kinds if kind.finding != "explained"]
     unjudged = calls.c.outcome.in_((Outcome.INCONCLUSIVE, Outcome.ERROR))
     return Diagnosis(
@@ -77,7 +89,7 @@ def _measures(connection: Connection, run_id: str) -> Measures:
     return Measures(
         read_distributions(connection, run_id),
         measure(connection, run_id),
-        find_tradeoffs(connection, run_id),
+        read_tradeoffs(connection, run_id),
         perturbation_table(connection, run_id),
         word_error_rates(connection, run_id),
         caveats(connection, run_id),

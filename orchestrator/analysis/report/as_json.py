@@ -13,13 +13,14 @@ import orjson
 from sqlalchemy import Connection, select
 
 from orchestrator.analysis.axes import of_run
-from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.causes import Explanation
 from orchestrator.analysis.compare import as_data, compare
 from orchestrator.analysis.findings import Findings
 from orchestrator.analysis.gate import judge
 from orchestrator.analysis.gate_baseline import sides_of
+from orchestrator.analysis.overview import read_explanation, read_tradeoffs
 from orchestrator.analysis.summary import Figures, Summary, summarise
-from orchestrator.analysis.tradeoffs import Tradeoff, find_tradeoffs
+from orchestrator.analysis.tradeoffs import Tradeoff
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls
@@ -38,7 +39,7 @@ def write_json(db: Database, run_id: str, stream: BinaryIO) -> None:
             "gate": asdict(judge(connection, run)),
             "comparison": as_data(compare(connection, *sides)) if sides else None,
             "summary": _summary(summarise(connection, run_id)),
-            **_causes(explain(connection, Scope(run_id=run_id)), find_tradeoffs(connection, run_id)),
+            **_causes(read_explanation(connection, run_id), read_tradeoffs(connection, run_id)),
         }
         stream.write(json.dumps(head, indent=2).encode().removesuffix(b"\n}") + b',\n  "calls": [')
         separator = b"\n    "

@@ -7,13 +7,14 @@ from typing import BinaryIO
 
 from sqlalchemy import Connection
 
-from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.causes import Explanation
 from orchestrator.analysis.compare import compare
 from orchestrator.analysis.compare_text import latency_remarks
 from orchestrator.analysis.estimates import Latency, Rate
 from orchestrator.analysis.gate import judge
 from orchestrator.analysis.gate_baseline import sides_of
 from orchestrator.analysis.neighbours import telling_calls
+from orchestrator.analysis.overview import read_explanation
 from orchestrator.analysis.perturbations import PerturbationRow
 from orchestrator.analysis.summary import Figures, summarise
 from orchestrator.page_urls import call_page, run_page
@@ -50,7 +51,7 @@ def _blocks(connection: Connection, run_id: str, public_url: str | None) -> Iter
     timed = (f"{name.replace('_', ' ')}: {_latency(ms)}" for name, ms in parts if ms.count)
     yield from _section("Where the time goes, p50 / p95 in ms", timed)
     yield from _section("Word error rate", (f"{e.by} {e.value}: {e.rate:.1%}" for e in summary.word_errors))
-    explanation = explain(connection, Scope(run_id))
+    explanation = read_explanation(connection, run_id)
     yield from _section("Causes", _causes(explanation))
     if public_url:
         yield _links(public_url, run_id, telling_calls(connection, run_id, explanation.causes))
