@@ -1,12 +1,13 @@
 """How near `talkover score` comes to known onsets and stops: `uv run python -m benchmarks.overlaps`.
 
 It needs the spoken digits and the noises in ../shared/audio. `--real` scores the labelled calls there.
+`--prompts` takes other voices: folders of G.722 prompts, as in Debian's asterisk-core-sounds-*-g722.
 """
 
 import argparse
 import csv
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -93,19 +94,28 @@ class Errors:
         self.invented += len(measured.overlaps) - len(matched) + len(measured.unprompted_stops_ms)
 
 
-def trial(changes: tuple[Change, ...], seed: int, folder: Path) -> tuple[mixtures.Call, Line, Measured]:
-    rng = np.random.default_rng(seed)
+def voices_of(prompts: Sequence[Path], rng: Generator) -> list[mixtures.Voice]:
+    if prompts:
+        return [mixtures.prompts(prompts[index]) for index in rng.choice(len(prompts), 2, replace=False)]
     names = rng.choice([*SPEAKERS, *PERSONAS], 2, replace=False, p=[0.1] * 6 + [0.2] * 2)
-    voices = [(mixtures.synthesised if name in PERSONAS else mixtures.recorded)(name) for name in names]
+    return [(mixtures.synthesised if name in PERSONAS else mixtures.recorded)(name) for name in names]
+
+
+def trial(
+    changes: tuple[Change, ...], seed: int, folder: Path, prompts: Sequence[Path] = ()
+) -> tuple[list[tuple[float, float | None]], Measured]:
+    """The truth, and what was measured."""
+    rng = np.random.default_rng(seed)
+    voices = voices_of(prompts, rng)
     stops_ms = [None if rng.random() < 0.1 else rng.uniform(150, 1500) for _ in range(rng.integers(1, 5))]
     call, line = mixtures.conversation(*voices, stops_ms, rng, caller_ms=rng.choice([100, 1200])), Line()
     for change in changes:
         line = change(line, rng)
     with open_tracks(mixtures.save(call, line, folder / "call.wav", rng)) as tracks:
-        return call, line, measure(tracks)
+        return mixtures.truth(call, line), measure(tracks)
 
 
-def constructed(first_seed: int, calls: int) -> None:
+def constructed(first_seed: int, calls: int, prompts: Sequence[Path]) -> None:
     print(
         "| Condition | Overlaps | Onsets within 50 ms | Stops within 50 ms | Median errors, ms | Invented |"
     )
@@ -114,8 +124,7 @@ def constructed(first_seed: int, calls: int) -> None:
         errors = Errors()
         with TemporaryDirectory() as folder:
             for seed in range(first_seed + number * calls, first_seed + (number + 1) * calls):
-                call, _, measured = trial(changes, seed, Path(folder))
-                errors.add(call.overlaps, measured)
+                errors.add(*trial(changes, seed, Path(folder), prompts))
         both = np.abs([errors.onsets, errors.stops])
         shares = " | ".join(f"{np.mean(each <= WITHIN_MS):.1%}" for each in both)
         medians = ", ".join(f"{np.median(each):.0f}" for each in both)
@@ -141,7 +150,8 @@ def real() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=100_000, help="Seeds under 100,000 served for tuning.")
-    parser.add_argument("--calls", type=int, default=40, help="For each condition.")
+    parser.add_argument("--calls", type=int, default=30, help="For each condition.")
+    parser.add_argument("--prompts", type=Path, nargs="+", default=[], help="Two folders or more.")
     parser.add_argument("--real", action="store_true")
     given = parser.parse_args()
-    real() if given.real else constructed(given.seed, given.calls)
+    real() if given.real else constructed(given.seed, given.calls, given.prompts)

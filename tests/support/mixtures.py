@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import av
 import numpy as np
 import soundfile
 import soxr
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, fftconvolve, sosfilt
 
 from orchestrator.plan.library import load_persona
@@ -24,6 +26,8 @@ Voice = Sequence[Samples]
 RATE_HZ = 16_000
 PER_MS = RATE_HZ // 1000
 SHARED_AUDIO = Path(__file__).parents[3] / "shared" / "audio"
+AUDIBLE_DB = -25
+"""Relative to the speaker's level."""
 PHRASES = (
     "Sorry, that is not what I asked for",
     "We are open from nine until five on weekdays",
@@ -80,6 +84,18 @@ def recorded(speaker: str) -> Voice:
 
 
 @cache
+def prompts(folder: Path) -> Voice:
+    """The sentences and words of up to 3 s in one of Asterisk's sets of G.722 prompts."""
+    spoken = [path for path in sorted(folder.glob("[cdpqv]*.g722")) if 4000 < path.stat().st_size < 24_000]
+    return [trim(_from_g722(path), RATE_HZ) for path in spoken[:: max(1, len(spoken) // 40)]]
+
+
+def _from_g722(path: Path) -> Samples:
+    with av.open(path, format="g722") as container:
+        return np.concatenate([frame.to_ndarray()[0] for frame in container.decode()]) / np.float32(32768)
+
+
+@cache
 def read(path: Path) -> Samples:
     samples, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
     return soxr.resample(samples[:, 0] - samples[:, 0].mean(), rate_hz, RATE_HZ)
@@ -108,8 +124,25 @@ def in_speech(samples: Samples, from_ms: float) -> int:
 
 def cut(samples: Samples, at: int) -> Samples:
     """Up to the last speech sample before `at`, which may fall in a pause."""
-    power = np.convolve(samples[:at] ** 2, np.full(10 * PER_MS, 0.1 / PER_MS), "same")
-    return samples[: np.flatnonzero(np.minimum(power, samples[:at] ** 2) > _gain(-25) ** 2)[-1] + 1]
+    return samples[: _audible(samples[:at])[-1] + 1]
+
+
+def truth(call: Call, line: Line) -> list[tuple[float, float | None]]:
+    """The overlaps, from the first and last audible samples of the clean speech in the file's band."""
+    sides = call.caller, call.agent
+    if line.mu_law:
+        sides = tuple(soxr.resample(soxr.resample(side, RATE_HZ, 8000), 8000, RATE_HZ) for side in sides)
+    caller_ms, agent_ms = (_audible(side) / PER_MS for side in sides)
+    found = []
+    for placed_ms, stop_ms in call.overlaps:
+        onset_ms = caller_ms[caller_ms >= placed_ms][0]
+        found.append((onset_ms, stop_ms and agent_ms[agent_ms <= placed_ms + stop_ms][-1] - onset_ms))
+    return found
+
+
+def _audible(samples: Samples) -> NDArray[np.intp]:
+    power = uniform_filter1d(samples**2, 10 * PER_MS, mode="constant")
+    return np.flatnonzero(np.minimum(power, samples**2) > _gain(AUDIBLE_DB) ** 2)
 
 
 def conversation(

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from workers.recorded.measure import Measured
-from workers.recorded.overlaps import Overlap
+from workers.recorded.overlaps import CUT_QUIET_MS, Overlap
 
 # Less speech than this may be "mm-hm" or "okay, right", which an agent does well to talk through.
 _BACKCHANNEL_MS = 1000
@@ -52,9 +52,13 @@ def _doubt(overlap: Overlap, limit_ms: float, hotword: bool) -> str | None:
     if hotword:
         return "under hotword the limit runs from the end of a phrase, and the caller's words are not known"
     if utterance.end_ms - onset_ms <= limit_ms:
-        if overlap.stop_ms is None:
+        if overlap.stop_ms is None or overlap.left_ms < CUT_QUIET_MS:
             return "the recording ended, or the caller spoke anew, before a stop could be seen"
-        return None if overlap.was_cut else "the agent's speech died away, so it may have finished anyway"
+        return (
+            None
+            if overlap.was_cut
+            else "the agent ended as it ends any phrase, so it may have finished anyway"
+        )
     if any(start_ms <= onset_ms < end_ms - _IN_PAUSE_MS for start_ms, end_ms in pauses):
         return "the caller began in a pause of the agent's"
     if any(0 <= start - onset_ms <= limit_ms and end - start >= _DOUBTFUL_PAUSE_MS for start, end in pauses):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from workers.recorded.speech import Sound
@@ -10,9 +10,11 @@ from workers.recorded.speech import Sound
 # Agents pause for up to about 950 ms inside an utterance, and may start anew 1,200 ms after a stop.
 STOPPED_MS = 1100
 # Audio that arrives late also breaks off, but not for this long.
-_CUT_QUIET_MS = 400
+CUT_QUIET_MS = 400
 _CUT_DB, _SURELY_CUT_DB = -12, -6
-_SAME_TURN_MS = 800
+# At the end of a file, less silence than this may be a gap between two words.
+_LAST_QUIET_MS, _LAST_QUIET_IF_CUT_MS = 200, 80
+_SAME_TURN_MS, _REACTION_MS = 800, 150
 _LEAST_OVERLAP_MS = 30
 # An utterance that dies away later than both of these has simply been finished.
 _AFTER_ONSET_MS, _AFTER_CALLER_MS = 3000, 1000
@@ -42,6 +44,8 @@ class Overlap:
     """None if the agent talked on, or was still talking when the recording ended."""
     was_cut: bool
     """Whether the utterance broke off mid-sound, and so would not have ended there anyway."""
+    left_ms: float
+    """How long the recording goes on after the utterance."""
 
     @property
     def onset_ms(self) -> float:
@@ -51,21 +55,31 @@ class Overlap:
 def utterances_of(agent: Sequence[Sound], caller: Sequence[Sound]) -> list[Stretch]:
     starts_ms = [sound.start_ms for sound in caller]
 
-    def parted(sound: Sound, following: Sound) -> bool:
+    def had_cause(sound: Sound) -> bool:
         begun = bisect_left(starts_ms, sound.end_ms)
-        had_cause = begun and caller[begun - 1].end_ms > sound.end_ms - _AFTER_CALLER_MS
-        was_cut = had_cause and sound.last_db > _SURELY_CUT_DB
-        return following.start_ms - sound.end_ms >= (_CUT_QUIET_MS if was_cut else STOPPED_MS)
+        return begun > 0 and caller[begun - 1].end_ms > sound.end_ms - _AFTER_CALLER_MS
 
+    def parted(sound: Sound, following: Sound) -> bool:
+        was_cut = had_cause(sound) and sound.last_db > _SURELY_CUT_DB
+        return following.start_ms - sound.end_ms >= (CUT_QUIET_MS if was_cut else STOPPED_MS)
+
+    paused = [one for one, two in pairwise(agent) if two.start_ms - one.end_ms < STOPPED_MS]
+    abrupt = [sound.last_db > _SURELY_CUT_DB for sound in paused if not had_cause(sound)]
+    if sum(abrupt) > len(abrupt) / 2:
+        # A voice that is spliced together breaks off at every pause, so its breaking off shows nothing.
+        agent = [replace(sound, last_db=min(sound.last_db, _CUT_DB)) for sound in agent]
     return _split(agent, [parted(*pair) for pair in pairwise(agent)])
 
 
 def turns_of(caller: Sequence[Sound], utterances: Sequence[Stretch]) -> list[Stretch]:
-    starts_ms = [utterance.start_ms for utterance in utterances]
+    starts_ms, ends_ms = [each.start_ms for each in utterances], [each.end_ms for each in utterances]
 
     def parted(sound: Sound, following: Sound) -> bool:
-        answered = bisect_left(starts_ms, sound.end_ms) < bisect_left(starts_ms, following.start_ms)
-        return answered or following.start_ms - sound.end_ms >= _SAME_TURN_MS
+        at_ms = following.start_ms
+        answered = bisect_left(starts_ms, sound.end_ms) < bisect_left(starts_ms, at_ms)
+        # A stop too soon to be a reaction to these words is one to the words before.
+        was_stopping = bisect_left(ends_ms, at_ms) < bisect_left(ends_ms, at_ms + _REACTION_MS)
+        return answered or at_ms - sound.end_ms >= (STOPPED_MS if was_stopping else _SAME_TURN_MS)
 
     return _split(caller, [parted(*pair) for pair in pairwise(caller)])
 
@@ -80,14 +94,14 @@ def find_overlaps(
         utterance = utterances[begun - 1]
         if not any(_shared_ms(sound, turn) >= _LEAST_OVERLAP_MS for sound in utterance.sounds):
             continue
-        over_ms = utterance.end_ms
-        has_ended = end_ms - over_ms >= _CUT_QUIET_MS / 2
-        was_cut = has_ended and utterance.sounds[-1].last_db > _CUT_DB
+        over_ms, was_cut = utterance.end_ms, utterance.sounds[-1].last_db > _CUT_DB
+        has_ended = end_ms - over_ms >= (_LAST_QUIET_IF_CUT_MS if was_cut else _LAST_QUIET_MS)
         latest_ms = turn.end_ms + (_LATEST_CUT_MS if was_cut else _AFTER_CALLER_MS)
         # A stop belongs to the last turn that began before it.
         is_last = index + 1 == len(turns) or turns[index + 1].start_ms + _LEAST_OVERLAP_MS > over_ms
         stopped = has_ended and is_last and over_ms <= max(latest_ms, turn.start_ms + _AFTER_ONSET_MS)
-        yield Overlap(turn, utterance, over_ms - turn.start_ms if stopped else None, stopped and was_cut)
+        stop_ms = over_ms - turn.start_ms if stopped else None
+        yield Overlap(turn, utterance, stop_ms, stopped and was_cut, end_ms - over_ms)
 
 
 def unprompted_stops(turns: Sequence[Stretch], utterances: Sequence[Stretch], end_ms: float) -> list[float]:

@@ -16,7 +16,6 @@ _WINDOW = (np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)) ** 2).astype(n
 _SCALE = np.float32(np.sqrt(1 / HOP / (_WINDOW**2).sum()))
 # Hum and rumble lie below the first band.
 _BAND_STARTS = np.array([100, 300, 500, 750, 1100, 1600, 2200, 3000, 4000, 5500]) * 2 * HOP // RATE_HZ
-HISS_BANDS = slice(7, None)
 
 
 def spectra_of(samples: Samples) -> Spectra:

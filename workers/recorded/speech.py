@@ -8,22 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
+from workers.recorded.edges import EDGE_DB, widened
 from workers.recorded.listening import Channel
-from workers.recorded.spectra import FRAME_MS, Powers, ratio
+from workers.recorded.spectra import FRAME_MS, ratio
 
 Mask = NDArray[np.bool_]
 
 # Levels are relative to the speech's own, so that a quiet channel is measured as a loud one is.
 # The values were chosen on the mixtures of benchmarks/overlaps.py.
 _STRONG_DB, _CORE_DB, _FAINTEST_WORD_DB = -8, -18, -22
-_EDGE_DB, _FAINT_DB = -27, -50
-_HISS_DB = -43  # A phone line leaves little of an "s".
-_CORE_CLEARANCE, _EDGE_CLEARANCE, _LONE_CLEARANCE = 1.0, 0.25, 8.0
-_USUAL_SURPRISE, _MOST_SUPPORT, _FAINT_COST, _SILENT_COST = 2.5, 1.8, 0.1, 1.0
+_CORE_CLEARANCE, _EDGE_CLEARANCE, _WEAK_CLEARANCE, _LONE_CLEARANCE = 1.0, 0.25, 4.0, 8.0
 _SURE, _LIKELY, _POSSIBLE, _VOICED = 0.5, 0.25, 0.03, 0.35
-_LEAST_CORE_FRAMES, _EDGE_FRAMES, _NEAR_FRAMES, _SAME_SOUND_FRAMES = 4, 16, 60, 15
-_CLASSIFIER_LAG_FRAMES = 8
-_SCRAP_FRAMES, _LOUD_SCRAP_DB, _LOUD_SCRAP_WITHIN_FRAMES, _SCRAP_WITHIN_FRAMES = 12, -15, 100, 25
+_LEAST_CORE_FRAMES, _NEAR_FRAMES, _SAME_SOUND_FRAMES, _CLASSIFIER_LAG_FRAMES = 4, 60, 15, 8
+_SCRAP_FRAMES, _SCRAP_CLEARANCE, _SCRAP_WITHIN_FRAMES = 20, 5.0, 25
+_LOUD_SCRAP_DB, _LOUD_SCRAP_WITHIN_FRAMES = -15, 100
 _HIDDEN_TAIL_DB, _FADE_MS_PER_DB, _MOST_HIDDEN_MS = 16, 3, 30
 
 
@@ -46,18 +44,16 @@ def find_speech(channel: Channel) -> list[Sound]:
     near = maximum_filter1d(smooth, 2 * _NEAR_FRAMES + 1) * ratio(-4)
     core = clear & (power > np.maximum(near * ratio(_CORE_DB), usual * ratio(_FAINTEST_WORD_DB)))
     # A weak sound must be well clear of the noise, which may hold voices too.
-    convincing = (power > usual * ratio(_STRONG_DB)) | (channel.clearance > _LONE_CLEARANCE / 2)
+    convincing = (power > usual * ratio(_STRONG_DB)) | (channel.clearance > _WEAK_CLEARANCE)
     words = [
         (start, end)
         for start, end in _runs(core, bridge=1)
         if end - start >= _LEAST_CORE_FRAMES and spoken[start + 2 : end].any() and convincing[start:end].any()
     ]
     level = np.minimum(near, usual)
-    edge = (power > level * ratio(_EDGE_DB)) | (channel.hiss > level * ratio(_HISS_DB))
-    speech, support = np.zeros(len(power), np.bool_), _support(channel, edge, level)
-    for start, end in words:
-        first = start - _reach(support[max(0, start - _EDGE_FRAMES) : start][::-1])
-        speech[first : end + _reach(support[end : end + _EDGE_FRAMES])] = True
+    edge, speech = power > level * ratio(EDGE_DB), np.zeros(len(power), np.bool_)
+    for first, last in widened(channel, level, words):
+        speech[first : last + 1] = True
     for start, end in _scraps(channel, edge, [end for _, end in words], usual):
         speech[start:end] = True
     return [_sound(channel, start, end, usual) for start, end in _runs(speech, bridge=_SAME_SOUND_FRAMES)]
@@ -72,20 +68,13 @@ def _sounds_like_speech(channel: Channel) -> Mask:
     return (chance > _SURE) | (likely & (channel.clearance > _LONE_CLEARANCE))
 
 
-def _support(channel: Channel, edge: Mask, level: Powers) -> Powers:
-    """How much each frame speaks for being part of the word beside it, or against."""
-    support = np.clip(channel.surprise - _USUAL_SURPRISE, -_SILENT_COST, _MOST_SUPPORT)
-    weak_cost = np.where(channel.power > level * ratio(_FAINT_DB), _FAINT_COST, _SILENT_COST)
-    return np.asarray(np.where(edge, support, np.minimum(support, -weak_cost)), np.float32)
-
-
 def _scraps(channel: Channel, edge: Mask, word_ends: list[int], usual: float) -> Iterator[tuple[int, int]]:
     """What is left of a word that was cut as it began is too short to be known for speech."""
     for start, end in _runs(edge & (channel.clearance > _EDGE_CLEARANCE), bridge=1):
         earlier, peak = bisect_right(word_ends, start), channel.power[start:end].max() / usual
         within = _LOUD_SCRAP_WITHIN_FRAMES if peak > ratio(_LOUD_SCRAP_DB) else _SCRAP_WITHIN_FRAMES
         follows = earlier and start - word_ends[earlier - 1] <= within and end - start <= _SCRAP_FRAMES
-        if follows and peak > ratio(_EDGE_DB) and channel.clearance[start:end].max() > _LONE_CLEARANCE:
+        if follows and peak > ratio(EDGE_DB) and channel.clearance[start:end].max() > _SCRAP_CLEARANCE:
             yield start, end
 
 
@@ -99,18 +88,13 @@ def _runs(mask: Mask, *, bridge: int) -> list[tuple[int, int]]:
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
-def _reach(support: Powers) -> int:
-    """How far a word's weak sounds go on from its vowel, across a faint "f" or a stop consonant's silence."""
-    return int(np.argmax(np.r_[0, np.cumsum(support)]))
-
-
 def _sound(channel: Channel, start: int, end: int, usual: float) -> Sound:
     """A word that sinks into noise seems to end sooner than it does, and more abruptly."""
     last = slice(max(start, end - 3), end)
     last_db, floor_db = (
         float(10 * np.log10(each[last].max() / usual)) for each in (channel.power, channel.floor)
     )
-    hidden_ms = round(min(max(floor_db - _EDGE_DB, 0) * _FADE_MS_PER_DB, _MOST_HIDDEN_MS))
+    hidden_ms = round(min(max(floor_db - EDGE_DB, 0) * _FADE_MS_PER_DB, _MOST_HIDDEN_MS))
     fades = last_db < _STRONG_DB
     end_ms = (end - 1) * FRAME_MS + hidden_ms * fades
     return Sound(start * FRAME_MS, end_ms, last_db - max(floor_db + _HIDDEN_TAIL_DB, 0))

@@ -26,6 +26,8 @@ def scoring(caller, *agent, end_ms=END_MS, **options):
         (SENTENCE, [(0, 1900, FADED), (2400, 9000, FADED)], "inconclusive", None),
         (MM_HM, [(0, 9000, FADED)], "inconclusive", None),
         ([*MM_HM, Sound(2980, 4000, FADED)], [(0, 2500, CUT)], "pass", 500),
+        ([*MM_HM, Sound(3250, 5000, FADED)], [(0, 3350, CUT)], "stopped-late", 1350),
+        (SENTENCE, [(0, 900, CUT), (1400, 2300, CUT), (2800, 3200, CUT)], "stopped-late", 1200),
     ],
     ids=[
         "cut in time",
@@ -38,6 +40,8 @@ def scoring(caller, *agent, end_ms=END_MS, **options):
         "the caller landed in a pause",
         "a backchannel",
         "the caller's own pause parts nothing",
+        "a stop too soon to answer the caller's next words",
+        "a voice that breaks off at every pause",
     ],
 )
 def test_an_overlap_is_judged_only_as_far_as_the_audio_shows(caller, agent, result, stop_ms):
@@ -64,6 +68,12 @@ def test_the_end_of_the_file_is_not_a_stop():
     scored = scoring([Sound(2000, 2500, FADED)], (0, 2500, CUT), end_ms=2500)
 
     assert [(each.outcome, each.value) for each in scored.verdicts] == [("inconclusive", None)]
+
+
+def test_a_cut_just_before_the_end_of_the_file_is_measured_but_no_pass():
+    scored = scoring([Sound(2000, 2600, FADED)], (0, 2500, CUT), end_ms=2600)
+
+    assert [(each.outcome, each.value) for each in scored.verdicts] == [("inconclusive", 500)]
 
 
 def test_the_earliest_failure_names_the_call():

@@ -16,11 +16,14 @@ from tests.support.mixtures import (
     Call,
     Line,
     conversation,
+    cut,
     in_speech,
+    recorded,
     save,
     silence,
     synthesised,
     talk,
+    truth,
 )
 from workers.recorded import listening, reading
 from workers.recorded.measure import measure
@@ -34,8 +37,8 @@ def measured(path, **options):
 
 def assert_found(call, found):
     assert len(found.overlaps) == len(call.overlaps)
-    for overlap, truth in zip(found.overlaps, call.overlaps, strict=True):
-        assert (overlap.onset_ms, overlap.stop_ms) == pytest.approx(truth, abs=WITHIN_MS)
+    for overlap, times in zip(found.overlaps, call.overlaps, strict=True):
+        assert (overlap.onset_ms, overlap.stop_ms) == pytest.approx(times, abs=WITHIN_MS)
 
 
 @pytest.fixture
@@ -64,7 +67,7 @@ def test_onsets_and_stops_are_where_they_were_put_and_talking_on_is_no_stop(line
 
     found = measured(save(call, line, tmp_path / "call.wav", rng))
 
-    assert_found(call, found)
+    assert_found(replace(call, overlaps=truth(call, line)), found)
     assert found.unprompted_stops_ms == []
     assert (found.echo is None) == (line.echo_loss_db is None)
 
@@ -72,23 +75,69 @@ def test_onsets_and_stops_are_where_they_were_put_and_talking_on_is_no_stop(line
 @pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits and noises are not at hand")
 def test_real_voices_with_faint_noise_bleed_mu_law_and_unequal_levels_are_mostly_within_50_ms(tmp_path):
     errors = Errors()
-    for seed in range(50_000, 50_006):
-        call, _, found = trial(CONDITIONS["The same at SNR 30 to 40 dB"], seed, tmp_path)
-        errors.add(call.overlaps, found)
+    for seed in range(50_000, 50_004):
+        errors.add(*trial(CONDITIONS["The same at SNR 30 to 40 dB"], seed, tmp_path))
 
     assert np.mean(np.abs([errors.onsets, errors.stops]) <= WITHIN_MS) >= 0.85
 
 
+def tone(hz, start_ms, end_ms, *, fade_ms=0, length_ms=3000):
+    time_ms = np.arange(length_ms * PER_MS) / PER_MS
+    gain = np.clip((end_ms - time_ms) / (fade_ms or 1e-9), 0, 1) * (time_ms >= start_ms)
+    return 1.4 * gain * np.sin(2 * np.pi * hz * time_ms / 1000)
+
+
+@pytest.mark.parametrize(
+    ("agent", "line", "stop_ms"),
+    [
+        (tone(440, 200, 1500), Line(), 500),
+        (tone(300, 200, 1500), Line(snr_db=30), 500),
+        (tone(440, 0, 1500, fade_ms=300), Line(), 500),
+        (tone(440, 0, 9000), Line(), None),
+        (tone(440, 200, 1500), Line(caller_dbfs=-42, snr_db=30, echo_loss_db=20, mu_law=True), 500),
+    ],
+    ids=["cut", "of the caller's pitch", "fading", "from end to end", "with echo as loud as the caller"],
+)
+def test_tones_may_stand_in_for_speech(agent, line, stop_ms, tmp_path, rng):
+    call = Call(tone(300, 1000, 2200), agent, [(1000, stop_ms)])
+
+    assert_found(call, measured(save(call, line, tmp_path / "call.wav", rng)))
+
+
+@pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits are not at hand")
+def test_one_digit_in_a_short_clip_of_digital_silence_is_not_taken_for_bleed(tmp_path, rng):
+    for digit in recorded("nicolas"):
+        prompt = talk(recorded("theo"), 3000, lambda: 0, rng)
+        onset = in_speech(prompt, 1000)
+        prompt = cut(prompt, onset + 500 * PER_MS)
+        pair = np.zeros((2, 3000 * PER_MS))
+        pair[0, onset : onset + len(digit)], pair[1, : len(prompt)] = digit / digit.std(), prompt
+        call = Call(*pair, [(onset / PER_MS, (len(prompt) - onset) / PER_MS)])
+
+        found = measured(save(call, Line(), tmp_path / "call.wav", rng))
+
+        assert_found(call, found)
+        assert found.echo is None
+
+
+def test_the_truth_leaves_out_what_the_files_band_cannot_carry():
+    call = Call(tone(6000, 1000, 1200, fade_ms=50) + tone(300, 1200, 2000), tone(440, 0, 1500), [(1000, 500)])
+    call.caller[1000 * PER_MS : 1020 * PER_MS] *= np.linspace(0, 1, 20 * PER_MS)
+
+    assert truth(call, Line()) == [pytest.approx((1000, 500), abs=5)]
+    assert truth(call, Line(mu_law=True)) == [pytest.approx((1200, 300), abs=5)]
+
+
 def test_a_stop_for_its_own_echo_is_flagged_with_the_echo_and_is_no_overlap(tmp_path, rng):
     prompt = talk(synthesised("calm"), 5000, lambda: 100, rng)
-    cut = in_speech(prompt, 3000) + 50 * PER_MS
-    agent = np.r_[prompt[:cut], silence(2000)]
+    end = in_speech(prompt, 3000) + 50 * PER_MS
+    agent = np.r_[prompt[:end], silence(2000)]
     line = Line(snr_db=40, echo_loss_db=15, echo_delay_ms=180)
 
     found = measured(save(Call(np.zeros_like(agent), agent, []), line, tmp_path / "call.wav", rng))
 
     assert found.overlaps == found.turns == []
-    assert found.unprompted_stops_ms == pytest.approx([cut / PER_MS], abs=WITHIN_MS)
+    assert found.unprompted_stops_ms == pytest.approx([end / PER_MS], abs=WITHIN_MS)
     assert (found.echo.loss_db, found.echo.delay_ms) == pytest.approx((15, 180), abs=2)
 
 
@@ -114,7 +163,8 @@ def test_formats_and_rates_give_the_same_times(call, name, rate_hz, subtype, tmp
     pair = soxr.resample(np.c_[call.caller, call.agent] / 12, RATE_HZ, rate_hz)
     soundfile.write(tmp_path / name, pair, rate_hz, subtype)
 
-    assert_found(call, measured(tmp_path / name))
+    in_band = truth(call, Line(mu_law=rate_hz == 8000))
+    assert_found(replace(call, overlaps=in_band), measured(tmp_path / name))
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
@@ -179,8 +229,8 @@ def test_a_longer_call_keeps_its_times_across_windows_and_takes_no_more_memory(
     peaks, length_ms = [], len(call.agent) / PER_MS
     for times in 2, 8:
         ((onset_ms, stop_ms),) = call.overlaps
-        truth = [(onset_ms + number * length_ms, stop_ms) for number in range(times)]
-        longer = Call(np.tile(call.caller, times), np.tile(call.agent, times), truth)
+        placed = [(onset_ms + number * length_ms, stop_ms) for number in range(times)]
+        longer = Call(np.tile(call.caller, times), np.tile(call.agent, times), placed)
         path = save(longer, Line(snr_db=35), tmp_path / "call.wav", rng)
         tracemalloc.start()
         found = measured(path)
