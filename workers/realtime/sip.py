@@ -24,13 +24,13 @@ from workers.protocols.sip.signalling import SILENCE_S, Signalling, State
 from workers.realtime import sip_sockets
 from workers.realtime.lines import Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
+from workers.realtime.sip_latch import Latch
 from workers.realtime.sip_sockets import Address, Datagrams, Stream
 
 CLOSE_WAIT_S = 1.8
 """Time for a BYE or a CANCEL to go three times."""
 _MAX_MESSAGES = 2000
 _PROBE_WAIT_S = 0.5
-_SWITCH_AFTER_PACKETS = 3
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +71,7 @@ class SipLine:
         self._media: Negotiation
         self._signalling: Signalling | None = None
         self._asker: Address
-        self._audio_to: Address | None = None
-        self._audio_from: Address | None = None
+        self._latch = Latch(lambda named: self._spawn(self._check_that_it_listens(named)))
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._answered: asyncio.Future[None] = self._loop.create_future()
         self._finished = asyncio.Event()
@@ -80,7 +79,7 @@ class SipLine:
         self._tasks: list[asyncio.Task[None]] = []
         self._untold: list[FromAgent] | None = []
         """What happened before `start`."""
-        self._messages, self._ignored, self._fault = 0, 0, ""
+        self._messages, self._fault = 0, ""
 
     @property
     def answer(self) -> tuple[Media, ...]:
@@ -131,7 +130,7 @@ class SipLine:
         return address
 
     def send(self, messages: Iterable[bytes]) -> None:
-        if (to := self._audio_to) and (transport := self._rtp.transport):
+        if (to := self._latch.named) and (transport := self._rtp.transport):
             for message in messages:
                 transport.sendto(message, to)
 
@@ -163,28 +162,11 @@ class SipLine:
         raise Declined(f"the agent names another address, and {problem.cause}. Fix: {problem.fix}")
 
     def _on_packet(self, packet: bytes, source: Address) -> None:
-        if source == self._audio_from or self._takes_audio_from(source, packet):
-            self._ignored = 0
-            if self._untold is None:
-                self._receiver.on_message(packet, is_text=False)
-
-    def _takes_audio_from(self, source: Address, packet: bytes) -> bool:
-        """From the address in the SDP or, until that sends, from one other at a time, as behind NAT."""
-        named, current = self._audio_to, self._audio_from
-        if not named:
-            return False
-        if source[:2] != named:
-            self._ignored += 1
-            is_taken = current and (current[:2] == named or self._ignored < _SWITCH_AFTER_PACKETS)
-            if is_taken or not b"\x80" <= packet[:1] < b"\xc0":
-                return False
-            if not current:
-                self._spawn(self._check_that_it_listens(named))
-        self._audio_from = source
-        return True
+        if self._latch.takes(source, packet) and self._untold is None:
+            self._receiver.on_message(packet, is_text=False)
 
     async def _check_that_it_listens(self, address: Address) -> None:
-        if await sip_sockets.is_closed_port(address, _PROBE_WAIT_S) and address == self._audio_to:
+        if await sip_sockets.is_closed_port(address, _PROBE_WAIT_S) and address == self._latch.named:
             cause = f"nothing listens at {host_and_port(*address)}, where the agent asked for our audio"
             self._tell(Refused(f"one-way audio: {cause}. Fix: correct the address in the agent's SDP"))
 
@@ -257,13 +239,8 @@ class SipLine:
                 self._udp.send(event.data, self._asker if event.answers else await self._hop(event.hop))
             case Agreed() if not event.early or getattr(self._options, "early_media", False):
                 audio = self._media.audio
-                to = (
-                    None
-                    if audio.address in ("0.0.0.0", "::")
-                    else await self.reach(audio.address, audio.port)
-                )
-                if to != self._audio_to:
-                    self._audio_to, self._audio_from = to, None
+                is_held = audio.address in ("0.0.0.0", "::")
+                self._latch.aim(None if is_held else await self.reach(audio.address, audio.port))
                 if not self._answered.done():
                     self._answered.set_result(None)
             case Rejected():
