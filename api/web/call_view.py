@@ -7,15 +7,14 @@ from typing import Any
 
 import structlog
 
+from api.web.call_setup import plan_rows, settings_rows
 from api.web.conversation import written
 from api.web.story import Check, Entry, Story, clipped, counterpart, deciding_check, moment_of, tell
 from api.web.waveform import Waveform, waveform
-from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.neighbours import (
     Difference,
     Standing,
     differences,
-    flattened,
     nearest_pass,
     standing_of,
 )
@@ -41,13 +40,6 @@ _NOT_ENDED = {
     CallState.DIALLING: "It is on the line now.",
     CallState.RECORDED: "It has ended, and is waiting to be judged.",
     CallState.CANCELLED: "Its run was cancelled before it could be judged.",
-}
-# A report travels, and a user may have written a credential straight into one of these.
-_ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "route.options.", "persona.voice.endpoint")
-# The parts of a spec that are only placeholders in a call of this kind.
-_UNUSED: dict[str, set[str]] = {
-    CallKind.TEXT: {"persona", "conditions", "script"},
-    CallKind.RECORDING: {"persona", "conditions", "script", "route"},
 }
 
 
@@ -126,8 +118,9 @@ def view_call(
         apart = differences(call["spec"], other["spec"])
         neighbour = Neighbour(other, apart, heard, is_nearest, _conversation(db, other))
     verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")
-    plan, heard = _plan(call["spec"], call["kind"], with_addresses), take(call, check, whole=True)
-    return CallView(call, standing, verdict, heard, neighbour, _settings(call), plan, _conversation(db, call))
+    plan, heard = plan_rows(call["spec"], call["kind"], with_addresses), take(call, check, whole=True)
+    settings = settings_rows(call)
+    return CallView(call, standing, verdict, heard, neighbour, settings, plan, _conversation(db, call))
 
 
 def _conversation(db: Database, call: Mapping[str, Any]) -> list[Entry]:
@@ -196,35 +189,3 @@ def _take(
         audio_of(call["call_id"], recording, moment),
         doubt and clean(doubt),
     )
-
-
-def _settings(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
-    def shown(column: str | None) -> str:
-        value = call[column] if column else None
-        return "" if value is None else value_text(round(value) if isinstance(value, float) else value)
-
-    columns = {
-        "bargeintype": ("bargeintype", "applied_bargeintype", "measured_bargeintype"),
-        "supported_bargeintypes": (None, "supported_bargeintypes", None),
-        "bargein": ("bargein", "prompt_bargein", None),
-        "kill_on_barge_in": ("kill_on_barge_in", None, None),
-        "endpointing_ms": ("endpointing_ms", "applied_endpointing_ms", "measured_endpointing_ms"),
-        "echo_loss_db": ("echo_loss_db", None, "residual_echo_loss_db"),
-    }
-    rows = [(name, shown(asked), shown(said), shown(seen)) for name, (asked, said, seen) in columns.items()]
-    if call["kind"] != CallKind.AUDIO:
-        rows = [row for row in rows if any(row[1:])]
-    custom = flattened(call["spec"].settings.custom, "settings.")
-    return [*rows, *((name, clipped(value), "", "") for name, value in custom)]
-
-
-def _plan(spec: CallSpec, kind: str, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
-    parts = spec.model_dump(mode="json", exclude={"settings", *_UNUSED.get(kind, ())}, exclude_none=True)
-    loose = {name: parts.pop(name) for name in ("purpose", "seed", "repeat")}
-    return {
-        part: [
-            (name, value if with_addresses or not f"{part}.{name}".startswith(_ADDRESSES) else "(left out)")
-            for name, value in flattened(values)
-        ]
-        for part, values in (parts | {"call": loose}).items()
-    }

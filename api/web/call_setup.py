@@ -1,0 +1,52 @@
+"""The tables of how a call was set up: its settings and its plan."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from api.web.story import clipped
+from orchestrator.analysis.axes import value_text
+from orchestrator.analysis.neighbours import (
+    flattened,
+)
+from orchestrator.plan.spec import CallSpec
+from orchestrator.store.tables import CallKind
+
+# A report travels, and a user may have written a credential straight into one of these.
+_ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "route.options.", "persona.voice.endpoint")
+# The parts of a spec that are only placeholders in a call of this kind.
+_UNUSED: dict[str, set[str]] = {
+    CallKind.TEXT: {"persona", "conditions", "script"},
+    CallKind.RECORDING: {"persona", "conditions", "script", "route"},
+}
+
+
+def settings_rows(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
+    def shown(column: str | None) -> str:
+        value = call[column] if column else None
+        return "" if value is None else value_text(round(value) if isinstance(value, float) else value)
+
+    columns = {
+        "bargeintype": ("bargeintype", "applied_bargeintype", "measured_bargeintype"),
+        "supported_bargeintypes": (None, "supported_bargeintypes", None),
+        "bargein": ("bargein", "prompt_bargein", None),
+        "kill_on_barge_in": ("kill_on_barge_in", None, None),
+        "endpointing_ms": ("endpointing_ms", "applied_endpointing_ms", "measured_endpointing_ms"),
+        "echo_loss_db": ("echo_loss_db", None, "residual_echo_loss_db"),
+    }
+    rows = [(name, shown(asked), shown(said), shown(seen)) for name, (asked, said, seen) in columns.items()]
+    if call["kind"] != CallKind.AUDIO:
+        rows = [row for row in rows if any(row[1:])]
+    custom = flattened(call["spec"].settings.custom, "settings.")
+    return [*rows, *((name, clipped(value), "", "") for name, value in custom)]
+
+
+def plan_rows(spec: CallSpec, kind: str, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
+    parts = spec.model_dump(mode="json", exclude={"settings", *_UNUSED.get(kind, ())}, exclude_none=True)
+    loose = {name: parts.pop(name) for name in ("purpose", "seed", "repeat")}
+    return {
+        part: [
+            (name, value if with_addresses or not f"{part}.{name}".startswith(_ADDRESSES) else "(left out)")
+            for name, value in flattened(values)
+        ]
+        for part, values in (parts | {"call": loose}).items()
+    }
