@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from api.cli.wording import indent, latency_text, plain
+from api.cli.wording import heading, indent, latency_text, plain
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes import Cause, Explanation
 from orchestrator.analysis.estimates import Rate
@@ -42,7 +42,7 @@ def print_findings(console: Console, findings: Findings) -> None:
 def print_causes(console: Console, explanation: Explanation) -> None:
     if not explanation.kinds:
         return
-    _heading(console, "Causes")
+    heading(console, "Causes")
     for cause in explanation.causes:
         _print_cause(console, cause)
     for kind in explanation.kinds:
@@ -68,7 +68,7 @@ def _quoted(sql: str) -> str:
 
 def print_tradeoffs(console: Console, tradeoffs: Sequence[Tradeoff]) -> None:
     for tradeoff in tradeoffs:
-        _heading(console, f"Trade-off: {tradeoff.setting}")
+        heading(console, f"Trade-off: {tradeoff.setting}")
         # Without a mistake to count, the table would repeat the summary's.
         if any(point.mistakes.of for point in tradeoff.overall.points):
             console.print(Padding(_table(tradeoff), (0, 0, 0, 2), expand=False))
@@ -87,8 +87,8 @@ def _table(tradeoff: Tradeoff) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("persona", overflow="fold")
     table.add_column("value", justify="right", overflow="fold")
-    for heading in (_HEADINGS[tradeoff.mistake], "95% interval", f"{_HEADINGS[tradeoff.latency]}\np50 / p95"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    for title in (_HEADINGS[tradeoff.mistake], "95% interval", f"{_HEADINGS[tradeoff.latency]}\np50 / p95"):
+        table.add_column(title, justify="right", no_wrap=True)
     curves = [("all", tradeoff.overall)]
     if len(tradeoff.by_persona) > 1:
         curves += tradeoff.by_persona.items()
@@ -115,7 +115,7 @@ def _print_stability(console: Console, stability: Stability) -> None:
         for status, count in stability.counts.items()
         if count
     )
-    _heading(console, f"Cells over {counted(stability.runs, 'run')}: {counts}")
+    heading(console, f"Cells over {counted(stability.runs, 'run')}: {counts}")
     telling = [cell for cell in stability.cells if cell.began or cell.status in ("broken", "flaky")]
     for cell in telling[:_CELLS_SHOWN]:
         names = (
@@ -144,11 +144,6 @@ def _history(cell: Cell) -> Iterator[str]:
         yield f"{failed} in its only run."
     if cell.listen:
         yield f"Listen to {cell.listen}."
-
-
-def _heading(console: Console, title: str) -> None:
-    console.print()
-    console.print(plain(title, "bold"))
 
 
 def _when(at: datetime) -> str:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from orchestrator.errors import InputError, Problem
+
 if TYPE_CHECKING:
     from orchestrator.settings import Settings
 
@@ -13,6 +15,11 @@ Db = Annotated[str | None, typer.Option("--db", metavar="URL", help="The databas
 JsonTarget = Annotated[
     str | None, typer.Option("--json", metavar="F", help="Write it as JSON; - is standard output.")
 ]
+
+
+def require_one_place(server: str | None, db: str | None) -> None:
+    if server is not None and db:
+        raise InputError(Problem("--db", "a server keeps its own database", "drop --db or --server"))
 
 
 def settings_for(db: str | None) -> Settings:

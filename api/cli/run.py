@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.options import Db, settings_for
+from api.cli.options import Db, require_one_place, settings_for
 from api.cli.output import writing
 from api.cli.reports import (
     ON_SERVER,
@@ -44,8 +44,7 @@ def run(
 
     Exits 0 if the gate passes, 1 if it fails, 2 on bad input, and 3 if it cannot be decided.
     """
-    if server is not None and db:
-        raise InputError(Problem("--db", "a server keeps its own database", "drop --db or --server"))
+    require_one_place(server, db)
     reports = wanted_reports(
         json=json_file, junit=junit_file, markdown=markdown_file, html=html_file, but_not=file
     )

@@ -12,7 +12,7 @@ import typer
 
 from api.cli.audio import keep_here, upload
 from api.cli.errors import ServerError
-from api.cli.options import Db, settings_for
+from api.cli.options import Db, require_one_place, settings_for
 from api.cli.output import printable
 from orchestrator.errors import InputError, Problem
 
@@ -156,8 +156,7 @@ class _OnDatabase:
 
 
 def _place(server: str | None, db: str | None) -> _OnServer | _OnDatabase:
-    if server is not None and db:
-        raise InputError(Problem("--db", "a server keeps its own database", "drop --db or --server"))
+    require_one_place(server, db)
     return _OnDatabase(db) if server is None else _OnServer(server)
 
 

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from api.cli.findings import print_causes, print_tradeoffs
-from api.cli.wording import indent, latency_text, plain, rate_text
+from api.cli.wording import heading, indent, latency_text, plain, rate_text
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes import Explanation
 from orchestrator.analysis.compare import compare
@@ -53,8 +53,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
     _section(console, "Endpointing", _shifts(summary.configuration))
     if overall.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in overall.failures.items())
-        console.print()
-        console.print(plain(f"Failures: {kinds}", "bold"))
+        heading(console, f"Failures: {kinds}")
         for call in failed_calls(db, run_id, limit=_EXAMPLES):
             cell = (call.perturbation, call.case_name) if call.perturbation else (call.persona, call.preset)
             indent(console, f"{call.call_id}  {call.scenario}, {cell[0]}, {cell[1]}")
@@ -68,8 +67,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
     print_tradeoffs(console, tradeoffs)
     _section(console, "Against the baseline", shifts)
     gate = judge_run(db, run_id)
-    console.print()
-    console.print(plain(f"Gate: {gate.status}", _GATE_STYLES.get(gate.status, "bold yellow")))
+    heading(console, f"Gate: {gate.status}", _GATE_STYLES.get(gate.status, "bold yellow"))
     for reason in gate.reasons:
         indent(console, reason)
     return explanation
@@ -78,8 +76,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
 def _section(console: Console, title: str, lines: Iterable[str], style: str = "bold") -> None:
     if not (found := list(lines)):
         return
-    console.print()
-    console.print(plain(title, style))
+    heading(console, title, style)
     for line in found[:_LINES_PER_SECTION]:
         indent(console, line)
     if len(found) > _LINES_PER_SECTION:
@@ -128,8 +125,8 @@ def _table(summary: Summary) -> Table:
     headings = ["pass", "fail", "not\njudged", "pass\nrate", "stop ms\np50 / p95", "reply ms\np50 / p95"]
     if sum(row.calls for row in summary.perturbations) == summary.overall.calls:
         del headings[-2:]  # Text is not timed.
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
+    for title in headings:
+        table.add_column(title, justify="right", no_wrap=True)
     if with_cut_offs := bool(summary.overall.cut_offs.of):
         table.add_column("cut\noff", justify="right", no_wrap=True)
     shown_cells = slice(len(table.columns) - 1)
@@ -149,8 +146,8 @@ def _table(summary: Summary) -> Table:
 def _perturbations(rows: list[PerturbationRow]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("perturbation", no_wrap=True)
-    for heading in ("calls", "unsafe\nactions", "over-\nasking"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    for title in ("calls", "unsafe\nactions", "over-\nasking"):
+        table.add_column(title, justify="right", no_wrap=True)
     table.add_column("failures", overflow="fold")
     for row in rows:
         rates = (

@@ -24,6 +24,11 @@ def latency_text(latency: Latency) -> str:
     return " / ".join("never" if ms == math.inf else f"{ms:.0f}" for ms in (latency.p50, latency.p95))
 
 
+def heading(console: Console, title: str, style: str = "bold") -> None:
+    console.print()
+    console.print(plain(title, style))
+
+
 def indent(console: Console, words: str, by: int = 2) -> None:
     console.print(Padding(plain(words), (0, 0, 0, by), expand=False))
 

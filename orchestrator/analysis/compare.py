@@ -12,7 +12,14 @@ from sqlalchemy import ColumnElement, Connection, case, select
 from orchestrator.analysis.axes import Axis, of_run
 from orchestrator.analysis.compare_cells import Matching, Pair, key_of, match_cells
 from orchestrator.analysis.compare_sides import Key, Side
-from orchestrator.analysis.estimates import Latency, Rate, finite_sample, latency_of, shift_of
+from orchestrator.analysis.estimates import (
+    Latency,
+    Rate,
+    finite_sample,
+    latency_of,
+    shift_of,
+    with_infinity_as_text,
+)
 from orchestrator.analysis.regression import Change, can_show_a_change, failure_rates, find_changes
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.plan.spec import Timing
@@ -66,10 +73,8 @@ class Comparison:
 
 
 def as_data(comparison: Comparison) -> dict[str, Any]:
-    """The JSON that users see. Infinity is text, since null would read as "not measured"."""
-    return asdict(
-        comparison, dict_factory=lambda items: {k: "Infinity" if v == math.inf else v for k, v in items}
-    )
+    """The JSON that users see."""
+    return asdict(comparison, dict_factory=with_infinity_as_text)
 
 
 def timing(name: str) -> ColumnElement[float]:

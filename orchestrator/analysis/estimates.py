@@ -95,3 +95,8 @@ def shift_of(pairs: Iterable[tuple[Sample, Sample]], confidence: float) -> tuple
         return shift, None
     scatter += float(np.dot(weights, (np.array(differences) - shift) ** 2))
     return shift, float(stdtrit(freedom, (1 + confidence) / 2)) * math.sqrt(scatter / freedom / sum(weights))
+
+
+def with_infinity_as_text(fields: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """For `asdict`. Null would read as "not measured", and jq would rank it below any limit."""
+    return {name: "Infinity" if value == math.inf else value for name, value in fields}

@@ -1,9 +1,8 @@
 """The JSON report."""
 
 import json
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime
 from operator import itemgetter
@@ -15,6 +14,7 @@ from sqlalchemy import Connection, select
 from orchestrator.analysis.axes import of_run
 from orchestrator.analysis.causes import Explanation
 from orchestrator.analysis.compare import as_data, compare
+from orchestrator.analysis.estimates import with_infinity_as_text
 from orchestrator.analysis.findings import Findings
 from orchestrator.analysis.gate import judge
 from orchestrator.analysis.gate_baseline import sides_of
@@ -60,12 +60,10 @@ def findings_json(findings: Findings) -> bytes:
 
 
 def _causes(explanation: Explanation, tradeoffs: list[Tradeoff]) -> dict[str, object]:
-    return {**asdict(explanation), "tradeoffs": [asdict(each, dict_factory=_finite) for each in tradeoffs]}
-
-
-def _finite(fields: Iterable[tuple[str, object]]) -> dict[str, object]:
-    # Null would read as "not measured", and tools such as jq would rank it below any limit.
-    return {name: "Infinity" if value == math.inf else value for name, value in fields}
+    return {
+        **asdict(explanation),
+        "tradeoffs": [asdict(each, dict_factory=with_infinity_as_text) for each in tradeoffs],
+    }
 
 
 def _summary(summary: Summary) -> dict[str, object]:
@@ -86,7 +84,7 @@ def _summary(summary: Summary) -> dict[str, object]:
 
 
 def _figures(figures: Figures) -> dict[str, object]:
-    return asdict(figures, dict_factory=_finite)
+    return asdict(figures, dict_factory=with_infinity_as_text)
 
 
 def _calls(connection: Connection, run_id: str) -> Iterator[dict[str, object]]:
