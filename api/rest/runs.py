@@ -1,6 +1,5 @@
 """Submitting, finding and cancelling runs."""
 
-import hashlib
 import json
 from http import HTTPStatus
 from typing import Annotated
@@ -14,6 +13,7 @@ from api.rest.lanes import Lanes
 from api.rest.openapi import any_of
 from api.rest.run_refs import RUN_PATH, RunId, describe_run, describe_runs
 from api.rest.shapes import Run
+from orchestrator.blobs import sha256_of
 from orchestrator.errors import Problem
 from orchestrator.store import runs
 from orchestrator.store.listing import list_run_ids
@@ -69,7 +69,7 @@ async def submit(request: Request, context: Context, lanes: Lanes, matrix: objec
 
 
 def _hash(matrix: object) -> str:
-    return hashlib.sha256(json.dumps(matrix, sort_keys=True).encode()).hexdigest()
+    return sha256_of(json.dumps(matrix, sort_keys=True).encode())
 
 
 @router.get("/v1/runs", openapi_extra={"parameters": _FILTERS})

@@ -1,6 +1,5 @@
 """API tokens. Only their hashes are stored."""
 
-import hashlib
 import re
 import secrets
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from enum import StrEnum
 from sqlalchemy import delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
+from orchestrator.blobs import sha256_of
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.store.database import Database, clock
 from orchestrator.store.tables import tokens
@@ -70,4 +70,4 @@ def scope_of(db: Database, secret: str) -> Scope | None:
 
 def _hash(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would only slow every request.
-    return hashlib.sha256(secret.encode()).hexdigest()
+    return sha256_of(secret.encode())

@@ -3,7 +3,6 @@
 The agent's wall clock is compared with the database's, as is the start of the stream. No other is read.
 """
 
-import hashlib
 import re
 import secrets
 from collections import Counter
@@ -14,6 +13,7 @@ from time import monotonic
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
+from orchestrator.blobs import sha256_of
 from orchestrator.store.database import Database, clock
 from orchestrator.store.spans import ROOT_WAIT_S, awaits_root, forget_spans
 from orchestrator.store.tables import posted_events, traces
@@ -69,7 +69,7 @@ def open_trace(
             insert(traces).values(
                 attempt_id=attempt_id,
                 run_id=run_id,
-                token_hash=_hash(token),
+                token_hash=sha256_of(token.encode()),
                 expires_at=clock(connection) + timedelta(seconds=max_call_s + TOKEN_OUTLIVES_CALL_S),
                 secret_names=sorted(secret_names),
             )
@@ -82,7 +82,7 @@ def find_trace(db: Database, token: str) -> OpenTrace | None:
     if not _TOKEN.fullmatch(token):
         return None
     with db.read() as connection:
-        alive = traces.c.token_hash == _hash(token), traces.c.expires_at > clock(connection)
+        alive = traces.c.token_hash == sha256_of(token.encode()), traces.c.expires_at > clock(connection)
         row = connection.execute(select(traces.c.attempt_id, traces.c.secret_names).where(*alive)).first()
     return OpenTrace(row.attempt_id, row.secret_names) if row else None
 
@@ -197,7 +197,7 @@ def _rows(events: Sequence[TraceEvent]) -> dict[str, dict[str, object]]:
     for event in events:
         body = event.model_dump_json(exclude_none=True)
         seen[body] += 1
-        digest, text = _hash(f"{seen[body]} {body}")[:32], getattr(event, "text", None)
+        digest, text = sha256_of(f"{seen[body]} {body}".encode())[:32], getattr(event, "text", None)
         rows[digest] = {
             "digest": digest,
             "type": event.type,
@@ -228,7 +228,3 @@ def _on_database_clock_ms(connection: Connection, moment_s: float) -> float:
         asked_s, now, answered_s = monotonic(), clock(connection), monotonic()
         readings.append((answered_s - asked_s, now.timestamp() - (asked_s + answered_s) / 2))
     return 1000 * (moment_s + min(readings)[1])
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
