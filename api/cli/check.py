@@ -14,8 +14,8 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     Exits 0 if all is well, 1 if there is something to fix, and 3 if a route could not be tried.
     """
     from api.cli.audio import keep_here
+    from orchestrator.plan.check_calls import plan_check
     from orchestrator.plan.load import load_plan
-    from orchestrator.plan.planner import plan_check
     from orchestrator.settings import Settings
     from orchestrator.store.location import open_storage
     from workers.jobs.context import open_archive, open_studio

@@ -25,16 +25,13 @@ from orchestrator.plan.routing import Router
 from orchestrator.plan.sampling import Coverage, draw_sample
 from orchestrator.plan.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
 from orchestrator.plan.size import check_size
-from orchestrator.plan.sound import check_sound, recordings_of, speech_destinations
-from orchestrator.plan.spec import CallSpec, Destination, Plan, Webhook
+from orchestrator.plan.sound import check_sound, speech_destinations
+from orchestrator.plan.spec import Destination, Plan, Webhook
 from orchestrator.plan.text_calls import CALL_S, TextCalls
 from orchestrator.plan.urls import check_webhook_url
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
 from presets.model import WITHOUT_ECHO, Preset
-from scenarios.steps import TakeTurn
-
-_CHECK_STEP = TakeTurn(do="take-turn", say=("Hello, can you tell me your opening hours?",))
 
 
 @dataclass(frozen=True)
@@ -138,22 +135,6 @@ def plan_cells(
         text_count=text_count,
     )
     return Planned(plan, grid, calls, coverage)
-
-
-def plan_check(plan: Plan) -> list[CallSpec]:
-    """One short call on each route, set up as its first control call is, or with its first clean case."""
-    checks: dict[str, CallSpec] = {}
-    for control in islice(plan.calls(), plan.control_count):
-        if control.route.name not in checks:
-            step = _CHECK_STEP
-            if recordings_of(control.persona):  # They have been checked for the matrix's lines alone.
-                step = TakeTurn(do="take-turn", say=(control.script.ask_for_long_answer,))
-            script = control.script.model_copy(update={"name": "check", "check": "replies", "steps": (step,)})
-            checks[control.route.name] = control.model_copy(update={"purpose": "check", "script": script})
-    for call in plan.calls() if plan.text_count else ():
-        if call.text and call.text.perturbation == "clean" and call.route.name not in checks:
-            checks[call.route.name] = call.model_copy(update={"purpose": "check"})
-    return list(checks.values())
 
 
 def _read(

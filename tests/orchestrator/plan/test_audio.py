@@ -8,9 +8,10 @@ import pytest
 from orchestrator.blobs import unpack
 from orchestrator.errors import InputError
 from orchestrator.plan import audio_files
+from orchestrator.plan.check_calls import plan_check
 from orchestrator.plan.library import load_persona, load_preset
 from orchestrator.plan.load import load_plan
-from orchestrator.plan.planner import plan_check, plan_matrix
+from orchestrator.plan.planner import plan_matrix
 from orchestrator.store.audio import clips_from, keep_audio
 from orchestrator.store.storage import Storage
 from presets.references import digest_of, label_of

@@ -5,7 +5,8 @@ import pytest
 from aiohttp import web
 
 from orchestrator.analysis.perturbations import perturbation_table
-from orchestrator.plan.planner import plan_check, plan_matrix
+from orchestrator.plan.check_calls import plan_check
+from orchestrator.plan.planner import plan_matrix
 from orchestrator.settings import Settings
 from orchestrator.store.database import open_database
 from orchestrator.store.replay import plan_replay
