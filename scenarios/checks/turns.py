@@ -14,8 +14,8 @@ from scenarios.overlap import Fate
 from scenarios.recording import Said
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-# An agent that begins sooner than this into a line may not have noticed the caller yet.
-_COLLISION_MS = 1000
+# An agent that begins sooner than this into a line may not have noticed the caller yet: the usual stop limit.
+_COLLISION_MS = 800
 
 
 def check_waits(evidence: Evidence) -> Iterator[Verdict]:

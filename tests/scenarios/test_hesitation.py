@@ -51,7 +51,7 @@ def test_a_prompt_that_resumes_as_the_caller_begins_is_no_cut_off():
 
 @pytest.mark.parametrize(
     ("into_ms", "expected"),
-    [((1500, 1500), "cut-off-caller"), ((1500, 300), "inconclusive"), ((1500,), "inconclusive")],
+    [((900, 1500), "cut-off-caller"), ((1500, 300), "inconclusive"), ((1500,), "inconclusive")],
 )
 def test_breaking_in_before_the_pause_is_a_cut_off_only_on_every_try_and_well_into_the_line(
     into_ms, expected
