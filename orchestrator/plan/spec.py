@@ -169,13 +169,11 @@ class Plan:
     """The run that `gate.baseline` named at submission."""
 
 
-def config_hash(agent: AgentIdentity, settings: AgentSettings) -> str:
-    """Identifies what was asked of the agent. The version is left out, so that builds can be compared."""
-    return config_hasher(agent)(settings)
-
-
 def config_hasher(agent: AgentIdentity) -> Callable[[AgentSettings], str]:
-    """`config_hash` for many settings, going through the agent's metadata only once."""
+    """Gives each `config_hash`, going through the agent's metadata only once.
+
+    It identifies what was asked of the agent. The version is left out, so that builds can be compared.
+    """
     start = hashlib.sha256(f'{{"metadata": {_sorted_json(agent.metadata)}, "settings": '.encode())
 
     def finish(settings: AgentSettings) -> str:

@@ -22,7 +22,6 @@ TABLES = {
 class Link:
     def __init__(self, transport: Transport, rate_hz: int) -> None:
         self.lag_samples = lag_samples(transport, rate_hz)
-        self.lost_frames = 0
         self._lost = lost(transport.loss_pct, transport.loss_burst_ms, transport.seed)
         self._delayed: Frame = np.zeros(_delay_samples(transport, rate_hz), np.int16)
 
@@ -36,7 +35,6 @@ class Link:
 
     def process(self, frame: Frame) -> Frame:
         losing = next(self._lost)
-        self.lost_frames += losing
         for resampler, coder in self._hops:
             # The sender cannot know of a loss, so it encodes every frame.
             packet = coder.encode(resampler.process(frame) if resampler else frame)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from time import monotonic
 
 import numpy as np
-from scipy.signal import correlate
 
 from orchestrator.plan.library import load_persona
 from orchestrator.plan.spec import Route
@@ -76,11 +75,6 @@ class Heard:
         # The caller's line follows the agent's audio, so it may start a frame apart in the two calls.
         line = slice(self.line.start // 160 - 10, self.line.stop // 160 + 60)
         return np.delete(differs[:, 120:].any(axis=1), line)
-
-    def onset_error_ms(self, dry):
-        return (
-            correlate(self.received, dry.astype(np.float64)).argmax() - len(dry) + 1 - self.line.start
-        ) / 8
 
     def _before_line(self):
         return self.received[: self.line.start - 400].astype(np.float64)

@@ -6,7 +6,7 @@ from threading import Barrier
 import pytest
 
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, Webhook, config_hash
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, Webhook, config_hasher
 from orchestrator.store import queue, specs
 from orchestrator.store.runs import KeyReused, create_run, get_run, insert_run, run_for_key, write_with_plan
 from tests.support.specs import make_plan, make_spec
@@ -99,7 +99,7 @@ def test_a_matrixs_calls_are_stored_as_planned_however_few_parts_are_remembered(
 
     stored = rows(db, "SELECT id, config_hash, snr_db, agent_version FROM calls ORDER BY position")
     assert [(queue.load_spec(db, call_id), *columns) for call_id, *columns in stored] == [
-        (call, config_hash(call.agent, call.settings), call.conditions.snr_db, call.agent.version)
+        (call, config_hasher(call.agent)(call.settings), call.conditions.snr_db, call.agent.version)
         for call in plan.calls()
     ]
 
@@ -110,8 +110,8 @@ def test_the_config_hash_is_of_the_sorted_json_of_metadata_and_settings():
         "metadata": {"z": 1, "y": True},
     }
 
-    made = config_hash(
-        AgentIdentity(name="bot", metadata=asked["metadata"]), AgentSettings(**asked["settings"])
+    made = config_hasher(AgentIdentity(name="bot", metadata=asked["metadata"]))(
+        AgentSettings(**asked["settings"])
     )
 
     assert made == hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, config_hash
+from orchestrator.plan.spec import AgentIdentity, AgentSettings, config_hasher
 from orchestrator.store import queue
 from orchestrator.store.runs import create_run
 from presets.model import Conditions
@@ -41,7 +41,7 @@ TEXTS = {
     **{"agent": "bot", "agent_version": "1.4", "scenario": "interrupt", "persona": "calm", "preset": "leaky"},
     **{"device": "phone", "room": "office", "noise": "car+pink", "codec": "g711-alaw", "route": "phone"},
     **{"wire_codec": "g711-ulaw", "protocol": "twilio", "bargeintype": "hotword", "worker": "w1"},
-    "config_hash": config_hash(SPEC.agent, SPEC.settings),
+    "config_hash": config_hasher(SPEC.agent)(SPEC.settings),
 }
 NUMBERS = {
     **{"snr_db": 11, "echo_loss_db": 22, "residual_echo_loss_db": 37, "loss_pct": 4, "jitter_ms": 5},

@@ -71,7 +71,7 @@ def test_only_wideband_codecs_carry_5_khz(codec, through):
 
 @both_rates
 @pytest.mark.parametrize("codec", ["none", *CHAINS])
-def test_lost_frames_are_counted_and_concealed(codec, rate_hz, vowel, through):
+def test_lost_frames_are_concealed(codec, rate_hz, vowel, through):
     said = vowel(rate_hz)
     losses = np.flatnonzero(list(islice(lost(20, 20, seed=5), 100)))
     link = make_link(Transport(codec, loss_pct=20, loss_burst_ms=20, seed=5), rate_hz)
@@ -79,7 +79,7 @@ def test_lost_frames_are_counted_and_concealed(codec, rate_hz, vowel, through):
     heard = through(link, said, rate_hz).astype(float)
     whole = through(lossless, said, rate_hz) if lossless else said.reshape(100, -1)
 
-    assert link.lost_frames == len(losses) > 5
+    assert len(losses) > 5
     assert losses[0] > 0
     assert np.array_equal(heard[: losses[0]], whole[: losses[0]])
     assert rms(heard - whole)[losses[0]] > 0
@@ -91,7 +91,6 @@ def test_lost_frames_are_counted_and_concealed(codec, rate_hz, vowel, through):
 def test_nothing_is_heard_when_every_packet_is_lost(codec, vowel, through):
     link = make_link(Transport(codec, loss_pct=100), 8000)
     assert rms(through(link, vowel(8000), 8000).ravel()) < 30
-    assert link.lost_frames == 100
 
 
 def test_loss_falls_on_the_first_codec_of_a_chain_alone(vowel, through):
