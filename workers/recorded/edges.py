@@ -31,7 +31,7 @@ def _support(channel: Channel, level: Powers) -> Powers:
     support += _SURE_SUPPORT * (channel.sure > level * ratio(_SURE_DB))
     weak_cost = np.where(channel.power > level * ratio(_FAINT_DB), _FAINT_COST, _SILENT_COST)
     is_audible = channel.power > level * ratio(EDGE_DB)
-    return np.where(is_audible, support, np.minimum(support, -weak_cost)).astype(np.float32)
+    return np.asarray(np.where(is_audible, support, np.minimum(support, -weak_cost)), np.float32)
 
 
 def _edges(channel: Channel, support: Powers, cores: Frames, step: int) -> Frames:

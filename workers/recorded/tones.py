@@ -14,7 +14,7 @@ def is_steady(spectra: Spectra) -> NDArray[np.bool_]:
     """For each frame: whether the spectrum is the same 100 ms before or after, as a voice's seldom is."""
     shapes = np.abs(spectra) / np.sqrt(power_of(spectra).sum(axis=0) + 1e-12)
     alike = (shapes[:, _STEADY_FRAMES:] * shapes[:, :-_STEADY_FRAMES]).sum(axis=0) > _ALIKE
-    return np.pad(alike, (_STEADY_FRAMES, 0)) | np.pad(alike, (0, _STEADY_FRAMES))
+    return np.asarray(np.pad(alike, (_STEADY_FRAMES, 0)) | np.pad(alike, (0, _STEADY_FRAMES)), np.bool_)
 
 
 def holds_speech(power: Powers, chance: Powers) -> bool:
