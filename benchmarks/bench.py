@@ -66,10 +66,6 @@ class Placed:
         return score(recording, self.spec.script, rules_of(self.spec), self.controls, recognise)
 
 
-def result(scoring: Scoring) -> str:
-    return str(scoring.failure_kind or scoring.outcome)
-
-
 def dial(case: Case) -> Placed:
     if case.endpointing_ms is None:
         case = replace(case, endpointing_ms=_plan(case)[1].persona.pause_ms + ABOVE_PAUSE_MS)
@@ -107,7 +103,7 @@ def _control(spec_json: str) -> Recording:
 
 
 def _record(spec: CallSpec) -> Recording:
-    resources, studio = _equipment()
+    resources, studio = equipment()
     session = TwilioSession(resources)
     parameters = spec.route.parameters | {"seed": str(spec.seed)}
     try:
@@ -119,6 +115,6 @@ def _record(spec: CallSpec) -> Recording:
 
 
 @cache
-def _equipment() -> tuple[Resources, Studio]:
+def equipment() -> tuple[Resources, Studio]:
     settings = Settings()
     return load(settings.cache_dir / "reference-agent"), open_studio(settings)

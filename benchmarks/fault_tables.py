@@ -5,13 +5,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.bench import MODES, ROOT, SCENARIOS, Case, Placed, dial, result
+from benchmarks.bench import MODES, ROOT, SCENARIOS, Case, Placed, dial
 from benchmarks.planted import IGNORED_SETTINGS, ROWS, Row, sound_cases
 from orchestrator.analysis.configuration import ConfigurationReport
 from orchestrator.analysis.summary import summarise_run
 from orchestrator.store.database import open_database
 from scenarios.verdict import Outcome, Scoring
 from tests.support.stored import scored_run
+from tests.support.timeline import result
 
 DOC = ROOT / "docs" / "faults.md"
 MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.faults`. -->\n"

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from benchmarks.bench import Case, result
+from benchmarks.bench import Case
 from benchmarks.planted import ROWS, Row
 from tests.support.conformance import (
     cut_in_script,
@@ -20,6 +20,7 @@ from tests.support.conformance import (
     stopwatch_scoring,
 )
 from tests.support.stopwatch import utterance
+from tests.support.timeline import result
 from tests.support.wires.base import all_wires
 from workers.realtime.process import CallProcess
 

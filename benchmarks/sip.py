@@ -17,7 +17,6 @@ import numpy as np
 import psutil
 import uvloop
 
-from benchmarks.bench import result
 from benchmarks.planted import ROWS, sound_cases
 from reference_agent.sip.answering import Offer
 from reference_agent.sip.server import serving_sip
@@ -25,6 +24,7 @@ from tests.support.cli import rows, start, write_matrix
 from tests.support.conformance import reference_scoring
 from tests.support.sip import Answering, RtpStopwatch, rtp
 from tests.support.stopwatch import utterance
+from tests.support.timeline import result
 from tests.support.wires.sip import SipWire
 
 PROMPT = utterance((14_000,)).ljust(60 * 8000, b"\xff")

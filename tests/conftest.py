@@ -56,3 +56,11 @@ def db(db_url: str) -> Iterator[Database]:
     database = open_database(db_url)
     yield database
     database.close()
+
+
+@pytest.fixture
+def lite_db(tmp_path: Path) -> Iterator[Database]:
+    """For what does not depend on the kind of database."""
+    database = open_database(f"sqlite:///{tmp_path / 'talkover.db'}")
+    yield database
+    database.close()

@@ -5,20 +5,12 @@ from orchestrator.analysis.gate import judge_run
 from orchestrator.errors import InputError
 from orchestrator.scheduling import create_schedule
 from orchestrator.settings import Settings
-from orchestrator.store.database import open_database
 from orchestrator.store.runs import create_run, get_run
 from orchestrator.submit import plan_submission
 from tests.support.specs import make_plan
 
 ROUTE = {"protocol": "twilio", "url": "ws://127.0.0.1:8765/ws"}
 MAIN = {"branch": "main"}
-
-
-@pytest.fixture
-def lite(tmp_path):
-    db = open_database(f"sqlite:///{tmp_path}/talkover.db")
-    yield db
-    db.close()
 
 
 def matrix(baseline, routes=None, **top):
@@ -47,24 +39,24 @@ def test_the_baseline_is_the_agents_newest_finished_run_and_gives_its_seed_unles
     assert submit(db, wanted, seed=0).seed == 0
 
 
-def test_a_first_build_goes_ahead_and_its_gate_says_that_it_was_not_compared(lite):
-    plan = submit(lite, "latest:branch=main")
-    gate = judge_run(lite, write_run(lite, [{}], gate=plan.gate, baseline_id=plan.baseline_id))
+def test_a_first_build_goes_ahead_and_its_gate_says_that_it_was_not_compared(lite_db):
+    plan = submit(lite_db, "latest:branch=main")
+    gate = judge_run(lite_db, write_run(lite_db, [{}], gate=plan.gate, baseline_id=plan.baseline_id))
 
     assert gate.status == "passed"
     assert gate.reasons[0].startswith("Not checked for regression")
-    assert submit(lite, "latest:branch=main", labels=MAIN).baseline_id is None
+    assert submit(lite_db, "latest:branch=main", labels=MAIN).baseline_id is None
 
 
-def test_pull_requests_go_ahead_until_main_has_been_built(lite):
-    write_run(lite, [{}], labels={"branch": "add-tests"})
+def test_pull_requests_go_ahead_until_main_has_been_built(lite_db):
+    write_run(lite_db, [{}], labels={"branch": "add-tests"})
 
-    assert submit(lite, "latest:branch=main", labels={"branch": "add-tests"}).baseline_id is None
+    assert submit(lite_db, "latest:branch=main", labels={"branch": "add-tests"}).baseline_id is None
 
 
-def test_a_typo_is_refused_on_the_very_first_build_of_main(lite):
+def test_a_typo_is_refused_on_the_very_first_build_of_main(lite_db):
     with pytest.raises(InputError, match="much like 'branch=main'"):
-        submit(lite, "latest:branch=mian", labels=MAIN)
+        submit(lite_db, "latest:branch=mian", labels=MAIN)
 
 
 @pytest.mark.parametrize(
@@ -78,25 +70,25 @@ def test_a_typo_is_refused_on_the_very_first_build_of_main(lite):
         ("version:1", "its versions are one with no name"),
     ],
 )
-def test_a_mistyped_baseline_is_refused_in_a_run_and_in_a_schedule(lite, baseline, words):
-    write_run(lite, [{}], labels=MAIN)
+def test_a_mistyped_baseline_is_refused_in_a_run_and_in_a_schedule(lite_db, baseline, words):
+    write_run(lite_db, [{}], labels=MAIN)
 
     with pytest.raises(InputError, match=f"^gate.baseline: .*{words}"):
-        submit(lite, baseline, labels=MAIN)
+        submit(lite_db, baseline, labels=MAIN)
     with pytest.raises(InputError, match=r"^matrix\.gate\.baseline"):
-        create_schedule(lite, Settings(), {"cron": "0 2 * * *", "matrix": matrix(baseline)})
+        create_schedule(lite_db, Settings(), {"cron": "0 2 * * *", "matrix": matrix(baseline)})
 
 
-def test_a_named_run_must_be_finished_and_of_the_same_agent(lite):
+def test_a_named_run_must_be_finished_and_of_the_same_agent(lite_db):
     with pytest.raises(InputError, match="another agent"):
-        submit(lite, write_run(lite, [{"agent": "other"}]))
+        submit(lite_db, write_run(lite_db, [{"agent": "other"}]))
     with pytest.raises(InputError, match="is queued"):
-        submit(lite, create_run(lite, make_plan(1)))
+        submit(lite_db, create_run(lite_db, make_plan(1)))
 
 
-def test_a_version_must_be_one_of_two_that_the_routes_dial(lite):
+def test_a_version_must_be_one_of_two_that_the_routes_dial(lite_db):
     routes = {name: ROUTE | {"version": name} for name in "12"}
 
-    assert submit(lite, "version:1", routes).baseline_id is None
+    assert submit(lite_db, "version:1", routes).baseline_id is None
     with pytest.raises(InputError, match="its versions are '1', '2', '3'"):
-        submit(lite, "version:1", routes | {"3": ROUTE | {"version": "3"}})
+        submit(lite_db, "version:1", routes | {"3": ROUTE | {"version": "3"}})

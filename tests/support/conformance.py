@@ -7,19 +7,17 @@ from time import monotonic
 
 from pydantic import TypeAdapter
 
-from benchmarks.bench import ABOVE_PAUSE_MS, EXAMPLE
+from benchmarks.bench import ABOVE_PAUSE_MS, EXAMPLE, equipment
 from orchestrator.plan.placeholders import fill_route
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import CallSpec
-from orchestrator.settings import Settings
 from orchestrator.store.traces import PostedTrace
-from reference_agent.resources import load
 from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
 from scenarios.trace import TraceEvent, merged
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.virtual import converse, place, plain_stems
-from workers.jobs.context import open_studio, rules_of
+from workers.jobs.context import rules_of
 from workers.protocols.base import Setup
 from workers.realtime.messages import Connected, Dial
 from workers.recognition import recognise
@@ -89,19 +87,13 @@ def _control(wire, spec_json):
 
 
 def _record(wire, spec):
-    resources, studio = _equipment()
+    resources, studio = equipment()
     dialect, agent = wire.reference(Setup("test", spec.route, spec.settings, spec.script), resources)
     try:
         recording = place(agent, spec.script, rules_of(spec), studio.render(spec), dialect=dialect)
     finally:
         agent.close("the call is over")
     return with_trace(recording, PostedTrace(merged(_TRACE.validate_python(agent.take_trace()))), None)
-
-
-@cache
-def _equipment():
-    settings = Settings()
-    return load(settings.cache_dir / "reference-agent"), open_studio(settings)
 
 
 def order(id_, route, script=None, *, limits=None, **fields):

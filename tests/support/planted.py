@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from benchmarks.bench import dial, result
+from benchmarks.bench import dial
 from benchmarks.planted import NEED_TRACE, sound_cases
 from scenarios.verdict import Outcome
+from tests.support.timeline import result
 
 
 def each_row(rows):

@@ -4,10 +4,9 @@ from concurrent.futures import wait
 from functools import cache
 from itertools import islice
 
+from benchmarks.bench import equipment
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import CallSpec
-from orchestrator.settings import Settings
-from reference_agent.resources import load
 from reference_agent.settings import CallSettings
 from reference_agent.sip.rtp import RtpEnd
 from reference_agent.speech.session import RESOURCES, SpeechSession
@@ -15,7 +14,7 @@ from reference_agent.speech.voice import Voice
 from reference_agent.speech.wire import read_request
 from scenarios.scoring import score
 from tests.support.virtual import place
-from workers.jobs.context import open_studio, rules_of
+from workers.jobs.context import rules_of
 from workers.protocols.base import Setup
 from workers.protocols.mrcp.dialect import Mrcp
 from workers.recognition import recognise
@@ -89,12 +88,6 @@ def dial(scenario, fault=None, *, controls=False, **matrix):
     heard = [_control(each.model_dump_json()) for each in control_specs] if controls else []
     recording = _record(spec)
     return score(recording, spec.script, rules_of(spec), heard, recognise), recording
-
-
-@cache
-def equipment():
-    settings = Settings()
-    return load(settings.cache_dir / "reference-agent"), open_studio(settings)
 
 
 @cache

@@ -6,7 +6,7 @@ import pytest
 from api.web.pages import GUARDED
 from orchestrator.store.runs import RunStatus, get_run
 from orchestrator.store.tokens import Scope, create_token, revoke_token
-from tests.support.pages import MATRIX_TEXT, form_actions, site_in, text_of
+from tests.support.pages import MATRIX_TEXT, form_actions, text_of
 from tests.support.rest import bearer, client_on
 from tests.support.stored import PASS, ready_run, scored_run
 
@@ -22,12 +22,6 @@ OTHER_SITES = [
     {"Origin": "http://127.0.0.1:9000"},
     {"Origin": "null"},
 ]
-
-
-@pytest.fixture
-def site(tmp_path):
-    with site_in(tmp_path) as site:
-        yield site
 
 
 def sign_in(site, scope, **form):

@@ -10,14 +10,8 @@ from scenarios.recording import Signalled
 from scenarios.trace import Signal
 from scenarios.verdict import Outcome, Verdict
 from tests.support import traced
-from tests.support.pages import site_in, text_of
+from tests.support.pages import text_of
 from tests.support.stored import ERROR, PASS, ready_run, scored_run, take
-
-
-@pytest.fixture
-def site(tmp_path):
-    with site_in(tmp_path) as site:
-        yield site
 
 
 def test_a_runs_page_and_report_give_the_parts_of_a_reply_and_the_word_error_rate(site):

@@ -5,15 +5,9 @@ import pytest
 
 from api.web.runs import PAGE_SIZE
 from orchestrator.store.runs import create_run
-from tests.support.pages import MATRIX_TEXT, form_actions, site_in, text_of, typed_in
+from tests.support.pages import MATRIX_TEXT, form_actions, text_of, typed_in
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import FAIL, PASS, scored_run
-
-
-@pytest.fixture
-def site(tmp_path):
-    with site_in(tmp_path) as site:
-        yield site
 
 
 def test_an_empty_list_says_how_to_send_this_server_a_run(site):

@@ -1,15 +1,9 @@
 import pytest
 
 from orchestrator.store.schedules import list_schedules
-from tests.support.pages import MATRIX_TEXT, form_actions, site_in, text_of, typed_in
+from tests.support.pages import MATRIX_TEXT, form_actions, text_of, typed_in
 
 FORM = {"name": "", "cron": "30 4 * * *", "timezone": "Asia/Tokyo", "matrix": MATRIX_TEXT}
-
-
-@pytest.fixture
-def site(tmp_path):
-    with site_in(tmp_path) as site:
-        yield site
 
 
 def test_a_schedule_is_added_paused_resumed_and_deleted_by_the_pages_own_buttons(site):

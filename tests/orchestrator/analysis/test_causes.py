@@ -1,6 +1,5 @@
 import json
 import math
-from contextlib import closing
 from dataclasses import asdict
 from datetime import timedelta, timezone
 from itertools import product
@@ -13,7 +12,6 @@ from benchmarks.causes import DESIGNS, trial
 from benchmarks.simulated import START, write_run
 from orchestrator.analysis.causes import Explanation, Range, Scope, explain
 from orchestrator.analysis.causes.evidence import Split
-from orchestrator.store.database import open_database
 from orchestrator.store.readonly import read_only
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.specs import make_script, make_spec
@@ -32,12 +30,6 @@ PRESETS = {
     },
     "car": {"device": "car-kit", "room": "car", "snr_db": 18, "echo_loss_db": 20, "echo_delay_ms": 180},
 }
-
-
-@pytest.fixture
-def lite(tmp_path):
-    with closing(open_database(f"sqlite:///{tmp_path}/lite.db")) as db:
-        yield db
 
 
 def drawn(count, fails, **axes):
@@ -96,8 +88,8 @@ def demo_calls(fails):
         ),
     ],
 )
-def test_echo_loss_is_named_ahead_of_the_presets_that_have_it(lite, fails, besides):
-    (cause,) = explained(lite, demo_calls(fails)).causes
+def test_echo_loss_is_named_ahead_of_the_presets_that_have_it(lite_db, fails, besides):
+    (cause,) = explained(lite_db, demo_calls(fails)).causes
 
     assert list(cause.factors.items()) == [("echo_loss_db", Range(None, 20, False)), *besides.items()]
     assert (cause.with_cause.count, cause.without_cause.count) == (16, 0)
@@ -112,10 +104,10 @@ def test_echo_loss_is_named_ahead_of_the_presets_that_have_it(lite, fails, besid
     assert all("echo_loss_db at most 20 without" in each.to_separate for each in cause.alternatives)
 
 
-def test_calls_to_hear_failed_under_the_cause_and_the_contrast_passed_without_it(lite):
+def test_calls_to_hear_failed_under_the_cause_and_the_contrast_passed_without_it(lite_db):
     calls = demo_calls(lambda c: c["bargeintype"] == "speech")
 
-    (cause,) = explained(lite, calls).causes
+    (cause,) = explained(lite_db, calls).causes
 
     *heard, contrast = (calls[int(each.split("-")[1]) - 1] for each in (*cause.listen, cause.contrast))
     assert [call["failure_kind"] for call in heard] == [KIND] * 3
@@ -208,42 +200,42 @@ def test_a_span_takes_the_agents_judged_test_calls_across_runs(db, db_url):
     assert_sql_agrees(db_url, found.causes)
 
 
-def test_a_factor_that_varies_only_late_in_a_run_is_still_searched(lite):
+def test_a_factor_that_varies_only_late_in_a_run_is_still_searched(lite_db):
     calls = drawn(260, lambda c: c["seed"] >= 250 and c["seed"] % 2 == 0)
     calls = [call | {"worker": "late" if call["failure_kind"] else "w1"} for call in calls]
 
-    assert [cause.factors for cause in explained(lite, calls).causes] == [{"worker": ["late"]}]
+    assert [cause.factors for cause in explained(lite_db, calls).causes] == [{"worker": ["late"]}]
 
 
-def test_what_a_failure_does_to_the_measures_is_not_named_as_its_cause(lite):
+def test_what_a_failure_does_to_the_measures_is_not_named_as_its_cause(lite_db):
     calls = drawn(300, lambda c: 0.5 if c["route"] == "x" else 0)
     for call in calls:
         failed = bool(call["failure_kind"])
         call |= {"stop_ms": 900 * failed, "residual_echo_loss_db": 40 - 20 * failed}
         call |= {"applied_bargeintype": None if failed else "speech"}
 
-    assert [cause.factors for cause in explained(lite, calls).causes] == [{"route": ["x"]}]
+    assert [cause.factors for cause in explained(lite_db, calls).causes] == [{"route": ["x"]}]
 
 
-def test_a_measure_that_exists_only_in_failures_is_no_cause(lite):
+def test_a_measure_that_exists_only_in_failures_is_no_cause(lite_db):
     calls = [c | {"prompt_bargein": True if c["failure_kind"] else None} for c in drawn(200, lambda c: 0.2)]
 
-    assert explained(lite, calls).causes == []
+    assert explained(lite_db, calls).causes == []
 
 
-def test_a_measure_is_named_with_a_warning_when_nothing_else_explains(lite):
+def test_a_measure_is_named_with_a_warning_when_nothing_else_explains(lite_db):
     calls = drawn(200, lambda c: c["residual_echo_loss_db"] < 25, residual_echo_loss_db=[20, 30, 40])
 
-    (cause,) = explained(lite, calls).causes
+    (cause,) = explained(lite_db, calls).causes
 
     assert list(cause.factors) == ["residual_echo_loss_db"]
     assert "may be an effect" in cause.notes[0]
 
 
-def test_a_kind_that_another_hides_is_not_blamed_on_the_other_calls(lite):
+def test_a_kind_that_another_hides_is_not_blamed_on_the_other_calls(lite_db):
     calls = [c | {"failure_kind": "hung-up"} if c["route"] == "x" else c for c in drawn(400, lambda c: 0.3)]
 
-    causes = explained(lite, calls).causes
+    causes = explained(lite_db, calls).causes
 
     assert [(cause.failure_kind, cause.factors) for cause in causes] == [("hung-up", {"route": ["x"]})]
 
@@ -277,8 +269,8 @@ def test_the_only_scenario_that_checks_for_a_kind_is_not_its_cause(db):
         (8, 1, "fails-everywhere"),
     ],
 )
-def test_finding_no_cause_says_why(lite, count, rate, finding):
-    found = explained(lite, drawn(count, lambda c: rate))
+def test_finding_no_cause_says_why(lite_db, count, rate, finding):
+    found = explained(lite_db, drawn(count, lambda c: rate))
 
     assert (found.causes, [kind.finding for kind in found.kinds]) == ([], [finding])
 
@@ -288,21 +280,21 @@ def test_runs_with_nothing_to_explain(db):
     assert explained(db, [{}]) == Explanation(1, [], [])
 
 
-def test_one_broken_cell_among_many_blames_none_of_its_factors(lite):
+def test_one_broken_cell_among_many_blames_none_of_its_factors(lite_db):
     cells = [{name: cell[name] for name in ("persona", "route", "room")} for cell in drawn(30, lambda c: 0)]
     cells = [cell | {"device": f"d{n % 7}"} for n, cell in enumerate(cells)]
     calls = [cell | {"failure_kind": KIND if cell is cells[0] else None} for _ in range(20) for cell in cells]
 
-    found = explained(lite, calls)
+    found = explained(lite_db, calls)
 
     assert found.causes == []
     assert "reasons of their own" in found.kinds[0].sentence
 
 
-def test_a_broken_level_is_named_where_it_is_all_that_sets_cells_apart(lite):
+def test_a_broken_level_is_named_where_it_is_all_that_sets_cells_apart(lite_db):
     calls = [{"scenario": f"s{n}", "failure_kind": None if n else KIND} for _ in range(10) for n in range(25)]
 
-    assert [cause.factors for cause in explained(lite, calls).causes] == [{"scenario": ["s0"]}]
+    assert [cause.factors for cause in explained(lite_db, calls).causes] == [{"scenario": ["s0"]}]
 
 
 @pytest.mark.parametrize("table", [(5, 10, 1, 40), (15, 32, 0, 32), (300, 1000, 700, 3000), (3, 3, 0, 9)])
@@ -324,8 +316,8 @@ def test_the_exact_test_agrees_with_scipy(table):
         ("no cause, 600 calls, 12 to an audio, flaky at 90%", 10, 0),
     ],
 )
-def test_planted_causes_are_named_and_bystanders_seldom(lite, design, trials, least_first):
-    first, bystanders = np.sum([trial(lite, DESIGNS[design], seed) for seed in range(trials)], axis=0)
+def test_planted_causes_are_named_and_bystanders_seldom(lite_db, design, trials, least_first):
+    first, bystanders = np.sum([trial(lite_db, DESIGNS[design], seed) for seed in range(trials)], axis=0)
 
     assert first >= least_first
     assert bystanders <= 1
@@ -343,7 +335,7 @@ def test_reading_in_batches_and_ranking_on_a_sample_still_count_every_call(db, d
     assert_sql_agrees(db_url, found.causes)
 
 
-def test_two_causes_in_a_small_grid_do_not_pass_for_flaky_cells(lite):
+def test_two_causes_in_a_small_grid_do_not_pass_for_flaky_cells(lite_db):
     rng = np.random.default_rng(1)
     calls = [
         {"preset": preset, "route": route, "persona": persona}
@@ -351,7 +343,7 @@ def test_two_causes_in_a_small_grid_do_not_pass_for_flaky_cells(lite):
         for preset, route, persona, _ in product(PRESETS, "xy", "abc", range(5))
     ]
 
-    found = explained(lite, [calls[n] for n in rng.permutation(len(calls))])
+    found = explained(lite_db, [calls[n] for n in rng.permutation(len(calls))])
 
     assert sorted(cause.condition for cause in found.causes) == ["persona a", "preset car"]
 

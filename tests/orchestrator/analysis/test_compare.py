@@ -20,7 +20,6 @@ from orchestrator.analysis.regression import find_changes
 from orchestrator.analysis.report import write_junit
 from orchestrator.analysis.report.as_markdown import as_text, write_markdown
 from orchestrator.plan.spec import GateRules
-from orchestrator.store.database import open_database
 from orchestrator.store.rescore import save_rescoring, scored_calls
 from orchestrator.store.tables import scorings
 from scenarios.model import Limits
@@ -29,13 +28,6 @@ from tests.support.specs import make_script, make_spec
 from tests.support.stored import FAIL, PASS, scored_run
 
 LATE = {"failure_kind": "stopped-late"}
-
-
-@pytest.fixture
-def lite(tmp_path):
-    db = open_database(f"sqlite:///{tmp_path}/talkover.db")
-    yield db
-    db.close()
 
 
 def grid(failing=None, repeats=6, **every):
@@ -85,13 +77,13 @@ def test_a_regression_is_named_by_its_level_alone_and_its_reverse_is_an_improvem
     assert any(reason.startswith("Improvement: with preset=car") for reason in gate.reasons)
 
 
-def test_cells_on_one_side_only_are_left_out_and_with_none_shared_the_gate_is_undecided(lite):
-    old, hard = write_run(lite, grid()), [{"preset": "street", **LATE}] * 30
-    wider, other = (write_run(lite, calls, **against(old)) for calls in (grid() + hard, hard))
+def test_cells_on_one_side_only_are_left_out_and_with_none_shared_the_gate_is_undecided(lite_db):
+    old, hard = write_run(lite_db, grid()), [{"preset": "street", **LATE}] * 30
+    wider, other = (write_run(lite_db, calls, **against(old)) for calls in (grid() + hard, hard))
 
-    comparison = compared(lite, old, wider)
+    comparison = compared(lite_db, old, wider)
     assert (comparison.same_configuration.cells, comparison.cells_only_in_candidate) == (9, 1)
-    assert [judge_run(lite, run).status for run in (wider, other)] == ["passed", "undecided"]
+    assert [judge_run(lite_db, run).status for run in (wider, other)] == ["passed", "undecided"]
 
 
 @pytest.mark.parametrize(
@@ -100,13 +92,13 @@ def test_cells_on_one_side_only_are_left_out_and_with_none_shared_the_gate_is_un
 )
 @pytest.mark.parametrize(("failing", "status"), [("car", "undecided"), (None, "passed")])
 def test_a_changed_configuration_is_reported_with_its_rates_and_never_as_a_regression(
-    lite, name, was, now, failing, status
+    lite_db, name, was, now, failing, status
 ):
-    old = write_run(lite, grid(**{name: was}))
-    new = write_run(lite, grid(failing, **{name: now}), **against(old))
+    old = write_run(lite_db, grid(**{name: was}))
+    new = write_run(lite_db, grid(failing, **{name: now}), **against(old))
 
-    assert compared(lite, old, new).differences == [Difference(name, str(was), str(now), 9)]
-    gate = judge_run(lite, new)
+    assert compared(lite_db, old, new).differences == [Difference(name, str(was), str(now), 9)]
+    gate = judge_run(lite_db, new)
     assert gate.status == status
     assert f"{name} was {was}, now {now}" in " ".join(gate.reasons)
     assert f"from 0 of 54 (0%) to {18 if failing else 0} of 54" in " ".join(gate.reasons)
@@ -126,20 +118,20 @@ def test_limits_scenario_text_and_rules_count_as_configuration(db):
     assert names == {"limits.stop_ms", "scenario.interrupt.cut_in_ms", "rules_version"}
 
 
-def test_an_edited_preset_differs_and_other_draws_from_its_range_do_not(lite):
+def test_an_edited_preset_differs_and_other_draws_from_its_range_do_not(lite_db):
     def run(seed, snr_db):
         calls = [{"echo_loss_db": 10 + n + seed / 10, "snr_db": snr_db, "repeat": n} for n in range(3)]
-        return write_run(lite, calls, seed=seed)
+        return write_run(lite_db, calls, seed=seed)
 
-    assert compared(lite, run(1, 20), run(2, 5)).differences == [
+    assert compared(lite_db, run(1, 20), run(2, 5)).differences == [
         Difference("preset.clean.snr_db", "20", "5", 1)
     ]
 
 
-def test_a_setting_that_is_swept_pairs_cells_by_its_value(lite):
+def test_a_setting_that_is_swept_pairs_cells_by_its_value(lite_db):
     sweep = [{"settings.commit_ms": 0, **LATE}] * 10 + [{"settings.commit_ms": 200}] * 10
 
-    same = compared(lite, write_run(lite, sweep), write_run(lite, sweep[::-1])).same_configuration
+    same = compared(lite_db, write_run(lite_db, sweep), write_run(lite_db, sweep[::-1])).same_configuration
 
     assert (same.cells, same.worse, same.better) == (2, [], [])
 
@@ -170,18 +162,18 @@ def test_latency_shifts_are_measured_within_cells_and_talking_on_is_infinite(db)
     assert '"p95": "Infinity"' in json.dumps(as_data(comparison), allow_nan=False)
 
 
-def test_a_comparison_is_kept_until_either_run_is_judged_again(lite, monkeypatch):
-    old = scored_run(lite, [PASS] * 8)
-    new = scored_run(lite, [FAIL] * 8, **against(old))
-    assert judge_run(lite, new).status == "failed"
+def test_a_comparison_is_kept_until_either_run_is_judged_again(lite_db, monkeypatch):
+    old = scored_run(lite_db, [PASS] * 8)
+    new = scored_run(lite_db, [FAIL] * 8, **against(old))
+    assert judge_run(lite_db, new).status == "failed"
     with monkeypatch.context() as patch:
         patch.delattr(gate_baseline, "match_cells")
-        assert judge_run(lite, new).status == "failed"
+        assert judge_run(lite_db, new).status == "failed"
 
-    for call in scored_calls(lite, old):
-        save_rescoring(lite, call.attempt_id, FAIL)
+    for call in scored_calls(lite_db, old):
+        save_rescoring(lite_db, call.attempt_id, FAIL)
 
-    assert judge_run(lite, new).status == "passed"
+    assert judge_run(lite_db, new).status == "passed"
 
 
 @pytest.mark.parametrize(
@@ -206,12 +198,12 @@ def test_a_percentile_limit_holds_to_its_edges(db, fast, slow, status, words):
     assert words in " ".join(gate.reasons)
 
 
-def test_junit_and_markdown_give_the_reasons_and_markdown_the_causes(lite):
-    run_id = write_run(lite, grid("car"), name="<img src=x>", **against(write_run(lite, grid())))
+def test_junit_and_markdown_give_the_reasons_and_markdown_the_causes(lite_db):
+    run_id = write_run(lite_db, grid("car"), name="<img src=x>", **against(write_run(lite_db, grid())))
     junit, markdown = io.BytesIO(), io.BytesIO()
 
-    write_junit(lite, run_id, junit)
-    write_markdown(lite, run_id, markdown)
+    write_junit(lite_db, run_id, junit)
+    write_markdown(lite_db, run_id, markdown)
 
     [suite] = JUnitXml.fromstring(junit.getvalue())
     assert "Regression against run" in next(iter(suite)).result[0].message
@@ -249,18 +241,18 @@ def test_mentions_links_and_line_breaks_are_inert_and_plain_words_are_left_alone
     assert as_text("@team #1 www.a.org\nstop_ms 2.5%") == r"`@team` `#1` `www.a.org\nstop_ms` 2.5%"
 
 
-def test_an_unchanged_flaky_agent_seldom_fails_and_a_worse_level_does(lite):
-    assert sum(fails_the_gate(lite, Case(cells=20), seed) for seed in range(30)) <= 1
-    assert sum(fails_the_gate(lite, Case(regression="level"), seed) for seed in range(6)) >= 5
+def test_an_unchanged_flaky_agent_seldom_fails_and_a_worse_level_does(lite_db):
+    assert sum(fails_the_gate(lite_db, Case(cells=20), seed) for seed in range(30)) <= 1
+    assert sum(fails_the_gate(lite_db, Case(regression="level"), seed) for seed in range(6)) >= 5
 
 
 @pytest.mark.parametrize(("broken", "blamed"), [("abc", []), ("a", [{"persona": "a"}])])
-def test_a_level_is_blamed_only_if_it_rose_more_than_the_rest(lite, broken, blamed):
+def test_a_level_is_blamed_only_if_it_rose_more_than_the_rest(lite_db, broken, blamed):
     old = [{"persona": persona, "preset": preset} for persona in "abc" for preset in "pqrs"] * 4
     new = [call | {"failure_kind": "hung-up" if call["persona"] in broken else None} for call in old]
-    sides = Side(write_run(lite, old)), Side(write_run(lite, new))
+    sides = Side(write_run(lite_db, old)), Side(write_run(lite_db, new))
 
-    with lite.read() as connection:
+    with lite_db.read() as connection:
         worse = compare(connection, *sides).same_configuration.worse
 
     assert [change.where for change in worse] == [{}, *blamed]

@@ -9,7 +9,6 @@ import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from benchmarks.bench import result
 from scenarios.model import Limits, Rules
 from scenarios.recording import HungUp
 from scenarios.scoring import score
@@ -17,6 +16,7 @@ from tests.support.cli import wait_for
 from tests.support.conformance import cut_in_script, order, place_together, stopwatch_call
 from tests.support.sockets import dead_port, serving
 from tests.support.stopwatch import utterance
+from tests.support.timeline import result
 from tests.support.wires.base import all_wires
 from tests.support.wires.pcm import PcmWire
 from workers.engine import call as engine

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.bench import Case, result
+from benchmarks.bench import Case
 from orchestrator.plan.protocols import PROTOCOLS
 from scenarios.model import Limits, Rules
 from tests.support.conformance import (
@@ -13,6 +13,7 @@ from tests.support.conformance import (
     stopwatch_scoring,
 )
 from tests.support.scripts import script_of
+from tests.support.timeline import result
 from tests.support.wires.base import all_wires
 from workers.realtime.registry import CONNECT
 

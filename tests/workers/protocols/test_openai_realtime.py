@@ -8,13 +8,14 @@ import pytest
 from openai.types.realtime import RealtimeClientEvent, RealtimeServerEvent
 from pydantic import TypeAdapter, ValidationError
 
-from benchmarks.bench import Case, result
+from benchmarks.bench import Case
 from orchestrator.plan.spec import AgentSettings
 from presets.model import FRAME_MS
 from reference_agent.sessions.openai_realtime import RealtimeSession
 from scenarios.model import Limits, Rules
 from tests.support.conformance import CUT_IN, reference_scoring
 from tests.support.scripts import script_of
+from tests.support.timeline import result
 from tests.support.virtual import plain_stems, setup
 from tests.support.wires.frameworks import RealtimeWire
 from workers.engine.call import Call

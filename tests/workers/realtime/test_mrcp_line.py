@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from benchmarks.bench import result
+from benchmarks.bench import equipment
 from reference_agent.sip.server import serving_sip
 from reference_agent.speech.server import serving_sip_and_mrcp
 from scenarios.model import Limits, Rules
@@ -13,8 +13,8 @@ from scenarios.recording import HungUp, Signalled
 from scenarios.scoring import score
 from tests.support.sip import order, place_all
 from tests.support.sockets import dead_port
-from tests.support.speech_server import equipment
 from tests.support.speech_stopwatch import OnSockets, SpeechStopwatch
+from tests.support.timeline import result
 
 PATIENT = Rules(Limits(lateness_ms=1000, stop_ms=1500))
 KEY = [{"do": "cut-in", "press": "5", "prompt": "greeting", "at": {"into_ms": 500}}]

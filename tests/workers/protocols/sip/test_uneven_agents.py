@@ -5,13 +5,13 @@ from random import Random
 
 import pytest
 
-from benchmarks.bench import result
 from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
 from tests.support.conformance import cut_in_script, stopwatch_call
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.sip import rtp
 from tests.support.stopwatch import utterance
+from tests.support.timeline import result
 from tests.support.wires.mrcp import MrcpWire
 from tests.support.wires.sip import SipWire
 

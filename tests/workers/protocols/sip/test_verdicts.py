@@ -2,8 +2,9 @@
 
 import pytest
 
-from benchmarks.bench import Case, result
+from benchmarks.bench import Case
 from tests.support.conformance import reference_scoring
+from tests.support.timeline import result
 from tests.support.wires.sip import WIRES
 
 

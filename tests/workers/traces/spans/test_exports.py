@@ -13,7 +13,7 @@ from sqlalchemy import select, update
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue, spans, tables, traces
-from orchestrator.store.database import clock, open_database
+from orchestrator.store.database import clock
 from orchestrator.store.retention import forget_audio
 from tests.support.rest import client_on, problem
 from tests.support.spans import START_MS, as_json, as_protobuf, pipecat_call, span
@@ -42,12 +42,6 @@ def joined(db, call):
 
 def export(db, batch, **options):
     return ExportTraceServiceResponse.FromString(take_spans(db, as_protobuf(batch, **options), PROTOBUF, ""))
-
-
-@pytest.fixture
-def lite_db(tmp_path):
-    with closing(open_database(f"sqlite:///{tmp_path}/talkover.db")) as db:
-        yield db
 
 
 @pytest.fixture(params=["service", "receiver"])
