@@ -32,13 +32,17 @@ def explain(error: OSError, *, timeout_s: float, plain_scheme: str) -> str:
 def rate_limit(headers: Mapping[str, str]) -> Declined:
     """For an answer of HTTP 429."""
     reason = "the agent answered HTTP 429, too many requests. Fix: lower agent.max_concurrent_calls"
-    return Declined(reason, min(max(_wait_s(headers.get("Retry-After", "")), 0), _LONGEST_WAIT_S))
+    wait_s = asked_wait_s(headers)
+    return Declined(reason, _USUAL_WAIT_S if wait_s is None else min(max(wait_s, 0), _LONGEST_WAIT_S))
 
 
-def _wait_s(retry_after: str) -> float:
+def asked_wait_s(headers: Mapping[str, str]) -> float | None:
+    """From Retry-After, as seconds or as a date. A date with no zone is in GMT, as HTTP has it."""
+    asked = headers.get("Retry-After", "")
     try:
-        if retry_after.replace(".", "", 1).isdecimal():
-            return float(retry_after)
-        return (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
-    except (ValueError, TypeError, OverflowError):
-        return _USUAL_WAIT_S
+        if asked.replace(".", "", 1).isdecimal():
+            return float(asked)
+        date = parsedate_to_datetime(asked)
+        return (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    except (ValueError, OverflowError):
+        return None

@@ -5,9 +5,7 @@ import os
 import random
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from time import monotonic, time
+from time import monotonic
 from typing import Self
 
 import aiohttp
@@ -15,6 +13,7 @@ from pydantic_core import to_json
 
 from orchestrator.plan.spec import Route
 from scenarios.model import NO_REPLY_MS
+from workers.realtime.refusals import asked_wait_s
 from workers.text.formats import BadAnswer
 
 CONNECT_TIMEOUT_S = 4
@@ -89,7 +88,7 @@ class Endpoints:
                 content = bytearray()
                 while len(content) <= MAX_ANSWER_BYTES and (chunk := await response.content.read(2**16)):
                     content += chunk
-                return response.status, _asked_wait_s(response.headers), bytes(content)
+                return response.status, asked_wait_s(response.headers), bytes(content)
         except aiohttp.ConnectionTimeoutError:
             cause, fix = (
                 f"no answer within {CONNECT_TIMEOUT_S} s",
@@ -116,15 +115,6 @@ def _accepted(status: int, content: bytes) -> bytes:
     if len(content) > MAX_ANSWER_BYTES:
         raise BadAnswer(f"its answer is larger than {MAX_ANSWER_BYTES >> 20} MiB")
     return content
-
-
-def _asked_wait_s(headers: Mapping[str, str]) -> float | None:
-    asked = headers.get("Retry-After", "")
-    if asked.replace(".", "", 1).isdecimal():
-        return float(asked)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(asked).timestamp() - time()
-    return None
 
 
 def _why_unreachable(error: aiohttp.ClientConnectorError) -> tuple[str, str]:

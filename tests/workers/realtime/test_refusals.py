@@ -16,6 +16,7 @@ from workers.realtime.refusals import rate_limit
         ("-3", 1),
         ("9" * 400, 86_400),
         ("1 Jan 2001 00:00 GMT", 0),
+        ("Mon Jan  1 00:00:00 2001", 0),
     ],
 )
 def test_retry_after_gives_a_wait_whatever_it_holds(header, wait_s):
