@@ -191,7 +191,7 @@ class EchoBank:
         window[:, frame:] = played
         for row, loudspeaker in self._loudspeakers:
             window[row, frame:] = loudspeaker.play(window[row, frame:])
-        spectra = np.fft.rfft(window)
+        spectra = np.asarray(np.fft.rfft(window), np.complex64)
         for shelf in self._shelves:
             shelf.step(spectra)
         return np.ascontiguousarray(np.fft.irfft(spectra)[:, frame:], np.float32)
