@@ -154,6 +154,7 @@ class Recogniser:
         self._current: Words = ()
         self._last_word_open = False
         self._confirmed = False
+        self._frames_before_speech = 0
 
     @property
     def guess(self) -> Words:
@@ -226,6 +227,8 @@ class Recogniser:
         wide += _DITHER.take(np.arange(len(wide)) + 160 * decoder.n_frames(), mode="wrap")
         self._decoded.append(wide.clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes())
         decoder.process_raw(self._decoded[-1])
+        if not self._confirmed:
+            self._frames_before_speech = decoder.n_frames()
         self._read(decoder)
         if decoder.n_frames() * _DECODER_FRAME_MS > _MAX_STRETCH_MS:
             self._end_stretch()
@@ -237,6 +240,9 @@ class Recogniser:
             length = segment.end_frame - segment.start_frame + 1
             if segment.word in STRAY_SOUNDS:
                 stray_frames += length
+            elif segment.word == SILENCE and self._confirmed and not words:
+                # What was over before the caller began was echo or noise, and says nothing of the words.
+                stray_frames *= segment.end_frame >= self._frames_before_speech
             elif segment.word not in (SILENCE, "(NULL)"):
                 words.append(segment.word.partition("(")[0])
                 word_frames += length
@@ -281,6 +287,7 @@ class Recogniser:
             if not self._current and partial in self._grammar.phrases:
                 self._current = partial
             self._decoded.clear()
+            self._frames_before_speech = 0
             self._pool.give_back(self._slot)
             self._slot = None
             self._upsampler = Upsampler()

@@ -20,7 +20,7 @@ from workers.jobs.context import open_context
 from workers.jobs.render import render_call
 from workers.jobs.score import score_attempt
 
-LEASE_S = 3
+LEASE_S = 5
 
 
 @pytest.fixture
@@ -94,7 +94,10 @@ def test_a_call_process_that_is_stuck_is_replaced(context, agent, monkeypatch):
 
     monkeypatch.setattr("workers.jobs.leases.STUCK_AFTER_S", 4)
 
-    assert {status for status, _ in dial_all(context, freeze)} == {"failed", "recorded"}
+    attempts = dial_all(context, freeze)
+
+    assert attempts.count(("failed", "talkover's call process died")) >= 3
+    assert attempts.count(("recorded", None)) == 3
 
 
 def test_scoring_waits_out_a_storage_outage_and_is_done_once(context, monkeypatch, tmp_path):
