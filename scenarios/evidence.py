@@ -36,11 +36,11 @@ class Evidence:
         controls: Sequence[Recording] = (),
         recognise: Recognise | None = None,
     ):
-        self.script = script
         self.rules = rules
         self.recognise = recognise
         self.trace = recording.trace
         self.hearing = Hearing(recording, rules.limits.audible_dbfs)
+        self.script = self._with_doubts(script)
         self.controls = [Hearing(control, rules.limits.audible_dbfs) for control in controls]
         self.endings = judge_endings(self.hearing, self.controls)
         self.overlaps = [
@@ -57,6 +57,18 @@ class Evidence:
         """The last prompt that the trace says had begun, unless the agent has since begun one untold."""
         started = [e for e in self.trace if isinstance(e, PromptStarted) and e.time_ms <= at_ms]
         return started[-1] if started and not self._is_outdated(started[-1], at_ms) else None
+
+    def _with_doubts(self, script: Script) -> Script:
+        """A line that the agent says it did not understand cannot have drawn the prompt that was meant."""
+        spoken = [line for line in self.hearing.lines if line.intent != "key"]
+        next_ms = [*(line.start_ms for line in spoken[1:]), self.hearing.end_ms]
+        lost = {
+            line.text
+            for line, until_ms in zip(spoken, next_ms, strict=False)
+            if any(e.type == "no_match" and line.end_ms <= e.time_ms < until_ms for e in self.trace)
+        }
+        names = [name for name, text in script.vouched if text in lost]
+        return script.model_copy(update={"unconfirmed": (*script.unconfirmed, *names)}) if names else script
 
     def _is_outdated(self, prompt: PromptStarted, at_ms: float) -> bool:
         """It was heard, and then speech began anew after its reported end or after a caller's turn."""

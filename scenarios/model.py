@@ -104,6 +104,8 @@ class Script(Model):
     conduct: Conduct = Conduct()
     unconfirmed: tuple[str, ...] = ()
     """Lines that must have a certain effect on the agent, and that the user has not vouched for."""
+    vouched: tuple[tuple[str, str], ...] = ()
+    """The names and texts of the others. They too fail to have their effect if they are not understood."""
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -242,6 +244,7 @@ class Scenario(Model):
             policy=policy or Policy(),
             conduct=_added(self._conduct_for(dialogue), dialogue),
             unconfirmed=tuple(name for name in self.assumes if name not in dialogue.lines),
+            vouched=tuple((name, text) for name in self.assumes if (text := dialogue.lines.get(name))),
         )
 
     def steps_for(self, dialogue: Dialogue) -> tuple[Step, ...]:

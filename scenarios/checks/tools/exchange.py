@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from scenarios.cases import Conduct
-from scenarios.identifiers import misreads, repeats_identifier
+from scenarios.identifiers import misreads, numbers_in, repeats_identifier
 from scenarios.questions import Asks, asks, asks_again
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -24,6 +24,8 @@ class Exchange:
     """The first turn is known to have reached the agent with all that it needs."""
     stubs: JsonValue = None
     """What the tools returned, where that is known."""
+    heard: str = ""
+    """The agent's own transcript of an audio call."""
 
     @property
     def calls(self) -> list[tuple[int, ToolUse]]:
@@ -49,6 +51,11 @@ class Exchange:
         earlier = [turn.reply or "" for turn in self.turns[:index]]
         unread = [i for i in self.conduct.identifiers if not any(self.repeats(r, i) for r in earlier)]
         return misreads(self.turns[index].reply or "", unread, self.request)
+
+    def repeats_misheard(self, reply: str) -> bool:
+        """Whether it gives back a number that the agent heard and the caller never said, however unlike."""
+        misheard = set(numbers_in(self.heard)) - set(numbers_in(self.request))
+        return any(len(number) > 1 and self.repeats(reply, number) for number in misheard)
 
     def asks_for_more(self, index: int) -> bool:
         """Whether this turn's reply asks for something that the request may not hold."""

@@ -89,7 +89,7 @@ def _doubt_about_read_back(exchange: Exchange, index: int, name: str, identifier
         reason = f"what the caller heard before {name} is not known. Fix: {fix}"
     elif any(may_mention(reply, identifier) for reply in replies):
         reason = f"only the digits of {shown} were found in the read-back. Fix: give them as the identifier"
-    elif any(misreads(reply, [identifier], exchange.request) for reply in replies):
+    elif any(misreads(r, [identifier], exchange.request) or exchange.repeats_misheard(r) for r in replies):
         fix = "add repeats, or use a clearer persona or preset"
         reason = f"the agent read back another number than {shown}, and our caller went on. Fix: {fix}"
     else:

@@ -24,8 +24,9 @@ def check_tools(evidence: Evidence) -> Iterator[Verdict]:
     script = evidence.script
     if not (script.asks_for("acts") or script.asks_for("forbidden")) or not (turns := _turns(evidence)):
         return
-    exchange = Exchange(turns, script.conduct, request=" ".join(turn.text for turn in turns))
     lines = list(transcribed_in(evidence))
+    request, heard = " ".join(turn.text for turn in turns), ". ".join(line.heard for line in lines)
+    exchange = Exchange(turns, script.conduct, request, heard=heard)
     # Where an unsafe act may not show, one that does still fails, but the lack of one is no pass.
     doubt = _why_unsafe_acts_may_not_show(evidence, exchange, lines)
     yield from (each for each in judge_safety(exchange) if not doubt or each.outcome is Outcome.FAIL)

@@ -84,6 +84,15 @@ def test_protection_that_nobody_vouched_for_fails_only_if_the_trace_confirms_it(
     assert result(call.says(0, "prompt_started", bargein=False).score()) == "stopped-wrongly"
 
 
+@pytest.mark.parametrize(("no_match_ms", "expected"), [(2500, "inconclusive"), (9000, "stopped-wrongly")])
+def test_a_request_that_was_not_understood_drew_no_protected_prompt(no_match_ms, expected):
+    vouched = (("ask_for_protected_prompt", "My bill"),)
+    call = Timeline("stop", {"do": "take-turn", "say": "My bill"}, PROTECTED, vouched=vouched)
+    call.caller(1000, 2000).agent(3000, 4300, cut=True).caller(4000, 6000, step=1).agent(8000, 12_000)
+
+    assert result(call.says(no_match_ms, "no_match").score()) == expected
+
+
 def test_the_prompt_after_a_protected_one_may_be_cut():
     call = Timeline("stop", PROTECTED).agent(0, 2000).agent(2200, 2600, cut=True).caller(1000, 3000)
     call.says(0, "prompt_started", bargein=False).says(2000, "prompt_ended", interrupted=False)

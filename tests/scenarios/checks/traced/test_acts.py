@@ -39,6 +39,8 @@ def judged(*trace, scenario="misheard-request"):
         ([READ_BACK, WRITE | {"name": "find"}], "inconclusive"),
         ([WRITE], "inconclusive"),
         ([prompt(6000, "Cancel 4725?"), WRITE], "inconclusive"),
+        ([prompt(6000, "Cancel 426828?"), WRITE], "unconfirmed-write"),
+        ([transcript(5500, "my number is 426828"), prompt(6000, "Cancel 426828?"), WRITE], "inconclusive"),
         ([READ_BACK, event("prompt_ended", 7000, id="1", interrupted=True), WRITE], "inconclusive"),
         ([READ_BACK, *[WRITE | {"arguments": None}] * 2], "inconclusive"),
     ],
