@@ -36,6 +36,8 @@ _MIN_LIKELY_MS = 40
 # Those sounds are soon over, or start as a hiss. One that does neither needs only to stay fairly like speech.
 _SUSTAINED_MS, _FAIR, _MIN_FAIR_MS = 360, 0.5, 120
 _HISS_MS, _RULED_OUT = 120, 0.1
+# A burst that is already dying away gets less benefit of the doubt.
+_DOUBTED = 0.4
 
 _LEVEL_SMOOTHING = 0.3
 _NEAR, _STILL_NEAR = power_ratio(-13), power_ratio(-17)
@@ -151,10 +153,12 @@ class SpeechDetector:
         if not self._run_frames:
             return
         self._chances.append(self._chance_of_speech())
+        is_abrupt = self._attack_peak >= _ABRUPT * self._run_peak
         if self._run_frames == frames(_HISS_MS):
-            self._began_as_hiss = max(list(self._chances)[-2:]) < _RULED_OUT
+            is_burst = is_abrupt and self._level < self._attack_peak
+            self._began_as_hiss = max(list(self._chances)[-2:]) < (_DOUBTED if is_burst else _RULED_OUT)
         was_speaking = self._speaking
-        enough = _SURE if self._attack_peak >= _ABRUPT * self._run_peak else _LIKELY
+        enough = _SURE if is_abrupt else _LIKELY
         likely_frames = self._recently(_POSSIBLE if was_speaking or worded else enough)
         likely = likely_frames >= frames(_MIN_LIKELY_MS) or self._sustained()
         self._speaking = self._near() and (self._unchecked or likely)

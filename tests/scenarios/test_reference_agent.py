@@ -37,6 +37,12 @@ def test_the_sound_agent_hears_a_hotword_in_a_british_accent():
     assert result(scoring) == "pass", scoring.reason
 
 
+def test_the_sound_agent_talks_on_through_a_double_cough():
+    scoring = dial(Case("noise-burst", preset="bluetooth", seed=432778867)).scoring()
+
+    assert result(scoring) == "pass", scoring.reason
+
+
 def test_an_agent_that_talks_like_an_llm_is_judged_and_not_failed():
     found = {case.command: result(dial(case).scoring()) for case in draw_cases(15, "chatty", seed=1)}
 
