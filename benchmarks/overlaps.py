@@ -150,7 +150,7 @@ def real() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=100_000, help="Seeds under 100,000 served for tuning.")
-    parser.add_argument("--calls", type=int, default=30, help="For each condition.")
+    parser.add_argument("--calls", type=int, default=100, help="For each condition.")
     parser.add_argument("--prompts", type=Path, nargs="+", default=[], help="Two folders or more.")
     parser.add_argument("--real", action="store_true")
     given = parser.parse_args()

@@ -98,7 +98,7 @@ def _from_g722(path: Path) -> Samples:
 @cache
 def read(path: Path) -> Samples:
     samples, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
-    return soxr.resample(samples[:, 0] - samples[:, 0].mean(), rate_hz, RATE_HZ)
+    return soxr.resample(samples[:, 0] - samples[:, 0].sum() / (len(samples) or 1), rate_hz, RATE_HZ)
 
 
 def talk(voice: Voice, least_ms: float, pause_ms: Callable[[], float], rng: Generator) -> Samples:
@@ -124,15 +124,12 @@ def in_speech(samples: Samples, from_ms: float) -> int:
 
 def cut(samples: Samples, at: int) -> Samples:
     """Up to the last speech sample before `at`, which may fall in a pause."""
-    return samples[: _audible(samples[:at])[-1] + 1]
+    return samples[: audible(samples[:at], Line())[-1] + 1]
 
 
 def truth(call: Call, line: Line) -> list[tuple[float, float | None]]:
     """The overlaps, from the first and last audible samples of the clean speech in the file's band."""
-    sides = call.caller, call.agent
-    if line.mu_law:
-        sides = tuple(soxr.resample(soxr.resample(side, RATE_HZ, 8000), 8000, RATE_HZ) for side in sides)
-    caller_ms, agent_ms = (_audible(side) / PER_MS for side in sides)
+    caller_ms, agent_ms = (audible(side, line) / PER_MS for side in (call.caller, call.agent))
     found = []
     for placed_ms, stop_ms in call.overlaps:
         onset_ms = caller_ms[caller_ms >= placed_ms][0]
@@ -140,7 +137,9 @@ def truth(call: Call, line: Line) -> list[tuple[float, float | None]]:
     return found
 
 
-def _audible(samples: Samples) -> NDArray[np.intp]:
+def audible(samples: Samples, line: Line) -> NDArray[np.intp]:
+    if line.mu_law:
+        samples = soxr.resample(soxr.resample(samples, RATE_HZ, 8000), 8000, RATE_HZ)
     power = uniform_filter1d(samples**2, 10 * PER_MS, mode="constant")
     return np.flatnonzero(np.minimum(power, samples**2) > _gain(AUDIBLE_DB) ** 2)
 

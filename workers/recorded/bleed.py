@@ -42,15 +42,24 @@ class Unmixed:
     is_clear: bool = False
     """Whether the other channel was found in this one beyond doubt."""
 
+    @property
+    def bled_share(self) -> float:
+        return float(self.bled.sum() / (self.bled.sum() + bands_of(self.own).sum()))
+
 
 def unmix(pair: Samples, *, tones: bool = False) -> list[Unmixed]:
     # On matrices this small, threads only wait for one another.
     with threadpool_limits(1):
         found = [_subtract(pair[0], pair[1], tones), _subtract(pair[1], pair[0], tones)]
-    if found[0].gain * found[1].gain > ratio(_SAME_SOURCE_DB):
-        # Only one side spoke, so each channel predicts the other. The louder is the source.
-        source = int(found[1].gain > found[0].gain)
-        found[source] = _untouched(spectra_of(pair[source]))
+        if found[0].gain * found[1].gain > ratio(_SAME_SOURCE_DB):
+            # Only one side spoke, so each channel predicts the other. The louder is the source.
+            source = int(found[1].gain > found[0].gain)
+            found[source] = _untouched(spectra_of(pair[source]))
+        elif all(side.is_clear and side.delay_ms < _NEAR_MS for side in found):
+            # A channel that is mostly prompt echo predicts its source too, and would take its speech away.
+            purer = int(found[1].bled_share < found[0].bled_share)
+            other = samples_of(found[1 - purer].own)[: pair.shape[1]]
+            found[purer] = _subtract(pair[purer], other, tones)
     return found
 
 

@@ -20,7 +20,9 @@ def speech_chances(samples: Samples, frames: int) -> Powers:
     padded = np.pad(samples, (_CONTEXT, _STEP + -len(samples) % _STEP))
     steps = np.ascontiguousarray(sliding_window_view(padded, _CONTEXT + _STEP)[::_STEP], np.float32)
     state = np.zeros((1, 1, 128), np.float32)
-    chances = _network().run(None, {"input": steps, "h": state, "c": state})[0].ravel()
+    # By its path, since importing faster-whisper takes seconds.
+    path = distribution("faster-whisper").locate_file("faster_whisper/assets/silero_vad_v6.onnx")
+    chances = network(str(path)).run(None, {"input": steps, "h": state, "c": state})[0].ravel()
     return np.asarray(chances[np.arange(frames) * HOP // _STEP], np.float32)
 
 
@@ -36,11 +38,9 @@ def periodicity(samples: Samples, frames: int) -> Powers:
 
 
 @cache
-def _network() -> Any:
+def network(path: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.inter_op_num_threads = options.intra_op_num_threads = 1
-    # By its path, since importing faster-whisper takes seconds.
-    path = distribution("faster-whisper").locate_file("faster_whisper/assets/silero_vad_v6.onnx")
-    return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

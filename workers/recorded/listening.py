@@ -4,25 +4,17 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
-from scipy.signal import lfilter
+from scipy.ndimage import uniform_filter1d
 
 from orchestrator.blobs import BadAudio
 from workers.recorded.bleed import Unmixed, unmix
-from workers.recorded.classifier import periodicity, speech_chances
+from workers.recorded.presence import cues_of, presence_of
 from workers.recorded.reading import TWO_CHANNELS, Samples, Tracks
-from workers.recorded.spectra import HOP, Powers, bands_of, ratio, samples_of, spectra_of
-from workers.recorded.tones import chances_by_level, holds_speech, is_steady
+from workers.recorded.spectra import HOP, QUIETEST, Powers, bands_of, ratio, samples_of, spectra_of
+from workers.recorded.tones import holds_speech, is_steady, presence_by_level
 
 # Noise and echo paths may change from one window to the next.
 _WINDOW_FRAMES, _MARGIN_FRAMES = 2000, 200
-_QUIETEST = ratio(-90)
-_CLASSIFIER_DBFS = -22
-_LEAST_NOISE_FRAMES, _WORD_FRAMES = 40, 12
-_NOISE_MARGIN, _LEAK_MARGIN, _SURE_MARGIN = 1.4, 3.0, 2.0
-_PARTS = (slice(0, 2), slice(2, 6), slice(6, 8), slice(8, None))
-_SPREADS = 0.2, 1.5
-_LEAK_DECAY, _LEAK_QUANTILE = 0.8, 0.4
 _MIXED_SPREAD_DB, _COPIED_SPREAD_DB = 12, 1
 _FAINTEST_ECHO_DB = 40
 
@@ -31,12 +23,10 @@ _FAINTEST_ECHO_DB = 40
 class Channel:
     power: Powers
     """Of its own sound, less the noise and what is left of the other channel."""
-    sure: Powers
-    """The part of `power` that they could not have made even at their loudest."""
     clearance: Powers
     """By what factor it stands clear of them, over all bands."""
-    surprise: Powers
-    """In standard deviations of the noise. A consonant too weak to stand clear still raises it."""
+    presence: Powers
+    """The chance that it lies between the edges of a sound of the channel's own speaker."""
     chance: Powers
     """That it is speech."""
     periodicity: Powers
@@ -103,64 +93,17 @@ def own_sound(tracks: Tracks, start: int, end: int) -> Samples:
 
 
 def _features(side: Unmixed, by_level: bool) -> Powers:
-    bands = bands_of(side.own)
-    total = bands.sum(axis=0)
-    # The second measure serves a side that says only a word or two.
-    level = max(np.quantile(total, 0.98), np.sort(total)[-_WORD_FRAMES] * ratio(-6), ratio(-70))
-    gain = np.sqrt(ratio(_CLASSIFIER_DBFS) / level)
-    samples = (samples_of(side.own) * gain).clip(-1, 1).astype(np.float32)
-    pitch = periodicity(samples, len(total))
-    chance = chances_by_level(total, is_steady(side.own)) if by_level else speech_chances(samples, len(total))
-    return _against_noise(bands, side.bled, chance, pitch)
-
-
-def _against_noise(bands: Powers, bled: Powers, chance: Powers, pitch: Powers) -> Powers:
-    quiet = _free_of_speech(bands, chance) + _QUIETEST / len(bands)
-    usual, high = np.quantile(quiet, [0.5, 0.9], axis=1, keepdims=True)
-    noise = np.minimum(high, 5 * usual)
-    leak = _leak(bands, bled, noise)
-    masked = _NOISE_MARGIN * noise + _LEAK_MARGIN * leak
-    own, clearance = np.maximum(bands - usual - leak, 0), np.maximum(bands / masked - 1, 0).mean(axis=0)
-    surprise = _surprise(bands / (usual + _LEAK_MARGIN / 2 * leak), quiet / usual)
-    sure = np.maximum(bands - _SURE_MARGIN * masked, 0).sum(axis=0)
-    return np.stack([own.sum(axis=0), sure, clearance, surprise, chance, pitch, masked.sum(axis=0)])
-
-
-def _free_of_speech(bands: Powers, chance: Powers) -> Powers:
-    free = maximum_filter1d(chance, 21) < 0.3
-    if chance.min() == 1:  # One tone from end to end.
-        return np.zeros_like(bands)
-    if free.sum() < _LEAST_NOISE_FRAMES:  # A clip may be speech from end to end.
-        total = uniform_filter1d(bands.sum(axis=0), 5)
-        free = total <= min(np.quantile(total, 0.1), max(total.min(), 0) * ratio(20) + _QUIETEST)
-    return bands[:, free]
-
-
-def _surprise(whitened: Powers, quiet: Powers) -> Powers:
-    """In the part of the spectrum where it is greatest."""
-    scores = []
-    for part in _PARTS:
-        middle, upper = np.quantile(np.log(quiet[part].mean(axis=0)), [0.5, 0.84])
-        spread = np.clip(upper - middle, *_SPREADS)
-        scores.append((np.log(whitened[part].mean(axis=0) + _QUIETEST) - middle) / spread)
-    return np.asarray(np.max(scores, axis=0), np.float32)
-
-
-def _leak(bands: Powers, bled: Powers, noise: Powers) -> Powers:
-    """What subtraction leaves of the other channel: distortion, and a room's long tail."""
-    spread = lfilter([1 - _LEAK_DECAY], [1, -_LEAK_DECAY], maximum_filter1d(bled, 3))
-    spread = np.maximum(spread, bled) + 0.02 * spread.mean(axis=0) + _QUIETEST / 1000
-    loud = spread >= np.quantile(spread, 0.8, axis=1, keepdims=True)
-    shares = [
-        np.quantile(np.maximum(left[chosen] - floor, 0) / whole[chosen], _LEAK_QUANTILE)
-        for left, floor, whole, chosen in zip(bands, noise / 2, spread, loud, strict=True)
-    ]
-    return np.asarray(np.clip(shares, 0.002, 0.5)[:, None] * spread, np.float32)
+    """In the order of Channel's fields."""
+    cues = cues_of(side, by_level=by_level)
+    power, mask = cues.background.taken_from(cues.bands).sum(axis=0), cues.background.mask
+    clearance = np.maximum(cues.bands / mask - 1, 0).mean(axis=0)
+    presence = presence_by_level(power, clearance) if by_level else presence_of(cues)
+    return np.stack([power, clearance, presence, cues.chance, cues.periodicity, mask.sum(axis=0)])
 
 
 def _require_apart(raw: Powers) -> None:
     """With a side on each channel, the balance between them swings as the talk passes to and fro."""
-    caller, agent = np.maximum(uniform_filter1d(raw, 5), 0) + _QUIETEST
+    caller, agent = np.maximum(uniform_filter1d(raw, 5), 0) + QUIETEST
     if agent.max() < ratio(-70):
         fix = f"check which channel is the caller's (--caller-channel), or {TWO_CHANNELS}"
         raise BadAudio("is silent on the agent's channel, so the other may hold both sides", fix)

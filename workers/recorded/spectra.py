@@ -9,6 +9,7 @@ from workers.recorded.reading import RATE_HZ, Samples
 
 FRAME_MS = 10
 HOP = RATE_HZ * FRAME_MS // 1000
+QUIETEST = 1e-9
 Spectra = NDArray[np.complex64]
 Powers = NDArray[np.float32]
 

@@ -1,0 +1,63 @@
+"""What a channel holds beside its own speaker: noise, and what subtraction left of the other channel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.signal import lfilter
+
+from workers.recorded.spectra import QUIETEST, Powers, ratio
+
+_LEAST_NOISE_FRAMES = 40
+_NOISE_MARGIN, _LEAK_MARGIN = 1.4, 3.0
+_LEAK_DECAY, _LEAK_QUANTILE = 0.8, 0.4
+
+
+@dataclass(frozen=True)
+class Background:
+    """By band."""
+
+    usual: Powers
+    high: Powers
+    """The noise at its louder moments."""
+    peak: Powers
+    """Its knocks and clinks."""
+    leak: Powers
+    """By frame too."""
+
+    @property
+    def mask(self) -> Powers:
+        """The power below which a sound may be hidden."""
+        return _NOISE_MARGIN * self.high + _LEAK_MARGIN * self.leak
+
+    def taken_from(self, bands: Powers) -> Powers:
+        return np.maximum(bands - self.usual - self.leak, 0)
+
+
+def background_of(bands: Powers, bled: Powers, chance: Powers) -> Background:
+    quiet = _free_of_speech(bands, chance) + QUIETEST / len(bands)
+    usual, high, peak = np.quantile(quiet, [0.5, 0.9, 0.985], axis=1, keepdims=True)
+    high = np.minimum(high, 5 * usual)
+    return Background(usual, high, peak, _leak(bands, bled, high))
+
+
+def _free_of_speech(bands: Powers, chance: Powers) -> Powers:
+    free = maximum_filter1d(chance, 21) < 0.3
+    if chance.min() == 1:  # One tone from end to end.
+        return np.zeros_like(bands)
+    if free.sum() < _LEAST_NOISE_FRAMES:  # A clip may be speech from end to end.
+        total = uniform_filter1d(bands.sum(axis=0), 5)
+        free = total <= min(np.quantile(total, 0.1), max(total.min(), 0) * ratio(20) + QUIETEST)
+    return bands[:, free]
+
+
+def _leak(bands: Powers, bled: Powers, noise: Powers) -> Powers:
+    """What subtraction leaves of the other channel: distortion, and a room's long tail."""
+    spread = lfilter([1 - _LEAK_DECAY], [1, -_LEAK_DECAY], maximum_filter1d(bled, 3))
+    spread = np.maximum(spread, bled) + 0.02 * spread.mean(axis=0) + QUIETEST / 1000
+    loud = spread >= np.quantile(spread, 0.8, axis=1, keepdims=True)
+    shares = [
+        np.quantile(np.maximum(left[chosen] - floor, 0) / whole[chosen], _LEAK_QUANTILE)
+        for left, floor, whole, chosen in zip(bands, noise / 2, spread, loud, strict=True)
+    ]
+    return np.asarray(np.clip(shares, 0.002, 0.5)[:, None] * spread, np.float32)
