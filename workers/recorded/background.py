@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.signal import lfilter
 
 from workers.recorded.spectra import QUIETEST, Powers, ratio
 
 _LEAST_NOISE_FRAMES = 40
+_SHUT_DB, _LEAST_GATED_FRAMES, _STEADY_DB = -60, 12, 3
 _NOISE_MARGIN, _LEAK_MARGIN = 1.4, 3.0
 _LEAK_DECAY, _LEAK_QUANTILE = 0.8, 0.4
 
@@ -34,6 +36,21 @@ class Background:
         return np.maximum(bands - self.usual - self.leak, 0)
 
 
+def ungated(bands: Powers, chance: Powers) -> Powers:
+    """Fills the silence of a noise gate with the noise that it lets through, which would pass for speech."""
+    total = bands.sum(axis=0)
+    is_shut = maximum_filter1d(total < total.max() * ratio(_SHUT_DB), 3)
+    is_noise = _is_free(chance) & ~is_shut
+    if is_shut.sum() < _LEAST_NOISE_FRAMES or is_noise.sum() < _LEAST_GATED_FRAMES:
+        return bands
+    # Breaths and clicks swell and fade.
+    low, high = np.quantile(total[is_noise], [0.2, 0.7])
+    if high > low * ratio(_STEADY_DB):
+        return bands
+    noise = bands[:, is_noise & (total <= high * ratio(_STEADY_DB))]
+    return np.where(is_shut, np.maximum(bands, np.resize(noise.T, bands.T.shape).T), bands)
+
+
 def background_of(bands: Powers, bled: Powers, chance: Powers) -> Background:
     quiet = _free_of_speech(bands, chance) + QUIETEST / len(bands)
     usual, high, peak = np.quantile(quiet, [0.5, 0.9, 0.985], axis=1, keepdims=True)
@@ -41,8 +58,12 @@ def background_of(bands: Powers, bled: Powers, chance: Powers) -> Background:
     return Background(usual, high, peak, _leak(bands, bled, high))
 
 
+def _is_free(chance: Powers) -> NDArray[np.bool_]:
+    return np.asarray(maximum_filter1d(chance, 21) < 0.3)
+
+
 def _free_of_speech(bands: Powers, chance: Powers) -> Powers:
-    free = maximum_filter1d(chance, 21) < 0.3
+    free = _is_free(chance)
     if chance.min() == 1:  # One tone from end to end.
         return np.zeros_like(bands)
     if free.sum() < _LEAST_NOISE_FRAMES:  # A clip may be speech from end to end.

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from workers.recorded.background import Background, background_of
+from workers.recorded.background import Background, background_of, ungated
 from workers.recorded.bleed import Unmixed
 from workers.recorded.classifier import network, periodicity, speech_chances
 from workers.recorded.spectra import Powers, bands_of, ratio, samples_of
@@ -57,6 +57,7 @@ def cues_of(side: Unmixed, *, by_level: bool = False) -> Cues:
     gain = np.sqrt(ratio(_CLASSIFIER_DBFS) / level)
     samples = (samples_of(side.own) * gain).clip(-1, 1).astype(np.float32)
     chance = chances_by_level(total, is_steady(side.own)) if by_level else speech_chances(samples, len(total))
+    bands = ungated(bands, chance)
     background = background_of(bands, side.bled, chance)
     return Cues(bands, float(level), background, chance, periodicity(samples, len(total)))
 

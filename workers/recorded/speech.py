@@ -16,7 +16,7 @@ _STRONG_DB, _FAINTEST_WORD_DB, _HIDDEN_TAIL_DB = -8, -22, 16
 _CORE_CLEARANCE, _WEAK_CLEARANCE, _LONE_CLEARANCE = 1.0, 4.0, 8.0
 _SURE, _LIKELY, _POSSIBLE, _VOICED = 0.5, 0.25, 0.03, 0.35
 _LEAST_CORE_FRAMES, _SAME_SOUND_FRAMES, _CLASSIFIER_LAG_FRAMES = 4, 15, 8
-_SCRAP_FRAMES, _SCRAP_WITHIN_FRAMES = 20, 100
+_SCRAP_FRAMES, _SCRAP_SOON_FRAMES, _SCRAP_WITHIN_FRAMES, _LATE_SCRAP_DB = 20, 25, 100, -15
 _INWARD_FRAMES, _NEAR_ENOUGH_FRAMES, _SHARPNESS = 20, 4, 10
 
 
@@ -42,8 +42,7 @@ def find_speech(channel: Channel) -> list[Sound]:
         own = slice(start, end)
         if core[own].sum() >= _LEAST_CORE_FRAMES and spoken[own][2:].any() and convincing[own].any():
             word_end = end
-        # What is left of a word that was cut as it began is too short to be known for speech.
-        elif end - start > _SCRAP_FRAMES or start - word_end > _SCRAP_WITHIN_FRAMES:
+        elif not _is_scrap(power[own] / usual, start - word_end):
             continue
         outward = np.arange(-min(_INWARD_FRAMES, end - start - 1), _SAME_SOUND_FRAMES)
         first, last = _edge(channel.presence, start - outward), _edge(channel.presence, end - 1 + outward)
@@ -58,6 +57,13 @@ def _sounds_like_speech(channel: Channel) -> Mask:
     voiced = minimum_filter1d(channel.periodicity, 5) > _VOICED
     likely = (chance > _LIKELY) | (voiced & (chance > _POSSIBLE))
     return (chance > _SURE) | (likely & (channel.clearance > _LONE_CLEARANCE))
+
+
+def _is_scrap(levels: Powers, since_word_frames: float) -> bool:
+    """What is left of a word that was cut as it began is too short to be known for speech."""
+    least_db = _FAINTEST_WORD_DB if since_word_frames <= _SCRAP_SOON_FRAMES else _LATE_SCRAP_DB
+    is_in_place = len(levels) <= _SCRAP_FRAMES and since_word_frames <= _SCRAP_WITHIN_FRAMES
+    return is_in_place and bool(levels.max() > ratio(least_db))
 
 
 def _runs(mask: Mask) -> list[tuple[int, int]]:

@@ -120,6 +120,25 @@ def test_one_digit_in_a_short_clip_of_digital_silence_is_not_taken_for_bleed(tmp
         assert found.echo is None
 
 
+@pytest.mark.parametrize(("lead_ms", "noise_db"), [(300, -15), (300, -23), (600, -20)])
+def test_noise_that_a_gate_lets_through_before_the_words_is_not_their_onset(
+    call, lead_ms, noise_db, tmp_path, rng
+):
+    first, last = np.flatnonzero(call.caller)[[0, -1]]
+    is_open = slice(first - lead_ms * PER_MS, last + 300 * PER_MS)
+    gated = replace(call, caller=call.caller.copy())
+    gated.caller[is_open] += rng.standard_normal(len(gated.caller[is_open])) * 10 ** (noise_db / 20)
+
+    assert_found(call, measured(save(gated, Line(), tmp_path / "call.wav", rng)))
+
+
+def test_a_faint_blip_after_the_stop_is_not_the_agent_talking_on(call, tmp_path, rng):
+    at = np.flatnonzero(call.agent)[-1] + 300 * PER_MS
+    call.agent[at : at + 100 * PER_MS] = tone(1000, 0, 100, length_ms=100) * 10 ** (-24 / 20)
+
+    assert_found(call, measured(save(call, Line(), tmp_path / "call.wav", rng)))
+
+
 def test_the_truth_leaves_out_what_the_files_band_cannot_carry():
     call = Call(tone(6000, 1000, 1200, fade_ms=50) + tone(300, 1200, 2000), tone(440, 0, 1500), [(1000, 500)])
     call.caller[1000 * PER_MS : 1020 * PER_MS] *= np.linspace(0, 1, 20 * PER_MS)
