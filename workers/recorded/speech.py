@@ -17,7 +17,7 @@ _CORE_CLEARANCE, _WEAK_CLEARANCE, _LONE_CLEARANCE = 1.0, 4.0, 8.0
 _SURE, _LIKELY, _POSSIBLE, _VOICED = 0.5, 0.25, 0.03, 0.35
 _LEAST_CORE_FRAMES, _SAME_SOUND_FRAMES, _CLASSIFIER_LAG_FRAMES = 4, 15, 8
 _SCRAP_FRAMES, _SCRAP_SOON_FRAMES, _SCRAP_WITHIN_FRAMES, _LATE_SCRAP_DB = 20, 25, 100, -15
-_INWARD_FRAMES, _NEAR_ENOUGH_FRAMES, _SHARPNESS = 20, 4, 10
+_INWARD_FRAMES, _NEAR_ENOUGH_FRAMES, _SHARPNESS, _LONGEST_CONSONANT_FRAMES = 20, 4, 10, 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,8 @@ def find_speech(channel: Channel) -> list[Sound]:
             continue
         outward = np.arange(-min(_INWARD_FRAMES, end - start - 1), _SAME_SOUND_FRAMES)
         first, last = _edge(channel.presence, start - outward), _edge(channel.presence, end - 1 + outward)
+        if word_end == end:
+            first = _after_breath(power, first, start + int(spoken[own].argmax()))
         sounds.append(Sound(first * FRAME_MS, max(first, last) * FRAME_MS, _last_db(channel, own, usual)))
     return sounds
 
@@ -82,6 +84,12 @@ def _edge(presence: Powers, outward: NDArray[np.intp]) -> int:
     ends = -np.diff(reaches, append=0)
     close = uniform_filter1d(ends, 2 * _NEAR_ENOUGH_FRAMES + 1, mode="constant").clip(0)
     return round(float(np.average(frames, weights=(close / close.max()) ** _SHARPNESS)))
+
+
+def _after_breath(power: Powers, first: int, first_spoken: int) -> int:
+    """A lead-in that is longer than any consonant is a breath, and the word begins where that is faintest."""
+    earliest = first_spoken - _LONGEST_CONSONANT_FRAMES
+    return first if first >= earliest else earliest + int(power[earliest:first_spoken].argmin()) + 1
 
 
 def _last_db(channel: Channel, sound: slice, usual: float) -> float:

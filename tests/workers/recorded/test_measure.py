@@ -132,6 +132,15 @@ def test_noise_that_a_gate_lets_through_before_the_words_is_not_their_onset(
     assert_found(call, measured(save(gated, Line(), tmp_path / "call.wav", rng)))
 
 
+@pytest.mark.parametrize("breath_db", [-12, -16, -20])
+def test_a_breath_that_runs_into_the_first_word_is_not_its_onset(call, breath_db, tmp_path, rng):
+    first, length = np.flatnonzero(call.caller)[0], 400 * PER_MS
+    breath = rng.standard_normal(length) * np.sqrt(np.linspace(1, 0, length)) * 10 ** (breath_db / 20)
+    call.caller[first - length : first] = breath
+
+    assert_found(call, measured(save(call, Line(snr_db=45), tmp_path / "call.wav", rng)))
+
+
 def test_a_faint_blip_after_the_stop_is_not_the_agent_talking_on(call, tmp_path, rng):
     at = np.flatnonzero(call.agent)[-1] + 300 * PER_MS
     call.agent[at : at + 100 * PER_MS] = tone(1000, 0, 100, length_ms=100) * 10 ** (-24 / 20)
