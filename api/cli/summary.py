@@ -94,7 +94,7 @@ def _measures(summary: Summary) -> Iterator[str]:
         if name in RATE_NAMES and rate.of and (rate.count or name != "allowed_stops"):
             yield f"{RATE_NAMES[name]}: {rate_text(rate)}"
     if metrics.interruptions_per_call:
-        yield f"interruptions per call: {metrics.interruptions_per_call:.2g}"
+        yield f"interruptions per call: {round(metrics.interruptions_per_call, 2):g}"
 
 
 def _shifts(report: ConfigurationReport) -> Iterator[str]:
