@@ -39,7 +39,7 @@ def transcribe(model: Any, samples: NDArray[np.float32], rate_hz: int, forbidden
 
 
 @cache
-def load(cache_dir: Path) -> Any:
+def load(cache_dir: Path, compute_type: str = "int8") -> Any:
     """The model, on one thread, so that live calls keep the other cores."""
     from faster_whisper import WhisperModel
 
@@ -47,7 +47,7 @@ def load(cache_dir: Path) -> Any:
     if not folder.exists():
         _install(folder)
     try:
-        return WhisperModel(str(folder), device="cpu", compute_type="int8", cpu_threads=1)
+        return WhisperModel(str(folder), device="cpu", compute_type=compute_type, cpu_threads=1)
     except Exception as error:  # The tokenizer raises a bare Exception.
         raise RecognitionError(
             f"the speech recogniser in {folder} could not be loaded ({type(error).__name__}). "

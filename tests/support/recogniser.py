@@ -25,6 +25,7 @@ def word_error_rate(said, heard):
 
 @cache
 def _load():
-    model = whisper.load(platformdirs.user_cache_path("talkover"))
+    # In int8, what it hears depends on the processor's instructions.
+    model = whisper.load(platformdirs.user_cache_path("talkover"), "float32")
     vocabulary = model.hf_tokenizer.get_vocab(with_added_tokens=False)
     return model, [at for token, at in vocabulary.items() if re.search("[0-9$%£]", token)]
