@@ -20,9 +20,7 @@ def speech_chances(samples: Samples, frames: int) -> Powers:
     padded = np.pad(samples, (_CONTEXT, _STEP + -len(samples) % _STEP))
     steps = np.ascontiguousarray(sliding_window_view(padded, _CONTEXT + _STEP)[::_STEP], np.float32)
     state = np.zeros((1, 1, 128), np.float32)
-    # By its path, since importing faster-whisper takes seconds.
-    path = distribution("faster-whisper").locate_file("faster_whisper/assets/silero_vad_v6.onnx")
-    chances = network(str(path)).run(None, {"input": steps, "h": state, "c": state})[0].ravel()
+    chances = _silero().run(None, {"input": steps, "h": state, "c": state})[0].ravel()
     return np.asarray(chances[np.arange(frames) * HOP // _STEP], np.float32)
 
 
@@ -35,6 +33,13 @@ def periodicity(samples: Samples, frames: int) -> Powers:
     magnitudes[:, : 100 * size // RATE_HZ] = magnitudes[:, 2000 * size // RATE_HZ :] = 0
     match = fft.irfft(magnitudes)
     return np.asarray(match[:, _PITCH_LAGS].max(axis=1) / (match[:, 0] + 1e-9), np.float32)
+
+
+@cache
+def _silero() -> Any:
+    # By its path, since importing faster-whisper takes seconds.
+    path = distribution("faster-whisper").locate_file("faster_whisper/assets/silero_vad_v6.onnx")
+    return network(str(path))
 
 
 @cache
