@@ -5,6 +5,7 @@ import re
 import pytest
 
 from benchmarks.bench import dial
+from benchmarks.golden import golden, name_of
 from benchmarks.planted import NEED_TRACE, sound_cases
 from scenarios.verdict import Outcome
 from tests.support.timeline import result
@@ -29,6 +30,7 @@ def assert_caught(row):
     elif result(untraced) not in row.kinds:
         (check,) = {each.check for each in traced.verdicts if each.failure_kind == traced.failure_kind}
         _assert_asks_for_a_trace(untraced, check)
+    _assert_golden(row.case, traced, untraced)
 
 
 def assert_sound(case):
@@ -41,6 +43,12 @@ def assert_sound(case):
         _assert_asks_for_a_trace(untraced, placed.spec.script.check)
     else:
         assert result(untraced) == "pass", f"{untraced.reason}\n{case.command} --no-trace"
+    _assert_golden(case, traced, untraced)
+
+
+def _assert_golden(case, traced, untraced):
+    fix = "Fix: mend the rules, or raise RULES_VERSION and run benchmarks.golden"
+    assert f"{result(traced)} / {result(untraced)}" == golden()["verdicts"][name_of(case)], fix
 
 
 def _assert_asks_for_a_trace(scoring, check):

@@ -1,0 +1,54 @@
+"""Records the verdict on every call of the fault tables: `uv run python -m benchmarks.golden`.
+
+The tests hold the rules to the set of their version. A set is never changed, so a change of verdict needs
+a new version of the rules, and a reason under `changes` in the new set.
+"""
+
+import argparse
+import json
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from typing import Any
+
+from benchmarks.bench import ROOT, Case, dial
+from benchmarks.planted import ROWS, sound_cases
+from scenarios.verdict import RULES_VERSION
+from tests.support.timeline import result
+
+FOLDER = ROOT / "tests" / "scenarios" / "golden"
+
+
+def name_of(case: Case) -> str:
+    return f"{case.fault or 'no-fault'}/{case.scenario}/{case.mode}"
+
+
+def cases() -> list[Case]:
+    return [*(row.case for row in ROWS), *sound_cases()]
+
+
+@cache
+def golden(version: int = RULES_VERSION) -> dict[str, Any]:
+    """`verdicts` holds each call's result with its trace and without; `changes`, why one is new."""
+    return json.loads((FOLDER / f"rules-{version}.json").read_text("utf-8"))
+
+
+def _results(case: Case) -> str:
+    placed = dial(case)
+    return f"{result(placed.scoring())} / {result(placed.scoring(trace=False))}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1)
+    with ProcessPoolExecutor(parser.parse_args().jobs) as pool:
+        verdicts = dict(zip(map(name_of, cases()), pool.map(_results, cases()), strict=True))
+    path = FOLDER / f"rules-{RULES_VERSION}.json"
+    kept = golden() if path.exists() else {"changes": {}, "verdicts": {}}
+    if changed := [name for name, found in verdicts.items() if kept["verdicts"].get(name, found) != found]:
+        rows = "".join(f"\n  {name}: {kept['verdicts'][name]}, now {verdicts[name]}" for name in changed)
+        raise SystemExit(f"Verdicts have changed:{rows}\nFix: mend the rules, or raise RULES_VERSION")
+    path.write_text(json.dumps(kept | {"verdicts": verdicts}, indent=1) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
