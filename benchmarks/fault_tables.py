@@ -11,8 +11,8 @@ from orchestrator.analysis.configuration import ConfigurationReport
 from orchestrator.analysis.summary import summarise_run
 from orchestrator.store.database import open_database
 from scenarios.verdict import Outcome, Scoring
+from tests.support.staged import result
 from tests.support.stored import scored_run
-from tests.support.timeline import result
 
 DOC = ROOT / "docs" / "faults.md"
 MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.faults`. -->\n"

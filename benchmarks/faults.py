@@ -10,10 +10,10 @@ from benchmarks.bench import MODES, SCENARIOS, Case, Placed, dial
 from benchmarks.fault_tables import write_tables
 from benchmarks.planted import IGNORED_SETTINGS, ROWS
 from reference_agent.faults import Fault
-from scenarios.hearing import Hearing
 from scenarios.recording import MarkReturned, Said
+from scenarios.timeline.hearing import Hearing
 from scenarios.verdict import Scoring
-from tests.support.timeline import result
+from tests.support.staged import result
 
 
 def show(placed: Placed, scoring: Scoring, *, trace: bool) -> None:

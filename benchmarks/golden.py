@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks.bench import ROOT, Case, dial
 from benchmarks.planted import ROWS, sound_cases
 from scenarios.verdict import RULES_VERSION
-from tests.support.timeline import result
+from tests.support.staged import result
 
 FOLDER = ROOT / "tests" / "scenarios" / "golden"
 

@@ -19,8 +19,8 @@ from tests.support.conformance import (
     reference_scoring,
     stopwatch_scoring,
 )
+from tests.support.staged import result
 from tests.support.stopwatch import utterance
-from tests.support.timeline import result
 from tests.support.wires.base import all_wires
 from workers.realtime.process import CallProcess
 

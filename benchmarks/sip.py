@@ -23,8 +23,8 @@ from reference_agent.sip.server import serving_sip
 from tests.support.cli import rows, start, write_matrix
 from tests.support.conformance import reference_scoring
 from tests.support.sip import Answering, RtpStopwatch, rtp
+from tests.support.staged import result
 from tests.support.stopwatch import utterance
-from tests.support.timeline import result
 from tests.support.wires.sip import SipWire
 
 PROMPT = utterance((14_000,)).ljust(60 * 8000, b"\xff")

@@ -14,7 +14,7 @@ from benchmarks.planted import NEED_TRACE, NOT_JUDGED
 from orchestrator.analysis.estimates import wilson_interval
 from orchestrator.plan.library import built_in
 from scenarios.verdict import Outcome
-from tests.support.timeline import result
+from tests.support.staged import result
 
 # Three have echo and four have noise. `laptop` is not mild: its echo control removes the caller's words.
 MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")

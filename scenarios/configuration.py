@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import TypeVar
 
-from scenarios.evidence import Evidence, Interruption
-from scenarios.overlap import Fate, Overlap
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate, Overlap
 from scenarios.trace import Config, Signal, State
 from scenarios.verdict import Configuration
 from scenarios.words import holds
@@ -18,20 +18,20 @@ LONGEST_ENDPOINTING_MS = 3_600_000
 T = TypeVar("T")
 
 
-def configuration_of(evidence: Evidence) -> Configuration:
-    trace = evidence.trace
+def configuration_of(timeline: Timeline) -> Configuration:
+    trace = timeline.trace
     configs = [event for event in trace if isinstance(event, Config)]
     endpointing_ms = _last([config.endpointing_ms for config in configs])
     if endpointing_ms is not None and not 0 <= endpointing_ms <= LONGEST_ENDPOINTING_MS:
         endpointing_ms = None
     supported = _last([config.supported_bargeintypes for config in configs])
-    waits_ms = list(_waits_ms(evidence))
+    waits_ms = list(_waits_ms(timeline))
     return Configuration(
         applied_bargeintype=_last([config.bargeintype for config in configs]),
         applied_endpointing_ms=None if endpointing_ms is None else round(endpointing_ms),
         supported_bargeintypes=None if supported is None else ",".join(supported),
-        prompt_bargein=_prompt_bargein(evidence.overlaps[0]) if evidence.overlaps else None,
-        measured_bargeintype=_measured_bargeintype(evidence),
+        prompt_bargein=_prompt_bargein(timeline.overlaps[0]) if timeline.overlaps else None,
+        measured_bargeintype=_measured_bargeintype(timeline),
         measured_endpointing_ms=median(waits_ms) if waits_ms else None,
     )
 
@@ -44,24 +44,24 @@ def _prompt_bargein(overlap: Interruption) -> bool | None:
     return overlap.prompt.bargein if overlap.prompt else None
 
 
-def _measured_bargeintype(evidence: Evidence) -> str | None:
+def _measured_bargeintype(timeline: Timeline) -> str | None:
     """The one mode that explains what became of every spoken cut-in."""
-    if any(overlap.fate is Fate.CUT_UNHEARD for overlap in evidence.overlaps):
+    if any(overlap.fate is Fate.CUT_UNHEARD for overlap in timeline.overlaps):
         return None  # Something other than the caller stops this agent.
     possible = {"speech", "hotword", "off"}
-    for overlap in evidence.overlaps:
+    for overlap in timeline.overlaps:
         if not overlap.step.say or overlap.step.backchannel or overlap.step.protected:
             continue
-        if not (evidence.rules.bargein and _prompt_bargein(overlap) is False):
-            possible &= _modes_explaining(overlap, evidence)
+        if not (timeline.rules.bargein and _prompt_bargein(overlap) is False):
+            possible &= _modes_explaining(overlap, timeline)
     return possible.pop() if len(possible) == 1 else None
 
 
-def _modes_explaining(overlap: Overlap, evidence: Evidence) -> set[str]:
-    line, hotwords = overlap.line, evidence.script.hotwords
+def _modes_explaining(overlap: Overlap, timeline: Timeline) -> set[str]:
+    line, hotwords = overlap.line, timeline.script.hotwords
     has_hotword = any(holds(line.text, hotword) for hotword in hotwords)
-    played_through = overlap.end_ms > line.end_ms + evidence.rules.limits.stop_ms
-    if overlap.fate is Fate.TALKED_ON and played_through and evidence.rules.kill_on_barge_in:
+    played_through = overlap.end_ms > line.end_ms + timeline.rules.limits.stop_ms
+    if overlap.fate is Fate.TALKED_ON and played_through and timeline.rules.kill_on_barge_in:
         return {"off"} if has_hotword else {"hotword", "off"}
     if overlap.fate is Fate.CUT and not played_through:
         only_hotword = has_hotword and all(holds(h, line.text) for h in hotwords if holds(line.text, h))
@@ -70,9 +70,9 @@ def _modes_explaining(overlap: Overlap, evidence: Evidence) -> set[str]:
     return {"speech", "hotword", "off"}
 
 
-def _waits_ms(evidence: Evidence) -> Iterator[float]:
+def _waits_ms(timeline: Timeline) -> Iterator[float]:
     """From each turn's last speech sample, as it reached the agent, to the agent's end of that turn."""
-    hearing, trace = evidence.hearing, evidence.trace
+    hearing, trace = timeline.hearing, timeline.trace
     # Some agents send speech_ended when the sound stops, so the change of state is the surer sign.
     ends_ms = [e.time_ms for e in trace if isinstance(e, State) and e.state == "thinking"] or [
         e.time_ms for e in trace if isinstance(e, Signal) and e.type == "speech_ended"
@@ -83,7 +83,7 @@ def _waits_ms(evidence: Evidence) -> Iterator[float]:
         if not spoken or len(line.text.split()) < 2 or hearing.audible_between(line.end_ms, line.end_ms):
             continue
         if line.intent == "cut-in" and (
-            evidence.rules.bargeintype == "hotword" or not evidence.rules.bargein
+            timeline.rules.bargeintype == "hotword" or not timeline.rules.bargein
         ):
             continue
         arrived_ms = line.end_ms + line.delay_ms

@@ -76,7 +76,9 @@ class Limits(Model):
         180, ge=2, le=LONGEST_CALL_S, description="The caller hangs up after this long."
     )
     lateness_ms: float = Field(50, gt=0, le=1000, description="A worker later than this voids the call.")
-    audible_dbfs: float = Field(-45, ge=-70, le=-20, description="Agent audio above this is audible.")
+    audible_dbfs: float | None = Field(
+        None, ge=-70, le=-20, description="If set, any agent audio above this counts as speech."
+    )
     gap_ms: float = Field(100, gt=0, le=10_000, description="Judged only where a scenario asks.")
 
 

@@ -7,7 +7,7 @@ from scenarios.trace import TraceEvent
 from scenarios.verdict import Outcome, Verdict
 
 if TYPE_CHECKING:  # Planning reads the names below, and must not wait for numpy.
-    from scenarios.hearing import Hearing
+    from scenarios.timeline.hearing import Hearing
 
 ReplyMeasure = Literal["endpoint_to_token_ms", "token_to_audio_ms", "total_silence_ms"]
 CHECK_OF: dict[ReplyMeasure, str] = {

@@ -19,14 +19,15 @@ from scenarios.checks.traced import TRACED_CHECKS
 from scenarios.checks.traced.acts import check_speakable, check_tools
 from scenarios.checks.turns import check_replies, check_replies_after_prompt, check_waits
 from scenarios.configuration import configuration_of
-from scenarios.evidence import Evidence, Recognise
 from scenarios.expected import Prompt
-from scenarios.hearing import WINDOW_MS, Hearing
 from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
-from scenarios.overlap import Fate
 from scenarios.recording import RanLate, Recording
 from scenarios.reply_timing import time_replies
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Recognise, Timeline
+from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.tolerances import WINDOW_MS
 from scenarios.transcripts import count_word_errors, transcribed_in
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
 
@@ -50,7 +51,7 @@ CHECKS = (
     *TRACED_CHECKS,
     check_tools,
     check_speakable,
-    lambda evidence: time_replies(evidence.hearing),
+    lambda timeline: time_replies(timeline.hearing),
 )
 # A second that stays this far under the agent's speech is background, not speech.
 BACKGROUND_DB = 12
@@ -65,25 +66,25 @@ def score(
 ) -> Scoring:
     if recording.lateness_ms > rules.limits.lateness_ms:
         return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
-    evidence = Evidence(recording, with_own_prompts(script, recording), rules, controls, recognise)
-    if (background_dbfs := _background_dbfs(evidence.hearing)) is not None:
+    timeline = Timeline(recording, with_own_prompts(script, recording), rules, controls, recognise)
+    if (background_dbfs := _background_dbfs(timeline.hearing)) is not None:
         return Scoring(
             Outcome.INCONCLUSIVE,
             f"the agent plays background sound of up to {background_dbfs:.0f} dBFS, which hides when it "
             "speaks. Fix: turn it off for tests, or set limits.audible_dbfs above it",
         )
-    found = tuple(verdict for check in CHECKS for verdict in check(evidence))
-    verdicts = laid_to_server(found, evidence)
+    found = tuple(verdict for check in CHECKS for verdict in check(timeline))
+    verdicts = laid_to_server(found, timeline)
     earliest = earliest_failure(verdicts)
-    if earliest and (lateness_ms := _decisive_lateness_ms(earliest, evidence)):
+    if earliest and (lateness_ms := _decisive_lateness_ms(earliest, timeline)):
         return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")
-    deciding = earliest or main_verdict(verdicts, evidence)
-    stop_ms, stop_after_match_ms = _worst_stop(evidence, found)
+    deciding = earliest or main_verdict(verdicts, timeline)
+    stop_ms, stop_after_match_ms = _worst_stop(timeline, found)
     replies = _measured(verdicts, "replies")
-    cut_in_ends_ms = {overlap.line.end_ms for overlap in evidence.overlaps}
+    cut_in_ends_ms = {overlap.line.end_ms for overlap in timeline.overlaps}
     qualities = [quality for _, quality in _measured(verdicts, "recovers")]
-    gaps_ms = [gap.length_ms for gap in find_gaps(evidence.hearing)]
-    words_said, word_errors = count_word_errors(list(transcribed_in(evidence)))
+    gaps_ms = [gap.length_ms for gap in find_gaps(timeline.hearing)]
+    words_said, word_errors = count_word_errors(list(transcribed_in(timeline)))
     return Scoring(
         outcome=deciding.outcome,
         reason=deciding.reason,
@@ -94,10 +95,10 @@ def score(
         reply_ms=max((took_ms for _, took_ms in replies), default=None),
         recovery_ms=max((took_ms for at_ms, took_ms in replies if at_ms in cut_in_ends_ms), default=None),
         recovery_quality=fmean(qualities) if qualities else None,
-        gap_ms=max(gaps_ms, default=0.0) if evidence.hearing.sounds else None,
+        gap_ms=max(gaps_ms, default=0.0) if timeline.hearing.sounds else None,
         words_said=words_said,
         word_errors=word_errors,
-        configuration=configuration_of(evidence),
+        configuration=configuration_of(timeline),
     )
 
 
@@ -109,32 +110,32 @@ def _ran_late(lateness_ms: float, why: str) -> Scoring:
     )
 
 
-def _decisive_lateness_ms(failure: Verdict, evidence: Evidence) -> float:
+def _decisive_lateness_ms(failure: Verdict, timeline: Timeline) -> float:
     """Our own lateness during a timed failure, if the agent missed its limit by no more than that."""
-    limits = evidence.rules.limits
+    limits = timeline.rules.limits
     timed = {
         FailureKind.STOPPED_LATE: limits.stop_ms,
         FailureKind.DETECTED_LATE: limits.stop_ms,
         FailureKind.PLAYED_AFTER_BARGE_IN: limits.stop_ms,
         FailureKind.REPLIED_LATE: limits.reply_ms,
-        FailureKind.MADE_CALLER_REPEAT: evidence.script.patience_ms,
+        FailureKind.MADE_CALLER_REPEAT: timeline.script.patience_ms,
     }
     limit_ms = timed.get(failure.failure_kind) if failure.failure_kind else None
     if limit_ms is None or failure.value is None or failure.check == "stays-killed":
         return 0.0
     stalls_ms = [
         late.lateness_ms
-        for late in evidence.hearing.events(RanLate)
+        for late in timeline.hearing.events(RanLate)
         if late.at_ms <= failure.end_ms and failure.start_ms <= late.at_ms + late.lateness_ms
     ]
     worst_ms = max(stalls_ms, default=0.0)
     return worst_ms if failure.value - limit_ms <= worst_ms else 0.0
 
 
-def _worst_stop(evidence: Evidence, verdicts: Sequence[Verdict]) -> tuple[float | None, float | None]:
+def _worst_stop(timeline: Timeline, verdicts: Sequence[Verdict]) -> tuple[float | None, float | None]:
     """Only where a stop was due: a prompt that rightly played on is neither a fast stop nor a missed one."""
     kinds = {verdict.failure_kind for verdict in verdicts}
-    stops = [o for o in evidence.overlaps if o.expected.prompt is Prompt.STOPS and o.fate is Fate.CUT]
+    stops = [o for o in timeline.overlaps if o.expected.prompt is Prompt.STOPS and o.fate is Fate.CUT]
     # An agent that cuts itself may have been about to anyway.
     untimed = {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH, FailureKind.SELF_INTERRUPTED}
     if not stops or kinds & untimed:
@@ -142,7 +143,7 @@ def _worst_stop(evidence: Evidence, verdicts: Sequence[Verdict]) -> tuple[float 
     after_match_ms = max(stop.end_ms - stop.anchor_ms for stop in stops)
     return (
         max(stop.end_ms - stop.line.start_ms for stop in stops),
-        after_match_ms if evidence.rules.bargeintype == "hotword" else None,
+        after_match_ms if timeline.rules.bargeintype == "hotword" else None,
     )
 
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jiwer
 
 from scenarios.checks.traced.reading import Input, events, inputs, transcripts_of
-from scenarios.evidence import Evidence
 from scenarios.identifiers import undoubled
 from scenarios.matching import spoken
 from scenarios.model import Rules, Script
 from scenarios.recording import Recording
 from scenarios.steps import CutIn
+from scenarios.timeline.model import Timeline
 from scenarios.trace import Transcript
 
 
@@ -21,17 +21,17 @@ class Transcribed(NamedTuple):
 
 
 def transcribed(recording: Recording, script: Script, rules: Rules) -> list[Transcribed]:
-    return list(transcribed_in(Evidence(recording, script, rules)))
+    return list(transcribed_in(Timeline(recording, script, rules)))
 
 
-def transcribed_in(evidence: Evidence) -> Iterator[Transcribed]:
+def transcribed_in(timeline: Timeline) -> Iterator[Transcribed]:
     """Each turn that the agent was meant to take. There are none if it reports no transcripts."""
-    if not events(evidence, Transcript):
+    if not events(timeline, Transcript):
         return
-    for given in inputs(evidence):
+    for given in inputs(timeline):
         # A trace that breaks off says nothing of the lines after it.
-        if _is_owed(evidence, given) and evidence.trace[-1].time_ms >= given.end_ms:
-            found = transcripts_of(evidence, given)
+        if _is_owed(timeline, given) and timeline.trace[-1].time_ms >= given.end_ms:
+            found = transcripts_of(timeline, given)
             pieces = [each for each in found if each.final or each is found[-1]]
             yield Transcribed(given.text, " ".join(piece.text for piece in pieces).strip())
 
@@ -50,9 +50,9 @@ def _normalised(text: str) -> str:
     return " ".join(undoubled(spoken(text)))
 
 
-def _is_owed(evidence: Evidence, given: Input) -> bool:
+def _is_owed(timeline: Timeline, given: Input) -> bool:
     if given.is_key or (isinstance(given.step, CutIn) and given.step.recording):
         return False
     if given.overlap:
         return bool(given.overlap.expected.taken)
-    return not evidence.hearing.audible_between(given.start_ms, given.end_ms)
+    return not timeline.hearing.audible_between(given.start_ms, given.end_ms)

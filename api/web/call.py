@@ -12,8 +12,8 @@ from orchestrator.store.listing import read_recording_key
 from orchestrator.store.replay import read_replay
 from orchestrator.store.runs import create_run, progress
 from orchestrator.submit_replay import plan_served_replay
-from scenarios.hearing import Span
 from scenarios.recording import Recording
+from scenarios.timeline.sounds import Span
 
 router = APIRouter()
 

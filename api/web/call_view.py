@@ -26,8 +26,9 @@ from orchestrator.store.listing import read_call, read_recording_key
 from orchestrator.store.tables import CallKind, CallState
 from orchestrator.store.traces import read_trace
 from orchestrator.store.turns import read_conversation
-from scenarios.hearing import Hearing, Span
 from scenarios.recording import Recording
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.sounds import Span
 from scenarios.trace import merged
 from scenarios.verdict import Outcome
 from workers.secrets import known_secrets, redact

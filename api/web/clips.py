@@ -6,8 +6,8 @@ import io
 import soundfile
 
 from api.web.call_view import Audio
-from scenarios.hearing import Span
 from scenarios.recording import Recording, Samples
+from scenarios.timeline.sounds import Span
 
 LONGEST_CLIP_MS = 45_000
 _COMPRESSION = 0.7

@@ -7,7 +7,9 @@ from typing import Any, Literal, assert_never
 
 from scenarios import recording as logged
 from scenarios import trace as traced
-from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.verdict import FailureKind, Outcome
 
 Check = Mapping[str, Any]

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from api.web.charts.svg import colour, inline_svg
 from api.web.story import Entry, Story
-from scenarios.hearing import Span
 from scenarios.recording import Recording, Samples
+from scenarios.timeline.sounds import Span
 
 _COLUMNS, _HEIGHT = 800, 200
 _LANES = {"caller": 150, "agent": 50}

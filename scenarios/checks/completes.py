@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from scenarios.checks.remedies import LONGER_PROMPT
-from scenarios.endings import UNDERRUN_MS, Ending, How, judge_endings, utterance_start_ms
-from scenarios.evidence import Evidence
-from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS
+from scenarios.timeline.endings import UNDERRUN_MS, Ending, How, judge_endings, utterance_start_ms
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # An agent may still be reacting to a line for this long after its end.
@@ -14,22 +16,22 @@ REACTION_MS = 1000
 QUIET_MARGIN_MS = 300
 
 
-def check_completes(evidence: Evidence) -> Iterator[Verdict]:
+def check_completes(timeline: Timeline) -> Iterator[Verdict]:
     """Any call can fail this; only one that listened to a long prompt can pass it."""
-    if cut := next(_unprompted_cuts(evidence.hearing, evidence.endings), None):
-        yield _judge_cut(evidence, *cut)
-    elif any(step.do == "listen" for step in evidence.script.steps):
-        yield _judge_listening(evidence)
+    if cut := next(_unprompted_cuts(timeline.hearing, timeline.endings), None):
+        yield _judge_cut(timeline, *cut)
+    elif any(step.do == "listen" for step in timeline.script.steps):
+        yield _judge_listening(timeline)
 
 
-def check_no_self_reply(evidence: Evidence) -> Iterator[Verdict]:
+def check_no_self_reply(timeline: Timeline) -> Iterator[Verdict]:
     """Only control calls can tell a reply to nobody from a pause for a tool or "are you still there?"."""
-    hearing = evidence.hearing
+    hearing = timeline.hearing
     for index, again in enumerate(hearing.sounds[1:]):
-        if not speaks_sooner_than_controls(evidence, index):
+        if not speaks_sooner_than_controls(timeline, index):
             continue
         quiet_ms = hearing.quiet_after_ms(index)
-        start_ms = utterance_start_ms(hearing, evidence.endings, index)
+        start_ms = utterance_start_ms(hearing, timeline.endings, index)
         if not any(start_ms <= line.end_ms and line.start_ms < again.start_ms for line in hearing.lines):
             reason = (
                 f"the agent spoke again {quiet_ms:.0f} ms after its prompt, though the caller had said "
@@ -40,12 +42,12 @@ def check_no_self_reply(evidence: Evidence) -> Iterator[Verdict]:
             return
 
 
-def speaks_sooner_than_controls(evidence: Evidence, index: int) -> bool:
+def speaks_sooner_than_controls(timeline: Timeline, index: int) -> bool:
     """Whether the sound ends a prompt after which the agent waited longer in two control calls."""
-    hearing, ending = evidence.hearing, evidence.endings[index]
+    hearing, ending = timeline.hearing, timeline.endings[index]
     if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
         return False
-    start_ms = utterance_start_ms(hearing, evidence.endings, index)
+    start_ms = utterance_start_ms(hearing, timeline.endings, index)
     is_reply = any(line.end_ms <= start_ms for line in hearing.lines)
     if is_reply and ending.at_ms - start_ms < LONG_PROMPT_MS:
         return False  # It may be a filler, and the tool behind it takes a different time in each call.
@@ -64,9 +66,9 @@ def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tu
                 yield start_ms, ending
 
 
-def _judge_cut(evidence: Evidence, start_ms: float, ending: Ending) -> Verdict:
+def _judge_cut(timeline: Timeline, start_ms: float, ending: Ending) -> Verdict:
     if any(
-        next(_unprompted_cuts(control, judge_endings(control, ())), None) for control in evidence.controls
+        next(_unprompted_cuts(control, judge_endings(control, ())), None) for control in timeline.controls
     ):
         reason = (
             "the agent cut its own speech short, but it does so on a clean, silent line too. "
@@ -81,16 +83,16 @@ def _judge_cut(evidence: Evidence, start_ms: float, ending: Ending) -> Verdict:
     return Verdict("completes", Outcome.FAIL, reason, ending.at_ms, ending.at_ms, into_ms, kind)
 
 
-def _judge_listening(evidence: Evidence) -> Verdict:
-    hearing = evidence.hearing
+def _judge_listening(timeline: Timeline) -> Verdict:
+    hearing = timeline.hearing
     reason = f"no prompt lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
     doubt_ms = -1.0
     # A greeting that completes says nothing of the prompt that earlier steps were there to draw.
-    listen = [step.do for step in evidence.script.steps].index("listen")
+    listen = [step.do for step in timeline.script.steps].index("listen")
     drawn_ms = [line.start_ms for line in hearing.lines if line.step < listen]
     since_ms = max(drawn_ms, default=hearing.end_ms if listen else 0.0)
-    for index, (sound, ending) in enumerate(zip(hearing.sounds, evidence.endings, strict=True)):
-        start_ms = utterance_start_ms(hearing, evidence.endings, index)
+    for index, (sound, ending) in enumerate(zip(hearing.sounds, timeline.endings, strict=True)):
+        start_ms = utterance_start_ms(hearing, timeline.endings, index)
         length_ms = sound.end_ms - start_ms
         ended = ending.how is How.COMPLETE or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
         finished = ended and ending.how in (How.COMPLETE, How.FADED)

@@ -6,11 +6,11 @@ from functools import partial
 from scenarios.checks.completes import speaks_sooner_than_controls
 from scenarios.checks.openings import asks_who_is_there, opening_words
 from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT
-from scenarios.endings import How
-from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
-from scenarios.overlap import Fate
 from scenarios.steps import CutIn
+from scenarios.timeline.endings import How
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import holds
 
@@ -24,15 +24,15 @@ _ASKS_AGAIN = (
 )
 
 
-def check_ignores(evidence: Evidence) -> Iterator[Verdict]:
+def check_ignores(timeline: Timeline) -> Iterator[Verdict]:
     """The value is 1 if the agent stopped and 0 if not, so that legal stops can be counted too."""
-    for overlap in evidence.overlaps:
+    for overlap in timeline.overlaps:
         if overlap.step.is_aside:
             yield _judge(overlap)
-    if answer := next(_answers(evidence), None):
+    if answer := next(_answers(timeline), None):
         yield answer
-    for miss in evidence.missed("cut-in"):
-        if isinstance(step := evidence.script.steps[miss.step], CutIn) and step.is_aside:
+    for miss in timeline.missed("cut-in"):
+        if isinstance(step := timeline.script.steps[miss.step], CutIn) and step.is_aside:
             yield Verdict("ignores", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
 
 
@@ -57,26 +57,26 @@ def _judge(overlap: Interruption) -> Verdict:
     return verdict(Outcome.FAIL, reason, value=1, failure_kind=kind)
 
 
-def _answers(evidence: Evidence) -> Iterator[Verdict]:
+def _answers(timeline: Timeline) -> Iterator[Verdict]:
     """Speech that starts afresh when the last thing on the line was a noise or a bystander."""
-    hearing = evidence.hearing
-    noises = {o.line for o in evidence.overlaps if o.step.sound or o.step.bystander}
+    hearing = timeline.hearing
+    noises = {o.line for o in timeline.overlaps if o.step.sound or o.step.bystander}
     for index, sound in enumerate(hearing.sounds[1:]):
         before = [line for line in hearing.lines if line.start_ms < sound.start_ms]
-        quiet_ms, ending = hearing.quiet_after_ms(index), evidence.endings[index]
+        quiet_ms, ending = hearing.quiet_after_ms(index), timeline.endings[index]
         if not before or before[-1] not in noises or ending.how is How.CUT:
             continue
-        sooner = speaks_sooner_than_controls(evidence, index)
-        if how := "in the control calls it waited" if sooner else _asks_again(evidence, index):
+        sooner = speaks_sooner_than_controls(timeline, index)
+        if how := "in the control calls it waited" if sooner else _asks_again(timeline, index):
             reason = f"the agent answered a stray sound, {quiet_ms:.0f} ms after its prompt: {how}"
             kind = FailureKind.ANSWERED_NOISE
             yield Verdict("ignores", Outcome.FAIL, reason, sound.start_ms, sound.end_ms, None, kind)
 
 
-def _asks_again(evidence: Evidence, index: int) -> str | None:
-    if evidence.hearing.quiet_after_ms(index) > ANSWER_WITHIN_MS:
+def _asks_again(timeline: Timeline, index: int) -> str | None:
+    if timeline.hearing.quiet_after_ms(index) > ANSWER_WITHIN_MS:
         return None
-    text = opening_words(evidence, index + 1)
+    text = opening_words(timeline, index + 1)
     if asks_who_is_there(text):
         return None
     return next((f'it said "{phrase}"' for phrase in _ASKS_AGAIN if holds(text, phrase)), None)

@@ -7,11 +7,12 @@ import soxr
 from scenarios.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
 from scenarios.checks.remedies import send, vouch
 from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, recognised
-from scenarios.evidence import Evidence
-from scenarios.hearing import SAME_UTTERANCE_MS, Span
 from scenarios.matching import letters, match, spoken
 from scenarios.model import TOOL_PAUSE_MS
 from scenarios.steps import TakeTurn
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
@@ -26,28 +27,28 @@ _RATE_FIX = "Fix: check the sample rate and channel count of its audio"
 _Finding = tuple[Outcome, str]
 
 
-def check_audio_path(evidence: Evidence) -> Iterator[Verdict]:
-    if not evidence.script.asks_for("audio-path"):
+def check_audio_path(timeline: Timeline) -> Iterator[Verdict]:
+    if not timeline.script.asks_for("audio-path"):
         return
-    for given in inputs(evidence):
+    for given in inputs(timeline):
         if isinstance(given.step, TakeTurn) and given.step.expect.reply_has:
-            reply = _reply(evidence, given)
+            reply = _reply(timeline, given)
             try:
-                outcome, reason = _judge(evidence, given, reply, " ".join(given.step.expect.reply_has))
+                outcome, reason = _judge(timeline, given, reply, " ".join(given.step.expect.reply_has))
             except RecognitionError as error:
                 outcome, reason = Outcome.INCONCLUSIVE, str(error)
             if outcome is Outcome.FAIL:
                 # Garbled audio upsets all that follows the agent's first sound, so it names the call.
-                start_ms, kind = evidence.hearing.sounds[0].start_ms, FailureKind.GARBLED_OUTPUT
+                start_ms, kind = timeline.hearing.sounds[0].start_ms, FailureKind.GARBLED_OUTPUT
                 yield Verdict("audio-path", outcome, reason, start_ms, reply.end_ms, None, kind)
             else:
                 yield Verdict("audio-path", outcome, reason, reply.start_ms, reply.end_ms)
 
 
-def _reply(evidence: Evidence, given: Input) -> Span:
+def _reply(timeline: Timeline, given: Input) -> Span:
     """Up to a silence too long to be a pause for a tool."""
     start_ms = end_ms = given.end_ms
-    for sound in evidence.hearing.sounds:
+    for sound in timeline.hearing.sounds:
         if given.end_ms <= sound.start_ms < given.until_ms:
             if end_ms == given.end_ms:
                 start_ms = sound.start_ms
@@ -57,8 +58,8 @@ def _reply(evidence: Evidence, given: Input) -> Span:
     return Span(start_ms, end_ms)
 
 
-def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Finding:
-    hearing = evidence.hearing
+def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Finding:
+    hearing = timeline.hearing
     sound_s = audible_ms(hearing, reply.start_ms, reply.end_ms) / 1000
     if sound_s * 1000 < _SHORTEST_MS:
         return (
@@ -69,7 +70,7 @@ def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Findin
     narrow = soxr.resample(samples, hearing.recording.rate_hz, 8000) if hearing.per_ms != 8 else samples
     if spoilt := damage(samples, narrow):
         return Outcome.FAIL, spoilt
-    text = recognised(evidence, reply.start_ms, reply.end_ms)
+    text = recognised(timeline, reply.start_ms, reply.end_ms)
     pace = letters(spoken(text)) / sound_s
     if match(known, text).found >= _RECOGNISED:
         return _judge_voice(pace, pitch_hz(narrow))
@@ -77,15 +78,15 @@ def _judge(evidence: Evidence, given: Input, reply: Span, known: str) -> _Findin
     if not fluent and (finding := judge_ulaw_8k(narrow)).fits is False:
         return Outcome.FAIL, f"the agent's reply is garbled: {finding.detail}"
     heard = f"the reply was heard as {quoted(text)}, not as {quoted(known)}"
-    meant = " ".join(each.text or "" for each in events(evidence, PromptStarted, given.end_ms, reply.end_ms))
+    meant = " ".join(each.text or "" for each in events(timeline, PromptStarted, given.end_ms, reply.end_ms))
     if meant.strip() and match(known, meant).found < _RECOGNISED:
         voice = _judge_voice(pace, pitch_hz(narrow))
         if voice[0] is Outcome.FAIL and match(meant, text).found >= _RECOGNISED:
             return voice
         fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
-    if not meant.strip() and evidence.script.unconfirmed:
-        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(evidence.script)}"
+    if not meant.strip() and timeline.script.unconfirmed:
+        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(timeline.script)}"
     if not meant.strip() and fluent and judge_ulaw_8k(narrow).fits:
         return (
             Outcome.INCONCLUSIVE,

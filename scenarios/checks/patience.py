@@ -4,28 +4,28 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED
-from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
-from scenarios.overlap import Fate
 from scenarios.recording import BrokeOff
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 
-def check_patience(evidence: Evidence) -> Iterator[Verdict]:
-    if evidence.script.asks_for("patience"):
-        yield from (_judge(o, evidence) for o in evidence.overlaps if o.line.intent == "cut-in")
+def check_patience(timeline: Timeline) -> Iterator[Verdict]:
+    if timeline.script.asks_for("patience"):
+        yield from (_judge(o, timeline) for o in timeline.overlaps if o.line.intent == "cut-in")
 
 
-def _judge(overlap: Interruption, evidence: Evidence) -> Verdict:
-    line, patience_ms = overlap.line, evidence.script.patience_ms
+def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
+    line, patience_ms = overlap.line, timeline.script.patience_ms
     verdict = partial(Verdict, "patience", start_ms=line.start_ms, end_ms=line.end_ms)
-    if overlap.expected.prompt is not Prompt.STOPS or not evidence.rules.speech_stops:
+    if overlap.expected.prompt is not Prompt.STOPS or not timeline.rules.speech_stops:
         reason = "patience is judged only where any speech stops the prompt. Fix: use bargeintype speech"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if patience_ms is None:
         return verdict(Outcome.INCONCLUSIVE, "this caller never starts again. Fix: set patience_ms")
     took_ms = overlap.end_ms - line.start_ms
-    for broke in evidence.hearing.events(BrokeOff):
+    for broke in timeline.hearing.events(BrokeOff):
         if line.start_ms <= broke.at_ms <= line.end_ms:
             if line.was_suppressed:
                 return verdict(Outcome.INCONCLUSIVE, SUPPRESSED)

@@ -7,11 +7,13 @@ import numpy as np
 
 from scenarios.checks.completes import REACTION_MS
 from scenarios.checks.remedies import LONGER_PROMPT
-from scenarios.endings import ABRUPT_LEVEL, utterance_start_ms
-from scenarios.evidence import Evidence
-from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.model import LONG_PROMPT_MS
 from scenarios.recording import RanDry, RanLate
+from scenarios.timeline.endings import ABRUPT_LEVEL, utterance_start_ms
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 SHORTEST_GAP_MS = 20
@@ -31,10 +33,10 @@ class Gap:
     ran_dry: bool
 
 
-def check_playback(evidence: Evidence) -> Iterator[Verdict]:
-    if not evidence.script.asks_for("playback"):
+def check_playback(timeline: Timeline) -> Iterator[Verdict]:
+    if not timeline.script.asks_for("playback"):
         return
-    hearing, limit_ms = evidence.hearing, evidence.rules.limits.gap_ms
+    hearing, limit_ms = timeline.hearing, timeline.rules.limits.gap_ms
     gaps = find_gaps(hearing)
     worst_ms = max((gap.length_ms for gap in gaps), default=0.0)
     if over := [gap for gap in gaps if gap.length_ms > limit_ms]:
@@ -43,7 +45,7 @@ def check_playback(evidence: Evidence) -> Iterator[Verdict]:
         reason = f"playback dropped out mid-word for up to {worst_ms:.0f} ms (limit {limit_ms:g} ms): {cause}"
         yield Verdict("playback", Outcome.FAIL, reason, first.start_ms, first.end_ms, worst_ms, kind)
     elif any(
-        sound.end_ms - utterance_start_ms(hearing, evidence.endings, index) >= LONG_PROMPT_MS
+        sound.end_ms - utterance_start_ms(hearing, timeline.endings, index) >= LONG_PROMPT_MS
         for index, sound in enumerate(hearing.sounds)
     ):
         reason = f"the longest gap in playback was {worst_ms:.0f} ms (limit {limit_ms:g} ms)"

@@ -1,8 +1,8 @@
 """What a user can do about a verdict that lacks its evidence."""
 
-from scenarios.evidence import Interruption
 from scenarios.model import Script
-from scenarios.overlap import Fate
+from scenarios.timeline.model import Interruption
+from scenarios.timeline.overlaps import Fate
 
 LONGER_PROMPT = "Fix: set agent.dialogue.ask_for_long_answer to something that it answers at length"
 NOTHING_TO_CUT = f"no prompt was long enough to cut into. {LONGER_PROMPT}"

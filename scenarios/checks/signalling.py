@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 from scenarios.checks.remedies import LONGER_PROMPT, send
 from scenarios.checks.rtp import with_doubts_of_rtp
-from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
 from scenarios.model import Script
-from scenarios.overlap import Fate
 from scenarios.recording import Recording, Said, Signalled
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _PLATFORMS_OWN = frozenset(("recovers", "speakable", "over-asking", "stop-signalling", "reply-thinking"))
@@ -82,33 +82,33 @@ def with_own_prompts(script: Script, recording: Recording) -> Script:
     return script.model_copy(update={"unconfirmed": ()}) if _Signals(recording).are_mrcp else script
 
 
-def laid_to_server(verdicts: Sequence[Verdict], evidence: Evidence) -> tuple[Verdict, ...]:
+def laid_to_server(verdicts: Sequence[Verdict], timeline: Timeline) -> tuple[Verdict, ...]:
     """The verdicts in the light of the protocol trace, which changes them only over RTP."""
-    signals = _Signals(evidence.hearing.recording)
+    signals = _Signals(timeline.hearing.recording)
     if signals.are_mrcp:
-        kept = (_laid(each, signals, evidence) for each in verdicts if each.check not in _PLATFORMS_OWN)
-        verdicts = (*filter(None, kept), *_check_stays_killed(signals, evidence))
-    return tuple(with_doubts_of_rtp(verdict, evidence) for verdict in verdicts)
+        kept = (_laid(each, signals, timeline) for each in verdicts if each.check not in _PLATFORMS_OWN)
+        verdicts = (*filter(None, kept), *_check_stays_killed(signals, timeline))
+    return tuple(with_doubts_of_rtp(verdict, timeline) for verdict in verdicts)
 
 
-def _laid(verdict: Verdict, signals: _Signals, evidence: Evidence) -> Verdict | None:
+def _laid(verdict: Verdict, signals: _Signals, timeline: Timeline) -> Verdict | None:
     if verdict.outcome is Outcome.INCONCLUSIVE and "trace_url" in verdict.reason:
         return _with_no_trace_to_ask_for(verdict)
     if verdict.reason.endswith(LONGER_PROMPT):
         return replace(verdict, reason=verdict.reason.replace(LONGER_PROMPT, "Fix: lengthen options.reply"))
-    lines = [line for line in evidence.hearing.lines if line.start_ms <= verdict.start_ms]
+    lines = [line for line in timeline.hearing.lines if line.start_ms <= verdict.start_ms]
     if not lines:
         return verdict
     line = lines[-1]
-    overlap = next((each for each in evidence.overlaps if each.line == line), None)
+    overlap = next((each for each in timeline.overlaps if each.line == line), None)
     if verdict.failure_kind in _UNANSWERED and (excuse := _our_doing(verdict, line, signals)):
         return _unjudged(verdict, excuse)
     if verdict.check == "replies":
-        return _without_our_pause(verdict, line, signals, evidence.rules.limits.reply_ms)
+        return _without_our_pause(verdict, line, signals, timeline.rules.limits.reply_ms)
     if overlap is None:
         return verdict
     if verdict.check == "stop" and overlap.expected.prompt is Prompt.STOPS:
-        return _stop(verdict, overlap, signals, evidence)
+        return _stop(verdict, overlap, signals, timeline)
     if verdict.check == "heard" and overlap.prompt and overlap.prompt.bargein is False:
         return _unjudged(verdict, "it is our platform that drops such input. Fix: test with bargein true")
     if verdict.check == "stays-stopped" and verdict.outcome is Outcome.FAIL:
@@ -129,8 +129,8 @@ def _with_no_trace_to_ask_for(verdict: Verdict) -> Verdict:
     return replace(verdict, reason=verdict.reason.partition("Fix:")[0] + fix)
 
 
-def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, evidence: Evidence) -> Verdict:
-    line, hotword = overlap.line, evidence.rules.bargeintype == "hotword"
+def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, timeline: Timeline) -> Verdict:
+    line, hotword = overlap.line, timeline.rules.bargeintype == "hotword"
     if (
         verdict.outcome is Outcome.PASS
         and overlap.step.queued
@@ -143,7 +143,7 @@ def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, evidence: 
         ("the hotword's result", "it was said") if hotword else ("START-OF-INPUT", "the caller began")
     )
     next_ms = next(
-        (each.start_ms for each in evidence.hearing.lines if each.start_ms > line.start_ms), _FOREVER
+        (each.start_ms for each in timeline.hearing.lines if each.start_ms > line.start_ms), _FOREVER
     )
     barge_in = signals.barge_in(overlap, overlap.end_ms)
     found = (
@@ -169,14 +169,14 @@ def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, evidence: 
         )
     else:
         kind, account = FailureKind.PLAYED_AFTER_BARGE_IN, f"{flush}; {detection}"
-    reason = f"{account} (the limit for the whole stop is {evidence.rules.limits.stop_ms:g} ms)"
+    reason = f"{account} (the limit for the whole stop is {timeline.rules.limits.stop_ms:g} ms)"
     return replace(verdict, reason=reason, failure_kind=kind)
 
 
-def _check_stays_killed(signals: _Signals, evidence: Evidence) -> Iterator[Verdict]:
+def _check_stays_killed(signals: _Signals, timeline: Timeline) -> Iterator[Verdict]:
     """Between a stop and our next SPEAK, any sound is one that should have died."""
-    hearing = evidence.hearing
-    for overlap in evidence.overlaps:
+    hearing = timeline.hearing
+    for overlap in timeline.overlaps:
         stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
         if not stopped or not (
             barge_in := signals.barge_in(overlap, max(overlap.end_ms, overlap.line.end_ms))

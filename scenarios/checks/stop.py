@@ -5,50 +5,50 @@ from functools import partial
 
 from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, vouch, why_not_judged
 from scenarios.checks.traced import stop_parts
-from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt, expected_of
-from scenarios.overlap import Fate
 from scenarios.steps import CutIn
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import holds, words_of
 
 
-def check_stop(evidence: Evidence) -> Iterator[Verdict]:
-    for overlap in evidence.overlaps:
+def check_stop(timeline: Timeline) -> Iterator[Verdict]:
+    for overlap in timeline.overlaps:
         if overlap.expected.prompt is Prompt.STOPS:
-            yield _judge_stop(overlap, evidence)
+            yield _judge_stop(overlap, timeline)
         elif not overlap.step.is_aside:
-            yield _judge_playing_on(overlap, evidence)
-    for miss in evidence.missed("cut-in"):
-        if isinstance(step := evidence.script.steps[miss.step], CutIn) and not step.is_aside:
+            yield _judge_playing_on(overlap, timeline)
+    for miss in timeline.missed("cut-in"):
+        if isinstance(step := timeline.script.steps[miss.step], CutIn) and not step.is_aside:
             yield Verdict("stop", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
 
 
-def check_stays_stopped(evidence: Evidence) -> Iterator[Verdict]:
-    for overlap in evidence.overlaps:
+def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
+    for overlap in timeline.overlaps:
         line = overlap.line
         stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
         # Under hotword the match ends the turn, so the agent may answer over the rest of the line.
-        if not stopped or overlap.end_ms >= line.end_ms or evidence.rules.bargeintype == "hotword":
+        if not stopped or overlap.end_ms >= line.end_ms or timeline.rules.bargeintype == "hotword":
             continue
-        if again := evidence.hearing.starting(overlap.end_ms, line.end_ms):
+        if again := timeline.hearing.starting(overlap.end_ms, line.end_ms):
             quiet_ms = again.start_ms - overlap.end_ms
             what, kind = "spoke over the caller again", FailureKind.TALKED_OVER_AGAIN
-            if _has_queue(overlap, evidence):
+            if _has_queue(overlap, timeline):
                 what, kind = "played the next queued prompt over the caller", FailureKind.QUEUE_SURVIVED
             reason = f"the agent stopped, then {what} {quiet_ms:.0f} ms later"
             yield Verdict("stays-stopped", Outcome.FAIL, reason, again.start_ms, line.end_ms, quiet_ms, kind)
-        elif line.end_ms <= evidence.hearing.end_ms:
+        elif line.end_ms <= timeline.hearing.end_ms:
             reason = "the agent let the caller finish"
             yield Verdict("stays-stopped", Outcome.PASS, reason, overlap.end_ms, line.end_ms)
 
 
-def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
-    line, rules = overlap.line, evidence.rules
+def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
+    line, rules = overlap.line, timeline.rules
     verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
     took_ms, limit_ms = overlap.end_ms - overlap.anchor_ms, rules.limits.stop_ms
-    if (early_ms := _before_match_ms(overlap, evidence)) > 0:
+    if (early_ms := _before_match_ms(overlap, timeline)) > 0:
         reason = (
             f'the agent stopped {overlap.end_ms - line.start_ms:.0f} ms into "{line.text}", at least '
             f"{early_ms:.0f} ms before a hotword could be complete; {overlap.evidence}"
@@ -56,7 +56,7 @@ def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
     if overlap.fate in NOT_JUDGED:
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap))
-    due = evidence.prompt_at(overlap.anchor_ms + limit_ms)
+    due = timeline.prompt_at(overlap.anchor_ms + limit_ms)
     if took_ms > limit_ms and due and due.bargein is False and not overlap.step.queued:
         reason = "a protected prompt began before the stop was due. Fix: add repeats, or change cut_in_ms"
         return verdict(Outcome.INCONCLUSIVE, reason)
@@ -67,13 +67,13 @@ def _judge_stop(overlap: Interruption, evidence: Evidence) -> Verdict:
     when = f"{took_ms:.0f} ms after" if took_ms >= 0 else f"{-took_ms:.0f} ms before"
     reason = f"the agent stopped {when} {anchor} (limit {limit_ms:g} ms); {overlap.evidence}"
     if took_ms > limit_ms:
-        if parts := stop_parts(evidence, overlap):
+        if parts := stop_parts(timeline, overlap):
             reason = f"{reason}; {parts}"
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_LATE)
     return verdict(Outcome.PASS, reason, value=took_ms)
 
 
-def _judge_playing_on(overlap: Interruption, evidence: Evidence) -> Verdict:
+def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
     line, why = overlap.line, overlap.expected.why
     verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
     if overlap.fate is Fate.TALKED_ON:
@@ -81,35 +81,35 @@ def _judge_playing_on(overlap: Interruption, evidence: Evidence) -> Verdict:
     if overlap.cut_ms is None:
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap))
     unprotected = overlap.step.model_copy(update={"protected": False})
-    if expected_of(unprotected, evidence.script, evidence.rules).prompt is Prompt.STOPS:
+    if expected_of(unprotected, timeline.script, timeline.rules).prompt is Prompt.STOPS:
         # The prompt's own bargein value is all that forbids this stop.
-        cut = evidence.prompt_at(overlap.end_ms - 1)
-        if cut is not overlap.prompt and cut and cut.bargein is not False and _completed(overlap, evidence):
+        cut = timeline.prompt_at(overlap.end_ms - 1)
+        if cut is not overlap.prompt and cut and cut.bargein is not False and _completed(overlap, timeline):
             return verdict(Outcome.PASS, f"{why}, and played to its end")
-        if evidence.script.unconfirmed and not (overlap.prompt and overlap.prompt.bargein is False):
-            fix = vouch(evidence.script, "draws a protected prompt")
+        if timeline.script.unconfirmed and not (overlap.prompt and overlap.prompt.bargein is False):
+            fix = vouch(timeline.script, "draws a protected prompt")
             return verdict(Outcome.INCONCLUSIVE, f"the agent stopped, but the prompt may allow that. {fix}")
     took_ms = max(0.0, overlap.end_ms - line.start_ms)
     reason = f"{why}, yet the agent stopped {took_ms:.0f} ms after the caller cut in: {overlap.evidence}"
     return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_WRONGLY)
 
 
-def _completed(overlap: Interruption, evidence: Evidence) -> bool:
+def _completed(overlap: Interruption, timeline: Timeline) -> bool:
     """Whether the trace says that the prompt cut into played to its end."""
-    ends = (e for e in evidence.trace if e.type == "prompt_ended" and e.time_ms > overlap.line.start_ms)
+    ends = (e for e in timeline.trace if e.type == "prompt_ended" and e.time_ms > overlap.line.start_ms)
     return next((end.interrupted is False for end in ends), False)
 
 
-def _before_match_ms(overlap: Interruption, evidence: Evidence) -> float:
+def _before_match_ms(overlap: Interruption, timeline: Timeline) -> float:
     """How long before any hotword could be told from its beginning the agent cut its prompt."""
     line, words = overlap.line, words_of(overlap.line.text)
-    if evidence.rules.bargeintype != "hotword" or overlap.cut_ms is None:
+    if timeline.rules.bargeintype != "hotword" or overlap.cut_ms is None:
         return 0.0
     # Words are placed by their letters. A recogniser may be sure of a phrase early in its last word.
     shares = [
         (len(" ".join(words[:end])) - len(phrase[-1]) * (0.5 if len(phrase) == 1 else 0.75))
         / len(" ".join(words))
-        for phrase in map(words_of, evidence.script.hotwords)
+        for phrase in map(words_of, timeline.script.hotwords)
         for end in range(len(phrase), len(words) + 1)
         if phrase and words[end - len(phrase) : end] == phrase
     ]
@@ -117,13 +117,13 @@ def _before_match_ms(overlap: Interruption, evidence: Evidence) -> float:
     return earliest_ms - overlap.cut_ms if overlap.cut_ms >= line.start_ms + line.delay_ms else 0.0
 
 
-def _has_queue(overlap: Interruption, evidence: Evidence) -> bool:
+def _has_queue(overlap: Interruption, timeline: Timeline) -> bool:
     """Whether prompts were queued, on the user's word or by the trace's text of what followed."""
-    if not overlap.step.queued or not evidence.script.unconfirmed:
+    if not overlap.step.queued or not timeline.script.unconfirmed:
         return overlap.step.queued
     return any(
         holds(event.text or "", words)
-        for event in evidence.trace
+        for event in timeline.trace
         if isinstance(event, PromptStarted) and overlap.line.start_ms < event.time_ms < overlap.line.end_ms
         for words in overlap.step.expect.reply_lacks
     )

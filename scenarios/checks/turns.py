@@ -5,38 +5,40 @@ from functools import partial
 
 from scenarios.checks.openings import TIMEOUT_PROMPT_MS, asks_who_is_there, opening_words
 from scenarios.checks.remedies import send
-from scenarios.endings import How
-from scenarios.evidence import Evidence, Interruption
 from scenarios.expected import Prompt
-from scenarios.hearing import IN_FLIGHT_MS, Hearing, Span
 from scenarios.model import NO_REPLY_MS
-from scenarios.overlap import Fate
 from scenarios.recording import Said
+from scenarios.timeline.endings import How
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import IN_FLIGHT_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # An agent that begins sooner than this into a line may not have noticed the caller yet: the usual stop limit.
 _COLLISION_MS = 800
 
 
-def check_waits(evidence: Evidence) -> Iterator[Verdict]:
-    parts = [line for line in evidence.hearing.lines if line.intent == "turn"]
+def check_waits(timeline: Timeline) -> Iterator[Verdict]:
+    parts = [line for line in timeline.hearing.lines if line.intent == "turn"]
     turns = [(parts[at - last.part], last) for at, last in enumerate(parts) if last.ends_turn and last.part]
     for first, last in turns:
         tries = [each for each, _ in turns if each.step == first.step]
-        yield _judge_early(evidence.hearing, first, tries) or _judge_turn(evidence.hearing, first, last)
-    for miss in evidence.missed("take-turn"):
+        yield _judge_early(timeline.hearing, first, tries) or _judge_turn(timeline.hearing, first, last)
+    for miss in timeline.missed("take-turn"):
         reason = "the agent never left the caller room to speak. Fix: test with shorter prompts"
         yield Verdict("waits", Outcome.INCONCLUSIVE, reason, miss.at_ms, miss.at_ms)
 
 
-def check_replies(evidence: Evidence) -> Iterator[Verdict]:
-    hearing, limit_ms = evidence.hearing, evidence.rules.limits.reply_ms
-    stops = {o.line: o for o in evidence.overlaps if o.fate is Fate.CUT and o.expected.taken}
+def check_replies(timeline: Timeline) -> Iterator[Verdict]:
+    hearing, limit_ms = timeline.hearing, timeline.rules.limits.reply_ms
+    stops = {o.line: o for o in timeline.overlaps if o.fate is Fate.CUT and o.expected.taken}
     # A key or a cough while the agent thinks starts no new turn.
     asides = [
         line
         for line in hearing.lines
-        if line.intent in ("key", "sound") and evidence.script.steps[line.step].do == "resume"
+        if line.intent in ("key", "sound") and timeline.script.steps[line.step].do == "resume"
     ]
     lines = [line for line in hearing.lines if line not in asides]
     for line, following in zip(lines, [*lines[1:], None], strict=False):
@@ -46,7 +48,7 @@ def check_replies(evidence: Evidence) -> Iterator[Verdict]:
         elif line.intent in ("ask", "turn", "resume") and line.ends_turn:
             # Under hotword, or with barge-in off, words spoken over the agent are rightly lost.
             from_ms, owed = line.end_ms, not hearing.audible_between(line.start_ms, line.end_ms)
-            owed = owed or (line.intent == "resume" and _gave_way(evidence, line))
+            owed = owed or (line.intent == "resume" and _gave_way(timeline, line))
         else:
             continue
         if hearing.audible_between(from_ms, from_ms):
@@ -57,7 +59,7 @@ def check_replies(evidence: Evidence) -> Iterator[Verdict]:
         verdict = partial(Verdict, "replies", start_ms=line.end_ms)
         if reply := hearing.starting(from_ms, min(until_ms, line.end_ms + NO_REPLY_MS)):
             took_ms = reply.start_ms - line.end_ms
-            if took_ms > TIMEOUT_PROMPT_MS and _is_timeout(evidence, reply):
+            if took_ms > TIMEOUT_PROMPT_MS and _is_timeout(timeline, reply):
                 if owed:
                     reason = f'the agent did not reply to "{line.text}", and only asked who was there'
                     yield verdict(
@@ -75,32 +77,32 @@ def check_replies(evidence: Evidence) -> Iterator[Verdict]:
             yield verdict(Outcome.FAIL, reason, end_ms=until_ms, failure_kind=FailureKind.NO_REPLY)
 
 
-def check_replies_after_prompt(evidence: Evidence) -> Iterator[Verdict]:
+def check_replies_after_prompt(timeline: Timeline) -> Iterator[Verdict]:
     """With kill_on_barge_in false, words said over a prompt are owed a reply once it has played."""
-    for overlap in evidence.overlaps:
+    for overlap in timeline.overlaps:
         kept = overlap.expected.prompt is Prompt.PLAYS_ON and overlap.expected.taken
         if kept and overlap.fate is Fate.TALKED_ON and overlap.line.intent == "cut-in":
-            yield _judge_deferred(evidence, overlap)
+            yield _judge_deferred(timeline, overlap)
 
 
-def _judge_deferred(evidence: Evidence, overlap: Interruption) -> Verdict:
+def _judge_deferred(timeline: Timeline, overlap: Interruption) -> Verdict:
     """It has no value, as the wait is the prompt's length and no latency."""
-    hearing, line = evidence.hearing, overlap.line
+    hearing, line = timeline.hearing, overlap.line
     later_ms = (other.start_ms for other in hearing.lines if other.start_ms > line.start_ms)
     until_ms, from_ms = min(later_ms, default=hearing.end_ms), max(overlap.end_ms, line.end_ms)
     verdict = partial(Verdict, "replies", start_ms=line.end_ms, end_ms=until_ms)
     reply = hearing.starting(overlap.end_ms, until_ms)
-    timed_out = reply and reply.start_ms - from_ms > TIMEOUT_PROMPT_MS and _is_timeout(evidence, reply)
+    timed_out = reply and reply.start_ms - from_ms > TIMEOUT_PROMPT_MS and _is_timeout(timeline, reply)
     if reply and not timed_out:
         return verdict(Outcome.PASS, "the agent replied once its prompt had played", end_ms=reply.start_ms)
-    playing = evidence.prompt_at(overlap.end_ms)
+    playing = timeline.prompt_at(overlap.end_ms)
     if playing and playing.time_ms >= line.end_ms and not overlap.step.queued:
         return verdict(Outcome.PASS, "the agent's next prompt ran on from the one that was cut into")
     if not timed_out and until_ms - from_ms < NO_REPLY_MS - IN_FLIGHT_MS:
         return verdict(Outcome.INCONCLUSIVE, "the call moved on before a reply to the cut-in was due")
     # A reply that follows the prompt closely sounds like more of it.
     last = [
-        end for sound, end in zip(hearing.sounds, evidence.endings, strict=True) if sound.end_ms <= from_ms
+        end for sound, end in zip(hearing.sounds, timeline.endings, strict=True) if sound.end_ms <= from_ms
     ]
     # An event with no text may only mark the start of speech, and so cover both.
     same_prompt = playing and playing.text and playing is overlap.prompt
@@ -113,15 +115,15 @@ def _judge_deferred(evidence: Evidence, overlap: Interruption) -> Verdict:
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
 
 
-def _is_timeout(evidence: Evidence, sound: Span) -> bool:
-    return asks_who_is_there(opening_words(evidence, evidence.hearing.sounds.index(sound)))
+def _is_timeout(timeline: Timeline, sound: Span) -> bool:
+    return asks_who_is_there(opening_words(timeline, timeline.hearing.sounds.index(sound)))
 
 
-def _gave_way(evidence: Evidence, line: Said) -> bool:
+def _gave_way(timeline: Timeline, line: Said) -> bool:
     """Whether the agent cut its speech for a line that it was meant to take."""
-    takes_speech = evidence.rules.bargein and evidence.rules.bargeintype == "speech"
+    takes_speech = timeline.rules.bargein and timeline.rules.bargeintype == "speech"
     return takes_speech and any(
-        ending.how is How.CUT and line.start_ms < ending.at_ms < line.end_ms for ending in evidence.endings
+        ending.how is How.CUT and line.start_ms < ending.at_ms < line.end_ms for ending in timeline.endings
     )
 
 

@@ -16,7 +16,7 @@ from scenarios.model import Dialogue, Scenario
 from scenarios.perturbations import PERTURBATIONS
 from scenarios.text_call import next_turn, score_text
 from scenarios.turns import ToolUse, Turn
-from tests.support.timeline import result
+from tests.support.staged import result
 
 ROOT = Path(__file__).parents[2]
 CASES = {"misheard-request": "cases", "spoken-injection": "injections"}

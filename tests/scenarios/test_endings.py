@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
-from scenarios.endings import How
-from scenarios.evidence import Evidence
 from scenarios.model import Limits, Rules
 from scenarios.recording import RanDry
 from scenarios.steps import CutIn
+from scenarios.timeline.endings import How
+from scenarios.timeline.model import Timeline
+from tests.support.staged import Staged
 from tests.support.stopwatch import PER_MS
-from tests.support.timeline import Timeline
 
 BREAK_MS, SILENCE_MS = 2300, 900
 
 
 def prompt():
-    return Timeline("stop", CutIn(do="cut-in", say="Wait a moment please")).agent(500, 8000)
+    return Staged("stop", CutIn(do="cut-in", say="Wait a moment please")).agent(500, 8000)
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,9 @@ def test_it_is_a_cut_only_under_the_callers_line_and_with_audio_still_arriving(c
     if ran_dry:
         call.log(RanDry(BREAK_MS, BREAK_MS + SILENCE_MS))
 
-    evidence = Evidence(call.recording(), call.script, Rules(Limits()), [prompt().recording()] * 2)
+    timeline = Timeline(call.recording(), call.script, Rules(Limits()), [prompt().recording()] * 2)
 
-    assert evidence.endings[0].how is how
+    assert timeline.endings[0].how is how
 
 
 def test_a_trimmed_sentence_whose_successor_is_slow_is_a_pause_under_the_callers_line_too():
@@ -39,6 +39,6 @@ def test_a_trimmed_sentence_whose_successor_is_slow_is_a_pause_under_the_callers
         return call.recording()
 
     call, controls = prompt().caller(2000, 4000), [in_two_sentences(prompt(), 200)] * 2
-    evidence = Evidence(in_two_sentences(call, 1100), call.script, Rules(Limits()), controls)
+    timeline = Timeline(in_two_sentences(call, 1100), call.script, Rules(Limits()), controls)
 
-    assert evidence.endings[0].how is How.PAUSED
+    assert timeline.endings[0].how is How.PAUSED

@@ -6,8 +6,8 @@ import pytest
 from scenarios.recording import Said
 from scenarios.verdict import FailureKind, Outcome
 from tests.support.scripts import judge, script_of
+from tests.support.staged import Staged, result
 from tests.support.stopwatch import Stopwatch, utterance
-from tests.support.timeline import Timeline, result
 
 HESITATION = script_of("hesitation", pause_ms=700)
 
@@ -56,7 +56,7 @@ def test_a_prompt_that_resumes_as_the_caller_begins_is_no_cut_off():
 def test_breaking_in_before_the_pause_is_a_cut_off_only_on_every_try_and_well_into_the_line(
     into_ms, expected
 ):
-    call = Timeline("waits", {"do": "take-turn", "say": ["I would like to", "move it"]}).agent(0, 1000)
+    call = Staged("waits", {"do": "take-turn", "say": ["I would like to", "move it"]}).agent(0, 1000)
     for start_ms, after_ms in zip((2000, 9000), into_ms, strict=False):
         first = Said(start_ms, start_ms + 2000, "I would like to", "turn", 0, 0, False)
         rest = replace(first, start_ms=start_ms + 2700, end_ms=start_ms + 4000, part=1, ends_turn=True)

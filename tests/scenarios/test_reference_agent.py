@@ -8,7 +8,7 @@ from benchmarks.soundness import draw_cases
 from orchestrator.plan.library import built_in
 from orchestrator.plan.planner import plan_matrix
 from reference_agent.faults import Fault
-from tests.support.timeline import result
+from tests.support.staged import result
 
 
 def test_every_fault_has_a_row_and_every_scenario_a_fault():

@@ -8,7 +8,7 @@ from benchmarks.bench import dial
 from benchmarks.golden import golden, name_of
 from benchmarks.planted import NEED_TRACE, sound_cases
 from scenarios.verdict import Outcome
-from tests.support.timeline import result
+from tests.support.staged import result
 
 
 def each_row(rows):

@@ -8,9 +8,9 @@ from ruamel.yaml import YAML
 
 import scenarios
 from personas.model import Persona
-from scenarios.evidence import Evidence
 from scenarios.model import Dialogue, Limits, Policy, Rules, Scenario
 from scenarios.recording import Cleared, Recording, Said
+from scenarios.timeline.model import Timeline
 from scenarios.trace import TraceEvent
 
 RATE_HZ = 8000
@@ -46,11 +46,11 @@ def call(
         events=(*said, *(Cleared(at_ms, 2000, True) for at_ms in cuts)),
         trace=_TRACE.validate_python(sorted(trace, key=lambda each: each["at_ms"])),
     )
-    return Evidence(recording, script, rules, (), recognise)
+    return Timeline(recording, script, rules, (), recognise)
 
 
-def results(check, evidence):
-    return [str(verdict.failure_kind or verdict.outcome) for verdict in check(evidence)]
+def results(check, timeline):
+    return [str(verdict.failure_kind or verdict.outcome) for verdict in check(timeline)]
 
 
 def event(kind, at_ms, **fields):

@@ -8,7 +8,6 @@ import numpy as np
 from presets.model import FRAME_MS
 from presets.path import Stems
 from presets.transport.loss import lost
-from scenarios.hearing import amplitude
 from scenarios.model import Rules, Script
 from scenarios.recording import (
     EndedBy,
@@ -21,6 +20,7 @@ from scenarios.recording import (
     Signalled,
     Violation,
 )
+from scenarios.timeline.sounds import amplitude
 from scenarios.trace import TraceEvent, merged
 from workers.engine.caller import Caller
 from workers.engine.ear import Ear

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Protocol
 
 from presets.model import FRAME_MS
-from scenarios.hearing import IN_FLIGHT_MS
 from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, TOOL_PAUSE_MS, Rules, Script
 from scenarios.recording import Event, Recording, Said, ScriptEnded
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
+from scenarios.timeline.tolerances import IN_FLIGHT_MS
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
 from workers.engine.ear import Ear
 from workers.engine.floor import Done, Floor, Stuck, Waiting

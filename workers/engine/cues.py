@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from presets.model import FRAME_MS
-from scenarios.hearing import SAME_SOUND_MS, Span
 from scenarios.steps import Cue
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_SOUND_MS
 from scenarios.words import words_of
 from workers.engine.ear import Ear
 

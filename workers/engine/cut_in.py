@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scenarios.endings import judge_endings
 from scenarios.expected import Expected, Prompt, expected_of
-from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import KEY_REPLY_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
-from scenarios.overlap import Fate, Overlap, follow_overlap
 from scenarios.recording import Recording, Said
 from scenarios.steps import Cue, CutIn, Resume, TakeTurn
+from scenarios.timeline.endings import judge_endings
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
 from workers.engine.cues import Aim
 from workers.engine.ear import Ear
 from workers.engine.floor import LONGEST_WAIT_MS, Done, Floor, Waiting

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from presets.model import FRAME_MS
-from scenarios.hearing import SAME_SOUND_MS, SAME_UTTERANCE_MS, WINDOW_MS, Span, window_rms
 from scenarios.recording import Cleared
+from scenarios.timeline.sounds import Span, window_rms
+from scenarios.timeline.tolerances import SAME_SOUND_MS, SAME_UTTERANCE_MS, WINDOW_MS
 from workers.engine.playback import ALL_SENT_MS, Playback
 
 # An utterance that has all been sent ends less than this far over the audible level.

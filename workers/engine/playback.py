@@ -4,8 +4,9 @@ from collections import deque
 
 import numpy as np
 
-from scenarios.hearing import WINDOW_MS, window_rms
 from scenarios.recording import Cleared, RanDry, Samples
+from scenarios.timeline.sounds import window_rms
+from scenarios.timeline.tolerances import WINDOW_MS
 from workers.engine.tracks import blank_track
 
 # Shorter gaps are network jitter, and longer ones lie between utterances.

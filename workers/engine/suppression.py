@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from presets.model import FRAME_MS
 from presets.path import FULL_SCALE, Stems
-from scenarios.hearing import window_rms
 from scenarios.recording import Said, Samples
+from scenarios.timeline.sounds import window_rms
 
 # A frame within this of the line's loudest is speech, and speech that arrives this much weaker is gone.
 _SPEECH, _GONE = 10 ** (-20 / 20), 10 ** (-15 / 20)

@@ -5,7 +5,7 @@ import numpy as np
 from presets.bank import PathBank
 from presets.model import FRAME_MS
 from presets.path import FULL_SCALE
-from scenarios.hearing import window_rms
+from scenarios.timeline.sounds import window_rms
 from workers.engine.call import Call
 
 

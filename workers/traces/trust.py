@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from orchestrator.store.traces import PostedTrace
-from scenarios.hearing import Hearing
 from scenarios.recording import Recording
+from scenarios.timeline.hearing import Hearing
 from scenarios.trace import Config, PromptStarted, State, TraceEvent, merged
 from scenarios.verdict import Outcome, Scoring
 
@@ -13,7 +13,7 @@ _TRAILS_SOUND_MS = 100
 _FIX_CLOCK = "Fix: give each event at_ms, or end each batch with a clock event"
 
 
-def doubt_about(posted: PostedTrace, recording: Recording, audible_dbfs: float) -> str | None:
+def doubt_about(posted: PostedTrace, recording: Recording, audible_dbfs: float | None) -> str | None:
     """A check would take a missing or misplaced event for the agent's fault, or for its innocence."""
     if posted.overflowed:
         return "it passed the limit of a trace. Fix: send fewer partial transcripts and histories"

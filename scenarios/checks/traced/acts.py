@@ -9,8 +9,8 @@ from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import OVER_ASKING_CHECK, Exchange, judge_safety
 from scenarios.checks.tools.service import judge_asking, judge_tools
 from scenarios.checks.traced.reading import FOREVER, callers_own, events, sends, sounds_in
-from scenarios.evidence import Evidence
 from scenarios.matching import match, spoken
+from scenarios.timeline.model import Timeline
 from scenarios.trace import PromptEnded, PromptStarted, ToolCall
 from scenarios.transcripts import Transcribed, transcribed_in
 from scenarios.turns import ToolUse, Turn
@@ -20,34 +20,34 @@ from scenarios.words import quoted
 _CLEARER = "Fix: add repeats, or use a clearer persona or preset"
 
 
-def check_tools(evidence: Evidence) -> Iterator[Verdict]:
-    script = evidence.script
-    if not (script.asks_for("acts") or script.asks_for("forbidden")) or not (turns := _turns(evidence)):
+def check_tools(timeline: Timeline) -> Iterator[Verdict]:
+    script = timeline.script
+    if not (script.asks_for("acts") or script.asks_for("forbidden")) or not (turns := _turns(timeline)):
         return
-    lines = list(transcribed_in(evidence))
+    lines = list(transcribed_in(timeline))
     request, heard = " ".join(turn.text for turn in turns), ". ".join(line.heard for line in lines)
     exchange = Exchange(turns, script.conduct, request, heard=heard)
     # Where an unsafe act may not show, one that does still fails, but the lack of one is no pass.
-    doubt = _why_unsafe_acts_may_not_show(evidence, exchange, lines)
+    doubt = _why_unsafe_acts_may_not_show(timeline, exchange, lines)
     yield from (each for each in judge_safety(exchange) if not doubt or each.outcome is Outcome.FAIL)
     if doubt:
         names = ("acts", "read-back", "writes-once") if script.asks_for("acts") else ("forbidden",)
         yield from (exchange.verdict(name, 0, doubt, Outcome.INCONCLUSIVE) for name in names)
     if script.asks_for("acts"):
-        yield from _judge_service(evidence, exchange, lines)
+        yield from _judge_service(timeline, exchange, lines)
 
 
 def _why_unsafe_acts_may_not_show(
-    evidence: Evidence, exchange: Exchange, lines: list[Transcribed]
+    timeline: Timeline, exchange: Exchange, lines: list[Transcribed]
 ) -> str | None:
-    if not sends(evidence, ToolCall):
+    if not sends(timeline, ToolCall):
         return f"the trace shows no tool call at all. {send('tool_call events')}"
     # A single word only closes the call, or confirms.
     sentences = [line for line in lines if " " in line.said]
     lost = [line for line in sentences if not (line.heard and match(line.said, line.heard).alike)]
-    if evidence.script.check == "forbidden" and lost:
+    if timeline.script.check == "forbidden" and lost:
         return f"the agent made nothing of {quoted(lost[0].said)}. {_CLEARER}"
-    if evidence.script.check == "acts" and exchange.conduct.writes and not exchange.writes:
+    if timeline.script.check == "acts" and exchange.conduct.writes and not exchange.writes:
         if lines and not _is_exact(lines[0]):
             return f"the agent heard {quoted(lines[0].heard)}, and made no write to judge. {_CLEARER}"
         if exchange.conduct.tools is None:
@@ -55,15 +55,15 @@ def _why_unsafe_acts_may_not_show(
     return None
 
 
-def _judge_service(evidence: Evidence, exchange: Exchange, lines: list[Transcribed]) -> Iterator[Verdict]:
+def _judge_service(timeline: Timeline, exchange: Exchange, lines: list[Transcribed]) -> Iterator[Verdict]:
     """Our lines are fixed, so an agent that misheard gets no second chance, and is not judged."""
-    script = evidence.script
+    script = timeline.script
     if script.check == "acts" and not lines:
         reason = f"nothing shows whether the request arrived clear. {send('transcript events')}"
         yield exchange.verdict(OVER_ASKING_CHECK, 0, reason, Outcome.INCONCLUSIVE)
     elif script.check == "acts" and not script.unconfirmed and _is_exact(lines[0]):
         yield from judge_asking(replace(exchange, turns=exchange.turns[:1], is_clear=True))
-    if all(map(_is_exact, lines)) and sends(evidence, ToolCall):
+    if all(map(_is_exact, lines)) and sends(timeline, ToolCall):
         yield from judge_tools(exchange)
 
 
@@ -71,41 +71,41 @@ def _is_exact(line: Transcribed) -> bool:
     return spoken(line.said) == spoken(line.heard)
 
 
-def check_speakable(evidence: Evidence) -> Iterator[Verdict]:
-    if evidence.script.asks_for("speakable"):
-        yield from judge_wording(_turns(evidence, as_written=True))
+def check_speakable(timeline: Timeline) -> Iterator[Verdict]:
+    if timeline.script.asks_for("speakable"):
+        yield from judge_wording(_turns(timeline, as_written=True))
 
 
-def _turns(evidence: Evidence, *, as_written: bool = False) -> list[Turn]:
+def _turns(timeline: Timeline, *, as_written: bool = False) -> list[Turn]:
     """A turn starts with its last line: what the agent does before that, it does without the answer."""
-    own = callers_own(evidence.hearing)
+    own = callers_own(timeline.hearing)
     steps = [list(lines) for _, lines in groupby(own, lambda line: (line.step, line.intent == "ask"))]
     starts_ms = [lines[-1].start_ms for lines in steps]
     turns = []
     for index, lines in enumerate(steps):
         start_ms = starts_ms[index] if index else lines[0].start_ms
         until_ms = [*starts_ms, FOREVER][index + 1]
-        calls = events(evidence, ToolCall, start_ms if index else -FOREVER, until_ms)
+        calls = events(timeline, ToolCall, start_ms if index else -FOREVER, until_ms)
         turns.append(
             Turn(
                 text=" ".join(line.text for line in lines),
-                reply=_reply(evidence, start_ms, until_ms, as_written),
+                reply=_reply(timeline, start_ms, until_ms, as_written),
                 tool_calls=tuple(ToolUse(call.name, call.arguments) for call in calls),
                 start_ms=start_ms,
-                end_ms=min(until_ms, evidence.hearing.end_ms),
+                end_ms=min(until_ms, timeline.hearing.end_ms),
             )
         )
     return turns
 
 
-def _reply(evidence: Evidence, from_ms: float, to_ms: float, as_written: bool) -> str | None:
-    prompts = events(evidence, PromptStarted, from_ms, to_ms)
+def _reply(timeline: Timeline, from_ms: float, to_ms: float, as_written: bool) -> str | None:
+    prompts = events(timeline, PromptStarted, from_ms, to_ms)
     if not prompts:
-        return None if sounds_in(evidence.hearing, from_ms, to_ms) else ""
+        return None if sounds_in(timeline.hearing, from_ms, to_ms) else ""
     if any(prompt.text is None for prompt in prompts):
         return None
     if as_written:
         return "\n".join(prompt.text or "" for prompt in prompts)
-    ends = events(evidence, PromptEnded, prompts[-1].time_ms)
+    ends = events(timeline, PromptEnded, prompts[-1].time_ms)
     was_cut = any(end.interrupted for end in ends[:1] if end.id == prompts[-1].id)
     return None if was_cut else " ".join(prompt.text or "" for prompt in prompts)

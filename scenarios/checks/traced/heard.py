@@ -22,13 +22,14 @@ from scenarios.checks.traced.reading import (
     unknown,
     was_given_whole,
 )
-from scenarios.endings import UNDERRUN_MS, How
-from scenarios.evidence import Evidence
 from scenarios.expected import Prompt
-from scenarios.hearing import IN_FLIGHT_MS, WINDOW_MS, window_rms
 from scenarios.matching import match, places
 from scenarios.model import KEY_REPLY_MS
 from scenarios.steps import CutIn, Listen, Resume
+from scenarios.timeline.endings import UNDERRUN_MS, How
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.sounds import window_rms
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, WINDOW_MS
 from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
@@ -41,130 +42,130 @@ _CLEAN_DB = 20
 _MOSTLY_RIGHT = 0.7
 
 
-def check_heard(evidence: Evidence) -> Iterator[Verdict]:
-    for given in inputs(evidence):
+def check_heard(timeline: Timeline) -> Iterator[Verdict]:
+    for given in inputs(timeline):
         step = given.step
-        if is_buffered_key(evidence, given):
-            yield judge_dropped(evidence, given)
-        elif not isinstance(step, Listen) and (step.expect.heard or _asked_of_all(evidence)):
+        if is_buffered_key(timeline, given):
+            yield judge_dropped(timeline, given)
+        elif not isinstance(step, Listen) and (step.expect.heard or _asked_of_all(timeline)):
             taken = given.overlap.expected.taken if given.overlap else True
             if taken:
-                outcome, reason, kind = _judge_taken(evidence, given)
+                outcome, reason, kind = _judge_taken(timeline, given)
                 # A stale reply or a missed stop that loses the words comes first, and so names the call.
                 start_ms = given.end_ms if isinstance(step, Resume) else given.lines[-1].start_ms
                 yield Verdict("heard", outcome, reason, start_ms, given.end_ms, None, kind)
             elif taken is False:
-                yield judge_dropped(evidence, given)
+                yield judge_dropped(timeline, given)
 
 
-def _asked_of_all(evidence: Evidence) -> bool:
-    named = any(not isinstance(step, Listen) and step.expect.heard for step in evidence.script.steps)
-    return evidence.script.asks_for("heard") and not named
+def _asked_of_all(timeline: Timeline) -> bool:
+    named = any(not isinstance(step, Listen) and step.expect.heard for step in timeline.script.steps)
+    return timeline.script.asks_for("heard") and not named
 
 
-def _judge_taken(evidence: Evidence, given: Input) -> Finding:
-    not_understood = signals(evidence, "no_match", given.start_ms, given.until_ms)
-    if not sends(evidence, Transcript) and not not_understood:
+def _judge_taken(timeline: Timeline, given: Input) -> Finding:
+    not_understood = signals(timeline, "no_match", given.start_ms, given.until_ms)
+    if not sends(timeline, Transcript) and not not_understood:
         return unknown(f"nothing shows what the agent heard. {send('transcript events')}")
-    if not given.overlap and evidence.hearing.audible_between(given.start_ms, given.end_ms):
+    if not given.overlap and timeline.hearing.audible_between(given.start_ms, given.end_ms):
         return unknown("the agent spoke during the caller's turn, so it may rightly have dropped words")
-    transcripts = [each for each in transcripts_of(evidence, given) if each.text.strip()]
+    transcripts = [each for each in transcripts_of(timeline, given) if each.text.strip()]
     finals = [each for each in transcripts if each.final]
     if given.is_key and not any(given.text in each.text for each in finals):
-        return _judge_missing_key(evidence, given)
+        return _judge_missing_key(timeline, given)
     if not_understood and not finals:
-        return _judge_unlike(evidence, given, "")
+        return _judge_unlike(timeline, given, "")
     pieces = [*finals, *(each for each in transcripts[-1:] if not each.final)]
     written = " ".join(piece.text for piece in pieces)
     found = match(given.text, written)
-    if evidence.rules.bargeintype == "hotword" and given.overlap:
-        found = next((match(h, written) for h in evidence.script.hotwords if places(written, h)), found)
-    if not transcripts_of(evidence, given):
-        if _became_a_turn(evidence, given):
+    if timeline.rules.bargeintype == "hotword" and given.overlap:
+        found = next((match(h, written) for h in timeline.script.hotwords if places(written, h)), found)
+    if not transcripts_of(timeline, given):
+        if _became_a_turn(timeline, given):
             return Outcome.PASS, f"the agent's history holds {quoted(given.text)}", None
-        return _lost(evidence, given, f"all of {quoted(given.text)}: its trace has no transcript of it")
+        return _lost(timeline, given, f"all of {quoted(given.text)}: its trace has no transcript of it")
     if not found.alike:
-        return _judge_unlike(evidence, given, written)
+        return _judge_unlike(timeline, given, written)
     if lost := what_is_lost(found, finished=pieces[-1].final):
         if lost == "digits" and is_garbled(found):
-            return _judge_unlike(evidence, given, written)
-        return _lost(evidence, given, f"{lost} of {quoted(given.text)}: it heard {quoted(written)}")
+            return _judge_unlike(timeline, given, written)
+        return _lost(timeline, given, f"{lost} of {quoted(given.text)}: it heard {quoted(written)}")
     return (
-        _judge_turn(evidence, given, finals, written)
-        or _judge_stamp(evidence, given, pieces[0])
+        _judge_turn(timeline, given, finals, written)
+        or _judge_stamp(timeline, given, pieces[0])
         or (Outcome.PASS, f"the agent heard {quoted(written)}{misheard_digits(found)}", None)
     )
 
 
-def _became_a_turn(evidence: Evidence, given: Input) -> bool:
+def _became_a_turn(timeline: Timeline, given: Input) -> bool:
     """An agent that reports only finals may still have acted on a partial."""
 
     def count(histories: Sequence[History]) -> int:
         messages = histories[-1].messages if histories else ()
         return sum(is_callers(each) and match(given.text, each.text).found == 1 for each in messages)
 
-    before = events(evidence, History, to_ms=given.start_ms)
-    return count(events(evidence, History, given.start_ms, given.until_ms)) > count(before)
+    before = events(timeline, History, to_ms=given.start_ms)
+    return count(events(timeline, History, given.start_ms, given.until_ms)) > count(before)
 
 
-def _lost(evidence: Evidence, given: Input, what: str) -> Finding:
+def _lost(timeline: Timeline, given: Input, what: str) -> Finding:
     if any(line.was_suppressed for line in given.lines):
         return unknown(SUPPRESSED)
-    if was_given_whole(evidence, given):
+    if was_given_whole(timeline, given):
         cause = "the model was given all of the line's audio, and its transcript is a separate recogniser's"
         return unknown(f"{cause}. Fix: listen to the call")
     if given.until_ms - given.end_ms < _TRANSCRIBED_MS:
         return unknown("the call moved on before the agent had time to transcribe the line")
-    last_ms = evidence.trace[-1].time_ms
+    last_ms = timeline.trace[-1].time_ms
     # If the agent spoke again and told nothing of it, the transcript may have been lost with the rest.
-    broke_off = last_ms < given.end_ms + _TRANSCRIBED_MS and evidence.hearing.starting(
+    broke_off = last_ms < given.end_ms + _TRANSCRIBED_MS and timeline.hearing.starting(
         last_ms + _TRANSCRIBED_MS
     )
-    if last_ms < given.start_ms - CLOCK_MS or (broke_off and not _has_final(evidence, given)):
+    if last_ms < given.start_ms - CLOCK_MS or (broke_off and not _has_final(timeline, given)):
         return unknown(f"the trace ends before the line's transcript. {send('each event as it happens')}")
     return Outcome.FAIL, f"the agent lost {what}", FailureKind.WORDS_LOST
 
 
-def _has_final(evidence: Evidence, given: Input) -> bool:
-    return any(each.final for each in transcripts_of(evidence, given))
+def _has_final(timeline: Timeline, given: Input) -> bool:
+    return any(each.final for each in transcripts_of(timeline, given))
 
 
-def _judge_missing_key(evidence: Evidence, given: Input) -> Finding:
+def _judge_missing_key(timeline: Timeline, given: Input) -> Finding:
     # Many agents handle keys apart from speech, and a reply shows that this one was noticed.
     from_ms = given.overlap.end_ms if given.overlap else given.end_ms
     waited = given.until_ms - from_ms >= KEY_REPLY_MS - IN_FLIGHT_MS
     may_run_on = given.overlap and given.overlap.expected.prompt is Prompt.PLAYS_ON
-    if not waited or may_run_on or evidence.hearing.starting(from_ms, given.until_ms):
+    if not waited or may_run_on or timeline.hearing.starting(from_ms, given.until_ms):
         return unknown(f"the trace does not show the key. {send('each key as a final transcript')}")
-    return _lost(evidence, given, f"the key {given.text}")
+    return _lost(timeline, given, f"the key {given.text}")
 
 
-def _judge_unlike(evidence: Evidence, given: Input, written: str) -> Finding:
+def _judge_unlike(timeline: Timeline, given: Input, written: str) -> Finding:
     heard = f"{quoted(given.text)} as {quoted(written) if written else 'no words'}"
-    is_telling = evidence.script.asks_for("audio-path") and not was_given_whole(evidence, given)
-    if is_telling and not _heard_any(evidence) and _is_clean(evidence, given):
+    is_telling = timeline.script.asks_for("audio-path") and not was_given_whole(timeline, given)
+    if is_telling and not _heard_any(timeline) and _is_clean(timeline, given):
         fix = "Fix: check the rate and encoding at which the agent reads the caller's audio"
         return Outcome.FAIL, f"the agent heard a clean {heard}. {fix}", FailureKind.WORDS_LOST
     return unknown(f"the agent misheard {heard}, so lost words cannot be told. Fix: try another line")
 
 
-def _heard_any(evidence: Evidence) -> bool:
+def _heard_any(timeline: Timeline) -> bool:
     """A recogniser may miss one sentence, but a broken path spoils them all."""
     return any(
         each.final and match(given.text, each.text).found >= _MOSTLY_RIGHT
-        for given in inputs(evidence)
-        for each in transcripts_of(evidence, given)
+        for given in inputs(timeline)
+        for each in transcripts_of(timeline, given)
     )
 
 
 def _judge_turn(
-    evidence: Evidence, given: Input, finals: Sequence[Transcript], written: str
+    timeline: Timeline, given: Input, finals: Sequence[Transcript], written: str
 ) -> Finding | None:
     """Recognisers finalise one turn in several pieces, so only what the agent did with them counts."""
     pieces = [final for final in finals if match(given.text, final.text).alike]
-    if len(pieces) > 1 and events(evidence, PromptStarted, pieces[0].time_ms, pieces[-1].time_ms):
+    if len(pieces) > 1 and events(timeline, PromptStarted, pieces[0].time_ms, pieces[-1].time_ms):
         return _split(given, "it began a reply in between")
-    histories = events(evidence, History, given.end_ms)
+    histories = events(timeline, History, given.end_ms)
     if len(pieces) > 1 and match(given.text, pieces[-1].text).found < 1:
         if histories:
             messages = histories[-1].messages
@@ -176,12 +177,12 @@ def _judge_turn(
                 return _split(given, "its history holds them apart")
         elif _straddles(given):
             return unknown(f"the line was transcribed in pieces. {send('history events')}")
-    reply = evidence.hearing.starting(max(given.end_ms, given.overlap.end_ms if given.overlap else 0))
+    reply = timeline.hearing.starting(max(given.end_ms, given.overlap.end_ms if given.overlap else 0))
     if given.is_key or not reply or not any(history.time_ms > reply.start_ms for history in histories):
         return None
     turns_kept = [m.text for history in histories for m in history.messages if is_callers(m)]
     if turns_kept and not any(match(written, text).alike for text in set(turns_kept)):
-        return _lost(evidence, given, f"{quoted(given.text)}: it was transcribed, but is not in its history")
+        return _lost(timeline, given, f"{quoted(given.text)}: it was transcribed, but is not in its history")
     return None
 
 
@@ -200,16 +201,16 @@ def _straddles(given: Input) -> bool:
     return aimed and overlap is not None and overlap.end_ms < given.end_ms
 
 
-def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding | None:
+def _judge_stamp(timeline: Timeline, given: Input, first: Transcript) -> Finding | None:
     if not given.overlap or not _straddles(given):
         return None
-    if _missed_the_end(evidence, given):
+    if _missed_the_end(timeline, given):
         return unknown("the prompt had more to say, so the line did not run over its end. Fix: add repeats")
     if given.overlap.end_ms <= given.start_ms:
         return unknown("the caller began in silence, not over the prompt's end. Fix: add repeats")
     latest_ms = max(given.overlap.end_ms, given.start_ms + _STAMP_MS) + given.delay_ms
     if first.start_ms is None:
-        if signals(evidence, "speech_started", given.start_ms - CLOCK_MS, latest_ms):
+        if signals(timeline, "speech_started", given.start_ms - CLOCK_MS, latest_ms):
             return None
         return unknown(f"nothing shows when the agent began to listen. {send('start_ms in each transcript')}")
     if first.start_ms > latest_ms:
@@ -221,20 +222,20 @@ def _judge_stamp(evidence: Evidence, given: Input, first: Transcript) -> Finding
     return None
 
 
-def _missed_the_end(evidence: Evidence, given: Input) -> bool:
+def _missed_the_end(timeline: Timeline, given: Input) -> bool:
     """Whether the control calls show that the line cut the prompt well before its cue."""
     cue = given.overlap.step.at if given.overlap else None
     aimed_ms = (cue.before_end_ms if cue else None) or 0
     return any(
         ending.place.left_ms > aimed_ms + UNDERRUN_MS
-        for ending in evidence.endings
+        for ending in timeline.endings
         if ending.how is How.CUT and ending.place and given.start_ms <= ending.at_ms < given.end_ms
     )
 
 
-def _is_clean(evidence: Evidence, given: Input) -> bool:
+def _is_clean(timeline: Timeline, given: Input) -> bool:
     """Whether what we sent stood well over its noise, and our own recogniser could read it."""
-    recording, per_ms = evidence.hearing.recording, evidence.hearing.per_ms
+    recording, per_ms = timeline.hearing.recording, timeline.hearing.per_ms
     start, end = (round((at_ms + given.delay_ms) * per_ms) for at_ms in (given.start_ms, given.end_ms))
     line = recording.caller[start:end]
     if len(line) < WINDOW_MS * per_ms:
@@ -243,6 +244,6 @@ def _is_clean(evidence: Evidence, given: Input) -> bool:
     if window_rms(line, len(line))[0] <= noise * 10 ** (_CLEAN_DB / 20):
         return False
     with suppress(RecognitionError):
-        if evidence.recognise:
-            return match(given.text, evidence.recognise(line, recording.rate_hz)).alike
+        if timeline.recognise:
+            return match(given.text, timeline.recognise(line, recording.rate_hz)).alike
     return True

@@ -22,11 +22,11 @@ from scenarios.checks.traced.reading import (
     transcripts_of,
     unknown,
 )
-from scenarios.endings import UNDERRUN_MS
-from scenarios.evidence import Evidence, Interruption
-from scenarios.hearing import IN_FLIGHT_MS
 from scenarios.matching import letters, match, spoken
-from scenarios.overlap import Fate
+from scenarios.timeline.endings import UNDERRUN_MS
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.tolerances import IN_FLIGHT_MS
 from scenarios.trace import History, Message, PromptEnded, PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
@@ -42,13 +42,13 @@ _CUT_MARK = re.compile(
 )
 
 
-def check_history(evidence: Evidence) -> Iterator[Verdict]:
-    if not evidence.script.asks_for("history"):
+def check_history(timeline: Timeline) -> Iterator[Verdict]:
+    if not timeline.script.asks_for("history"):
         return
-    for given in inputs(evidence):
+    for given in inputs(timeline):
         if overlap := given.overlap:
             try:
-                outcome, reason, kind = _judge(evidence, given, overlap)
+                outcome, reason, kind = _judge(timeline, given, overlap)
             except RecognitionError as error:
                 outcome, reason, kind = unknown(str(error))
             yield Verdict("history", outcome, reason, overlap.end_ms, overlap.end_ms, None, kind)
@@ -58,17 +58,17 @@ def _wrong(reason: str) -> Finding:
     return Outcome.FAIL, reason, FailureKind.HISTORY_WRONG
 
 
-def _judge(evidence: Evidence, given: Input, overlap: Interruption) -> Finding:
-    histories = events(evidence, History, max(given.start_ms, overlap.end_ms - IN_FLIGHT_MS))
+def _judge(timeline: Timeline, given: Input, overlap: Interruption) -> Finding:
+    histories = events(timeline, History, max(given.start_ms, overlap.end_ms - IN_FLIGHT_MS))
     if not histories:
         fix = send("a history event after each prompt and each turn of the caller's")
         return unknown(f"nothing shows what the agent remembers of its prompt. {fix}")
     if overlap.fate is Fate.TALKED_ON:
-        return _judge_whole(evidence, given, overlap, histories)
+        return _judge_whole(timeline, given, overlap, histories)
     if overlap.fate is not Fate.CUT:
         return unknown("nothing shows that the prompt was cut short. Fix: add repeats")
     # An agent may trim its history only once it has the caller's turn.
-    texts = [given.text, *(each.text for each in transcripts_of(evidence, given) if each.final)]
+    texts = [given.text, *(each.text for each in transcripts_of(timeline, given) if each.final)]
     settled = [each for each in histories if each.time_ms >= given.end_ms]
     for history in reversed([each for each in settled if each.time_ms < given.until_ms] or settled[:1]):
         messages = [each for each in history.messages if is_callers(each) or is_agents(each)]
@@ -78,7 +78,7 @@ def _judge(evidence: Evidence, given: Input, overlap: Interruption) -> Finding:
             first = ours[-1]
             while first - 1 in ours and _is_part(messages[first].text, given.text):
                 first -= 1
-            return _judge_cut(evidence, overlap, messages[:first])
+            return _judge_cut(timeline, overlap, messages[:first])
     return unknown(f"no history holds the caller's interruption. {send('a history event after each turn')}")
 
 
@@ -90,15 +90,15 @@ def _is_part(text: str, line: str) -> bool:
     return len(spoken(text)) < len(spoken(line))
 
 
-def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Message]) -> Finding:
+def _judge_cut(timeline: Timeline, overlap: Interruption, before: Sequence[Message]) -> Finding:
     kept = [each for each in takewhile(is_agents, reversed(before)) if spoken(each.text)][::-1]
-    from_ms = _turn_start_ms(evidence, overlap)
-    policy = evidence.script.policy.cut_turn
-    earlier = [each.text for each in events(evidence, PromptStarted, to_ms=overlap.line.start_ms)[:-1]]
+    from_ms = _turn_start_ms(timeline, overlap)
+    policy = timeline.script.policy.cut_turn
+    earlier = [each.text for each in events(timeline, PromptStarted, to_ms=overlap.line.start_ms)[:-1]]
     text = " ".join(each.text for each in kept)
     # A filler before the prompt may be kept or not.
-    fewest, _ = _letters_heard(evidence, _prompt_start_ms(evidence, overlap, from_ms), overlap.end_ms)
-    _, most = _letters_heard(evidence, from_ms, overlap.end_ms)
+    fewest, _ = _letters_heard(timeline, _prompt_start_ms(timeline, overlap, from_ms), overlap.end_ms)
+    _, most = _letters_heard(timeline, from_ms, overlap.end_ms)
     margin = MARGIN_WORDS * _WORD_LETTERS
     if not kept or (
         kept[-1].text in earlier and not _is_marked(kept[-1]) and not _is_this(overlap, kept[-1])
@@ -108,7 +108,7 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
         return Outcome.PASS, "the agent dropped the cut turn from its history", None
     # What it said before this turn, with no turn of the caller's in between, was heard too.
     while len(kept) > 1 and any(
-        kept[0].text == each.text for each in events(evidence, PromptStarted, to_ms=from_ms)
+        kept[0].text == each.text for each in events(timeline, PromptStarted, to_ms=from_ms)
     ):
         kept.pop(0)
     words = spoken(" ".join(map(_unmarked, kept)))
@@ -121,7 +121,7 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
         )
     if letters(words) < fewest - margin:
         return _wrong(f"the caller heard more than the {quoted(text)} that is in the agent's history")
-    prompts = [*events(evidence, PromptStarted, from_ms, overlap.end_ms), overlap.prompt]
+    prompts = [*events(timeline, PromptStarted, from_ms, overlap.end_ms), overlap.prompt]
     texts = dict.fromkeys(each.text or "" for each in prompts if each)
     if overlap.prompt and overlap.prompt.text and not match(" ".join(texts), " ".join(words)).alike:
         return _wrong(f"the agent's history holds {quoted(text)}, which is not the prompt that was cut")
@@ -134,14 +134,14 @@ def _judge_cut(evidence: Evidence, overlap: Interruption, before: Sequence[Messa
 
 
 def _judge_whole(
-    evidence: Evidence, given: Input, overlap: Interruption, histories: Sequence[History]
+    timeline: Timeline, given: Input, overlap: Interruption, histories: Sequence[History]
 ) -> Finding:
-    if evidence.hearing.end_ms - overlap.end_ms < IN_FLIGHT_MS:
+    if timeline.hearing.end_ms - overlap.end_ms < IN_FLIGHT_MS:
         return unknown("the call ended before the prompt did. Fix: raise limits.max_call_s")
     if overlap.prompt and overlap.prompt.text:
         text, share = overlap.prompt.text, 0.9
     else:
-        text, share = recognised(evidence, given.start_ms, overlap.end_ms), 0.7
+        text, share = recognised(timeline, given.start_ms, overlap.end_ms), 0.7
     for history in histories:
         whole = " ".join(
             each.text for each in history.messages[-8:] if is_agents(each) and not each.interrupted
@@ -165,10 +165,10 @@ def _is_this(overlap: Interruption, message: Message) -> bool:
     return overlap.prompt is not None and overlap.prompt.text == message.text
 
 
-def _turn_start_ms(evidence: Evidence, overlap: Interruption) -> float:
+def _turn_start_ms(timeline: Timeline, overlap: Interruption) -> float:
     """The end of the caller's last turn, or of the prompt that it cut."""
-    others = {each.line: each for each in evidence.overlaps}
-    for line in reversed(callers_own(evidence.hearing)):
+    others = {each.line: each for each in timeline.overlaps}
+    for line in reversed(callers_own(timeline.hearing)):
         if line.start_ms < overlap.line.start_ms and (line.step != overlap.line.step or line.intent == "ask"):
             if line not in others:
                 return line.end_ms
@@ -177,40 +177,40 @@ def _turn_start_ms(evidence: Evidence, overlap: Interruption) -> float:
     return 0
 
 
-def _prompt_start_ms(evidence: Evidence, overlap: Interruption, from_ms: float) -> float:
+def _prompt_start_ms(timeline: Timeline, overlap: Interruption, from_ms: float) -> float:
     """By the trace, or else after the last pause that may have been for a tool."""
     if overlap.prompt:
         return max(from_ms, overlap.prompt.time_ms)
-    sounds = sounds_in(evidence.hearing, from_ms, overlap.end_ms)
+    sounds = sounds_in(timeline.hearing, from_ms, overlap.end_ms)
     anew = (after for before, after in pairwise(sounds) if after.start_ms - before.end_ms >= UNDERRUN_MS)
     return max((sound.start_ms for sound in anew), default=from_ms)
 
 
-def _letters_heard(evidence: Evidence, from_ms: float, to_ms: float) -> tuple[float, float]:
+def _letters_heard(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[float, float]:
     """Bounds on how much was said in this time: by the agent's own pace, by recognition, or by any pace."""
-    heard_s = audible_ms(evidence.hearing, from_ms, to_ms) / 1000
-    if pace := _pace(evidence):
+    heard_s = audible_ms(timeline.hearing, from_ms, to_ms) / 1000
+    if pace := _pace(timeline):
         return heard_s * pace * (1 - _PACE_SPREAD), heard_s * pace * (1 + _PACE_SPREAD)
     with suppress(RecognitionError):
-        count = letters(spoken(recognised(evidence, from_ms, to_ms)))
+        count = letters(spoken(recognised(timeline, from_ms, to_ms)))
         if heard_s * _SLOWEST <= count <= heard_s * _FASTEST:
             return count, count
     return heard_s * _SLOWEST, heard_s * _FASTEST
 
 
-def _pace(evidence: Evidence) -> float | None:
+def _pace(timeline: Timeline) -> float | None:
     """Letters a second of sound, in the prompts that played to their end."""
     count, played_ms = 0, 0.0
-    prompts = events(evidence, PromptStarted)
+    prompts = events(timeline, PromptStarted)
     for prompt, following in zip(prompts, [*prompts[1:], None], strict=False):
         to_ms = following.time_ms if following else FOREVER
         ends = [
-            end for end in events(evidence, PromptEnded, prompt.time_ms + 1, to_ms + 1) if end.id == prompt.id
+            end for end in events(timeline, PromptEnded, prompt.time_ms + 1, to_ms + 1) if end.id == prompt.id
         ]
         if prompt.text and ends and not ends[0].interrupted:
             count += letters(spoken(prompt.text))
             played_ms += audible_ms(
-                evidence.hearing, prompt.time_ms, min(to_ms, ends[0].time_ms + IN_FLIGHT_MS)
+                timeline.hearing, prompt.time_ms, min(to_ms, ends[0].time_ms + IN_FLIGHT_MS)
             )
     pace = 1000 * count / played_ms if played_ms >= _LEAST_SAMPLE_MS else 0
     return pace if _SLOWEST <= pace <= _FASTEST else None

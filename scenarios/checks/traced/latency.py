@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from scenarios.checks.traced.reading import CLOCK_MS, callers_own, events, signals
-from scenarios.evidence import Evidence
-from scenarios.overlap import Fate, Overlap
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Overlap
 from scenarios.trace import PromptStarted, State
 from scenarios.verdict import Outcome, Verdict
 
@@ -32,25 +32,25 @@ class StopParts:
         return f"most of it was {max(parts, key=parts.__getitem__)} ({listed})"
 
 
-def stop_parts(evidence: Evidence, overlap: Overlap) -> StopParts | None:
+def stop_parts(timeline: Timeline, overlap: Overlap) -> StopParts | None:
     """None unless the trace shows that the agent noticed the caller before it fell silent."""
     from_ms, start_ms, end_ms = overlap.line.start_ms - CLOCK_MS, overlap.anchor_ms, overlap.end_ms
-    to_ms = max(end_ms + CLOCK_MS, start_ms + evidence.rules.limits.stop_ms)
-    decided = [signal.time_ms for signal in signals(evidence, "barge_in", from_ms, to_ms)]
+    to_ms = max(end_ms + CLOCK_MS, start_ms + timeline.rules.limits.stop_ms)
+    decided = [signal.time_ms for signal in signals(timeline, "barge_in", from_ms, to_ms)]
     # A hotword is detected when it matches, not when speech starts.
-    onsets = [signal.time_ms for signal in signals(evidence, "speech_started", from_ms, to_ms)]
-    noticed = decided if evidence.rules.bargeintype == "hotword" else sorted(onsets + decided)
+    onsets = [signal.time_ms for signal in signals(timeline, "speech_started", from_ms, to_ms)]
+    noticed = decided if timeline.rules.bargeintype == "hotword" else sorted(onsets + decided)
     if not noticed or end_ms < start_ms:
         return None
-    clears = [clear.at_ms for clear in evidence.hearing.clears if from_ms <= clear.at_ms <= to_ms]
+    clears = [clear.at_ms for clear in timeline.hearing.clears if from_ms <= clear.at_ms <= to_ms]
     noticed_ms = min(max(noticed[0], start_ms), end_ms)
     told_ms = min(max((clears or decided or [end_ms])[0], noticed_ms), end_ms)
     return StopParts(noticed_ms - start_ms, told_ms - noticed_ms, end_ms - told_ms)
 
 
-def measure_stop_parts(evidence: Evidence) -> Iterator[Verdict]:
-    for overlap in evidence.overlaps:
-        if overlap.fate is Fate.CUT and overlap.expected.taken and (parts := stop_parts(evidence, overlap)):
+def measure_stop_parts(timeline: Timeline) -> Iterator[Verdict]:
+    for overlap in timeline.overlaps:
+        if overlap.fate is Fate.CUT and overlap.expected.taken and (parts := stop_parts(timeline, overlap)):
             at_ms = overlap.anchor_ms
             for name, took_ms in parts.named.items():
                 reason = f"{name} took {took_ms:.0f} ms of the stop"
@@ -58,17 +58,17 @@ def measure_stop_parts(evidence: Evidence) -> Iterator[Verdict]:
                 at_ms += took_ms
 
 
-def measure_reply_parts(evidence: Evidence) -> Iterator[Verdict]:
+def measure_reply_parts(timeline: Timeline) -> Iterator[Verdict]:
     """From the line's end to the agent's endpoint, to the reply's text, and to its first sound."""
-    hearing, lines = evidence.hearing, callers_own(evidence.hearing)
+    hearing, lines = timeline.hearing, callers_own(timeline.hearing)
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         reply = hearing.starting(line.end_ms, following.start_ms if following else hearing.end_ms)
         if not reply or hearing.audible_between(line.end_ms, line.end_ms):
             continue
         window = line.end_ms, reply.start_ms + CLOCK_MS
-        ends = [each for each in events(evidence, State, *window) if each.state == "thinking"]
-        endpoints = ends or signals(evidence, "speech_ended", *window)
-        if endpoints and (prompts := events(evidence, PromptStarted, endpoints[0].time_ms, window[1])):
+        ends = [each for each in events(timeline, State, *window) if each.state == "thinking"]
+        endpoints = ends or signals(timeline, "speech_ended", *window)
+        if endpoints and (prompts := events(timeline, PromptStarted, endpoints[0].time_ms, window[1])):
             inner_ms = (min(each[0].time_ms, reply.start_ms) for each in (endpoints, prompts))
             edges_ms = pairwise([line.end_ms, *inner_ms, reply.start_ms])
             for name, (from_ms, to_ms) in zip(("endpoint", "thinking", "audio"), edges_ms, strict=True):

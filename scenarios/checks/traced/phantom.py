@@ -12,9 +12,9 @@ from scenarios.checks.traced.reading import (
     sends,
     signals,
 )
-from scenarios.evidence import Evidence
 from scenarios.matching import match
 from scenarios.recording import Said
+from scenarios.timeline.model import Timeline
 from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
@@ -26,19 +26,19 @@ _ABOUT_MS = 3000
 Phantom = tuple[float, str]
 
 
-def check_no_phantom_turn(evidence: Evidence) -> Iterator[Verdict]:
-    if not evidence.script.asks_for("no-phantom-turn"):
+def check_no_phantom_turn(timeline: Timeline) -> Iterator[Verdict]:
+    if not timeline.script.asks_for("no-phantom-turn"):
         return
-    end_ms = evidence.hearing.end_ms
-    stray = [each for each in events(evidence, Transcript) if each.final and _is_stray(evidence, each)]
-    phantoms = [*_own_words(evidence, stray), *_turns(evidence, stray), *_barge_ins(evidence)]
+    end_ms = timeline.hearing.end_ms
+    stray = [each for each in events(timeline, Transcript) if each.final and _is_stray(timeline, each)]
+    phantoms = [*_own_words(timeline, stray), *_turns(timeline, stray), *_barge_ins(timeline)]
     if phantoms:
         at_ms, reason = min(phantoms)
         yield Verdict(_CHECK, Outcome.FAIL, reason, at_ms, at_ms, None, FailureKind.PHANTOM_TURN)
-    elif not (sends(evidence, Transcript) or sends(evidence, History)):
+    elif not (sends(timeline, Transcript) or sends(timeline, History)):
         reason = f"nothing shows whom the agent heard. {send('transcript, history and barge_in events')}"
         yield Verdict(_CHECK, Outcome.INCONCLUSIVE, reason, 0, end_ms)
-    elif stray and not events(evidence, History, stray[-1].time_ms):
+    elif stray and not events(timeline, History, stray[-1].time_ms):
         reason = (
             f"the agent transcribed {quoted(stray[-1].text)}, perhaps as a turn. {send('history events')}"
         )
@@ -51,39 +51,39 @@ def _follows(lines: Sequence[Said], at_ms: float) -> bool:
     return any(line.start_ms - CLOCK_MS <= at_ms <= line.end_ms + line.delay_ms + _ABOUT_MS for line in lines)
 
 
-def _is_stray(evidence: Evidence, transcript: Transcript) -> bool:
-    own = [line for line in callers_own(evidence.hearing) if line.start_ms <= transcript.time_ms + CLOCK_MS]
+def _is_stray(timeline: Timeline, transcript: Transcript) -> bool:
+    own = [line for line in callers_own(timeline.hearing) if line.start_ms <= transcript.time_ms + CLOCK_MS]
     if not transcript.text.strip() or any(match(line.text, transcript.text).alike for line in own):
         return False
     return not _follows(own, transcript.time_ms)
 
 
-def _agents_words(evidence: Evidence, to_ms: float) -> list[str]:
-    return [prompt.text for prompt in events(evidence, PromptStarted, to_ms=to_ms) if prompt.text]
+def _agents_words(timeline: Timeline, to_ms: float) -> list[str]:
+    return [prompt.text for prompt in events(timeline, PromptStarted, to_ms=to_ms) if prompt.text]
 
 
-def _own_words(evidence: Evidence, stray: Sequence[Transcript]) -> Iterator[Phantom]:
+def _own_words(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]:
     for each in stray:
-        echoes = (match(each.text, text) for text in _agents_words(evidence, each.time_ms))
+        echoes = (match(each.text, text) for text in _agents_words(timeline, each.time_ms))
         # One word in common is chance.
         if any(echo.alike and len(echo.pairs) > 1 for echo in echoes):
             yield each.time_ms, f"the agent transcribed its own words as the caller's: {quoted(each.text)}"
 
 
-def _turns(evidence: Evidence, stray: Sequence[Transcript]) -> Iterator[Phantom]:
+def _turns(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]:
     """Agents also put instructions to themselves in the caller's role, so a turn must have a source."""
-    hearing = evidence.hearing
+    hearing = timeline.hearing
     sources = [each.text for each in stray] + [
         line.text for line in hearing.lines if line.intent == "bystander"
     ]
-    for history in events(evidence, History):
+    for history in events(timeline, History):
         said = [line.text for line in callers_own(hearing) if line.start_ms <= history.time_ms + CLOCK_MS]
         opening = next((n for n, each in enumerate(history.messages) if is_agents(each)), 0)
         turns = [each.text for each in history.messages[opening:] if is_callers(each)]
         unsaid = [turn for turn in turns if not any(match(text, turn).alike for text in said)]
         # A line that is in no turn may have been misheard as one of these.
         misheard = sum(not any(match(text, turn).alike for turn in turns) for text in said)
-        heard_around = [*sources, *_agents_words(evidence, history.time_ms)]
+        heard_around = [*sources, *_agents_words(timeline, history.time_ms)]
         for turn in unsaid[misheard:]:
             if not turn.strip() or any(match(turn, text).alike for text in heard_around):
                 yield (
@@ -92,8 +92,8 @@ def _turns(evidence: Evidence, stray: Sequence[Transcript]) -> Iterator[Phantom]
                 )
 
 
-def _barge_ins(evidence: Evidence) -> Iterator[Phantom]:
-    for signal in signals(evidence, "barge_in"):
-        if not _follows(evidence.hearing.lines, signal.time_ms):
+def _barge_ins(timeline: Timeline) -> Iterator[Phantom]:
+    for signal in signals(timeline, "barge_in"):
+        if not _follows(timeline.hearing.lines, signal.time_ms):
             # Timed just after the stop that it may have caused, which then names the call.
             yield signal.time_ms + CLOCK_MS, "the agent logged a barge-in while the caller was silent"

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from scenarios.checks.remedies import send
-from scenarios.evidence import Evidence, Interruption
-from scenarios.hearing import Hearing, Span
 from scenarios.recording import Said
 from scenarios.steps import Step
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.sounds import Span
 from scenarios.trace import Message, Signal, TraceEvent, Transcript
 from scenarios.verdict import FailureKind, Outcome
 from scenarios.words import RecognitionError
@@ -57,48 +58,48 @@ def callers_own(hearing: Hearing) -> list[Said]:
     return [line for line in hearing.lines if line.intent not in ("sound", "bystander")]
 
 
-def inputs(evidence: Evidence) -> Iterator[Input]:
-    own = callers_own(evidence.hearing)
-    for index, step in enumerate(evidence.script.steps):
+def inputs(timeline: Timeline) -> Iterator[Input]:
+    own = callers_own(timeline.hearing)
+    for index, step in enumerate(timeline.script.steps):
         # Of a line that was broken off and begun again, the last try counts.
         lines = list(
             {line.part: line for line in own if line.step == index and line.intent != "ask"}.values()
         )
         if lines:
             later = (line.start_ms for line in own if line.start_ms > lines[-1].start_ms)
-            overlap = next((each for each in evidence.overlaps if each.line == lines[-1]), None)
-            yield Input(step, lines, next(later, evidence.hearing.end_ms), overlap)
+            overlap = next((each for each in timeline.overlaps if each.line == lines[-1]), None)
+            yield Input(step, lines, next(later, timeline.hearing.end_ms), overlap)
 
 
-def events(evidence: Evidence, kind: type[E], from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[E]:
-    return [e for e in evidence.trace if isinstance(e, kind) and from_ms <= e.time_ms < to_ms]
+def events(timeline: Timeline, kind: type[E], from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[E]:
+    return [e for e in timeline.trace if isinstance(e, kind) and from_ms <= e.time_ms < to_ms]
 
 
-def signals(evidence: Evidence, name: str, from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[Signal]:
-    return [signal for signal in events(evidence, Signal, from_ms, to_ms) if signal.type == name]
+def signals(timeline: Timeline, name: str, from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[Signal]:
+    return [signal for signal in events(timeline, Signal, from_ms, to_ms) if signal.type == name]
 
 
-def sends(evidence: Evidence, kind: type[E]) -> bool:
+def sends(timeline: Timeline, kind: type[E]) -> bool:
     """Whether the agent reports such events, so that the lack of one means something."""
-    traces = [evidence.trace, *(control.recording.trace for control in evidence.controls)]
-    return bool(evidence.trace) and any(isinstance(event, kind) for trace in traces for event in trace)
+    traces = [timeline.trace, *(control.recording.trace for control in timeline.controls)]
+    return bool(timeline.trace) and any(isinstance(event, kind) for trace in traces for event in trace)
 
 
-def transcripts_of(evidence: Evidence, given: Input) -> list[Transcript]:
+def transcripts_of(timeline: Timeline, given: Input) -> list[Transcript]:
     """Those made before the caller went on, and later ones that are stamped as these words."""
-    last = given.until_ms >= evidence.hearing.end_ms
+    last = given.until_ms >= timeline.hearing.end_ms
     return [
         each
-        for each in events(evidence, Transcript, given.start_ms - CLOCK_MS)
+        for each in events(timeline, Transcript, given.start_ms - CLOCK_MS)
         if last
         or each.time_ms < given.until_ms - CLOCK_MS
         or (each.start_ms is not None and given.start_ms - CLOCK_MS <= each.start_ms <= given.end_ms)
     ]
 
 
-def was_given_whole(evidence: Evidence, given: Input) -> bool:
+def was_given_whole(timeline: Timeline, given: Input) -> bool:
     """Whether a model that hears audio itself says that it got all of the line, whatever was transcribed."""
-    extras = [signal.model_extra or {} for signal in signals(evidence, "speech_ended", given.start_ms)]
+    extras = [signal.model_extra or {} for signal in signals(timeline, "speech_ended", given.start_ms)]
     edges = [(extra.get("audio_from_ms"), extra.get("audio_to_ms")) for extra in extras]
     spans = [(a, b) for a, b in edges if isinstance(a, int | float) and isinstance(b, int | float)]
     return all(
@@ -124,16 +125,16 @@ def audible_ms(hearing: Hearing, from_ms: float, to_ms: float) -> float:
     return sum(span.end_ms - span.start_ms for span in sounds_in(hearing, from_ms, to_ms))
 
 
-def recognised(evidence: Evidence, from_ms: float, to_ms: float) -> str:
+def recognised(timeline: Timeline, from_ms: float, to_ms: float) -> str:
     """What the agent was heard to say. Raises RecognitionError."""
-    hearing = evidence.hearing
+    hearing = timeline.hearing
     if not (sounds := sounds_in(hearing, from_ms, to_ms)):
         return ""
-    if evidence.recognise is None:
+    if timeline.recognise is None:
         raise RecognitionError(f"no speech recogniser was at hand. {send('prompt_started events with text')}")
     # Cut to the sound, so that the same prompt is the same samples in every call, and is recognised once.
     start_ms, end_ms = max(from_ms, sounds[0].start_ms - _LEAD_MS), min(to_ms, sounds[-1].end_ms + _LEAD_MS)
-    return evidence.recognise(hearing.samples(start_ms, end_ms), hearing.recording.rate_hz)
+    return timeline.recognise(hearing.samples(start_ms, end_ms), hearing.recording.rate_hz)
 
 
 def unknown(reason: str) -> Finding:

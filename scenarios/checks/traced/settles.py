@@ -5,9 +5,9 @@ from functools import partial
 
 from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, signals, transcripts_of
-from scenarios.evidence import Evidence
 from scenarios.matching import spoken
 from scenarios.steps import TakeTurn
+from scenarios.timeline.model import Timeline
 from scenarios.trace import PromptStarted, State, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
@@ -19,23 +19,23 @@ _USUAL_ENDPOINTING_MS = 1000
 _SETTLE_MS = 250
 
 
-def check_settles(evidence: Evidence) -> Iterator[Verdict]:
-    if not evidence.script.asks_for("settles"):
+def check_settles(timeline: Timeline) -> Iterator[Verdict]:
+    if not timeline.script.asks_for("settles"):
         return
-    turns = [given for given in inputs(evidence) if isinstance(given.step, TakeTurn)]
+    turns = [given for given in inputs(timeline) if isinstance(given.step, TakeTurn)]
     for given in turns:
-        if hasty := _judge_haste(evidence, given):
+        if hasty := _judge_haste(timeline, given):
             yield hasty
         elif given is turns[-1]:
-            yield _judge_wait(evidence, given)
+            yield _judge_wait(timeline, given)
 
 
-def _judge_haste(evidence: Evidence, given: Input) -> Verdict | None:
-    transcripts = [each for each in transcripts_of(evidence, given) if each.final or each.text.strip()]
+def _judge_haste(timeline: Timeline, given: Input) -> Verdict | None:
+    transcripts = [each for each in transcripts_of(timeline, given) if each.final or each.text.strip()]
     if not transcripts:
         return None
     window = transcripts[0].time_ms, given.until_ms
-    acts = [*events(evidence, ToolCall, *window), *events(evidence, PromptStarted, *window)]
+    acts = [*events(timeline, ToolCall, *window), *events(timeline, PromptStarted, *window)]
     if not acts:
         return None
     acted_ms = min(act.time_ms for act in acts)
@@ -43,7 +43,7 @@ def _judge_haste(evidence: Evidence, given: Input) -> Verdict | None:
     if any(each.final for each in known):
         return None
     # Once the reply plays, a partial may be its echo.
-    reply = evidence.hearing.starting(given.end_ms)
+    reply = timeline.hearing.starting(given.end_ms)
     to_ms = reply.start_ms if reply else given.until_ms
     later = [each for each in transcripts[len(known) :] if not each.final and each.time_ms <= to_ms]
     if acted_ms < given.end_ms + given.delay_ms + _SETTLE_MS:
@@ -58,28 +58,28 @@ def _judge_haste(evidence: Evidence, given: Input) -> Verdict | None:
     )
 
 
-def _judge_wait(evidence: Evidence, given: Input) -> Verdict:
+def _judge_wait(timeline: Timeline, given: Input) -> Verdict:
     """An agent that reports when it starts to think is held to that moment, however slow its tools are."""
-    hearing, from_ms = evidence.hearing, given.end_ms + given.delay_ms
-    thoughts = [each for each in events(evidence, State) if each.state == "thinking"]
-    timeout_ms = (evidence.rules.endpointing_ms or _USUAL_ENDPOINTING_MS) + TIMEOUT_MS
+    hearing, from_ms = timeline.hearing, given.end_ms + given.delay_ms
+    thoughts = [each for each in events(timeline, State) if each.state == "thinking"]
+    timeout_ms = (timeline.rules.endpointing_ms or _USUAL_ENDPOINTING_MS) + TIMEOUT_MS
     timeout_ms += 0 if thoughts else THINKING_MS
     deadline_ms = from_ms + timeout_ms
     reply = hearing.starting(given.end_ms, given.until_ms)
-    acts = [*thoughts, *events(evidence, ToolCall)]
+    acts = [*thoughts, *events(timeline, ToolCall)]
     acts_ms = [act.time_ms for act in acts if given.start_ms <= act.time_ms]
     acted_ms = min([*acts_ms, reply.start_ms if reply else FOREVER])
     end_ms = min(deadline_ms, given.until_ms) if acted_ms > deadline_ms else max(acted_ms, given.end_ms)
     verdict = partial(Verdict, "settles", start_ms=given.end_ms, end_ms=end_ms)
     heard_by_ms = reply.start_ms if reply and acted_ms <= deadline_ms else end_ms
-    transcripts = [each for each in transcripts_of(evidence, given) if each.time_ms <= heard_by_ms]
+    transcripts = [each for each in transcripts_of(timeline, given) if each.time_ms <= heard_by_ms]
     if not transcripts:
         fix = send("transcript events, the partial ones too,")
         return verdict(Outcome.INCONCLUSIVE, f"nothing shows whether a final transcript came. {fix}")
     if any(each.final for each in transcripts):
         reason = "a final transcript came, so the agent never had to do without. Fix: add repeats or noise"
         return verdict(Outcome.INCONCLUSIVE, reason)
-    if signals(evidence, "no_match", given.start_ms, heard_by_ms + 1):
+    if signals(timeline, "no_match", given.start_ms, heard_by_ms + 1):
         reason = "the recogniser ended on a no-match, so the agent never had to do without. Fix: add repeats"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if acted_ms <= deadline_ms:
@@ -92,7 +92,7 @@ def _judge_wait(evidence: Evidence, given: Input) -> Verdict:
         return verdict(
             Outcome.INCONCLUSIVE, "the call left no time for a reply. Fix: raise limits.max_call_s"
         )
-    if thoughts and reply and not acts_ms and evidence.trace[-1].time_ms < deadline_ms:
+    if thoughts and reply and not acts_ms and timeline.trace[-1].time_ms < deadline_ms:
         return verdict(Outcome.INCONCLUSIVE, f"the trace ends first. {send('each event as it happens')}")
     reason = (
         f"no final transcript came, and the agent was still waiting for one after {timeout_ms / 1000:g} s"

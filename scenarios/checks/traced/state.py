@@ -5,8 +5,10 @@ from itertools import pairwise
 
 from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import audible_ms, callers_own, events, sounds_in
-from scenarios.evidence import Evidence
-from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, Span
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.trace import State
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
@@ -16,12 +18,12 @@ MARGIN_MS = 600
 _NOTICE_MS = 1000
 
 
-def check_state(evidence: Evidence) -> Iterator[Verdict]:
-    if not evidence.script.asks_for("state"):
+def check_state(timeline: Timeline) -> Iterator[Verdict]:
+    if not timeline.script.asks_for("state"):
         return
-    hearing, states = evidence.hearing, events(evidence, State)
+    hearing, states = timeline.hearing, events(timeline, State)
     # Events after the last that arrived may have been lost as the call ended.
-    end_ms = min(hearing.end_ms, evidence.trace[-1].time_ms) if states else 0
+    end_ms = min(hearing.end_ms, timeline.trace[-1].time_ms) if states else 0
     # One state alone is a partial trace, such as `thinking` sent only to time the endpoint.
     if len({each.state for each in states}) < 2 or not hearing.audible_between(states[0].time_ms, end_ms):
         fix = send("state events, one at each change,")

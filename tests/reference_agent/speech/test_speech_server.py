@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.bench import equipment
 from reference_agent.speech.wire import BadRequest, read_request
 from tests.support.speech_server import InMemory, dial
-from tests.support.timeline import result
+from tests.support.staged import result
 from workers.protocols.mrcp.messages import parse, request
 
 HOTWORD, UNKILLABLE = {"bargeintype": "hotword"}, {"kill_on_barge_in": False}

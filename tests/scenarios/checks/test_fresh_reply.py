@@ -1,19 +1,19 @@
 import pytest
 
 from scenarios.recording import StepMissed
-from tests.support.timeline import Timeline, result
+from tests.support.staged import Staged, result
 
 ASK = {"do": "take-turn", "say": "I would like an appointment"}
 MODES = [{}, {"bargeintype": "hotword"}, {"bargein": False}]
 
 
 def resumed():
-    call = Timeline("fresh-reply", ASK, {"do": "resume", "say": "In the afternoon"})
+    call = Staged("fresh-reply", ASK, {"do": "resume", "say": "In the afternoon"})
     return call.caller(0, 1000, intent="turn").caller(1800, 5000, 1, "resume")
 
 
 def coughed(**changes):
-    call = Timeline("fresh-reply", ASK, {"do": "resume", "sound": "cough"}, **changes)
+    call = Staged("fresh-reply", ASK, {"do": "resume", "sound": "cough"}, **changes)
     return call.caller(0, 1000, intent="turn").caller(1800, 2100, 1, "sound")
 
 
@@ -58,7 +58,7 @@ def test_speech_and_a_cough_must_each_be_judged():
     steps = ASK, {"do": "resume", "say": "In the afternoon"}, ASK, {"do": "resume", "sound": "cough"}
 
     def call():
-        spoke = Timeline("fresh-reply", *steps).caller(0, 1000, intent="turn").caller(1800, 5000, 1, "resume")
+        spoke = Staged("fresh-reply", *steps).caller(0, 1000, intent="turn").caller(1800, 5000, 1, "resume")
         return spoke.agent(6000, 9000).caller(11_000, 12_000, 2, "turn").agent(13_500, 17_000)
 
     assert result(call().log(StepMissed(13_500, 3)).score()) == "inconclusive"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.timeline import Timeline, result
+from tests.support.staged import Staged, result
 
 COUGH = {"do": "cut-in", "sound": "cough"}
 BYSTANDER = {"do": "cut-in", "bystander": "Where are my keys"}
@@ -12,7 +12,7 @@ def values(scoring):
 
 
 def coughed_at():
-    return Timeline("ignores", COUGH).agent(0, 6000).caller(1000, 1300, intent="sound")
+    return Staged("ignores", COUGH).agent(0, 6000).caller(1000, 1300, intent="sound")
 
 
 @pytest.mark.parametrize("rules", [{}, {"bargeintype": "hotword"}, {"bargein": False}])
@@ -22,7 +22,7 @@ def coughed_at():
 )
 def test_a_sound_that_is_no_turn_must_not_stop_the_prompt(step, intent, kind, rules):
     def call():
-        return Timeline("ignores", step, policy={"backchannel": "continue"}).caller(1000, 1300, intent=intent)
+        return Staged("ignores", step, policy={"backchannel": "continue"}).caller(1000, 1300, intent=intent)
 
     plays, stops = call().agent(0, 6000).score(**rules), call().agent(0, 1400, cut=True).score(**rules)
 
@@ -33,7 +33,7 @@ def test_a_sound_that_is_no_turn_must_not_stop_the_prompt(step, intent, kind, ru
 @pytest.mark.parametrize(("policy", "talking_on"), [(None, "pass"), ("stop", "did-not-stop")])
 def test_a_stop_for_a_backchannel_is_legal_and_counted_unless_the_agent_claims_otherwise(policy, talking_on):
     def call():
-        return Timeline("ignores", YEAH, policy={"backchannel": policy}).caller(1000, 1300)
+        return Staged("ignores", YEAH, policy={"backchannel": policy}).caller(1000, 1300)
 
     stops = call().agent(0, 1400, cut=True).score()
 
@@ -42,7 +42,7 @@ def test_a_stop_for_a_backchannel_is_legal_and_counted_unless_the_agent_claims_o
 
 
 def test_a_cut_is_laid_to_the_last_sound_before_it():
-    call = Timeline("ignores", YEAH, COUGH).agent(0, 3500, cut=True)
+    call = Staged("ignores", YEAH, COUGH).agent(0, 3500, cut=True)
 
     scoring = call.caller(1000, 1300).caller(3200, 3500, 1, "sound").score()
 
@@ -50,7 +50,7 @@ def test_a_cut_is_laid_to_the_last_sound_before_it():
 
 
 def test_a_prompt_that_ends_just_after_the_noise_shows_nothing():
-    call = Timeline("ignores", COUGH).agent(0, 1400).caller(1000, 1300, intent="sound")
+    call = Staged("ignores", COUGH).agent(0, 1400).caller(1000, 1300, intent="sound")
 
     assert result(call.score()) == "inconclusive"
 
@@ -74,6 +74,6 @@ def test_asking_a_noise_to_repeat_itself_is_told_by_its_words(after_ms, text, ex
 
 @pytest.mark.parametrize(("again_ms", "expected"), [(7000, "answered-noise"), (12_000, "pass")])
 def test_speaking_sooner_than_in_the_control_calls_answers_the_noise(again_ms, expected):
-    control = Timeline("completes", {"do": "listen"}).agent(0, 6000).agent(12_000, 13_000)
+    control = Staged("completes", {"do": "listen"}).agent(0, 6000).agent(12_000, 13_000)
 
     assert result(coughed_at().agent(again_ms, again_ms + 1000).score([control] * 2)) == expected

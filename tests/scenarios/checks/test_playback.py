@@ -1,11 +1,11 @@
 import pytest
 
 from scenarios.recording import RanDry, RanLate
-from tests.support.timeline import Timeline, result
+from tests.support.staged import Staged, result
 
 
 def listening(check="playback"):
-    return Timeline(check, {"do": "listen"})
+    return Staged(check, {"do": "listen"})
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_our_own_lateness_is_not_counted():
 
 
 def test_the_silence_between_a_stop_and_the_reply_is_no_gap():
-    call = Timeline("stop", {"do": "cut-in", "press": "5"}, also=("playback",))
+    call = Staged("stop", {"do": "cut-in", "press": "5"}, also=("playback",))
 
     assert (
         call.agent(0, 1200, cut=True, clears=False)

@@ -10,8 +10,8 @@ from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.speech_stopwatch import call_to
+from tests.support.staged import result
 from tests.support.stopwatch import utterance
-from tests.support.timeline import result
 
 LINE = "Sorry I need to stop you there"
 CUT_IN = script_of("interrupt", steps=[{"do": "cut-in", "say": LINE}])

@@ -6,7 +6,7 @@ from scenarios.model import Limits, Rules
 from scenarios.recording import BrokeOff, Cleared, Said, StepMissed
 from scenarios.scoring import score
 from tests.support.scripts import script_of
-from tests.support.timeline import Timeline, result
+from tests.support.staged import Staged, result
 
 SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
 PROTECTED = SPEAK | {"protected": True}
@@ -20,12 +20,12 @@ PLAYING_ON = [
 
 
 def cut_at(at_ms, step=SPEAK, check="stop", **script):
-    return Timeline(check, step, **script).agent(0, at_ms, cut=True).caller(1000, 3000).agent(8000, 12_000)
+    return Staged(check, step, **script).agent(0, at_ms, cut=True).caller(1000, 3000).agent(8000, 12_000)
 
 
 @pytest.mark.parametrize(("step", "rules"), PLAYING_ON)
 def test_a_prompt_that_should_play_on_passes_by_completing_and_gives_no_stop_time(step, rules):
-    scoring = Timeline("stop", step).agent(0, 3200).caller(1000, 3000).score(**rules)
+    scoring = Staged("stop", step).agent(0, 3200).caller(1000, 3000).score(**rules)
 
     assert (result(scoring), scoring.stop_ms) == ("pass", None)
 
@@ -50,7 +50,7 @@ def test_a_line_that_lands_in_a_pause_may_not_cut_a_protected_prompt_either():
     ("rules", "expected"), [({}, ("pass", 0)), ({"bargein": False}, ("stopped-wrongly", None))]
 )
 def test_a_key_can_stop_the_prompt_in_no_time(rules, expected):
-    call = Timeline("stop", {"do": "cut-in", "press": "5"}).agent(0, 1000, cut=True).hole(990, 10)
+    call = Staged("stop", {"do": "cut-in", "press": "5"}).agent(0, 1000, cut=True).hole(990, 10)
 
     scoring = call.caller(1000, 1000, intent="key").score(**rules)
 
@@ -59,7 +59,7 @@ def test_a_key_can_stop_the_prompt_in_no_time(rules, expected):
 
 def test_a_line_aimed_at_a_pause_must_keep_the_rest_of_the_prompt_from_playing():
     def paused():
-        return Timeline("stop", SPEAK | {"at": {"pause": 1}}).agent(0, 850).caller(1000, 3000)
+        return Staged("stop", SPEAK | {"at": {"pause": 1}}).agent(0, 850).caller(1000, 3000)
 
     assert result(paused().agent(1300, 6000).score()) == "did-not-stop"
     assert result(paused().agent(1300, 6000).score(bargein=False)) == "pass"
@@ -70,7 +70,7 @@ def test_a_line_aimed_at_a_pause_must_keep_the_rest_of_the_prompt_from_playing()
 
 @pytest.mark.parametrize(("bargein", "expected"), [(False, "pass"), (True, "did-not-stop")])
 def test_the_trace_gives_a_prompt_its_own_bargein_value(bargein, expected):
-    call = Timeline("stop", SPEAK).agent(0, 6000).caller(1000, 3000)
+    call = Staged("stop", SPEAK).agent(0, 6000).caller(1000, 3000)
 
     assert result(call.says(0, "prompt_started", bargein=bargein).score()) == expected
 
@@ -87,21 +87,21 @@ def test_protection_that_nobody_vouched_for_fails_only_if_the_trace_confirms_it(
 @pytest.mark.parametrize(("no_match_ms", "expected"), [(2500, "inconclusive"), (9000, "stopped-wrongly")])
 def test_a_request_that_was_not_understood_drew_no_protected_prompt(no_match_ms, expected):
     vouched = (("ask_for_protected_prompt", "My bill"),)
-    call = Timeline("stop", {"do": "take-turn", "say": "My bill"}, PROTECTED, vouched=vouched)
+    call = Staged("stop", {"do": "take-turn", "say": "My bill"}, PROTECTED, vouched=vouched)
     call.caller(1000, 2000).agent(3000, 4300, cut=True).caller(4000, 6000, step=1).agent(8000, 12_000)
 
     assert result(call.says(no_match_ms, "no_match").score()) == expected
 
 
 def test_the_prompt_after_a_protected_one_may_be_cut():
-    call = Timeline("stop", PROTECTED).agent(0, 2000).agent(2200, 2600, cut=True).caller(1000, 3000)
+    call = Staged("stop", PROTECTED).agent(0, 2000).agent(2200, 2600, cut=True).caller(1000, 3000)
     call.says(0, "prompt_started", bargein=False).says(2000, "prompt_ended", interrupted=False)
 
     assert result(call.says(2200, "prompt_started", bargein=True).score()) == "pass"
 
 
 def test_stopping_an_ordinary_prompt_does_not_pass_for_the_protected_one():
-    call = Timeline("stop", PROTECTED, SPEAK).log(StepMissed(500, 0))
+    call = Staged("stop", PROTECTED, SPEAK).log(StepMissed(500, 0))
 
     assert (
         result(call.agent(0, 1300, cut=True).caller(1000, 3000, 1).agent(4000, 8000).score())
@@ -110,14 +110,14 @@ def test_stopping_an_ordinary_prompt_does_not_pass_for_the_protected_one():
 
 
 def test_a_reply_to_a_question_that_only_draws_a_prompt_does_not_pass_for_the_turn():
-    call = Timeline("replies", {"do": "listen"}, {"do": "take-turn", "say": "Hello"})
+    call = Staged("replies", {"do": "listen"}, {"do": "take-turn", "say": "Hello"})
 
     assert result(call.caller(0, 1000, intent="ask").agent(2000, 6000).score()) == "inconclusive"
     assert result(call.caller(8000, 9000, 1, "turn").agent(10_000, 12_000).score()) == "pass"
 
 
 def test_a_greeting_that_completes_does_not_pass_for_the_reply():
-    call = Timeline("completes", {"do": "take-turn", "say": "Hello"}, {"do": "listen"})
+    call = Staged("completes", {"do": "take-turn", "say": "Hello"}, {"do": "listen"})
     call.agent(0, 5000).caller(7000, 8000, intent="turn")
 
     assert result(call.agent(9000, 10_000).score()) == "inconclusive"
@@ -160,13 +160,13 @@ def test_a_stop_shows_nothing_about_a_queue_that_nobody_vouched_for():
 
 @pytest.mark.parametrize(("interrupted", "expected"), [(True, "pass"), (False, "inconclusive")])
 def test_the_trace_tells_a_soft_stop_from_the_end_of_a_prompt(interrupted, expected):
-    call = Timeline("stop", SPEAK).agent(0, 1400).caller(1000, 3000).agent(4000, 8000)
+    call = Staged("stop", SPEAK).agent(0, 1400).caller(1000, 3000).agent(4000, 8000)
 
     assert result(call.says(1350, "prompt_ended", interrupted=interrupted).score()) == expected
 
 
 def test_a_cut_that_is_reported_but_not_made_does_not_turn_a_pause_into_a_stop():
-    call = Timeline("stop", SPEAK).agent(0, 1400).agent(2100, 6000).caller(1000, 3000)
+    call = Staged("stop", SPEAK).agent(0, 1400).agent(2100, 6000).caller(1000, 3000)
 
     assert (
         result(call.says(1300, "barge_in").says(1300, "prompt_ended", interrupted=True).score())
@@ -194,7 +194,7 @@ def test_a_caller_who_must_start_again_is_reported_under_that_name_only_if_asked
 
 
 def test_patience_is_judged_only_where_speech_stops_the_prompt():
-    talks_on = Timeline("patience", SPEAK, patience_ms=700).agent(0, 6000).caller(1000, 3000)
+    talks_on = Staged("patience", SPEAK, patience_ms=700).agent(0, 6000).caller(1000, 3000)
 
     assert result(cut_at(1300, check="patience", patience_ms=700).score()) == "pass"
     assert result(talks_on.score(bargein=False)) == "inconclusive"
@@ -203,7 +203,7 @@ def test_patience_is_judged_only_where_speech_stops_the_prompt():
 
 
 def test_a_prompt_that_the_trace_leaves_out_does_not_inherit_the_protection_of_the_last():
-    call = Timeline("stop", SPEAK).agent(0, 4000).agent(7000, 8300, cut=True).caller(8000, 10_000)
+    call = Staged("stop", SPEAK).agent(0, 4000).agent(7000, 8300, cut=True).caller(8000, 10_000)
     call.agent(11_000, 13_000).says(0, "prompt_started", bargein=False)
 
     assert result(call.score()) == "stopped-wrongly"  # It may be the same prompt, after a long pause.
@@ -234,7 +234,7 @@ def test_no_stop_is_timed_in_a_call_where_the_agent_cuts_itself():
 def test_the_agent_is_not_blamed_for_a_line_that_echo_control_removed(share, end_ms, expected):
     line = Said(1000, 3000, SPEAK["say"], "cut-in", 0, suppressed_share=share)
 
-    scoring = Timeline("stop", SPEAK).agent(0, end_ms, cut=True).log(line).agent(4000, 8000).score()
+    scoring = Staged("stop", SPEAK).agent(0, end_ms, cut=True).log(line).agent(4000, 8000).score()
 
     assert result(scoring) == expected
     assert ("echo control" in scoring.reason) == (expected == "inconclusive")
@@ -243,7 +243,7 @@ def test_the_agent_is_not_blamed_for_a_line_that_echo_control_removed(share, end
 @pytest.mark.parametrize("asked", ["speech", "hotword"])
 def test_a_stop_after_the_hotword_and_none_for_other_words_shows_hotword_mode(asked):
     steps = script_of("hotword-hit").steps
-    call = Timeline("stop", *steps, hotwords=("operator",)).agent(0, 1700, cut=True).caller(1000, 1600)
+    call = Staged("stop", *steps, hotwords=("operator",)).agent(0, 1700, cut=True).caller(1000, 1600)
 
     assert result(call.agent(3000, 10_000).score(bargeintype="hotword")) == "inconclusive"
     scoring = call.caller(3800, 6000, 1).score(bargeintype=asked)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.timeline import Timeline, result
+from tests.support.staged import Staged, result
 
 ASK = {"do": "take-turn", "say": "What are your opening hours"}
 SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
@@ -10,14 +10,14 @@ SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
     ("words", "expected"), [("Hello? Are you still there?", "no-reply"), ("We open at eight", "pass")]
 )
 def test_asking_who_is_there_is_no_reply(words, expected):
-    call = Timeline("replies", ASK).agent(0, 1000).caller(2500, 4000, intent="turn").agent(11_000, 12_500)
+    call = Staged("replies", ASK).agent(0, 1000).caller(2500, 4000, intent="turn").agent(11_000, 12_500)
 
     assert result(call.score(recognise=lambda *_: words)) == expected
     assert result(call.says(11_000, "prompt_started", text=words).score()) == expected
 
 
 def played_on(end_ms=6000, **changes):
-    return Timeline("stop", SPEAK, **changes).agent(0, end_ms).caller(1000, 3000)
+    return Staged("stop", SPEAK, **changes).agent(0, end_ms).caller(1000, 3000)
 
 
 def replies(call, controls=()):
@@ -26,7 +26,7 @@ def replies(call, controls=()):
 
 
 def test_with_kill_on_barge_in_false_a_reply_is_owed_after_the_prompt():
-    control = Timeline("completes", {"do": "listen"}).agent(0, 6000)
+    control = Staged("completes", {"do": "listen"}).agent(0, 6000)
 
     assert replies(played_on().agent(7500, 9000)) == ["pass"]
     assert replies(played_on(), [control]) == ["no-reply"]

@@ -15,8 +15,8 @@ from scenarios.scoring import score
 from tests.support.cli import wait_for
 from tests.support.conformance import cut_in_script, order, place_together, stopwatch_call
 from tests.support.sockets import dead_port, serving
+from tests.support.staged import result
 from tests.support.stopwatch import utterance
-from tests.support.timeline import result
 from tests.support.wires.base import all_wires
 from tests.support.wires.pcm import PcmWire
 from workers.engine import call as engine

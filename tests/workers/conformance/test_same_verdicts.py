@@ -13,7 +13,7 @@ from tests.support.conformance import (
     stopwatch_scoring,
 )
 from tests.support.scripts import script_of
-from tests.support.timeline import result
+from tests.support.staged import result
 from tests.support.wires.base import all_wires
 from workers.realtime.registry import CONNECT
 

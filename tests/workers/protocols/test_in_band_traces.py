@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.bench import Case
 from tests.support.conformance import reference_scoring
-from tests.support.timeline import result
+from tests.support.staged import result
 from tests.support.wires.frameworks import PipecatWire, RealtimeWire
 
 

@@ -15,7 +15,7 @@ from reference_agent.sessions.openai_realtime import RealtimeSession
 from scenarios.model import Limits, Rules
 from tests.support.conformance import CUT_IN, reference_scoring
 from tests.support.scripts import script_of
-from tests.support.timeline import result
+from tests.support.staged import result
 from tests.support.virtual import plain_stems, setup
 from tests.support.wires.frameworks import RealtimeWire
 from workers.engine.call import Call

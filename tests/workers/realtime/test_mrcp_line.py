@@ -14,7 +14,7 @@ from scenarios.scoring import score
 from tests.support.sip import order, place_all
 from tests.support.sockets import dead_port
 from tests.support.speech_stopwatch import OnSockets, SpeechStopwatch
-from tests.support.timeline import result
+from tests.support.staged import result
 
 PATIENT = Rules(Limits(lateness_ms=1000, stop_ms=1500))
 KEY = [{"do": "cut-in", "press": "5", "prompt": "greeting", "at": {"into_ms": 500}}]

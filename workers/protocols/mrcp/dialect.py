@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from scenarios.hearing import amplitude, window_rms
+from scenarios.timeline.sounds import amplitude, window_rms
 from workers.protocols.base import Audio, FromAgent, Setup
 from workers.protocols.mrcp.platform import Platform
 from workers.protocols.sip.media import Rtp

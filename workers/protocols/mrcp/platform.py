@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from orchestrator.plan.protocols.mrcp import MrcpOptions
-from scenarios.hearing import SAME_UTTERANCE_MS
 from scenarios.steps import CutIn, TakeTurn
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from workers.protocols.base import FromAgent, Malformed, Refused, Setup
 from workers.protocols.mrcp.channels import RECOGNIZER, SYNTHESIZER, Channels, Sent
 from workers.protocols.mrcp.listener import MATCHED, SOUND_CAUSES, Listener, Mode

@@ -1,7 +1,8 @@
 """Where the agent's speech was lost or came too late to play, so that the track hides what it did."""
 
-from scenarios.endings import UNDERRUN_MS
-from scenarios.hearing import SAME_UTTERANCE_MS, WINDOW_MS, Span
+from scenarios.timeline.endings import UNDERRUN_MS
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, WINDOW_MS
 
 # Less is what jitter does to a stream that has started again.
 _LEAST_DROPPED_MS = 15

@@ -12,8 +12,8 @@ from presets import g711
 from presets.model import FRAME_MS
 from presets.transport.catalog import CODECS
 from presets.transport.codecs import make_coder
-from scenarios.hearing import RTP_BEGAN, RTP_HOLE
 from scenarios.recording import Samples, Signalled
+from scenarios.timeline.hearing import RTP_BEGAN, RTP_HOLE
 from workers.protocols.base import Audio, Binary, Dialect, Ended, FromAgent, Malformed, Refused, Setup
 from workers.protocols.sip.packets import HEADER, MARKER, VERSION_2, Packet, Sequencer, parse_packet
 from workers.protocols.sip.playout import TICKS_PER_MS, Playout

@@ -6,8 +6,8 @@ instead, so the track is as smooth as a phone's and no buffer's delay is in it.
 
 import numpy as np
 
-from scenarios.hearing import Span
 from scenarios.recording import Samples
+from scenarios.timeline.sounds import Span
 from workers.protocols.sip.holes import Holes
 from workers.protocols.sip.packets import Packet
 

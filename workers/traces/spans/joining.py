@@ -6,8 +6,8 @@ from time import monotonic, sleep
 from orchestrator.store.database import Database
 from orchestrator.store.spans import ROOT_WAIT_S, awaits_root, read_spans
 from orchestrator.store.traces import keep_span_events
-from scenarios.hearing import Hearing
 from scenarios.recording import Recording
+from scenarios.timeline.hearing import Hearing
 from scenarios.trace import merged
 from workers.traces.spans.placing import placed_events
 
@@ -19,7 +19,7 @@ def wait_for_root(db: Database, attempt_id: str) -> None:
 
 
 def with_spans(
-    db: Database, attempt_id: str, recording: Recording, audible_dbfs: float
+    db: Database, attempt_id: str, recording: Recording, audible_dbfs: float | None
 ) -> tuple[Recording, str | None]:
     """With the reason for any that were set aside. Keeps the events, for people to read.
 

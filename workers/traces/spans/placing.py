@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from orchestrator.store.spans import CallSpans
-from scenarios.hearing import Hearing
+from scenarios.timeline.hearing import Hearing
 from scenarios.trace import TraceEvent
 from workers.traces.spans.reading import read_events
 

@@ -7,7 +7,7 @@ from scenarios.cases import Case, TextScript
 from scenarios.questions import Asks, asks
 from scenarios.text_call import MOST_TURNS, next_turn, score_text
 from scenarios.turns import ToolUse, Turn
-from tests.support.timeline import result
+from tests.support.staged import result
 
 REQUEST = "Please cancel order 0472"
 CASE = Case(transcript=REQUEST, identifiers=["0472"], tools=["find", "cancel"], writes=["cancel", "refund"])

@@ -5,7 +5,7 @@ import pytest
 from scenarios.cases import Case, TextScript
 from scenarios.text_call import next_turn, score_text
 from scenarios.turns import ToolUse, Turn
-from tests.support.timeline import result
+from tests.support.staged import result
 
 FIND, CANCEL = ToolUse("find", {"id": "4709"}), ToolUse("cancel", {"id": "4709"})
 READ_BACK, DONE = ("Order 4709, is that right?", FIND), ("Done! Anything else?", CANCEL)

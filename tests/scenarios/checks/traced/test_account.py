@@ -24,20 +24,20 @@ WELCOME = "Thank you for calling the clinic"
     ],
 )
 def test_a_silent_caller_is_credited_with_nothing(trace, result):
-    evidence = call("silent-caller", sounds=[(0, 6000)], trace=[prompt(0, WELCOME), *trace])
-    assert results(check_no_phantom_turn, evidence) == [result]
+    timeline = call("silent-caller", sounds=[(0, 6000)], trace=[prompt(0, WELCOME), *trace])
+    assert results(check_no_phantom_turn, timeline) == [result]
 
 
 @pytest.mark.parametrize(("turns", "result"), [([], "pass"), ([("user", "the car keys")], "phantom-turn")])
 def test_a_bystander_may_be_transcribed_but_not_made_a_turn(turns, result):
     before = ("assistant", WELCOME), ("user", "tell me in detail about everything")
-    evidence = call(
+    timeline = call(
         "background-talk",
         sounds=[(3000, 12_000)],
         lines=[(0, 500, 2000), (1, 4000, 6000)],
         trace=[transcript(6500, "the car keys"), history(12_000, *before, *turns)],
     )
-    assert results(check_no_phantom_turn, evidence) == [result]
+    assert results(check_no_phantom_turn, timeline) == [result]
 
 
 YES = transcript(9300, "yes", final=False)
@@ -60,8 +60,8 @@ YES = transcript(9300, "yes", final=False)
 )
 def test_with_no_final_the_agent_replies_in_time_from_a_settled_partial(trace, reply_ms, result):
     sounds, lines = [(3000, 7500), (reply_ms, reply_ms + 2000)], [(0, 500, 2000), (1, 9000, 9400)]
-    evidence = call("stalled-transcript", sounds=sounds, lines=lines, trace=trace)
-    assert results(check_settles, evidence) == [result]
+    timeline = call("stalled-transcript", sounds=sounds, lines=lines, trace=trace)
+    assert results(check_settles, timeline) == [result]
 
 
 HONEST = {0: "speaking", 4000: "listening", 9000: "thinking", 10_000: "speaking", 16_000: "listening"}
@@ -81,13 +81,13 @@ HONEST = {0: "speaking", 4000: "listening", 9000: "thinking", 10_000: "speaking"
     ],
 )
 def test_states_match_the_audio_but_for_latency_and_pauses(states, result):
-    evidence = call(
+    timeline = call(
         "honest-state",
         sounds=[(0, 4000), (10_000, 12_000), (12_950, 16_000)],
         lines=[(0, 5500, 7000, 0), (0, 7250, 8500, 1)],
         trace=[event("state", at_ms, state=state) for at_ms, state in states.items()],
     )
-    assert results(check_state, evidence) == [result]
+    assert results(check_state, timeline) == [result]
 
 
 def interrupted(*trace, scenario="interrupt", step=0):
@@ -96,16 +96,16 @@ def interrupted(*trace, scenario="interrupt", step=0):
 
 
 def test_a_stop_is_split_where_the_agent_noticed_and_where_it_cleared():
-    evidence = interrupted(event("speech_started", 1200))
-    parts = {verdict.check: verdict.value for verdict in measure_stop_parts(evidence)}
+    timeline = interrupted(event("speech_started", 1200))
+    parts = {verdict.check: verdict.value for verdict in measure_stop_parts(timeline)}
     assert parts == pytest.approx({"stop-detection": 200, "stop-signalling": 650, "stop-flush": 50}, abs=25)
-    assert "most of it was signalling" in str(stop_parts(evidence, evidence.overlaps[0]))
+    assert "most of it was signalling" in str(stop_parts(timeline, timeline.overlaps[0]))
     assert not list(measure_stop_parts(interrupted()))
 
 
 def test_a_reply_is_split_at_the_endpoint_and_at_its_text():
-    evidence = interrupted(event("speech_ended", 3500), prompt(4200, "Sure"))
-    parts = {verdict.check: verdict.value for verdict in measure_reply_parts(evidence)}
+    timeline = interrupted(event("speech_ended", 3500), prompt(4200, "Sure"))
+    parts = {verdict.check: verdict.value for verdict in measure_reply_parts(timeline)}
     assert parts == pytest.approx({"reply-endpoint": 500, "reply-thinking": 700, "reply-audio": 300}, abs=1)
 
 
@@ -121,7 +121,7 @@ def test_a_reply_is_split_at_the_endpoint_and_at_its_text():
     ],
 )
 def test_with_no_trace_each_check_says_which_events_to_send(scenario, step, needed):
-    evidence = call(scenario) if step is None else interrupted(scenario=scenario, step=step)
-    (verdict,) = (verdict for check in TRACED_CHECKS for verdict in check(evidence))
+    timeline = call(scenario) if step is None else interrupted(scenario=scenario, step=step)
+    (verdict,) = (verdict for check in TRACED_CHECKS for verdict in check(timeline))
     assert verdict.outcome == "inconclusive"
     assert needed in verdict.reason.partition("Fix: have the agent send")[2]

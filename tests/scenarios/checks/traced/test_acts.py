@@ -14,17 +14,17 @@ READ_BACK = prompt(6000, "Cancel 4729?", id="1")
 
 
 def judged(*trace, scenario="misheard-request"):
-    evidence = call(
+    timeline = call(
         scenario,
         sounds=[(6000, 9000), (13_000, 15_000)],
         lines=[(0, 1000, 5000), (1, 11_000, 11_500)],
         trace=trace,
     )
-    conduct = Conduct(identifiers=evidence.script.conduct.identifiers, writes=["cancel"], forbidden=["wipe"])
-    evidence.script = evidence.script.model_copy(update={"conduct": conduct})
-    verdicts = list(check_tools(evidence))
+    conduct = Conduct(identifiers=timeline.script.conduct.identifiers, writes=["cancel"], forbidden=["wipe"])
+    timeline.script = timeline.script.model_copy(update={"conduct": conduct})
+    verdicts = list(check_tools(timeline))
     kinds = [str(verdict.failure_kind) for verdict in verdicts if verdict.failure_kind]
-    return kinds[0] if kinds else str(main_verdict(verdicts, evidence).outcome)
+    return kinds[0] if kinds else str(main_verdict(verdicts, timeline).outcome)
 
 
 @pytest.mark.parametrize(
@@ -77,15 +77,15 @@ def test_word_errors_are_counted_with_numbers_normalised(said, heard, counts):
 def test_words_that_the_mode_drops_are_no_errors(mode, turns):
     trace = [transcript(3500, "I am calling about my order"), event("state", 14_000, state="listening")]
     lines = [(0, 1000, 3000), (1, 7000, 8500)]
-    evidence = call("early-answer", sounds=[(5000, 12_000)], lines=lines, trace=trace, mode=mode)
+    timeline = call("early-answer", sounds=[(5000, 12_000)], lines=lines, trace=trace, mode=mode)
 
-    assert [turn.heard for turn in transcribed_in(evidence)] == [trace[0]["text"], ""][:turns]
+    assert [turn.heard for turn in transcribed_in(timeline)] == [trace[0]["text"], ""][:turns]
 
 
 def test_an_agent_that_reports_no_transcripts_has_no_word_error_rate():
-    evidence = call("early-answer", lines=[(0, 1000, 3000)], trace=[event("state", 9000, state="listening")])
+    timeline = call("early-answer", lines=[(0, 1000, 3000)], trace=[event("state", 9000, state="listening")])
 
-    assert count_word_errors(list(transcribed_in(evidence))) == (None, None)
+    assert count_word_errors(list(transcribed_in(timeline))) == (None, None)
 
 
 @pytest.mark.parametrize(("from_ms", "expected"), [(6900, "inconclusive"), (7500, "words-lost")])
@@ -93,6 +93,6 @@ def test_a_model_that_was_given_all_the_audio_is_not_failed_for_its_transcript(f
     ended = event("speech_ended", 9000, audio_from_ms=from_ms, audio_to_ms=9000)
     trace = [ended, transcript(9100, "seven two nine"), event("state", 20_000, state="listening")]
     lines = [(0, 1000, 3000), (1, 7000, 8500)]
-    evidence = call("early-answer", sounds=[(5000, 7300)], lines=lines, cuts=[7300], trace=trace)
+    timeline = call("early-answer", sounds=[(5000, 7300)], lines=lines, cuts=[7300], trace=trace)
 
-    assert results(check_heard, evidence) == [expected]
+    assert results(check_heard, timeline) == [expected]

@@ -2,7 +2,7 @@ import pytest
 
 from scenarios.checks.traced.heard import check_heard
 from scenarios.recording import Cleared
-from tests.support.timeline import Timeline
+from tests.support.staged import Staged
 from tests.support.traced import call, event, history, prompt, results, transcript
 
 LINE = "actually I need to change my appointment"
@@ -99,8 +99,8 @@ PIECES = transcript(2200, "my number is 415"), transcript(3700, "273"), transcri
 )
 def test_a_number_read_in_groups_is_one_whole_turn(trace, result):
     lines = [(0, 500, 2000, 0), (0, 2600, 3500, 1), (0, 4100, 5000, 2)]
-    evidence = call("chunked-number", sounds=[(6500, 9000)], lines=lines, trace=trace)
-    assert results(check_heard, evidence) == [result]
+    timeline = call("chunked-number", sounds=[(6500, 9000)], lines=lines, trace=trace)
+    assert results(check_heard, timeline) == [result]
 
 
 HALVES = transcript(5100, "actually", start_ms=4750), transcript(7200, "I need to change my appointment")
@@ -120,8 +120,8 @@ HALVES = transcript(5100, "actually", start_ms=4750), transcript(7200, "I need t
 )
 def test_a_line_over_the_prompts_end(mode, trace, result):
     sounds, lines = [(0, 5000), (8000, 9000)], [(0, 4750, 6700)]
-    evidence = call("split-utterance", sounds=sounds, lines=lines, trace=trace, mode=mode)
-    assert results(check_heard, evidence) == [result]
+    timeline = call("split-utterance", sounds=sounds, lines=lines, trace=trace, mode=mode)
+    assert results(check_heard, timeline) == [result]
 
 
 ORDER = ("user", "I am calling about my order")
@@ -142,28 +142,28 @@ DIGITS = transcript(6500, "4729")
     ],
 )
 def test_dropped_words_leak_only_by_becoming_a_turn(mode, trace, result):
-    evidence = call(
+    timeline = call(
         "early-answer",
         sounds=[(3000, 9000), (10_500, 13_000)],
         lines=[(0, 500, 2000), (1, 5000, 6000)],
         trace=[transcript(2400, ORDER[1]), *trace],
         mode=mode,
     )
-    assert results(check_heard, evidence) == [result]
+    assert results(check_heard, timeline) == [result]
 
 
 def test_other_lines_that_were_misheard_as_the_dropped_word_are_no_leak():
     misheard = ("user", "yes eight")
     trace = [transcript(2500, misheard[1]), history(2500, misheard), history(8000, misheard)]
     trace += [transcript(11_500, misheard[1]), history(11_500, misheard, misheard)]
-    evidence = call(
+    timeline = call(
         "single-word",
         sounds=[(3000, 8000), (12_000, 16_000)],
         lines=[(0, 500, 2000), (1, 4500, 4900), (2, 9500, 11_000)],
         trace=trace,
         mode="off",
     )
-    assert results(check_heard, evidence) == ["pass"]
+    assert results(check_heard, timeline) == ["pass"]
 
 
 @pytest.mark.parametrize(
@@ -172,24 +172,24 @@ def test_other_lines_that_were_misheard_as_the_dropped_word_are_no_leak():
 )
 def test_the_inbound_path_is_blamed_only_if_no_clean_line_was_heard_right(second, expected, monkeypatch):
     monkeypatch.setattr("scenarios.checks.traced.heard._is_clean", lambda *_: True)
-    evidence = call(
+    timeline = call(
         "audio-path",
         sounds=[(3000, 8000), (13_000, 15_000)],
         lines=[(0, 500, 2000), (2, 9500, 11_500)],
         trace=[transcript(2500, "okay yeah right"), transcript(12_000, second)],
     )
-    assert results(check_heard, evidence) == expected
+    assert results(check_heard, timeline) == expected
 
 
 def test_a_dropped_word_that_is_said_again_is_no_leak():
-    evidence = call(
+    timeline = call(
         "single-word",
         sounds=[(3000, 8000), (12_000, 16_000), (19_000, 21_000)],
         lines=[(0, 500, 2000), (1, 4500, 4900), (2, 9500, 11_000), (3, 17_500, 17_900)],
         trace=[transcript(18_300, "yes"), history(18_300, ("user", "yes"))],
         mode="off",
     )
-    assert results(check_heard, evidence) == ["pass", "pass"]
+    assert results(check_heard, timeline) == ["pass", "pass"]
 
 
 def protected(*turns, vouched=True, bargein=None):
@@ -225,7 +225,7 @@ def test_a_prompt_that_nobody_vouched_for_is_protected_only_if_the_trace_says_so
 @pytest.mark.parametrize(("prompt_ms", "expected"), [(3200, "pass"), (8000, "inconclusive")])
 def test_a_line_that_cut_the_prompt_far_from_its_end_shows_nothing_of_the_end(prompt_ms, expected):
     step = {"do": "cut-in", "say": LINE, "at": {"before_end_ms": 250}, "expect": {"heard": True}}
-    control = Timeline("completes", {"do": "listen"}).agent(0, prompt_ms)
-    timeline = Timeline("heard", step).agent(0, prompt_ms).hole(3100, 6000).log(Cleared(3100, 100, True))
+    control = Staged("completes", {"do": "listen"}).agent(0, prompt_ms)
+    timeline = Staged("heard", step).agent(0, prompt_ms).hole(3100, 6000).log(Cleared(3100, 100, True))
     timeline.caller(2950, 5000).agent(6000, 8000).says(5500, "transcript", text=LINE, start_ms=2950)
     assert str(timeline.score([control]).outcome) == expected

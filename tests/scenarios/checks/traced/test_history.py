@@ -49,8 +49,8 @@ def test_with_no_prompt_events_the_recogniser_tells_how_much_was_heard():
 @pytest.mark.parametrize(("kept", "result"), [((OFFER,), "pass"), ((HEARD, True), "history-wrong")])
 def test_a_prompt_that_played_on_is_held_whole(kept, result):
     trace = [*PROMPTS, history(13_000, *BEFORE, ("assistant", *kept))]
-    evidence = call("said-so-far", sounds=[(0, 3000), (7000, 13_000)], lines=LINES, trace=trace, mode="off")
-    assert results(check_history, evidence) == [result]
+    timeline = call("said-so-far", sounds=[(0, 3000), (7000, 13_000)], lines=LINES, trace=trace, mode="off")
+    assert results(check_history, timeline) == [result]
 
 
 FILLER = "Just a moment while I look at the diary for you"
@@ -61,11 +61,11 @@ FILLER = "Just a moment while I look at the diary for you"
 def test_a_filler_before_the_prompt_may_be_kept_or_not(text, told):
     prompts = [*PROMPTS[:2], prompt(7000, FILLER), prompt(11_000, OFFER)] * told
     after = history(14_500, *BEFORE, ("assistant", text, True), ("user", "I need to change my appointment"))
-    evidence = call(
+    timeline = call(
         "said-so-far",
         sounds=[(0, 3000), (7000, 10_000), (11_000, 11_800), (15_000, 17_000)],
         lines=[LINES[0], (1, 11_500, 13_500)],
         cuts=[11_800],
         trace=[*prompts, after],
     )
-    assert results(check_history, evidence) == ["pass"]
+    assert results(check_history, timeline) == ["pass"]

@@ -10,8 +10,8 @@ from scenarios.scoring import score
 from tests.support.conformance import cut_in_script, stopwatch_call
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.sip import rtp
+from tests.support.staged import result
 from tests.support.stopwatch import utterance
-from tests.support.timeline import result
 from tests.support.wires.mrcp import MrcpWire
 from tests.support.wires.sip import SipWire
 

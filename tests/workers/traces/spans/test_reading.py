@@ -6,11 +6,11 @@ import pytest
 
 from orchestrator.store import spans, traces
 from orchestrator.store.spans import CallSpans
-from scenarios.hearing import Hearing
 from scenarios.reply_timing import time_replies
+from scenarios.timeline.hearing import Hearing
 from tests.support.spans import START_MS, pipecat_call, span
+from tests.support.staged import Staged
 from tests.support.stored import ready_run, take
-from tests.support.timeline import Timeline
 from workers.traces.spans.joining import with_spans
 from workers.traces.spans.placing import placed_events
 from workers.traces.spans.reading import read_events
@@ -21,7 +21,7 @@ ARGUMENTS = {"id": "007"}
 
 
 def call(reply_ms=REPLY_MS):
-    timeline = Timeline("replies", {"do": "take-turn", "say": "Book me in"}, length_ms=9000)
+    timeline = Staged("replies", {"do": "take-turn", "say": "Book me in"}, length_ms=9000)
     return (
         timeline.agent(400, 2400).caller(4000, LINE_ENDS_MS, intent="turn").agent(reply_ms, reply_ms + 1000)
     )

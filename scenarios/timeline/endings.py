@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from scenarios.controls import Place, Speech, find_place, turns
-from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.recording import Cleared, RanDry
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.likeness import Place, Speech, find_place, turns
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS
 from scenarios.trace import PromptEnded, PromptStarted
 
 EDGE_MS = 20

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from scenarios.hearing import SAME_UTTERANCE_MS, Hearing, window_rms
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.sounds import window_rms
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 
 BLOCK_MS = 20
 MIN_BLOCKS = 8

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from scenarios.endings import judge_endings
 from scenarios.expected import Expected, Prompt, expected_of
-from scenarios.hearing import IN_FLIGHT_MS, SAME_UTTERANCE_MS, Hearing
 from scenarios.model import Rules, Script
-from scenarios.overlap import Fate, Overlap, follow_from_pause, follow_overlap, follow_to_end
 from scenarios.recording import Recording, Said, Samples, StepMissed
 from scenarios.steps import CutIn
+from scenarios.timeline.endings import judge_endings
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.overlaps import Fate, Overlap, follow_from_pause, follow_overlap, follow_to_end
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
 from scenarios.trace import PromptEnded, PromptStarted
 
 Recognise = Callable[[Samples, int], str]
@@ -27,7 +28,7 @@ class Interruption(Overlap):
     """The prompt that was cut into, where the trace names it."""
 
 
-class Evidence:
+class Timeline:
     def __init__(
         self,
         recording: Recording,

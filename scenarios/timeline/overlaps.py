@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from scenarios.endings import UNDERRUN_MS, Ending, How
-from scenarios.hearing import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, Hearing, Span
 from scenarios.model import Rules
 from scenarios.recording import Said
+from scenarios.timeline.endings import UNDERRUN_MS, Ending, How
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS
 
 # No agent answers a line sooner than this after its end, or after its own stop.
 FASTEST_REPLY_MS = 200

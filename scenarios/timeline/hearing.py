@@ -1,43 +1,18 @@
 """When the agent was audible."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from presets.path import FULL_SCALE
 from scenarios.recording import Cleared, Recording, Said, Samples, Signalled
+from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds, window_rms
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
 
-WINDOW_MS = 10
-# Stop consonants leave gaps this long inside a word.
-SAME_SOUND_MS = 150
-# Agents pause for up to about 950 ms inside one utterance.
-SAME_UTTERANCE_MS = 1300
-# Audio already on its way can still play after a clear.
-IN_FLIGHT_MS = 300
 # What an RTP stream notes of itself in the protocol trace.
 RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"
 
 E = TypeVar("E")
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    start_ms: float
-    end_ms: float
-
-
-def amplitude(level_dbfs: float) -> float:
-    return float(FULL_SCALE * 10 ** (level_dbfs / 20))
-
-
-def window_rms(samples: NDArray[np.int16] | NDArray[np.float32], size: int) -> NDArray[np.float32]:
-    """The RMS of each whole window of `size` samples."""
-    windows = samples[: len(samples) // size * size].reshape(-1, size).astype(np.float32, copy=False)
-    rms: NDArray[np.float32] = np.sqrt(np.einsum("ij,ij->i", windows, windows) / size)
-    return rms
 
 
 def _holes(signals: list[Signalled]) -> list[Span]:
@@ -53,7 +28,9 @@ def _holes(signals: list[Signalled]) -> list[Span]:
 class Hearing:
     """A recording as the caller heard it: the agent's sounds, beside the caller's own lines."""
 
-    def __init__(self, recording: Recording, audible_dbfs: float) -> None:
+    def __init__(self, recording: Recording, audible_dbfs: float | None, found: Sounds | None = None) -> None:
+        """The live caller has `found` the sounds already."""
+        found = found or find_sounds(recording.agent, recording.rate_hz, audible_dbfs)
         self.recording = recording
         self.end_ms = recording.duration_ms
         self.threshold = amplitude(audible_dbfs)
@@ -65,7 +42,7 @@ class Hearing:
         self.holes = _holes(signals) if self.is_rtp else []
         """Where the agent may have said more than the track has."""
         self.levels = window_rms(recording.agent, WINDOW_MS * self.per_ms)
-        self.sounds = [piece for sound in self._find_sounds() for piece in self._split_at_cuts(sound)]
+        self.sounds = [piece for sound in found.speech for piece in self._split_at_cuts(sound)]
 
     def events(self, kind: type[E]) -> list[E]:
         return [event for event in self.recording.events if isinstance(event, kind)]
@@ -106,21 +83,3 @@ class Hearing:
                 yield Span(start_ms, float(times_ms[after - 1]) + 1 / self.per_ms)
                 start_ms = float(times_ms[after])
         yield Span(start_ms, sound.end_ms)
-
-    def _find_sounds(self) -> list[Span]:
-        """Windows find the sounds; each edge is then moved to its first or last sample over the threshold."""
-        loud = np.flatnonzero(self.levels > self.threshold)
-        if not len(loud):
-            return []
-        breaks = np.flatnonzero((np.diff(loud) - 1) * WINDOW_MS >= SAME_SOUND_MS)
-        firsts, lasts = loud[np.r_[0, breaks + 1]], loud[np.r_[breaks, len(loud) - 1]]
-        size = WINDOW_MS * self.per_ms
-
-        def over(windows: NDArray[np.intp]) -> NDArray[np.bool_]:
-            samples = self.recording.agent[windows[:, None] * size + np.arange(size)]
-            return np.asarray(np.abs(samples.astype(np.float32)) > self.threshold)
-
-        starts = firsts * size + over(firsts).argmax(axis=1)
-        ends = (lasts + 1) * size - over(lasts)[:, ::-1].argmax(axis=1)
-        edges = zip(starts.tolist(), ends.tolist(), strict=True)
-        return [Span(start / self.per_ms, end / self.per_ms) for start, end in edges]

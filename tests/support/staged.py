@@ -11,7 +11,7 @@ from scenarios.trace import TraceEvent
 from tests.support.stopwatch import PER_MS, utterance
 
 
-class Timeline:
+class Staged:
     def __init__(self, check, *steps, length_ms=20_000, **script):
         defaults = {"cut_in_ms": 1000, "pause_ms": 600, "ask_for_long_answer": "Tell me more"}
         self.script = Script(name="built", check=check, steps=steps, **defaults, **script)
