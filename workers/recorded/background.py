@@ -12,6 +12,8 @@ from workers.recorded.spectra import QUIETEST, Powers, ratio
 _LEAST_NOISE_FRAMES = 40
 _SHUT_DB, _LEAST_GATED_FRAMES, _STEADY_DB = -60, 12, 3
 _NOISE_MARGIN, _LEAK_MARGIN = 1.4, 3.0
+_PARTS = (slice(0, 2), slice(2, 6), slice(6, 8), slice(8, None))
+_SPREADS = 0.2, 1.5
 _LEAK_DECAY, _LEAK_QUANTILE = 0.8, 0.4
 
 
@@ -22,8 +24,8 @@ class Background:
     usual: Powers
     high: Powers
     """The noise at its louder moments."""
-    peak: Powers
-    """Its knocks and clinks."""
+    quiet: Powers
+    """The frames that it was measured in."""
     leak: Powers
     """By frame too."""
 
@@ -34,6 +36,15 @@ class Background:
 
     def taken_from(self, bands: Powers) -> Powers:
         return np.maximum(bands - self.usual - self.leak, 0)
+
+    def surprise(self, bands: Powers) -> Powers:
+        """In standard deviations of the noise, in the part of the spectrum where it is greatest."""
+        whitened, scores = bands / (self.usual + _LEAK_MARGIN / 2 * self.leak), []
+        for part in _PARTS:
+            middle, upper = np.quantile(np.log((self.quiet / self.usual)[part].mean(axis=0)), [0.5, 0.84])
+            spread = np.clip(upper - middle, *_SPREADS)
+            scores.append((np.log(whitened[part].mean(axis=0) + QUIETEST) - middle) / spread)
+        return np.asarray(np.max(scores, axis=0), np.float32)
 
 
 def ungated(bands: Powers, chance: Powers) -> Powers:
@@ -53,9 +64,9 @@ def ungated(bands: Powers, chance: Powers) -> Powers:
 
 def background_of(bands: Powers, bled: Powers, chance: Powers) -> Background:
     quiet = _free_of_speech(bands, chance) + QUIETEST / len(bands)
-    usual, high, peak = np.quantile(quiet, [0.5, 0.9, 0.985], axis=1, keepdims=True)
+    usual, high = np.quantile(quiet, [0.5, 0.9], axis=1, keepdims=True)
     high = np.minimum(high, 5 * usual)
-    return Background(usual, high, peak, _leak(bands, bled, high))
+    return Background(usual, high, quiet, _leak(bands, bled, high))
 
 
 def _is_free(chance: Powers) -> NDArray[np.bool_]:

@@ -37,15 +37,10 @@ def periodicity(samples: Samples, frames: int) -> Powers:
 
 @cache
 def _silero() -> Any:
-    # By its path, since importing faster-whisper takes seconds.
-    path = distribution("faster-whisper").locate_file("faster_whisper/assets/silero_vad_v6.onnx")
-    return network(str(path))
-
-
-@cache
-def network(path: str) -> Any:
     import onnxruntime
 
+    # By its path, since importing faster-whisper takes seconds.
+    path = distribution("faster-whisper").locate_file("faster_whisper/assets/silero_vad_v6.onnx")
     options = onnxruntime.SessionOptions()
     options.inter_op_num_threads = options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])

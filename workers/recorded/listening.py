@@ -7,31 +7,16 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from orchestrator.blobs import BadAudio
-from workers.recorded.bleed import Unmixed, unmix
-from workers.recorded.presence import cues_of, presence_of
+from workers.recorded.bleed import unmix
+from workers.recorded.channel import Channel, channel_of
 from workers.recorded.reading import TWO_CHANNELS, Samples, Tracks
 from workers.recorded.spectra import HOP, QUIETEST, Powers, bands_of, ratio, samples_of, spectra_of
-from workers.recorded.tones import holds_speech, is_steady, presence_by_level
+from workers.recorded.tones import holds_speech, is_steady
 
 # Noise and echo paths may change from one window to the next.
 _WINDOW_FRAMES, _MARGIN_FRAMES = 2000, 200
 _MIXED_SPREAD_DB, _COPIED_SPREAD_DB = 12, 1
 _FAINTEST_ECHO_DB = 40
-
-
-@dataclass(frozen=True)
-class Channel:
-    power: Powers
-    """Of its own sound, less the noise and what is left of the other channel."""
-    clearance: Powers
-    """By what factor it stands clear of them, over all bands."""
-    presence: Powers
-    """The chance that it lies between the edges of a sound of the channel's own speaker."""
-    chance: Powers
-    """That it is speech."""
-    periodicity: Powers
-    floor: Powers
-    """The power below which a sound may be hidden."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +30,8 @@ class Heard:
     caller: Channel
     agent: Channel
     echo: Echo | None
+    caller_power: Powers
+    """Of the channel as it is in the file."""
 
 
 def listen(tracks: Tracks) -> Heard:
@@ -70,7 +57,8 @@ def _listen(tracks: Tracks, by_level: tuple[bool, bool]) -> tuple[Heard, list[bo
         kept, sides = slice(start - first, end - first), unmix(pair, tones=any(by_level))
         for index, side in enumerate(sides):
             raw[index, start:end] = bands_of(spectra_of(pair[index])).sum(axis=0)[kept]
-            features[index, :, start:end] = _features(side, by_level[index])[:, kept]
+            channel = channel_of(side, by_level=by_level[index], may_duck=index == 1)
+            features[index, :, start:end] = [row[kept] for row in vars(channel).values()]
             steady[index, start:end] = is_steady(side.own)[kept]
         if sides[0].is_clear:
             echoes.append((sides[0].gain, sides[0].source_power, sides[0].delay_ms))
@@ -80,7 +68,7 @@ def _listen(tracks: Tracks, by_level: tuple[bool, bool]) -> tuple[Heard, list[bo
         holds_speech(side.power, side.chance * ~tone)
         for side, tone in zip((caller, agent), steady, strict=True)
     ]
-    return Heard(caller, agent, _echo(echoes)), is_speech
+    return Heard(caller, agent, _echo(echoes), raw[0]), is_speech
 
 
 def own_sound(tracks: Tracks, start: int, end: int) -> Samples:
@@ -90,15 +78,6 @@ def own_sound(tracks: Tracks, start: int, end: int) -> Samples:
     pair -= pair.mean(axis=1, keepdims=True)
     caller = unmix(pair)[0]
     return (samples_of(caller.own) if caller.is_clear else pair[0])[start - first : end - first]
-
-
-def _features(side: Unmixed, by_level: bool) -> Powers:
-    """In the order of Channel's fields."""
-    cues = cues_of(side, by_level=by_level)
-    power, mask = cues.background.taken_from(cues.bands).sum(axis=0), cues.background.mask
-    clearance = np.maximum(cues.bands / mask - 1, 0).mean(axis=0)
-    presence = presence_by_level(power, clearance) if by_level else presence_of(cues)
-    return np.stack([power, clearance, presence, cues.chance, cues.periodicity, mask.sum(axis=0)])
 
 
 def _require_apart(raw: Powers) -> None:

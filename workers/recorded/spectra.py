@@ -41,3 +41,13 @@ def bands_of(spectra: Spectra) -> Powers:
 
 def ratio(level_db: float) -> float:
     return float(10 ** (level_db / 10))
+
+
+def runs_of(mask: NDArray[np.bool_], *, bridge: int) -> list[tuple[int, int]]:
+    """Gaps of up to `bridge` frames do not end a run."""
+    found = np.flatnonzero(mask)
+    if not len(found):
+        return []
+    breaks = np.flatnonzero(np.diff(found) > bridge + 1)
+    starts, ends = found[np.r_[0, breaks + 1]], found[np.r_[breaks, -1]] + 1
+    return list(zip(starts.tolist(), ends.tolist(), strict=True))

@@ -1,15 +1,19 @@
-"""Recordings made for a test, in which tones or bursts of noise stand in for speech."""
+"""Tones: beeps beside speech, and recordings made for a test, in which tones stand in for it."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import binary_propagation, maximum_filter1d, minimum_filter1d
 
 from workers.recorded.spectra import Powers, Spectra, power_of, ratio
 
 _STEADY_FRAMES, _ALIKE = 10, 0.95
 _LOUD_DB, _OVER_FLOOR_DB, _FAINTEST_TONE_DBFS = -15, 12, -40
 _SPEECH_SHARE, _SPEECH_FRAMES = 0.4, 500
-_EDGE_DB, _NEAR_FRAMES = -28, 60
+# Over 20 ms a tone keeps its pitch to well under 1 Hz. A voice does that for an instant at most.
+_PHASE_FRAMES, _FORETOLD_DB, _LEAST_BEEP_FRAMES = 2, -20, 3
+# A hummed "m" is as pure, but lies under 300 Hz.
+_LOWEST_BEEP_BIN, _LOW_SHARE = 6, 0.1
+_SAME_BEEP, _SPLASH_FRAMES = 0.95, 2
 
 
 def is_steady(spectra: Spectra) -> NDArray[np.bool_]:
@@ -17,6 +21,24 @@ def is_steady(spectra: Spectra) -> NDArray[np.bool_]:
     shapes = np.abs(spectra) / np.sqrt(power_of(spectra).sum(axis=0) + 1e-12)
     alike = (shapes[:, _STEADY_FRAMES:] * shapes[:, :-_STEADY_FRAMES]).sum(axis=0) > _ALIKE
     return np.asarray(np.pad(alike, (_STEADY_FRAMES, 0)) | np.pad(alike, (0, _STEADY_FRAMES)), np.bool_)
+
+
+def is_beep(spectra: Spectra) -> NDArray[np.bool_]:
+    """For each frame: whether it is part of a tone, a chord or a chime, whose phases can be foretold."""
+    step = _PHASE_FRAMES
+    padded = np.pad(spectra[_LOWEST_BEEP_BIN:], ((0, 0), (step, step)))
+    before, now, after = padded[:, : -2 * step], padded[:, step:-step], padded[:, 2 * step :]
+    # Both sides are equal in a sinusoid that is steady or rings away.
+    error, whole = power_of(before * after - now * now).sum(axis=0), (power_of(now) ** 2).sum(axis=0)
+    is_low = power_of(spectra[:_LOWEST_BEEP_BIN]).sum(axis=0) > _LOW_SHARE * power_of(now).sum(axis=0)
+    sure = minimum_filter1d((error < whole * ratio(_FORETOLD_DB)) & ~is_low, _LEAST_BEEP_FRAMES)
+    found = np.zeros_like(sure)
+    shapes = np.abs(now) / np.sqrt(power_of(now).sum(axis=0) + 1e-20)
+    for frame in np.flatnonzero(sure[1:] & ~sure[:-1]) + 1:
+        found |= binary_propagation(
+            np.arange(len(sure)) == frame, mask=shapes[:, frame] @ shapes > _SAME_BEEP
+        )
+    return np.asarray(maximum_filter1d(found | sure, 2 * _SPLASH_FRAMES + 1), np.bool_)
 
 
 def holds_speech(power: Powers, chance: Powers) -> bool:
@@ -31,9 +53,3 @@ def chances_by_level(power: Powers, steady: NDArray[np.bool_]) -> Powers:
     stands_out = power > max(floor * ratio(_OVER_FLOOR_DB), top * ratio(2 * _LOUD_DB), ratio(-70))
     is_tone = steady & (power > ratio(_FAINTEST_TONE_DBFS))
     return np.ones_like(power) if is_tone.mean() > 0.97 else (stands_out | is_tone).astype(np.float32)
-
-
-def presence_by_level(power: Powers, clearance: Powers) -> Powers:
-    """1 for each frame that is clear of the noise, and audible beside the loudest one near it."""
-    near = maximum_filter1d(power, 2 * _NEAR_FRAMES + 1)
-    return np.asarray((clearance > 1) & (power > near * ratio(_EDGE_DB)), np.float32)

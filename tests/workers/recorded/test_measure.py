@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from scipy.signal import hilbert
 
 from benchmarks.overlaps import CONDITIONS, WITHIN_MS, Errors, trial
 from orchestrator.blobs import BadAudio
@@ -148,6 +149,56 @@ def test_a_faint_blip_after_the_stop_is_not_the_agent_talking_on(call, tmp_path,
     assert_found(call, measured(save(call, Line(), tmp_path / "call.wav", rng)))
 
 
+@pytest.mark.parametrize(
+    ("pitches_hz", "gap_ms", "length_ms", "level_db"),
+    [
+        ([1000], 300, 150, 0),
+        ([440], 50, 400, -6),
+        ([880], 0, 200, 3),
+        ([697, 1209], 150, 100, -6),
+        ([600, 1800, 3000], 700, 180, -10),
+    ],
+)
+@pytest.mark.parametrize("line", [Line(), Line(snr_db=30, mu_law=True)], ids=["clean", "phone"])
+def test_a_beep_after_the_last_word_is_not_speech(
+    call, pitches_hz, gap_ms, length_ms, level_db, line, tmp_path, rng
+):
+    expected = replace(call, overlaps=truth(call, line))
+    at = np.flatnonzero(call.agent)[-1] + gap_ms * PER_MS
+    beep = sum(tone(hz, 0, length_ms, length_ms=length_ms) for hz in pitches_hz)
+    call.agent[at : at + len(beep)] = beep * 10 ** (level_db / 20)
+
+    assert_found(expected, measured(save(call, line, tmp_path / "call.wav", rng)))
+
+
+@pytest.mark.parametrize(
+    ("ducked_db", "line"),
+    [
+        (15, Line(snr_db=30)),
+        (22, Line(snr_db=40, mu_law=True)),
+        (30, Line()),
+        (30, Line(snr_db=45, echo_loss_db=25, echo_delay_ms=100)),
+        (45, Line()),
+    ],
+)
+@pytest.mark.parametrize("stop_ms", [None, 1800])
+def test_a_ducked_voice_has_not_stopped_until_it_is_silent(ducked_db, line, stop_ms, tmp_path, rng):
+    call = conversation(synthesised("brisk"), synthesised("calm"), [stop_ms], rng, caller_ms=2000)
+    expected = replace(call, overlaps=truth(call, line))
+    call.agent[round((call.overlaps[0][0] + 300) * PER_MS) :] *= 10 ** (-ducked_db / 20)
+
+    assert_found(expected, measured(save(call, line, tmp_path / "call.wav", rng)))
+
+
+def test_the_callers_mangled_crosstalk_is_not_a_ducked_agent(call, tmp_path, rng):
+    # Another pitch keeps the rise and fall of the words, and nothing that could be subtracted.
+    time_s = np.arange(len(call.caller)) / RATE_HZ
+    shifted = (hilbert(call.caller) * np.exp(2j * np.pi * 23 * time_s)).real
+    mixed = replace(call, agent=call.agent + np.roll(shifted, 80 * PER_MS) * 10 ** (-35 / 20))
+
+    assert_found(call, measured(save(mixed, Line(), tmp_path / "call.wav", rng)))
+
+
 def test_the_truth_leaves_out_what_the_files_band_cannot_carry():
     call = Call(tone(6000, 1000, 1200, fade_ms=50) + tone(300, 1200, 2000), tone(440, 0, 1500), [(1000, 500)])
     call.caller[1000 * PER_MS : 1020 * PER_MS] *= np.linspace(0, 1, 20 * PER_MS)
@@ -167,6 +218,35 @@ def test_a_stop_for_its_own_echo_is_flagged_with_the_echo_and_is_no_overlap(tmp_
     assert found.overlaps == found.turns == []
     assert found.unprompted_stops_ms == pytest.approx([end / PER_MS], abs=WITHIN_MS)
     assert (found.echo.loss_db, found.echo.delay_ms) == pytest.approx((15, 180), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("speaks", "noise_db", "dies", "is_blamed"),
+    [
+        (False, None, False, False),
+        (False, -45, False, False),
+        (True, -35, True, False),
+        (True, -35, False, True),
+        (True, None, False, True),
+    ],
+    ids=["all zeros", "only hiss", "it dies in the call", "live", "live behind a noise gate"],
+)
+def test_a_stop_is_a_self_interruption_only_if_the_callers_channel_is_live(
+    speaks, noise_db, dies, is_blamed, tmp_path, rng
+):
+    prompt = talk(synthesised("calm"), 6000, lambda: 100, rng)
+    end, line = in_speech(prompt, 4000) + 50 * PER_MS, synthesised("brisk")[2]
+    agent = np.r_[silence(4000), prompt[:end], silence(2000)]
+    caller = np.zeros_like(agent)
+    caller[2000 * PER_MS :][: len(line)] = speaks * line / line.std()
+    if noise_db:
+        caller += rng.standard_normal(len(caller)) * 10 ** (noise_db / 20)
+    if dies:
+        caller[5000 * PER_MS :] = 0
+
+    found = measured(save(Call(caller, agent, []), Line(), tmp_path / "call.wav", rng))
+
+    assert found.unprompted_stops_ms == pytest.approx([4000 + end / PER_MS] * is_blamed, abs=WITHIN_MS)
 
 
 def test_the_caller_on_the_agents_channel_is_not_taken_for_echo(call, tmp_path, rng):
