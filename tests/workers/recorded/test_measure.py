@@ -235,7 +235,8 @@ def test_a_stop_is_a_self_interruption_only_if_the_callers_channel_is_live(
     speaks, noise_db, dies, is_blamed, tmp_path, rng
 ):
     prompt = talk(synthesised("calm"), 6000, lambda: 100, rng)
-    end, line = in_speech(prompt, 4000) + 50 * PER_MS, synthesised("brisk")[2]
+    end = 4000 * PER_MS + np.abs(prompt[4000 * PER_MS :][: 500 * PER_MS]).argmax()
+    line = synthesised("brisk")[2]
     agent = np.r_[silence(4000), prompt[:end], silence(2000)]
     caller = np.zeros_like(agent)
     caller[2000 * PER_MS :][: len(line)] = speaks * line / line.std()
