@@ -3,13 +3,49 @@
 import base64
 import json
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from presets.g711 import decode_ulaw, encode_ulaw
 
 PER_MS = 8
+# The first three formants of the vowels in "heed", "head", "had", "hod", "hawed" and "who'd".
+VOWELS_HZ = np.array(
+    [
+        (270, 2290, 3010),
+        (530, 1840, 2480),
+        (660, 1720, 2410),
+        (730, 1090, 2440),
+        (570, 840, 2410),
+        (300, 870, 2240),
+    ]
+)
+
+
+@cache
+def _vowels():
+    """Twenty seconds of gliding vowels, at an even RMS of 1."""
+    rng, t = np.random.default_rng(0), np.arange(20_000 * PER_MS)
+    knots = t[:: 90 * PER_MS]
+    pitch_hz = np.interp(t, knots, 115 + rng.uniform(7, 14, len(knots)) * (-1) ** np.arange(len(knots)))
+    chosen = VOWELS_HZ[np.cumsum(rng.integers(1, len(VOWELS_HZ), len(knots))) % len(VOWELS_HZ)]
+    formants_hz = [np.interp(t, knots, each) for each in chosen.T]
+    phase, wave = np.cumsum(pitch_hz) * 2 * np.pi / 8000, np.zeros(len(t))
+    for harmonic in range(1, 31):
+        hz = harmonic * pitch_hz
+        response = np.prod([each**2 / (each**2 - hz**2 + 90j * hz) for each in formants_hz], axis=0)
+        wave += (response * np.exp(1j * harmonic * phase)).real / harmonic**1.3
+    taper = np.hanning(25 * PER_MS)
+    return wave / np.sqrt(np.convolve(wave**2, taper / taper.sum(), "same"))
+
+
+def voice(levels, seed=0):
+    """Passes for speech, and has this RMS at each sample. No sample is inaudible unless its level is."""
+    wave = _vowels().take(np.arange(len(levels)) + seed * 7919, mode="wrap")
+    # It becomes a square wave as it fades, so that it ends at an exact sample.
+    shape = np.maximum(np.abs(wave), 0.22) ** np.interp(levels, [400, 1000], [0, 1])
+    return np.copysign(levels * shape, wave)
 
 
 @lru_cache(maxsize=64)
@@ -22,7 +58,7 @@ def utterance(parts_ms, seed=0, fade_ms=120, steady=False):
         level_db = np.full(len(t), -18.0) if steady else level_db
         if fade_ms:
             level_db = np.minimum(level_db, np.interp(t, [len(t) - fade_ms * PER_MS, len(t)], [-12, -43]))
-        sound = 32768 * 10 ** (level_db / 20) * np.sign(np.cos(t * 2 * np.pi * 210 / 8000))
+        sound = voice(32768 * 10 ** (level_db / 20), seed + index)
         pieces.append(sound * (index % 2 == 0))
     return encode_ulaw(np.concatenate(pieces).astype(np.int16)).tobytes()
 

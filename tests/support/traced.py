@@ -12,6 +12,7 @@ from scenarios.model import Dialogue, Limits, Policy, Rules, Scenario
 from scenarios.recording import Cleared, Recording, Said
 from scenarios.timeline.model import Timeline
 from scenarios.trace import TraceEvent
+from tests.support.stopwatch import voice
 
 RATE_HZ = 8000
 _TRACE = TypeAdapter(tuple[TraceEvent, ...])
@@ -83,9 +84,9 @@ def _said(script, index, start_ms, end_ms, part=0):
 
 
 def _track(spans, end_ms):
-    """A tone in each span, which dies away as speech does."""
+    """A voice in each span, which dies away as speech does."""
     track = np.zeros(end_ms * 8, np.int16)
     for start, end in spans:
         at = np.arange((end - start) * 8)
-        track[start * 8 : end * 8] = 6000 * np.sin(at * 0.3) * np.minimum(1, (at[::-1] / 800) ** 2)
+        track[start * 8 : end * 8] = voice(4200 * np.minimum(1, (at[::-1] / 800) ** 2), start)
     return track
