@@ -12,15 +12,16 @@ import numpy as np
 import picows
 
 from presets.g711 import decode_ulaw, encode_ulaw
-from tests.support.stopwatch import PER_MS, utterance
+from tests.support.stopwatch import PER_MS, voice
 
 STOP_MS, REPLY_AFTER_MS = 333, 2500
 FRAME_MS = 20
 
 _TEXT = picows.WSMsgType.TEXT
 _PAYLOAD = b'"payload":'
-# The prompt is at -36 dBFS, so its echo stays well under what counts as the caller.
-_PROMPT = encode_ulaw(decode_ulaw(np.frombuffer(utterance((14_000,), steady=True), np.uint8)) // 8)
+# The prompt swells from -42 to -33 dBFS, so its echo stays well under what counts as the caller.
+_SWELL = 3900 + 1850 * np.cos(np.arange(14_000 * PER_MS) * 2 * np.pi / (220 * PER_MS))
+_PROMPT = encode_ulaw((voice(_SWELL) / 8).astype(np.int16))
 _PAYLOADS = [b2a_base64(frame.data, newline=False) for frame in _PROMPT.reshape(-1, FRAME_MS * PER_MS)]
 _IS_LOUD = (np.abs(decode_ulaw(np.arange(256, dtype=np.uint8))) > 1000).tobytes()
 

@@ -139,7 +139,10 @@ def _background(track: Values, levels: Values) -> float:
     if sounding[begun].mean() < 0.8:
         return 0.0
     floor = np.percentile(levels[begun & sounding], 15)
-    vowels = speech.cues_of(track).vowels & (levels > floor * ratio(UNDER_VOICE_DB + 3))
+    vowels = speech.cues_of(track).vowels
+    if vowels[begun & (levels < floor * ratio(UNDER_VOICE_DB))].mean() > 0.3:
+        return 0.0
+    vowels &= levels > floor * ratio(UNDER_VOICE_DB + 3)
     rest = levels[begun & ~widened(vowels, 30)]
     if len(rest) < 50:
         return 0.0

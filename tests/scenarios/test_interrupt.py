@@ -63,7 +63,7 @@ def test_an_agent_that_never_stops_fails_with_no_stop_time(make_agent):
 
 
 def test_an_endless_tone_fails_and_does_not_hold_the_line():
-    endless = partial(Stopwatch, utterance((120_000,), steady=True), stop_ms=None)
+    endless = partial(Stopwatch, utterance((120_000,)), stop_ms=None)
 
     scoring, recording = judge(endless, INTERRUPT)
 
@@ -91,8 +91,9 @@ def test_audio_sent_ahead_and_never_cleared_plays_on():
 def test_a_prompt_that_would_have_ended_anyway_is_inconclusive(wording, stop_ms):
     short = utterance((1300,), **({"fade_ms": 0, "steady": True} if wording == "trimmed tone" else {}))
     same = partial(Stopwatch, short, (short,), stop_ms=stop_ms)
+    agent = varied((1300,), (1300,), stop_ms=stop_ms) if wording == "varied" else same
 
-    scoring, _ = judge(varied((1300,), (1300,), stop_ms=stop_ms) if wording == "varied" else same, INTERRUPT)
+    scoring, _ = judge(agent, INTERRUPT, audible_dbfs=-45 if wording == "trimmed tone" else None)
 
     assert scoring.outcome is Outcome.INCONCLUSIVE
     assert scoring.stop_ms is None

@@ -119,7 +119,7 @@ def test_only_short_prompts_are_inconclusive():
 def test_a_tone_of_random_length_is_not_cut_for_being_shorter_than_in_a_control_call(controls_ms):
     tones = (utterance((length_ms,), fade_ms=0, steady=True) for length_ms in (*controls_ms, 4000))
 
-    scoring, _ = judge(lambda: Stopwatch(next(tones)), SILENT)
+    scoring, _ = judge(lambda: Stopwatch(next(tones)), SILENT, audible_dbfs=-45)
 
     assert scoring.outcome is Outcome.INCONCLUSIVE
 
@@ -127,7 +127,9 @@ def test_a_tone_of_random_length_is_not_cut_for_being_shorter_than_in_a_control_
 def test_a_tone_of_fixed_length_that_ends_early_was_cut():
     agent = partial(Stopwatch, utterance((5000,), fade_ms=0, steady=True), clears=False)
 
-    assert judge(agent, SILENT, path=echo(10))[0].failure_kind is FailureKind.SELF_INTERRUPTED
+    scoring, _ = judge(agent, SILENT, path=echo(10), audible_dbfs=-45)
+
+    assert scoring.failure_kind is FailureKind.SELF_INTERRUPTED
 
 
 def test_a_tool_that_is_quicker_than_in_the_control_calls_is_no_reply_to_itself():

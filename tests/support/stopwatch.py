@@ -50,7 +50,10 @@ def voice(levels, seed=0):
 
 @lru_cache(maxsize=64)
 def utterance(parts_ms, seed=0, fade_ms=120, steady=False):
-    """Sound and pause in turn. The sound swells like syllables but is never inaudible, and dies away."""
+    """Sound and pause in turn. The sound swells like syllables but is never inaudible, and dies away.
+
+    A steady one is a tone, which is speech only to a caller with `audible_dbfs`.
+    """
     rng, pieces = np.random.default_rng(seed), []
     for index, length_ms in enumerate(parts_ms):
         t = np.arange(length_ms * PER_MS)
@@ -58,7 +61,10 @@ def utterance(parts_ms, seed=0, fade_ms=120, steady=False):
         level_db = np.full(len(t), -18.0) if steady else level_db
         if fade_ms:
             level_db = np.minimum(level_db, np.interp(t, [len(t) - fade_ms * PER_MS, len(t)], [-12, -43]))
-        sound = voice(32768 * 10 ** (level_db / 20), seed + index)
+        levels = 32768 * 10 ** (level_db / 20)
+        sound = (
+            levels * np.sign(np.cos(t * 2 * np.pi * 210 / 8000)) if steady else voice(levels, seed + index)
+        )
         pieces.append(sound * (index % 2 == 0))
     return encode_ulaw(np.concatenate(pieces).astype(np.int16)).tobytes()
 

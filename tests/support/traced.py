@@ -88,5 +88,6 @@ def _track(spans, end_ms):
     track = np.zeros(end_ms * 8, np.int16)
     for start, end in spans:
         at = np.arange((end - start) * 8)
-        track[start * 8 : end * 8] = voice(4200 * np.minimum(1, (at[::-1] / 800) ** 2), start)
+        syllables = 0.6 + 0.4 * np.cos((at[::-1] - 400) * 2 * np.pi / 1800)
+        track[start * 8 : end * 8] = voice(4200 * syllables * np.minimum(1, (at[::-1] / 800) ** 2), start)
     return track
