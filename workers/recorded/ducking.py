@@ -5,18 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from workers.recorded.channel import Channel
-from workers.recorded.spectra import Powers, ratio, runs_of
+from workers.recorded.spectra import FRAME_MS, Powers, ratio, runs_of
 
 # A speaker's own words differ by less than this.
 _DUCKED_DB = -12
 # More than a word's tail or a room's ringing.
 _LEAST_SPOKEN_FRAMES, _TAIL_FRAMES = 20, 10
-_LONGEST_PAUSE_FRAMES = 100
+_LONGEST_PAUSE_FRAMES = SAME_UTTERANCE_MS // FRAME_MS
 # What subtraction leaves of the caller is faint speech too, but is seldom this clear.
-_CLEARANCE = 4
+_BLED_CLEARANCE = 4
 _SAME_VOICE, _LONGEST_LAG_FRAMES = 0.8, 50
 
 
@@ -28,7 +29,7 @@ def restored(agent: Channel, caller: Channel) -> Channel:
         return agent
     usual = float(np.quantile(smooth[spoken], 0.8))
     gain, chance = np.ones_like(smooth), agent.chance.copy()
-    for part, level in _ducked(agent, smooth, usual):
+    for part, level in _ducked(agent, caller, smooth, usual):
         if not _follows(agent.power, caller.power, part):
             # The last loud word dies away in here too, and must not be turned up.
             gain[part] = np.clip(usual * ratio(6) / (smooth[part] + 1e-12), 1, usual / level)
@@ -38,15 +39,17 @@ def restored(agent: Channel, caller: Channel) -> Channel:
     )
 
 
-def _ducked(agent: Channel, smooth: Powers, usual: float) -> Iterator[tuple[slice, float]]:
+def _ducked(agent: Channel, caller: Channel, smooth: Powers, usual: float) -> Iterator[tuple[slice, float]]:
     """Faint speech that carries on from loud speech, with its level."""
-    spoken = (agent.faint_chance > 0.5) & (agent.clearance > _CLEARANCE)
+    spoken = (agent.faint_chance > 0.5) & (agent.clearance > 1)
+    is_alone = ~maximum_filter1d((caller.chance > 0.5) & (caller.clearance > 1), _LONGEST_LAG_FRAMES)
+    sure = spoken & (is_alone | (agent.clearance > _BLED_CLEARANCE))
     for start, end in runs_of(smooth < usual * ratio(_DUCKED_DB), bridge=0):
         if not start or not (runs := runs_of(spoken[start:end], bridge=_LONGEST_PAUSE_FRAMES)):
             continue
         first, last = runs[0]
         part = slice(start, min(start + last + _TAIL_FRAMES, end))
-        if first <= _LONGEST_PAUSE_FRAMES and spoken[part].sum() >= _LEAST_SPOKEN_FRAMES:
+        if first <= _LONGEST_PAUSE_FRAMES and sure[part].sum() >= _LEAST_SPOKEN_FRAMES:
             yield part, float(np.quantile(smooth[part][spoken[part]], 0.8))
 
 

@@ -28,8 +28,9 @@ def is_beep(spectra: Spectra) -> NDArray[np.bool_]:
     step = _PHASE_FRAMES
     padded = np.pad(spectra[_LOWEST_BEEP_BIN:], ((0, 0), (step, step)))
     before, now, after = padded[:, : -2 * step], padded[:, step:-step], padded[:, 2 * step :]
-    # Both sides are equal in a sinusoid that is steady or rings away.
-    error, whole = power_of(before * after - now * now).sum(axis=0), (power_of(now) ** 2).sum(axis=0)
+    # A sinusoid turns as far in one step as in the next, whether it swells or rings away.
+    bend = before * after * (now * now).conj()
+    error, whole = 2 * (np.abs(bend) - bend.real).sum(axis=0), np.abs(bend).sum(axis=0)
     is_low = power_of(spectra[:_LOWEST_BEEP_BIN]).sum(axis=0) > _LOW_SHARE * power_of(now).sum(axis=0)
     sure = minimum_filter1d((error < whole * ratio(_FORETOLD_DB)) & ~is_low, _LEAST_BEEP_FRAMES)
     found = np.zeros_like(sure)

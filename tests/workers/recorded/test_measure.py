@@ -160,13 +160,14 @@ def test_a_faint_blip_after_the_stop_is_not_the_agent_talking_on(call, tmp_path,
     ],
 )
 @pytest.mark.parametrize("line", [Line(), Line(snr_db=30, mu_law=True)], ids=["clean", "phone"])
+@pytest.mark.parametrize("shape", [np.ones, np.hanning], ids=["flat", "swelling"])
 def test_a_beep_after_the_last_word_is_not_speech(
-    call, pitches_hz, gap_ms, length_ms, level_db, line, tmp_path, rng
+    call, pitches_hz, gap_ms, length_ms, level_db, line, shape, tmp_path, rng
 ):
     expected = replace(call, overlaps=truth(call, line))
     at = np.flatnonzero(call.agent)[-1] + gap_ms * PER_MS
     beep = sum(tone(hz, 0, length_ms, length_ms=length_ms) for hz in pitches_hz)
-    call.agent[at : at + len(beep)] = beep * 10 ** (level_db / 20)
+    call.agent[at : at + len(beep)] = beep * shape(len(beep)) * 10 ** (level_db / 20)
 
     assert_found(expected, measured(save(call, line, tmp_path / "call.wav", rng)))
 
