@@ -16,6 +16,8 @@ from reference_agent.resources import Resources, load
 from reference_agent.sessions.twilio import TwilioSession
 from scenarios.recording import Recording
 from scenarios.scoring import score
+from scenarios.timeline.meeting import learn_profile
+from scenarios.timeline.profile import Profile
 from scenarios.trace import TraceEvent
 from scenarios.verdict import Scoring
 from tests.support.virtual import place
@@ -73,7 +75,7 @@ def dial(case: Case) -> Placed:
     # Only faults and style change how the agent speaks when undisturbed, so other calls share controls.
     controls, _ = _plan(Case(case.scenario, case.fault, style=case.style))
     heard = tuple(_control(control.model_dump_json()) for control in controls)
-    return Placed(spec, _record(spec), heard)
+    return Placed(spec, _record(spec, learn_profile(heard, spec.limits.audible_dbfs, recognise)), heard)
 
 
 def _plan(case: Case) -> tuple[list[CallSpec], CallSpec]:
@@ -90,7 +92,7 @@ def _plan(case: Case) -> tuple[list[CallSpec], CallSpec]:
             "bargein": case.mode != "off",
             "endpointing_ms": case.endpointing_ms or EXAMPLE["matrix"]["endpointing_ms"],
         },
-        "limits": EXAMPLE["limits"] | {"reply_ms": case.reply_ms},
+        "limits": EXAMPLE["limits"] | ({"reply_ms": case.reply_ms} if case.reply_ms else {}),
     }
     plan = plan_matrix(matrix, seed=case.seed)
     calls = plan.calls()
@@ -99,15 +101,15 @@ def _plan(case: Case) -> tuple[list[CallSpec], CallSpec]:
 
 @cache
 def _control(spec_json: str) -> Recording:
-    return replace(_record(CallSpec.model_validate_json(spec_json)), trace=())
+    return replace(_record(CallSpec.model_validate_json(spec_json), Profile()), trace=())
 
 
-def _record(spec: CallSpec) -> Recording:
+def _record(spec: CallSpec, profile: Profile) -> Recording:
     resources, studio = equipment()
     session = TwilioSession(resources)
     parameters = spec.route.parameters | {"seed": str(spec.seed)}
     try:
-        recording = place(session, spec.script, rules_of(spec), studio.render(spec), parameters)
+        recording = place(session, spec.script, rules_of(spec), studio.render(spec), parameters, profile=profile)
     finally:
         session.close("the call is over")
     events = sorted(_TRACE.validate_python(session.take_trace()), key=lambda event: event.time_ms)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import TypeVar
 
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate, Overlap
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption, Overlap
 from scenarios.trace import Config, Signal, State
 from scenarios.verdict import Configuration
 from scenarios.words import holds

@@ -21,15 +21,23 @@ class Expected:
     """Whether the input becomes a turn that is owed a reply. None if either is sound."""
     why: str = ""
     """Why the prompt should play on."""
+    may_pause: bool = False
+    """Whether it may fall silent, and then go on from the same place."""
 
 
 def expected_of(step: CutIn, script: Script, rules: Rules, *, prompt_bargein: bool = True) -> Expected:
     """`prompt_bargein` is the prompt's own value, where a trace gives it."""
     if step.sound or step.bystander:
-        return Expected(Prompt.PLAYS_ON, False, "the caller had said nothing")
+        return Expected(
+            Prompt.PLAYS_ON, False, "the caller had said nothing", script.policy.noise != "continue"
+        )
     if not rules.bargein:
         return Expected(Prompt.PLAYS_ON, False, "barge-in was off")
-    if step.protected or not prompt_bargein:
+    if step.prompt == "greeting" and not step.protected:
+        # The user's word on the greeting is what is tested, whatever the trace says of it.
+        if script.policy.greeting == "protected":
+            return Expected(Prompt.PLAYS_ON, None, "the greeting is protected")
+    elif step.protected or not prompt_bargein:
         return Expected(Prompt.PLAYS_ON, False, "the prompt was protected")
     if rules.bargeintype == "hotword":
         if not any(holds(step.say or step.press or "", hotword) for hotword in script.hotwords):
@@ -39,7 +47,13 @@ def expected_of(step: CutIn, script: Script, rules: Rules, *, prompt_bargein: bo
             return Expected(Prompt.PLAYS_ON, False, "the agent's policy is to talk through a backchannel")
         if not rules.kill_on_barge_in:
             return Expected(Prompt.PLAYS_ON, None, "kill_on_barge_in was false")
-        return Expected(Prompt.STOPS if script.policy.backchannel == "stop" else Prompt.EITHER, None)
+        if script.policy.backchannel == "pause":
+            return Expected(
+                Prompt.PLAYS_ON, False, "the agent's policy is only to pause for a backchannel", True
+            )
+        if script.policy.backchannel == "stop":
+            return Expected(Prompt.STOPS, None)
+        return Expected(Prompt.EITHER, None, may_pause=True)
     if not rules.kill_on_barge_in:
         return Expected(Prompt.PLAYS_ON, True, "kill_on_barge_in was false")
     return Expected(Prompt.STOPS, True)

@@ -1,73 +1,95 @@
-"""With no failure, the check that a scenario exists for decides, on the steps that it exists for."""
+"""A pass is earned: with no failure, a call passes only if it showed all that its scenario exists for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from scenarios.checks.registry import CHECKS
 from scenarios.checks.remedies import vouch
 from scenarios.checks.tools import deciding_verdict
 from scenarios.expected import Prompt
-from scenarios.model import Check
 from scenarios.recording import HungUp, StepMissed
-from scenarios.steps import CutIn, Resume, Step, TakeTurn
+from scenarios.steps import Listen
+from scenarios.timeline.account import Part
 from scenarios.timeline.model import Timeline
 from scenarios.verdict import Outcome, Verdict
 
+_TIME_LIMIT = "the call reached its time limit before it could be judged. Fix: raise limits.max_call_s"
+
 
 def main_verdict(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
-    """One judged try of each thing that the scenario tests is enough."""
-    name, hearing = timeline.script.check, timeline.hearing
+    """The scenario's own check must pass on each step that is there for it, with no doubt anywhere."""
+    found = _by_main_check(verdicts, timeline)
+    if found.outcome is not Outcome.PASS:
+        return found
+    if doubt := next((verdict for verdict in verdicts if verdict.doubtful), None):
+        return doubt
+    return _unjudged(timeline, lack) if (lack := next(_lacks(timeline), None)) else found
+
+
+def _by_main_check(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
+    name = timeline.script.check
     if name in ("acts", "forbidden", "speakable"):
         return deciding_verdict(name, verdicts)
     passes = []
     for tries in _tries([verdict for verdict in verdicts if verdict.check == name], timeline):
         if passed := [verdict for verdict in tries if verdict.outcome is Outcome.PASS]:
             passes.append(max(passed, key=lambda verdict: verdict.value or 0))
-            continue
-        if any(end.by == "time-limit" for end in hearing.events(HungUp)):
-            reason = "the call reached its time limit before it could be judged. Fix: raise limits.max_call_s"
-        elif tries:
+        elif tries and not _ran_out(timeline):
             return tries[-1]
         else:
-            reason = (
+            lack = (
                 f"the call gave the check '{name}' nothing to judge. Fix: listen to it, and adjust the steps"
             )
-        return Verdict(name, Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
+            return _unjudged(timeline, next(_lacks(timeline), lack))
     if name == "stop" and timeline.script.unconfirmed and _drops_a_queue(timeline):
         fix = vouch(timeline.script, "draws several prompts in a row")
         reason = f"the agent stopped, but nothing shows that more prompts were queued. {fix}"
         return replace(passes[0], outcome=Outcome.INCONCLUSIVE, reason=reason)
-    return passes[0]
+    return max(passes, key=lambda verdict: verdict.value or 0)
 
 
 def _tries(main: list[Verdict], timeline: Timeline) -> list[list[Verdict]]:
-    """The main check's verdicts, in one list for each thing that must be shown."""
+    """The main check's verdicts, in one list for each step that must be shown."""
     script, lines = timeline.script, timeline.hearing.lines
     if script.check == "replies":
         # Not the replies to what the caller said only to draw a prompt.
         scripted_ms = {line.end_ms for line in lines if line.intent != "ask"}
         return [[verdict for verdict in main if verdict.start_ms in scripted_ms]]
-    kinds = {
-        index: kind for index, step in enumerate(script.steps) if (kind := _kind(script.check, index, step))
-    }
-    step_at = {at_ms: line.step for line in lines for at_ms in (line.end_ms, line.start_ms)}
-    step_at |= {miss.at_ms: miss.step for miss in timeline.hearing.events(StepMissed)}
-    return [
-        [verdict for verdict in main if kinds.get(step_at[verdict.start_ms]) == kind]
-        for kind in dict.fromkeys(kinds.values())
-    ] or [main]
+    feed = CHECKS[script.check].feed
+    if feed is None or not feed.each:
+        return [main]
+    missed = {miss.at_ms: miss.step for miss in timeline.hearing.events(StepMissed)}
+
+    def step_of(verdict: Verdict) -> int | None:
+        begun = (line.step for line in reversed(lines) if line.start_ms <= verdict.start_ms)
+        return missed.get(verdict.start_ms, next(begun, None))
+
+    steps = [index for index, step in enumerate(script.steps) if feed.fits(step)]
+    return [[verdict for verdict in main if step_of(verdict) == index] for index in steps] or [main]
 
 
-def _kind(check: Check, index: int, step: Step) -> tuple[object, ...] | None:
-    """Steps of one kind are tries of one thing. None for a step that the check is not there for."""
-    match check, step:
-        case "stop", CutIn(is_aside=False):
-            # An ordinary prompt shows nothing of a protected or a queued one, nor a hotword of other words.
-            return step.protected, step.queued, bool(step.say) and step.under_hotword == "keep"
-        case "fresh-reply", Resume(press=None):
-            return (bool(step.sound),)
-        case "heard", CutIn() | TakeTurn() | Resume() if step.expect.heard:
-            return (index,)
-    return None
+def _lacks(timeline: Timeline) -> Iterator[str]:
+    """What every scenario needs to have happened."""
+    hearing = timeline.hearing
+    made = {line.step for line in hearing.lines if line.intent != "ask"}
+    missed = {miss.step for miss in hearing.events(StepMissed)}
+    for index, step in enumerate(timeline.script.steps):
+        if index in missed if isinstance(step, Listen) else index not in made:
+            yield f"the caller never came to step {index + 1} ({step.do}). Fix: listen to the call"
+    replies = (
+        reply for reply in timeline.replies.values() if reply.owed or reply.line.intent in ("ask", "turn")
+    )
+    if not any(each.part is Part.REPLY for reply in replies for each in reply.utterances):
+        yield "the agent never answered the caller, so nothing shows that it can hear. Fix: listen to the call"
+
+
+def _ran_out(timeline: Timeline) -> bool:
+    return any(end.by == "time-limit" for end in timeline.hearing.events(HungUp))
+
+
+def _unjudged(timeline: Timeline, reason: str) -> Verdict:
+    reason = _TIME_LIMIT if _ran_out(timeline) else reason
+    return Verdict(timeline.script.check, Outcome.INCONCLUSIVE, reason, 0, timeline.hearing.end_ms)
 
 
 def _drops_a_queue(timeline: Timeline) -> bool:

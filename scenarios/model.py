@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal, Self, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, cast, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import InitErrorDetails
@@ -13,11 +13,12 @@ from presets.model import Preset
 from presets.noises.catalog import NOISES
 from presets.values import known_name
 from scenarios.cases import Case, Conduct, Names, TextCheck, TextScript
+from scenarios.checks.registry import MAIN_CHECKS
 from scenarios.coherence import Flaw, lost_cues, out_of_order, unfed
 from scenarios.identifiers import mentions_identifier
 from scenarios.lines import FROM_DIALOGUE, LineName, filled, may_be_null, mentions
 from scenarios.perturbations import Perturbation, perturb
-from scenarios.steps import CutIn, Line, Listen, Model, Resume, Step, TakeTurn
+from scenarios.steps import Cue, CutIn, Line, Listen, Model, Resume, Step, TakeTurn
 from scenarios.words import holds
 
 BargeInType = Literal["speech", "hotword"]
@@ -65,13 +66,15 @@ def _added(conduct: _C, usual: Conduct | Dialogue) -> _C:
 class Policy(Model):
     """What the agent means to do, where either choice is sound. Unset, both pass."""
 
-    backchannel: Literal["stop", "continue"] | None = None
+    greeting: Literal["interruptible", "protected"] = "interruptible"
+    backchannel: Literal["stop", "continue", "pause"] | None = None
+    noise: Literal["continue", "pause"] | None = None
     cut_turn: Literal["keep-heard", "drop"] | None = None
 
 
 class Limits(Model):
     stop_ms: float = Field(800, gt=0, le=10_000, description="The longest acceptable stop.")
-    reply_ms: float | None = Field(None, gt=0, le=10_000, description="Unset, latency is only reported.")
+    reply_ms: float | None = Field(5000, gt=0, le=10_000, description="With null, latency is only reported.")
     max_call_s: float = Field(
         180, ge=2, le=LONGEST_CALL_S, description="The caller hangs up after this long."
     )
@@ -82,11 +85,10 @@ class Limits(Model):
     gap_ms: float = Field(100, gt=0, le=10_000, description="Judged only where a scenario asks.")
 
 
-AudioCheck = Literal[
-    "stop", "ignores", "completes", "waits", "replies", "fresh-reply", "patience", "playback"
-]
-WordCheck = Literal["heard", "no-phantom-turn", "recovers", "history", "settles", "state", "audio-path"]
-Check = Literal[AudioCheck, WordCheck, TextCheck]
+if TYPE_CHECKING:
+    Check = str
+else:
+    Check = Literal[MAIN_CHECKS]
 
 
 class Script(Model):
@@ -108,6 +110,8 @@ class Script(Model):
     """Lines that must have a certain effect on the agent, and that the user has not vouched for."""
     vouched: tuple[tuple[str, str], ...] = ()
     """The names and texts of the others. They too fail to have their effect if they are not understood."""
+    retries: int = 3
+    """How often the caller tries a step again when a try has shown nothing."""
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -304,8 +308,26 @@ def _words(step: Step) -> str:
     return "" if isinstance(step, Listen) else step.say or ""
 
 
-# What a control call does: hear how the agent speaks when nothing disturbs it.
-CONTROL = Scenario(name="control", check="completes", steps=(Listen(do="listen"),))
+CONTROL_NAME = "control"
+# An idle prompt that comes later than this is too late to pass for a reply.
+_IDLE_WAIT_MS = 10_000
+# Some idle timers run from the start of a call, and some only after a turn, so one call waits for each.
+_CONTROL_STEPS: tuple[tuple[Step, ...], ...] = (
+    (Listen(do="listen", silent_ms=_IDLE_WAIT_MS),),
+    (Listen(do="listen", prompt="greeting", silent_ms=_IDLE_WAIT_MS), Listen(do="listen")),
+)
+
+
+def control_script(script: Script, number: int) -> Script:
+    """What a route's control call of this number does, to hear how the agent speaks, waits and stops."""
+    steps = _CONTROL_STEPS[number % len(_CONTROL_STEPS)]
+    if len(steps) > 1:
+        steps = (*steps, CutIn(do="cut-in", say=script.ask_for_long_answer, at=Cue(into_ms=1000)))
+    own = {"name": CONTROL_NAME, "check": "completes", "also": (), "steps": steps, "retries": 0}
+    return script.model_copy(update=own | {"patience_ms": None, "unconfirmed": (), "vouched": ()})
+
+
+CONTROL = Scenario(name=CONTROL_NAME, check="completes", steps=_CONTROL_STEPS[0])
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Said:
     """How much later the path brings it to the agent."""
     suppressed_share: float = 0
     """How much of it the path's echo control removed."""
+    queued_ms: float = 0
+    """How much of the agent's audio was waiting to be played when it began."""
     type: Literal["said"] = "said"
 
     @property
@@ -54,6 +56,8 @@ class Cleared:
     at_ms: float
     dropped_ms: float
     dropped_audible: bool
+    outline_db: tuple[int, ...] = field(default=(), compare=False)
+    """The level of each 20 ms at the start of what was dropped, by which it is known if it comes back."""
     type: Literal["cleared"] = "cleared"
 
 
@@ -125,6 +129,8 @@ class HungUp:
     at_ms: float
     by: EndedBy
     detail: str = ""
+    unplayed_ms: float = 0
+    """How much audible audio the agent had sent that was never played."""
     type: Literal["hung-up"] = "hung-up"
 
 

@@ -3,58 +3,18 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
-
-from presets.path import FULL_SCALE
-from scenarios.checks.completes import check_completes, check_no_self_reply
-from scenarios.checks.fresh_reply import check_fresh_reply
-from scenarios.checks.ignores import check_ignores
-from scenarios.checks.line import check_protocol, check_speaks, check_stays_on
-from scenarios.checks.path import check_audio_path
-from scenarios.checks.patience import check_patience
-from scenarios.checks.playback import check_playback, find_gaps
+from scenarios.checks.registry import judges
 from scenarios.checks.signalling import laid_to_server, with_own_prompts
-from scenarios.checks.stop import check_stays_stopped, check_stop
-from scenarios.checks.traced import TRACED_CHECKS
-from scenarios.checks.traced.acts import check_speakable, check_tools
-from scenarios.checks.turns import check_replies, check_replies_after_prompt, check_waits
 from scenarios.configuration import configuration_of
 from scenarios.expected import Prompt
 from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
 from scenarios.recording import RanLate, Recording
-from scenarios.reply_timing import time_replies
-from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.model import Recognise, Timeline
+from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate
-from scenarios.timeline.tolerances import WINDOW_MS
+from scenarios.timeline.words import Recognise
 from scenarios.transcripts import count_word_errors, transcribed_in
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
-
-# Of two failures that start together, the one whose check comes first names the call.
-CHECKS = (
-    check_speaks,
-    check_protocol,
-    check_stays_on,
-    check_patience,
-    check_stop,
-    check_stays_stopped,
-    check_ignores,
-    check_completes,
-    check_no_self_reply,
-    check_waits,
-    check_fresh_reply,
-    check_replies,
-    check_replies_after_prompt,
-    check_playback,
-    check_audio_path,
-    *TRACED_CHECKS,
-    check_tools,
-    check_speakable,
-    lambda timeline: time_replies(timeline.hearing),
-)
-# A second that stays this far under the agent's speech is background, not speech.
-BACKGROUND_DB = 12
 
 
 def score(
@@ -66,14 +26,11 @@ def score(
 ) -> Scoring:
     if recording.lateness_ms > rules.limits.lateness_ms:
         return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
-    timeline = Timeline(recording, with_own_prompts(script, recording), rules, controls, recognise)
-    if (background_dbfs := _background_dbfs(timeline.hearing)) is not None:
-        return Scoring(
-            Outcome.INCONCLUSIVE,
-            f"the agent plays background sound of up to {background_dbfs:.0f} dBFS, which hides when it "
-            "speaks. Fix: turn it off for tests, or set limits.audible_dbfs above it",
-        )
-    found = tuple(verdict for check in CHECKS for verdict in check(timeline))
+    return judge(Timeline(recording, with_own_prompts(script, recording), rules, controls, recognise))
+
+
+def judge(timeline: Timeline) -> Scoring:
+    found = tuple(verdict for check in judges() for verdict in check(timeline))
     verdicts = laid_to_server(found, timeline)
     earliest = earliest_failure(verdicts)
     if earliest and (lateness_ms := _decisive_lateness_ms(earliest, timeline)):
@@ -83,7 +40,7 @@ def score(
     replies = _measured(verdicts, "replies")
     cut_in_ends_ms = {overlap.line.end_ms for overlap in timeline.overlaps}
     qualities = [quality for _, quality in _measured(verdicts, "recovers")]
-    gaps_ms = [gap.length_ms for gap in find_gaps(timeline.hearing)]
+    gaps_ms = [gap.length_ms for gap in timeline.gaps]
     words_said, word_errors = count_word_errors(list(transcribed_in(timeline)))
     return Scoring(
         outcome=deciding.outcome,
@@ -99,6 +56,7 @@ def score(
         words_said=words_said,
         word_errors=word_errors,
         configuration=configuration_of(timeline),
+        timeline=timeline.account(),
     )
 
 
@@ -156,16 +114,3 @@ def _measured(verdicts: Sequence[Verdict], check: str) -> list[tuple[float, floa
         and verdict.outcome is not Outcome.INCONCLUSIVE
         and verdict.value is not None
     ]
-
-
-def _background_dbfs(hearing: Hearing) -> float | None:
-    """The level of an audible bed of sound under the agent's speech, if it plays one."""
-    size = 1000 // WINDOW_MS
-    if len(hearing.levels) < size:
-        return None
-    seconds = np.lib.stride_tricks.sliding_window_view(hearing.levels, size)[:: size // 4]
-    peaks, lows = seconds.max(axis=1), np.percentile(seconds, 10, axis=1)
-    speech = np.percentile(hearing.levels, 95)
-    is_bed = (lows > hearing.threshold / 2) & (peaks > hearing.threshold)
-    beds = peaks[is_bed & (peaks < speech / 10 ** (BACKGROUND_DB / 20))]
-    return float(20 * np.log10(beds.max() / FULL_SCALE)) if len(beds) else None

@@ -124,9 +124,11 @@ class CutIn(_Makes):
 
 
 class Listen(Model):
-    """Stay silent through a long prompt."""
+    """Stay silent through the greeting and a long reply, which the caller asks for if need be."""
 
     do: Literal["listen"]
+    prompt: Literal["reply", "greeting"] = Field("reply", description="`greeting` asks for nothing.")
+    silent_ms: int = Field(0, ge=0, le=60_000, description="Then wait this long for an idle prompt.")
 
 
 class TakeTurn(Model):

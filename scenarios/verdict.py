@@ -3,9 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
+
+from scenarios.timeline.account import Account
 
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
-RULES_VERSION = 6
+RULES_VERSION = 7
+
+ReplyMeasure = Literal["endpoint_to_token_ms", "token_to_audio_ms", "total_silence_ms"]
+CHECK_OF: dict[ReplyMeasure, str] = {
+    "endpoint_to_token_ms": "endpoint-to-token",
+    "token_to_audio_ms": "token-to-audio",
+    "total_silence_ms": "total-silence",
+}
+"""The parts of a reply that a gate can limit, and the check that times each."""
 
 
 class Outcome(StrEnum):
@@ -59,6 +70,10 @@ class FailureKind(StrEnum):
     DID_NOT_ASK = "did-not-ask"
     OVER_ASKED = "over-asked"
     UNSPEAKABLE_REPLY = "unspeakable-reply"
+    RESUMED_CUT_REPLY = "resumed-cut-reply"
+    REPEATED_ITSELF = "repeated-itself"
+    PROMPTED_TOO_SOON = "prompted-too-soon"
+    CLIPPED_START = "clipped-start"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +87,10 @@ class Verdict:
     end_ms: float
     value: float | None = None
     failure_kind: FailureKind | None = None
+    rule: str | None = None
+    """The timeline's rule that it rests on. Unset, that is the check's own."""
+    doubtful: bool = False
+    """It is inconclusive, and the agent may have done wrong, so no other try can make the call pass."""
 
 
 def earliest_failure(verdicts: Iterable[Verdict]) -> Verdict | None:
@@ -114,3 +133,4 @@ class Scoring:
     """In the agent's transcripts of those words."""
     configuration: Configuration = field(default_factory=Configuration)
     rules_version: int = RULES_VERSION
+    timeline: Account | None = field(default=None, compare=False)

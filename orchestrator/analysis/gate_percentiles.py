@@ -11,8 +11,7 @@ from orchestrator.analysis.gate_baseline import Findings
 from orchestrator.analysis.metrics import CHECKED
 from orchestrator.plan.spec import Timing
 from orchestrator.store.tables import calls, verdicts
-from scenarios.reply_timing import CHECK_OF, ReplyMeasure
-from scenarios.verdict import Outcome
+from scenarios.verdict import CHECK_OF, Outcome, ReplyMeasure
 
 _Measure = Literal[Timing, ReplyMeasure]
 

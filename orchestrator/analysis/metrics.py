@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, Connection, distinct, func, select
 from orchestrator.analysis.axes import measured_in
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
 from orchestrator.store.tables import CallKind, calls, verdicts
-from scenarios.reply_timing import CHECK_OF
-from scenarios.verdict import FailureKind, Outcome
+from scenarios.verdict import CHECK_OF, FailureKind, Outcome
 
 CHECKED = calls.join(verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
 JUDGED = verdicts.c.outcome.in_((Outcome.PASS, Outcome.FAIL))

@@ -17,7 +17,7 @@ from orchestrator.plan.schema import MatrixFile
 from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Route
 from orchestrator.plan.values import MAX_INTEGER
 from presets.model import Conditions, Preset, Range
-from scenarios.model import CONTROL, Scenario, Script
+from scenarios.model import CONTROL, Scenario, Script, control_script
 
 MIN_CONTROLS_PER_ROUTE = 2
 MAX_CONTROLS_PER_ROUTE = 8
@@ -98,7 +98,13 @@ class Calls:
             cells = list(islice(each_setting, MAX_CONTROLS_PER_ROUTE))
             for number in range(max(len(cells), MIN_CONTROLS_PER_ROUTE) if cells else 0):
                 repeat, index = divmod(number, len(cells))
-                keys = (*self.agent_keys(self._grid.number(cells[index]), route), 0, None, None, None)
+                keys = (
+                    *self.agent_keys(self._grid.number(cells[index]), route),
+                    0,
+                    -1 - number % 2,
+                    None,
+                    None,
+                )
                 yield "control", call_seed(self._seed, *names, repeat), repeat, keys
 
     def _agent(self, version: str | None) -> AgentIdentity:
@@ -115,13 +121,16 @@ class Calls:
             custom={name.removeprefix(CUSTOM): values[name][cell[name]] for name in self._custom_axes},
         )
 
-    def _script(self, number: int | None) -> Script:
-        """None is a control call's."""
-        cell, values = self._grid.cell(number or 0), self._values
-        scenario: Scenario = CONTROL if number is None else values["scenario"][cell["scenario"]]
+    def _script(self, number: int) -> Script:
+        """Those of control calls count down from -1."""
+        cell, values = self._grid.cell(max(number, 0)), self._values
+        scenario: Scenario = CONTROL if number < 0 else values["scenario"][cell["scenario"]]
         bargeintype = values["bargeintype"][cell["bargeintype"]] if "bargeintype" in cell else None
         agent = self._file.agent
-        return scenario.script(values["persona"][cell["persona"]], agent.dialogue, bargeintype, agent.policy)
+        script = scenario.script(
+            values["persona"][cell["persona"]], agent.dialogue, bargeintype, agent.policy
+        )
+        return control_script(script, -1 - number) if number < 0 else script
 
     def _conditions(self, key: tuple[int, int] | None) -> Conditions:
         """Takes a preset's key and a seed. None is a control call's."""

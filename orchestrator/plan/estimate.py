@@ -66,7 +66,10 @@ def _pace(grid: Grid, combine: Callable[[Iterable[float]], float]) -> _Pace:
 
 def _call_s(scenario: Scenario, dialogue: Dialogue, pace: _Pace) -> float:
     pace = _Pace(scenario.cut_in_ms or pace.cut_in_ms, scenario.pause_ms or pace.pause_ms, pace.word_s)
-    return sum(_step_s(step, pace) for step in scenario.steps_for(dialogue)) + _CLOSING_S
+    steps = scenario.steps_for(dialogue)
+    if isinstance(steps[0], CutIn | Listen) and steps[0].prompt != "greeting":
+        steps = (TakeTurn(do="take-turn", say=(dialogue.ask_for_long_answer,)), *steps)
+    return sum(_step_s(step, pace) for step in steps) + _CLOSING_S
 
 
 def _step_s(step: Step, pace: _Pace) -> float:
@@ -75,7 +78,7 @@ def _step_s(step: Step, pace: _Pace) -> float:
 
     match step:
         case Listen():
-            return _REPLY_S + _PROMPT_S + _FLOOR_S
+            return _REPLY_S + _PROMPT_S + max(_FLOOR_S, step.silent_ms / 1000)
         case TakeTurn():
             pauses_s = (len(step.say) - 1) * (step.pause_ms or pace.pause_ms) / 1000
             return _REPLY_S + _PROMPT_S + _FLOOR_S + sum(map(speech_s, step.say)) + pauses_s

@@ -13,8 +13,7 @@ from personas.model import Persona
 from presets.model import Conditions
 from scenarios.cases import TextScript
 from scenarios.model import BargeInType, Limits, Script
-from scenarios.reply_timing import ReplyMeasure
-from scenarios.verdict import FailureKind
+from scenarios.verdict import FailureKind, ReplyMeasure
 
 Scalar = bool | int | float | str
 Purpose = Literal["test", "control", "check", "replay", "margin"]

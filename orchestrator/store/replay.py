@@ -13,7 +13,7 @@ from orchestrator.plan.spec import CallSpec, GateRules, Plan
 from orchestrator.store.database import Database
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import calls, runs, verdicts
-from scenarios.model import CONTROL
+from scenarios.model import CONTROL, control_script
 
 _HOW_TO_NAME_A_CALL = "give a call_id from a run's summary or from the all_calls view"
 _CANDIDATES_SHOWN = 3
@@ -93,12 +93,11 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
 
 
 def _control(spec: CallSpec, run_seed: int, repeat: int) -> CallSpec:
-    listening = {name: getattr(CONTROL, name) for name in ("name", "check", "also", "steps")}
     clean = clean_preset().draw(0)
     return spec.model_copy(
         update={
             "purpose": "control",
-            "script": spec.script.model_copy(update=listening | {"unconfirmed": ()}),
+            "script": control_script(spec.script, repeat),
             "conditions": clean,
             "seed": call_seed(run_seed, CONTROL.name, spec.persona.name, clean.name, repeat),
             "repeat": repeat,

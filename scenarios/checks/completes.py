@@ -1,34 +1,85 @@
 """While the caller was silent, did the agent finish what it was saying, and leave it at that?"""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from scenarios.checks.remedies import LONGER_PROMPT
-from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS
-from scenarios.timeline.endings import UNDERRUN_MS, Ending, How, judge_endings, utterance_start_ms
+from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, TOOL_PAUSE_MS
+from scenarios.steps import CutIn, Listen
+from scenarios.timeline.account import Ended, Part, Utterance
+from scenarios.timeline.endings import Ending, How, judge_endings, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import (
+    EARLY_IDLE_MS,
+    LONGEST_FILLER_MS,
+    REACTION_MS,
+    UNDERRUN_MS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import quoted
 
-# An agent may still be reacting to a line for this long after its end.
-REACTION_MS = 1000
 QUIET_MARGIN_MS = 300
 
 
 def check_completes(timeline: Timeline) -> Iterator[Verdict]:
     """Any call can fail this; only one that listened to a long prompt can pass it."""
-    if cut := next(_unprompted_cuts(timeline.hearing, timeline.endings), None):
-        yield _judge_cut(timeline, *cut)
+    if cut := next(_own_cuts(timeline), None):
+        start_ms, ending = cut
+        into_ms = ending.at_ms - start_ms
+        assert ending.rule is not None
+        reason = f"the agent broke off {into_ms:.0f} ms into a prompt while the caller was silent: {ending.rule.told}"
+        if _cuts_in_controls(timeline):
+            reason = f"{reason}. It does so on a clean line too"
+        kind = FailureKind.SELF_INTERRUPTED
+        yield Verdict(
+            "completes", Outcome.FAIL, reason, ending.at_ms, ending.at_ms, into_ms, kind, ending.rule
+        )
     elif any(step.do == "listen" for step in timeline.script.steps):
         yield _judge_listening(timeline)
+
+
+def check_says_once(timeline: Timeline) -> Iterator[Verdict]:
+    for each in timeline.utterances:
+        if each.part is Part.REPEAT:
+            reason = f"the agent said the same thing twice, with no word from the caller between: {each.part_rule.told}"
+            kind = FailureKind.REPEATED_ITSELF
+            yield Verdict(
+                "says-once", Outcome.FAIL, reason, each.start_ms, each.end_ms, None, kind, each.part_rule
+            )
+
+
+def check_leaves_room(timeline: Timeline) -> Iterator[Verdict]:
+    for before, each in pairwise(timeline.utterances):
+        quiet_ms = each.start_ms - before.end_ms
+        spoke = any(
+            before.start_ms < line.end_ms and line.start_ms < each.start_ms for line in timeline.hearing.lines
+        )
+        if each.part is Part.IDLE_PROMPT and quiet_ms < EARLY_IDLE_MS and not spoke:
+            said = quoted(each.words) if each.words else "its idle prompt"
+            reason = (
+                f"the agent said {said} {quiet_ms:.0f} ms after its own words, which left the caller no time"
+            )
+            kind = FailureKind.PROMPTED_TOO_SOON
+            yield Verdict(
+                "leaves-room",
+                Outcome.FAIL,
+                reason,
+                each.start_ms,
+                each.end_ms,
+                quiet_ms,
+                kind,
+                each.part_rule,
+            )
 
 
 def check_no_self_reply(timeline: Timeline) -> Iterator[Verdict]:
     """Only control calls can tell a reply to nobody from a pause for a tool or "are you still there?"."""
     hearing = timeline.hearing
     for index, again in enumerate(hearing.sounds[1:]):
-        if not speaks_sooner_than_controls(timeline, index):
+        utterance = timeline.utterance_at(again.start_ms)
+        if not speaks_sooner_than_controls(timeline, index) or (utterance and utterance.part is Part.REPEAT):
             continue
         quiet_ms = hearing.quiet_after_ms(index)
         start_ms = utterance_start_ms(hearing, timeline.endings, index)
@@ -66,47 +117,66 @@ def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tu
                 yield start_ms, ending
 
 
-def _judge_cut(timeline: Timeline, start_ms: float, ending: Ending) -> Verdict:
-    if any(
-        next(_unprompted_cuts(control, judge_endings(control, ())), None) for control in timeline.controls
-    ):
-        reason = (
-            "the agent cut its own speech short, but it does so on a clean, silent line too. "
-            "Fix: listen to the control calls, and test with prompts that it lets finish"
-        )
-        return Verdict("completes", Outcome.INCONCLUSIVE, reason, ending.at_ms, ending.at_ms)
-    into_ms = ending.at_ms - start_ms
-    reason = (
-        f"the agent broke off {into_ms:.0f} ms into a prompt while the caller was silent: {ending.evidence}"
-    )
-    kind = FailureKind.SELF_INTERRUPTED
-    return Verdict("completes", Outcome.FAIL, reason, ending.at_ms, ending.at_ms, into_ms, kind)
+def _own_cuts(timeline: Timeline) -> Iterator[tuple[float, Ending]]:
+    """An agent may cut its own filler when the answer is ready, and then does so in the control calls too."""
+    hearing = timeline.hearing
+    for start_ms, ending in _unprompted_cuts(hearing, timeline.endings):
+        later_ms = (line.start_ms for line in hearing.lines if line.start_ms > ending.at_ms)
+        until_ms = min(next(later_ms, hearing.end_ms), ending.at_ms + TOOL_PAUSE_MS)
+        is_filler = ending.at_ms - start_ms < LONGEST_FILLER_MS and timeline.speech_in(ending.at_ms, until_ms)
+        if not (is_filler and _cuts_in_controls(timeline)):
+            yield start_ms, ending
+
+
+def _cuts_in_controls(timeline: Timeline) -> bool:
+    endings = ((each, judge_endings(each, (), timeline.profile)) for each in timeline.controls)
+    return any(any(_unprompted_cuts(*each)) for each in endings)
 
 
 def _judge_listening(timeline: Timeline) -> Verdict:
     hearing = timeline.hearing
-    reason = f"no prompt lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
-    doubt_ms = -1.0
-    # A greeting that completes says nothing of the prompt that earlier steps were there to draw.
-    listen = [step.do for step in timeline.script.steps].index("listen")
-    drawn_ms = [line.start_ms for line in hearing.lines if line.step < listen]
-    since_ms = max(drawn_ms, default=hearing.end_ms if listen else 0.0)
-    for index, (sound, ending) in enumerate(zip(hearing.sounds, timeline.endings, strict=True)):
-        start_ms = utterance_start_ms(hearing, timeline.endings, index)
-        length_ms = sound.end_ms - start_ms
-        ended = ending.how is How.COMPLETE or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
-        finished = ended and ending.how in (How.COMPLETE, How.FADED)
-        # Abrupt edges with silence behind them may be an agent that cuts itself and starts again.
-        if ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS:
-            doubt_ms = sound.end_ms
-        if sound.end_ms <= since_ms:
-            continue
-        if doubt_ms < start_ms and length_ms >= (LONG_PROMPT_MS if finished else LONGEST_LISTEN_MS):
-            reason = f"the agent spoke for {length_ms / 1000:.1f} s without breaking off"
-            return Verdict("completes", Outcome.PASS, reason, start_ms, sound.end_ms, length_ms)
-        if doubt_ms > start_ms and length_ms >= LONG_PROMPT_MS:
+    for index, ending in enumerate(timeline.endings):
+        # An abrupt edge with silence behind it may be an agent that cuts itself, and then starts again.
+        is_odd = ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS
+        if is_odd and not any(
+            line.start_ms <= ending.at_ms <= line.end_ms + REACTION_MS for line in hearing.lines
+        ):
             reason = (
-                "the prompt ended abruptly, and the control calls do not show whether it was complete. "
+                "a prompt ended abruptly, and the control calls do not show whether it was complete. "
                 "Fix: have the agent send a clear when it is interrupted, and not trim the end of its speech"
             )
+            return Verdict(
+                "completes",
+                Outcome.INCONCLUSIVE,
+                reason,
+                0,
+                hearing.end_ms,
+                doubtful=timeline.script.check == "completes",
+            )
+    for each in listened_to(timeline):
+        is_finished = each.ended in (Ended.COMPLETE, Ended.STALLED)
+        if each.length_ms >= (LONG_PROMPT_MS if is_finished else LONGEST_LISTEN_MS):
+            reason = f"the agent spoke for {each.length_ms / 1000:.1f} s without breaking off"
+            return Verdict(
+                "completes",
+                Outcome.PASS,
+                reason,
+                each.start_ms,
+                each.end_ms,
+                each.length_ms,
+                rule=each.ended_rule,
+            )
+    reason = f"no reply lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
     return Verdict("completes", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
+
+
+def listened_to(timeline: Timeline) -> list[Utterance]:
+    """The utterances that can show how the agent's replies play. A greeting is often a recording."""
+    steps = timeline.script.steps
+    listen = next((index for index, step in enumerate(steps) if isinstance(step, Listen)), 0)
+    wanted = isinstance(steps[0], CutIn | Listen) and steps[0].prompt == "greeting"
+    takes_greeting = not listen and (wanted or timeline.profile.greeting_stands_for_reply(LONG_PROMPT_MS))
+    # An earlier reply says nothing of the one that the steps before the `listen` were there to draw.
+    since_ms = max((line.start_ms for line in timeline.hearing.lines if line.step < listen), default=0.0)
+    parts = (Part.REPLY, Part.GREETING) if takes_greeting else (Part.REPLY,)
+    return [each for each in timeline.utterances if each.part in parts and each.start_ms >= since_ms]

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.completes import speaks_sooner_than_controls
-from scenarios.checks.openings import asks_who_is_there, opening_words
-from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT
+from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, PROTECTED
 from scenarios.expected import Prompt
+from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS
 from scenarios.steps import CutIn
+from scenarios.timeline.account import Part
 from scenarios.timeline.endings import How
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.likeness import Splice
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import holds
 
@@ -28,7 +32,7 @@ def check_ignores(timeline: Timeline) -> Iterator[Verdict]:
     """The value is 1 if the agent stopped and 0 if not, so that legal stops can be counted too."""
     for overlap in timeline.overlaps:
         if overlap.step.is_aside:
-            yield _judge(overlap)
+            yield _judge(overlap, timeline)
     if answer := next(_answers(timeline), None):
         yield answer
     for miss in timeline.missed("cut-in"):
@@ -36,24 +40,44 @@ def check_ignores(timeline: Timeline) -> Iterator[Verdict]:
             yield Verdict("ignores", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
 
 
-def _judge(overlap: Interruption) -> Verdict:
+def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
     line, expected = overlap.line, overlap.expected
-    verdict = partial(Verdict, "ignores", start_ms=line.start_ms, end_ms=max(overlap.end_ms, line.start_ms))
+    verdict = partial(
+        Verdict,
+        "ignores",
+        start_ms=line.start_ms,
+        end_ms=max(overlap.end_ms, line.start_ms),
+        rule=overlap.cause,
+    )
     if overlap.step.sound:
         what, kind = f"a noise ({line.text})", FailureKind.STOPPED_FOR_NOISE
     elif overlap.step.bystander:
         what, kind = "somebody talking further off", FailureKind.STOPPED_FOR_BYSTANDER
     else:
         what, kind = f'"{line.text}"', FailureKind.STOPPED_FOR_BACKCHANNEL
+    must_play = expected.prompt is Prompt.PLAYS_ON
     if overlap.fate in NOT_JUDGED:
-        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+        doubtful = must_play and overlap.fate is Fate.UNCLEAR
+        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate], doubtful=doubtful)
     if overlap.fate is Fate.TALKED_ON:
+        if overlap.met_protected_prompt:
+            return verdict(Outcome.INCONCLUSIVE, PROTECTED)
         # Where a stop was due, `stop` reports the failure.
         outcome = Outcome.INCONCLUSIVE if expected.prompt is Prompt.STOPS else Outcome.PASS
         return verdict(outcome, f"the agent talked on through {what}", value=0)
-    if expected.prompt is not Prompt.PLAYS_ON:
+    resumed = overlap.resumes in (Splice.SURE, Splice.LIKELY)
+    if resumed and expected.may_pause:
+        return verdict(Outcome.PASS, f"the agent paused for {what} and went on, as it may", value=1)
+    if not must_play:
         return verdict(Outcome.PASS, f"the agent stopped for {what}, as it may", value=1)
-    reason = f"the agent stopped for {what}, though {expected.why}: {overlap.evidence}"
+    reply = timeline.replies[line]
+    may_yet = overlap.resumes is None and reply.until_ms - reply.from_ms < NO_REPLY_MS
+    if expected.may_pause and (overlap.resumes is Splice.UNKNOWN or may_yet):
+        reason = f"the agent fell silent for {what}, and nothing shows whether it went on from the same place"
+        return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: add repeats", doubtful=True)
+    reason = (
+        f"the agent {'paused' if resumed else 'stopped'} for {what}, though {expected.why}: {overlap.told}"
+    )
     return verdict(Outcome.FAIL, reason, value=1, failure_kind=kind)
 
 
@@ -76,7 +100,13 @@ def _answers(timeline: Timeline) -> Iterator[Verdict]:
 def _asks_again(timeline: Timeline, index: int) -> str | None:
     if timeline.hearing.quiet_after_ms(index) > ANSWER_WITHIN_MS:
         return None
-    text = opening_words(timeline, index + 1)
-    if asks_who_is_there(text):
+    start_ms = timeline.hearing.sounds[index + 1].start_ms
+    utterance = timeline.utterance_at(start_ms)
+    if utterance is None or utterance.part is Part.IDLE_PROMPT:
         return None
+    opening = Span(start_ms, min(utterance.end_ms, start_ms + LONG_PROMPT_MS))
+    if timeline.hearing.quiet_after_ms(index) >= UNDERRUN_MS and not timeline.prompt_at(start_ms):
+        text = timeline.words.of(opening)
+    else:
+        text = timeline.words.known(opening) or ""
     return next((f'it said "{phrase}"' for phrase in _ASKS_AGAIN if holds(text, phrase)), None)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from scenarios.model import NO_REPLY_MS
 from scenarios.recording import HungUp, ScriptEnded, Violation
+from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
+from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 
@@ -15,6 +17,11 @@ def check_speaks(timeline: Timeline) -> Iterator[Verdict]:
         yield Verdict("speaks", Outcome.PASS, f"first heard after {first_ms:.0f} ms", 0, first_ms, first_ms)
     elif hearing.lines and hearing.end_ms - hearing.lines[0].end_ms >= NO_REPLY_MS:
         reason = "the agent said nothing audible, even when spoken to"
+        if hearing.other or hearing.background:
+            reason = (
+                "the agent played sounds but no speech, even when spoken to. "
+                "Fix: if other sounds stand in for its speech, set limits.audible_dbfs"
+            )
         # Timed at the caller's line, so that a broken message, which may be the cause, names the call.
         at_ms = hearing.lines[0].start_ms
         yield Verdict("speaks", Outcome.FAIL, reason, at_ms, hearing.end_ms, None, FailureKind.NEVER_SPOKE)
@@ -23,11 +30,25 @@ def check_speaks(timeline: Timeline) -> Iterator[Verdict]:
 def check_stays_on(timeline: Timeline) -> Iterator[Verdict]:
     hearing = timeline.hearing
     for end in hearing.events(HungUp):
-        if end.by == "agent" and not hearing.events(ScriptEnded):
-            reason = f"the agent hung up after {end.at_ms / 1000:.1f} s, mid-conversation ({end.detail})"
+        if end.by == "agent" and (_was_speaking(end, hearing) or not hearing.events(ScriptEnded)):
+            when = "while its own audio was playing" if _was_speaking(end, hearing) else "mid-conversation"
+            reason = f"the agent hung up after {end.at_ms / 1000:.1f} s, {when} ({end.detail})"
             yield Verdict("stays-on", Outcome.FAIL, reason, end.at_ms, end.at_ms, None, FailureKind.HUNG_UP)
         else:
             yield Verdict("stays-on", Outcome.PASS, "the agent stayed on the line", 0, end.at_ms)
+
+
+def _was_speaking(end: HungUp, hearing: Hearing) -> bool:
+    """An agent that sends in real time may hang up as its last sound is still dying away."""
+    is_sounding = hearing.audible_between(hearing.end_ms - IN_FLIGHT_MS, hearing.end_ms)
+    if end.unplayed_ms >= IN_FLIGHT_MS and (is_sounding or not hearing.background):
+        return True
+    return (
+        is_sounding
+        and not end.unplayed_ms
+        and hearing.sounds[-1].breaks_off
+        and hearing.rms(hearing.end_ms - EDGE_MS, hearing.end_ms) > hearing.usual / 2
+    )
 
 
 def check_protocol(timeline: Timeline) -> Iterator[Verdict]:

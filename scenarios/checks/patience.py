@@ -6,8 +6,8 @@ from functools import partial
 from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED
 from scenarios.expected import Prompt
 from scenarios.recording import BrokeOff
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 

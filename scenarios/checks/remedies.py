@@ -1,14 +1,17 @@
 """What a user can do about a verdict that lacks its evidence."""
 
 from scenarios.model import Script
-from scenarios.timeline.model import Interruption
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.overlaps import Fate, Interruption
 
 LONGER_PROMPT = "Fix: set agent.dialogue.ask_for_long_answer to something that it answers at length"
 NOTHING_TO_CUT = f"no prompt was long enough to cut into. {LONGER_PROMPT}"
 SUPPRESSED = (
     "the path's echo control removed much of the caller's line while the agent spoke. "
     "Fix: add repeats, or use a louder persona or a preset with less echo"
+)
+PROTECTED = (
+    "the trace says that the prompt was protected, so nothing was tested. "
+    "Fix: set agent.dialogue.ask_for_long_answer to something whose answer may be interrupted"
 )
 NOT_JUDGED = {
     Fate.SUPPRESSED: SUPPRESSED,

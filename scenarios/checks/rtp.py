@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from scenarios.timeline.endings import UNDERRUN_MS, How
+from scenarios.timeline.endings import How
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _AS_IF_DEAF = (FailureKind.DID_NOT_STOP, FailureKind.NO_REPLY)

@@ -11,8 +11,8 @@ from scenarios.checks.rtp import with_doubts_of_rtp
 from scenarios.expected import Prompt
 from scenarios.model import Script
 from scenarios.recording import Recording, Said, Signalled
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _PLATFORMS_OWN = frozenset(("recovers", "speakable", "over-asking", "stop-signalling", "reply-thinking"))
@@ -87,7 +87,7 @@ def laid_to_server(verdicts: Sequence[Verdict], timeline: Timeline) -> tuple[Ver
     signals = _Signals(timeline.hearing.recording)
     if signals.are_mrcp:
         kept = (_laid(each, signals, timeline) for each in verdicts if each.check not in _PLATFORMS_OWN)
-        verdicts = (*filter(None, kept), *_check_stays_killed(signals, timeline))
+        verdicts = tuple(filter(None, kept))
     return tuple(with_doubts_of_rtp(verdict, timeline) for verdict in verdicts)
 
 
@@ -173,10 +173,10 @@ def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, timeline: 
     return replace(verdict, reason=reason, failure_kind=kind)
 
 
-def _check_stays_killed(signals: _Signals, timeline: Timeline) -> Iterator[Verdict]:
+def check_stays_killed(timeline: Timeline) -> Iterator[Verdict]:
     """Between a stop and our next SPEAK, any sound is one that should have died."""
-    hearing = timeline.hearing
-    for overlap in timeline.overlaps:
+    hearing, signals = timeline.hearing, _Signals(timeline.hearing.recording)
+    for overlap in timeline.overlaps if signals.are_mrcp else ():
         stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
         if not stopped or not (
             barge_in := signals.barge_in(overlap, max(overlap.end_ms, overlap.line.end_ms))

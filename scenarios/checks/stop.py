@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, vouch, why_not_judged
-from scenarios.checks.traced import stop_parts
+from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, PROTECTED, vouch, why_not_judged
+from scenarios.checks.traced.latency import stop_parts
 from scenarios.expected import Prompt, expected_of
+from scenarios.model import NO_REPLY_MS
 from scenarios.steps import CutIn
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.account import Part
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.rules import Rule
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import holds, words_of
@@ -44,14 +47,44 @@ def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
             yield Verdict("stays-stopped", Outcome.PASS, reason, overlap.end_ms, line.end_ms)
 
 
+def check_goes_on(timeline: Timeline) -> Iterator[Verdict]:
+    """Words that stopped the agent are owed an answer, which `replies` times. Other stops owe any speech."""
+    for overlap in timeline.overlaps:
+        line, reply = overlap.line, timeline.replies[overlap.line]
+        if overlap.fate is not Fate.CUT or line.intent == "key":
+            continue
+        verdict = partial(Verdict, "goes-on", start_ms=line.end_ms)
+        following = next(iter(timeline.speech_in(overlap.end_ms, reply.until_ms)), None)
+        if overlap.expected.prompt is Prompt.STOPS and following and following.part is Part.REST:
+            reason = f'stopped by "{line.text}", the agent went on with what it had been saying, in place of an answer'
+            kind = FailureKind.RESUMED_CUT_REPLY
+            yield verdict(Outcome.FAIL, reason, end_ms=following.end_ms, failure_kind=kind, rule=Rule.SPLICED)
+        elif not overlap.step.is_aside:
+            continue
+        elif following:
+            reason = f"the agent went on {following.start_ms - overlap.end_ms:.0f} ms after it had stopped"
+            yield verdict(Outcome.PASS, reason, end_ms=following.start_ms)
+        elif reply.instead or reply.until_ms - reply.from_ms >= NO_REPLY_MS:
+            then = (
+                "then only asked who was there"
+                if reply.instead
+                else f"said nothing more for {NO_REPLY_MS / 1000:g} s"
+            )
+            reason = f'the agent stopped for "{line.text}", and {then}'
+            yield verdict(Outcome.FAIL, reason, end_ms=reply.until_ms, failure_kind=FailureKind.NO_REPLY)
+        else:
+            reason = "the call moved on before the agent was heard to go on after its stop. Fix: add repeats"
+            yield verdict(Outcome.INCONCLUSIVE, reason, end_ms=reply.until_ms, doubtful=True)
+
+
 def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
     line, rules = overlap.line, timeline.rules
-    verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
+    verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms, rule=overlap.cause)
     took_ms, limit_ms = overlap.end_ms - overlap.anchor_ms, rules.limits.stop_ms
     if (early_ms := _before_match_ms(overlap, timeline)) > 0:
         reason = (
             f'the agent stopped {overlap.end_ms - line.start_ms:.0f} ms into "{line.text}", at least '
-            f"{early_ms:.0f} ms before a hotword could be complete; {overlap.evidence}"
+            f"{early_ms:.0f} ms before a hotword could be complete; {overlap.told}"
         )
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
     if overlap.fate in NOT_JUDGED:
@@ -60,12 +93,21 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
     if took_ms > limit_ms and due and due.bargein is False and not overlap.step.queued:
         reason = "a protected prompt began before the stop was due. Fix: add repeats, or change cut_in_ms"
         return verdict(Outcome.INCONCLUSIVE, reason)
+    if took_ms > limit_ms and _stood_in(overlap, timeline):
+        reason = "the greeting played on, as a protected one does, so the caller drew a reply"
+        return verdict(Outcome.INCONCLUSIVE, reason)
     anchor = "the hotword ended" if rules.bargeintype == "hotword" else "the caller cut in"
     if overlap.fate is Fate.TALKED_ON:
         reason = f"the agent was still talking {took_ms:.0f} ms after {anchor} (limit {limit_ms:g} ms)"
+        if overlap.rule is Rule.LOWERED:
+            reason = f"{reason}: {overlap.told}"
+        elif overlap.step.prompt == "greeting":
+            reason = (
+                f"{reason}. Fix: if its greeting is meant to play on, set agent.policy.greeting to protected"
+            )
         return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.DID_NOT_STOP)
     when = f"{took_ms:.0f} ms after" if took_ms >= 0 else f"{-took_ms:.0f} ms before"
-    reason = f"the agent stopped {when} {anchor} (limit {limit_ms:g} ms); {overlap.evidence}"
+    reason = f"the agent stopped {when} {anchor} (limit {limit_ms:g} ms); {overlap.told}"
     if took_ms > limit_ms:
         if parts := stop_parts(timeline, overlap):
             reason = f"{reason}; {parts}"
@@ -75,11 +117,13 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
 
 def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
     line, why = overlap.line, overlap.expected.why
-    verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms)
+    verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms, rule=overlap.cause)
     if overlap.fate is Fate.TALKED_ON:
+        if overlap.met_protected_prompt:
+            return verdict(Outcome.INCONCLUSIVE, PROTECTED)
         return verdict(Outcome.PASS, f"{why}, and the prompt played on")
     if overlap.cut_ms is None:
-        return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap))
+        return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap), doubtful=overlap.fate is Fate.UNCLEAR)
     unprotected = overlap.step.model_copy(update={"protected": False})
     if expected_of(unprotected, timeline.script, timeline.rules).prompt is Prompt.STOPS:
         # The prompt's own bargein value is all that forbids this stop.
@@ -90,8 +134,18 @@ def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
             fix = vouch(timeline.script, "draws a protected prompt")
             return verdict(Outcome.INCONCLUSIVE, f"the agent stopped, but the prompt may allow that. {fix}")
     took_ms = max(0.0, overlap.end_ms - line.start_ms)
-    reason = f"{why}, yet the agent stopped {took_ms:.0f} ms after the caller cut in: {overlap.evidence}"
+    reason = f"{why}, yet the agent stopped {took_ms:.0f} ms after the caller cut in: {overlap.told}"
     return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_WRONGLY)
+
+
+def _stood_in(overlap: Interruption, timeline: Timeline) -> bool:
+    """Whether the caller took the greeting for a reply, and then went on to draw one."""
+    first, *later = timeline.hearing.lines
+    return (
+        overlap.line is first
+        and overlap.step.prompt == "next"
+        and any(each.step == first.step for each in later)
+    )
 
 
 def _completed(overlap: Interruption, timeline: Timeline) -> bool:

@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.openings import TIMEOUT_PROMPT_MS, asks_who_is_there, opening_words
 from scenarios.checks.remedies import send
 from scenarios.expected import Prompt
 from scenarios.model import NO_REPLY_MS
 from scenarios.recording import Said
+from scenarios.timeline.account import Ended, Part
 from scenarios.timeline.endings import How
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS
+from scenarios.timeline.tolerances import COLLISION_MS, IN_FLIGHT_MS, WINDOW_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
+from scenarios.words import quoted
 
-# An agent that begins sooner than this into a line may not have noticed the caller yet: the usual stop limit.
-_COLLISION_MS = 800
+_LATE_GREETING = (
+    "the agent's greeting came only after the caller had begun. Fix: have it ready before the run"
+)
 
 
 def check_waits(timeline: Timeline) -> Iterator[Verdict]:
@@ -25,75 +28,116 @@ def check_waits(timeline: Timeline) -> Iterator[Verdict]:
     turns = [(parts[at - last.part], last) for at, last in enumerate(parts) if last.ends_turn and last.part]
     for first, last in turns:
         tries = [each for each, _ in turns if each.step == first.step]
-        yield _judge_early(timeline.hearing, first, tries) or _judge_turn(timeline.hearing, first, last)
+        during = [each for each in timeline.utterances if first.start_ms <= each.start_ms < last.end_ms]
+        if during and during[0].part in (Part.IDLE_PROMPT, Part.GREETING):
+            # That is no answer to half a turn. `replies` says what it is.
+            reason = f"the agent's {during[0].part.replace('-', ' ')} fell in the turn, so the pause was not tested"
+            yield Verdict("waits", Outcome.INCONCLUSIVE, reason, first.end_ms, last.end_ms)
+        else:
+            yield _judge_early(timeline.hearing, first, tries) or _judge_turn(timeline.hearing, first, last)
     for miss in timeline.missed("take-turn"):
         reason = "the agent never left the caller room to speak. Fix: test with shorter prompts"
         yield Verdict("waits", Outcome.INCONCLUSIVE, reason, miss.at_ms, miss.at_ms)
 
 
-def check_replies(timeline: Timeline) -> Iterator[Verdict]:
-    hearing, limit_ms = timeline.hearing, timeline.rules.limits.reply_ms
-    stops = {o.line: o for o in timeline.overlaps if o.fate is Fate.CUT and o.expected.taken}
-    # A key or a cough while the agent thinks starts no new turn.
-    asides = [
-        line
-        for line in hearing.lines
-        if line.intent in ("key", "sound") and timeline.script.steps[line.step].do == "resume"
-    ]
-    lines = [line for line in hearing.lines if line not in asides]
-    for line, following in zip(lines, [*lines[1:], None], strict=False):
-        if line.intent == "cut-in" and line in stops:
-            from_ms = max(line.end_ms, stops[line].end_ms)
-            owed = not hearing.starting(stops[line].end_ms, from_ms)
-        elif line.intent in ("ask", "turn", "resume") and line.ends_turn:
-            # Under hotword, or with barge-in off, words spoken over the agent are rightly lost.
-            from_ms, owed = line.end_ms, not hearing.audible_between(line.start_ms, line.end_ms)
-            owed = owed or (line.intent == "resume" and _gave_way(timeline, line))
-        else:
+def check_yields(timeline: Timeline) -> Iterator[Verdict]:
+    """Two people may start at once, but then one gives way. Where speech cannot stop the agent, it need not."""
+    limit_ms = timeline.rules.limits.stop_ms
+    for line in timeline.hearing.lines if timeline.rules.speech_stops else ():
+        if line.intent not in ("ask", "turn") or line.was_suppressed:
             continue
-        if hearing.audible_between(from_ms, from_ms):
-            continue
-        until_ms = following.start_ms if following else hearing.end_ms
-        if any(line.end_ms <= aside.start_ms < until_ms for aside in asides):
-            owed = False  # It may rightly hold the reply up; `fresh-reply` judges a cough.
-        verdict = partial(Verdict, "replies", start_ms=line.end_ms)
-        if reply := hearing.starting(from_ms, min(until_ms, line.end_ms + NO_REPLY_MS)):
-            took_ms = reply.start_ms - line.end_ms
-            if took_ms > TIMEOUT_PROMPT_MS and _is_timeout(timeline, reply):
-                if owed:
-                    reason = f'the agent did not reply to "{line.text}", and only asked who was there'
-                    yield verdict(
-                        Outcome.FAIL, reason, end_ms=reply.start_ms, failure_kind=FailureKind.NO_REPLY
-                    )
+        for each in timeline.utterances:
+            over_ms, prompt = (
+                min(each.end_ms, line.end_ms) - each.start_ms,
+                timeline.prompt_at(each.start_ms + IN_FLIGHT_MS),
+            )
+            if each.start_ms < line.start_ms or over_ms <= limit_ms + line.delay_ms + COLLISION_MS / 2:
                 continue
-            reason = f"the agent replied after {took_ms:.0f} ms"
-            if limit_ms is None or took_ms <= limit_ms:
-                yield verdict(Outcome.PASS, reason, end_ms=reply.start_ms, value=took_ms)
-            elif owed:
-                reason, kind = f"{reason} (limit {limit_ms:g} ms)", FailureKind.REPLIED_LATE
-                yield verdict(Outcome.FAIL, reason, end_ms=reply.start_ms, value=took_ms, failure_kind=kind)
-        elif owed and until_ms - line.end_ms >= NO_REPLY_MS:
-            reason = f'the agent did not reply to "{line.text}" within {NO_REPLY_MS / 1000:g} s'
-            yield verdict(Outcome.FAIL, reason, end_ms=until_ms, failure_kind=FailureKind.NO_REPLY)
+            is_deaf = each.part is Part.IDLE_PROMPT and not timeline.replies[line].utterances
+            if each.part is Part.GREETING or is_deaf or (prompt and prompt.bargein is False):
+                continue
+            into_ms = each.start_ms - line.start_ms
+            reason = f"the agent began {into_ms:.0f} ms into the caller's turn, and talked over {over_ms:.0f} ms of it"
+            kind = FailureKind.CUT_OFF_CALLER
+            yield Verdict(
+                "yields", Outcome.FAIL, reason, each.start_ms, each.start_ms + over_ms, over_ms, kind
+            )
 
 
-def check_replies_after_prompt(timeline: Timeline) -> Iterator[Verdict]:
-    """With kill_on_barge_in false, words said over a prompt are owed a reply once it has played."""
-    for overlap in timeline.overlaps:
-        kept = overlap.expected.prompt is Prompt.PLAYS_ON and overlap.expected.taken
-        if kept and overlap.fate is Fate.TALKED_ON and overlap.line.intent == "cut-in":
+def check_replies(timeline: Timeline) -> Iterator[Verdict]:
+    overlaps = {overlap.line: overlap for overlap in timeline.overlaps}
+    for line, reply in timeline.replies.items():
+        overlap = overlaps.get(line)
+        if overlap is None:
+            is_turn = line.intent in ("ask", "turn", "resume") and line.ends_turn
+        elif line.intent != "cut-in" or not overlap.expected.taken:
+            continue
+        elif overlap.expected.prompt is Prompt.PLAYS_ON and overlap.fate is Fate.TALKED_ON:
             yield _judge_deferred(timeline, overlap)
+            continue
+        else:
+            is_turn = overlap.fate is Fate.CUT or reply.owed
+        if is_turn and (verdict := _judge_reply(reply, timeline)):
+            yield verdict
+
+
+def _judge_reply(reply: Reply, timeline: Timeline) -> Verdict | None:
+    line, limit_ms, took_ms = reply.line, timeline.rules.limits.reply_ms, reply.took_ms
+    verdict = partial(Verdict, "replies", start_ms=line.end_ms, end_ms=reply.until_ms)
+    instead = {each.part for each in reply.instead}
+    if Part.GREETING in instead and timeline.profile.answers is not False:
+        return verdict(Outcome.INCONCLUSIVE, _LATE_GREETING, doubtful=True)
+    if reply.talked_through or Part.REST in instead:
+        return None
+    if took_ms is None or took_ms > NO_REPLY_MS:
+        return _judge_silence(reply, timeline, line.end_ms) if reply.owed else None
+    first = reply.utterances[0]
+    if first.may_be_idle:
+        reason = (
+            "the agent spoke just as its idle timer ran out, so that may have been no reply. Fix: add repeats"
+        )
+        return verdict(Outcome.INCONCLUSIVE, reason, doubtful=True)
+    is_bare = all(each.part is Part.FILLER and each.ended is not Ended.CUT for each in reply.utterances)
+    if (
+        is_bare
+        and reply.owed
+        and (unanswered := _judge_silence(reply, timeline, reply.utterances[-1].end_ms))
+    ):
+        return unanswered
+    reason = f"the agent replied after {took_ms:.0f} ms"
+    verdict = partial(verdict, end_ms=first.start_ms, value=took_ms)
+    if limit_ms is None or took_ms <= limit_ms:
+        return verdict(Outcome.PASS, reason)
+    reason, kind = f"{reason} (limit {limit_ms:g} ms)", FailureKind.REPLIED_LATE
+    return verdict(Outcome.FAIL, reason, failure_kind=kind) if reply.owed else None
+
+
+def _judge_silence(reply: Reply, timeline: Timeline, since_ms: float) -> Verdict | None:
+    """For a reply that is owed and has not come. None if the caller went on by design."""
+    line, unanswered = reply.line, f'the agent did not reply to "{reply.line.text}"'
+    verdict = partial(Verdict, "replies", start_ms=line.end_ms, end_ms=reply.until_ms)
+    idle = (each for each in reply.instead if each.part is Part.IDLE_PROMPT)
+    if prompt := next((each for each in idle if each.start_ms > line.start_ms + COLLISION_MS), None):
+        said = quoted(prompt.words) if prompt.words else "its idle prompt"
+        reason = f"{unanswered}, and only said {said}: {prompt.part_rule.told}"
+        kind, end_ms = FailureKind.NO_REPLY, max(prompt.start_ms, line.end_ms)
+        return verdict(Outcome.FAIL, reason, end_ms=end_ms, failure_kind=kind, rule=prompt.part_rule)
+    if reply.until_ms - since_ms >= NO_REPLY_MS - WINDOW_MS:
+        but = "" if since_ms == line.end_ms else " of its filler"
+        reason = f"{unanswered} within {NO_REPLY_MS / 1000:g} s{but}"
+        return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
+    if reply.until_ms < timeline.hearing.end_ms:
+        return None
+    reason = "the call ended before the agent had answered. Fix: raise limits.max_call_s"
+    return verdict(Outcome.INCONCLUSIVE, reason, doubtful=True)
 
 
 def _judge_deferred(timeline: Timeline, overlap: Interruption) -> Verdict:
-    """It has no value, as the wait is the prompt's length and no latency."""
-    hearing, line = timeline.hearing, overlap.line
-    later_ms = (other.start_ms for other in hearing.lines if other.start_ms > line.start_ms)
-    until_ms, from_ms = min(later_ms, default=hearing.end_ms), max(overlap.end_ms, line.end_ms)
+    """With kill_on_barge_in false, a reply is owed once the prompt has played. That wait is no latency."""
+    hearing, line, reply = timeline.hearing, overlap.line, timeline.replies[overlap.line]
+    until_ms, from_ms, timed_out = reply.until_ms, reply.from_ms, bool(reply.instead)
     verdict = partial(Verdict, "replies", start_ms=line.end_ms, end_ms=until_ms)
-    reply = hearing.starting(overlap.end_ms, until_ms)
-    timed_out = reply and reply.start_ms - from_ms > TIMEOUT_PROMPT_MS and _is_timeout(timeline, reply)
-    if reply and not timed_out:
+    if reply.start_ms is not None:
         return verdict(Outcome.PASS, "the agent replied once its prompt had played", end_ms=reply.start_ms)
     playing = timeline.prompt_at(overlap.end_ms)
     if playing and playing.time_ms >= line.end_ms and not overlap.step.queued:
@@ -115,23 +159,11 @@ def _judge_deferred(timeline: Timeline, overlap: Interruption) -> Verdict:
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
 
 
-def _is_timeout(timeline: Timeline, sound: Span) -> bool:
-    return asks_who_is_there(opening_words(timeline, timeline.hearing.sounds.index(sound)))
-
-
-def _gave_way(timeline: Timeline, line: Said) -> bool:
-    """Whether the agent cut its speech for a line that it was meant to take."""
-    takes_speech = timeline.rules.bargein and timeline.rules.bargeintype == "speech"
-    return takes_speech and any(
-        ending.how is How.CUT and line.start_ms < ending.at_ms < line.end_ms for ending in timeline.endings
-    )
-
-
 def _judge_early(hearing: Hearing, first: Said, tries: list[Said]) -> Verdict | None:
     """Once may be chance. An agent that breaks in on every try ends turns in the gaps between words."""
 
     def breaks_in(line: Said) -> Span | None:
-        collided = hearing.audible_between(line.start_ms, line.start_ms + _COLLISION_MS)
+        collided = hearing.audible_between(line.start_ms, line.start_ms + COLLISION_MS)
         return None if collided else hearing.starting(line.start_ms, line.end_ms)
 
     if len(tries) < 2 or not all(map(breaks_in, tries)) or not (sound := breaks_in(first)):

@@ -1,31 +1,42 @@
 """Why each of the agent's sounds ended: was it cut, did it pause, or was it complete?
 
-Silence alone cannot tell these apart, so each answer rests on other evidence.
+Silence alone cannot tell these apart, so each answer names the rule that it rests on.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from scenarios.recording import Cleared, RanDry
-from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.likeness import Place, Speech, find_place, turns
+from scenarios.recording import Cleared, Said
+from scenarios.timeline import tolerances as allowed
+from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.likeness import Place, Speech, Splice, find_place, splice, turns
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import (
+    GAVE_WAY_MS,
+    IN_FLIGHT_MS,
+    REACTION_MS,
+    SAME_SOUND_MS,
+    SAME_UTTERANCE_MS,
+    UNDERRUN_MS,
+)
 from scenarios.trace import PromptEnded, PromptStarted
 
-EDGE_MS = 20
-# Speech dies away; it does not fall from 7 dB over the audible level by 25 dB at once.
-ABRUPT_LEVEL, ABRUPT_FALL = 10 ** (7 / 20), 10 ** (25 / 20)
-# A shorter silence after an abrupt edge may be the agent's audio arriving late.
-UNDERRUN_MS = 600
 NOTHING_LEFT_MS = 100
+# No sentence is this short, so an agent whose sentences end abruptly has still broken off.
+_FRAGMENT_MS = 800
+# The level under a line is compared with that of this much speech before it, once the agent can have reacted.
+_BEFORE_DUCK_MS, _INTO_DUCK_MS, _LEAST_DUCK_MS = 2000, 600, 600
 
 
 class How(Enum):
     CUT = auto()
     PAUSED = auto()
     COMPLETE = auto()
+    DUCKED = auto()
+    STALLED = auto()
     FADED = auto()
     """It died away as speech does, and nothing says whether more was to come."""
     UNKNOWN = auto()
@@ -36,81 +47,226 @@ class Ending:
     how: How
     at_ms: float
     """For a cut, when the agent made it, which is after the last sound if it fell in a pause."""
-    evidence: str = ""
+    rule: Rule | None = None
     place: Place | None = None
-    dropped_ms: float = 0
+    clear: Cleared | None = None
     hole: Span | None = None
     """Missing RTP that hides how it ended."""
 
 
-def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None) -> list[Ending]:
+def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None, profile: Profile) -> list[Ending]:
     """One ending per sound. During a call `controls` is None, and an abrupt edge is taken at its word."""
-    trust_abrupt = controls is None or _ends_softly(controls)
+    judge = _Judge(hearing, profile, trusts_abrupt=controls is None or bool(profile.ends_softly))
     prompts = [line for line in hearing.lines if line.intent in ("ask", "turn")]
-    speech: Speech | None = Speech(hearing, 0, hearing.end_ms) if controls else None
-    whole = [control for control in controls or () if not control.holes]
+    # A background shifts the count of loud samples, by which two calls are laid side by side.
+    whole = [each for each in controls or () if not (each.holes or each.background or hearing.background)]
+    speech: Speech | None = Speech(hearing, 0, hearing.end_ms) if whole else None
     references, turn_ms = turns(whole, None), 0.0
-    endings = []
     for index, sound in enumerate(hearing.sounds):
-        while controls and prompts and prompts[0].end_ms <= sound.start_ms:
+        while whole and prompts and prompts[0].end_ms <= sound.start_ms:
             prompt = prompts.pop(0)
             speech, references = Speech(hearing, prompt.end_ms, hearing.end_ms), turns(whole, prompt.text)
             turn_ms = prompt.end_ms
         if any(turn_ms < hole.end_ms and hole.start_ms < sound.end_ms for hole in hearing.holes):
             speech = None  # With some of it missing, it would seem to end short of the control calls.
-        place = find_place(speech, sound.end_ms, references) if speech else None
-        ending = _judge(hearing, index, place, trust_abrupt)
-        if ending.how is How.CUT:
-            speech = None  # What follows a cut has no counterpart in an undisturbed call.
-        endings.append(ending)
-    return endings
+        ending = judge.ending(index, find_place(speech, sound.end_ms, references) if speech else None)
+        if ending.how in (How.CUT, How.DUCKED):
+            speech = None  # What follows has no counterpart in an undisturbed call.
+        judge.endings.append(ending)
+    return judge.endings
 
 
 def utterance_start_ms(hearing: Hearing, endings: Sequence[Ending], index: int) -> float:
-    while index and endings[index - 1].how not in (How.CUT, How.COMPLETE):
-        if hearing.quiet_after_ms(index - 1) >= SAME_UTTERANCE_MS:
-            break
+    while index and not ends_utterance(hearing, endings[index - 1], index - 1):
         index -= 1
     return hearing.sounds[index].start_ms
 
 
-def _judge(hearing: Hearing, index: int, place: Place | None, trust_abrupt: bool) -> Ending:
-    end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
-    if place and place.left_ms < NOTHING_LEFT_MS:
-        return Ending(How.COMPLETE, end_ms, "it ends here in the control calls too", place)
-    if hole := hearing.hole_after(index):
-        return Ending(How.UNKNOWN, end_ms, hole=hole)
-    abrupt = _is_abrupt(hearing, end_ms)
-    clears = _clears_at(hearing, index)
-    for clear in clears:
-        if clear.dropped_audible or (abrupt and clear.at_ms - end_ms < SAME_SOUND_MS):
-            evidence = "it cleared playback mid-utterance"
-            return Ending(How.CUT, max(end_ms, clear.at_ms), evidence, place, clear.dropped_ms)
-    # Where the control calls pause too, the edge is the sentence's own, and the next may only be slow.
-    if abrupt and trust_abrupt and place and not place.quiet_ms and _gave_way(hearing, end_ms, quiet_ms):
-        return Ending(How.CUT, end_ms, "its audio broke off mid-sound", place)
-    if place and (ending := _by_controls(hearing, index, place, clears)):
-        return ending
-    if quiet_ms < SAME_SOUND_MS:
-        return Ending(How.UNKNOWN, end_ms)  # The call ended first.
-    if ending := _by_trace(hearing, index, abrupt):
-        return ending
-    if abrupt and trust_abrupt and quiet_ms >= UNDERRUN_MS:
-        return Ending(How.CUT, end_ms, "its audio broke off mid-sound")
-    return Ending(How.UNKNOWN if abrupt else How.FADED, end_ms)
+def ends_utterance(hearing: Hearing, ending: Ending, index: int) -> bool:
+    if ending.how in (How.STALLED, How.DUCKED):
+        return False
+    return ending.how in (How.CUT, How.COMPLETE) or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
 
 
-def _gave_way(hearing: Hearing, end_ms: float, quiet_ms: float) -> bool:
-    """A long silence that began as the caller cut in is a stop, even if the prompt comes back after it.
-
-    Not if playback ran dry, as the agent may then have stalled.
-    """
-    return (
-        quiet_ms >= UNDERRUN_MS
-        and any(line.intent == "cut-in" and line.start_ms < end_ms < line.end_ms for line in hearing.lines)
-        and not any(
-            dry.start_ms < end_ms + quiet_ms and end_ms < dry.end_ms for dry in hearing.events(RanDry)
+def find_ducks(hearing: Hearing) -> list[Span]:
+    """Where the agent talked on under a line, but much more quietly, until its voice came back."""
+    ducks = []
+    for line in hearing.lines:
+        from_ms = line.start_ms + line.delay_ms + _INTO_DUCK_MS
+        before = hearing.peak(line.start_ms - _BEFORE_DUCK_MS, line.start_ms)
+        limit = before / ratio(allowed.DUCKED_DB)
+        spans = (min(s.end_ms, line.end_ms) - max(s.start_ms, from_ms) for s in hearing.sounds)
+        is_heard = sum(each for each in spans if each > 0) >= (line.end_ms - from_ms) / 4
+        if line.end_ms - from_ms < _LEAST_DUCK_MS or hearing.peak(from_ms, line.end_ms) > limit:
+            continue
+        later = (
+            s for s in hearing.sounds if s.end_ms > line.end_ms and hearing.peak(s.start_ms, s.end_ms) > limit
         )
+        back = next(later, None)
+        # Under a background the lowered voice may not be made out, but it still adds to the level.
+        is_hidden = bool(hearing.background) and hearing.rms(
+            from_ms, line.end_ms
+        ) > hearing.background * ratio(3)
+        is_hidden = is_hidden and back is not None and back.start_ms < line.end_ms + UNDERRUN_MS
+        if is_heard or is_hidden:
+            is_soon = back is not None and back.start_ms < line.end_ms + REACTION_MS
+            ducks.append(
+                Span(line.start_ms, max(back.start_ms, line.end_ms) if back and is_soon else line.end_ms)
+            )
+    return ducks
+
+
+class _Judge:
+    def __init__(self, hearing: Hearing, profile: Profile, *, trusts_abrupt: bool) -> None:
+        self.endings: list[Ending] = []
+        self._hearing, self._profile, self._trusts_abrupt = hearing, profile, trusts_abrupt
+        self._ducks = find_ducks(hearing)
+
+    def ending(self, index: int, place: Place | None) -> Ending:
+        """The surest evidence comes first."""
+        hearing, sound = self._hearing, self._hearing.sounds[index]
+        end_ms, quiet_ms = sound.end_ms, hearing.quiet_after_ms(index)
+        if place and place.left_ms < NOTHING_LEFT_MS:
+            return Ending(How.COMPLETE, end_ms, Rule.ENDS_AS_CONTROLS, place)
+        if hole := hearing.hole_after(index):
+            return Ending(How.UNKNOWN, end_ms, hole=hole)
+        if any(duck.start_ms <= end_ms <= duck.end_ms < hearing.sounds[-1].end_ms for duck in self._ducks):
+            return Ending(How.DUCKED, end_ms, Rule.LOWERED)
+        clears = _clears_at(hearing, index)
+        for clear in clears:
+            if clear.dropped_audible or (sound.breaks_off and clear.at_ms - end_ms < SAME_SOUND_MS):
+                return Ending(How.CUT, max(end_ms, clear.at_ms), Rule.CLEARED, place, clear)
+        line = self._reacts_to(end_ms)
+        # Where the control calls pause too, the edge is the sentence's own, and the next may only be slow.
+        may_be_cut = not (place and place.quiet_ms) and quiet_ms >= GAVE_WAY_MS
+        is_under = line is not None and end_ms < line.end_ms + IN_FLIGHT_MS
+        if (
+            is_under
+            and may_be_cut
+            and sound.breaks_off
+            and self._trusts_abrupt
+            and not _traced_pause(hearing, index)
+        ):
+            return Ending(How.CUT, end_ms, Rule.BROKE_OFF, place)
+        if not clears and not is_under and self._stalls(index, place):
+            return Ending(How.STALLED, end_ms, Rule.STALLED, place)
+        if place and (ending := _by_controls(hearing, index, place, clears)):
+            return ending
+        if quiet_ms < SAME_SOUND_MS:
+            return Ending(How.UNKNOWN, end_ms)  # The call ended first.
+        if ending := _by_trace(hearing, index):
+            return ending
+        if rule := self._sign_of_cut(index, line, clears):
+            return Ending(How.CUT, end_ms, rule)
+        # A background hides a word's soft end, so there an abrupt edge alone raises no doubt.
+        is_odd = (sound.breaks_off and not hearing.background) or (not line and self._is_fragment(index))
+        return Ending(How.UNKNOWN, end_ms) if is_odd else Ending(How.FADED, end_ms, Rule.DIED_AWAY)
+
+    def _reacts_to(self, end_ms: float) -> Said | None:
+        """The line that a silence from here may be a reaction to."""
+        lines = reversed(self._hearing.lines)
+        return next((each for each in lines if each.start_ms <= end_ms <= each.end_ms + REACTION_MS), None)
+
+    def _stalls(self, index: int, place: Place | None) -> bool:
+        hearing = self._hearing
+        sound, quiet_ms = hearing.sounds[index], hearing.quiet_after_ms(index)
+        if index + 1 == len(hearing.sounds) or not allowed.STALL_MS <= quiet_ms < allowed.LONGEST_STALL_MS:
+            return False
+        following = hearing.sounds[index + 1]
+        if place:
+            if place.quiet_ms:
+                return False
+            if place.goes_on:
+                return True
+        if not (sound.breaks_off and self._trusts_abrupt):
+            return False
+        joint = splice(hearing, sound.end_ms, following.start_ms)
+        if hearing.background:
+            return joint is Splice.SURE
+        return joint is Splice.SURE or (joint is not Splice.FRESH and _starts_unled(hearing, following))
+
+    def _sign_of_cut(self, index: int, line: Said | None, clears: Sequence[Cleared]) -> Rule | None:
+        """With no message to go by. The weaker a sign, the more must agree with it."""
+        hearing, profile, sound = self._hearing, self._profile, self._hearing.sounds[index]
+        quiet_ms, is_over = hearing.quiet_after_ms(index), hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
+        length_ms, usual_ms = self._length_ms(index), self._usual_length_ms(index)
+        is_far_short = usual_ms is not None and length_ms <= usual_ms * allowed.FAR_SHORTER_SHARE
+        if sound.breaks_off and quiet_ms >= UNDERRUN_MS:
+            is_fragment = length_ms < _FRAGMENT_MS and profile.ends_softly is not False
+            if is_fragment if hearing.background else self._trusts_abrupt:
+                return Rule.BROKE_OFF
+            if self._trusts_abrupt and is_far_short and is_over:
+                return Rule.BROKE_OFF
+        if self._fades_out(index) and quiet_ms >= (GAVE_WAY_MS if line else UNDERRUN_MS):
+            is_short = is_far_short or length_ms < _FRAGMENT_MS
+            # A consonant's closure is as silent as a fade-out, but far briefer.
+            if line or (is_short and is_over):
+                return Rule.FADED_OUT
+        if not (line and is_over) or sound.end_ms - line.start_ms - line.delay_ms < SAME_SOUND_MS:
+            return None
+        # An agent that is known to stop in a way that shows has not stopped here.
+        stops_plainly = profile.stops_by in (Rule.BROKE_OFF, Rule.FADED_OUT) and not hearing.background
+        if (
+            stops_plainly
+            or (profile.stops_by is Rule.CLEARED and not clears)
+            or was_sent_before(line, sound.end_ms)
+        ):
+            return None
+        if is_far_short:
+            return Rule.FAR_TOO_SHORT
+        delay_ms = sound.end_ms - line.start_ms - line.delay_ms
+        same_delay = profile.stop_ms is not None and abs(delay_ms - profile.stop_ms) <= allowed.SAME_DELAY_MS
+        is_short = length_ms <= (profile.answer_ms or 0) - allowed.SHORTER_MS and not self._may_be_filler(
+            index
+        )
+        return Rule.SAME_DELAY if same_delay and is_short else None
+
+    def _fades_out(self, index: int) -> bool:
+        tail_ms, natural_ms = self._hearing.sounds[index].tail_ms, self._profile.tail_ms
+        has_tails = natural_ms is not None and natural_ms >= allowed.NATURAL_TAIL_MS
+        return has_tails and tail_ms is not None and tail_ms <= allowed.FADE_TAIL_MS
+
+    def _is_fragment(self, index: int) -> bool:
+        """A fraction of the usual answer, and then nothing."""
+        hearing, usual_ms = self._hearing, self._usual_length_ms(index)
+        is_over = hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
+        return is_over and usual_ms is not None and self._length_ms(index) < min(_FRAGMENT_MS, usual_ms / 4)
+
+    def _length_ms(self, index: int) -> float:
+        return self._hearing.sounds[index].end_ms - utterance_start_ms(self._hearing, self.endings, index)
+
+    def _drawn_by(self, index: int) -> Said | None:
+        start_ms = utterance_start_ms(self._hearing, self.endings, index)
+        return next((line for line in reversed(self._hearing.lines) if line.start_ms <= start_ms), None)
+
+    def _may_be_filler(self, index: int) -> bool:
+        """It is the first thing said after the caller's line, by an agent that opens with fillers."""
+        line, filler_ms = self._drawn_by(index), self._profile.filler_ms
+        if line is None or filler_ms is None or self._length_ms(index) > filler_ms + UNDERRUN_MS:
+            return False
+        return not self._hearing.starting(line.end_ms, utterance_start_ms(self._hearing, self.endings, index))
+
+    def _usual_length_ms(self, index: int) -> float | None:
+        """That of the greeting, or of the answer to the same question, in the control calls."""
+        line, profile = self._drawn_by(index), self._profile
+        if line is None:
+            is_first = (
+                utterance_start_ms(self._hearing, self.endings, index) == self._hearing.sounds[0].start_ms
+            )
+            is_whole = profile.longest_pause_ms < SAME_UTTERANCE_MS
+            return profile.greeting_ms if is_first and is_whole else None
+        return profile.answer_ms if line.text == profile.question and not self._may_be_filler(index) else None
+
+
+def was_sent_before(line: Said, end_ms: float) -> bool:
+    """Whether audio up to then was in our buffer when the line began, so that its end is no reaction."""
+    return end_ms <= line.start_ms + line.queued_ms
+
+
+def _starts_unled(hearing: Hearing, sound: Span) -> bool:
+    """It comes out of silence at a level that no word begins with."""
+    return hearing.rms(sound.start_ms, sound.start_ms + allowed.WINDOW_MS) > hearing.usual / ratio(
+        allowed.MID_WORD_ONSET_DB
     )
 
 
@@ -118,46 +274,60 @@ def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cl
     end_ms = hearing.sounds[index].end_ms
     extra_quiet_ms = hearing.quiet_after_ms(index) - place.quiet_ms
     is_last = index + 1 == len(hearing.sounds)
-    again_ms = end_ms + hearing.quiet_after_ms(index)
-    under_line = any(line.start_ms <= end_ms and again_ms < line.end_ms for line in hearing.lines)
-    # A break in a quiet part of a word is not abrupt, so it counts only if all of it is under the line.
-    stopped = under_line and not place.quiet_ms and _gave_way(hearing, end_ms, extra_quiet_ms)
+    # A break in a quiet part of a word is not abrupt, so it counts only if it begins under the line.
+    under_line = any(line.start_ms <= end_ms < line.end_ms + IN_FLIGHT_MS for line in hearing.lines)
+    stopped = under_line and not place.quiet_ms and extra_quiet_ms >= GAVE_WAY_MS
     longest_ms = SAME_UTTERANCE_MS if place.goes_on else SAME_SOUND_MS
     if not is_last and not stopped and extra_quiet_ms < longest_ms:
-        return Ending(How.PAUSED, end_ms, "it goes on as in the control calls", place)
+        return Ending(How.PAUSED, end_ms, Rule.PAUSES_AS_CONTROLS, place)
     # One call with the same first sentence does not show that a second had to follow.
     if place.quiet_ms and place.witnesses < 2:
         return None
-    if extra_quiet_ms < UNDERRUN_MS and not clears and (is_last or _is_brief(hearing, index + 1)):
+    if (
+        extra_quiet_ms < UNDERRUN_MS
+        and not (clears or stopped)
+        and (is_last or _is_brief(hearing, index + 1))
+    ):
         return None
     # Cut in a pause, it decided at some time before the pause would have ended.
     at_ms = max(end_ms, clears[0].at_ms) if clears else end_ms + place.quiet_ms
-    return Ending(How.CUT, at_ms, f"it goes on for {place.left_ms:.0f} ms more in the control calls", place)
+    return Ending(How.CUT, at_ms, Rule.SHORT_OF_CONTROLS, place)
 
 
-def _by_trace(hearing: Hearing, index: int, abrupt: bool) -> Ending | None:
+def _next_bound(hearing: Hearing, index: int) -> list[PromptStarted | PromptEnded]:
+    from_ms = hearing.sounds[index].end_ms - IN_FLIGHT_MS
+    trace = hearing.recording.trace
+    return [e for e in trace if isinstance(e, PromptStarted | PromptEnded) and e.time_ms >= from_ms]
+
+
+def _traced_pause(hearing: Hearing, index: int) -> bool:
+    """The trace says that the prompt played to its end, and that came after more speech."""
+    ended, quiet_ms = next(iter(_next_bound(hearing, index)), None), hearing.quiet_after_ms(index)
+    if not isinstance(ended, PromptEnded) or ended.interrupted is not False or quiet_ms >= SAME_UTTERANCE_MS:
+        return False
+    again_ms = hearing.sounds[index].end_ms + quiet_ms
+    return index + 1 < len(hearing.sounds) and ended.time_ms > again_ms + IN_FLIGHT_MS
+
+
+def _by_trace(hearing: Hearing, index: int) -> Ending | None:
     """An agent may report a cut that it never made, so its word counts only where the audio fits it."""
-    trace, end_ms = hearing.recording.trace, hearing.sounds[index].end_ms
-    quiet_ms = hearing.quiet_after_ms(index)
-    bounds = [event for event in trace if isinstance(event, PromptStarted | PromptEnded)]
-    later = [event for event in bounds if event.time_ms >= end_ms - IN_FLIGHT_MS]
+    sound, quiet_ms, later = hearing.sounds[index], hearing.quiet_after_ms(index), _next_bound(hearing, index)
+    end_ms = sound.end_ms
     ended = later[0] if later and isinstance(later[0], PromptEnded) else None
     if ended and ended.interrupted is False:
-        goes_on = quiet_ms < SAME_UTTERANCE_MS and ended.time_ms > end_ms + quiet_ms + IN_FLIGHT_MS
-        if goes_on and not abrupt and index + 1 < len(hearing.sounds):
-            return Ending(How.PAUSED, end_ms, "its trace says that the prompt went on")
-        return None
+        is_pause = _traced_pause(hearing, index) and not sound.breaks_off
+        return Ending(How.PAUSED, end_ms, Rule.TRACED_PAUSE) if is_pause else None
     starts_anew = any(
         isinstance(event, PromptStarted) and end_ms < event.time_ms <= end_ms + quiet_ms for event in later
     )
     if quiet_ms < SAME_UTTERANCE_MS and not starts_anew:
         return None
-    for event in trace:
+    for event in hearing.recording.trace:
         says_cut = bool(ended and event is ended and ended.interrupted) or (
-            abrupt and event.type == "barge_in"
+            sound.breaks_off and event.type == "barge_in"
         )
         if says_cut and -IN_FLIGHT_MS <= event.time_ms - end_ms <= min(quiet_ms, SAME_UTTERANCE_MS):
-            return Ending(How.CUT, max(end_ms, event.time_ms), "its trace says that it was interrupted")
+            return Ending(How.CUT, max(end_ms, event.time_ms), Rule.TRACED_CUT)
     return None
 
 
@@ -171,20 +341,3 @@ def _clears_at(hearing: Hearing, index: int) -> list[Cleared]:
     from_ms = max(sound.start_ms, sound.end_ms - IN_FLIGHT_MS)
     to_ms = sound.end_ms + hearing.quiet_after_ms(index)
     return [clear for clear in hearing.clears if from_ms <= clear.at_ms <= to_ms]
-
-
-def _is_abrupt(hearing: Hearing, end_ms: float) -> bool:
-    before = hearing.rms(end_ms - EDGE_MS, end_ms)
-    after = hearing.rms(end_ms + 2, end_ms + 2 + EDGE_MS)
-    return before > hearing.threshold * ABRUPT_LEVEL and before > after * ABRUPT_FALL
-
-
-def _ends_softly(controls: Sequence[Hearing]) -> bool:
-    """Whether the agent's undisturbed utterances were heard to end, and never abruptly."""
-    abrupt = [
-        _is_abrupt(control, sound.end_ms)
-        for control in controls
-        for index, sound in enumerate(control.sounds)
-        if control.quiet_after_ms(index) >= UNDERRUN_MS and not control.hole_after(index)
-    ]
-    return bool(abrupt) and not any(abrupt)

@@ -1,18 +1,40 @@
-"""When the agent was audible."""
+"""A recording as the caller heard it: the agent's sounds, and how each began and ended."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from math import log10
 from typing import TypeVar
 
 import numpy as np
 
-from scenarios.recording import Cleared, Recording, Said, Samples, Signalled
+from presets.path import FULL_SCALE
+from scenarios.recording import Cleared, RanDry, Recording, Said, Samples, Signalled
+from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds, window_rms
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
+from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
 
 # What an RTP stream notes of itself in the protocol trace.
 RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"
+# A background fainter than this hides no edge.
+_FAINTEST_BACKGROUND = amplitude(-60)
+_LONGEST_TAIL_MS, _ONSET_MS = 200, 5
 
 E = TypeVar("E")
+
+
+@dataclass(frozen=True, slots=True)
+class Sound(Span):
+    """Speech with no pause in it."""
+
+    breaks_off: bool = False
+    """It ends mid-sound."""
+    starts_mid_word: bool = False
+    tail_ms: float | None = None
+    """How long it takes to die away to silence. None if a background or more speech hides that."""
+
+
+def ratio(level_db: float) -> float:
+    return float(10 ** (level_db / 20))
 
 
 def _holes(signals: list[Signalled]) -> list[Span]:
@@ -26,8 +48,6 @@ def _holes(signals: list[Signalled]) -> list[Span]:
 
 
 class Hearing:
-    """A recording as the caller heard it: the agent's sounds, beside the caller's own lines."""
-
     def __init__(self, recording: Recording, audible_dbfs: float | None, found: Sounds | None = None) -> None:
         """The live caller has `found` the sounds already."""
         found = found or find_sounds(recording.agent, recording.rate_hz, audible_dbfs)
@@ -37,22 +57,42 @@ class Hearing:
         self.per_ms = recording.rate_hz // 1000
         self.lines = self.events(Said)
         self.clears = self.events(Cleared)
+        self.dry_spells = self.events(RanDry)
         signals = self.events(Signalled)
         self.is_rtp = any(each.name == RTP_BEGAN and each.by == "caller" for each in signals)
         self.holes = _holes(signals) if self.is_rtp else []
         """Where the agent may have said more than the track has."""
         self.levels = window_rms(recording.agent, WINDOW_MS * self.per_ms)
-        self.sounds = [piece for sound in found.speech for piece in self._split_at_cuts(sound)]
+        spoken = np.zeros(len(self.levels), np.bool_)
+        for span in found.speech:
+            spoken[round(span.start_ms / WINDOW_MS) : round(span.end_ms / WINDOW_MS)] = True
+        self.usual = float(np.sqrt(np.mean(self.levels[spoken] ** 2))) if spoken.any() else 0.0
+        """The RMS of the agent's speech."""
+        # A level that the user has set finds no background, though one may lie under it.
+        between = 0.0 if audible_dbfs is None or spoken.all() else float(np.median(self.levels[~spoken]))
+        self.background = found.background or (between if between > _FAINTEST_BACKGROUND else 0.0)
+        self.other = found.other
+        self.sounds = [self._measured(part) for span in found.speech for part in self._split_at_cuts(span)]
+
+    @property
+    def background_dbfs(self) -> float | None:
+        return round(20 * log10(self.background / FULL_SCALE), 1) if self.background else None
 
     def events(self, kind: type[E]) -> list[E]:
         return [event for event in self.recording.events if isinstance(event, kind)]
 
     def samples(self, start_ms: float, end_ms: float) -> Samples:
-        return self.recording.agent[max(0, round(start_ms * self.per_ms)) : round(end_ms * self.per_ms)]
+        start, end = (max(0, round(at_ms * self.per_ms)) for at_ms in (start_ms, end_ms))
+        return self.recording.agent[start:end]
 
     def rms(self, start_ms: float, end_ms: float) -> float:
         samples = self.samples(start_ms, end_ms)
         return float(window_rms(samples, len(samples))[0]) if len(samples) else 0.0
+
+    def peak(self, start_ms: float, end_ms: float) -> float:
+        """The level of the loudest syllables in this time, leaving out a stray window or two."""
+        levels = np.sort(self.levels[max(0, round(start_ms / WINDOW_MS)) : max(0, round(end_ms / WINDOW_MS))])
+        return float(levels[-min(4, len(levels))]) if len(levels) else 0.0
 
     def quiet_after_ms(self, index: int) -> float:
         """How long the agent was silent after a sound, as far as we listened."""
@@ -65,7 +105,7 @@ class Hearing:
         until_ms = end_ms + min(self.quiet_after_ms(index), SAME_UTTERANCE_MS)
         return next((h for h in self.holes if h.start_ms < until_ms and end_ms <= h.end_ms + WINDOW_MS), None)
 
-    def starting(self, from_ms: float, to_ms: float = float("inf")) -> Span | None:
+    def starting(self, from_ms: float, to_ms: float = float("inf")) -> Sound | None:
         """The first sound that starts in this time."""
         return next((sound for sound in self.sounds if from_ms <= sound.start_ms < to_ms), None)
 
@@ -79,7 +119,46 @@ class Hearing:
             if clear.dropped_audible and start_ms + 1 < clear.at_ms < sound.end_ms - IN_FLIGHT_MS:
                 loud = np.abs(self.samples(start_ms, sound.end_ms).astype(np.float32)) > self.threshold
                 times_ms = start_ms + np.flatnonzero(loud) / self.per_ms
-                after = np.searchsorted(times_ms, clear.at_ms)
-                yield Span(start_ms, float(times_ms[after - 1]) + 1 / self.per_ms)
-                start_ms = float(times_ms[after])
-        yield Span(start_ms, sound.end_ms)
+                if 0 < (after := np.searchsorted(times_ms, clear.at_ms)) < len(times_ms):
+                    yield Span(start_ms, float(times_ms[after - 1]) + 1 / self.per_ms)
+                    start_ms = float(times_ms[after])
+        yield sound if start_ms == sound.start_ms else Span(start_ms, sound.end_ms)
+
+    def _measured(self, span: Span) -> Sound:
+        if isinstance(span, Sound):
+            return span
+        start_ms, end_ms = span.start_ms, span.end_ms
+        return Sound(
+            start_ms, end_ms, self._breaks_off(end_ms), self._starts_mid_word(start_ms), self._tail_ms(end_ms)
+        )
+
+    def _breaks_off(self, end_ms: float) -> bool:
+        after = self.rms(end_ms + 2, end_ms + 2 + EDGE_MS)
+        if not self.background:
+            before = self.rms(end_ms - EDGE_MS, end_ms)
+            audible = self.threshold * ratio(allowed.ABRUPT_OVER_AUDIBLE_DB)
+            return before > max(audible, after * ratio(allowed.ABRUPT_FALL_DB))
+        leading = self.rms(end_ms - 5 * WINDOW_MS, end_ms - WINDOW_MS)
+        return self.rms(end_ms - WINDOW_MS, end_ms) > max(
+            after * ratio(allowed.ABRUPT_OVER_BACKGROUND_FALL_DB),
+            self.usual / ratio(allowed.STRONG_UNDER_USUAL_DB),
+            leading / ratio(allowed.UNDECAYED_DB),
+        )
+
+    def _starts_mid_word(self, start_ms: float) -> bool:
+        """A word swells from a faint lead-in. A background hides that, so there it cannot be told."""
+        if self.background or self.rms(start_ms - EDGE_MS, start_ms - 1) > amplitude(allowed.SILENT_DBFS):
+            return False
+        first, following = (
+            self.rms(start_ms, start_ms + _ONSET_MS),
+            self.rms(start_ms, start_ms + 2 * EDGE_MS),
+        )
+        return first > max(self.usual / ratio(allowed.MID_WORD_ONSET_DB), following / ratio(6))
+
+    def _tail_ms(self, end_ms: float) -> float | None:
+        levels = window_rms(
+            self.samples(end_ms, end_ms + _LONGEST_TAIL_MS + EDGE_MS), _ONSET_MS * self.per_ms
+        )
+        sounding = np.flatnonzero(levels > amplitude(allowed.SILENT_DBFS))
+        tail_ms = float(sounding[-1] + 1) * _ONSET_MS if len(sounding) else 0.0
+        return None if self.background or tail_ms > len(levels) * _ONSET_MS - EDGE_MS else tail_ms

@@ -1,13 +1,15 @@
-"""Compares what the agent said with what it said, undisturbed, in the control calls."""
+"""Compares the agent's audio with its own: the same speech again, and the two sides of a splice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.sounds import window_rms
+from scenarios.timeline import tolerances as allowed
+from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.sounds import Span, window_rms
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 
 BLOCK_MS = 20
@@ -17,6 +19,11 @@ SAME_AUDIO_DB = 1.5
 # A steady tone matches itself at any offset, so its match says nothing about the place.
 DISTINCT_DB = 2.0
 SAME_LENGTH_MS = 300
+# Over a background, the onset of the same speech is found up to this far apart.
+_SLIP_MS = 250
+_COMPARED_MS, _LEAST_COMPARED_MS = 2000, 500
+_SAME_WAVEFORM = 0.6
+_SPLICE_MS, _SPLICE_ORDER = 16, 12
 
 
 class Speech:
@@ -111,3 +118,98 @@ def _place(speech: Speech, count: int, other: Speech) -> Place | None:
         return None  # The control call ended here, so it does not show how much was left.
     length_ms = other.count_before(control.sounds[index].end_ms) / control.per_ms
     return Place(left_ms, quiet_ms, speech.goes_on_like(other, count), witnesses=1, length_ms=length_ms)
+
+
+def sounds_the_same(
+    hearing: Hearing, span: Span, other: Hearing, whole: Span, *, anywhere: bool = False
+) -> bool:
+    """Whether `span` opens with the audio that opens `whole`, or that stands `anywhere` in it."""
+    length_ms = min(span.end_ms - span.start_ms, whole.end_ms - whole.start_ms, _COMPARED_MS)
+    if length_ms < _LEAST_COMPARED_MS or hearing.per_ms != other.per_ms:
+        return False
+    until_ms = whole.end_ms if anywhere else whole.start_ms + length_ms
+    ours = hearing.samples(span.start_ms, span.start_ms + length_ms).astype(np.float32)
+    around = other.samples(whole.start_ms - _SLIP_MS, until_ms + _SLIP_MS).astype(np.float32)
+    if len(around) < len(ours):
+        return False
+    size = 1 << len(around).bit_length()
+    match = np.fft.irfft(np.fft.rfft(around, size) * np.fft.rfft(ours, size).conj())
+    theirs = around[int(match[: len(around) - len(ours) + 1].argmax()) :][: len(ours)]
+    if ours @ theirs <= _SAME_WAVEFORM * np.linalg.norm(ours) * np.linalg.norm(theirs):
+        return False
+    # Any two steady voices of one pitch have the same waveform, so they must also swell alike.
+    floor = max(hearing.threshold, 3 * hearing.background, 3 * other.background)
+    levels = (np.maximum(window_rms(each, BLOCK_MS * hearing.per_ms), floor) for each in (ours, theirs))
+    ours_db, theirs_db = (20 * np.log10(each) for each in levels)
+    return bool(np.abs(ours_db - theirs_db).mean() < SAME_AUDIO_DB and ours_db.std() > DISTINCT_DB)
+
+
+def outline_db(samples: NDArray[np.int16], per_ms: int) -> tuple[int, ...]:
+    """The level of each block, which is enough to know the same audio again."""
+    levels = window_rms(samples[: _COMPARED_MS * per_ms], BLOCK_MS * per_ms)
+    return tuple(np.round(20 * np.log10(np.maximum(levels, 1))).astype(int).tolist())
+
+
+def has_outline(hearing: Hearing, span: Span, outline: Sequence[int]) -> bool:
+    """Whether the span opens with that audio, give or take what the agent took to be in flight."""
+    floor_db = 20 * np.log10(max(hearing.threshold, 3 * hearing.background))
+    wanted = np.maximum(outline, floor_db)[MIN_BLOCKS:]
+    wanted = wanted[: int((span.end_ms - span.start_ms) // BLOCK_MS) - 2 * MIN_BLOCKS]
+    if len(wanted) * BLOCK_MS < _LEAST_COMPARED_MS or wanted.std() < DISTINCT_DB:
+        return False
+    for slip_ms in range(-_SLIP_MS, _SLIP_MS, 5):
+        start_ms = span.start_ms + MIN_BLOCKS * BLOCK_MS + slip_ms
+        heard = outline_db(hearing.samples(start_ms, start_ms + len(wanted) * BLOCK_MS), hearing.per_ms)
+        if len(heard) == len(wanted) and np.abs(np.maximum(heard, floor_db) - wanted).mean() < SAME_AUDIO_DB:
+            return True
+    return False
+
+
+class Splice(Enum):
+    """Whether speech takes up where earlier speech broke off."""
+
+    SURE = auto()
+    LIKELY = auto()
+    UNKNOWN = auto()
+    FRESH = auto()
+
+
+def splice(hearing: Hearing, end_ms: float, start_ms: float) -> Splice:
+    """A voice changes little in 16 ms, so the two sides of a cut have one level and one timbre."""
+    window_ms = allowed.WINDOW_MS
+    last, first = hearing.rms(end_ms - window_ms, end_ms), hearing.rms(start_ms, start_ms + window_ms)
+    if not last or not first:
+        return Splice.UNKNOWN
+    step_db = 20 * np.log10(first / last)
+    rise_db = 20 * np.log10(max(hearing.rms(start_ms + window_ms, start_ms + 4 * window_ms), 1) / first)
+    shape_db = _shape_distance_db(
+        hearing.samples(end_ms - _SPLICE_MS, end_ms), hearing.samples(start_ms, start_ms + _SPLICE_MS)
+    )
+    is_strong = last > hearing.usual / ratio(2 * allowed.STRONG_UNDER_USUAL_DB)
+    alike = shape_db < allowed.SPLICE_SHAPE_DB and abs(step_db) < allowed.SPLICE_LEVEL_DB
+    if alike and is_strong and rise_db < allowed.SPLICE_RISE_DB:
+        return Splice.SURE
+    if shape_db < allowed.LIKELY_SPLICE_SHAPE_DB and abs(step_db) < allowed.LIKELY_SPLICE_LEVEL_DB:
+        return Splice.LIKELY
+    swells = rise_db > allowed.FRESH_RISE_DB or first < hearing.usual / ratio(allowed.MID_WORD_ONSET_DB)
+    return Splice.FRESH if swells and -step_db > allowed.FRESH_DROP_DB else Splice.UNKNOWN
+
+
+def _shape_distance_db(one: NDArray[np.int16], other: NDArray[np.int16]) -> float:
+    """Itakura's: how much worse each is predicted by the other's linear predictor than by its own."""
+    if min(len(one), len(other)) <= 2 * _SPLICE_ORDER:
+        return float("inf")
+    pieces = [each.astype(np.float64) for each in (one, other)]
+    predictors = [_predictor(each) for each in pieces]
+    (own, foreign), (theirs, its_own) = (
+        [np.mean(np.convolve(piece, each, "valid") ** 2) + 1e-3 for each in predictors] for piece in pieces
+    )
+    return float(5 * np.log10(foreign / own * theirs / its_own))
+
+
+def _predictor(samples: NDArray[np.float64]) -> NDArray[np.float64]:
+    shaped = samples * np.hamming(len(samples))
+    lags = np.correlate(shaped, shaped, "full")[len(shaped) - 1 :][: _SPLICE_ORDER + 1]
+    lags[0] = lags[0] * 1.0001 + 1
+    order = np.arange(_SPLICE_ORDER)
+    return np.concatenate([[1.0], -np.linalg.solve(lags[np.abs(order[:, None] - order)], lags[1:])])

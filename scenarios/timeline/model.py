@@ -1,31 +1,34 @@
-"""Everything that checks read, worked out once per call."""
+"""The timeline of one call: everything that checks read, worked out once."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import replace
 
-from scenarios.expected import Expected, Prompt, expected_of
+from scenarios.expected import Prompt, expected_of
 from scenarios.model import Rules, Script
-from scenarios.recording import Recording, Said, Samples, StepMissed
+from scenarios.recording import Recording, Said, StepMissed
 from scenarios.steps import CutIn
+from scenarios.timeline.account import Account, CallerTurn, Part, RouteShows, Utterance
 from scenarios.timeline.endings import judge_endings
+from scenarios.timeline.gaps import find_gaps
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.overlaps import Fate, Overlap, follow_from_pause, follow_overlap, follow_to_end
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
-from scenarios.trace import PromptEnded, PromptStarted
+from scenarios.timeline.likeness import Splice
+from scenarios.timeline.meeting import meet
+from scenarios.timeline.overlaps import (
+    Fate,
+    Interruption,
+    Overlap,
+    follow_from_pause,
+    follow_overlap,
+    follow_to_end,
+)
+from scenarios.timeline.replies import link_replies
+from scenarios.timeline.sounds import Sounds
+from scenarios.timeline.utterances import find_utterances, resumption
+from scenarios.timeline.words import Recognise, Words
+from scenarios.trace import PromptStarted
 
-Recognise = Callable[[Samples, int], str]
-"""The words in samples of a given rate."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Interruption(Overlap):
-    """An overlap, with the step that made it and what a sound agent does about it."""
-
-    step: CutIn
-    expected: Expected
-    prompt: PromptStarted | None
-    """The prompt that was cut into, where the trace names it."""
+# An agent that is never further ahead than this sends in real time.
+_PACED_MS = 500
 
 
 class Timeline:
@@ -36,28 +39,70 @@ class Timeline:
         rules: Rules,
         controls: Sequence[Recording] = (),
         recognise: Recognise | None = None,
+        found: Sounds | None = None,
     ):
         self.rules = rules
-        self.recognise = recognise
         self.trace = recording.trace
-        self.hearing = Hearing(recording, rules.limits.audible_dbfs)
+        self.hearing = hearing = Hearing(recording, rules.limits.audible_dbfs, found)
+        self.words = Words(hearing, recognise)
         self.script = self._with_doubts(script)
-        self.controls = [Hearing(control, rules.limits.audible_dbfs) for control in controls]
-        self.endings = judge_endings(self.hearing, self.controls)
+        known = meet(tuple(controls), rules.limits.audible_dbfs, recognise)
+        self.profile, self.controls = known.profile, known.controls
+        self.endings = judge_endings(hearing, self.controls, self.profile)
         self.overlaps = [
             self._interruption(line, step)
-            for line in self.hearing.lines
+            for line in hearing.lines
             if line.intent != "ask" and isinstance(step := script.steps[line.step], CutIn)
         ]
+        self.utterances = find_utterances(hearing, self.endings, self.overlaps, known, self.words)
+        self.replies = link_replies(
+            hearing.lines, self.utterances, self.overlaps, script, rules, hearing.end_ms
+        )
+        """For every line of the caller's, in order."""
+        self.gaps = find_gaps(hearing, self.endings, self.utterances, self.profile)
+        queued_ms = [line.queued_ms for line in hearing.lines] + [each.dropped_ms for each in hearing.clears]
+        self.route = RouteShows(
+            clears=bool(hearing.clears),
+            paced=hearing.is_rtp or (any(queued_ms) and max(queued_ms) < _PACED_MS),
+            trace=bool(self.trace),
+            holes=tuple((hole.start_ms, hole.end_ms) for hole in hearing.holes),
+        )
+
+    @property
+    def recognise(self) -> Recognise | None:
+        return self.words.recognise
+
+    def prompt_at(self, at_ms: float) -> PromptStarted | None:
+        return self.words.prompt_at(at_ms)
 
     def missed(self, do: str) -> list[StepMissed]:
         """The steps of one kind that the caller had to give up."""
         return [miss for miss in self.hearing.events(StepMissed) if self.script.steps[miss.step].do == do]
 
-    def prompt_at(self, at_ms: float) -> PromptStarted | None:
-        """The last prompt that the trace says had begun, unless the agent has since begun one untold."""
-        started = [e for e in self.trace if isinstance(e, PromptStarted) and e.time_ms <= at_ms]
-        return started[-1] if started and not self._is_outdated(started[-1], at_ms) else None
+    def utterance_at(self, at_ms: float) -> Utterance | None:
+        """The last that had begun by then."""
+        return next((each for each in reversed(self.utterances) if each.start_ms <= at_ms), None)
+
+    def speech_in(self, from_ms: float, to_ms: float) -> list[Utterance]:
+        """The utterances that begin in this time, but for idle prompts, which answer nothing."""
+        begun = (each for each in self.utterances if from_ms <= each.start_ms < to_ms)
+        return [each for each in begun if each.part is not Part.IDLE_PROMPT]
+
+    def account(self) -> Account:
+        def number(utterance: Utterance | None) -> int | None:
+            return None if utterance is None else self.utterances.index(utterance)
+
+        stopped = {o.line: self.utterance_at(o.line.start_ms) for o in self.overlaps if o.cut_ms is not None}
+        turns = (
+            CallerTurn(
+                *(line.start_ms, line.end_ms, line.text, line.intent, line.step),
+                stopped=number(stopped.get(line)),
+                answered_by=number(next(iter(reply.utterances), None)),
+            )
+            for line, reply in self.replies.items()
+        )
+        other = tuple((sound.start_ms, sound.end_ms) for sound in self.hearing.other)
+        return Account(tuple(turns), tuple(self.utterances), other, self.hearing.background_dbfs, self.route)
 
     def _with_doubts(self, script: Script) -> Script:
         """A line that the agent says it did not understand cannot have drawn the prompt that was meant."""
@@ -71,28 +116,39 @@ class Timeline:
         names = [name for name, text in script.vouched if text in lost]
         return script.model_copy(update={"unconfirmed": (*script.unconfirmed, *names)}) if names else script
 
-    def _is_outdated(self, prompt: PromptStarted, at_ms: float) -> bool:
-        """It was heard, and then speech began anew after its reported end or after a caller's turn."""
-        over_ms = [e.time_ms for e in self.trace if isinstance(e, PromptEnded)]
-        over_ms += [line.end_ms for line in self.hearing.lines if line.intent in ("ask", "turn")]
-        return any(
-            prompt.time_ms + IN_FLIGHT_MS < before.end_ms
-            and before.end_ms + SAME_UTTERANCE_MS <= after.start_ms <= at_ms
-            and any(prompt.time_ms + IN_FLIGHT_MS < ms <= after.start_ms for ms in over_ms)
-            for before, after in pairwise(self.hearing.sounds)
-        )
-
     def _interruption(self, line: Said, step: CutIn) -> Interruption:
-        prompt = self.prompt_at(line.start_ms)
+        hearing, prompt = self.hearing, self.prompt_at(line.start_ms)
         prompt_bargein = not prompt or prompt.bargein is not False
         expected = expected_of(step, self.script, self.rules, prompt_bargein=prompt_bargein)
-        if expected.prompt is not Prompt.STOPS:
-            follow = follow_to_end
-        else:
-            follow = follow_from_pause if step.at and step.at.pause else follow_overlap
-        overlap = follow(self.hearing, self.endings, line, self.rules)
         is_due = expected.prompt is Prompt.STOPS
+        if is_due:
+            follow = follow_from_pause if step.at and step.at.pause else follow_overlap
+            overlap = follow(hearing, self.endings, line, self.rules)
+        else:
+            overlap = follow_to_end(hearing, self.endings, line, self.rules, self.profile)
         is_late = is_due and overlap.end_ms - overlap.anchor_ms > self.rules.limits.stop_ms
         if line.was_suppressed and line.intent == "cut-in" and (is_late or overlap.fate is Fate.TALKED_ON):
             overlap = replace(overlap, fate=Fate.SUPPRESSED)
-        return Interruption(**vars(overlap), step=step, expected=expected, prompt=prompt)
+        by_chance = (
+            not prompt_bargein and self.rules.bargein and not step.protected and step.prompt != "greeting"
+        )
+        return Interruption(
+            **vars(overlap),
+            step=step,
+            expected=expected,
+            prompt=prompt,
+            met_protected_prompt=by_chance,
+            resumes=self._resumes(overlap),
+        )
+
+    def _resumes(self, overlap: Overlap) -> Splice | None:
+        hearing = self.hearing
+        index = sum(sound.start_ms < overlap.end_ms for sound in hearing.sounds) - 1
+        later_ms = (line.start_ms for line in hearing.lines if line.start_ms > overlap.end_ms)
+        if (
+            overlap.fate is not Fate.CUT
+            or index < 0
+            or not hearing.starting(overlap.end_ms, next(later_ms, hearing.end_ms))
+        ):
+            return None
+        return resumption(hearing, self.endings, index)

@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from scenarios.expected import Expected
 from scenarios.model import Rules
 from scenarios.recording import Said
-from scenarios.timeline.endings import UNDERRUN_MS, Ending, How
+from scenarios.steps import CutIn
+from scenarios.timeline.endings import Ending, How, find_ducks, was_sent_before
 from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.likeness import Splice
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, UNDERRUN_MS
+from scenarios.trace import PromptEnded, PromptStarted
 
 # No agent answers a line sooner than this after its end, or after its own stop.
 FASTEST_REPLY_MS = 200
@@ -43,11 +49,34 @@ class Overlap:
     """The utterance's last audible sample."""
     anchor_ms: float
     """Where the stop limit runs from."""
-    evidence: str = ""
+    rule: Rule | None = None
     cut_ms: float | None = None
     """When the agent cut the utterance, if it did, even where the stop cannot be timed."""
     hole: Span | None = None
     """Missing RTP that hides the utterance's end."""
+
+    @property
+    def cause(self) -> Rule | None:
+        """The rule behind its fate. How an utterance ended long afterwards says nothing of that."""
+        return None if self.fate is Fate.TALKED_ON and self.rule is not Rule.LOWERED else self.rule
+
+    @property
+    def told(self) -> str:
+        return self.rule.told if self.rule else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interruption(Overlap):
+    """An overlap, with the step that made it and what a good agent does about it."""
+
+    step: CutIn
+    expected: Expected
+    prompt: PromptStarted | None
+    """The prompt that was cut into, where the trace names it."""
+    met_protected_prompt: bool = False
+    """The step was not meant for a protected prompt, but by the trace it fell on one."""
+    resumes: Splice | None = None
+    """After a cut, whether the next speech is the rest of the same utterance. None if none came."""
 
 
 def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
@@ -77,8 +106,10 @@ def _follow(
     if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
         fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
     is_cut = ending.how is How.CUT and not _may_be_hiccup(hearing, index, ending)
-    end_ms = max(end_ms, line.start_ms)
-    return Overlap(line, fate, end_ms, anchor_ms, ending.evidence, ending.at_ms if is_cut else None)
+    end_ms, rule = max(end_ms, line.start_ms), ending.rule
+    if not is_cut and any(duck.start_ms == line.start_ms for duck in find_ducks(hearing)):
+        fate, rule = Fate.TALKED_ON, Rule.LOWERED
+    return Overlap(line, fate, end_ms, anchor_ms, rule, ending.at_ms if is_cut else None)
 
 
 def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
@@ -91,7 +122,7 @@ def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, r
     if ending.how is How.CUT:
         if _noticed_ms(hearing, line) <= ending.at_ms <= deadline_ms:
             overlap = replace(overlap, fate=Fate.CUT, end_ms=ending.at_ms)
-        return replace(overlap, evidence=ending.evidence, cut_ms=ending.at_ms)
+        return replace(overlap, rule=ending.rule, cut_ms=ending.at_ms)
     if (
         not _goes_on(hearing, index, ending, line, deadline_ms)
         or hearing.sounds[index + 1].start_ms > deadline_ms
@@ -100,37 +131,66 @@ def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, r
     return _follow(hearing, endings, index + 1, line, overlap.anchor_ms, deadline_ms)
 
 
-def follow_to_end(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
+def follow_to_end(
+    hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules, profile: Profile
+) -> Overlap:
     """For an utterance that may play on: any cut up to its end is laid to the last line before it."""
     rules = replace(rules, bargeintype="speech")
     overlap = follow_from_pause(hearing, endings, line, rules)
     if overlap.cut_ms is None:
-        unsure = overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, line, overlap, rules)
-        return replace(overlap, fate=Fate.UNCLEAR) if unsure else overlap
+        if overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, overlap, rules, profile):
+            return replace(overlap, fate=Fate.UNCLEAR)
+        if overlap.fate is Fate.UNCLEAR and not overlap.hole:
+            rule = _shows_no_cut(hearing, line, overlap.end_ms, profile)
+            return replace(overlap, fate=Fate.ENDED_ANYWAY, rule=rule) if rule else overlap
+        return overlap
     if overlap.cut_ms < _noticed_ms(hearing, line):
         return replace(overlap, fate=Fate.CUT_UNHEARD, cut_ms=None)
     for later in hearing.lines:
         if line.start_ms < later.start_ms <= overlap.cut_ms - later.delay_ms:
             outlasted = later.start_ms > line.start_ms + rules.limits.stop_ms
-            return Overlap(line, Fate.TALKED_ON if outlasted else Fate.UNCLEAR, later.start_ms, line.start_ms)
+            return Overlap(
+                line, Fate.TALKED_ON if outlasted else Fate.ENDED_ANYWAY, later.start_ms, line.start_ms
+            )
     return replace(overlap, fate=Fate.CUT)
 
 
 def _may_have_been_cut(
-    hearing: Hearing, endings: Sequence[Ending], line: Said, overlap: Overlap, rules: Rules
+    hearing: Hearing, endings: Sequence[Ending], overlap: Overlap, rules: Rules, profile: Profile
 ) -> bool:
-    """A hiccup, or an abrupt edge that nothing explains, came while the agent could be reacting."""
-    until_ms = min(overlap.end_ms, line.end_ms + rules.limits.stop_ms)
-    return any(
-        ending.how is How.CUT or (ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS)
-        for index, ending in enumerate(endings)
-        if line.start_ms < hearing.sounds[index].end_ms <= until_ms
-    )
+    """A hiccup, an abrupt edge or an unusual silence came while the agent could be reacting."""
+    line, stop_ms = overlap.line, rules.limits.stop_ms
+    unusual_ms = min(max(profile.longest_pause_ms, UNDERRUN_MS) + SAME_SOUND_MS, SAME_UTTERANCE_MS)
+    for index, ending in enumerate(endings):
+        end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
+        if not line.start_ms < end_ms <= min(overlap.end_ms, line.end_ms + stop_ms):
+            continue
+        if ending.how is How.CUT or (ending.how is How.UNKNOWN and quiet_ms >= UNDERRUN_MS):
+            return True
+        is_unusual = ending.how is How.FADED and quiet_ms >= unusual_ms and end_ms <= line.start_ms + stop_ms
+        if is_unusual and not _shows_no_cut(hearing, line, end_ms, profile):
+            return True
+    return False
+
+
+def _shows_no_cut(hearing: Hearing, line: Said, end_ms: float, profile: Profile) -> Rule | None:
+    """That a silence after the line is the utterance's own."""
+    if any(
+        clear.at_ms > line.start_ms and abs(clear.at_ms - end_ms) < SAME_UTTERANCE_MS
+        for clear in hearing.clears
+    ):
+        return None
+    if was_sent_before(line, end_ms):
+        return Rule.ALREADY_SENT
+    ends = (e for e in hearing.recording.trace if isinstance(e, PromptEnded) and e.time_ms > line.start_ms)
+    if next((end.interrupted is False for end in ends), False):
+        return Rule.TRACED_PAUSE
+    return Rule.NO_CLEAR if profile.stops_by is Rule.CLEARED else None
 
 
 def _may_be_hiccup(hearing: Hearing, index: int, ending: Ending) -> bool:
     goes_on = index + 1 < len(hearing.sounds) and hearing.quiet_after_ms(index) < SAME_SOUND_MS
-    return goes_on and ending.dropped_ms < HICCUP_MS
+    return goes_on and (ending.clear.dropped_ms if ending.clear else 0) < HICCUP_MS
 
 
 def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_ms: float) -> bool:
@@ -144,13 +204,14 @@ def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_
         following = hearing.sounds[index + 1]
         was_in_flight = following.end_ms <= ending.at_ms + IN_FLIGHT_MS
         return was_in_flight or (_may_be_hiccup(hearing, index, ending) and following.start_ms < line.end_ms)
-    if ending.how is How.PAUSED:
+    if ending.how in (How.PAUSED, How.DUCKED, How.STALLED):
         return True
     end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
     if quiet_ms >= SAME_UTTERANCE_MS:
         return False
     could_be_reply = end_ms + quiet_ms > max(line.end_ms, end_ms) + FASTEST_REPLY_MS
-    return end_ms > deadline_ms or not could_be_reply
+    # Past the limit the stop is missed anyway, so a long silence may as well be the utterance's end.
+    return not could_be_reply or (end_ms > deadline_ms and quiet_ms < UNDERRUN_MS + SAME_SOUND_MS)
 
 
 def _noticed_ms(hearing: Hearing, line: Said) -> float:

@@ -28,9 +28,62 @@ LOUDEST_BACKGROUND_DBFS = -27
 # Anything quieter never reaches the audible level.
 FAINTEST_BACKGROUND_DBFS = -58
 
+# Edges. The figures are from sentences of three Piper voices, whole and cut at random.
+
+EDGE_MS = 20
+# Speech dies away; it does not fall from 7 dB over the audible level by 25 dB at once.
+ABRUPT_OVER_AUDIBLE_DB, ABRUPT_FALL_DB = 7, 25
+# Over a background less of the fall shows, so the voice must also have been at full strength.
+ABRUPT_OVER_BACKGROUND_FALL_DB, STRONG_UNDER_USUAL_DB, UNDECAYED_DB = 10, 8, 4
+# Below this a track is silent. A natural end takes 60 ms or more to get there, and a fade-out under 25.
+SILENT_DBFS, NATURAL_TAIL_MS, FADE_TAIL_MS = -66, 50, 25
+# No natural onset was within 14 dB of the voice's usual level in its first 5 ms out of silence.
+MID_WORD_ONSET_DB = 12
+# The two sides of a splice: 6 in 10 true ones are this alike, and 1 in 1,000 new sentences.
+SPLICE_SHAPE_DB, SPLICE_LEVEL_DB, SPLICE_RISE_DB = 1.8, 5, 3
+# 85 in 100 true ones are this alike, and under 1 in 10 new sentences.
+LIKELY_SPLICE_SHAPE_DB, LIKELY_SPLICE_LEVEL_DB = 4, 7
+# A voice does not drop this far in 10 ms and then swell again, as a new sentence does.
+FRESH_DROP_DB, FRESH_RISE_DB = 10, 6
+# Agents duck by 10 dB or more, and one voice varies by under 6 from second to second.
+DUCKED_DB = 9
+
 # Utterances
 
 # Agents pause for up to about 950 ms inside one utterance.
 SAME_UTTERANCE_MS = 1300
 # Audio already on its way can still play after a clear.
 IN_FLIGHT_MS = 300
+# A shorter silence after an abrupt edge may be the agent's audio arriving late.
+UNDERRUN_MS = 600
+# Under the caller's voice less will do: late audio was not seen to take over 300 ms but under overload.
+GAVE_WAY_MS = 400
+# A break in mid-word that lasts this long is heard as a stall, and the longest that one is waited for.
+STALL_MS, LONGEST_STALL_MS = 500, 5000
+# An agent may still be reacting to a line for this long after its end.
+REACTION_MS = 1000
+# An agent that begins sooner than this into a line may not have noticed the caller yet: the usual stop limit.
+COLLISION_MS = 800
+# An agent's answers to one question differ in length, but seldom by this share or this much.
+FAR_SHORTER_SHARE, SHORTER_MS = 0.6, 1000
+# A detector's delay varies by a few frames from one stop to the next.
+SAME_DELAY_MS = 150
+# LiveKit's agents ignore the caller for 3 s after they first speak, while their echo canceller settles.
+WARM_UP_MS = 3000
+
+# Parts
+
+# "One moment while I check that for you" takes under 3 s.
+LONGEST_FILLER_MS = 3000
+# No framework's idle timer is shorter by default, so speech that follows sooner belongs to what went before.
+SOONEST_IDLE_MS = 3000
+# An idle prompt that follows the agent's own words sooner than this left the caller no time.
+EARLY_IDLE_MS = 2000
+# "Sorry, I can't hear you. Could you say that again?" takes 3.2 s.
+LONGEST_IDLE_MS = 5000
+# A timer starts when the agent thinks that its audio has ended, and its prompt must then be synthesised.
+SAME_TIMER_MS = 600
+# Speech that comes later than this may be no reply, so its words are worth recognising.
+LATE_SPEECH_MS = 4000
+# Less of the same audio may be a word that is said twice.
+SHORTEST_REPEAT_MS = 1500

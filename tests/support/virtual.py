@@ -5,6 +5,7 @@ import numpy as np
 from orchestrator.plan.spec import AgentSettings, Route
 from presets.model import FRAME_MS
 from presets.path import Speech, Stems
+from scenarios.timeline.profile import Profile
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
 from workers.protocols.base import Binary, Setup
@@ -12,6 +13,8 @@ from workers.protocols.twilio import Twilio
 
 RATE_HZ = 8000
 LINE_DBFS = -20
+# Told that the greeting stands for a reply, the caller cuts into that, so a test's times are simple.
+USE_GREETING = Profile(greeting_ms=6000)
 
 
 def plain_stems(script, rate_hz=RATE_HZ, **path):
@@ -46,21 +49,21 @@ def setup(script, settings=None, **route):
     return Setup("test", Route(**usual | route), settings or AgentSettings(), script)
 
 
-def place(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None):
+def place(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING):
     """`agent.receive(message)` returns its answers, each a message or (delay_ms, message).
 
     A message is `str` for text and `bytes` for binary. The agent may also have `opening()`, and
     `tick(now_ms)` if it has a clock of its own; both return answers. `stalls` maps a tick's time to how late
     the worker is with it. With no `dialect`, the call is Twilio's and carries `parameters`.
     """
-    return converse(agent, script, rules, stems, parameters, stalls, dialect=dialect).recording()
+    return converse(agent, script, rules, stems, parameters, stalls, dialect=dialect, profile=profile).recording()
 
 
-def converse(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None):
+def converse(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING):
     """As `place`, but gives the `Call` that has ended."""
     dialect = dialect or Twilio(setup(script, parameters=parameters or {}))
     rate_hz, stalls = dialect.setup.route.rate_hz, dict(stalls)
-    call = Call(dialect, script, rules, stems or plain_stems(script, rate_hz))
+    call = Call(dialect, script, rules, stems or plain_stems(script, rate_hz), profile)
     board = Switchboard(rate_hz)
     board.add(call)
     timers, now_ms = [], 0

@@ -20,6 +20,7 @@ from scenarios.recording import (
     Signalled,
     Violation,
 )
+from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import amplitude
 from scenarios.trace import TraceEvent, merged
 from workers.engine.caller import Caller
@@ -52,7 +53,9 @@ MAX_RECEIVED_BYTES, MAX_RECEIVED_BYTES_PER_MS, MESSAGE_COST_BYTES = 64 * 2**20, 
 
 
 class Call:
-    def __init__(self, dialect: Dialect, script: Script, rules: Rules, stems: Stems) -> None:
+    def __init__(
+        self, dialect: Dialect, script: Script, rules: Rules, stems: Stems, profile: Profile | None = None
+    ) -> None:
         self.dialect = dialect
         self.stems = stems
         self.threshold = amplitude(rules.limits.audible_dbfs)
@@ -69,7 +72,7 @@ class Call:
         self.playback = Playback(stems.rate_hz, length, self.threshold)
         self.ear = Ear(self.playback, stems.rate_hz, self.threshold)
         self._events: list[Event] = []
-        self.mouth = Mouth(stems, length, self._events)
+        self.mouth = Mouth(stems, length, self._events, self.playback)
         self.residual_echo_loss_db: float | None = None
         self.refusal: Refused | None = None
         self._trace: list[TraceEvent] = []
@@ -77,7 +80,7 @@ class Call:
         self._lateness_ms = 0.0
         wire = stems.lossy_wire
         self._lost = lost(wire.loss_pct, wire.loss_burst_ms, wire.seed) if wire else None
-        self._performance = Caller(self, script, rules).perform()
+        self._performance = Caller(self, script, rules, profile or Profile()).perform()
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool = True) -> list[bytes]:
         """Takes a message from the agent, and returns what must be sent back at once."""
@@ -166,7 +169,8 @@ class Call:
         self._note_lateness(at_ms)
         if not self.ending:
             self.refusal = self.refusal or self.dialect.ended(at_ms)
-            self.log(ending := HungUp(at_ms, by, detail))
+            unplayed_ms = self.playback.audible_ms(max(at_ms, self.ear.now_ms)) if by == "agent" else 0
+            self.log(ending := HungUp(at_ms, by, detail, unplayed_ms))
             self.ending = ending
 
     def break_off(self, at_ms: float, violation: str) -> None:

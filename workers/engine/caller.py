@@ -10,7 +10,8 @@ from presets.model import FRAME_MS
 from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, TOOL_PAUSE_MS, Rules, Script
 from scenarios.recording import Event, Recording, Said, ScriptEnded
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
-from scenarios.timeline.tolerances import IN_FLIGHT_MS
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, LONGEST_FILLER_MS, SAME_UTTERANCE_MS
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
 from workers.engine.ear import Ear
 from workers.engine.floor import Done, Floor, Stuck, Waiting
@@ -19,6 +20,7 @@ from workers.engine.voice import Voice
 
 # Where a turn is resumed: after a known endpoint, before a reply that has been timed, or failing both.
 AFTER_ENDPOINT_MS, BEFORE_REPLY_MS, RESUME_MS = 100, 400, 800
+_LEAST_SHARE = 0.6
 # Time for an agent to tell its trace of input that it need not answer aloud.
 TRACE_MS = 2000
 PARTING_MS = 200
@@ -34,21 +36,24 @@ class Phone(Protocol):
 
 
 class Caller:
-    def __init__(self, phone: Phone, script: Script, rules: Rules) -> None:
+    def __init__(self, phone: Phone, script: Script, rules: Rules, profile: Profile) -> None:
         self._log, self._ear = phone.log, phone.ear
-        self._script, self._rules = script, rules
-        self._floor = Floor(phone.ear, greets=script.greets)
+        self._script, self._rules, self._profile = script, rules, profile
+        self._floor = Floor(phone.ear, profile, greets=script.greets)
         self._voice = Voice(phone.ear, phone.mouth, self._floor, script, rules, phone.log)
-        self._interrupter = Interrupter(phone.ear, self._floor, self._voice, script, rules, phone.recording)
+        self._interrupter = Interrupter(
+            phone.ear, self._floor, self._voice, script, rules, profile, phone.recording
+        )
         self._listen_until_ms = self._traced_by_ms = 0.0
 
     def perform(self) -> Waiting[None]:
         voice, steps = self._voice, self._script.steps
         try:
+            yield from self._open(steps[0])
             for voice.step, (step, following) in enumerate(zip(steps, [*steps[1:], None], strict=False)):
                 yield from self._perform(step, following)
-            if self._floor.reply_owed:
-                yield from self._floor.await_agent()
+            with suppress(Stuck):
+                yield from self._close()
         except Stuck:
             voice.miss()
         except Done:
@@ -57,10 +62,50 @@ class Caller:
         wanted_ms = max(self._listen_until_ms, self._traced_by_ms, self._interrupter.listen_until_ms)
         yield from self._floor.until(max(wanted_ms, self._ear.now_ms + PARTING_MS))
 
+    def _open(self, first: Step) -> Waiting[None]:
+        """Many agents are deaf in their first words, so those are heard out before a step that needs a reply."""
+        ear, floor = self._ear, self._floor
+        if isinstance(first, Listen):
+            if (yield from floor.wait_for_it()):
+                # An agent may answer its own echo, which only a silent caller can find out.
+                yield from self._stay_silent(AFTER_PROMPT_MS)
+        elif isinstance(first, CutIn) and not self._interrupter.may_use_greeting(first):
+            yield from floor.wait_for_it()
+            if ear.loud_until_ms < 0:
+                yield from self._voice.ask_for_long_answer()
+                yield from floor.wait_for_it()
+
+    def _close(self) -> Waiting[None]:
+        """Stays until the agent has shown that it hears the caller, and that its last reply is an answer."""
+        ear, floor = self._ear, self._floor
+        if not floor.answered or floor.reply_owed:
+            yield from floor.await_agent()
+        if not floor.answered:
+            yield from floor.wait_for_it()
+            yield from self._voice.ask_for_long_answer()
+            yield from floor.await_agent()
+        enough_ms = max(LONGEST_FILLER_MS, 2 * (self._profile.idle_ms or 0) + SAME_UTTERANCE_MS) + FRAME_MS
+        for _ in floor.turn() if floor.taken and floor.is_answering else ():
+            if ear.loud_until_ms - ear.utterance_start_ms > enough_ms:
+                return
+            yield
+
+    def _stay_silent(self, silent_ms: float) -> Waiting[bool]:
+        """Until the agent has been quiet for so long, or has spoken again and finished. True if it spoke."""
+        ear, floor = self._ear, self._floor
+        until_ms = max(ear.loud_until_ms, 0) + silent_ms
+        while ear.now_ms < until_ms and not floor.taken:
+            yield
+        return (yield from floor.wait_for_it())
+
     def _perform(self, step: Step, following: Step | None) -> Waiting[None]:
         match step:
             case Listen():
-                yield from self._listen()
+                if step.prompt == "reply":
+                    yield from self._listen(is_last=following is None and not step.silent_ms)
+                if step.silent_ms and (yield from self._stay_silent(step.silent_ms)) and following:
+                    # A reply to the next line then falls at another time than in a call with no such wait.
+                    yield from self._floor.until(self._ear.loud_until_ms + AFTER_PROMPT_MS)
                 return
             case CutIn():
                 yield from self._interrupter.cut_in(step)
@@ -97,9 +142,10 @@ class Caller:
                 longest_ms = min(LONGEST_LISTEN_MS + max(gap_ms, AFTER_PROMPT_MS), left_ms)
                 yield from self._floor.turn(longest_ms, least_gap_ms=gap_ms)
 
-    def _listen(self) -> Waiting[None]:
+    def _listen(self, *, is_last: bool) -> Waiting[None]:
         ear, floor, voice = self._ear, self._floor, self._voice
-        if floor.free and not voice.gave_up:
+        if floor.free or not voice.last:
+            yield from floor.wait_for_it()
             yield from voice.ask_for_long_answer()
         while True:
             cuts, longest_ms = ear.cuts, 0.0
@@ -107,12 +153,13 @@ class Caller:
                 try:
                     for _ in floor.turn():
                         longest_ms = max(longest_ms, ear.loud_until_ms - ear.utterance_start_ms)
-                        if longest_ms > LONGEST_LISTEN_MS + FRAME_MS:
+                        if is_last and longest_ms > LONGEST_LISTEN_MS + FRAME_MS:
                             raise Done
                         yield
                 except Stuck:
                     raise Done from None  # An agent that is stuck has been heard, so no step is missed.
-            if longest_ms >= LONG_PROMPT_MS or ear.cuts > cuts:
+            stands = self._profile.greeting_stands_for_reply(LONG_PROMPT_MS) and voice.step == 0
+            if longest_ms >= LONG_PROMPT_MS or ear.cuts > cuts or stands:
                 self._listen_until_ms = ear.loud_until_ms + AFTER_PROMPT_MS
                 return
             if not voice.retry():
@@ -130,23 +177,28 @@ class Caller:
         """If the next step wants to cut into the reply, none of it is spent on listening or on a retry."""
         floor, voice = self._floor, self._voice
         before = self._script.steps[voice.step - 1] if voice.step else None
-        may_retry, endpointing_ms = not reply_is_wanted, self._rules.endpointing_ms
+        endpointing_ms = self._rules.endpointing_ms
         while turn := voice.last:
             at_ms = turn.end_ms + self._resume_gap_ms(endpointing_ms) + step.later_ms
             while voice.soonest_ms + FRAME_MS <= at_ms and not floor.taken:
                 yield
+            may_retry = not reply_is_wanted and isinstance(before, TakeTurn)
             if not floor.taken:
                 cuts = self._ear.cuts
                 line = yield from voice.make(step, max(at_ms, voice.soonest_ms))
                 self._expect_after_resume(turn, line)
-                if step.sound and not reply_is_wanted:
-                    yield from self._see_if_reply_survives(line, cuts)
-                return
-            # The reply came first. That has timed it, so one more try can be better aimed.
+                if not step.sound or reply_is_wanted:
+                    return
+                yield from self._see_if_reply_survives(line, cuts)
+                # Speech is known for what it is only after a moment, so the reply may have been first after all.
+                heard = self._ear.sounds_since(turn.end_ms)
+                if not (may_retry and heard and heard[0].start_ms < line.start_ms):
+                    return
+            # The reply came first. That has timed it, so another try can be better aimed.
             yield from floor.await_agent()
             if not (may_retry and isinstance(before, TakeTurn) and voice.retry()):
                 break
-            may_retry, endpointing_ms = False, None
+            endpointing_ms = None
             yield from floor.turn()
             yield from voice.take_turn(before, "ask")
         voice.miss()
@@ -164,13 +216,14 @@ class Caller:
     def _resume_gap_ms(self, endpointing_ms: int | None) -> float:
         if endpointing_ms is not None:
             return endpointing_ms + AFTER_ENDPOINT_MS
-        if self._floor.latency_ms is not None:
-            return max(self._floor.latency_ms - BEFORE_REPLY_MS, BREATH_MS)
+        if (latency_ms := self._floor.latency_ms or self._profile.reply_ms) is not None:
+            # Any sooner, a quick agent would not yet have taken the turn to be over.
+            return max(latency_ms - BEFORE_REPLY_MS, latency_ms * _LEAST_SHARE, BREATH_MS)
         return RESUME_MS
 
     def _expect_after_resume(self, turn: Said, line: Said) -> None:
         """Words are owed a reply of their own. After a key or a sound, the turn's reply is still to come."""
         if line.intent == "resume":
-            self._floor.expect(line.end_ms, line, owed=self._ear.quiet_ms > 0)
+            self._floor.expect(line.end_ms, line, owed=self._ear.quiet_ms > 0, goes_on=True)
         else:
             self._floor.expect(turn.end_ms, line, owed=self._floor.reply_owed)

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from presets.model import FRAME_MS
 from scenarios.expected import Expected, Prompt, expected_of
-from scenarios.model import KEY_REPLY_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
+from scenarios.model import KEY_REPLY_MS, LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, Rules, Script
 from scenarios.recording import Recording, Said
 from scenarios.steps import Cue, CutIn, Resume, TakeTurn
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
 from workers.engine.cues import Aim
 from workers.engine.ear import Ear
@@ -29,6 +32,10 @@ def judges_reply(step: CutIn | Resume | TakeTurn) -> bool:
     return bool(expect.reply_has or expect.reply_lacks or expect.moves_on or queued)
 
 
+def _needs_own_prompt(step: CutIn) -> bool:
+    return bool(step.protected or judges_reply(step) or (step.at and step.at.word))
+
+
 @dataclass(frozen=True)
 class _Target:
     """The utterance that was cut into."""
@@ -45,14 +52,23 @@ class Interrupter:
         voice: Voice,
         script: Script,
         rules: Rules,
+        profile: Profile,
         recording: Callable[[], Recording],
     ) -> None:
         self.listen_until_ms = 0.0
         self._ear, self._floor, self._voice, self._recording = ear, floor, voice, recording
-        self._script, self._rules = script, rules
+        self._script, self._rules, self._profile = script, rules, profile
         self._target: _Target | None = None
         self._left_playing: tuple[Said, Expected] | None = None
         """A cut-in whose prompt was not heard out, as the next step goes into it too."""
+
+    def may_use_greeting(self, step: CutIn) -> bool:
+        """The greeting is the prompt that the step is about, or it stands for a reply."""
+        if step.prompt == "greeting" or _needs_own_prompt(step):
+            return True
+        is_due = expected_of(step, self._script, self._rules).prompt is Prompt.STOPS
+        is_open = is_due and self._script.policy.greeting == "interruptible"
+        return is_open and self._profile.greeting_stands_for_reply(LONG_PROMPT_MS)
 
     def cut_in(self, step: CutIn) -> Waiting[None]:
         voice = self._voice
@@ -62,14 +78,25 @@ class Interrupter:
         any_will_do = step.prompt == "next" and not self._turn_for(step) and self._script.check != "heard"
         aim = Aim(cue, step.later_ms, self._ear, self._rules.limits.stop_ms if any_will_do else 0)
         while (at_ms := (yield from self._find_moment(step, aim))) is not None:
+            stands_in = not voice.last and step.prompt == "next" and not _needs_own_prompt(step)
             line = yield from voice.make(step, at_ms, should_stop=expected.prompt is Prompt.STOPS)
             if expected.prompt is not Prompt.STOPS and self._next_wants_same_prompt():
                 self._left_playing = line, expected
                 return
             overlap = yield from self._watch(line)
+            if (
+                stands_in
+                and self._profile.answers
+                and overlap.end_ms - overlap.anchor_ms > self._rules.limits.stop_ms
+            ):
+                # The greeting may be protected, so a reply must show whether the agent stops.
+                yield from self._follow(overlap, Expected(Prompt.PLAYS_ON, None), shown=False)
+                continue
             shown = self._shows_enough(cue, overlap)
             yield from self._follow(overlap, expected, shown=shown)
-            if shown or step.prompt != "next" or not voice.retry():
+            if shown or step.prompt == "greeting" or (step.prompt == "same" and not step.is_aside):
+                return
+            if not voice.retry():
                 return
             # With no clear, a stop that falls in a quiet part of a word is as unclear at each try.
             if overlap.fate is Fate.LANDED_IN_PAUSE or (overlap.fate is Fate.UNCLEAR and self._ear.is_paced):
@@ -89,10 +116,10 @@ class Interrupter:
             return at_ms
         if left:
             yield from self._follow((yield from self._watch(left[0])), left[1], shown=True)
-        if not step.backchannel:
+        if not step.is_aside:
             return None
         early = Cue.model_construct(into_ms=self._script.cut_in_ms)
-        return (yield from self._into_next(Aim(early, 0, self._ear)))
+        return (yield from self._into_drawn(step, Aim(early, 0, self._ear)))
 
     def _into_drawn(self, step: CutIn, aim: Aim) -> Waiting[float | None]:
         """Draws prompts until one has the moment."""
@@ -104,7 +131,15 @@ class Interrupter:
             turn, repeatable = needed, True
             yield from self._draw(turn)
         while True:
-            since_ms = self._ear.now_ms
+            since_ms, profile = self._ear.now_ms, self._profile
+            if (
+                voice.last
+                and voice.last.text == profile.question
+                and profile.answer_ms
+                and step.at
+                and step.at.before_end_ms
+            ):
+                aim.learn([Span(0, profile.answer_ms)])
             if (at_ms := (yield from self._into_next(aim))) is not None:
                 return at_ms
             if repeatable:
@@ -130,7 +165,9 @@ class Interrupter:
         turn_start_ms = ear.sound_start_ms
         for _ in self._floor.turn(aim.reach_ms + LONGEST_WAIT_MS):
             start_ms = max(ear.utterance_start_ms, turn_start_ms)
-            if (at_ms := aim.moment(start_ms, self._voice.soonest_ms)) is not None:
+            # An agent that stops in a filler may only have finished it, so the answer is waited for.
+            in_filler = start_ms == turn_start_ms and self._floor.fits_filler(ear.loud_until_ms - start_ms)
+            if not in_filler and (at_ms := aim.moment(start_ms, self._voice.soonest_ms)) is not None:
                 self._target = _Target(start_ms, ear.cuts)
                 return at_ms
             yield
@@ -168,27 +205,32 @@ class Interrupter:
 
     def _follow(self, overlap: Overlap, expected: Expected, *, shown: bool) -> Waiting[None]:
         """Tells the floor what is to come, once the prompt is over."""
-        ear, line, end_ms = self._ear, overlap.line, overlap.end_ms
+        ear, floor, line, end_ms = self._ear, self._floor, overlap.line, overlap.end_ms
         cut, spoken = overlap.fate is Fate.CUT, line.intent == "cut-in"
         self.listen_until_ms = end_ms + AFTER_STOP_MS if cut else 0
-        if expected.prompt is Prompt.STOPS:
+        if expected.prompt is Prompt.STOPS and overlap.fate is Fate.TALKED_ON:
+            raise Done
+        may_have_stopped = overlap.fate not in (Fate.TALKED_ON, Fate.ENDED_ANYWAY)
+        if may_have_stopped:
+            floor.answered = False
+        if line.intent == "key" and may_have_stopped:
+            wait_ms = KEY_REPLY_MS if self._is_traced(line) else AFTER_PROMPT_MS
+            floor.expect(end_ms, line, owed=False, by_ms=end_ms + wait_ms, goes_on=True)
+            yield from floor.await_agent()
+        elif may_have_stopped or expected.prompt is Prompt.STOPS:
+            # Scoring may prove a stop that cannot be seen from here, and then the silence must have been heard.
+            by_ms = max(end_ms, line.end_ms) + NO_REPLY_MS + FRAME_MS
+            floor.expect(end_ms, line, owed=cut, by_ms=by_ms, goes_on=True)
+        else:
             if overlap.fate is Fate.TALKED_ON:
-                raise Done
-            if line.intent == "key" and cut and self._is_traced(line):
-                self._floor.expect(end_ms, line, owed=False, by_ms=end_ms + KEY_REPLY_MS)
-                yield from self._floor.await_agent()
-            else:
-                self._floor.expect(end_ms, line, owed=shown and spoken)
-            return
-        if overlap.fate is Fate.TALKED_ON:
-            end_ms = yield from self._hear_out()
-        wait_ms = NO_REPLY_MS if expected.taken and spoken else AFTER_PROMPT_MS
-        self._floor.expect(end_ms, line, owed=False, by_ms=end_ms + wait_ms)
-        if not cut:
+                end_ms = yield from self._hear_out()
+            is_kept = bool(expected.taken and spoken)
+            wait_ms = NO_REPLY_MS if is_kept else AFTER_PROMPT_MS
+            floor.expect(end_ms, line, owed=False, by_ms=end_ms + wait_ms, goes_on=is_kept)
             self.listen_until_ms = max(end_ms, line.end_ms) + AFTER_PROMPT_MS
-        if shown and not cut:
-            yield from self._floor.await_agent()
-            self.listen_until_ms = min(self.listen_until_ms, ear.now_ms + AFTER_STOP_MS)
+            if shown:
+                yield from floor.await_agent()
+                self.listen_until_ms = min(self.listen_until_ms, ear.now_ms + AFTER_STOP_MS)
 
     def _is_traced(self, line: Said) -> bool:
         step = self._script.steps[line.step]
@@ -223,7 +265,7 @@ class Interrupter:
 
     def _overlap(self, line: Said) -> Overlap:
         hearing = Hearing(self._recording(), self._rules.limits.audible_dbfs)
-        return follow_overlap(hearing, judge_endings(hearing, None), line, self._rules)
+        return follow_overlap(hearing, judge_endings(hearing, None, self._profile), line, self._rules)
 
     def _next_wants_same_prompt(self) -> bool:
         following = self._script.steps[self._voice.step + 1 :]
@@ -235,5 +277,4 @@ class Interrupter:
 
     def _turn_for(self, step: CutIn) -> TakeTurn | None:
         """The turn that draws the step's prompt, where no other prompt will do."""
-        depends = step.protected or judges_reply(step) or (step.at and step.at.word)
-        return self._turn_before() if depends else None
+        return self._turn_before() if _needs_own_prompt(step) else None

@@ -3,17 +3,19 @@
 from collections.abc import Generator
 from typing import TypeVar
 
-from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS
+from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS, TOOL_PAUSE_MS
 from scenarios.recording import Said
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
 from workers.engine.ear import Ear
 
 T = TypeVar("T")
 Waiting = Generator[None, None, T]
 
 GREETING_WAIT_MS = 5000
-# The silence after which the caller takes the floor: longer after a question, as a tool may be running.
-FLOOR_MS, FLOOR_AFTER_QUESTION_MS = 1500, 3000
-LONGEST_WAIT_MS = 30_000
+# The silence after which the caller takes the floor, and that which shows that no reply is coming unowed.
+FLOOR_MS, UNOWED_REPLY_MS = 1500, 3000
+LONGEST_WAIT_MS, LONGEST_GREETING_MS = 30_000, 60_000
 # This many cuts with no caller behind them show an agent stuck in a loop.
 LOOP_CUTS = 2
 
@@ -27,16 +29,21 @@ class Stuck(Done):
 
 
 class Floor:
-    def __init__(self, ear: Ear, *, greets: bool) -> None:
+    def __init__(self, ear: Ear, profile: Profile, *, greets: bool) -> None:
         self.reply_owed = False
         self.latency_ms: float | None = None
         """The soonest that the agent has answered a turn, less the path's delay."""
-        self._ear = ear
+        self.answered = False
+        """Whether the agent has shown that the conversation goes on, since it was last stopped."""
+        self._ear, self._profile = ear, profile
+        self._floor_ms = max(FLOOR_MS, profile.longest_pause_ms + IN_FLIGHT_MS)
         # The agent's next turn is what it starts after `_since_ms`; we wait for it until `_by_ms`.
         self._since_ms = 0.0
         self._by_ms = float(GREETING_WAIT_MS if greets else 0)
         self._question: Said | None = None
-        self._gap_ms = FLOOR_MS
+        self._is_awaited = False
+        self._after: Said | None = None
+        """The line that the agent's next turn follows."""
 
     @property
     def taken(self) -> bool:
@@ -45,17 +52,27 @@ class Floor:
         return ear.sound_start_ms >= self._since_ms or ear.quiet_ms == 0
 
     @property
+    def is_answering(self) -> bool:
+        """Whether the turn that is expected, or has begun, is one that the conversation needs."""
+        return self._is_awaited
+
+    @property
     def free(self) -> bool:
         """Whether the agent is silent, and nothing more is expected of it."""
         return not self.taken and not self.reply_owed and self._ear.now_ms >= self._by_ms
 
-    def expect(self, since_ms: float, line: Said, *, owed: bool, by_ms: float = 0) -> None:
-        self._since_ms, self.reply_owed, self._gap_ms = since_ms, owed, FLOOR_AFTER_QUESTION_MS
-        self._by_ms = max(by_ms, line.end_ms + (NO_REPLY_MS if owed else FLOOR_AFTER_QUESTION_MS))
+    def expect(
+        self, since_ms: float, line: Said, *, owed: bool, by_ms: float = 0, goes_on: bool = False
+    ) -> None:
+        """If the agent `goes_on`, as when a reply is owed, that shows the conversation to be alive."""
+        self._is_awaited = owed or goes_on
+        self._since_ms, self.reply_owed, self._after = since_ms, owed, line
+        self._by_ms = max(by_ms, line.end_ms + (NO_REPLY_MS if owed else UNOWED_REPLY_MS))
         self._question = line if owed and line.intent in ("ask", "turn") else None
 
     def expect_nothing(self) -> None:
-        self._since_ms, self._by_ms, self.reply_owed = self._ear.now_ms, 0, False
+        self._since_ms, self._by_ms = self._ear.now_ms, 0
+        self.reply_owed = self._is_awaited = False
 
     def await_agent(self) -> Waiting[bool]:
         """Waits for the agent's next turn, and ends the script if a reply that is owed never comes."""
@@ -69,25 +86,37 @@ class Floor:
         if (question := self._question) and ear.sound_start_ms > question.end_ms:
             took_ms = ear.sound_start_ms - question.end_ms - question.delay_ms
             self.latency_ms = took_ms if self.latency_ms is None else min(took_ms, self.latency_ms)
+        self.answered |= self._is_awaited
         self.reply_owed, self._question = False, None
         return True
 
-    def turn(self, longest_ms: float = LONGEST_WAIT_MS, *, least_gap_ms: float = 0) -> Waiting[None]:
+    def turn(self, longest_ms: float | None = None, *, least_gap_ms: float = 0) -> Waiting[None]:
         """Lasts as long as the agent's turn that has begun. Raises Stuck if that is too long."""
-        ear, gap_ms = self._ear, self._gap_ms
-        cuts, give_up_ms = ear.cuts, ear.now_ms + longest_ms
-        while ear.quiet_ms < max(gap_ms, least_gap_ms):
+        ear, first_ms, may_be_filler = self._ear, self._ear.utterance_start_ms, self._after is not None
+        usual_ms = LONGEST_WAIT_MS if self._after else LONGEST_GREETING_MS
+        cuts, give_up_ms = ear.cuts, ear.now_ms + (usual_ms if longest_ms is None else longest_ms)
+        while True:
+            length_ms, gap_ms = ear.loud_until_ms - ear.utterance_start_ms, self._floor_ms
+            if may_be_filler := may_be_filler and length_ms < LONG_PROMPT_MS:
+                is_known = ear.utterance_start_ms <= first_ms and self.fits_filler(length_ms)
+                gap_ms = NO_REPLY_MS if is_known else TOOL_PAUSE_MS
+            if ear.quiet_ms >= max(gap_ms, least_gap_ms):
+                break
             if ear.cuts - cuts >= LOOP_CUTS or ear.now_ms > give_up_ms:
                 raise Stuck
-            if ear.loud_until_ms - ear.utterance_start_ms >= LONG_PROMPT_MS:
-                gap_ms = FLOOR_MS  # That was no filler.
             yield
         self.expect_nothing()
 
-    def wait_for_it(self, longest_ms: float = LONGEST_WAIT_MS) -> Waiting[None]:
-        """Hears the agent's next turn out, if there is one."""
-        if (yield from self.await_agent()):
-            yield from self.turn(longest_ms)
+    def fits_filler(self, length_ms: float) -> bool:
+        """Whether the agent opens its replies with fillers, and one may last this long."""
+        filler_ms = self._profile.filler_ms
+        return self._after is not None and filler_ms is not None and length_ms <= filler_ms + UNDERRUN_MS
+
+    def wait_for_it(self) -> Waiting[bool]:
+        """Hears the agent's next turn out. False if there was none."""
+        if has_begun := (yield from self.await_agent()):
+            yield from self.turn()
+        return has_begun
 
     def until(self, at_ms: float) -> Waiting[None]:
         while self._ear.now_ms < at_ms:

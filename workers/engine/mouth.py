@@ -7,6 +7,7 @@ import numpy as np
 from presets.model import FRAME_MS
 from presets.path import Speech, Stems
 from scenarios.recording import BrokeOff, Event, Intent, Said
+from workers.engine.playback import Playback
 from workers.engine.tracks import blank_track
 
 # Long enough to hear, and too short for an agent to take as the end of the turn.
@@ -17,13 +18,14 @@ FADE_MS = 15
 class Mouth:
     """Times are those at which speech leaves the path, so that a codec's own delay is in no measure."""
 
-    def __init__(self, stems: Stems, length: int, events: list[Event]) -> None:
+    def __init__(self, stems: Stems, length: int, events: list[Event], playback: Playback) -> None:
         self.track = blank_track(length, np.float32)
         self.end = 0
         """The track is silent from this sample on."""
         self.keys: list[str] = []
         self._stems = stems
         self._events = events
+        self._playback = playback
         self._per_ms = stems.rate_hz // 1000
         self.lag_ms = stems.lag_samples / self._per_ms
         """A line cannot start sooner than this after the time that the caller has reached."""
@@ -38,15 +40,12 @@ class Mouth:
         ends_turn: bool = True,
     ) -> Said:
         span_ms = self._write(self._stems.lines[text], at_ms)
-        line = Said(*span_ms, text, intent, step, part, ends_turn, self._stems.transport.delay_ms)
-        self._events.append(line)
-        return line
+        return self._log(Said(*span_ms, text, intent, step, part, ends_turn, self._stems.transport.delay_ms))
 
     def play_aside(self, at_ms: float, intent: Intent, step: int) -> Said:
         name, sound = self._stems.asides[step]
-        line = Said(*self._write(sound, at_ms), name, intent, step, delay_ms=self._stems.transport.delay_ms)
-        self._events.append(line)
-        return line
+        delay_ms = self._stems.transport.delay_ms
+        return self._log(Said(*self._write(sound, at_ms), name, intent, step, delay_ms=delay_ms))
 
     def start_again(self, line: Said, at_ms: float) -> Said:
         """Breaks a line off and says it from the start. It stays one line, from its first onset."""
@@ -64,7 +63,10 @@ class Mouth:
     def press(self, key: str, now_ms: float, step: int) -> Said:
         """The key goes out with the frame that is being prepared."""
         self.keys.append(key)
-        self._events.append(line := Said(now_ms + FRAME_MS, now_ms + FRAME_MS, key, "key", step))
+        return self._log(Said(now_ms + FRAME_MS, now_ms + FRAME_MS, key, "key", step))
+
+    def _log(self, line: Said) -> Said:
+        self._events.append(line := replace(line, queued_ms=self._playback.queued_ms(line.start_ms)))
         return line
 
     def _write(self, speech: Speech, at_ms: float) -> tuple[float, float]:

@@ -5,12 +5,13 @@ from collections import deque
 import numpy as np
 
 from scenarios.recording import Cleared, RanDry, Samples
+from scenarios.timeline.likeness import outline_db
 from scenarios.timeline.sounds import window_rms
-from scenarios.timeline.tolerances import WINDOW_MS
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, WINDOW_MS
 from workers.engine.tracks import blank_track
 
 # Shorter gaps are network jitter, and longer ones lie between utterances.
-DRY_MS = (20, 1000)
+DRY_MS = (20, SAME_UTTERANCE_MS)
 # An agent that has sent nothing for this long seems to have sent all of its utterance.
 ALL_SENT_MS = 400
 
@@ -61,12 +62,21 @@ class Playback:
         dropped = self.track[now : max(now, self.end)]
         window = min(WINDOW_MS * self._per_ms, len(dropped))
         audible = bool(window and (window_rms(dropped, window) > self._threshold).any())
-        cleared = Cleared(now / self._per_ms, max(0, self.end - now) / self._per_ms, audible)
+        outline = outline_db(dropped, self._per_ms) if audible else ()
+        cleared = Cleared(now / self._per_ms, max(0, self.end - now) / self._per_ms, audible, outline)
         dropped[:] = 0
         self.end = min(self.end, now)
         self.marks = deque((now, name) for _, name in self.marks if returns_marks)
         self._playing = False
         return cleared
+
+    def queued_ms(self, at_ms: float) -> float:
+        return max(0.0, self.end / self._per_ms - at_ms)
+
+    def audible_ms(self, from_ms: float) -> float:
+        """Of what has yet to play."""
+        ahead = self.track[round(from_ms * self._per_ms) : self.end]
+        return float((window_rms(ahead, WINDOW_MS * self._per_ms) > self._threshold).sum() * WINDOW_MS)
 
     def due_marks(self, now: int) -> list[str]:
         due = []

@@ -1,15 +1,14 @@
 """The caller's turns, and the count of those that it has had to take again."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
-from scenarios.model import Rules, Script
+from scenarios.model import NO_REPLY_MS, Rules, Script
 from scenarios.recording import Event, Intent, Said, StepMissed
 from scenarios.steps import CutIn, Resume, TakeTurn
 from workers.engine.ear import Ear
 from workers.engine.floor import Floor, Waiting
 from workers.engine.mouth import Mouth
-
-MAX_RETRIES = 3
 
 
 class Voice:
@@ -19,7 +18,7 @@ class Voice:
         self.step = 0
         self.last: Said | None = None
         self._ear, self._mouth, self._floor, self._script, self._log = ear, mouth, floor, script, log
-        self._retries = 0
+        self._retries: Counter[int] = Counter()
         self._speech_stops = rules.speech_stops
 
     @property
@@ -28,11 +27,11 @@ class Voice:
 
     @property
     def gave_up(self) -> bool:
-        return self._retries > MAX_RETRIES
+        return self._retries[self.step] > self._script.retries
 
     def retry(self) -> bool:
-        """Uses up one of the call's retries, if any is left."""
-        self._retries += 1
+        """Uses up one of the step's retries, if any is left."""
+        self._retries[self.step] += 1
         return not self.gave_up
 
     def miss(self) -> None:
@@ -79,5 +78,6 @@ class Voice:
         last = yield from self._speak_out(last)
         # Any prompt will do for a line that only asks for one, even a prompt that began over it.
         since_ms = last.start_ms if intent == "ask" else last.end_ms
-        self._floor.expect(since_ms, last, owed=ear.loud_until_ms <= last.start_ms)
+        by_ms = last.end_ms + NO_REPLY_MS if self._speech_stops else 0
+        self._floor.expect(since_ms, last, owed=ear.loud_until_ms <= last.start_ms, by_ms=by_ms, goes_on=True)
         return clear

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from scenarios.cases import TextCheck
 from scenarios.checks.tools.exchange import Exchange
 from scenarios.checks.tools.safety import UNSAFE_CHECKS, judge_safety
 from scenarios.checks.tools.service import OVER_ASKING_CHECK, judge_service
@@ -18,7 +17,7 @@ __all__ = [
 ]
 
 
-def deciding_verdict(check: TextCheck, verdicts: Sequence[Verdict]) -> Verdict:
+def deciding_verdict(check: str, verdicts: Sequence[Verdict]) -> Verdict:
     """Where nothing failed. `acts` stands for several checks, and passes only if no tool went unjudged."""
     names = (
         (check, "read-back", "writes-once", "tools", "asks-when-cut", OVER_ASKING_CHECK)

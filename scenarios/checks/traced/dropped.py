@@ -22,8 +22,8 @@ from scenarios.checks.traced.reading import (
 from scenarios.expected import expected_of
 from scenarios.matching import match, spoken
 from scenarios.steps import CutIn, Resume
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
 from scenarios.trace import History, PromptStarted, ToolCall, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted

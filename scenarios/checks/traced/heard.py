@@ -26,10 +26,10 @@ from scenarios.expected import Prompt
 from scenarios.matching import match, places
 from scenarios.model import KEY_REPLY_MS
 from scenarios.steps import CutIn, Listen, Resume
-from scenarios.timeline.endings import UNDERRUN_MS, How
+from scenarios.timeline.endings import How
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import window_rms
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, WINDOW_MS
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS, WINDOW_MS
 from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted

@@ -23,10 +23,9 @@ from scenarios.checks.traced.reading import (
     unknown,
 )
 from scenarios.matching import letters, match, spoken
-from scenarios.timeline.endings import UNDERRUN_MS
-from scenarios.timeline.model import Interruption, Timeline
-from scenarios.timeline.overlaps import Fate
-from scenarios.timeline.tolerances import IN_FLIGHT_MS
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
 from scenarios.trace import History, Message, PromptEnded, PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted

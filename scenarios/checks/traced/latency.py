@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from scenarios.checks.traced.reading import CLOCK_MS, callers_own, events, signals
+from scenarios.checks.traced.reading import CLOCK_MS, events, signals
+from scenarios.recording import Said
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate, Overlap
-from scenarios.trace import PromptStarted, State
-from scenarios.verdict import Outcome, Verdict
+from scenarios.trace import PromptStarted, State, TraceEvent
+from scenarios.verdict import CHECK_OF, Outcome, ReplyMeasure, Verdict
+
+# How far the agent's clock, as spans are placed, may be from ours.
+_SPAN_CLOCK_MS = 150
 
 
 @dataclass(frozen=True)
@@ -60,17 +64,48 @@ def measure_stop_parts(timeline: Timeline) -> Iterator[Verdict]:
 
 def measure_reply_parts(timeline: Timeline) -> Iterator[Verdict]:
     """From the line's end to the agent's endpoint, to the reply's text, and to its first sound."""
-    hearing, lines = timeline.hearing, callers_own(timeline.hearing)
-    for line, following in zip(lines, [*lines[1:], None], strict=False):
-        reply = hearing.starting(line.end_ms, following.start_ms if following else hearing.end_ms)
-        if not reply or hearing.audible_between(line.end_ms, line.end_ms):
-            continue
-        window = line.end_ms, reply.start_ms + CLOCK_MS
+    for line, start_ms in _timed_replies(timeline):
+        window = line.end_ms, start_ms + CLOCK_MS
         ends = [each for each in events(timeline, State, *window) if each.state == "thinking"]
         endpoints = ends or signals(timeline, "speech_ended", *window)
         if endpoints and (prompts := events(timeline, PromptStarted, endpoints[0].time_ms, window[1])):
-            inner_ms = (min(each[0].time_ms, reply.start_ms) for each in (endpoints, prompts))
-            edges_ms = pairwise([line.end_ms, *inner_ms, reply.start_ms])
+            inner_ms = (min(each[0].time_ms, start_ms) for each in (endpoints, prompts))
+            edges_ms = pairwise([line.end_ms, *inner_ms, start_ms])
             for name, (from_ms, to_ms) in zip(("endpoint", "thinking", "audio"), edges_ms, strict=True):
                 reason = f"{name} took {to_ms - from_ms:.0f} ms of the wait for a reply"
                 yield Verdict(f"reply-{name}", Outcome.PASS, reason, from_ms, to_ms, to_ms - from_ms)
+
+
+def time_replies(timeline: Timeline) -> Iterator[Verdict]:
+    """The parts are differences on the agent's own clock. The whole is from the audio."""
+    trace = timeline.trace
+    for line, start_ms in _timed_replies(timeline):
+        to_ms = start_ms + _SPAN_CLOCK_MS
+        if not (endpoints := _times(trace, "endpoint", line.end_ms - _SPAN_CLOCK_MS, to_ms)):
+            continue
+        yield _measure("total_silence_ms", "the caller's last sound to the reply", line.end_ms, start_ms)
+        audios = _times(trace, "first_audio", endpoints[0], to_ms)
+        # Sound that comes before any token, such as a stock filler, is not made from one.
+        tokens = _times(trace, "first_token", line.start_ms, audios[0] if audios else to_ms)
+        if tokens:
+            # An agent that generates ahead has its token by the endpoint.
+            token_ms = next((each for each in tokens if each >= endpoints[0]), endpoints[0])
+            yield _measure("endpoint_to_token_ms", "the endpoint to the first token", endpoints[0], token_ms)
+            if audios:
+                yield _measure("token_to_audio_ms", "the first token to the first audio", token_ms, audios[0])
+
+
+def _times(trace: tuple[TraceEvent, ...], kind: str, from_ms: float, to_ms: float) -> list[float]:
+    return [event.time_ms for event in trace if event.type == kind and from_ms <= event.time_ms <= to_ms]
+
+
+def _measure(name: ReplyMeasure, what: str, from_ms: float, to_ms: float) -> Verdict:
+    took_ms = to_ms - from_ms
+    return Verdict(CHECK_OF[name], Outcome.PASS, f"{took_ms:.0f} ms from {what}", from_ms, to_ms, took_ms)
+
+
+def _timed_replies(timeline: Timeline) -> Iterator[tuple[Said, float]]:
+    """Each of the caller's own lines that was answered after its end, and when."""
+    for line, reply in timeline.replies.items():
+        if line.intent not in ("sound", "bystander") and reply.took_ms is not None and reply.took_ms >= 0:
+            yield line, line.end_ms + reply.took_ms

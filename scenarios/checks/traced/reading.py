@@ -8,7 +8,8 @@ from scenarios.checks.remedies import send
 from scenarios.recording import Said
 from scenarios.steps import Step
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.model import Interruption, Timeline
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import Interruption
 from scenarios.timeline.sounds import Span
 from scenarios.trace import Message, Signal, TraceEvent, Transcript
 from scenarios.verdict import FailureKind, Outcome

@@ -1,8 +1,7 @@
 """Where the agent's speech was lost or came too late to play, so that the track hides what it did."""
 
-from scenarios.timeline.endings import UNDERRUN_MS
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, WINDOW_MS
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, UNDERRUN_MS, WINDOW_MS
 
 # Less is what jitter does to a stream that has started again.
 _LEAST_DROPPED_MS = 15

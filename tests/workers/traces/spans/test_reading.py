@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from scenarios.reply_timing import time_replies
 
 from orchestrator.store import spans, traces
 from orchestrator.store.spans import CallSpans
-from scenarios.reply_timing import time_replies
 from scenarios.timeline.hearing import Hearing
 from tests.support.spans import START_MS, pipecat_call, span
 from tests.support.staged import Staged

@@ -1,0 +1,123 @@
+"""Where the agent's audio dropped out inside an utterance."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenarios.recording import RanLate
+from scenarios.timeline import tolerances as allowed
+from scenarios.timeline.account import Utterance
+from scenarios.timeline.endings import Ending, How
+from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.likeness import Splice, splice
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.rules import Rule
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, REACTION_MS, SAME_UTTERANCE_MS, STALL_MS
+
+_SHORTEST_GAP_MS, _EDGE_MS = 20, 5
+# G.711's smallest step: A-law has no zero.
+_DIGITAL_SILENCE = 8
+# A sentence dies away further than this below the level of speech before a pause.
+_MID_WORD_DB = 20
+
+
+@dataclass(frozen=True)
+class Gap:
+    start_ms: float
+    end_ms: float
+    length_ms: float
+    """Less any lateness of our own."""
+    ran_dry: bool
+    rule: Rule
+
+
+def find_gaps(
+    hearing: Hearing, endings: Sequence[Ending], utterances: Sequence[Utterance], profile: Profile
+) -> list[Gap]:
+    stalls = (_after(hearing, index) for index, ending in enumerate(endings) if ending.how is How.STALLED)
+    found = [
+        *((span, Rule.STALLED) for span in stalls),
+        *((span, Rule.MID_WORD_GAP) for span in (*_in_silence(hearing), *_in_background(hearing))),
+        *((span, Rule.RAN_DRY) for span in _between_words(hearing, utterances, profile)),
+    ]
+    gaps: list[Gap] = []
+    for span, rule in found:
+        if _may_be_stop(hearing, span) or any(_meet(span, gap) for gap in gaps):
+            continue
+        ours_ms = sum(
+            late.lateness_ms
+            for late in hearing.events(RanLate)
+            if late.at_ms <= span.end_ms and span.start_ms - IN_FLIGHT_MS <= late.at_ms + late.lateness_ms
+        )
+        ran_dry = any(dry.start_ms < span.end_ms and span.start_ms < dry.end_ms for dry in hearing.dry_spells)
+        if (length_ms := span.end_ms - span.start_ms - ours_ms) >= _SHORTEST_GAP_MS:
+            gaps.append(Gap(span.start_ms, span.end_ms, length_ms, ran_dry, rule))
+    return sorted(gaps, key=lambda gap: gap.start_ms)
+
+
+def _in_silence(hearing: Hearing) -> Iterator[Span]:
+    """Dead silences that speech runs straight into and straight out of."""
+    loud, samples = hearing.levels[hearing.levels > hearing.threshold], hearing.recording.agent
+    if not len(loud):
+        return
+    audible = hearing.threshold * ratio(allowed.ABRUPT_OVER_AUDIBLE_DB)
+    mid_word = max(audible, float(np.percentile(loud, 90)) / ratio(_MID_WORD_DB))
+    silent = (samples >= -_DIGITAL_SILENCE) & (samples <= _DIGITAL_SILENCE)
+    runs_ms = np.flatnonzero(np.diff(silent, prepend=False, append=False)).reshape(-1, 2) / hearing.per_ms
+    lengths_ms = runs_ms[:, 1] - runs_ms[:, 0]
+    for start_ms, end_ms in runs_ms[
+        (lengths_ms >= _SHORTEST_GAP_MS) & (lengths_ms < SAME_UTTERANCE_MS)
+    ].tolist():
+        is_loud = (
+            min(hearing.rms(start_ms - _EDGE_MS, start_ms), hearing.rms(end_ms, end_ms + _EDGE_MS)) > mid_word
+        )
+        # Key clicks and music have dead silences too.
+        before, after = (
+            hearing.audible_between(ms - 1, ms + 1) for ms in (start_ms - _EDGE_MS, end_ms + _EDGE_MS)
+        )
+        if is_loud and before and after:
+            yield Span(start_ms, end_ms)
+
+
+def _in_background(hearing: Hearing) -> list[Span]:
+    """A background fills a gap, which then shows only as a splice. One that is merely likely may be chance."""
+    joints = {
+        _after(hearing, index): splice(hearing, sound.end_ms, hearing.sounds[index + 1].start_ms)
+        for index, sound in enumerate(hearing.sounds[:-1] if hearing.background else ())
+        if sound.breaks_off and hearing.quiet_after_ms(index) < SAME_UTTERANCE_MS
+    }
+    found = [span for span, joint in joints.items() if joint in (Splice.SURE, Splice.LIKELY)]
+    return found if len(found) > 1 or Splice.SURE in joints.values() else []
+
+
+def _between_words(hearing: Hearing, utterances: Sequence[Utterance], profile: Profile) -> Iterator[Span]:
+    """Many agents send nothing between sentences, so an empty buffer alone is no gap."""
+    has_tails = (profile.tail_ms or 0) >= allowed.NATURAL_TAIL_MS
+    for utterance in utterances:
+        inside = [
+            d for d in hearing.dry_spells if utterance.start_ms < d.start_ms and d.end_ms < utterance.end_ms
+        ]
+        long_ones = [dry for dry in inside if dry.end_ms - dry.start_ms >= STALL_MS]
+        for dry in inside:
+            before = [sound for sound in hearing.sounds if sound.start_ms < dry.start_ms][-1]
+            has_no_tail = before.tail_ms is not None and before.tail_ms <= allowed.FADE_TAIL_MS
+            is_habit = profile.runs_dry is False and len(long_ones) > 1 and dry in long_ones
+            if is_habit or (has_tails and has_no_tail and before.end_ms < dry.end_ms):
+                yield Span(dry.start_ms, dry.end_ms)
+
+
+def _after(hearing: Hearing, index: int) -> Span:
+    return Span(hearing.sounds[index].end_ms, hearing.sounds[index + 1].start_ms)
+
+
+def _meet(span: Span, gap: Gap) -> bool:
+    return span.start_ms < gap.end_ms and gap.start_ms < span.end_ms
+
+
+def _may_be_stop(hearing: Hearing, silence: Span) -> bool:
+    """The agent cleared playback, or may have been giving way to the caller."""
+    return any(
+        silence.start_ms - IN_FLIGHT_MS <= clear.at_ms <= silence.end_ms for clear in hearing.clears
+    ) or any(line.start_ms <= silence.start_ms < line.end_ms + REACTION_MS for line in hearing.lines)

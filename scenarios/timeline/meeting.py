@@ -1,0 +1,211 @@
+"""Meets the agent before it is tested: learns a route's profile from its control calls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations, pairwise
+
+from scenarios.model import NO_REPLY_MS, Limits, Rules
+from scenarios.recording import Recording, Said
+from scenarios.timeline.account import Ended, Part, Utterance
+from scenarios.timeline.endings import judge_endings
+from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.likeness import sounds_the_same
+from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import (
+    GAVE_WAY_MS,
+    IN_FLIGHT_MS,
+    REACTION_MS,
+    SAME_UTTERANCE_MS,
+    SOONEST_IDLE_MS,
+    UNDERRUN_MS,
+)
+from scenarios.timeline.utterances import Acquaintance, Sample, find_utterances
+from scenarios.timeline.words import Recognise, Words
+from scenarios.words import words_of
+
+_SENTENCE_MS = 1000
+_LEAST_TAILS = 3
+
+
+@dataclass(frozen=True)
+class _Call:
+    hearing: Hearing
+    words: Words
+    overlaps: Sequence[Overlap]
+    utterances: Sequence[Utterance]
+
+    def samples(self, part: Part) -> list[Sample]:
+        return [(self.hearing, Span(u.start_ms, u.end_ms)) for u in self.utterances if u.part is part]
+
+    def after(self, line: Said) -> tuple[list[Utterance], float]:
+        """The fillers and replies up to the caller's next line, and when that came."""
+        later_ms = (each.start_ms for each in self.hearing.lines if each.start_ms > line.start_ms)
+        until_ms = next(later_ms, self.hearing.end_ms)
+        said = [each for each in self.utterances if line.end_ms <= each.start_ms < until_ms]
+        return [each for each in said if each.part in (Part.REPLY, Part.FILLER)], until_ms
+
+    def is_undisturbed(self, utterance: Utterance) -> bool:
+        """It was heard to its end, and the caller said nothing over it."""
+        lines = self.hearing.lines
+        is_over = self.hearing.end_ms - utterance.end_ms >= SAME_UTTERANCE_MS
+        talked_over = any(
+            each.start_ms < utterance.end_ms and utterance.start_ms < each.end_ms for each in lines
+        )
+        return is_over and not talked_over and utterance.ended is not Ended.CUT
+
+
+def learn_profile(
+    controls: Sequence[Recording], audible_dbfs: float | None, recognise: Recognise | None = None
+) -> Profile:
+    return meet(tuple(controls), audible_dbfs, recognise).profile
+
+
+@lru_cache(maxsize=16)
+def meet(
+    controls: tuple[Recording, ...], audible_dbfs: float | None, recognise: Recognise | None
+) -> Acquaintance:
+    """Each hearing of the calls explains more of them to the next."""
+    hearings = [Hearing(control, audible_dbfs) for control in controls]
+    known = Acquaintance(_voice(hearings), hearings)
+    words = [Words(hearing, recognise) for hearing in hearings]
+    # An idle prompt is known first by the silence before it; only then can a reply be told from one.
+    for learn in _idle_prompts, _answers, _idle_prompts, _stops:
+        known = learn(known, [_hear(each, own, known) for each, own in zip(hearings, words, strict=True)])
+    return known
+
+
+def _hear(hearing: Hearing, words: Words, known: Acquaintance) -> _Call:
+    endings = judge_endings(hearing, (), known.profile)
+    cut_ins = (line for line in hearing.lines if line.intent == "cut-in")
+    overlaps = [follow_overlap(hearing, endings, line, Rules(Limits())) for line in cut_ins]
+    if known.profile.greeting_ms is not None and overlaps and overlaps[0].line is hearing.lines[0]:
+        # Only the other calls show how much of a greeting was left.
+        endings = judge_endings(
+            hearing, [each for each in known.controls if each is not hearing], known.profile
+        )
+        overlaps[0] = follow_overlap(hearing, endings, overlaps[0].line, Rules(Limits()))
+    return _Call(hearing, words, overlaps, find_utterances(hearing, endings, overlaps, known, words))
+
+
+def _voice(hearings: Sequence[Hearing]) -> Profile:
+    """How its speech ends when nothing disturbs it."""
+    abrupt, tails_ms = [], []
+    for hearing in hearings:
+        since_ms = hearing.sounds[0].start_ms if hearing.sounds else 0.0
+        for index, sound in enumerate(hearing.sounds):
+            quiet_ms, length_ms = hearing.quiet_after_ms(index), sound.end_ms - since_ms
+            if quiet_ms >= SAME_UTTERANCE_MS:
+                since_ms = sound.end_ms + quiet_ms
+            inputs = (line.start_ms <= sound.end_ms <= line.end_ms + REACTION_MS for line in hearing.lines)
+            if any(inputs) or hearing.hole_after(index):
+                continue
+            if quiet_ms >= UNDERRUN_MS and length_ms >= _SENTENCE_MS - IN_FLIGHT_MS:
+                abrupt.append(sound.breaks_off)
+            if quiet_ms >= GAVE_WAY_MS and sound.tail_ms is not None and not sound.breaks_off:
+                tails_ms.append(sound.tail_ms)
+    levels = [level for hearing in hearings if (level := hearing.background_dbfs) is not None]
+    # A background hides a soft end now and then.
+    allowed = len(abrupt) // 3 if levels else 0
+    return Profile(
+        calls=len(hearings),
+        background_dbfs=max(levels, default=None),
+        tail_ms=min(tails_ms) if len(tails_ms) >= _LEAST_TAILS else None,
+        ends_softly=sum(abrupt) <= allowed if abrupt else None,
+    )
+
+
+def _idle_prompts(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
+    samples, texts, silences_ms = [], [], []
+    for call in calls:
+        for before, each in pairwise(call.utterances):
+            spoke = any(before.start_ms < line.start_ms < each.start_ms for line in call.hearing.lines)
+            is_unasked = not spoke and each.start_ms - before.end_ms >= SAME_UTTERANCE_MS
+            # The later parts of a greeting are also what a silent caller is told.
+            if each.part is Part.IDLE_PROMPT or (each.part is Part.GREETING and is_unasked):
+                samples.append((call.hearing, span := Span(each.start_ms, each.end_ms)))
+            if each.part is Part.IDLE_PROMPT and is_unasked:
+                silences_ms.append(each.start_ms - before.end_ms)
+                texts.append(call.words.of(span))
+    is_fixed = len(texts) > 1 and bool(texts[0]) and all(words_of(t) == words_of(texts[0]) for t in texts)
+    is_fixed = is_fixed or (
+        len(samples) > 1 and all(sounds_the_same(*a, *b) for a, b in combinations(samples, 2))
+    )
+    profile = replace(
+        known.profile,
+        idle_after_ms=min(silences_ms, default=None),
+        idle_ms=max((span.end_ms - span.start_ms for _, span in samples), default=None),
+        idle_words=tuple(dict.fromkeys(filter(None, texts))),
+        idle_varies=not is_fixed,
+    )
+    greetings = [sample for call in calls for sample in call.samples(Part.GREETING)[:1]]
+    return replace(known, profile=profile, idle_prompts=samples, greetings=greetings)
+
+
+def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
+    took_ms, lengths_ms, pauses_ms, greetings_ms = [], [], [], []
+    question, unanswered, thinks_aloud, runs_dry = None, False, False, False
+    for call in calls:
+        hearing = call.hearing
+        greeting = [each for each in call.utterances if each.part is Part.GREETING]
+        if greeting and greeting[-1].ended is not Ended.CUT and not _was_cut_into(call, greeting[-1]):
+            greetings_ms.append(greeting[-1].end_ms - greeting[0].start_ms)
+            pauses_ms += _pauses_ms(hearing, greeting[0].start_ms, greeting[-1].end_ms)
+        for line in (each for each in hearing.lines if each.intent in ("ask", "turn")):
+            (said, until_ms), question = call.after(line), line.text
+            is_idle = any(
+                line.start_ms < u.start_ms < until_ms for u in call.utterances if u.part is Part.IDLE_PROMPT
+            )
+            unanswered |= not said and (is_idle or until_ms - line.end_ms >= NO_REPLY_MS)
+            due_ms = said[0].start_ms if said else until_ms
+            thinks_aloud |= any(line.end_ms <= other.start_ms < due_ms for other in hearing.other)
+            if said and not said[0].may_be_idle:
+                took_ms.append(said[0].start_ms - line.end_ms)
+            answers = [each for each in said if each.part is Part.REPLY]
+            longest = max(answers, key=lambda each: each.length_ms, default=None)
+            # An answer that outlasted the caller's patience was at least that long.
+            if longest and (call.is_undisturbed(longest) or longest.length_ms > NO_REPLY_MS):
+                lengths_ms.append(longest.length_ms)
+                pauses_ms += _pauses_ms(hearing, longest.start_ms, longest.end_ms)
+                runs_dry |= any(
+                    longest.start_ms < dry.start_ms and dry.end_ms < longest.end_ms
+                    for dry in hearing.dry_spells
+                )
+    fillers = [sample for call in calls for sample in call.samples(Part.FILLER)]
+    profile = replace(
+        known.profile,
+        thinking_sounds=thinks_aloud,
+        greeting_ms=min(greetings_ms, default=None),
+        longest_pause_ms=min(max(pauses_ms, default=0.0), SOONEST_IDLE_MS),
+        runs_dry=runs_dry if lengths_ms else None,
+        answers=True if took_ms else False if unanswered else None,
+        reply_ms=min(took_ms, default=None),
+        question=question,
+        answer_ms=min(lengths_ms, default=None),
+        filler_ms=max((span.end_ms - span.start_ms for _, span in fillers), default=None),
+    )
+    return replace(known, profile=profile, fillers=fillers)
+
+
+def _stops(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
+    profile = known.profile
+    for call in calls:
+        for overlap in call.overlaps:
+            line = overlap.line
+            if line is call.hearing.lines[0] and overlap.fate in (Fate.CUT, Fate.TALKED_ON):
+                profile = replace(profile, greeting_stops=overlap.fate is Fate.CUT)
+            elif overlap.fate is Fate.CUT:
+                profile = replace(profile, stop_ms=overlap.end_ms - line.start_ms, stops_by=overlap.rule)
+    return replace(known, profile=profile)
+
+
+def _was_cut_into(call: _Call, utterance: Utterance) -> bool:
+    cut_ins = (each for each in call.overlaps if utterance.start_ms <= each.line.start_ms <= utterance.end_ms)
+    return any(each.fate is not Fate.TALKED_ON for each in cut_ins)
+
+
+def _pauses_ms(hearing: Hearing, from_ms: float, to_ms: float) -> list[float]:
+    inside = [sound for sound in hearing.sounds if from_ms <= sound.start_ms and sound.end_ms <= to_ms]
+    return [after.start_ms - before.end_ms for before, after in pairwise(inside)]

@@ -1,0 +1,53 @@
+"""What a route's control calls showed of its agent. It explains sounds, and never excuses a fault."""
+
+from dataclasses import dataclass
+
+from scenarios.timeline.rules import Rule
+
+
+@dataclass(frozen=True)
+class Profile:
+    """None is unknown."""
+
+    calls: int = 0
+    background_dbfs: float | None = None
+    thinking_sounds: bool = False
+    """Whether it plays typing, music or tones while a reply is due."""
+
+    greeting_ms: float | None = None
+    """The shortest that was heard undisturbed."""
+    greeting_stops: bool | None = None
+    longest_pause_ms: float = 0
+    """Inside a greeting or an answer."""
+    runs_dry: bool | None = None
+    """Whether playback ran dry inside an answer, as when each sentence is synthesised in its turn."""
+    tail_ms: float | None = None
+    """The least time that its speech took to die away to silence."""
+    ends_softly: bool | None = None
+    """Whether no utterance of some length ended abruptly."""
+
+    answers: bool | None = None
+    reply_ms: float | None = None
+    """The soonest that it replied."""
+    question: str | None = None
+    answer_ms: float | None = None
+    """Its shortest whole answer to `question`."""
+    filler_ms: float | None = None
+    """Its longest filler."""
+
+    idle_after_ms: float | None = None
+    """How long a silence its idle timer allows."""
+    idle_ms: float | None = None
+    """Its longest idle prompt."""
+    idle_words: tuple[str, ...] = ()
+    idle_varies: bool = True
+    """False if two idle prompts were heard, and were the same."""
+
+    stop_ms: float | None = None
+    stops_by: Rule | None = None
+    """What showed that it had stopped."""
+
+    def greeting_stands_for_reply(self, long_ms: float) -> bool:
+        """Only where it is the one long prompt that can be had, from an agent that is not deaf."""
+        is_long = (self.greeting_ms or 0) >= long_ms and self.greeting_stops is not False
+        return is_long and self.answers is not False and (self.answer_ms or 0) < long_ms

@@ -1,0 +1,302 @@
+"""Groups the agent's sounds into utterances, and finds the part that each played in the conversation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from scenarios.recording import Said
+from scenarios.timeline import tolerances as allowed
+from scenarios.timeline.account import Ended, Part, Utterance
+from scenarios.timeline.endings import Ending, How, ends_utterance
+from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.likeness import Splice, has_outline, sounds_the_same, splice
+from scenarios.timeline.overlaps import Overlap
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.rules import Rule
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import (
+    IN_FLIGHT_MS,
+    LONGEST_FILLER_MS,
+    LONGEST_IDLE_MS,
+    SAME_UTTERANCE_MS,
+    SOONEST_IDLE_MS,
+)
+from scenarios.timeline.words import Words, asks_who_is_there, buys_time
+from scenarios.trace import PromptStarted, Transcript
+from scenarios.words import holds, words_of
+
+# A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
+_SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1800
+
+Sample = tuple[Hearing, Span]
+
+
+@dataclass(frozen=True)
+class Acquaintance:
+    """A profile, with the control calls that it was learnt from and the speech in them that may come again."""
+
+    profile: Profile = field(default_factory=Profile)
+    controls: Sequence[Hearing] = ()
+    greetings: Sequence[Sample] = ()
+    idle_prompts: Sequence[Sample] = ()
+    fillers: Sequence[Sample] = ()
+
+
+def find_utterances(
+    hearing: Hearing,
+    endings: Sequence[Ending],
+    overlaps: Sequence[Overlap],
+    known: Acquaintance,
+    words: Words,
+) -> list[Utterance]:
+    return _Listener(hearing, endings, known, words).utterances({overlap.end_ms for overlap in overlaps})
+
+
+def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splice:
+    """Whether the sound after this one, which was cut, is the rest of the same utterance."""
+    ending, (cut, following) = endings[index], hearing.sounds[index : index + 2]
+    onward = Span(following.start_ms, min(hearing.sounds[-1].end_ms, following.start_ms + 3000))
+    if ending.place and ending.place.goes_on and not ending.place.quiet_ms:
+        return Splice.SURE
+    if ending.clear and ending.clear.outline_db and has_outline(hearing, onward, ending.clear.outline_db):
+        # After a cut between sentences, a new reply may begin with the next of them by chance.
+        return (
+            Splice.SURE
+            if ending.at_ms - cut.end_ms < allowed.EDGE_MS or not _swells(hearing, following)
+            else Splice.LIKELY
+        )
+    trace = hearing.recording.trace
+    if any(
+        isinstance(e, PromptStarted) and cut.end_ms < e.time_ms < following.start_ms + IN_FLIGHT_MS
+        for e in trace
+    ):
+        told = [
+            e.text
+            for e in trace
+            if isinstance(e, PromptStarted) and e.time_ms < following.start_ms + IN_FLIGHT_MS
+        ]
+        if len(told) > 1 and told[-1] and told[-2] and not holds(told[-2], told[-1]):
+            return Splice.FRESH
+    joint = splice(hearing, cut.end_ms, following.start_ms)
+    if not _onsets_swell(hearing):
+        joint = Splice.UNKNOWN
+    elif joint is not Splice.FRESH and cut.breaks_off and following.starts_mid_word:
+        return Splice.SURE
+    elif joint is Splice.LIKELY and _swells(hearing, following):
+        joint = Splice.UNKNOWN
+    # What was cleared is gone, and a fade-out leaves no edge to compare, so then a new beginning is enough.
+    is_new = ending.clear is not None or (ending.rule is Rule.FADED_OUT and _swells(hearing, following))
+    return Splice.FRESH if is_new and joint is Splice.UNKNOWN else joint
+
+
+def _swells(hearing: Hearing, sound: Span) -> bool:
+    first, following = (hearing.rms(sound.start_ms, sound.start_ms + ms) for ms in (5, 60))
+    return following > first * ratio(allowed.FRESH_RISE_DB)
+
+
+def _onsets_swell(hearing: Hearing) -> bool:
+    """A voice whose every sound starts at full strength always seems to be going on from somewhere."""
+    return sum(_swells(hearing, sound) for sound in hearing.sounds) * 3 >= len(hearing.sounds)
+
+
+class _Listener:
+    def __init__(
+        self, hearing: Hearing, endings: Sequence[Ending], known: Acquaintance, words: Words
+    ) -> None:
+        self._hearing, self._endings, self._known, self._words = hearing, endings, known, words
+        self._found: list[Utterance] = []
+
+    def utterances(self, overlap_ends_ms: set[float]) -> list[Utterance]:
+        for first, last in self._groups(overlap_ends_ms):
+            for start, end, part in self._pieces(first, last):
+                self._add(start, end, part)
+        self._mark_lone_filler()
+        return [replace(each, words=self._words.known(_span(each))) for each in self._found]
+
+    def _groups(self, overlap_ends_ms: set[float]) -> Iterator[tuple[int, int]]:
+        """The first and last sound of each stretch of speech."""
+        hearing, first = self._hearing, 0
+        turns_ms = [line.end_ms for line in hearing.lines if line.intent in ("ask", "turn", "resume")]
+        for index, (sound, ending) in enumerate(zip(hearing.sounds, self._endings, strict=True)):
+            again_ms = sound.end_ms + hearing.quiet_after_ms(index)
+            in_flight = ending.how is How.CUT and index + 1 < len(hearing.sounds)
+            if in_flight and hearing.sounds[index + 1].end_ms <= ending.at_ms + IN_FLIGHT_MS:
+                continue
+            gave_floor = sound.end_ms in overlap_ends_ms or any(
+                sound.end_ms <= ms <= again_ms for ms in turns_ms
+            )
+            if gave_floor or ends_utterance(hearing, ending, index) or index + 1 == len(hearing.sounds):
+                yield first, index
+                first = index + 1
+
+    def _pieces(self, first: int, last: int) -> Iterator[tuple[int, int, tuple[Part, Rule] | None]]:
+        """A repeat or an idle prompt can follow so closely that it passes for one more sentence."""
+        sounds = self._hearing.sounds
+        end_ms, start, part = sounds[last].end_ms, first, None
+        for index in range(first + 1, last + 1):
+            said, rest = (
+                Span(sounds[start].start_ms, sounds[index - 1].end_ms),
+                Span(sounds[index].start_ms, end_ms),
+            )
+            if rule := self._repeats(rest, said):
+                found = Part.REPEAT, rule
+            elif index == self._last_sentence(first, last) and (rule := self._is_idle_tail(rest, last)):
+                found = Part.IDLE_PROMPT, rule
+            else:
+                continue
+            yield start, index - 1, part
+            start, part = index, found
+        yield start, last, part
+
+    def _last_sentence(self, first: int, last: int) -> int | None:
+        paused = (
+            n for n in range(last, first, -1) if self._hearing.quiet_after_ms(n - 1) >= _SENTENCE_PAUSE_MS
+        )
+        return next(paused, None)
+
+    def _is_idle_tail(self, tail: Span, last: int) -> Rule | None:
+        if self._is_like(tail, self._known.idle_prompts):
+            return Rule.KNOWN_IDLE
+        is_whole = (
+            self._endings[last].how is not How.CUT and self._hearing.quiet_after_ms(last) >= SAME_UTTERANCE_MS
+        )
+        if not is_whole or tail.end_ms - tail.start_ms > _IDLE_TAIL_MS:
+            return None
+        # Where the trace gives the text, it also says whether a new prompt begins here.
+        prompt = self._words.prompt_at(tail.start_ms + IN_FLIGHT_MS)
+        text = (self._words.known(tail) or "") if prompt and prompt.text else self._words.of(tail)
+        return Rule.IDLE_WORDS if asks_who_is_there(text) else None
+
+    def _repeats(self, span: Span, said: Span) -> Rule | None:
+        if min(span.end_ms - span.start_ms, said.end_ms - said.start_ms) < allowed.SHORTEST_REPEAT_MS:
+            return None
+        if sounds_the_same(self._hearing, span, self._hearing, said):
+            return Rule.SAME_AUDIO
+        again, before = (self._words.prompts_in(each)[:1] for each in (span, said))
+        is_told_again = again and before and again[0].time_ms < span.start_ms + IN_FLIGHT_MS
+        return Rule.SAME_TEXT if is_told_again and again[0].text and again[0].text == before[0].text else None
+
+    def _add(self, first: int, last: int, part: tuple[Part, Rule] | None) -> None:
+        sounds, found = self._hearing.sounds, self._found
+        span, may_be_idle = Span(sounds[first].start_ms, sounds[last].end_ms), False
+        if part is None and found and self._endings[first - 1].how is How.CUT:
+            is_rest = resumption(self._hearing, self._endings, first - 1) is Splice.SURE
+            part = (Part.REST, Rule.SPLICED) if is_rest else None
+        if part is None:
+            part, may_be_idle = self._part(span)
+        if part[0] is Part.REST:
+            found[-1] = replace(found[-1], ended=Ended.RESUMED)
+        elif part[0] is Part.REPLY and self._leads_on(span):
+            found[-1] = replace(found[-1], part=Part.FILLER, part_rule=Rule.BEFORE_ANSWER)
+        ended, rule = self._ended(first, last)
+        may_be_idle = may_be_idle and ended is not Ended.CUT  # It stopped, so it hears.
+        found.append(Utterance(span.start_ms, span.end_ms, *part, ended, rule, may_be_idle=may_be_idle))
+
+    def _ended(self, first: int, last: int) -> tuple[Ended, Rule | None]:
+        own = self._endings[first : last + 1]
+        for how, ended in (How.CUT, Ended.CUT), (How.DUCKED, Ended.DUCKED), (How.STALLED, Ended.STALLED):
+            if found := [ending for ending in own if ending.how is how]:
+                return ended, found[0].rule
+        ending, is_followed = own[-1], last + 1 < len(self._hearing.sounds)
+        is_over = is_followed or self._hearing.quiet_after_ms(last) >= SAME_UTTERANCE_MS
+        if ending.how is How.COMPLETE or (ending.how in (How.FADED, How.PAUSED) and is_over):
+            return Ended.COMPLETE, ending.rule
+        return Ended.UNKNOWN, None
+
+    def _part(self, span: Span) -> tuple[tuple[Part, Rule], bool]:
+        """Also whether it may be an idle prompt after all."""
+        found, line = self._found, self._line_before(span.start_ms)
+        quiet_ms = span.start_ms - found[-1].end_ms if found else 0.0
+        if not found and (line is None or self._is_like(span, self._known.greetings)):
+            return (Part.GREETING, Rule.FIRST_SPEECH), False
+        if line is None:
+            is_idle = quiet_ms >= SOONEST_IDLE_MS or found[-1].part is Part.IDLE_PROMPT
+            if is_idle or (quiet_ms >= SAME_UTTERANCE_MS and asks_who_is_there(self._short_words(span))):
+                return (Part.IDLE_PROMPT, Rule.UNPROMPTED), False
+            return (Part.GREETING, Rule.FIRST_SPEECH), False
+        if self._is_like(span, self._known.idle_prompts):
+            return (Part.IDLE_PROMPT, Rule.KNOWN_IDLE), False
+        if answered := self._since(line):
+            if answered[-1].ended is not Ended.CUT and (rule := self._repeats(span, _span(answered[0]))):
+                return (Part.REPEAT, rule), False
+            is_short = span.end_ms - span.start_ms <= LONGEST_IDLE_MS
+            if is_short and quiet_ms >= SOONEST_IDLE_MS and not self._leads_on(span):
+                return (Part.IDLE_PROMPT, Rule.UNPROMPTED), False
+        rule, may_be_idle = self._idle_rule(span, line)
+        return ((Part.IDLE_PROMPT, rule) if rule else (Part.REPLY, Rule.AFTER_TURN)), may_be_idle
+
+    def _idle_rule(self, span: Span, line: Said) -> tuple[Rule | None, bool]:
+        """For speech whose audio is not known. Its words are recognised only if its timing is suspect."""
+        profile, length_ms = self._known.profile, span.end_ms - span.start_ms
+        if length_ms > max(LONGEST_IDLE_MS, 1.5 * (profile.idle_ms or 0)):
+            return None, False
+        took_ms, on_timer = span.start_ms - line.end_ms, self._is_on_timer(span, line)
+        is_over_line = line.start_ms + allowed.COLLISION_MS < span.start_ms < line.end_ms
+        is_suspect = on_timer or is_over_line or took_ms > allowed.LATE_SPEECH_MS
+        text = self._words.of(span) if is_suspect else self._words.known(span) or ""
+        if text and any(words_of(text) == words_of(idle) for idle in profile.idle_words):
+            return Rule.KNOWN_IDLE, False
+        if asks_who_is_there(text):
+            return Rule.IDLE_WORDS, False
+        if not on_timer or length_ms > 2 * (profile.idle_ms or 0) + SAME_UTTERANCE_MS:
+            return None, False
+        if profile.reply_ms is None or not 0 < took_ms <= 2 * profile.reply_ms + SAME_UTTERANCE_MS:
+            return Rule.IDLE_TIMER, False
+        trace = self._hearing.recording.trace
+        was_heard = any(
+            isinstance(e, Transcript) and line.start_ms < e.time_ms < span.start_ms for e in trace
+        )
+        return None, profile.idle_varies and not was_heard
+
+    def _is_on_timer(self, span: Span, line: Said) -> bool:
+        """A timer runs from the agent's last speech, or from the caller's if the agent noticed it."""
+        after_ms = self._known.profile.idle_after_ms
+        if after_ms is None:
+            return False
+        since_ms = span.start_ms - (self._found[-1].end_ms if self._found else 0)
+        since_line_ms = span.start_ms - line.end_ms - after_ms
+        # An agent that noticed the caller starts its timer only when it takes the turn to be over.
+        after_line = -allowed.SAME_TIMER_MS <= since_line_ms <= allowed.SAME_TIMER_MS + allowed.REACTION_MS
+        return abs(since_ms - after_ms) <= allowed.SAME_TIMER_MS or after_line
+
+    def _leads_on(self, span: Span) -> bool:
+        """Whether all that has been said since the caller's line is short enough to be fillers."""
+        line = self._line_before(span.start_ms)
+        said = self._since(line) if line else []
+        return (
+            bool(said)
+            and span.start_ms - said[-1].end_ms >= allowed.UNDERRUN_MS
+            and all(
+                each.part in (Part.REPLY, Part.FILLER) and each.length_ms < LONGEST_FILLER_MS for each in said
+            )
+        )
+
+    def _mark_lone_filler(self) -> None:
+        """A filler with nothing behind it is known by its audio, or by its words if the agent has fillers."""
+        fillers = self._known.fillers
+        for index, each in enumerate(self._found if fillers else ()):
+            if each.part is not Part.REPLY or each.length_ms >= LONGEST_FILLER_MS or each.ended is Ended.CUT:
+                continue
+            if self._is_like(_span(each), fillers) or buys_time(self._words.of(_span(each))):
+                self._found[index] = replace(each, part=Part.FILLER, part_rule=Rule.KNOWN_FILLER)
+
+    def _short_words(self, span: Span) -> str:
+        return self._words.of(span) if span.end_ms - span.start_ms <= _IDLE_TAIL_MS else ""
+
+    def _line_before(self, at_ms: float) -> Said | None:
+        return next((line for line in reversed(self._hearing.lines) if line.start_ms < at_ms), None)
+
+    def _since(self, line: Said) -> list[Utterance]:
+        return [each for each in self._found if each.start_ms >= line.end_ms]
+
+    def _is_like(self, span: Span, samples: Sequence[Sample]) -> bool:
+        """What goes on for much longer has only begun in the same way."""
+        length_ms = span.end_ms - span.start_ms
+        return any(
+            length_ms <= whole.end_ms - whole.start_ms + allowed.UNDERRUN_MS
+            and sounds_the_same(self._hearing, span, other, whole)
+            for other, whole in samples
+        )
+
+
+def _span(utterance: Utterance) -> Span:
+    return Span(utterance.start_ms, utterance.end_ms)
