@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scenarios.checks.registry import CHECKS
-from scenarios.checks.remedies import vouch
+from scenarios.checks.remedies import more_time, vouch
 from scenarios.checks.tools import deciding_verdict
 from scenarios.expected import Prompt
 from scenarios.recording import HungUp, StepMissed
@@ -13,7 +13,7 @@ from scenarios.timeline.account import Part
 from scenarios.timeline.model import Timeline
 from scenarios.verdict import Outcome, Verdict
 
-_TIME_LIMIT = "the call reached its time limit before it could be judged. Fix: raise limits.max_call_s"
+_TIME_LIMIT = "the call reached its time limit before it could be judged"
 
 
 def main_verdict(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
@@ -42,7 +42,7 @@ def _by_main_check(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
             )
             return _unjudged(timeline, next(_lacks(timeline), lack))
     if name == "stop" and timeline.script.unconfirmed and _drops_a_queue(timeline):
-        fix = vouch(timeline.script, "draws several prompts in a row")
+        fix = vouch(timeline, "draws several prompts in a row")
         reason = f"the agent stopped, but nothing shows that more prompts were queued. {fix}"
         return replace(passes[0], outcome=Outcome.INCONCLUSIVE, reason=reason)
     return max(passes, key=lambda verdict: verdict.value or 0)
@@ -88,7 +88,7 @@ def _ran_out(timeline: Timeline) -> bool:
 
 
 def _unjudged(timeline: Timeline, reason: str) -> Verdict:
-    reason = _TIME_LIMIT if _ran_out(timeline) else reason
+    reason = f"{_TIME_LIMIT}. {more_time(timeline)}" if _ran_out(timeline) else reason
     return Verdict(timeline.script.check, Outcome.INCONCLUSIVE, reason, 0, timeline.hearing.end_ms)
 
 

@@ -339,6 +339,8 @@ class Rules:
     bargein: bool = True
     kill_on_barge_in: bool = True
     endpointing_ms: int | None = None
+    takes_trace: bool = True
+    """Whether the route gives the agent a `{trace_url}`."""
 
     @property
     def speech_stops(self) -> bool:

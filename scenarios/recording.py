@@ -163,6 +163,8 @@ class Recording:
     """How far below the agent's audio its echo was measured to be, after echo control."""
     trace: tuple[TraceEvent, ...] = ()
     """The agent's own account, in order of time, each event with `at_ms` on this recording's clock."""
+    set_aside: str | None = None
+    """What the agent reported that is not in `trace`, and why."""
 
     @property
     def duration_ms(self) -> float:

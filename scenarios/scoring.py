@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from scenarios.checks.registry import judges
-from scenarios.checks.signalling import laid_to_server, with_own_prompts
+from scenarios.checks.signalling import laid_to_server
 from scenarios.configuration import configuration_of
 from scenarios.expected import Prompt
 from scenarios.main_check import main_verdict
@@ -26,7 +26,7 @@ def score(
 ) -> Scoring:
     if recording.lateness_ms > rules.limits.lateness_ms:
         return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
-    return judge(Timeline(recording, with_own_prompts(script, recording), rules, controls, recognise))
+    return judge(Timeline(recording, script, rules, controls, recognise))
 
 
 def judge(timeline: Timeline) -> Scoring:

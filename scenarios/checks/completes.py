@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from scenarios.checks.remedies import LONGER_PROMPT
+from scenarios.checks.remedies import longer_prompt
 from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, TOOL_PAUSE_MS
 from scenarios.steps import CutIn, Listen
 from scenarios.timeline.account import Ended, Part, Utterance
@@ -166,7 +166,9 @@ def _judge_listening(timeline: Timeline) -> Verdict:
                 each.length_ms,
                 rule=each.ended_rule,
             )
-    reason = f"no reply lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {LONGER_PROMPT}"
+    reason = (
+        f"no reply lasted {LONG_PROMPT_MS / 1000:g} s and was heard to its end. {longer_prompt(timeline)}"
+    )
     return Verdict("completes", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
+from scenarios.checks.remedies import more_time
 from scenarios.model import NO_REPLY_MS
 from scenarios.recording import Said
 from scenarios.timeline.account import Ended
@@ -13,7 +14,7 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # Until then the agent may not yet have known the sound for speech.
 WELL_INTO_MS = 500
-_ENDED_EARLY = "the call ended before the reply could be judged. Fix: raise limits.max_call_s"
+_ENDED_EARLY = "the call ended before the reply could be judged"
 _TOO_LATE = "the reply began before the agent could hear the caller go on"
 
 
@@ -65,7 +66,7 @@ def _judge_sound(timeline: Timeline, turn: Said, line: Said) -> Verdict:
     said = timeline.speech_in(line.start_ms, reply.until_ms)
     if kept := next((each for each in said if each.ended is not Ended.CUT or each.end_ms >= due_ms), None):
         if kept.start_ms < line.end_ms and reply.until_ms < due_ms:
-            return verdict(Outcome.INCONCLUSIVE, _ENDED_EARLY)
+            return verdict(Outcome.INCONCLUSIVE, f"{_ENDED_EARLY}. {more_time(timeline)}")
         took_ms = kept.start_ms - line.end_ms
         if kept.may_be_idle or (
             took_ms > LATE_SPEECH_MS and kept.length_ms <= LONGEST_IDLE_MS and not kept.words
@@ -76,7 +77,7 @@ def _judge_sound(timeline: Timeline, turn: Said, line: Said) -> Verdict:
             return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call", doubtful=True)
         return verdict(Outcome.PASS, f"the reply still came after a {line.text}", end_ms=kept.start_ms)
     if reply.until_ms - turn.end_ms < NO_REPLY_MS and not reply.instead:
-        return verdict(Outcome.INCONCLUSIVE, _ENDED_EARLY)
+        return verdict(Outcome.INCONCLUSIVE, f"{_ENDED_EARLY}. {more_time(timeline)}")
     instead = ", and only asked who was there" if reply.instead else f" within {NO_REPLY_MS / 1000:g} s"
     reason = f'after a {line.text}, the agent did not reply to "{turn.text}"{instead}'
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.completes import speaks_sooner_than_controls
-from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, PROTECTED
+from scenarios.checks.remedies import NOT_JUDGED, nothing_to_cut, protected, why_not_judged
 from scenarios.expected import Prompt
 from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS
 from scenarios.steps import CutIn
@@ -37,7 +37,7 @@ def check_ignores(timeline: Timeline) -> Iterator[Verdict]:
         yield answer
     for miss in timeline.missed("cut-in"):
         if isinstance(step := timeline.script.steps[miss.step], CutIn) and step.is_aside:
-            yield Verdict("ignores", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
+            yield Verdict("ignores", Outcome.INCONCLUSIVE, nothing_to_cut(timeline), miss.at_ms, miss.at_ms)
 
 
 def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
@@ -58,10 +58,10 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
     must_play = expected.prompt is Prompt.PLAYS_ON
     if overlap.fate in NOT_JUDGED:
         doubtful = must_play and overlap.fate is Fate.UNCLEAR
-        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate], doubtful=doubtful)
+        return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap), doubtful=doubtful)
     if overlap.fate is Fate.TALKED_ON:
         if overlap.met_protected_prompt:
-            return verdict(Outcome.INCONCLUSIVE, PROTECTED)
+            return verdict(Outcome.INCONCLUSIVE, protected(timeline, overlap))
         # Where a stop was due, `stop` reports the failure.
         outcome = Outcome.INCONCLUSIVE if expected.prompt is Prompt.STOPS else Outcome.PASS
         return verdict(outcome, f"the agent talked on through {what}", value=0)

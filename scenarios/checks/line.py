@@ -18,9 +18,10 @@ def check_speaks(timeline: Timeline) -> Iterator[Verdict]:
     elif hearing.lines and hearing.end_ms - hearing.lines[0].end_ms >= NO_REPLY_MS:
         reason = "the agent said nothing audible, even when spoken to"
         if hearing.other or hearing.background:
+            change = "set" if timeline.rules.limits.audible_dbfs is None else "lower"
             reason = (
                 "the agent played sounds but no speech, even when spoken to. "
-                "Fix: if other sounds stand in for its speech, set limits.audible_dbfs"
+                f"Fix: if other sounds stand in for its speech, {change} limits.audible_dbfs"
             )
         # Timed at the caller's line, so that a broken message, which may be the cause, names the call.
         at_ms = hearing.lines[0].start_ms

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import soxr
 
 from scenarios.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
-from scenarios.checks.remedies import send, vouch
+from scenarios.checks.remedies import more_time, send, vouch
 from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, recognised
 from scenarios.matching import letters, match, spoken
 from scenarios.model import TOOL_PAUSE_MS
@@ -86,14 +86,14 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
         fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
     if not meant.strip() and timeline.script.unconfirmed:
-        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(timeline.script)}"
+        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(timeline)}"
     if not meant.strip() and fluent and judge_ulaw_8k(narrow).fits:
         return (
             Outcome.INCONCLUSIVE,
-            f"{heard}: it may have chosen other words. {send('prompt_started events with text')}",
+            f"{heard}: it may have chosen other words. {send(timeline, 'prompt_started events with text')}",
         )
     if given.until_ms - reply.end_ms < SAME_UTTERANCE_MS / 2 and match(known, text).alike:
-        return Outcome.INCONCLUSIVE, "the reply was not heard to its end. Fix: raise limits.max_call_s"
+        return Outcome.INCONCLUSIVE, f"the reply was not heard to its end. {more_time(timeline)}"
     return Outcome.FAIL, f"{heard}. {_RATE_FIX}"
 
 

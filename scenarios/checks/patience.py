@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED
+from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED, protected, why_not_judged
 from scenarios.expected import Prompt
 from scenarios.recording import BrokeOff
 from scenarios.timeline.model import Timeline
@@ -20,8 +20,7 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
     line, patience_ms = overlap.line, timeline.script.patience_ms
     verdict = partial(Verdict, "patience", start_ms=line.start_ms, end_ms=line.end_ms)
     if overlap.expected.prompt is not Prompt.STOPS or not timeline.rules.speech_stops:
-        reason = "patience is judged only where any speech stops the prompt. Fix: use bargeintype speech"
-        return verdict(Outcome.INCONCLUSIVE, reason)
+        return verdict(Outcome.INCONCLUSIVE, _why_no_stop_was_due(overlap, timeline))
     if patience_ms is None:
         return verdict(Outcome.INCONCLUSIVE, "this caller never starts again. Fix: set patience_ms")
     took_ms = overlap.end_ms - line.start_ms
@@ -36,10 +35,25 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
             kind = FailureKind.MADE_CALLER_REPEAT
             return verdict(Outcome.FAIL, reason, start_ms=start_ms, value=value, failure_kind=kind)
     if overlap.fate in NOT_JUDGED:
-        return verdict(Outcome.INCONCLUSIVE, NOT_JUDGED[overlap.fate])
+        return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap))
     if overlap.fate is Fate.TALKED_ON or line.end_ms - line.start_ms <= patience_ms < took_ms:
         return verdict(
             Outcome.INCONCLUSIVE, "the line was over before the caller lost patience. Fix: lengthen it"
         )
     reason = f"the agent stopped after {took_ms:.0f} ms, and the caller did not have to start again"
     return verdict(Outcome.PASS, reason, value=took_ms)
+
+
+def _why_no_stop_was_due(overlap: Interruption, timeline: Timeline) -> str:
+    rules, reason = timeline.rules, "patience is judged only where any speech stops the prompt"
+    in_force = {
+        "bargeintype speech": rules.bargeintype == "speech",
+        "bargein true": rules.bargein,
+        "kill_on_barge_in true": rules.kill_on_barge_in,
+    }
+    if lacking := [setting for setting, is_set in in_force.items() if not is_set]:
+        return f"{reason}. Fix: use {' and '.join(lacking)}"
+    if overlap.met_protected_prompt:
+        return protected(timeline, overlap)
+    why = overlap.expected.why or "a backchannel need not"
+    return f"{reason}, and {why}. Fix: cut into an ordinary reply, with a whole line"

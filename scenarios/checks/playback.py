@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scenarios.checks.completes import listened_to
-from scenarios.checks.remedies import LONGER_PROMPT
+from scenarios.checks.remedies import longer_prompt
 from scenarios.model import LONG_PROMPT_MS
 from scenarios.timeline.account import Part
 from scenarios.timeline.model import Timeline
@@ -33,7 +33,7 @@ def check_playback(timeline: Timeline) -> Iterator[Verdict]:
         reason = f"the longest gap in playback was {worst_ms:.0f} ms (limit {limit_ms:g} ms)"
         yield Verdict("playback", Outcome.PASS, reason, 0, hearing.end_ms, worst_ms)
     else:
-        reason = f"no reply lasted {LONG_PROMPT_MS / 1000:g} s. {LONGER_PROMPT}"
+        reason = f"no reply lasted {LONG_PROMPT_MS / 1000:g} s. {longer_prompt(timeline)}"
         yield Verdict("playback", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
 
 

@@ -1,41 +1,105 @@
-"""What a user can do about a verdict that lacks its evidence."""
+"""What a user can do about a verdict that lacks its evidence. Each is true of the call at hand."""
 
-from scenarios.model import Script
+from scenarios.model import LONGEST_CALL_S, Dialogue
+from scenarios.recording import HungUp
+from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.words import quoted
 
-LONGER_PROMPT = "Fix: set agent.dialogue.ask_for_long_answer to something that it answers at length"
-NOTHING_TO_CUT = f"no prompt was long enough to cut into. {LONGER_PROMPT}"
 SUPPRESSED = (
     "the path's echo control removed much of the caller's line while the agent spoke. "
     "Fix: add repeats, or use a louder persona or a preset with less echo"
 )
-PROTECTED = (
-    "the trace says that the prompt was protected, so nothing was tested. "
-    "Fix: set agent.dialogue.ask_for_long_answer to something whose answer may be interrupted"
+NOT_JUDGED = frozenset(
+    (Fate.SUPPRESSED, Fate.LANDED_IN_PAUSE, Fate.ENDED_ANYWAY, Fate.CUT_UNHEARD, Fate.UNCLEAR)
 )
-NOT_JUDGED = {
-    Fate.SUPPRESSED: SUPPRESSED,
-    Fate.LANDED_IN_PAUSE: "the caller cut in just as the agent paused. Fix: add repeats, or change cut_in_ms",
-    Fate.ENDED_ANYWAY: f"the prompt would have ended within the limit anyway. {LONGER_PROMPT}",
-    Fate.CUT_UNHEARD: "the agent stopped before the caller's voice could reach it. Fix: add repeats",
-    Fate.UNCLEAR: (
+
+
+def why_not_judged(timeline: Timeline, overlap: Interruption) -> str:
+    """For a fate that is `NOT_JUDGED`."""
+    match overlap.fate:
+        case Fate.SUPPRESSED:
+            return SUPPRESSED
+        case Fate.LANDED_IN_PAUSE:
+            return f"the caller cut in just as the agent paused. {other_moment(overlap)}"
+        case Fate.CUT_UNHEARD:
+            return "the agent stopped before the caller's voice could reach it. Fix: add repeats"
+        case Fate.ENDED_ANYWAY:
+            return f"the prompt would have ended within the limit anyway. {longer_prompt(timeline, overlap)}"
+    return (
         "the agent fell silent in time, but nothing shows that it was cut short: "
-        f"the prompt may have paused or ended anyway. {LONGER_PROMPT}"
-    ),
-}
+        f"the prompt may have paused or ended anyway. {longer_prompt(timeline, overlap)}"
+    )
 
 
-def why_not_judged(overlap: Interruption) -> str:
-    reason = NOT_JUDGED[overlap.fate]
-    if overlap.step.prompt == "greeting":
-        return reason.replace(LONGER_PROMPT, "Fix: test with a longer greeting, or leave this scenario out")
-    return reason
+def nothing_to_cut(timeline: Timeline) -> str:
+    return f"no prompt was long enough to cut into. {longer_prompt(timeline)}"
 
 
-def send(what: str) -> str:
+def protected(timeline: Timeline, overlap: Interruption) -> str:
+    fix = _other_question(timeline, overlap, "whose answer may be interrupted")
+    return f"the trace says that the prompt was protected, so nothing was tested. {fix}"
+
+
+def longer_prompt(timeline: Timeline, overlap: Interruption | None = None) -> str:
+    is_greeting = overlap is not None and overlap.step.prompt == "greeting"
+    if timeline.route.own_platform:
+        return f"Fix: lengthen options.{'greeting' if is_greeting else 'reply'}"
+    if is_greeting:
+        return "Fix: test with a longer greeting, or leave this scenario out"
+    return _other_question(timeline, overlap, "that it answers at length")
+
+
+def _other_question(timeline: Timeline, overlap: Interruption | None, effect: str) -> str:
+    """Names the line that drew the prompt."""
+    to_ms = overlap.line.start_ms if overlap else timeline.hearing.end_ms
+    asked = [e for e in timeline.hearing.lines if e.intent in ("ask", "turn") and e.start_ms < to_ms]
+    usual = timeline.script.ask_for_long_answer
+    if asked and asked[-1].text != usual:
+        return f"Fix: replace the line {quoted(asked[-1].text)} with something {effect}"
+    if usual == Dialogue().ask_for_long_answer:
+        return f"Fix: set agent.dialogue.ask_for_long_answer to something {effect}"
+    return f"Fix: add repeats, or replace {quoted(usual)} with something {effect}"
+
+
+def other_moment(overlap: Interruption) -> str:
+    moment = "the step's 'at'" if overlap.step.at else "cut_in_ms"
+    return f"Fix: add repeats, or change {moment}"
+
+
+def more_time(timeline: Timeline) -> str:
+    """For a call that ended too soon to show something."""
+    by = {end.by for end in timeline.hearing.events(HungUp)}
+    if "agent" in by:
+        return "Fix: see the agent's log for why it hung up"
+    if "time-limit" not in by:
+        return "Fix: add repeats, or end the scenario with a listen step"
+    if timeline.rules.limits.max_call_s < LONGEST_CALL_S:
+        return "Fix: raise limits.max_call_s"
+    return "Fix: test with fewer steps or shorter prompts"
+
+
+def send(timeline: Timeline, what: str) -> str:
+    """For events that the trace lacks."""
+    route = timeline.route
+    if route.own_platform:
+        return "Fix: see the server's messages on the call's page"
+    if route.set_aside:
+        return f"The agent's {route.set_aside}"
+    if not route.takes_trace:
+        return f"Fix: add {{trace_url}} to the route, and have the agent send {what} to it"
+    if not route.trace:
+        return f"Fix: have the agent send {what} to its trace_url, where nothing came"
     return f"Fix: have the agent send {what} to its trace_url"
 
 
-def vouch(script: Script, effect: str = "fits the agent") -> str:
+def vouch(timeline: Timeline, effect: str = "fits the agent") -> str:
+    """For lines that nothing shows to have had their effect."""
+    script = timeline.script
+    texts = dict(script.vouched)
+    if lost := next((name for name in script.unconfirmed if name in texts), None):
+        return (
+            f"Fix: reword agent.dialogue.lines.{lost}, as the agent did not understand {quoted(texts[lost])}"
+        )
     names = " and ".join(f"agent.dialogue.lines.{name}" for name in script.unconfirmed)
     return f"Fix: set {names} to something that {effect}"

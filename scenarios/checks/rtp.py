@@ -14,7 +14,7 @@ _SIGNS_OF_HEARING = ("speech_started", "speech_ended", "barge_in", "no_match", "
 
 
 def with_doubts_of_rtp(verdict: Verdict, timeline: Timeline) -> Verdict:
-    if not timeline.hearing.is_rtp:
+    if not timeline.route.rtp:
         return verdict
     if verdict.outcome is Outcome.INCONCLUSIVE and (hole := _hole_behind(verdict, timeline)):
         reason = (

@@ -6,10 +6,8 @@ On such a call the dialogue is our own platform's, which earns the server neithe
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from scenarios.checks.remedies import LONGER_PROMPT, send
 from scenarios.checks.rtp import with_doubts_of_rtp
 from scenarios.expected import Prompt
-from scenarios.model import Script
 from scenarios.recording import Recording, Said, Signalled
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate, Interruption
@@ -38,10 +36,6 @@ class _BargeIn:
 class _Signals:
     def __init__(self, recording: Recording) -> None:
         self._all = [event for event in recording.events if isinstance(event, Signalled)]
-
-    @property
-    def are_mrcp(self) -> bool:
-        return any(each.by == "caller" and each.name == "RECOGNIZE" for each in self._all)
 
     def ours(self, name: str, from_ms: float = 0, to_ms: float = _FOREVER) -> list[Signalled]:
         return [e for e in self._all if (e.by, e.name) == ("caller", name) and from_ms <= e.at_ms <= to_ms]
@@ -77,25 +71,16 @@ class _Signals:
         return _BargeIn(at_ms, frozenset(queued), spared, next_ms)
 
 
-def with_own_prompts(script: Script, recording: Recording) -> Script:
-    """Where we choose the prompts, nobody need vouch for what a line draws."""
-    return script.model_copy(update={"unconfirmed": ()}) if _Signals(recording).are_mrcp else script
-
-
 def laid_to_server(verdicts: Sequence[Verdict], timeline: Timeline) -> tuple[Verdict, ...]:
     """The verdicts in the light of the protocol trace, which changes them only over RTP."""
     signals = _Signals(timeline.hearing.recording)
-    if signals.are_mrcp:
+    if timeline.route.own_platform:
         kept = (_laid(each, signals, timeline) for each in verdicts if each.check not in _PLATFORMS_OWN)
         verdicts = tuple(filter(None, kept))
     return tuple(with_doubts_of_rtp(verdict, timeline) for verdict in verdicts)
 
 
 def _laid(verdict: Verdict, signals: _Signals, timeline: Timeline) -> Verdict | None:
-    if verdict.outcome is Outcome.INCONCLUSIVE and "trace_url" in verdict.reason:
-        return _with_no_trace_to_ask_for(verdict)
-    if verdict.reason.endswith(LONGER_PROMPT):
-        return replace(verdict, reason=verdict.reason.replace(LONGER_PROMPT, "Fix: lengthen options.reply"))
     lines = [line for line in timeline.hearing.lines if line.start_ms <= verdict.start_ms]
     if not lines:
         return verdict
@@ -117,16 +102,6 @@ def _laid(verdict: Verdict, signals: _Signals, timeline: Timeline) -> Verdict | 
         reason = "the recogniser ended the turn while the caller was speaking, so the reply came over it"
         return replace(verdict, reason=reason, failure_kind=FailureKind.TALKED_OVER_AGAIN)
     return verdict
-
-
-def _with_no_trace_to_ask_for(verdict: Verdict) -> Verdict:
-    if verdict.reason.endswith(send("start_ms in each transcript")):
-        # That is asked last, of a line that is whole. One RECOGNIZE was open all through it.
-        return replace(
-            verdict, outcome=Outcome.PASS, reason="the line ran over the prompt's end, and came whole"
-        )
-    fix = "Fix: see the server's messages on the call's page"
-    return replace(verdict, reason=verdict.reason.partition("Fix:")[0] + fix)
 
 
 def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, timeline: Timeline) -> Verdict:
@@ -176,7 +151,7 @@ def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, timeline: 
 def check_stays_killed(timeline: Timeline) -> Iterator[Verdict]:
     """Between a stop and our next SPEAK, any sound is one that should have died."""
     hearing, signals = timeline.hearing, _Signals(timeline.hearing.recording)
-    for overlap in timeline.overlaps if signals.are_mrcp else ():
+    for overlap in timeline.overlaps if timeline.route.own_platform else ():
         stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
         if not stopped or not (
             barge_in := signals.barge_in(overlap, max(overlap.end_ms, overlap.line.end_ms))

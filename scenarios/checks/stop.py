@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.remedies import NOT_JUDGED, NOTHING_TO_CUT, PROTECTED, vouch, why_not_judged
+from scenarios.checks.remedies import (
+    NOT_JUDGED,
+    nothing_to_cut,
+    other_moment,
+    protected,
+    vouch,
+    why_not_judged,
+)
 from scenarios.checks.traced.latency import stop_parts
 from scenarios.expected import Prompt, expected_of
 from scenarios.model import NO_REPLY_MS
@@ -25,7 +32,7 @@ def check_stop(timeline: Timeline) -> Iterator[Verdict]:
             yield _judge_playing_on(overlap, timeline)
     for miss in timeline.missed("cut-in"):
         if isinstance(step := timeline.script.steps[miss.step], CutIn) and not step.is_aside:
-            yield Verdict("stop", Outcome.INCONCLUSIVE, NOTHING_TO_CUT, miss.at_ms, miss.at_ms)
+            yield Verdict("stop", Outcome.INCONCLUSIVE, nothing_to_cut(timeline), miss.at_ms, miss.at_ms)
 
 
 def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
@@ -88,10 +95,10 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
         )
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
     if overlap.fate in NOT_JUDGED:
-        return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap))
+        return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap))
     due = timeline.prompt_at(overlap.anchor_ms + limit_ms)
     if took_ms > limit_ms and due and due.bargein is False and not overlap.step.queued:
-        reason = "a protected prompt began before the stop was due. Fix: add repeats, or change cut_in_ms"
+        reason = f"a protected prompt began before the stop was due. {other_moment(overlap)}"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if took_ms > limit_ms and _stood_in(overlap, timeline):
         reason = "the greeting played on, as a protected one does, so the caller drew a reply"
@@ -120,10 +127,12 @@ def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
     verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms, rule=overlap.cause)
     if overlap.fate is Fate.TALKED_ON:
         if overlap.met_protected_prompt:
-            return verdict(Outcome.INCONCLUSIVE, PROTECTED)
+            return verdict(Outcome.INCONCLUSIVE, protected(timeline, overlap))
         return verdict(Outcome.PASS, f"{why}, and the prompt played on")
     if overlap.cut_ms is None:
-        return verdict(Outcome.INCONCLUSIVE, why_not_judged(overlap), doubtful=overlap.fate is Fate.UNCLEAR)
+        return verdict(
+            Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap), doubtful=overlap.fate is Fate.UNCLEAR
+        )
     unprotected = overlap.step.model_copy(update={"protected": False})
     if expected_of(unprotected, timeline.script, timeline.rules).prompt is Prompt.STOPS:
         # The prompt's own bargein value is all that forbids this stop.
@@ -131,7 +140,7 @@ def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
         if cut is not overlap.prompt and cut and cut.bargein is not False and _completed(overlap, timeline):
             return verdict(Outcome.PASS, f"{why}, and played to its end")
         if timeline.script.unconfirmed and not (overlap.prompt and overlap.prompt.bargein is False):
-            fix = vouch(timeline.script, "draws a protected prompt")
+            fix = vouch(timeline, "draws a protected prompt")
             return verdict(Outcome.INCONCLUSIVE, f"the agent stopped, but the prompt may allow that. {fix}")
     took_ms = max(0.0, overlap.end_ms - line.start_ms)
     reason = f"{why}, yet the agent stopped {took_ms:.0f} ms after the caller cut in: {overlap.told}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.remedies import send
+from scenarios.checks.remedies import more_time, send
 from scenarios.expected import Prompt
 from scenarios.model import NO_REPLY_MS
 from scenarios.recording import Said
@@ -34,7 +34,7 @@ def check_waits(timeline: Timeline) -> Iterator[Verdict]:
             reason = f"the agent's {during[0].part.replace('-', ' ')} fell in the turn, so the pause was not tested"
             yield Verdict("waits", Outcome.INCONCLUSIVE, reason, first.end_ms, last.end_ms)
         else:
-            yield _judge_early(timeline.hearing, first, tries) or _judge_turn(timeline.hearing, first, last)
+            yield _judge_early(timeline.hearing, first, tries) or _judge_turn(timeline, first, last)
     for miss in timeline.missed("take-turn"):
         reason = "the agent never left the caller room to speak. Fix: test with shorter prompts"
         yield Verdict("waits", Outcome.INCONCLUSIVE, reason, miss.at_ms, miss.at_ms)
@@ -128,7 +128,7 @@ def _judge_silence(reply: Reply, timeline: Timeline, since_ms: float) -> Verdict
         return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
     if reply.until_ms < timeline.hearing.end_ms:
         return None
-    reason = "the call ended before the agent had answered. Fix: raise limits.max_call_s"
+    reason = f"the call ended before the agent had answered. {more_time(timeline)}"
     return verdict(Outcome.INCONCLUSIVE, reason, doubtful=True)
 
 
@@ -151,9 +151,8 @@ def _judge_deferred(timeline: Timeline, overlap: Interruption) -> Verdict:
     # An event with no text may only mark the start of speech, and so cover both.
     same_prompt = playing and playing.text and playing is overlap.prompt
     if not (same_prompt or (last and last[-1].how is How.COMPLETE)):
-        reason = (
-            f"nothing shows whether a reply ran on from the prompt. {send('prompt_started events with text')}"
-        )
+        fix = send(timeline, "prompt_started events with text")
+        reason = f"nothing shows whether a reply ran on from the prompt. {fix}"
         return verdict(Outcome.INCONCLUSIVE, reason)
     reason = f'kill_on_barge_in was false, but no reply to "{line.text}" followed the prompt'
     return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.NO_REPLY)
@@ -177,7 +176,8 @@ def _judge_early(hearing: Hearing, first: Said, tries: list[Said]) -> Verdict | 
     )
 
 
-def _judge_turn(hearing: Hearing, first: Said, last: Said) -> Verdict:
+def _judge_turn(timeline: Timeline, first: Said, last: Said) -> Verdict:
+    hearing = timeline.hearing
     verdict = partial(Verdict, "waits", start_ms=first.end_ms, end_ms=last.end_ms)
     if hearing.audible_between(first.start_ms, first.end_ms):
         reason = (
@@ -189,5 +189,5 @@ def _judge_turn(hearing: Hearing, first: Said, last: Said) -> Verdict:
         reason = f"the agent spoke {after_ms:.0f} ms after the caller paused, before the caller had finished"
         return verdict(Outcome.FAIL, reason, value=after_ms, failure_kind=FailureKind.CUT_OFF_CALLER)
     if last.end_ms > hearing.end_ms:
-        return verdict(Outcome.INCONCLUSIVE, "the call ended mid-sentence. Fix: raise limits.max_call_s")
+        return verdict(Outcome.INCONCLUSIVE, f"the call ended mid-sentence. {more_time(timeline)}")
     return verdict(Outcome.PASS, "the agent waited for the caller to finish")

@@ -65,6 +65,12 @@ class RouteShows:
     trace: bool = False
     holes: tuple[tuple[float, float], ...] = ()
     """Where its packets were lost or late."""
+    rtp: bool = False
+    own_platform: bool = False
+    """The dialogue is our own MRCPv2 platform's, and the agent only its speech server."""
+    takes_trace: bool = False
+    set_aside: str | None = None
+    """What the agent reported that could not be used, and why."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scenarios.expected import Prompt, expected_of
 from scenarios.model import Rules, Script
-from scenarios.recording import Recording, Said, StepMissed
+from scenarios.recording import Recording, Said, Signalled, StepMissed
 from scenarios.steps import CutIn
 from scenarios.timeline.account import Account, CallerTurn, Part, RouteShows, Utterance
 from scenarios.timeline.endings import judge_endings
@@ -45,7 +45,11 @@ class Timeline:
         self.trace = recording.trace
         self.hearing = hearing = Hearing(recording, rules.limits.audible_dbfs, found)
         self.words = Words(hearing, recognise)
-        self.script = self._with_doubts(script)
+        own_platform = any((e.by, e.name) == ("caller", "RECOGNIZE") for e in hearing.events(Signalled))
+        # Where we choose the prompts, nobody need vouch for what a line draws.
+        self.script = self._with_doubts(
+            script.model_copy(update={"unconfirmed": ()}) if own_platform else script
+        )
         known = meet(tuple(controls), rules.limits.audible_dbfs, recognise)
         self.profile, self.controls = known.profile, known.controls
         self.endings = judge_endings(hearing, self.controls, self.profile)
@@ -66,6 +70,10 @@ class Timeline:
             paced=hearing.is_rtp or (any(queued_ms) and max(queued_ms) < _PACED_MS),
             trace=bool(self.trace),
             holes=tuple((hole.start_ms, hole.end_ms) for hole in hearing.holes),
+            rtp=hearing.is_rtp,
+            own_platform=own_platform,
+            takes_trace=rules.takes_trace,
+            set_aside=recording.set_aside,
         )
 
     @property

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from orchestrator.plan.placeholders import takes_trace
 from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from orchestrator.store.archive import Archive
@@ -48,4 +49,5 @@ def rules_of(spec: CallSpec) -> Rules:
     """A setting that the matrix leaves out is judged as the usual one."""
     asked = spec.settings
     bargein, kill = asked.bargein is not False, asked.kill_on_barge_in is not False
-    return Rules(spec.limits, asked.bargeintype or "speech", bargein, kill, asked.endpointing_ms)
+    bargeintype = asked.bargeintype or "speech"
+    return Rules(spec.limits, bargeintype, bargein, kill, asked.endpointing_ms, takes_trace(spec.route))

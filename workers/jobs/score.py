@@ -17,7 +17,7 @@ from workers.jobs.priority import promptly
 from workers.recognition import recognise
 from workers.text.judging import judge_stored_text
 from workers.traces.spans.joining import with_spans
-from workers.traces.trust import doubt_about, explained, with_trace
+from workers.traces.trust import doubt_about, with_doubt, with_trace
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +63,7 @@ def judge(context: JobContext, attempt_id: str) -> Scoring:
     words = partial(recognise, cache_dir=context.settings.cache_dir)
     traced = with_trace(recording, posted, doubt)
     traced, span_doubt = with_spans(context.db, attempt_id, traced, rules.limits.audible_dbfs)
-    scoring = score(traced, attempt.spec.script, rules, controls, words)
-    return explained(explained(scoring, doubt), span_doubt, "spans were")
+    return score(with_doubt(traced, span_doubt, "spans were"), attempt.spec.script, rules, controls, words)
 
 
 @lru_cache(maxsize=32)

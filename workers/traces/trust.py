@@ -6,7 +6,6 @@ from orchestrator.store.traces import PostedTrace
 from scenarios.recording import Recording
 from scenarios.timeline.hearing import Hearing
 from scenarios.trace import Config, PromptStarted, State, TraceEvent, merged
-from scenarios.verdict import Outcome, Scoring
 
 # An agent says that it speaks before it is heard, or at worst this long after.
 _TRAILS_SOUND_MS = 100
@@ -28,18 +27,15 @@ def with_trace(recording: Recording, posted: PostedTrace, doubt: str | None) -> 
     told = {event.type for event in usable} - {"config"}
     if "prompt_started" in told:
         told.add("prompt_ended")
-    return replace(recording, trace=merged(tuple(e for e in recording.trace if e.type not in told), usable))
+    trace = merged(tuple(e for e in recording.trace if e.type not in told), usable)
+    return with_doubt(replace(recording, trace=trace), doubt)
 
 
-def explained(scoring: Scoring, doubt: str | None, what: str = "trace was") -> Scoring:
-    """Otherwise the user would only be told to send events that the agent did send."""
-
-    def told(outcome: Outcome, reason: str) -> str:
-        unjudged = doubt and outcome is Outcome.INCONCLUSIVE
-        return f"{reason}. The agent's {what} set aside, as {doubt}" if unjudged else reason
-
-    verdicts = tuple(replace(each, reason=told(each.outcome, each.reason)) for each in scoring.verdicts)
-    return replace(scoring, reason=told(scoring.outcome, scoring.reason), verdicts=verdicts)
+def with_doubt(recording: Recording, doubt: str | None, what: str = "trace was") -> Recording:
+    """Otherwise the user would be told to send events that the agent did send."""
+    if not doubt or recording.set_aside:
+        return recording
+    return replace(recording, set_aside=f"{what} set aside, as {doubt}")
 
 
 def _doubt_about_times(posted: PostedTrace, hearing: Hearing) -> str | None:

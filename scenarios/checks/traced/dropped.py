@@ -47,7 +47,7 @@ def judge_dropped(timeline: Timeline, given: Input) -> Verdict:
     verdict = partial(Verdict, "heard", start_ms=given.start_ms, end_ms=given.end_ms)
     name = f"the key {given.text}" if given.is_key else quoted(given.text)
     if not (sends(timeline, Transcript) or sends(timeline, History) or signals(timeline, "no_match")):
-        fix = send("transcript, history and no_match events")
+        fix = send(timeline, "transcript, history and no_match events")
         return verdict(Outcome.INCONCLUSIVE, f"nothing shows what became of {name}. {fix}")
     overlap = given.overlap or next((o for o in timeline.overlaps if o.line.start_ms > given.end_ms), None)
     if overlap is None or overlap.fate in (Fate.CUT, Fate.CUT_UNHEARD):
@@ -68,7 +68,7 @@ def judge_dropped(timeline: Timeline, given: Input) -> Verdict:
         return _judge_no_effect(timeline, given, overlap, to_ms, name)
     if _rests_on_assumption(timeline, given, overlap):
         return verdict(
-            Outcome.INCONCLUSIVE, f"nothing shows that the prompt was protected. {vouch(timeline.script)}"
+            Outcome.INCONCLUSIVE, f"nothing shows that the prompt was protected. {vouch(timeline)}"
         )
     return verdict(Outcome.FAIL, reason, start_ms=at_ms, end_ms=at_ms, failure_kind=kind)
 
@@ -85,7 +85,8 @@ def _judge_no_effect(
     )
     was_taken_in = _finals(timeline, given) or was_given_whole(timeline, given)
     if acted and was_taken_in and not events(timeline, History, overlap.end_ms - _EDGE_MS):
-        reason = f"the agent took in {name} and went on, perhaps in reply. {send('history events')}"
+        fix = send(timeline, "a history event after each prompt")
+        reason = f"the agent took in {name} and went on, perhaps in reply. {fix}"
         return verdict(Outcome.INCONCLUSIVE, reason)
     return verdict(Outcome.PASS, f"{name} was dropped, as it should be")
 

@@ -66,7 +66,7 @@ def _asked_of_all(timeline: Timeline) -> bool:
 def _judge_taken(timeline: Timeline, given: Input) -> Finding:
     not_understood = signals(timeline, "no_match", given.start_ms, given.until_ms)
     if not sends(timeline, Transcript) and not not_understood:
-        return unknown(f"nothing shows what the agent heard. {send('transcript events')}")
+        return unknown(f"nothing shows what the agent heard. {send(timeline, 'transcript events')}")
     if not given.overlap and timeline.hearing.audible_between(given.start_ms, given.end_ms):
         return unknown("the agent spoke during the caller's turn, so it may rightly have dropped words")
     transcripts = [each for each in transcripts_of(timeline, given) if each.text.strip()]
@@ -122,7 +122,9 @@ def _lost(timeline: Timeline, given: Input, what: str) -> Finding:
         last_ms + _TRANSCRIBED_MS
     )
     if last_ms < given.start_ms - CLOCK_MS or (broke_off and not _has_final(timeline, given)):
-        return unknown(f"the trace ends before the line's transcript. {send('each event as it happens')}")
+        return unknown(
+            f"the trace ends before the line's transcript. {send(timeline, 'each event as it happens')}"
+        )
     return Outcome.FAIL, f"the agent lost {what}", FailureKind.WORDS_LOST
 
 
@@ -136,7 +138,7 @@ def _judge_missing_key(timeline: Timeline, given: Input) -> Finding:
     waited = given.until_ms - from_ms >= KEY_REPLY_MS - IN_FLIGHT_MS
     may_run_on = given.overlap and given.overlap.expected.prompt is Prompt.PLAYS_ON
     if not waited or may_run_on or timeline.hearing.starting(from_ms, given.until_ms):
-        return unknown(f"the trace does not show the key. {send('each key as a final transcript')}")
+        return unknown(f"the trace does not show the key. {send(timeline, 'each key as a final transcript')}")
     return _lost(timeline, given, f"the key {given.text}")
 
 
@@ -176,7 +178,9 @@ def _judge_turn(
             if any(map(is_agents, between)) or (between and _straddles(given)):
                 return _split(given, "its history holds them apart")
         elif _straddles(given):
-            return unknown(f"the line was transcribed in pieces. {send('history events')}")
+            return unknown(
+                f"the line was transcribed in pieces. {send(timeline, 'a history event after each turn')}"
+            )
     reply = timeline.hearing.starting(max(given.end_ms, given.overlap.end_ms if given.overlap else 0))
     if given.is_key or not reply or not any(history.time_ms > reply.start_ms for history in histories):
         return None
@@ -212,7 +216,11 @@ def _judge_stamp(timeline: Timeline, given: Input, first: Transcript) -> Finding
     if first.start_ms is None:
         if signals(timeline, "speech_started", given.start_ms - CLOCK_MS, latest_ms):
             return None
-        return unknown(f"nothing shows when the agent began to listen. {send('start_ms in each transcript')}")
+        if timeline.route.own_platform:  # One RECOGNIZE was open all through the line.
+            return Outcome.PASS, "the line ran over the prompt's end, and came whole", None
+        return unknown(
+            f"nothing shows when the agent began to listen. {send(timeline, 'start_ms in each transcript')}"
+        )
     if first.start_ms > latest_ms:
         late_ms = first.start_ms - given.start_ms - given.delay_ms
         reason = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise, takewhile
 
-from scenarios.checks.remedies import send
+from scenarios.checks.remedies import more_time, send
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     FOREVER,
@@ -60,7 +60,7 @@ def _wrong(reason: str) -> Finding:
 def _judge(timeline: Timeline, given: Input, overlap: Interruption) -> Finding:
     histories = events(timeline, History, max(given.start_ms, overlap.end_ms - IN_FLIGHT_MS))
     if not histories:
-        fix = send("a history event after each prompt and each turn of the caller's")
+        fix = send(timeline, "a history event after each prompt and each turn of the caller's")
         return unknown(f"nothing shows what the agent remembers of its prompt. {fix}")
     if overlap.fate is Fate.TALKED_ON:
         return _judge_whole(timeline, given, overlap, histories)
@@ -78,7 +78,9 @@ def _judge(timeline: Timeline, given: Input, overlap: Interruption) -> Finding:
             while first - 1 in ours and _is_part(messages[first].text, given.text):
                 first -= 1
             return _judge_cut(timeline, overlap, messages[:first])
-    return unknown(f"no history holds the caller's interruption. {send('a history event after each turn')}")
+    return unknown(
+        f"no history holds the caller's interruption. {send(timeline, 'a history event after each turn')}"
+    )
 
 
 def _is_one_of(text: str, texts: Sequence[str]) -> bool:
@@ -136,7 +138,7 @@ def _judge_whole(
     timeline: Timeline, given: Input, overlap: Interruption, histories: Sequence[History]
 ) -> Finding:
     if timeline.hearing.end_ms - overlap.end_ms < IN_FLIGHT_MS:
-        return unknown("the call ended before the prompt did. Fix: raise limits.max_call_s")
+        return unknown(f"the call ended before the prompt did. {more_time(timeline)}")
     if overlap.prompt and overlap.prompt.text:
         text, share = overlap.prompt.text, 0.9
     else:
@@ -148,7 +150,9 @@ def _judge_whole(
         if match(text, whole).found >= share:
             return Outcome.PASS, "the prompt played to its end, and the agent's history holds it all", None
     if histories[-1].time_ms < overlap.end_ms - CLOCK_MS:
-        return unknown(f"no history follows the prompt's end. {send('a history event after each prompt')}")
+        return unknown(
+            f"no history follows the prompt's end. {send(timeline, 'a history event after each prompt')}"
+        )
     return _wrong(f"the caller heard all of {quoted(text)}, but the agent's history does not hold it whole")
 
 

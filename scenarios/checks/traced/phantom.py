@@ -36,12 +36,13 @@ def check_no_phantom_turn(timeline: Timeline) -> Iterator[Verdict]:
         at_ms, reason = min(phantoms)
         yield Verdict(_CHECK, Outcome.FAIL, reason, at_ms, at_ms, None, FailureKind.PHANTOM_TURN)
     elif not (sends(timeline, Transcript) or sends(timeline, History)):
-        reason = f"nothing shows whom the agent heard. {send('transcript, history and barge_in events')}"
+        reason = (
+            f"nothing shows whom the agent heard. {send(timeline, 'transcript, history and barge_in events')}"
+        )
         yield Verdict(_CHECK, Outcome.INCONCLUSIVE, reason, 0, end_ms)
     elif stray and not events(timeline, History, stray[-1].time_ms):
-        reason = (
-            f"the agent transcribed {quoted(stray[-1].text)}, perhaps as a turn. {send('history events')}"
-        )
+        fix = send(timeline, "a history event after each turn")
+        reason = f"the agent transcribed {quoted(stray[-1].text)}, perhaps as a turn. {fix}"
         yield Verdict(_CHECK, Outcome.INCONCLUSIVE, reason, stray[-1].time_ms, end_ms)
     else:
         yield Verdict(_CHECK, Outcome.PASS, "the agent credited the caller with nothing unsaid", 0, end_ms)

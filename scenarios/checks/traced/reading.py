@@ -132,7 +132,9 @@ def recognised(timeline: Timeline, from_ms: float, to_ms: float) -> str:
     if not (sounds := sounds_in(hearing, from_ms, to_ms)):
         return ""
     if timeline.recognise is None:
-        raise RecognitionError(f"no speech recogniser was at hand. {send('prompt_started events with text')}")
+        raise RecognitionError(
+            f"no speech recogniser was at hand. {send(timeline, 'prompt_started events with text')}"
+        )
     # Cut to the sound, so that the same prompt is the same samples in every call, and is recognised once.
     start_ms, end_ms = max(from_ms, sounds[0].start_ms - _LEAD_MS), min(to_ms, sounds[-1].end_ms + _LEAD_MS)
     return timeline.recognise(hearing.samples(start_ms, end_ms), hearing.recording.rate_hz)

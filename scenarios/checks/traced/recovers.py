@@ -74,7 +74,7 @@ def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
         return verdict(Outcome.INCONCLUSIVE, SUPPRESSED)
     if outcome is Outcome.FAIL and timeline.script.unconfirmed and not _is_confirmed(timeline, given, expect):
         reason = "nothing shows that the caller cut into the kind of prompt that was meant"
-        return verdict(Outcome.INCONCLUSIVE, f"{reason}. {vouch(timeline.script)}")
+        return verdict(Outcome.INCONCLUSIVE, f"{reason}. {vouch(timeline)}")
     return verdict(outcome, reason, value=quality, failure_kind=kind)
 
 
@@ -86,7 +86,7 @@ def _judge_queue(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
     # One word may come up in any answer, but not all of several, nor before the caller has finished.
     telling = len(played) == len(expect.reply_lacks) > 1 or reply.start_ms < given.end_ms + FASTEST_REPLY_MS
     if timeline.script.unconfirmed and not (played and telling):
-        reason = f"nothing shows which prompts were queued. {vouch(timeline.script)}"
+        reason = f"nothing shows which prompts were queued. {vouch(timeline)}"
         return Outcome.INCONCLUSIVE, reason, None, None
     if played:
         reason = f"a prompt queued behind the one that was cut still played: it holds {quoted(played[0])}"
@@ -134,7 +134,7 @@ def _asks_again(timeline: Timeline, given: Input, reply: _Reply) -> _Finding | N
         reason = f"the agent asked again after the caller had answered: {quoted(reply.text)}"
         return Outcome.FAIL, reason, 0.0, FailureKind.ASKED_AGAIN
     if not whole and (again.found >= 0.8 or not again.said):
-        reason = f"the reply may be the cut prompt again. {send('prompt_started events with text')}"
+        reason = f"the reply may be the cut prompt again. {send(timeline, 'prompt_started events with text')}"
         return Outcome.INCONCLUSIVE, reason, None, None
     return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.remedies import send
+from scenarios.checks.remedies import more_time, send
 from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, signals, transcripts_of
 from scenarios.matching import spoken
 from scenarios.steps import TakeTurn
@@ -74,7 +74,7 @@ def _judge_wait(timeline: Timeline, given: Input) -> Verdict:
     heard_by_ms = reply.start_ms if reply and acted_ms <= deadline_ms else end_ms
     transcripts = [each for each in transcripts_of(timeline, given) if each.time_ms <= heard_by_ms]
     if not transcripts:
-        fix = send("transcript events, the partial ones too,")
+        fix = send(timeline, "transcript events, the partial ones too,")
         return verdict(Outcome.INCONCLUSIVE, f"nothing shows whether a final transcript came. {fix}")
     if any(each.final for each in transcripts):
         reason = "a final transcript came, so the agent never had to do without. Fix: add repeats or noise"
@@ -89,11 +89,11 @@ def _judge_wait(timeline: Timeline, given: Input) -> Verdict:
         reason = f"no final transcript came, and the agent replied from a partial after {took_ms:.0f} ms"
         return verdict(Outcome.PASS, reason, end_ms=reply.start_ms, value=took_ms)
     if given.until_ms < deadline_ms or hearing.audible_between(given.end_ms, given.end_ms):
-        return verdict(
-            Outcome.INCONCLUSIVE, "the call left no time for a reply. Fix: raise limits.max_call_s"
-        )
+        return verdict(Outcome.INCONCLUSIVE, f"the call left no time for a reply. {more_time(timeline)}")
     if thoughts and reply and not acts_ms and timeline.trace[-1].time_ms < deadline_ms:
-        return verdict(Outcome.INCONCLUSIVE, f"the trace ends first. {send('each event as it happens')}")
+        return verdict(
+            Outcome.INCONCLUSIVE, f"the trace ends first. {send(timeline, 'each event as it happens')}"
+        )
     reason = (
         f"no final transcript came, and the agent was still waiting for one after {timeout_ms / 1000:g} s"
     )

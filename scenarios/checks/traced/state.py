@@ -26,13 +26,13 @@ def check_state(timeline: Timeline) -> Iterator[Verdict]:
     end_ms = min(hearing.end_ms, timeline.trace[-1].time_ms) if states else 0
     # One state alone is a partial trace, such as `thinking` sent only to time the endpoint.
     if len({each.state for each in states}) < 2 or not hearing.audible_between(states[0].time_ms, end_ms):
-        fix = send("state events, one at each change,")
+        fix = send(timeline, "state events, one at each change,")
         reason = f"nothing shows which state the agent was in as it spoke. {fix}"
         yield Verdict("state", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
     elif wrong := min(_mismatches(hearing, states, end_ms), key=lambda each: each.start_ms, default=None):
         yield wrong
     elif any(line.start_ms > end_ms for line in callers_own(hearing)):
-        reason = f"the trace ends before the caller's last line. {send('each event as it happens')}"
+        reason = f"the trace ends before the caller's last line. {send(timeline, 'each event as it happens')}"
         yield Verdict("state", Outcome.INCONCLUSIVE, reason, end_ms, hearing.end_ms)
     else:
         reason = f"all {len(states)} reported states match the audio"

@@ -4,8 +4,7 @@ import pytest
 from orchestrator.store.traces import PostedTrace
 from scenarios.recording import Recording
 from scenarios.trace import Config, State, Transcript
-from scenarios.verdict import Outcome, Scoring, Verdict
-from workers.traces.trust import doubt_about, explained, with_trace
+from workers.traces.trust import doubt_about, with_doubt, with_trace
 
 # Five seconds, in which the agent is heard from the first second to the third.
 AGENT = np.repeat(np.array([0, 3000, 3000, 0, 0], np.int16), 8000)
@@ -37,12 +36,13 @@ def test_of_a_doubted_trace_only_the_config_joins_the_events_that_came_with_the_
     assert [event.at_ms for event in with_trace(CALL, posted, "it has a hole").trace] == [1, 2]
 
 
-def test_only_what_went_unjudged_says_that_the_trace_was_set_aside():
-    verdicts = Verdict("stop", Outcome.PASS, "a", 0, 1), Verdict("heard", Outcome.INCONCLUSIVE, "b", 0, 1)
-    scoring = Scoring(Outcome.INCONCLUSIVE, "b", verdicts)
+def test_the_recording_keeps_why_its_trace_was_set_aside_or_else_why_its_spans_were():
+    holed, whole = (with_trace(CALL, PostedTrace(()), doubt) for doubt in ("it has a hole", None))
 
-    told = explained(scoring, "it has a hole")
-
-    assert told.reason == "b. The agent's trace was set aside, as it has a hole"
-    assert [verdict.reason for verdict in told.verdicts] == ["a", told.reason]
-    assert explained(scoring, None) == scoring
+    assert whole.set_aside is None
+    assert (
+        with_doubt(holed, "they are late", "spans were").set_aside == "trace was set aside, as it has a hole"
+    )
+    assert (
+        with_doubt(whole, "they are late", "spans were").set_aside == "spans were set aside, as they are late"
+    )
