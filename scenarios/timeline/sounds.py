@@ -1,7 +1,6 @@
 """Finds the sounds in the agent's audio: the detector says which are speech, and level places the edges."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +8,24 @@ from numpy.typing import NDArray
 
 from presets.path import FULL_SCALE
 from scenarios.recording import Samples
-from scenarios.timeline import speech
-from scenarios.timeline.speech import HOP, Mask, Values, widened
+from scenarios.timeline.speech import (
+    HOP,
+    Cues,
+    Mask,
+    Values,
+    band_powers,
+    narrowband,
+    runs,
+    speech_in,
+    widened,
+)
 from scenarios.timeline.tolerances import (
     AUDIBLE_DBFS,
-    CONSONANTS_MS,
     FAINTEST_BACKGROUND_DBFS,
     LOUDEST_BACKGROUND_DBFS,
-    SAME_SOUND_MS,
+    OVER_BACKGROUND_DB,
     SCRAP_AFTER_MS,
-    SCRAP_MS,
     UNDER_VOICE_DB,
-    VOWEL_MS,
     WINDOW_MS,
 )
 
@@ -61,16 +66,6 @@ def window_rms(samples: NDArray[np.int16] | NDArray[np.float32], size: int) -> N
     return rms
 
 
-def runs(mask: Mask, gap_ms: int = SAME_SOUND_MS) -> list[tuple[int, int]]:
-    """The first window of each run and the one after its last, joined across shorter gaps."""
-    windows = np.flatnonzero(mask)
-    if not len(windows):
-        return []
-    breaks = np.flatnonzero((np.diff(windows) - 1) * WINDOW_MS >= gap_ms)
-    starts, ends = [windows[0], *windows[breaks + 1]], [*windows[breaks], windows[-1]]
-    return [(int(start), int(end) + 1) for start, end in zip(starts, ends, strict=True)]
-
-
 def exact_span(samples: Samples, per_ms: int, start: int, end: int, threshold: float) -> Span:
     """From the first to the last sample over the threshold, in a run's outer windows."""
     size = WINDOW_MS * per_ms
@@ -96,57 +91,64 @@ def find_sounds(samples: Samples, rate_hz: int, audible_dbfs: float | None = Non
     return sounds
 
 
+def background_of(levels: Values) -> float:
+    """From the levels of windows with no speech in them; 0 unless they hold a constant, quiet sound."""
+    ranked = np.sort(levels)
+    usual = ranked[len(ranked) // 2]
+    if ranked[len(ranked) // 6] < max(usual / ratio(20), amplitude(FAINTEST_BACKGROUND_DBFS - 8)):
+        return 0.0
+    own = ranked[ranked <= usual * ratio(12)]
+    rms = float(np.sqrt(own @ own / len(own)))
+    return rms if amplitude(FAINTEST_BACKGROUND_DBFS) < rms < amplitude(LOUDEST_BACKGROUND_DBFS) else 0.0
+
+
 def _detect(samples: Samples, rate_hz: int) -> Sounds:
     per_ms, threshold = rate_hz // 1000, amplitude(None)
     levels = window_rms(samples, WINDOW_MS * per_ms)
     if not len(levels):
         return Sounds(())
-    track = speech.narrowband(samples, rate_hz)[: len(levels) * HOP]
-    background = _background(track, levels)
-    threshold = max(threshold, background * ratio(7))
-    loud, prominent = levels > threshold, levels > background * ratio(UNDER_VOICE_DB)
-    spoken, last_end = np.zeros_like(loud), -SCRAP_AFTER_MS
+    track = narrowband(samples, rate_hz)[: len(levels) * HOP]
+    background, bare = _background(track, levels)
+    loud = levels > threshold
+    if background:
+        loud &= _standing_out(band_powers(track), bare)
+        threshold = max(threshold, background * ratio(OVER_BACKGROUND_DB))
+    prominent = levels > background * ratio(UNDER_VOICE_DB)
     for start, end in runs(loud):
-        if not prominent[start:end].any():
-            loud[start:end] = False
-            continue
-        soon = (start - last_end) * WINDOW_MS < SCRAP_AFTER_MS
-        for first, last in _speech_in(track[start * HOP : end * HOP], loud[start:end], soon):
-            spoken[start + first : start + last], last_end = True, start + last
+        loud[start:end] &= prominent[start:end].any()
+    spoken = np.zeros_like(loud)
+    for start, end in runs(loud, SCRAP_AFTER_MS):
+        near = slice(start, end)
+        spoken[near] = speech_in(track[start * HOP : end * HOP], levels[near], loud[near])
     said, other = (
-        tuple(exact_span(samples, per_ms, *run, threshold) for run in runs(loud & mask))
-        for mask in (spoken, ~spoken)
+        tuple(exact_span(samples, per_ms, *run, threshold) for run in runs(mask))
+        for mask in (spoken, loud & ~spoken)
     )
     return Sounds(said, other, background)
 
 
-def _speech_in(sound: Values, loud: Mask, soon: bool) -> Iterator[tuple[int, int]]:
-    cues = speech.cues_of(sound)
-    vowels = cues.vowels & loud
-    if vowels.sum() * WINDOW_MS < VOWEL_MS:
-        if soon and len(loud) * WINDOW_MS <= SCRAP_MS and not cues.held.any():
-            yield 0, len(loud)
-        return
-    near = widened(vowels, CONSONANTS_MS // WINDOW_MS)
-    for start, end in runs(vowels, 1000):
-        before, after = np.flatnonzero(~near[:start]), np.flatnonzero(~near[end:])
-        yield max(0, start - 5) if len(before) else 0, end + 5 if len(after) else len(loud)
-
-
-def _background(track: Values, levels: Values) -> float:
+def _background(track: Values, levels: Values) -> tuple[float, Mask]:
+    """Its RMS, and the windows in which it plays alone."""
     sounding = widened(levels > amplitude(FAINTEST_BACKGROUND_DBFS - 10), 15)
     begun = np.arange(len(levels)) >= sounding.argmax()
-    if sounding[begun].mean() < 0.8:
-        return 0.0
+    if not sounding.any() or sounding[begun].mean() < 0.8:
+        return 0.0, begun
     floor = np.percentile(levels[begun & sounding], 15)
-    vowels = speech.cues_of(track).vowels
-    if vowels[begun & (levels < floor * ratio(UNDER_VOICE_DB))].mean() > 0.3:
-        return 0.0
-    vowels &= levels > floor * ratio(UNDER_VOICE_DB + 3)
-    rest = levels[begun & ~widened(vowels, 30)]
-    if len(rest) < 50:
-        return 0.0
-    usual = float(np.median(rest))
-    background = float(np.sqrt(np.mean(rest[rest <= usual * ratio(12)] ** 2)))
-    is_bed = amplitude(FAINTEST_BACKGROUND_DBFS) < background < amplitude(LOUDEST_BACKGROUND_DBFS)
-    return background if is_bed else 0.0
+    vowels = Cues(track, levels, levels > floor * ratio(UNDER_VOICE_DB)).vowels
+    bare = begun & ~widened(vowels, 25)
+    if bare.sum() < 30:
+        return 0.0, bare
+    background = background_of(levels[bare])
+    return background, bare & (levels < background * ratio(15))
+
+
+def _standing_out(powers: Values, bare: Mask) -> Mask:
+    """Band by band, since a consonant that is weaker than the background can still be plain to hear."""
+    usual, high = np.percentile(powers[bare], [50, 90], axis=0) + 1
+    excess = np.log(np.maximum(powers / high, 1)).mean(axis=1)
+    weak, strong = np.percentile(excess[bare], [93, 99])
+    audible = np.maximum(powers - usual, 0).sum(axis=1) > amplitude(None) ** 2
+    out = audible & (excess > weak)
+    for start, end in runs(out, WINDOW_MS):
+        out[start:end] = excess[start:end].max() > 1.5 * strong
+    return np.asarray(out)

@@ -11,10 +11,14 @@ SAME_SOUND_MS = 150
 # Silero's own default for the chance of speech.
 LIKELY = 0.5
 # The rest were set on the development sounds of benchmarks/sounds.py.
+# Each stretch of speech reaches this chance somewhere.
+SURE, SURE_AT_WRONG_RATE = 0.6, 0.85
 # Periodicity: vowels lie over this, and noise and babble mostly under it.
-VOICED = 0.45
-# No voice keeps its partials this steady for this long.
-STEADY, HELD_MS = 0.95, 30
+VOICED = 0.35
+# Few voices average this much periodicity.
+PURE = 0.8
+# Steadiness: a voice passes the first only for moments, and averages well under the second.
+STEADY, TUNEFUL = 0.88, 0.6
 # The shortest word has a vowel this long.
 VOWEL_MS = 40
 # Consonants reach this far from a vowel.
@@ -23,6 +27,8 @@ CONSONANTS_MS = 400
 SCRAP_MS, SCRAP_AFTER_MS = 250, 1300
 # A background lies at least this far under the voice's loudest vowels.
 UNDER_VOICE_DB = 11
+# Few of a background's windows lie this far over its RMS.
+OVER_BACKGROUND_DB = 7
 # With no voice to compare, anything louder is a sound in its own right.
 LOUDEST_BACKGROUND_DBFS = -27
 # Anything quieter never reaches the audible level.

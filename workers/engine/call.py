@@ -58,7 +58,6 @@ class Call:
     ) -> None:
         self.dialect = dialect
         self.stems = stems
-        self.threshold = amplitude(rules.limits.audible_dbfs)
         self.ending: HungUp | None = None
         self.payload: bytes | None = None
         """The next frame, prepared a tick before it is due."""
@@ -69,8 +68,8 @@ class Call:
         self._lateness_limit_ms = rules.limits.lateness_ms
         length = (self._limit_ms + FRAME_MS) * self._per_ms
         self.sent = blank_track(length, np.int16)
-        self.playback = Playback(stems.rate_hz, length, self.threshold)
-        self.ear = Ear(self.playback, stems.rate_hz, self.threshold)
+        self.playback = Playback(stems.rate_hz, length, amplitude(rules.limits.audible_dbfs))
+        self.ear = Ear(self.playback, stems.rate_hz, rules.limits.audible_dbfs)
         self._events: list[Event] = []
         self.mouth = Mouth(stems, length, self._events, self.playback)
         self.residual_echo_loss_db: float | None = None
@@ -155,10 +154,8 @@ class Call:
             messages += self._due_marks(self.position)
         return messages
 
-    def advance(self, first_half_loud: bool, second_half_loud: bool) -> None:
-        """Lets the caller hear the frame that has just played, and decide what to say in the next."""
-        if self.position:
-            self.ear.hear(first_half_loud, second_half_loud)
+    def advance(self) -> None:
+        """Lets the caller, who has heard the frame that has just played, decide what to say in the next."""
         if self.ear.now_ms >= self._limit_ms:
             self.hang_up(self.ear.now_ms, "time-limit")
         elif next(self._performance, True):

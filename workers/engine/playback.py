@@ -28,8 +28,9 @@ class Playback:
         """Whether an utterance has gone on after it seemed all sent, as when each sentence is sent alone."""
         self.is_paced = False
         """Whether the agent keeps the buffer, so that no clear will show a cut."""
+        self.threshold = threshold
+        """The audible level, which the ear raises over a background."""
         self._per_ms = rate_hz // 1000
-        self._threshold = threshold
         self._playing = False
 
     def queue(self, samples: Samples, now: int) -> RanDry | None:
@@ -61,7 +62,7 @@ class Playback:
         """Drops what has not played, and the marks in it either come due or go too."""
         dropped = self.track[now : max(now, self.end)]
         window = min(WINDOW_MS * self._per_ms, len(dropped))
-        audible = bool(window and (window_rms(dropped, window) > self._threshold).any())
+        audible = bool(window and (window_rms(dropped, window) > self.threshold).any())
         outline = outline_db(dropped, self._per_ms) if audible else ()
         cleared = Cleared(now / self._per_ms, max(0, self.end - now) / self._per_ms, audible, outline)
         dropped[:] = 0
@@ -76,7 +77,7 @@ class Playback:
     def audible_ms(self, from_ms: float) -> float:
         """Of what has yet to play."""
         ahead = self.track[round(from_ms * self._per_ms) : self.end]
-        return float((window_rms(ahead, WINDOW_MS * self._per_ms) > self._threshold).sum() * WINDOW_MS)
+        return float((window_rms(ahead, WINDOW_MS * self._per_ms) > self.threshold).sum() * WINDOW_MS)
 
     def due_marks(self, now: int) -> list[str]:
         due = []

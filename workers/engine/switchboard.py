@@ -8,6 +8,9 @@ from presets.path import FULL_SCALE
 from scenarios.timeline.sounds import window_rms
 from workers.engine.call import Call
 
+# When many agents begin to speak at once, the rest wait for a later tick, so that no frame is late.
+CLASSIFIED_A_TICK = 3
+
 
 class Switchboard:
     """Holds calls that share a protocol, a rate and a tick."""
@@ -16,7 +19,6 @@ class Switchboard:
         self.calls: list[Call] = []
         self._frame = rate_hz * FRAME_MS // 1000
         self._bank = PathBank(rate_hz)
-        self._thresholds = np.zeros((0, 1), np.float32)
         # A memoryview is sliced several times faster than an array.
         self._played: list[memoryview] = []
         self._sent: list[memoryview] = []
@@ -26,13 +28,11 @@ class Switchboard:
         self.calls.append(call)
         self._played.append(call.playback.track.data)
         self._sent.append(call.sent.data)
-        self._thresholds = np.concatenate([self._thresholds, np.full((1, 1), call.threshold, np.float32)])
         self._bank.add(call.stems)
 
     def remove(self, call: Call) -> None:
         index = self.calls.index(call)
         del self.calls[index], self._played[index], self._sent[index]
-        self._thresholds = np.delete(self._thresholds, index, axis=0)
         call.residual_echo_loss_db = self._bank.remove(index)
 
     def prepare(self) -> None:
@@ -45,11 +45,11 @@ class Switchboard:
             for call, track in zip(calls, self._played, strict=True)
         ]
         played = np.frombuffer(b"".join(pieces), np.int16).astype(np.float32)
-        loud = (window_rms(played, frame // 2).reshape(-1, 2) > self._thresholds).tolist()
+        self._hear(window_rms(played, frame // 2).reshape(-1, 2).tolist())
         voice = np.zeros((len(calls), frame), np.float32)
-        for row, (call, (first_half, second_half)) in enumerate(zip(calls, loud, strict=True)):
+        for row, call in enumerate(calls):
             if not call.ending:
-                call.advance(first_half, second_half)
+                call.advance()
             if call.position < call.mouth.end:
                 voice[row] = call.mouth.track[call.position : call.position + frame]
         played /= FULL_SCALE
@@ -61,3 +61,15 @@ class Switchboard:
                 call.payload = payload
                 call.position += frame
             start += frame
+
+    def _hear(self, levels: list[list[float]]) -> None:
+        due = []
+        for call, (first_half, second_half) in zip(self.calls, levels, strict=True):
+            if call.position and not call.ending:
+                ear = call.ear
+                ear.hear(first_half, second_half)
+                if ear.due_ms <= ear.now_ms:
+                    due.append(ear)
+        due.sort(key=lambda ear: (not ear.unsure, ear.due_ms - ear.now_ms))
+        for ear in due[:CLASSIFIED_A_TICK]:
+            ear.classify()

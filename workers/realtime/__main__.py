@@ -10,6 +10,7 @@ import threading
 
 import uvloop
 
+from scenarios.timeline.speech import warm_up
 from workers.children import pipe_to_parent
 from workers.realtime.exchange import Exchange
 from workers.realtime.messages import PICKLE_PROTOCOL, Report
@@ -35,6 +36,7 @@ async def serve() -> None:
 
     orphaned: asyncio.Future[None] = loop.create_future()
     clock = asyncio.create_task(exchange.keep_time())
+    warm_up()
     gc.freeze()  # A full collection over every imported module would cost several frames.
     sys.setswitchinterval(0.001)
     pipe.send("ready")
