@@ -1,4 +1,4 @@
-"""Says which windows of a sound are speech. Silero is one cue: it lags, and it takes some music for speech."""
+"""Says which windows of a sound are speech. Silero is only one cue: it lags, and some music fools it."""
 
 from functools import cache, cached_property
 from importlib.metadata import distribution
@@ -73,7 +73,7 @@ class Cues:
         # A note with vibrato is not steady, but it is purer and more even than any syllable.
         tuneful = (steadiness > TUNEFUL) | ((periodicity > PURE) & (power < 1.06 * level**2))
         pitched = (self.periodicity >= VOICED) & loud & ~self.held & ~self.struck
-        self.voicelike = _lasting(pitched, 1) & ~tuneful
+        self.voicelike: Mask = _lasting(pitched, 1) & ~tuneful
 
     @cached_property
     def heard(self) -> Mask:
@@ -244,7 +244,7 @@ def _reach(likeness: Values, loud: Mask) -> int:
 
 
 def _around(values: Values | Mask, windows: int) -> Values:
-    return np.convolve(values, np.ones(2 * windows + 1, np.float32))[windows:][: len(values)]
+    return np.asarray(np.convolve(values, np.ones(2 * windows + 1, np.float32))[windows:][: len(values)])
 
 
 def _lasting(mask: Mask, reach: int, margin: int = 0) -> Mask:
