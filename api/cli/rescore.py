@@ -55,20 +55,19 @@ def _rescore(context: JobContext, run_id: str) -> list[str]:
     from rich.progress import track
 
     from orchestrator.store.database import OUTAGES
-    from orchestrator.store.rescore import save_rescoring, scored_calls
-    from workers.jobs.score import judge
+    from orchestrator.store.rescore import scored_calls
+    from workers.jobs.score import rescore_attempt
 
     judged, changes, kept = 0, [], defaultdict[str, list[str]](list)
     console, calls = Console(stderr=True), scored_calls(context.db, run_id)
     for call in track(calls, "Judging", console=console, transient=True, disable=not console.is_terminal):
         try:
-            scoring = judge(context, call.attempt_id)
+            scoring = rescore_attempt(context, call.attempt_id)
         except OUTAGES:
             raise
         except Exception as error:  # Whatever went wrong, the old verdict is better than none.
             kept[_why_kept(error)].append(call.call_id)
             continue
-        save_rescoring(context.db, call.attempt_id, scoring)
         judged += 1
         was = verdict_label(call.outcome, call.failure_kind)
         now = verdict_label(scoring.outcome, scoring.failure_kind)

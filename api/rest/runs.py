@@ -12,11 +12,12 @@ from api.rest.errors import refusals
 from api.rest.lanes import Lanes
 from api.rest.openapi import any_of
 from api.rest.run_refs import RUN_PATH, RunId, describe_run, describe_runs
-from api.rest.shapes import Run
+from api.rest.shapes import RouteProfile, Run
 from orchestrator.blobs import sha256_of
 from orchestrator.errors import Problem
 from orchestrator.store import runs
 from orchestrator.store.listing import list_run_ids
+from orchestrator.store.timelines import read_profiles
 from orchestrator.submit import plan_submission
 
 router = APIRouter(tags=["runs"])
@@ -85,6 +86,14 @@ def cancel_run(context: Context, run_id: RunId) -> Run:
     """Hangs up. Calls already recorded are still scored, and a run that has ended is left as it is."""
     runs.cancel_run(context.db, run_id)
     return describe_run(context.db, run_id)
+
+
+@router.get(f"{RUN_PATH}/profiles")
+def list_profiles(context: Context, run_id: RunId) -> list[RouteProfile]:
+    """What each route's control calls showed of the agent. Null is unknown."""
+    with context.db.read() as connection:
+        found = read_profiles(connection, run_id)
+    return [RouteProfile(route=route, profile=profile) for route, profile in found.items()]
 
 
 @router.get(RUN_PATH)

@@ -10,6 +10,7 @@ from orchestrator.analysis.gate import Gate
 from orchestrator.plan.spec import CallSpec, Purpose, Scalar
 from orchestrator.store.filters import COLUMN_KINDS
 from orchestrator.store.tables import AttemptStatus, RunStatus
+from scenarios.timeline.profile import Profile
 from scenarios.turns import Turn
 from scenarios.verdict import Outcome
 
@@ -51,6 +52,12 @@ class Check(BaseModel):
     failure_kind: str | None
     start_ms: float
     end_ms: float
+    rule: str | None = Field(description="The rule that decided it. Null if release 0.1.0 scored the call.")
+
+
+class RouteProfile(BaseModel):
+    route: str
+    profile: Profile
 
 
 class Attempt(BaseModel):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from orchestrator.plan.grid import Grid
 from orchestrator.plan.schema import MatrixFile
 from personas.model import Persona
-from scenarios.model import CONTROL, LONGEST_CALL_S, Dialogue, Limits, Scenario
+from scenarios.model import CONTROL, LONGEST_CALL_S, Dialogue, Limits, Scenario, control_script
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
 
 # An agent's usual delay and prompt, the silence that shows it has finished, and the end of a call.
@@ -32,12 +32,19 @@ def estimate_s(file: MatrixFile, grid: Grid, control_count: int) -> tuple[float,
     def call_s(scenario: Scenario) -> float:
         return min(round(_call_s(scenario, file.agent.dialogue, pace)), most_s)
 
-    total_s, longest_s = call_s(CONTROL) * control_count, call_s(CONTROL)
+    total_s = longest_s = 0.0
     for index, scenario in enumerate(grid.axes["scenario"].values):
         if cell_count := (grid.kept & grid.where("scenario", index)).bit_count():
             each_s = call_s(scenario)
             total_s, longest_s = total_s + each_s * cell_count * file.repeats, max(longest_s, each_s)
-    return total_s, max(total_s / file.agent.max_concurrent_calls, longest_s)
+    script = CONTROL.script(grid.axes["persona"].values[0], file.agent.dialogue, None)
+    controls = (
+        CONTROL.model_copy(update={"steps": control_script(script, n).steps}) for n in range(control_count)
+    )
+    controls_s, cap = [*map(call_s, controls)], file.agent.max_concurrent_calls
+    # The other calls wait for the control calls.
+    first_s = max([sum(controls_s) / cap, *controls_s])
+    return sum(controls_s) + total_s, first_s + max(total_s / cap, longest_s)
 
 
 def limits_by_scenario(file: MatrixFile, grid: Grid) -> Callable[[int | None], Limits]:

@@ -18,7 +18,7 @@ from scenarios.model import CONTROL, control_script
 _HOW_TO_NAME_A_CALL = "give a call_id from a run's summary or from the all_calls view"
 _CANDIDATES_SHOWN = 3
 _RESULT = ("outcome", "failure_kind", "reason", "stop_ms", "reply_ms", "recording")
-_CHECK = ("check_name", "occurrence", "outcome", "failure_kind", "value", "reason")
+_CHECK = ("check_name", "occurrence", "outcome", "failure_kind", "value", "reason", "rule")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class CheckResult:
     failure_kind: str | None
     value: float | None
     reason: str
+    rule: str | None
 
 
 @dataclass(frozen=True)

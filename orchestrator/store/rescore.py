@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select, update
 
 from orchestrator.store.database import Database
-from orchestrator.store.queue import add_scoring
+from orchestrator.store.queue import Learnt, add_scoring, keep_profile
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs
 from orchestrator.store.transitions import OUTCOME_COUNTS, lock_runs, runs_of_attempts
 from scenarios.verdict import Outcome, Scoring
@@ -34,10 +34,12 @@ def scored_calls(db: Database, run_id: str) -> list[ScoredCall]:
         return [ScoredCall(*row) for row in connection.execute(query)]
 
 
-def save_rescoring(db: Database, attempt_id: str, scoring: Scoring) -> None:
-    """Takes an attempt of `scored_calls`. An error dials nothing."""
+def save_rescoring(db: Database, attempt_id: str, scoring: Scoring, learnt: Learnt | None = None) -> None:
+    """Takes an attempt of `scored_calls`. An error dials nothing. Raises ProfileOutdated."""
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         (attempt,) = locked.attempts([attempt_id], AttemptStatus.SCORED)
+        if learnt:
+            keep_profile(locked, attempt, scoring.outcome, learnt)
         # Read under the lock, as another rescore may have changed it.
         purpose, before = locked.connection.execute(
             select(calls.c.purpose, calls.c.outcome).where(calls.c.id == attempt.call_id)

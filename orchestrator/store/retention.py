@@ -6,6 +6,7 @@ from sqlalchemy import select, update
 
 from orchestrator.store.database import Database, clock
 from orchestrator.store.tables import AttemptStatus, attempts, calls, runs
+from orchestrator.store.timelines import forget_words
 from orchestrator.store.traces import forget_traces
 from orchestrator.store.webhooks import RUN_HAS_ENDED
 
@@ -28,3 +29,4 @@ def forget_audio(db: Database, run_id: str) -> None:
         of_run = attempts.c.status.in_(list(AttemptStatus)) & (attempts.c.run_id == run_id)
         connection.execute(update(attempts).where(of_run).values(recording=None))
         forget_traces(connection, run_id)
+        forget_words(connection, run_id)

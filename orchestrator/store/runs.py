@@ -225,11 +225,6 @@ def cancel_run(db: Database, run_id: str) -> None:
         # take seconds, for which nobody could hang up, or renew a lease on this agent.
         cancel = update(calls).where(calls.c.run_id == run_id).values(state=CallState.CANCELLED)
         locked.connection.execute(cancel.where(calls.c.state.in_((CallState.READY, CallState.DIALLING))))
-        controls = select(calls.c.id, calls.c.state).where(
-            calls.c.run_id == run_id, calls.c.purpose == "control"
-        )
-        awaited = [id_ for id_, state in locked.connection.execute(controls) if state == CallState.PLANNED]
-        locked.connection.execute(cancel.where(calls.c.id.in_(awaited)))
         to_score = select(func.count()).where(calls.c.run_id == run_id, calls.c.state == CallState.RECORDED)
         locked.connection.execute(
             update(runs)

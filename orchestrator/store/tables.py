@@ -261,6 +261,7 @@ scorings = Table(
     Column("prompt_bargein", Boolean),
     Column("measured_bargeintype", AnyText),
     Column("measured_endpointing_ms", Double),
+    Column("timeline", AnyText),
 )
 
 verdicts = Table(
@@ -275,6 +276,15 @@ verdicts = Table(
     Column("end_ms", Double, nullable=False),
     Column("value", Double),
     Column("failure_kind", AnyText),
+    Column("rule", AnyText),
+)
+
+profiles = Table(
+    "profiles",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("route", AnyText, primary_key=True),
+    Column("body", AnyText, nullable=False),
 )
 
 traces = Table(

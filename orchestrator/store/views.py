@@ -6,7 +6,7 @@ from orchestrator.store.tables import calls, verdicts
 
 VIEW_NAMES = (
     *("call_results", "all_calls", "call_attempts", "run_results"),
-    *("call_factors", "check_results", "call_traces", "call_turns"),
+    *("call_factors", "check_results", "call_traces", "call_turns", "route_profiles"),
 )
 
 
@@ -33,5 +33,5 @@ check_results = _view(
     "check_results",
     verdicts,
     *("call_id", "check_name", "occurrence", "outcome", "value", "reason"),
-    *("failure_kind", "start_ms", "end_ms"),
+    *("failure_kind", "start_ms", "end_ms", "rule"),
 )

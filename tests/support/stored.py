@@ -48,9 +48,13 @@ def scored_run(
     """A run with these results. A call paired with None is left dialling."""
     pairs = [r if isinstance(r, tuple) else (make_spec(repeat=n + 1), r) for n, r in enumerate(results)]
     run_id = ready_run(db, [spec for spec, _ in pairs], max_concurrent_calls=10_000, **plan)
-    for claim, (_, scoring) in zip(take(db, len(pairs), run_id), pairs, strict=True):
-        if scoring:
-            complete(db, claim, scoring)
+    left = {f"{run_id}-{position}": scoring for position, (_, scoring) in enumerate(pairs, 1)}
+    while left:  # A route's control calls go first.
+        claims = take(db, len(pairs), run_id)
+        assert claims
+        for claim in claims:
+            if scoring := left.pop(claim.call_id):
+                complete(db, claim, scoring)
     return run_id
 
 

@@ -173,6 +173,7 @@ class _Dialler:
                 until_s=0,
                 trace_url=url,
                 guarded=self._run_id is None,
+                profile=claim.profile,
             )
         except OUTAGES:
             self._reports.store(Dropped(id_))

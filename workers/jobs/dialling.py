@@ -7,6 +7,7 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database
 from orchestrator.store.traces import open_trace
 from orchestrator.trace_urls import trace_url
+from scenarios.timeline.profile import Profile
 from workers.jobs.context import rules_of
 from workers.realtime.messages import Dial, Failed, Finished, Report
 from workers.secrets import read_secrets, redact, redact_recording
@@ -28,6 +29,7 @@ def dial_order(
     until_s: float,
     trace_url: str = "",
     guarded: bool = False,
+    profile: Profile | None = None,
 ) -> Dial:
     """Raises InputError if a secret or a voice is missing."""
     secrets = read_secrets(secret_names(spec.route))
@@ -42,6 +44,7 @@ def dial_order(
         spec.settings,
         guarded,
         frozenset(secrets),
+        profile,
     )
 
 

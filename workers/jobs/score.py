@@ -1,23 +1,29 @@
 """The score job: judges a recorded attempt. Safe to repeat."""
 
 import logging
-from functools import lru_cache, partial
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
-from orchestrator.store.database import OUTAGES
+from orchestrator.store.database import OUTAGES, Database
+from orchestrator.store.rescore import save_rescoring
 from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.traces import read_trace
 from scenarios.recording import Recording
 from scenarios.scoring import score
+from scenarios.timeline.meeting import learn_profile
 from scenarios.verdict import Outcome, Scoring
 from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly
-from workers.recognition import recognise
+from workers.recognition import recogniser
 from workers.text.judging import judge_stored_text
 from workers.traces.spans.joining import with_spans
 from workers.traces.trust import doubt_about, with_doubt, with_trace
+
+_Save = Callable[[Database, str, Scoring, queue.Learnt | None], None]
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +42,7 @@ def score_attempt(context: JobContext, attempt_id: str) -> None:
 
 def _score(context: JobContext, attempt_id: str) -> None:
     try:
-        scoring = judge(context, attempt_id)
+        _judge_and_save(context, attempt_id, _save_promptly)
     except (*OUTAGES, StorageUnavailable):
         raise
     except Exception as error:
@@ -46,26 +52,59 @@ def _score(context: JobContext, attempt_id: str) -> None:
             reason = "a recording is missing. Fix: give every worker the same TALKOVER_STORAGE_URL"
         # Another call would not mend the scorer.
         promptly(queue.save_scoring, context.db, attempt_id, Scoring(Outcome.ERROR, reason), retry=False)
-    else:
-        promptly(queue.save_scoring, context.db, attempt_id, scoring)
 
 
-def judge(context: JobContext, attempt_id: str) -> Scoring:
-    """Stores no verdict. Raises LookupError unless the attempt left a recording."""
+def _save_promptly(db: Database, attempt_id: str, scoring: Scoring, learnt: queue.Learnt | None) -> None:
+    promptly(queue.save_scoring, db, attempt_id, scoring, learnt=learnt)
+
+
+def rescore_attempt(context: JobContext, attempt_id: str) -> Scoring:
+    """Raises LookupError unless the attempt left a recording."""
+    return _judge_and_save(context, attempt_id, save_rescoring)
+
+
+def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scoring:
     if in_text := judge_stored_text(context.db, attempt_id):
+        save(context.db, attempt_id, in_text, None)
         return in_text
-    attempt, archive = queue.load_attempt(context.db, attempt_id), context.archive
-    with context.db.read() as connection:
+    attempt = queue.load_attempt(context.db, attempt_id)
+    scoring = _judge(context, attempt_id, attempt)
+    while True:
+        is_control = attempt.spec.purpose == "control"
+        learnt = _learn(context, attempt_id, attempt, scoring.outcome) if is_control else None
+        with suppress(queue.ProfileOutdated):
+            save(context.db, attempt_id, scoring, learnt)
+            return scoring
+
+
+def _judge(context: JobContext, attempt_id: str, attempt: queue.Attempt) -> Scoring:
+    db, archive, rules = context.db, context.archive, rules_of(attempt.spec)
+    audible_dbfs = rules.limits.audible_dbfs
+    traced = _traced(db, attempt_id, archive.load(attempt.recording), audible_dbfs)
+    controls = [_control(db, archive, each, audible_dbfs) for each in attempt.controls]
+    return score(traced, attempt.spec.script, rules, controls, recogniser(context.settings.cache_dir))
+
+
+def _learn(context: JobContext, attempt_id: str, attempt: queue.Attempt, outcome: Outcome) -> queue.Learnt:
+    sources = queue.profile_sources(context.db, attempt_id, outcome)
+    if not sources:
+        return queue.Learnt(None, sources)
+    audible_dbfs = attempt.spec.limits.audible_dbfs
+    controls = [_control(context.db, context.archive, each, audible_dbfs) for each in sources]
+    return queue.Learnt(
+        learn_profile(controls, audible_dbfs, recogniser(context.settings.cache_dir)), sources
+    )
+
+
+def _traced(db: Database, attempt_id: str, recording: Recording, audible_dbfs: float | None) -> Recording:
+    with db.read() as connection:
         posted = read_trace(connection, attempt_id)
-    recording, rules = archive.load(attempt.recording), rules_of(attempt.spec)
-    doubt = doubt_about(posted, recording, rules.limits.audible_dbfs)
-    controls = [_control(archive, key) for key in attempt.controls if key != attempt.recording]
-    words = partial(recognise, cache_dir=context.settings.cache_dir)
-    traced = with_trace(recording, posted, doubt)
-    traced, span_doubt = with_spans(context.db, attempt_id, traced, rules.limits.audible_dbfs)
-    return score(with_doubt(traced, span_doubt, "spans were"), attempt.spec.script, rules, controls, words)
+    doubt = doubt_about(posted, recording, audible_dbfs)
+    traced, span_doubt = with_spans(db, attempt_id, with_trace(recording, posted, doubt), audible_dbfs)
+    return with_doubt(traced, span_doubt, "spans were")
 
 
+# The timeline meets a route's agent once, as long as it is given the same objects.
 @lru_cache(maxsize=32)
-def _control(archive: Archive, key: str) -> Recording:
-    return archive.load(key)
+def _control(db: Database, archive: Archive, control: queue.Control, audible_dbfs: float | None) -> Recording:
+    return _traced(db, control.attempt_id, archive.load(control.recording), audible_dbfs)

@@ -43,7 +43,8 @@ class Leg:
             self.connecting.reschedule(asyncio.get_running_loop().time() + wait_s)
 
     def speak(self, dialect: Dialect, line: Line) -> None:
-        self.call, self.line = Call(dialect, self.dial.script, self.dial.rules, self.dial.stems), line
+        dial = self.dial
+        self.call, self.line = Call(dialect, dial.script, dial.rules, dial.stems, dial.profile), line
 
     def send_tick(self, messages: list[bytes]) -> None:
         """Jitter holds each frame back for a while. The opening is on time, as it starts the clock."""

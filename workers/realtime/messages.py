@@ -6,6 +6,7 @@ from orchestrator.plan.spec import AgentSettings, Route
 from presets.path import Stems
 from scenarios.model import Rules, Script
 from scenarios.recording import Recording
+from scenarios.timeline.profile import Profile
 from workers.protocols.base import Setup
 
 # From this version on, an array's samples are written and read where they lie, with no copy under the GIL.
@@ -26,6 +27,7 @@ class Dial:
     guarded: bool = False
     """Whether an address that the agent names must be one that the service may connect to."""
     secret_names: frozenset[str] = frozenset()
+    profile: Profile | None = None
 
     @property
     def setup(self) -> Setup:

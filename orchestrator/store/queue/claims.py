@@ -13,7 +13,9 @@ from orchestrator.store.queue.routes import PROBE_EVERY, set_health
 from orchestrator.store.queue.shares import Share, share_out
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, RunStatus, attempts, calls, runs
+from orchestrator.store.timelines import read_profiles
 from orchestrator.store.transitions import Locked, lock_runs
+from scenarios.timeline.profile import Profile
 
 # How long other processes leave room for a run after its own process last asked for some.
 _WAIT_NOTICE = timedelta(seconds=2)
@@ -38,6 +40,8 @@ class Claim:
     run_id: str
     number: int
     spec: CallSpec
+    profile: Profile | None = None
+    """Its route's. A control call has none, so that it is the same call in any order."""
 
 
 def claim(
@@ -81,10 +85,12 @@ def _must_give_notice(share: Share, now: datetime) -> bool:
 def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Claim]:
     connection, run_id = locked.connection, share.run.id
     specs = read_specs(connection, [call.id for call in share.taken])
-    claims = [
-        Claim(f"{call.id}-{call.attempts + 1}", call.id, run_id, call.attempts + 1, specs[call.id])
-        for call in share.taken
-    ]
+    profiles = read_profiles(connection, run_id)
+    claims = []
+    for call in share.taken:
+        number = call.attempts + 1
+        profile = None if call.route in share.awaiting_controls else profiles.get(call.route)
+        claims.append(Claim(f"{call.id}-{number}", call.id, run_id, number, specs[call.id], profile))
     start = {"worker": worker, "started_at": locked.now, "concurrent_calls": share.agent_live}
     lease = start | {"run_id": run_id, "lease_until": locked.now + timedelta(seconds=lease_s)}
     connection.execute(

@@ -8,8 +8,9 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database
 from orchestrator.store.queue.polling import poll
+from orchestrator.store.queue.routes import AWAITS_CONTROLS
 from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import CallState, calls, runs
+from orchestrator.store.tables import CallState, calls, route_health, runs
 from orchestrator.store.transitions import ACTIVE, lock_runs, runs_of_calls
 from scenarios.verdict import Outcome
 
@@ -27,9 +28,16 @@ _IS_PLANNED = select(calls.c.id).where(calls.c.id == bindparam("id"), _AWAITS_RE
 _MARK_READY = (
     update(calls).where(calls.c.id.in_(bindparam("ids")), _AWAITS_RENDER).values(state=CallState.READY)
 )
-_READY = select(func.count()).where(calls.c.run_id == runs.c.id, calls.c.state == CallState.READY)
-_STOCK = select(runs.c.status, runs.c.max_concurrent_calls, _READY.scalar_subquery()).where(
-    runs.c.id == bindparam("run_id")
+_PLANNED_CONTROLS = _PLANNED.where(calls.c.purpose == "control")
+_ROUTES = (
+    select(*runs.c["status", "max_concurrent_calls"], route_health.c.route, AWAITS_CONTROLS.label("waits"))
+    .join_from(runs, route_health)
+    .where(runs.c.id == bindparam("run_id"))
+)
+_STOCK = select(func.count()).where(
+    calls.c.run_id == bindparam("run_id"),
+    calls.c.state == CallState.READY,
+    calls.c.route.in_(bindparam("routes")),
 )
 _MAX_AHEAD = 2000
 
@@ -41,11 +49,17 @@ def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> l
     """
 
     def planned(connection: Connection, run_id: str) -> Sequence[str]:
-        status, cap, ready = connection.execute(_STOCK, {"run_id": run_id}).one()
-        if status not in ACTIVE:
+        routes = connection.execute(_ROUTES, {"run_id": run_id}).all()
+        if not routes or routes[0].status not in ACTIVE:
             return []
-        room = min(limit, min(2 * cap, _MAX_AHEAD) + limit - ready)
-        return connection.scalars(_PLANNED, {"run_id": run_id, "limit": room}).all() if room > 0 else []
+        # Calls that wait for their control calls must not use up the room of those that could go.
+        going = [each.route for each in routes if not each.waits] or [each.route for each in routes]
+        ready = connection.execute(_STOCK, {"run_id": run_id, "routes": going}).scalar_one()
+        room = min(limit, min(2 * routes[0].max_concurrent_calls, _MAX_AHEAD) + limit - ready)
+        if room > 0:
+            return connection.scalars(_PLANNED, {"run_id": run_id, "limit": room}).all()
+        # Nothing makes room until the control calls are done.
+        return connection.scalars(_PLANNED_CONTROLS, {"run_id": run_id, "limit": limit}).all()
 
     return poll(db, planned, limit, run_id)
 

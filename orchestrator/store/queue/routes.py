@@ -4,12 +4,20 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, case, exists, select, update
 
-from orchestrator.store.tables import AttemptStatus, attempts, calls, route_health
+from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, route_health
 from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
 from scenarios.verdict import Outcome
 
 GIVE_UP_AFTER = timedelta(seconds=10)
 PROBE_EVERY = timedelta(seconds=1)
+
+AWAITS_CONTROLS = exists().where(
+    calls.c.run_id == route_health.c.run_id,
+    calls.c.purpose == "control",
+    calls.c.route == route_health.c.route,
+    calls.c.state != CallState.DONE,
+)
+"""Of a row of `route_health`. Until then the route's other calls wait, as their caller needs its profile."""
 
 _SET_HEALTH = update(route_health).where(
     route_health.c.run_id == bindparam("of_run"), route_health.c.route == bindparam("of_route")

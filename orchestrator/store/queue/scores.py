@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, insert, or_, select
 
@@ -11,7 +12,9 @@ from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.polling import poll
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
+from orchestrator.store.timelines import as_json, put_profile
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from scenarios.timeline.profile import Profile
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
 _MIN_MATCHING_CONTROLS = 2
@@ -20,7 +23,7 @@ _FINDINGS = (
     *("recovery_ms", "recovery_quality", "gap_ms", "words_said", "word_errors"),
 )
 _CONTROLS = (
-    select(*calls.c["route", "state", "outcome", "recording", "settings_part"])
+    select(*calls.c["route", "outcome", "attempt_id", "recording", "settings_part"])
     .where(calls.c.run_id == bindparam("run_id"), calls.c.purpose == "control")
     .order_by(calls.c.position)
 )
@@ -31,11 +34,26 @@ _RECORDED = (
         calls.c.run_id == bindparam("run_id"),
         calls.c.state == CallState.RECORDED,
         or_(calls.c.score_at.is_(None), calls.c.score_at <= bindparam("now")),
-        or_(calls.c.purpose == "control", calls.c.route.not_in(bindparam("held_routes"))),
     )
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
+
+
+class Control(NamedTuple):
+    attempt_id: str
+    recording: str
+
+
+class Learnt(NamedTuple):
+    """A route's profile, and the control calls that it came from."""
+
+    profile: Profile | None
+    controls: tuple[Control, ...]
+
+
+class ProfileOutdated(Exception):
+    """Another control call of the route was judged while the profile was being learnt."""
 
 
 @dataclass(frozen=True)
@@ -44,17 +62,15 @@ class Attempt:
     run_id: str
     spec: CallSpec
     recording: str
-    controls: tuple[str, ...]
+    controls: tuple[Control, ...]
     """Recordings of how the agent speaks undisturbed. A control call has none, as they end in any order."""
 
 
 def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> list[str]:
-    """Attempt ids. A test call waits for the control calls on its route, which it is judged against."""
+    """Attempt ids."""
 
     def recorded(connection: Connection, run_id: str) -> Sequence[str]:
-        controls = connection.execute(_CONTROLS, {"run_id": run_id})
-        held = {call.route for call in controls if call.state not in (CallState.DONE, CallState.CANCELLED)}
-        wanted = {"run_id": run_id, "held_routes": [*held], "limit": limit, "now": clock(connection)}
+        wanted = {"run_id": run_id, "limit": limit, "now": clock(connection)}
         return connection.scalars(_RECORDED, wanted).all()
 
     return poll(db, recorded, limit, run_id)
@@ -77,7 +93,7 @@ def load_attempt(db: Database, attempt_id: str) -> Attempt:
         return Attempt(attempt.call_id, attempt.run_id, spec, attempt.recording, controls)
 
 
-def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[str, ...]:
+def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[Control, ...]:
     usable = [
         call
         for call in connection.execute(_CONTROLS, {"run_id": attempt.run_id})
@@ -85,13 +101,43 @@ def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[
     ]
     settings = read_parts(connection, attempt.run_id, {call.settings_part for call in usable})
     matching = [call for call in usable if settings[call.settings_part]["custom"] == spec.settings.custom]
-    return tuple(call.recording for call in (matching if len(matching) >= _MIN_MATCHING_CONTROLS else usable))
+    chosen = matching if len(matching) >= _MIN_MATCHING_CONTROLS else usable
+    return tuple(Control(call.attempt_id, call.recording) for call in chosen)
 
 
-def save_scoring(db: Database, attempt_id: str, scoring: Scoring, *, retry: bool = True) -> bool:
-    """False if the attempt is not awaiting one, as on a second delivery. An error may redial the call."""
+def profile_sources(db: Database, attempt_id: str, outcome: Outcome) -> tuple[Control, ...]:
+    """What its route's profile is to be learnt from, once this attempt at a control call has `outcome`."""
+    with db.read() as connection:
+        return _sources(connection, connection.execute(_ATTEMPT, {"id": attempt_id}).one(), outcome)
+
+
+def _sources(connection: Connection, attempt: AnyRow, outcome: Outcome) -> tuple[Control, ...]:
+    return tuple(
+        Control(call.attempt_id, call.recording)
+        for call in connection.execute(_CONTROLS, {"run_id": attempt.run_id})
+        if call.route == attempt.route
+        and (outcome if call.attempt_id == attempt.id else call.outcome) not in (None, Outcome.ERROR)
+    )
+
+
+def keep_profile(locked: Locked, attempt: AnyRow, outcome: Outcome, learnt: Learnt) -> None:
+    """With each control call's verdict, as any may prove the route's last. Raises ProfileOutdated."""
+    if learnt.controls != _sources(locked.connection, attempt, outcome):
+        raise ProfileOutdated
+    put_profile(locked.connection, attempt.run_id, attempt.route, learnt.profile)
+
+
+def save_scoring(
+    db: Database, attempt_id: str, scoring: Scoring, *, retry: bool = True, learnt: Learnt | None = None
+) -> bool:
+    """False if the attempt is not awaiting one, as on a second delivery. An error may redial the call.
+
+    Raises ProfileOutdated, and stores nothing, if what was `learnt` must be learnt again.
+    """
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         for attempt in locked.attempts([attempt_id], AttemptStatus.RECORDED):
+            if learnt:
+                keep_profile(locked, attempt, scoring.outcome, learnt)
             _save(locked, attempt, scoring, retry=retry)
             return True
         return False
@@ -121,7 +167,10 @@ def add_scorings(
         scoring_id = f"{attempt_id}-{number}"
         found = {name: getattr(scoring, name) for name in _FINDINGS} | asdict(scoring.configuration)
         own = {"outcome": scoring.outcome, "rules_version": scoring.rules_version, "scored_at": locked.now}
-        scoring_rows.append({"id": scoring_id, "attempt_id": attempt_id, **own, **found})
+        timeline = scoring.timeline and as_json(scoring.timeline)
+        scoring_rows.append(
+            {"id": scoring_id, "attempt_id": attempt_id, "timeline": timeline, **own, **found}
+        )
         verdict_rows += [row | {"scoring_id": scoring_id} for row in _rows(scoring.verdicts)]
         # An earlier failure of another kind may name the call, and its stop must still count as infinite.
         kinds = {scoring.failure_kind, *(verdict.failure_kind for verdict in scoring.verdicts)}
@@ -151,6 +200,7 @@ def _rows(found: Sequence[Verdict]) -> list[dict[str, object]]:
                 "end_ms": verdict.end_ms,
                 "value": verdict.value,
                 "failure_kind": verdict.failure_kind,
+                "rule": str(verdict.rule or verdict.check),
             }
         )
     return rows

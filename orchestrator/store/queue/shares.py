@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
+from orchestrator.store.queue.routes import AWAITS_CONTROLS
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, route_health, runs
 from orchestrator.store.transitions import ACTIVE, AnyRow
 
@@ -14,6 +15,7 @@ _ACTIVE_ROUTES = (
     select(
         *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
         *route_health.c["route", "probe_at"],
+        AWAITS_CONTROLS.label("awaits_controls"),
     )
     .join_from(runs, route_health)
     .where(runs.c.unfinished > 0, runs.c.status.in_(ACTIVE))
@@ -40,7 +42,7 @@ _DUE = (
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
-_DUE_AND_UNTRIED = _DUE.where(calls.c.attempts == 0)
+_DUE_CONTROLS = _DUE.where(calls.c.purpose == "control")
 
 
 @dataclass
@@ -51,6 +53,8 @@ class Share:
     ours: bool
     probe_at: dict[str, datetime | None] = field(default_factory=dict)
     """By route: None while the route answers, else when it may next be tried."""
+    awaiting_controls: set[str] = field(default_factory=set)
+    """The routes on which only control calls may be dialled."""
     live: int = 0
     expired: int = 0
     due: deque[AnyRow] = field(default_factory=deque)
@@ -77,6 +81,8 @@ def share_out(
             ours = not row.local if run_id is None else row.id == run_id
             share = shares.setdefault(row.id, Share(row, ours))
             share.probe_at[row.route] = row.probe_at
+            if row.awaits_controls:
+                share.awaiting_controls.add(row.route)
     our_agents = {share.run.agent for share in shares.values() if share.ours}
     rivals = [share for share in shares.values() if share.run.agent in our_agents]
     if not rivals:
@@ -96,13 +102,18 @@ def share_out(
 def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deque[AnyRow]:
     asked = {"run_id": share.run.id, "now": now}
     due: list[AnyRow] = []
-    if answering := [route for route, probe_at in share.probe_at.items() if probe_at is None]:
-        due += connection.execute(_DUE, {**asked, "routes": answering, "limit": limit})
+    answering = {route for route, probe_at in share.probe_at.items() if probe_at is None}
+    waiting = share.awaiting_controls
+    for query, routes in (_DUE_CONTROLS, answering & waiting), (_DUE, answering - waiting):
+        if routes:
+            due += connection.execute(query, {**asked, "routes": [*routes], "limit": limit})
     for route, probe_at in share.probe_at.items():
         if probe_at is not None and probe_at <= now:
             # An untried call makes the better probe: the agent may be refusing only some calls' settings.
             one = {**asked, "routes": [route], "limit": 1}
-            due += connection.execute(_DUE_AND_UNTRIED, one).all() or connection.execute(_DUE, one).all()
+            query = _DUE_CONTROLS if route in waiting else _DUE
+            untried = connection.execute(query.where(calls.c.attempts == 0), one).all()
+            due += untried or connection.execute(query, one).all()
     return deque(sorted(due, key=lambda call: call.position))
 
 

@@ -7,7 +7,7 @@ from orchestrator.store.replay import find_call, plan_replay, read_replay
 from orchestrator.store.runs import create_run, find_run
 from presets.model import Conditions
 from tests.support.specs import make_route, make_spec
-from tests.support.stored import FAIL, PASS, record, rows, scored_run, take
+from tests.support.stored import FAIL, PASS, complete, record, rows, scored_run, take
 
 
 def test_a_replay_is_the_same_call_judged_after_fresh_controls_and_counts_for_no_run(db):
@@ -21,12 +21,12 @@ def test_a_replay_is_the_same_call_judged_after_fresh_controls_and_counts_for_no
     controls = take(db, 2)
     for claim in controls:
         record(db, claim)
+    assert take(db) == []
+    for claim in controls:
+        queue.save_scoring(db, claim.attempt_id, PASS)
     replays = take(db)
     for claim in replays:
-        record(db, claim)
-    assert queue.pending_scores(db, limit=10) == [claim.attempt_id for claim in controls]
-    for claim in controls + replays:
-        queue.save_scoring(db, claim.attempt_id, PASS)
+        complete(db, claim)
 
     assert plan.secret_names == {"KEY"}
     assert [claim.spec for claim in replays] == [spec.model_copy(update={"purpose": "replay"})] * 2

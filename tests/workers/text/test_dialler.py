@@ -16,7 +16,7 @@ from scenarios.audio_format import Finding
 from tests.support.stored import rows
 from tests.support.texts import PERTURBED, order_case, run_texts, serving, text_matrix
 from workers.jobs.context import JobContext
-from workers.jobs.score import judge
+from workers.jobs.score import rescore_attempt
 from workers.text.probe import probe_text
 
 CASES = [order_case(number) for number in ("004410", "4729", "81500")]
@@ -76,7 +76,7 @@ def test_a_stored_text_call_is_judged_and_placed_again_to_the_same_result(lite, 
     route = {"parameters": {"faults": "writes-twice"}}
     run_id = run_texts(lite, text_matrix(f"{reference}/text", CASES[0], route=route))
 
-    scoring = judge(JobContext(Settings(), lite, None, None), f"{run_id}-1-1")
+    scoring = rescore_attempt(JobContext(Settings(), lite, None, None), f"{run_id}-1-1")
     again = run_texts(lite, None, run_id=create_run(lite, plan_replay(lite, f"{run_id}-1"), local=True))
 
     assert scoring.failure_kind == "duplicate-write"

@@ -1,31 +1,8 @@
 from orchestrator.plan.spec import AgentSettings
 from orchestrator.store import queue
-from orchestrator.store.runs import cancel_run, progress
+from orchestrator.store.runs import progress
 from tests.support.specs import make_route, make_spec
 from tests.support.stored import ERROR, FAIL, PASS, complete, elapse, ready_run, record, rows, take
-
-
-def test_a_test_call_waits_for_the_control_calls_of_its_own_route_only(db):
-    specs = [make_spec(purpose="control"), make_spec(), make_spec(route=make_route("web"))]
-    ready_run(db, specs, max_concurrent_calls=3)
-    control, waiting, elsewhere = claims = take(db)
-    for claim in claims:
-        record(db, claim)
-
-    assert queue.pending_scores(db, limit=9) == [control.attempt_id, elsewhere.attempt_id]
-    queue.save_scoring(db, control.attempt_id, PASS)
-    assert queue.pending_scores(db, limit=9) == [waiting.attempt_id, elsewhere.attempt_id]
-
-
-def test_a_cancelled_control_call_holds_nothing_back(db):
-    run_id = ready_run(db, [make_spec(purpose="control"), make_spec()])
-    _, test = take(db)
-    record(db, test)
-
-    cancel_run(db, run_id)
-
-    assert queue.pending_scores(db, limit=9, run_id=run_id) == [test.attempt_id]
-    assert queue.load_attempt(db, test.attempt_id).controls == ()
 
 
 def test_controls_with_the_calls_own_settings_are_used_when_there_are_two(db):
@@ -37,12 +14,13 @@ def test_controls_with_the_calls_own_settings_are_used_when_there_are_two(db):
         spec("a", purpose="control", route=make_route("web")),
     ]
     run_id = ready_run(db, [*controls, spec("a"), spec("b")], max_concurrent_calls=9)
-    *placed, with_a, with_b = take(db)
+    placed = take(db)
     for claim, scoring in zip(placed, (PASS, FAIL, PASS, ERROR, PASS), strict=True):
         complete(db, claim, scoring)
+    with_a, with_b = take(db)
     record(db, with_a)
     record(db, with_b)
-    keys = tuple(f"rec/{claim.attempt_id}" for claim in placed)
+    keys = tuple((claim.attempt_id, f"rec/{claim.attempt_id}") for claim in placed)
 
     assert queue.load_attempt(db, with_a.attempt_id) == queue.Attempt(
         with_a.call_id, run_id, spec("a"), f"rec/{with_a.attempt_id}", keys[:2]
