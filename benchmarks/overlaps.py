@@ -15,12 +15,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.random import Generator
 
+from scenarios.model import Limits, Rules
 from tests.support import mixtures
 from tests.support.mixtures import SHARED_AUDIO, Line
 from workers.recorded.measure import Measured, measure
 from workers.recorded.reading import open_tracks
 
 WITHIN_MS = 50
+RULES = Rules(Limits())
 SPEAKERS = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
 PERSONAS = ("calm", "brisk")
 Change = Callable[[Line, Generator], Line]
@@ -112,7 +114,7 @@ def trial(
     for change in changes:
         line = change(line, rng)
     with open_tracks(mixtures.save(call, line, folder / "call.wav", rng)) as tracks:
-        return mixtures.truth(call, line), measure(tracks)
+        return mixtures.truth(call, line), measure(tracks, RULES)
 
 
 def constructed(first_seed: int, calls: int, prompts: Sequence[Path]) -> None:
@@ -136,7 +138,7 @@ def real() -> None:
     with (SHARED_AUDIO / "calls" / "labels.csv").open(newline="") as file:
         for row in csv.DictReader(file):
             with open_tracks(SHARED_AUDIO / "calls" / Path(row["file"]).name) as tracks:
-                overlaps = measure(tracks).overlaps
+                overlaps = measure(tracks, RULES).overlaps
             onset_ms, stop = float(row["caller_onset_ms"]), ""
             found = min(overlaps, key=lambda each: abs(each.onset_ms - onset_ms), default=None)
             if row["holder_stop_ms"]:  # The label is a time in the clip.

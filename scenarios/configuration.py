@@ -46,6 +46,8 @@ def _prompt_bargein(overlap: Interruption) -> bool | None:
 
 def _measured_bargeintype(timeline: Timeline) -> str | None:
     """The one mode that explains what became of every spoken cut-in."""
+    if not timeline.route.scripted:
+        return None  # Any line may have held a hotword.
     if any(overlap.fate is Fate.CUT_UNHEARD for overlap in timeline.overlaps):
         return None  # Something other than the caller stops this agent.
     possible = {"speech", "hotword", "off"}

@@ -18,12 +18,25 @@ _TIME_LIMIT = "the call reached its time limit before it could be judged"
 
 def main_verdict(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
     """The scenario's own check must pass on each step that is there for it, with no doubt anywhere."""
+    if not timeline.route.scripted:
+        return _of_real_call(verdicts, timeline)
     found = _by_main_check(verdicts, timeline)
     if found.outcome is not Outcome.PASS:
         return found
     if doubt := next((verdict for verdict in verdicts if verdict.doubtful), None):
         return doubt
     return _unjudged(timeline, lack) if (lack := next(_lacks(timeline), None)) else found
+
+
+def _of_real_call(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
+    """It was not made to test anything, so one stop is all that it can be asked to show."""
+    judged = [verdict for verdict in verdicts if verdict.check != "echo"]
+    if judged:
+        return min(judged, key=lambda verdict: (verdict.outcome is not Outcome.PASS, verdict.start_ms))
+    if timeline.hearing.lines and timeline.hearing.sounds:
+        return _unjudged(timeline, "the caller never spoke over the agent")
+    side = "agent" if timeline.hearing.lines else "caller"
+    return _unjudged(timeline, f"no speech was found on the {side}'s channel")
 
 
 def _by_main_check(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:

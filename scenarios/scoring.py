@@ -30,7 +30,8 @@ def score(
 
 
 def judge(timeline: Timeline) -> Scoring:
-    found = tuple(verdict for check in judges() for verdict in check(timeline))
+    scripted = timeline.route.scripted
+    found = tuple(verdict for check in judges(scripted=scripted) for verdict in check(timeline))
     verdicts = laid_to_server(found, timeline)
     earliest = earliest_failure(verdicts)
     if earliest and (lateness_ms := _decisive_lateness_ms(earliest, timeline)):
@@ -52,7 +53,7 @@ def judge(timeline: Timeline) -> Scoring:
         reply_ms=max((took_ms for _, took_ms in replies), default=None),
         recovery_ms=max((took_ms for at_ms, took_ms in replies if at_ms in cut_in_ends_ms), default=None),
         recovery_quality=fmean(qualities) if qualities else None,
-        gap_ms=max(gaps_ms, default=0.0) if timeline.hearing.sounds else None,
+        gap_ms=max(gaps_ms, default=0.0) if scripted and timeline.hearing.sounds else None,
         words_said=words_said,
         word_errors=word_errors,
         configuration=configuration_of(timeline),
@@ -94,8 +95,9 @@ def _worst_stop(timeline: Timeline, verdicts: Sequence[Verdict]) -> tuple[float 
     """Only where a stop was due: a prompt that rightly played on is neither a fast stop nor a missed one."""
     kinds = {verdict.failure_kind for verdict in verdicts}
     stops = [o for o in timeline.overlaps if o.expected.prompt is Prompt.STOPS and o.fate is Fate.CUT]
-    # An agent that cuts itself may have been about to anyway.
-    untimed = {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH, FailureKind.SELF_INTERRUPTED}
+    untimed = {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH}
+    if timeline.route.scripted:  # An agent that cuts itself in so short a call may have been about to anyway.
+        untimed.add(FailureKind.SELF_INTERRUPTED)
     if not stops or kinds & untimed:
         return None, None
     after_match_ms = max(stop.end_ms - stop.anchor_ms for stop in stops)

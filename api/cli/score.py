@@ -153,12 +153,12 @@ def _as_json(scored: Scored, call_id: str) -> dict[str, object]:
             {
                 "onset_ms": overlap.onset_ms,
                 "stop_ms": overlap.stop_ms,
-                "offset_ms": overlap.onset_ms - overlap.utterance.start_ms,
-                "outcome": verdict.outcome,
-                "failure_kind": verdict.failure_kind,
-                "reason": verdict.reason,
+                "offset_ms": overlap.offset_ms,
+                "outcome": overlap.verdict.outcome,
+                "failure_kind": overlap.verdict.failure_kind,
+                "reason": overlap.verdict.reason,
             }
-            for overlap, verdict in scored.overlaps
+            for overlap in measured.overlaps
         ],
         "stops_without_caller_ms": measured.unprompted_stops_ms,
         "echo": measured.echo and {"loss_db": measured.echo.loss_db, "delay_ms": measured.echo.delay_ms},
@@ -179,5 +179,5 @@ def _save_overlaps(scored: list[Scored], folder: Path) -> None:
                         write_to(str((folder / name).absolute()), "--save-overlaps", [content])
         except BadAudio as error:
             raise InputError(Problem("", f"it {error.cause}", error.fix, printable(str(each.path)))) from None
-    count = sum(len(each.overlaps) for each in scored)
+    count = sum(len(each.measured.overlaps) for each in scored)
     typer.echo(printable(f"{counted(count, 'overlap')} saved in {folder}, to name under matrix.scenario."))

@@ -21,9 +21,10 @@ from scenarios.verdict import Scoring
 
 _UNKNOWN = "unknown"
 _CALLER = Persona(name=_UNKNOWN)
-_SCRIPT = Scenario(name="real-call", check="stop", steps=(CutIn(do="cut-in", say=_UNKNOWN),)).script(
-    _CALLER, Dialogue(), None
-)
+_STEPS = CutIn(do="cut-in", say=_UNKNOWN), CutIn(do="cut-in", say=_UNKNOWN, backchannel=True)
+SCRIPT = Scenario(name="real-call", check="stop", steps=_STEPS).script(_CALLER, Dialogue(), None)
+"""Each turn of a real caller is laid to a step, by whether it is short enough to be a backchannel."""
+WORDY_STEP, BRIEF_STEP = 0, 1
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def _spec(call: RealCall, number: int, agent: str, limits: Limits) -> CallSpec:
         route=Route(name=said.route, protocol="none", wire_codec=_UNKNOWN, rate_hz=16_000, url=""),
         settings=AgentSettings(bargeintype=said.bargeintype, endpointing_ms=said.endpointing_ms),
         persona=_CALLER,
-        script=_SCRIPT,
+        script=SCRIPT,
         conditions=Conditions(
             name=_UNKNOWN,
             device=said.device,

@@ -1,6 +1,7 @@
 """While the caller was silent, did the agent finish what it was saying, and leave it at that?"""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 from scenarios.checks.remedies import longer_prompt
@@ -10,11 +11,15 @@ from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import Ending, How, judge_endings, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
+from scenarios.timeline.overlaps import MIN_OVERLAP_MS
+from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import (
     EARLY_IDLE_MS,
+    LATEST_STOP_MS,
     LONGEST_FILLER_MS,
     REACTION_MS,
+    STOPPED_MS,
     UNDERRUN_MS,
 )
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -25,7 +30,9 @@ QUIET_MARGIN_MS = 300
 
 def check_completes(timeline: Timeline) -> Iterator[Verdict]:
     """Any call can fail this; only one that listened to a long prompt can pass it."""
-    if cut := next(_own_cuts(timeline), None):
+    if not timeline.route.scripted:
+        yield from _judge_unscripted(timeline)
+    elif cut := next(_own_cuts(timeline), None):
         start_ms, ending = cut
         into_ms = ending.at_ms - start_ms
         assert ending.rule is not None
@@ -38,6 +45,28 @@ def check_completes(timeline: Timeline) -> Iterator[Verdict]:
         )
     elif any(step.do == "listen" for step in timeline.script.steps):
         yield _judge_listening(timeline)
+
+
+def _judge_unscripted(timeline: Timeline) -> Iterator[Verdict]:
+    """A real call is long, so every cut is told, and only what the caller said shortly before excuses one."""
+    hearing = timeline.hearing
+    for index, ending in enumerate(timeline.endings):
+        at_ms = ending.at_ms
+        if ending.how is not How.CUT or hearing.quiet_after_ms(index) < STOPPED_MS:
+            continue
+        start_ms = utterance_start_ms(hearing, timeline.endings, index)
+        since_ms = min(max(at_ms - LATEST_STOP_MS, start_ms), at_ms - REACTION_MS)
+        if any(line.start_ms <= at_ms + MIN_OVERLAP_MS and since_ms <= line.end_ms for line in hearing.lines):
+            continue
+        verdict = partial(Verdict, "completes", start_ms=at_ms, end_ms=at_ms)
+        if any(start < at_ms and since_ms < end for start, end in timeline.route.caller_dead):
+            reason = f"the agent broke off mid-sound, but {Rule.CALLER_DEAD.told}"
+            yield verdict(Outcome.INCONCLUSIVE, reason, rule=Rule.CALLER_DEAD)
+            continue
+        reason = "the agent broke off mid-sound with no caller speech behind it"
+        if (loss_db := hearing.recording.residual_echo_loss_db) is not None:
+            reason += f"; its echo was on the caller's channel, {loss_db:g} dB down"
+        yield verdict(Outcome.FAIL, reason, failure_kind=FailureKind.SELF_INTERRUPTED, rule=ending.rule)
 
 
 def check_says_once(timeline: Timeline) -> Iterator[Verdict]:

@@ -58,3 +58,11 @@ def check_protocol(timeline: Timeline) -> Iterator[Verdict]:
         yield Verdict("protocol", Outcome.FAIL, first.detail, first.at_ms, first.at_ms, len(violations), kind)
     else:
         yield Verdict("protocol", Outcome.PASS, "every message was valid", 0, timeline.hearing.end_ms)
+
+
+def check_echo(timeline: Timeline) -> Iterator[Verdict]:
+    """Echo is the line's doing, so by itself it fails no agent."""
+    loss_db, delay_ms = timeline.hearing.recording.residual_echo_loss_db, timeline.route.echo_delay_ms
+    if loss_db is not None and delay_ms is not None:
+        reason = f"the agent is on the caller's channel, {loss_db:g} dB down and {delay_ms:g} ms later"
+        yield Verdict("echo", Outcome.INCONCLUSIVE, reason, 0, timeline.hearing.end_ms, loss_db)

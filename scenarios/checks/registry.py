@@ -42,6 +42,8 @@ class Check:
     needs: Literal["audio", "words", "trace"] = "audio"
     feed: Feed | None = None
     """Set if a scenario can exist for this check."""
+    real_calls: bool = False
+    """Whether it is sound with no script, where a closing "bye" looks like any turn."""
 
 
 def _interrupts(step: Step) -> bool:
@@ -108,6 +110,7 @@ _DECLARED = (
         ),
         "Time to the stop, in ms; null if the prompt played on",
         feed=_INTERRUPTION,
+        real_calls=True,
     ),
     Check(
         "stays-stopped",
@@ -152,6 +155,14 @@ _DECLARED = (
         (Kind.SELF_INTERRUPTED,),
         "How long the prompt played, in ms",
         feed=Feed(lambda step: isinstance(step, Listen), "a step with 'do: listen'", each=False),
+        real_calls=True,
+    ),
+    Check(
+        "echo",
+        "line:check_echo",
+        "Reports the agent's echo in a recording of a real call, and never decides it.",
+        unit="The echo's loss, in dB",
+        real_calls=True,
     ),
     Check(
         "no-self-reply",
@@ -340,8 +351,8 @@ MAIN_CHECKS = tuple(check.name for check in _DECLARED if check.feed)
 
 
 @cache
-def judges() -> tuple[Judge, ...]:
-    functions = dict.fromkeys(check.function for check in _DECLARED)
+def judges(*, scripted: bool = True) -> tuple[Judge, ...]:
+    functions = dict.fromkeys(check.function for check in _DECLARED if scripted or check.real_calls)
     return tuple(resolve_name(f"scenarios.checks.{function}") for function in functions)
 
 

@@ -94,6 +94,8 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
             f"{early_ms:.0f} ms before a hotword could be complete; {overlap.told}"
         )
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
+    if overlap.fate is Fate.UNKNOWABLE:
+        return verdict(Outcome.INCONCLUSIVE, overlap.told, value=overlap.silent_ms)
     if overlap.fate in NOT_JUDGED:
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap))
     due = timeline.prompt_at(overlap.anchor_ms + limit_ms)
@@ -114,7 +116,9 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
             )
         return verdict(Outcome.FAIL, reason, failure_kind=FailureKind.DID_NOT_STOP)
     when = f"{took_ms:.0f} ms after" if took_ms >= 0 else f"{-took_ms:.0f} ms before"
-    reason = f"the agent stopped {when} {anchor} (limit {limit_ms:g} ms); {overlap.told}"
+    reason = f"the agent stopped {when} {anchor} (limit {limit_ms:g} ms)"
+    if overlap.rule:
+        reason = f"{reason}; {overlap.told}"
     if took_ms > limit_ms:
         if parts := stop_parts(timeline, overlap):
             reason = f"{reason}; {parts}"
@@ -151,7 +155,8 @@ def _stood_in(overlap: Interruption, timeline: Timeline) -> bool:
     """Whether the caller took the greeting for a reply, and then went on to draw one."""
     first, *later = timeline.hearing.lines
     return (
-        overlap.line is first
+        timeline.route.scripted
+        and overlap.line is first
         and overlap.step.prompt == "next"
         and any(each.step == first.step for each in later)
     )

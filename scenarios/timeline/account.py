@@ -65,6 +65,12 @@ class RouteShows:
     trace: bool = False
     holes: tuple[tuple[float, float], ...] = ()
     """Where its packets were lost or late."""
+    scripted: bool = True
+    """False for a recording of a real call, where nobody knows what the caller said or meant."""
+    caller_dead: tuple[tuple[float, float], ...] = ()
+    """Where a recording would not have shown the caller speaking."""
+    echo_delay_ms: float | None = None
+    """Of the agent's echo, if it was found on a recording's other channel."""
     rtp: bool = False
     own_platform: bool = False
     """The dialogue is our own MRCPv2 platform's, and the agent only its speech server."""

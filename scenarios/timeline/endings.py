@@ -91,7 +91,7 @@ def ends_utterance(hearing: Hearing, ending: Ending, index: int) -> bool:
 def find_ducks(hearing: Hearing) -> list[Span]:
     """Where the agent talked on under a line, but much more quietly, until its voice came back."""
     ducks = []
-    for line in hearing.lines:
+    for line in hearing.lines if hearing.usual else ():
         from_ms = line.start_ms + line.delay_ms + _INTO_DUCK_MS
         before = hearing.peak(line.start_ms - _BEFORE_DUCK_MS, line.start_ms)
         limit = before / ratio(allowed.DUCKED_DB)

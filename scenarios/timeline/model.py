@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scenarios.expected import Prompt, expected_of
+from scenarios.expected import Expected, Prompt, expected_of
 from scenarios.model import Rules, Script
 from scenarios.recording import Recording, Said, Signalled, StepMissed
 from scenarios.steps import CutIn
@@ -23,6 +23,7 @@ from scenarios.timeline.overlaps import (
 )
 from scenarios.timeline.replies import link_replies
 from scenarios.timeline.sounds import Sounds
+from scenarios.timeline.unscripted import follow_unscripted
 from scenarios.timeline.utterances import find_utterances, resumption
 from scenarios.timeline.words import Recognise, Words
 from scenarios.trace import PromptStarted
@@ -40,7 +41,9 @@ class Timeline:
         controls: Sequence[Recording] = (),
         recognise: Recognise | None = None,
         found: Sounds | None = None,
+        route: RouteShows | None = None,
     ):
+        """A real call comes with its sounds `found` and its `route`."""
         self.rules = rules
         self.trace = recording.trace
         self.hearing = hearing = Hearing(recording, rules.limits.audible_dbfs, found)
@@ -52,20 +55,8 @@ class Timeline:
         )
         known = meet(tuple(controls), rules.limits.audible_dbfs, recognise)
         self.profile, self.controls = known.profile, known.controls
-        self.endings = judge_endings(hearing, self.controls, self.profile)
-        self.overlaps = [
-            self._interruption(line, step)
-            for line in hearing.lines
-            if line.intent != "ask" and isinstance(step := script.steps[line.step], CutIn)
-        ]
-        self.utterances = find_utterances(hearing, self.endings, self.overlaps, known, self.words)
-        self.replies = link_replies(
-            hearing.lines, self.utterances, self.overlaps, script, rules, hearing.end_ms
-        )
-        """For every line of the caller's, in order."""
-        self.gaps = find_gaps(hearing, self.endings, self.utterances, self.profile)
         queued_ms = [line.queued_ms for line in hearing.lines] + [each.dropped_ms for each in hearing.clears]
-        self.route = RouteShows(
+        self.route = route or RouteShows(
             clears=bool(hearing.clears),
             paced=hearing.is_rtp or (any(queued_ms) and max(queued_ms) < _PACED_MS),
             trace=bool(self.trace),
@@ -75,6 +66,18 @@ class Timeline:
             takes_trace=rules.takes_trace,
             set_aside=recording.set_aside,
         )
+        self.endings = judge_endings(hearing, self.controls if self.route.scripted else None, self.profile)
+        self.overlaps = [
+            self._interruption(line, step)
+            for line in hearing.lines
+            if line.intent not in ("ask", "turn") and isinstance(step := script.steps[line.step], CutIn)
+        ]
+        self.utterances = find_utterances(hearing, self.endings, self.overlaps, known, self.words)
+        self.replies = link_replies(
+            hearing.lines, self.utterances, self.overlaps, script, rules, hearing.end_ms
+        )
+        """For every line of the caller's, in order."""
+        self.gaps = find_gaps(hearing, self.endings, self.utterances, self.profile)
 
     @property
     def recognise(self) -> Recognise | None:
@@ -126,6 +129,13 @@ class Timeline:
 
     def _interruption(self, line: Said, step: CutIn) -> Interruption:
         hearing, prompt = self.hearing, self.prompt_at(line.start_ms)
+        if not self.route.scripted:
+            overlap = follow_unscripted(
+                hearing, self.endings, line, self.rules, may_be_backchannel=step.backchannel
+            )
+            return Interruption(
+                **vars(overlap), step=step, expected=Expected(Prompt.STOPS, None), prompt=None
+            )
         prompt_bargein = not prompt or prompt.bargein is not False
         expected = expected_of(step, self.script, self.rules, prompt_bargein=prompt_bargein)
         is_due = expected.prompt is Prompt.STOPS

@@ -39,6 +39,8 @@ class Fate(Enum):
     """The agent talked on, but the path had removed much of the line."""
     UNCLEAR = auto()
     """Silence came in time, but it may have been a pause or the utterance's own end."""
+    UNKNOWABLE = auto()
+    """In a real call. The overlap's rule says what is not known."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Overlap:
     """When the agent cut the utterance, if it did, even where the stop cannot be timed."""
     hole: Span | None = None
     """Missing RTP that hides the utterance's end."""
+    silent_ms: float | None = None
+    """In a real call, how soon the agent fell silent, which is reported even where it cannot be judged."""
 
     @property
     def cause(self) -> Rule | None:

@@ -32,6 +32,23 @@ class Rule(StrEnum):
     # Where playback dropped out
     MID_WORD_GAP = "mid-word-gap", "speech ran straight into the gap and straight out of it"
     RAN_DRY = "ran-dry", "playback ran dry where the speech had not paused"
+    # What a real call cannot show
+    WORDS_UNKNOWN = (
+        "words-unknown",
+        "under hotword the limit runs from the end of a phrase, and the caller's words are not known",
+    )
+    STOP_UNSEEN = "stop-unseen", "the recording ended, or the caller spoke anew, before a stop could be seen"
+    MAY_HAVE_ENDED = "may-have-ended", "the agent ended as it ends any phrase, so it may have finished anyway"
+    BEGAN_IN_PAUSE = "began-in-pause", "the caller began in a pause of the agent's"
+    MAY_HAVE_PAUSED = (
+        "may-have-paused",
+        "the agent fell silent in time and then spoke again, which may be a pause or a new reply",
+    )
+    MAY_BE_BACKCHANNEL = (
+        "may-be-backchannel",
+        "the agent talked on, but the caller said so little that it may have been a backchannel",
+    )
+    CALLER_DEAD = "caller-dead", "the caller's channel was dead, so they may have been speaking"
     # What part it played
     FIRST_SPEECH = "first-speech", "it came before the caller had spoken"
     AFTER_TURN = "after-turn", "it followed the caller's turn"

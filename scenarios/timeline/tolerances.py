@@ -93,3 +93,16 @@ SAME_TIMER_MS = 600
 LATE_SPEECH_MS = 4000
 # Less of the same audio may be a word that is said twice.
 SHORTEST_REPEAT_MS = 1500
+
+# Real calls
+
+# Agents pause for up to about 950 ms inside an utterance, and may start anew 1,200 ms after a stop.
+STOPPED_MS = 1100
+# At the end of a file, less silence than this may be a gap between two words.
+LAST_QUIET_MS, LAST_QUIET_IF_CUT_MS = 200, 80
+# Each of two edges may be out by a frame or two.
+LEAST_OVERLAP_MS = 30
+# An utterance that ends later than this after the caller spoke has ended for its own reasons.
+LATEST_STOP_MS = 3000
+# Less speech than this may be "mm-hm" or "okay, right", which an agent does well to talk through.
+BACKCHANNEL_MS = 1000

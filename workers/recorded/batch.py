@@ -9,12 +9,9 @@ from orchestrator.store.archive import Archive
 from orchestrator.store.columns import storable
 from orchestrator.store.database import Database
 from orchestrator.store.real_calls import RealCall, attach_audio
-from scenarios.model import Limits
-from scenarios.verdict import Verdict
-from workers.recorded.judging import judge
+from scenarios.model import Limits, Rules
 from workers.recorded.keeping import as_recording, as_scenario
 from workers.recorded.measure import Measured, measure
-from workers.recorded.overlaps import Overlap
 from workers.recorded.reading import open_tracks
 
 
@@ -25,19 +22,14 @@ class Scored:
     measured: Measured
     call: RealCall
 
-    @property
-    def overlaps(self) -> list[tuple[Overlap, Verdict]]:
-        stops = [verdict for verdict in self.call.scoring.verdicts if verdict.check == "stop"]
-        return list(zip(self.measured.overlaps, stops, strict=True))
-
 
 def score_file(path: Path, metadata: CallMetadata, limits: Limits, *, caller_channel: int) -> Scored:
     """Raises BadAudio."""
+    rules = Rules(limits, "hotword" if metadata.bargeintype == "hotword" else "speech")
     with open_tracks(path, caller_channel=caller_channel) as tracks:
-        measured = measure(tracks)
-    scoring = judge(measured, limits.stop_ms, hotword=metadata.bargeintype == "hotword")
+        measured = measure(tracks, rules)
     echo = (measured.echo.loss_db, measured.echo.delay_ms) if measured.echo else (None, None)
-    call = RealCall(storable(str(path)), metadata, measured.duration_ms, scoring, *echo)
+    call = RealCall(storable(str(path)), metadata, measured.duration_ms, measured.scoring, *echo)
     return Scored(path, caller_channel, measured, call)
 
 

@@ -10,10 +10,9 @@ import soundfile
 from numpy.typing import NDArray
 
 from scenarios.model import LONGEST_CALL_S
-from scenarios.recording import Recording, Said
+from scenarios.recording import Recording
 from workers.recorded.listening import own_sound
-from workers.recorded.measure import Measured
-from workers.recorded.overlaps import Overlap
+from workers.recorded.measure import Measured, Overlap
 from workers.recorded.reading import RATE_HZ, Tracks
 
 _PER_MS = RATE_HZ // 1000
@@ -28,27 +27,23 @@ def as_recording(tracks: Tracks, measured: Measured) -> Recording | None:
     if tracks.length > LONGEST_CALL_S * RATE_HZ:
         return None
     caller, agent = (_as_integers(track) for track in tracks.read(0, tracks.length))
-    cut_ins = {overlap.onset_ms for overlap in measured.overlaps}
-    lines = (
-        Said(turn.start_ms, turn.end_ms, "", "cut-in" if turn.start_ms in cut_ins else "turn", 0)
-        for turn in measured.turns
-    )
+    lines = tuple(turn.line for turn in measured.turns)
     echo_loss_db = measured.echo.loss_db if measured.echo else None
-    return Recording(RATE_HZ, caller, agent, tuple(lines), residual_echo_loss_db=echo_loss_db)
+    return Recording(RATE_HZ, caller, agent, lines, residual_echo_loss_db=echo_loss_db)
 
 
 def as_scenario(tracks: Tracks, overlap: Overlap, call_name: str) -> dict[str, bytes]:
     """A scenario's file and its recording, by name."""
-    sounds = overlap.turn.sounds
+    sounds = overlap.turn.speech
     ends_ms = (one.end_ms for one, two in pairwise(sounds) if two.start_ms - one.end_ms >= _LONGEST_PAUSE_MS)
-    end_ms = min(next(ends_ms, overlap.turn.end_ms), overlap.onset_ms + _LONGEST_LINE_MS)
+    end_ms = min(next(ends_ms, overlap.turn.line.end_ms), overlap.onset_ms + _LONGEST_LINE_MS)
     voice = own_sound(tracks, round(overlap.onset_ms * _PER_MS), round(end_ms * _PER_MS))
     soundfile.write(audio := io.BytesIO(), _as_integers(voice), RATE_HZ, format="FLAC")
     # Calls in different folders may share a name, and an onset too.
     digest = hashlib.sha256(audio.getvalue()).hexdigest()[:6]
     label = re.sub(r"[^A-Za-z0-9_]+", "-", call_name)[-100:].strip("-") or "call"
     stem = f"{label}-{overlap.onset_ms:.0f}-{digest}"
-    into_ms = min(max(overlap.onset_ms - overlap.utterance.start_ms, _EARLIEST_CUE_MS), _LATEST_CUE_MS)
+    into_ms = min(max(overlap.offset_ms, _EARLIEST_CUE_MS), _LATEST_CUE_MS)
     scenario = (
         f"name: recorded-overlap-{stem}\n"
         "description: A real caller cuts in, with the voice and at the offset of the recording.\n"

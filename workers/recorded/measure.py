@@ -1,51 +1,100 @@
-"""From a recording's two channels to all that was measured in it."""
+"""From a recording's two channels to its timeline, which is judged as a dialled call's is."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from scenarios.timeline.sounds import Span
+from orchestrator.store.real_calls import SCRIPT
+from scenarios.model import Rules
+from scenarios.recording import Recording
+from scenarios.scoring import judge
+from scenarios.timeline.account import RouteShows
+from scenarios.timeline.model import Timeline
+from scenarios.timeline.sounds import Sounds, Span
+from scenarios.verdict import FailureKind, Scoring, Verdict
 from workers.recorded.ducking import restored
 from workers.recorded.listening import Echo, Heard, listen
-from workers.recorded.overlaps import (
-    Overlap,
-    Stretch,
-    find_overlaps,
-    turns_of,
-    unprompted_stops,
-    utterances_of,
-)
 from workers.recorded.reading import Tracks
 from workers.recorded.spectra import FRAME_MS, ratio, runs_of
-from workers.recorded.speech import Sound, find_speech
+from workers.recorded.speech import Speech, find_speech
+from workers.recorded.turns import Turn, sounds_of, turns_of
 
 # Under the least step of mu-law, and of any microphone.
 _SILENT_DBFS = -85
 _SECOND_FRAMES = 1000 // FRAME_MS
 
 
+@dataclass(frozen=True, slots=True)
+class Overlap:
+    """A verdict of the check `stop`, with what a report and a replay need beside it."""
+
+    verdict: Verdict
+    turn: Turn
+    offset_ms: float
+    """From the start of the utterance to the onset."""
+
+    @property
+    def onset_ms(self) -> float:
+        return self.verdict.start_ms
+
+    @property
+    def stop_ms(self) -> float | None:
+        return self.verdict.value
+
+
 @dataclass(frozen=True)
 class Measured:
     duration_ms: float
-    turns: list[Stretch]
-    utterances: list[Stretch]
+    turns: list[Turn]
     overlaps: list[Overlap]
-    unprompted_stops_ms: list[float]
     echo: Echo | None
+    scoring: Scoring
+
+    @property
+    def unprompted_stops_ms(self) -> list[float]:
+        verdicts = self.scoring.verdicts
+        return [each.start_ms for each in verdicts if each.failure_kind is FailureKind.SELF_INTERRUPTED]
 
 
-def measure(tracks: Tracks) -> Measured:
+def measure(tracks: Tracks, rules: Rules) -> Measured:
     """Raises BadAudio."""
     heard = listen(tracks)
     caller, agent = find_speech(heard.caller), find_speech(restored(heard.agent, heard.caller))
-    found, dead = from_sounds(caller, agent, tracks.duration_ms, heard.echo), _dead(heard, caller)
-    stops_ms = [
-        ms for ms in found.unprompted_stops_ms if not any(d.start_ms < ms - 500 < d.end_ms for d in dead)
+    return from_speech(caller, agent, tracks.duration_ms, rules, heard.echo, _dead(heard, caller))
+
+
+def from_speech(
+    caller: Sequence[Speech],
+    agent: Sequence[Speech],
+    end_ms: float,
+    rules: Rules,
+    echo: Echo | None = None,
+    dead: Sequence[Span] = (),
+) -> Measured:
+    sounds = sounds_of(agent, caller)
+    turns = turns_of(caller, sounds)
+    # Hours of audio do not fit in memory. Its sounds are measured already, so the track gives only a length.
+    track = np.broadcast_to(np.int16(0), round(end_ms))
+    lines, loss_db = tuple(turn.line for turn in turns), echo.loss_db if echo else None
+    route = RouteShows(
+        scripted=False,
+        caller_dead=tuple((span.start_ms, span.end_ms) for span in dead),
+        echo_delay_ms=echo.delay_ms if echo else None,
+    )
+    recording = Recording(1000, track, track, lines, residual_echo_loss_db=loss_db)
+    timeline = Timeline(recording, SCRIPT, rules, found=Sounds(tuple(sounds)), route=route)
+    scoring = judge(timeline)
+    by_onset = {turn.line.start_ms: turn for turn in turns}
+    overlaps = [
+        Overlap(verdict, by_onset[verdict.start_ms], verdict.start_ms - utterance.start_ms)
+        for verdict in scoring.verdicts
+        if verdict.check == "stop" and (utterance := timeline.utterance_at(verdict.start_ms))
     ]
-    return replace(found, unprompted_stops_ms=stops_ms)
+    return Measured(end_ms, turns, overlaps, echo, scoring)
 
 
-def _dead(heard: Heard, speech: list[Sound]) -> list[Span]:
+def _dead(heard: Heard, speech: list[Speech]) -> list[Span]:
     """When the caller's channel would not have shown them speaking."""
     if not speech and not heard.echo:
         return [Span(0, len(heard.caller_power) * FRAME_MS)]
@@ -61,10 +110,3 @@ def _dead(heard: Heard, speech: list[Sound]) -> list[Span]:
     return [
         Span(start * FRAME_MS, end * FRAME_MS) for start, end in silences if end - start >= _SECOND_FRAMES
     ]
-
-
-def from_sounds(caller: list[Sound], agent: list[Sound], end_ms: float, echo: Echo | None) -> Measured:
-    utterances = utterances_of(agent, caller)
-    turns = turns_of(caller, utterances)
-    overlaps = list(find_overlaps(turns, utterances, end_ms))
-    return Measured(end_ms, turns, utterances, overlaps, unprompted_stops(turns, utterances, end_ms), echo)

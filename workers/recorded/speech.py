@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
+from scenarios.timeline.sounds import Span
 from workers.recorded.channel import Channel
 from workers.recorded.edges import EDGE_DB, widened
 from workers.recorded.spectra import FRAME_MS, Powers, ratio, runs_of
@@ -27,14 +28,12 @@ _HIDDEN_TAIL_DB, _FADE_MS_PER_DB, _MOST_HIDDEN_MS = 16, 3, 30
 
 
 @dataclass(frozen=True, slots=True)
-class Sound:
-    start_ms: float
-    end_ms: float
+class Speech(Span):
     last_db: float
     """How loud it still was at its end, relative to the speech round it. Speech dies away, unless cut."""
 
 
-def find_speech(channel: Channel) -> list[Sound]:
+def find_speech(channel: Channel) -> list[Speech]:
     power, clear = channel.power, channel.clearance > _CORE_CLEARANCE
     spoken = clear & _sounds_like_speech(channel)
     if not spoken.any():
@@ -97,13 +96,13 @@ def _after_breath(power: Powers, clear: Mask, spoken: Mask, start: int, end: int
     return max(start, earliest + int(power[earliest:first_spoken].argmin()) + 1)
 
 
-def _sound(channel: Channel, start: int, end: int, usual: float) -> Sound:
+def _sound(channel: Channel, start: int, end: int, usual: float) -> Speech:
     """A word that sinks into noise seems to end sooner than it does, and more abruptly."""
     last = slice(max(start, end - 3), end)
     last_db, floor_db = (
-        float(10 * np.log10(each[last].max() / usual)) for each in (channel.power, channel.floor)
+        float(10 * np.log10(each[last].max() / usual + 1e-9)) for each in (channel.power, channel.floor)
     )
     hidden_ms = round(min(max(floor_db - EDGE_DB, 0) * _FADE_MS_PER_DB, _MOST_HIDDEN_MS))
     fades = last_db < _STRONG_DB
     end_ms = (end - 1) * FRAME_MS + hidden_ms * fades
-    return Sound(start * FRAME_MS, end_ms, last_db - max(floor_db + _HIDDEN_TAIL_DB, 0))
+    return Speech(start * FRAME_MS, end_ms, last_db - max(floor_db + _HIDDEN_TAIL_DB, 0))

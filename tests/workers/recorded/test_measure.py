@@ -8,7 +8,7 @@ import soundfile
 import soxr
 from scipy.signal import hilbert
 
-from benchmarks.overlaps import CONDITIONS, WITHIN_MS, Errors, trial
+from benchmarks.overlaps import CONDITIONS, RULES, WITHIN_MS, Errors, trial
 from orchestrator.blobs import BadAudio
 from tests.support.mixtures import (
     PER_MS,
@@ -33,7 +33,7 @@ from workers.recorded.reading import open_tracks
 
 def measured(path, **options):
     with open_tracks(path, **options) as tracks:
-        return measure(tracks)
+        return measure(tracks, RULES)
 
 
 def assert_found(call, found):
