@@ -90,7 +90,9 @@ def _waits_ms(timeline: Timeline) -> Iterator[float]:
             continue
         arrived_ms = line.end_ms + line.delay_ms
         until_ms = following.start_ms + following.delay_ms if following else hearing.end_ms
-        if reply := hearing.starting(line.end_ms, until_ms):
-            until_ms = reply.start_ms
+        reply = timeline.replies[line]
+        until_ms = min(
+            [until_ms, *(each.start_ms for each in reply.utterances if each.start_ms >= line.end_ms)]
+        )
         if found := [at_ms for at_ms in ends_ms if arrived_ms <= at_ms <= until_ms]:
             yield found[0] - arrived_ms

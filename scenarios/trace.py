@@ -1,6 +1,7 @@
 """The agent's own account of a call: one event model for every source."""
 
-from collections.abc import Callable
+from bisect import bisect
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, model_serializer, model_validator
@@ -56,6 +57,14 @@ class PromptStarted(_Event):
     bargein: bool | None = None
 
 
+class PromptText(_Event):
+    """More words of a prompt whose text was not all known when it began."""
+
+    type: Literal["prompt_text"] = "prompt_text"
+    id: str | None = None
+    text: str
+
+
 class PromptEnded(_Event):
     type: Literal["prompt_ended"] = "prompt_ended"
     id: str | None = None
@@ -95,7 +104,7 @@ class ToolCall(_Event):
 
 
 TraceEvent = Annotated[
-    Config | State | Signal | PromptStarted | PromptEnded | Transcript | History | ToolCall,
+    Config | State | Signal | PromptStarted | PromptText | PromptEnded | Transcript | History | ToolCall,
     Field(discriminator="type"),
 ]
 TRACE_EVENT: TypeAdapter[TraceEvent] = TypeAdapter(TraceEvent)
@@ -109,3 +118,44 @@ EVENT_TYPES: tuple[str, ...] = tuple(
 def merged(*traces: tuple[TraceEvent, ...]) -> tuple[TraceEvent, ...]:
     """In order of time. Events of one moment keep their order."""
     return tuple(sorted((event for trace in traces for event in trace), key=lambda event: event.time_ms))
+
+
+def with_whole_prompts(trace: tuple[TraceEvent, ...], breaks_ms: Sequence[float]) -> tuple[TraceEvent, ...]:
+    """Each prompt as one event with all of its text. None plays on past one of the sorted `breaks_ms`."""
+    kept: list[TraceEvent] = []
+    parts: dict[int, list[str]] = {}
+    early: dict[str | None, list[str]] = {}
+    latest: dict[str | None, list[str]] = {}
+    playing: PromptStarted | None = None
+    for event in trace:
+        if isinstance(event, PromptText):
+            (latest[event.id] if event.id in latest else early.setdefault(event.id, [])).append(event.text)
+        elif isinstance(event, PromptStarted):
+            if playing and _continues(playing, event, breaks_ms):
+                _add(latest[event.id], event.text)
+            else:
+                own = [*filter(None, [event.text]), *early.pop(event.id, ())]
+                parts[len(kept)] = latest[event.id] = latest[None] = own
+                kept.append(event)
+            playing = event
+        else:
+            if isinstance(event, PromptEnded) and playing and event.id in (None, playing.id):
+                playing = None
+            kept.append(event)
+    for at, own in parts.items():
+        if own:
+            kept[at] = kept[at].model_copy(update={"text": " ".join(part.strip() for part in own)})
+    return tuple(kept)
+
+
+def _continues(before: PromptStarted, event: PromptStarted, breaks_ms: Sequence[float]) -> bool:
+    """Some agents name a prompt by what it says, so the same id and text is that prompt played again."""
+    unbroken = bisect(breaks_ms, before.time_ms) == bisect(breaks_ms, event.time_ms)
+    return event.id is not None and event.id == before.id and event.text != before.text and unbroken
+
+
+def _add(parts: list[str], text: str | None) -> None:
+    """A repeated start gives either what is new, or all of the text so far."""
+    if text and parts and text.startswith(parts[0]):
+        parts.clear()
+    parts.extend(filter(None, [text]))

@@ -161,6 +161,8 @@ def _traced(event: traced.TraceEvent) -> tuple[str, str]:
             return f"state {event.state}", ""
         case traced.PromptStarted():
             return event.type + (", protected" if event.bargein is False else ""), event.text or ""
+        case traced.PromptText():
+            return event.type, event.text
         case traced.PromptEnded():
             return event.type + (", interrupted" if event.interrupted else ""), ""
         case traced.Transcript():

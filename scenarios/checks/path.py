@@ -5,15 +5,17 @@ from collections.abc import Iterator
 import soxr
 
 from scenarios.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
+from scenarios.checks.mishearing import misheard
 from scenarios.checks.remedies import more_time, send, vouch
-from scenarios.checks.traced.reading import Input, audible_ms, events, inputs, recognised
+from scenarios.checks.traced.reading import FOREVER, Input, inputs, replying_prompts, span_of
 from scenarios.matching import letters, match, spoken
 from scenarios.model import TOOL_PAUSE_MS
+from scenarios.recording import Samples
 from scenarios.steps import TakeTurn
+from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
-from scenarios.trace import PromptStarted
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
 
@@ -32,45 +34,90 @@ def check_audio_path(timeline: Timeline) -> Iterator[Verdict]:
         return
     for given in inputs(timeline):
         if isinstance(given.step, TakeTurn) and given.step.expect.reply_has:
-            reply = _reply(timeline, given)
-            try:
-                outcome, reason = _judge(timeline, given, reply, " ".join(given.step.expect.reply_has))
-            except RecognitionError as error:
-                outcome, reason = Outcome.INCONCLUSIVE, str(error)
-            if outcome is Outcome.FAIL:
-                # Garbled audio upsets all that follows the agent's first sound, so it names the call.
-                start_ms, kind = timeline.hearing.sounds[0].start_ms, FailureKind.GARBLED_OUTPUT
-                yield Verdict("audio-path", outcome, reason, start_ms, reply.end_ms, None, kind)
-            else:
-                yield Verdict("audio-path", outcome, reason, reply.start_ms, reply.end_ms)
+            yield _judge_unspoken(timeline, given) or _verdict(
+                timeline, given, " ".join(given.step.expect.reply_has)
+            )
 
 
-def _reply(timeline: Timeline, given: Input) -> Span:
-    """Up to a silence too long to be a pause for a tool."""
-    start_ms = end_ms = given.end_ms
-    for sound in timeline.hearing.sounds:
-        if given.end_ms <= sound.start_ms < given.until_ms:
-            if end_ms == given.end_ms:
-                start_ms = sound.start_ms
-            elif sound.start_ms - end_ms > TOOL_PAUSE_MS:
+def _garbled(timeline: Timeline, reason: str, end_ms: float, by_ms: float = FOREVER) -> Verdict:
+    """Garbled audio upsets all that follows the agent's first sound, so it names the call."""
+    hearing = timeline.hearing
+    start_ms = min(by_ms, *(sound.start_ms for sound in (*hearing.sounds, *hearing.other)))
+    return Verdict("audio-path", Outcome.FAIL, reason, start_ms, end_ms, None, FailureKind.GARBLED_OUTPUT)
+
+
+def _judge_unspoken(timeline: Timeline, given: Input) -> Verdict | None:
+    """Audio can be too garbled to pass for speech. Typing or music in place of a reply is not that."""
+    hearing, from_ms, to_ms = timeline.hearing, given.end_ms, given.until_ms
+    other = [sound for sound in hearing.other if from_ms <= sound.start_ms < to_ms]
+    other_ms = sum(sound.end_ms - sound.start_ms for sound in other)
+    speech_ms = sum(hearing.audible_ms(each.start_ms, each.end_ms) for each in given.reply.utterances)
+    if other_ms < _SHORTEST_MS or speech_ms >= _SHORTEST_MS:
+        return None
+    span = Span(other[0].start_ms, other[-1].end_ms)
+    prompts = replying_prompts(timeline, from_ms, span.end_ms)
+    was_meant = any(
+        not hearing.starting(p.time_ms - IN_FLIGHT_MS, p.time_ms + SAME_UTTERANCE_MS) for p in prompts
+    )
+    speaks_elsewhere = hearing.audible_ms(0, FOREVER) - speech_ms >= _SHORTEST_MS
+    if speaks_elsewhere and not was_meant:
+        return None
+    samples, narrow = _samples(timeline, span)
+    format_ = judge_ulaw_8k(narrow)
+    cause = format_.detail if format_.fits is False else damage(samples, narrow)
+    if not cause and not was_meant:
+        return None
+    reason = (
+        f"the agent's reply is too garbled to pass for speech{f': {cause}' if cause else f'. {_RATE_FIX}'}"
+    )
+    # It is why no speech or no reply was heard, and those are timed at the caller's line.
+    return _garbled(timeline, reason, span.end_ms, hearing.lines[0].start_ms - WINDOW_MS)
+
+
+def _verdict(timeline: Timeline, given: Input, known: str) -> Verdict:
+    reply = _reply(given)
+    if timeline.hearing.audible_ms(reply.start_ms, reply.end_ms) < _SHORTEST_MS:
+        reason = f"too little of a reply to {quoted(given.text)} was heard to judge its sound"
+        return Verdict("audio-path", Outcome.INCONCLUSIVE, reason, reply.start_ms, reply.end_ms)
+    try:
+        outcome, reason = _judge(timeline, given, reply, known)
+    except RecognitionError as error:
+        outcome, reason = Outcome.INCONCLUSIVE, str(error)
+    if outcome is Outcome.FAIL:
+        return _garbled(timeline, reason, reply.end_ms)
+    # Another prompt that sounds right does not show that this one did.
+    doubtful = outcome is Outcome.INCONCLUSIVE and timeline.script.check == "audio-path"
+    return Verdict("audio-path", outcome, reason, reply.start_ms, reply.end_ms, doubtful=doubtful)
+
+
+def _reply(given: Input) -> Span:
+    """Up to a silence too long to be a pause for a tool, unless only a filler came before it."""
+    kept: list[Utterance] = []
+    for each in given.reply.utterances:
+        if kept and each.start_ms - kept[-1].end_ms > TOOL_PAUSE_MS:
+            if kept[-1].part is not Part.FILLER:
                 break
-            end_ms = sound.end_ms
-    return Span(start_ms, end_ms)
+            kept.clear()
+        kept.append(each)
+    is_answered = any(each.part is not Part.FILLER for each in kept)
+    return span_of(*kept) if is_answered else Span(given.end_ms, given.end_ms)
+
+
+def _samples(timeline: Timeline, span: Span) -> tuple[Samples, Samples]:
+    """As they were played, and at 8 kHz."""
+    hearing = timeline.hearing
+    samples = hearing.samples(span.start_ms, span.end_ms)
+    return samples, soxr.resample(
+        samples, hearing.recording.rate_hz, 8000
+    ) if hearing.per_ms != 8 else samples
 
 
 def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Finding:
-    hearing = timeline.hearing
-    sound_s = audible_ms(hearing, reply.start_ms, reply.end_ms) / 1000
-    if sound_s * 1000 < _SHORTEST_MS:
-        return (
-            Outcome.INCONCLUSIVE,
-            f"too little of a reply to {quoted(given.text)} was heard to judge its sound",
-        )
-    samples = hearing.samples(reply.start_ms, reply.end_ms)
-    narrow = soxr.resample(samples, hearing.recording.rate_hz, 8000) if hearing.per_ms != 8 else samples
+    sound_s = timeline.hearing.audible_ms(reply.start_ms, reply.end_ms) / 1000
+    samples, narrow = _samples(timeline, reply)
     if spoilt := damage(samples, narrow):
         return Outcome.FAIL, spoilt
-    text = recognised(timeline, reply.start_ms, reply.end_ms)
+    text = timeline.words.recognised(reply)
     pace = letters(spoken(text)) / sound_s
     if match(known, text).found >= _RECOGNISED:
         return _judge_voice(pace, pitch_hz(narrow))
@@ -78,12 +125,16 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
     if not fluent and (finding := judge_ulaw_8k(narrow)).fits is False:
         return Outcome.FAIL, f"the agent's reply is garbled: {finding.detail}"
     heard = f"the reply was heard as {quoted(text)}, not as {quoted(known)}"
-    meant = " ".join(each.text or "" for each in events(timeline, PromptStarted, given.end_ms, reply.end_ms))
+    meant = " ".join(each.text or "" for each in replying_prompts(timeline, given.end_ms, reply.end_ms))
     if meant.strip() and match(known, meant).found < _RECOGNISED:
         voice = _judge_voice(pace, pitch_hz(narrow))
         if voice[0] is Outcome.FAIL and match(meant, text).found >= _RECOGNISED:
             return voice
-        fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
+        if cause := misheard(timeline, given.lines):
+            return Outcome.INCONCLUSIVE, f"{cause}, and replied {quoted(meant)}. Fix: add repeats"
+        fix = "Fix: use a question that always draws the known prompt"
+        if timeline.script.unconfirmed:
+            fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
     if not meant.strip() and timeline.script.unconfirmed:
         return Outcome.INCONCLUSIVE, f"{heard}. {vouch(timeline)}"

@@ -1,10 +1,12 @@
 """What a user can do about a verdict that lacks its evidence. Each is true of the call at hand."""
 
+from scenarios.checks.mishearing import misheard
 from scenarios.model import LONGEST_CALL_S, Dialogue
 from scenarios.recording import HungUp
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate, Interruption
-from scenarios.words import quoted
+from scenarios.timeline.words import NoRecogniser
+from scenarios.words import RecognitionError, quoted
 
 SUPPRESSED = (
     "the path's echo control removed much of the caller's line while the agent spoke. "
@@ -55,6 +57,8 @@ def _other_question(timeline: Timeline, overlap: Interruption | None, effect: st
     to_ms = overlap.line.start_ms if overlap else timeline.hearing.end_ms
     asked = [e for e in timeline.hearing.lines if e.intent in ("ask", "turn") and e.start_ms < to_ms]
     usual = timeline.script.ask_for_long_answer
+    if asked and (cause := misheard(timeline, asked[-1:])):
+        return f"Fix: add repeats, or reword the line, as {cause}"
     if asked and asked[-1].text != usual:
         return f"Fix: replace the line {quoted(asked[-1].text)} with something {effect}"
     if usual == Dialogue().ask_for_long_answer:
@@ -91,6 +95,18 @@ def send(timeline: Timeline, what: str) -> str:
     if not route.trace:
         return f"Fix: have the agent send {what} to its trace_url, where nothing came"
     return f"Fix: have the agent send {what} to its trace_url"
+
+
+def why_no_words(timeline: Timeline, error: RecognitionError) -> str:
+    if isinstance(error, NoRecogniser):
+        return f"{error}. {whole_text(timeline)}"
+    return str(error)
+
+
+def whole_text(timeline: Timeline) -> str:
+    if any(event.type == "prompt_started" and event.text for event in timeline.trace):
+        return send(timeline, "the rest of each prompt's text in prompt_text events")
+    return send(timeline, "prompt_started events with text")
 
 
 def vouch(timeline: Timeline, effect: str = "fits the agent") -> str:

@@ -1,7 +1,7 @@
 """A recording as the caller heard it: the agent's sounds, and how each began and ended."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log10
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from scenarios.recording import Cleared, RanDry, Recording, Said, Samples, Signa
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds, window_rms
 from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
+from scenarios.trace import with_whole_prompts
 
 # What an RTP stream notes of itself in the protocol trace.
 RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"
@@ -73,6 +74,8 @@ class Hearing:
         self.background = found.background or (between if between > _FAINTEST_BACKGROUND else 0.0)
         self.other = found.other
         self.sounds = [self._measured(part) for span in found.speech for part in self._split_at_cuts(span)]
+        if recording.trace:
+            self.recording = replace(recording, trace=with_whole_prompts(recording.trace, self._breaks_ms()))
 
     @property
     def background_dbfs(self) -> float | None:
@@ -109,8 +112,21 @@ class Hearing:
         """The first sound that starts in this time."""
         return next((sound for sound in self.sounds if from_ms <= sound.start_ms < to_ms), None)
 
+    def sounds_in(self, from_ms: float, to_ms: float) -> list[Span]:
+        spans = (Span(max(from_ms, sound.start_ms), min(to_ms, sound.end_ms)) for sound in self.sounds)
+        return [span for span in spans if span.start_ms < span.end_ms]
+
+    def audible_ms(self, from_ms: float, to_ms: float) -> float:
+        return sum(span.end_ms - span.start_ms for span in self.sounds_in(from_ms, to_ms))
+
     def audible_between(self, from_ms: float, to_ms: float) -> bool:
         return any(sound.start_ms <= to_ms and from_ms < sound.end_ms for sound in self.sounds)
+
+    def _breaks_ms(self) -> list[float]:
+        """Moments at which no prompt can be playing on."""
+        silent = (s for n, s in enumerate(self.sounds) if self.quiet_after_ms(n) >= SAME_UTTERANCE_MS)
+        cuts_ms = (clear.at_ms for clear in self.clears)
+        return sorted((*cuts_ms, *(sound.end_ms + SAME_UTTERANCE_MS / 2 for sound in silent)))
 
     def _split_at_cuts(self, sound: Span) -> Iterator[Span]:
         """A reply can follow a clear so closely that no silence parts it from what was cut."""

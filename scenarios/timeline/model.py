@@ -45,8 +45,8 @@ class Timeline:
     ):
         """A real call comes with its sounds `found` and its `route`."""
         self.rules = rules
-        self.trace = recording.trace
         self.hearing = hearing = Hearing(recording, rules.limits.audible_dbfs, found)
+        self.trace = hearing.recording.trace
         self.words = Words(hearing, recognise)
         own_platform = any((e.by, e.name) == ("caller", "RECOGNIZE") for e in hearing.events(Signalled))
         # Where we choose the prompts, nobody need vouch for what a line draws.

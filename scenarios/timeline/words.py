@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
 
+from rapidfuzz import fuzz
+
+from scenarios.matching import letters, spoken
 from scenarios.recording import Samples
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Span
@@ -15,6 +19,13 @@ Recognise = Callable[[Samples, int], str]
 """The words in samples of a given rate."""
 
 _LEAD_MS = 100
+# Letters and spaces a second of sound. Our own voices run at 16 to 21, and few voices under 13.
+SLOW_PACE, FASTEST_PACE = 13, 25
+# One voice keeps over this share of its pace, give or take a word or two.
+_PACE_SHARE, _SPARE_LETTERS = 0.8, 10
+_LEAST_SAMPLE_MS = 2000
+_FAST_WORD_MS = 220
+_SAME_OPENING = 70
 _ASKS_WHO_IS_THERE = (
     *("still there", "are you there", "anyone there", "anybody there", "still with me", "still on the line"),
     *("can you hear me", "can't hear you", "cannot hear you", "didn't hear anything", "haven't heard"),
@@ -31,6 +42,23 @@ def asks_who_is_there(text: str) -> bool:
 
 def buys_time(text: str) -> bool:
     return "?" not in text and any(holds(text, phrase) for phrase in _BUYS_TIME)
+
+
+def _completed(told: str, heard: str) -> str:
+    """The trace's own words as far as they go, and the recogniser's from there."""
+    if letters(spoken(heard)) <= letters(spoken(told)):
+        return told or heard
+    words, opening = heard.split(), " ".join(spoken(told))
+    likeness, count = max(
+        (fuzz.ratio(opening, " ".join(spoken(" ".join(words[:count])))), count)
+        for count in range(1, len(words) + 1)
+    )
+    return " ".join((told, *words[count:])) if likeness >= _SAME_OPENING else heard
+
+
+class NoRecogniser(RecognitionError):
+    def __init__(self) -> None:
+        super().__init__("no speech recogniser was at hand")
 
 
 class Words:
@@ -54,23 +82,91 @@ class Words:
         before = [each for each in started if each.time_ms <= span.start_ms + IN_FLIGHT_MS]
         return started[max(0, len(before) - 1) :]
 
-    def known(self, span: Span) -> str | None:
-        """What can be had with no recogniser."""
-        told = " ".join(prompt.text for prompt in self.prompts_in(span) if prompt.text)
-        return told or self._recognised.get(Span(span.start_ms, span.end_ms))
+    def said(self, span: Span, *, verify: bool = False) -> str:
+        """The words of this speech. With `verify`, even a text that seems whole is held against the audio.
+
+        Raises RecognitionError.
+        """
+        played = self._played(span)
+        if not played or self.is_partial(span):
+            return _completed(played, self.recognised(span))
+        with suppress(RecognitionError):
+            return _completed(played, self.recognised(span)) if verify else played
+        return played
 
     def of(self, span: Span) -> str:
-        """Empty if they cannot be had."""
-        if (known := self.known(span)) is not None:
-            return known
-        if self.recognise is None:
-            return ""
-        samples, text = self._hearing.samples(span.start_ms - _LEAD_MS, span.end_ms + _LEAD_MS), ""
+        """What it said or was about to say, as far as that can be had."""
         with suppress(RecognitionError):
-            text = self._recognised[Span(span.start_ms, span.end_ms)] = self.recognise(
-                samples, self._hearing.recording.rate_hz
-            )
-        return text
+            if not self._told(span) or self.is_partial(span):
+                return self.said(span)
+        return self._told(span)
+
+    def known(self, span: Span) -> str | None:
+        """What can be had with no more recognition."""
+        heard = self._recognised.get(Span(span.start_ms, span.end_ms))
+        return (self._told(span) or None) if heard is None else _completed(self._told(span), heard)
+
+    def is_partial(self, span: Span) -> bool:
+        """Whether the trace gives too little text for this much speech, as when a reply is streamed."""
+        least_pace = self.pace * _PACE_SHARE if self.pace else SLOW_PACE
+        least = least_pace * self._hearing.audible_ms(span.start_ms, span.end_ms) / 1000 - _SPARE_LETTERS
+        return letters(spoken(self._told(span))) < least or not all(p.text for p in self.prompts_in(span))
+
+    def recognised(self, span: Span) -> str:
+        """What the caller heard, whatever the trace says. Raises RecognitionError."""
+        if not (sounds := self._hearing.sounds_in(span.start_ms, span.end_ms)):
+            return ""
+        if self.recognise is None:
+            raise NoRecogniser
+        # Cut to the sound, so that the same prompt is the same samples in every call, and is recognised once.
+        key = Span(sounds[0].start_ms, sounds[-1].end_ms)
+        if key not in self._recognised:
+            start_ms, end_ms = key.start_ms - _LEAD_MS, key.end_ms + _LEAD_MS
+            if self._hearing.audible_ms(start_ms, key.start_ms):
+                start_ms = key.start_ms
+            if self._hearing.audible_ms(key.end_ms, end_ms):
+                end_ms = key.end_ms
+            samples = self._hearing.samples(start_ms, end_ms)
+            self._recognised[key] = self.recognise(samples, self._hearing.recording.rate_hz)
+        return self._recognised[key]
+
+    def was_cut(self, prompt: PromptStarted) -> bool:
+        return bool((end := self._end_of(prompt)) and end.interrupted)
+
+    @cached_property
+    def pace(self) -> float | None:
+        """Letters a second of sound, in the prompts that played to their end and whose text is whole."""
+        prompts, samples = [e for e in self._trace if isinstance(e, PromptStarted)], []
+        for prompt, to_ms in zip(
+            prompts, [*(p.time_ms for p in prompts[1:]), self._hearing.end_ms], strict=False
+        ):
+            end = self._end_of(prompt) if prompt.text else None
+            if end and not end.interrupted and end.time_ms <= to_ms + 1:
+                played_ms = self._hearing.audible_ms(prompt.time_ms, min(to_ms, end.time_ms + IN_FLIGHT_MS))
+                count = letters(spoken(prompt.text or ""))
+                if played_ms and SLOW_PACE <= 1000 * count / played_ms <= FASTEST_PACE:
+                    samples.append((count, played_ms))
+        fastest = max((count / ms for count, ms in samples if ms >= _LEAST_SAMPLE_MS), default=0)
+        whole = [(count, ms) for count, ms in samples if count / ms >= fastest * _PACE_SHARE]
+        played_ms = sum(ms for _, ms in whole)
+        return 1000 * sum(count for count, _ in whole) / played_ms if played_ms >= _LEAST_SAMPLE_MS else None
+
+    def _end_of(self, prompt: PromptStarted) -> PromptEnded | None:
+        ends = (e for e in self._trace if isinstance(e, PromptEnded) and e.time_ms > prompt.time_ms)
+        return next((end for end in ends if end.id == prompt.id), None)
+
+    def _played(self, span: Span) -> str:
+        """A prompt that was cancelled counts only as far as it can have been heard."""
+        prompts, words = self.prompts_in(span), []
+        for prompt, to_ms in zip(prompts, [*(p.time_ms for p in prompts[1:]), span.end_ms], strict=False):
+            played_ms = self._hearing.audible_ms(max(span.start_ms, prompt.time_ms), to_ms)
+            words += (prompt.text or "").split()[
+                : int(played_ms / _FAST_WORD_MS) if self.was_cut(prompt) else None
+            ]
+        return " ".join(words)
+
+    def _told(self, span: Span) -> str:
+        return " ".join(prompt.text for prompt in self.prompts_in(span) if prompt.text)
 
     def _is_outdated(self, prompt: PromptStarted, at_ms: float) -> bool:
         """It was heard, and then speech began anew after its reported end or after a caller's turn."""

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 import scenarios
 from personas.model import Persona
+from scenarios.matching import letters, spoken
 from scenarios.model import Dialogue, Limits, Policy, Rules, Scenario
 from scenarios.recording import Cleared, Recording, Said
 from scenarios.timeline.model import Timeline
@@ -48,6 +49,11 @@ def call(
         trace=_TRACE.validate_python(sorted(trace, key=lambda each: each["at_ms"])),
     )
     return Timeline(recording, script, rules, (), recognise)
+
+
+def speaking(start_ms, text):
+    """The (start, end) of a voice that says this at a usual pace."""
+    return start_ms, start_ms + 60 * letters(spoken(text))
 
 
 def results(check, timeline):

@@ -26,7 +26,7 @@ def with_trace(recording: Recording, posted: PostedTrace, doubt: str | None) -> 
     # What a protocol's own messages say may have been posted too, and must not count twice.
     told = {event.type for event in usable} - {"config"}
     if "prompt_started" in told:
-        told.add("prompt_ended")
+        told |= {"prompt_text", "prompt_ended"}
     trace = merged(tuple(e for e in recording.trace if e.type not in told), usable)
     return with_doubt(replace(recording, trace=trace), doubt)
 

@@ -1,21 +1,31 @@
 """The checks on tools and wording, for an audio call: our own lines, and the agent's trace of the rest."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
-from scenarios.checks.remedies import send
+from scenarios.checks.remedies import send, whole_text
 from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import OVER_ASKING_CHECK, Exchange, judge_safety
 from scenarios.checks.tools.service import judge_asking, judge_tools
-from scenarios.checks.traced.reading import FOREVER, callers_own, events, sends, sounds_in
+from scenarios.checks.traced.reading import (
+    FOREVER,
+    callers_own,
+    events,
+    is_agents,
+    replying_prompts,
+    sends,
+    span_of,
+    words_in,
+)
 from scenarios.matching import match, spoken
 from scenarios.timeline.model import Timeline
-from scenarios.trace import PromptEnded, PromptStarted, ToolCall
+from scenarios.trace import History, ToolCall, Transcript
 from scenarios.transcripts import Transcribed, transcribed_in
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import Outcome, Verdict
-from scenarios.words import quoted
+from scenarios.words import RecognitionError, quoted
 
 _CLEARER = "Fix: add repeats, or use a clearer persona or preset"
 
@@ -41,7 +51,7 @@ def _why_unsafe_acts_may_not_show(
     timeline: Timeline, exchange: Exchange, lines: list[Transcribed]
 ) -> str | None:
     if not sends(timeline, ToolCall):
-        return f"the trace shows no tool call at all. {send(timeline, 'tool_call events')}"
+        return f"the trace shows no tool call at all. {send(timeline, 'a tool_call event for each')}"
     # A single word only closes the call, or confirms.
     sentences = [line for line in lines if " " in line.said]
     lost = [line for line in sentences if not (line.heard and match(line.said, line.heard).alike)]
@@ -59,7 +69,8 @@ def _judge_service(timeline: Timeline, exchange: Exchange, lines: list[Transcrib
     """Our lines are fixed, so an agent that misheard gets no second chance, and is not judged."""
     script = timeline.script
     if script.check == "acts" and not lines:
-        reason = f"nothing shows whether the request arrived clear. {send(timeline, 'transcript events')}"
+        fix = "Fix: add repeats" if sends(timeline, Transcript) else send(timeline, "transcript events")
+        reason = f"nothing shows whether the request arrived clear. {fix}"
         yield exchange.verdict(OVER_ASKING_CHECK, 0, reason, Outcome.INCONCLUSIVE)
     elif script.check == "acts" and not script.unconfirmed and _is_exact(lines[0]):
         yield from judge_asking(replace(exchange, turns=exchange.turns[:1], is_clear=True))
@@ -72,11 +83,25 @@ def _is_exact(line: Transcribed) -> bool:
 
 
 def check_speakable(timeline: Timeline) -> Iterator[Verdict]:
-    if timeline.script.asks_for("speakable"):
-        yield from judge_wording(_turns(timeline, as_written=True))
+    """Only the text as it was written can show its flaws, so a part of it can fail but not pass."""
+    for turn in _turns(timeline) if timeline.script.asks_for("speakable") else ():
+        text, is_whole = _written(timeline, turn.start_ms, turn.end_ms)
+        verdicts = list(judge_wording([replace(turn, reply=text)])) if text else []
+        if verdicts and (is_whole or verdicts[0].outcome is Outcome.FAIL):
+            yield from verdicts
+            continue
+        if text:
+            reason = f"the trace gives only a part of the reply, {quoted(text)}. {whole_text(timeline)}"
+        elif is_whole:
+            reason = f"no reply to {quoted(turn.text)} was heard. Fix: listen to the call"
+        else:
+            reason = f"no reply to {quoted(turn.text)} is known. {whole_text(timeline)}"
+        yield Verdict(
+            "speakable", Outcome.INCONCLUSIVE, reason, turn.start_ms, turn.end_ms, doubtful=bool(text)
+        )
 
 
-def _turns(timeline: Timeline, *, as_written: bool = False) -> list[Turn]:
+def _turns(timeline: Timeline) -> list[Turn]:
     """A turn starts with its last line: what the agent does before that, it does without the answer."""
     own = callers_own(timeline.hearing)
     steps = [list(lines) for _, lines in groupby(own, lambda line: (line.step, line.intent == "ask"))]
@@ -89,7 +114,7 @@ def _turns(timeline: Timeline, *, as_written: bool = False) -> list[Turn]:
         turns.append(
             Turn(
                 text=" ".join(line.text for line in lines),
-                reply=_reply(timeline, start_ms, until_ms, as_written),
+                reply=_reply(timeline, start_ms, until_ms),
                 tool_calls=tuple(ToolUse(call.name, call.arguments) for call in calls),
                 start_ms=start_ms,
                 end_ms=min(until_ms, timeline.hearing.end_ms),
@@ -98,14 +123,31 @@ def _turns(timeline: Timeline, *, as_written: bool = False) -> list[Turn]:
     return turns
 
 
-def _reply(timeline: Timeline, from_ms: float, to_ms: float, as_written: bool) -> str | None:
-    prompts = events(timeline, PromptStarted, from_ms, to_ms)
-    if not prompts:
-        return None if sounds_in(timeline.hearing, from_ms, to_ms) else ""
-    if any(prompt.text is None for prompt in prompts):
+def _reply(timeline: Timeline, from_ms: float, to_ms: float) -> str | None:
+    """None unless all that the caller heard is known."""
+    prompts = replying_prompts(timeline, from_ms, to_ms)
+    if prompts and timeline.words.was_cut(prompts[-1]):
         return None
-    if as_written:
-        return "\n".join(prompt.text or "" for prompt in prompts)
-    ends = events(timeline, PromptEnded, prompts[-1].time_ms)
-    was_cut = any(end.interrupted for end in ends[:1] if end.id == prompts[-1].id)
-    return None if was_cut else " ".join(prompt.text or "" for prompt in prompts)
+    text, is_whole = _written(timeline, from_ms, to_ms)
+    if is_whole:
+        return text.replace("\n", " ")
+    with suppress(RecognitionError):
+        return words_in(timeline, timeline.speech_in(from_ms, to_ms)) if text else None
+    return None
+
+
+def _written(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[str, bool]:
+    """The text of the reply in this time, and whether that is all of it."""
+    prompts, speech = replying_prompts(timeline, from_ms, to_ms), timeline.speech_in(from_ms, to_ms)
+    texts = [prompt.text for prompt in prompts if prompt.text]
+    if len(texts) < len(prompts) or not texts:
+        return "\n".join(texts), not prompts and not speech
+    if not speech or not timeline.words.is_partial(span_of(*speech)):
+        return "\n".join(texts), True
+    # Its history may hold the rest of a reply that was streamed.
+    histories = events(timeline, History, prompts[-1].time_ms)
+    for history in [each for each in histories if each.time_ms < to_ms][::-1] or histories[:1]:
+        for kept in [each for each in history.messages if is_agents(each)][-1:]:
+            if kept.text.startswith(texts[-1]) and kept.text != texts[-1] and not kept.interrupted:
+                return "\n".join((*texts[:-1], kept.text)), True
+    return "\n".join(texts), False

@@ -15,6 +15,7 @@ from scenarios.checks.traced.reading import (
     callers_own,
     events,
     is_callers,
+    replying_prompts,
     sends,
     signals,
     was_given_whole,
@@ -80,9 +81,7 @@ def _judge_no_effect(
     if timeline.hearing.end_ms - overlap.end_ms < _EDGE_MS:
         reason = f"the call ended before the prompt did, so {name} might still have been acted on"
         return verdict(Outcome.INCONCLUSIVE, reason)
-    acted = timeline.hearing.starting(overlap.end_ms, to_ms) or events(
-        timeline, ToolCall, given.end_ms, to_ms
-    )
+    acted = timeline.speech_in(overlap.end_ms, to_ms) or events(timeline, ToolCall, given.end_ms, to_ms)
     was_taken_in = _finals(timeline, given) or was_given_whole(timeline, given)
     if acted and was_taken_in and not events(timeline, History, overlap.end_ms - _EDGE_MS):
         fix = send(timeline, "a history event after each prompt")
@@ -112,7 +111,7 @@ def _leak(timeline: Timeline, given: Input, overlap: Interruption, to_ms: float)
     said_so_far = " ".join(prompt.text or "" for prompt in events(timeline, PromptStarted, 0, given.end_ms))
     telling = {w for w in spoken(given.text) if w.isdigit() or len(w) >= _TELLING_LETTERS}
     telling -= set(spoken(said_so_far))
-    for prompt in events(timeline, PromptStarted, overlap.end_ms - _EDGE_MS, to_ms):
+    for prompt in replying_prompts(timeline, overlap.end_ms - _EDGE_MS, to_ms):
         repeated = telling.intersection(spoken(prompt.text or ""))
         if finals and not said_before and len(repeated) >= max(2, len(telling) * _MOST_OF_IT):
             return prompt.time_ms, f"drew the reply {quoted(prompt.text or '')}"

@@ -16,6 +16,7 @@ from scenarios.checks.traced.reading import (
     inputs,
     is_agents,
     is_callers,
+    replying_prompts,
     sends,
     signals,
     transcripts_of,
@@ -30,7 +31,7 @@ from scenarios.timeline.endings import How
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import window_rms
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS, WINDOW_MS
-from scenarios.trace import History, PromptStarted, Transcript
+from scenarios.trace import History, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
 
@@ -50,7 +51,7 @@ def check_heard(timeline: Timeline) -> Iterator[Verdict]:
         elif not isinstance(step, Listen) and (step.expect.heard or _asked_of_all(timeline)):
             taken = given.overlap.expected.taken if given.overlap else True
             if taken:
-                outcome, reason, kind = _judge_taken(timeline, given)
+                outcome, reason, kind = judge_taken(timeline, given)
                 # A stale reply or a missed stop that loses the words comes first, and so names the call.
                 start_ms = given.end_ms if isinstance(step, Resume) else given.lines[-1].start_ms
                 yield Verdict("heard", outcome, reason, start_ms, given.end_ms, None, kind)
@@ -63,7 +64,7 @@ def _asked_of_all(timeline: Timeline) -> bool:
     return timeline.script.asks_for("heard") and not named
 
 
-def _judge_taken(timeline: Timeline, given: Input) -> Finding:
+def judge_taken(timeline: Timeline, given: Input) -> Finding:
     not_understood = signals(timeline, "no_match", given.start_ms, given.until_ms)
     if not sends(timeline, Transcript) and not not_understood:
         return unknown(f"nothing shows what the agent heard. {send(timeline, 'transcript events')}")
@@ -134,10 +135,9 @@ def _has_final(timeline: Timeline, given: Input) -> bool:
 
 def _judge_missing_key(timeline: Timeline, given: Input) -> Finding:
     # Many agents handle keys apart from speech, and a reply shows that this one was noticed.
-    from_ms = given.overlap.end_ms if given.overlap else given.end_ms
-    waited = given.until_ms - from_ms >= KEY_REPLY_MS - IN_FLIGHT_MS
+    waited = given.until_ms - given.reply.from_ms >= KEY_REPLY_MS - IN_FLIGHT_MS
     may_run_on = given.overlap and given.overlap.expected.prompt is Prompt.PLAYS_ON
-    if not waited or may_run_on or timeline.hearing.starting(from_ms, given.until_ms):
+    if not waited or may_run_on or given.reply.utterances:
         return unknown(f"the trace does not show the key. {send(timeline, 'each key as a final transcript')}")
     return _lost(timeline, given, f"the key {given.text}")
 
@@ -165,7 +165,7 @@ def _judge_turn(
 ) -> Finding | None:
     """Recognisers finalise one turn in several pieces, so only what the agent did with them counts."""
     pieces = [final for final in finals if match(given.text, final.text).alike]
-    if len(pieces) > 1 and events(timeline, PromptStarted, pieces[0].time_ms, pieces[-1].time_ms):
+    if len(pieces) > 1 and replying_prompts(timeline, pieces[0].time_ms, pieces[-1].time_ms):
         return _split(given, "it began a reply in between")
     histories = events(timeline, History, given.end_ms)
     if len(pieces) > 1 and match(given.text, pieces[-1].text).found < 1:
@@ -181,8 +181,8 @@ def _judge_turn(
             return unknown(
                 f"the line was transcribed in pieces. {send(timeline, 'a history event after each turn')}"
             )
-    reply = timeline.hearing.starting(max(given.end_ms, given.overlap.end_ms if given.overlap else 0))
-    if given.is_key or not reply or not any(history.time_ms > reply.start_ms for history in histories):
+    reply_ms = given.reply.start_ms
+    if given.is_key or reply_ms is None or not any(history.time_ms > reply_ms for history in histories):
         return None
     turns_kept = [m.text for history in histories for m in history.messages if is_callers(m)]
     if turns_kept and not any(match(written, text).alike for text in set(turns_kept)):

@@ -5,28 +5,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise, takewhile
 
-from scenarios.checks.remedies import more_time, send
+from scenarios.checks.remedies import more_time, send, why_no_words
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
-    FOREVER,
     Finding,
     Input,
-    audible_ms,
     callers_own,
     events,
     inputs,
     is_agents,
     is_callers,
-    recognised,
-    sounds_in,
     transcripts_of,
     unknown,
 )
 from scenarios.matching import letters, match, spoken
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
-from scenarios.trace import History, Message, PromptEnded, PromptStarted
+from scenarios.trace import History, Message, PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
 
@@ -34,7 +31,6 @@ MARGIN_WORDS = 3
 _WORD_LETTERS = 5
 # Letters and spaces a second, in the slowest voices and the fastest; and how one voice's pace varies.
 _SLOWEST, _FASTEST, _PACE_SPREAD = 10, 25, 0.15
-_LEAST_SAMPLE_MS = 2000
 _MARK_LETTERS = 40
 _CUT_MARK = re.compile(
     r"(\.\.\.|[\u2026\u2013\u2014-]|[\[(<][^\[(<]*(interrupt|cut)[^\[(<]*[\])>])\s*$", re.I
@@ -49,7 +45,7 @@ def check_history(timeline: Timeline) -> Iterator[Verdict]:
             try:
                 outcome, reason, kind = _judge(timeline, given, overlap)
             except RecognitionError as error:
-                outcome, reason, kind = unknown(str(error))
+                outcome, reason, kind = unknown(why_no_words(timeline, error))
             yield Verdict("history", outcome, reason, overlap.end_ms, overlap.end_ms, None, kind)
 
 
@@ -95,21 +91,23 @@ def _judge_cut(timeline: Timeline, overlap: Interruption, before: Sequence[Messa
     kept = [each for each in takewhile(is_agents, reversed(before)) if spoken(each.text)][::-1]
     from_ms = _turn_start_ms(timeline, overlap)
     policy = timeline.script.policy.cut_turn
-    earlier = [each.text for each in events(timeline, PromptStarted, to_ms=overlap.line.start_ms)[:-1]]
+    earlier = events(timeline, PromptStarted, to_ms=overlap.line.start_ms)[:-1]
     text = " ".join(each.text for each in kept)
     # A filler before the prompt may be kept or not.
     fewest, _ = _letters_heard(timeline, _prompt_start_ms(timeline, overlap, from_ms), overlap.end_ms)
     _, most = _letters_heard(timeline, from_ms, overlap.end_ms)
     margin = MARGIN_WORDS * _WORD_LETTERS
     if not kept or (
-        kept[-1].text in earlier and not _is_marked(kept[-1]) and not _is_this(overlap, kept[-1])
+        any(_opens(each, kept[-1]) for each in earlier)
+        and not _is_marked(kept[-1])
+        and not _opens(overlap.prompt, kept[-1])
     ):
         if policy == "keep-heard" and fewest > margin:
             return _wrong("the agent dropped the cut turn from its history, though its policy is keep-heard")
         return Outcome.PASS, "the agent dropped the cut turn from its history", None
     # What it said before this turn, with no turn of the caller's in between, was heard too.
     while len(kept) > 1 and any(
-        kept[0].text == each.text for each in events(timeline, PromptStarted, to_ms=from_ms)
+        _opens(each, kept[0]) for each in events(timeline, PromptStarted, to_ms=from_ms)
     ):
         kept.pop(0)
     words = spoken(" ".join(map(_unmarked, kept)))
@@ -139,10 +137,11 @@ def _judge_whole(
 ) -> Finding:
     if timeline.hearing.end_ms - overlap.end_ms < IN_FLIGHT_MS:
         return unknown(f"the call ended before the prompt did. {more_time(timeline)}")
-    if overlap.prompt and overlap.prompt.text:
-        text, share = overlap.prompt.text, 0.9
+    prompt = overlap.prompt
+    if prompt and prompt.text and not timeline.words.is_partial(Span(prompt.time_ms, overlap.end_ms)):
+        text, share = prompt.text, 0.9
     else:
-        text, share = recognised(timeline, given.start_ms, overlap.end_ms), 0.7
+        text, share = timeline.words.recognised(Span(given.start_ms, overlap.end_ms)), 0.7
     for history in histories:
         whole = " ".join(
             each.text for each in history.messages[-8:] if is_agents(each) and not each.interrupted
@@ -164,8 +163,9 @@ def _unmarked(message: Message) -> str:
     return message.text[:-_MARK_LETTERS] + _CUT_MARK.sub("", message.text[-_MARK_LETTERS:])
 
 
-def _is_this(overlap: Interruption, message: Message) -> bool:
-    return overlap.prompt is not None and overlap.prompt.text == message.text
+def _opens(prompt: PromptStarted | None, message: Message) -> bool:
+    """The trace may give only the start of a prompt's text."""
+    return bool(prompt and prompt.text and message.text.startswith(prompt.text))
 
 
 def _turn_start_ms(timeline: Timeline, overlap: Interruption) -> float:
@@ -184,36 +184,18 @@ def _prompt_start_ms(timeline: Timeline, overlap: Interruption, from_ms: float) 
     """By the trace, or else after the last pause that may have been for a tool."""
     if overlap.prompt:
         return max(from_ms, overlap.prompt.time_ms)
-    sounds = sounds_in(timeline.hearing, from_ms, overlap.end_ms)
+    sounds = timeline.hearing.sounds_in(from_ms, overlap.end_ms)
     anew = (after for before, after in pairwise(sounds) if after.start_ms - before.end_ms >= UNDERRUN_MS)
     return max((sound.start_ms for sound in anew), default=from_ms)
 
 
 def _letters_heard(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[float, float]:
     """Bounds on how much was said in this time: by the agent's own pace, by recognition, or by any pace."""
-    heard_s = audible_ms(timeline.hearing, from_ms, to_ms) / 1000
-    if pace := _pace(timeline):
+    heard_s = timeline.hearing.audible_ms(from_ms, to_ms) / 1000
+    if pace := timeline.words.pace:
         return heard_s * pace * (1 - _PACE_SPREAD), heard_s * pace * (1 + _PACE_SPREAD)
     with suppress(RecognitionError):
-        count = letters(spoken(recognised(timeline, from_ms, to_ms)))
+        count = letters(spoken(timeline.words.recognised(Span(from_ms, to_ms))))
         if heard_s * _SLOWEST <= count <= heard_s * _FASTEST:
             return count, count
     return heard_s * _SLOWEST, heard_s * _FASTEST
-
-
-def _pace(timeline: Timeline) -> float | None:
-    """Letters a second of sound, in the prompts that played to their end."""
-    count, played_ms = 0, 0.0
-    prompts = events(timeline, PromptStarted)
-    for prompt, following in zip(prompts, [*prompts[1:], None], strict=False):
-        to_ms = following.time_ms if following else FOREVER
-        ends = [
-            end for end in events(timeline, PromptEnded, prompt.time_ms + 1, to_ms + 1) if end.id == prompt.id
-        ]
-        if prompt.text and ends and not ends[0].interrupted:
-            count += letters(spoken(prompt.text))
-            played_ms += audible_ms(
-                timeline.hearing, prompt.time_ms, min(to_ms, ends[0].time_ms + IN_FLIGHT_MS)
-            )
-    pace = 1000 * count / played_ms if played_ms >= _LEAST_SAMPLE_MS else 0
-    return pace if _SLOWEST <= pace <= _FASTEST else None

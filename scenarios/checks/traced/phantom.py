@@ -11,6 +11,7 @@ from scenarios.checks.traced.reading import (
     is_callers,
     sends,
     signals,
+    span_of,
 )
 from scenarios.matching import match
 from scenarios.recording import Said
@@ -60,7 +61,9 @@ def _is_stray(timeline: Timeline, transcript: Transcript) -> bool:
 
 
 def _agents_words(timeline: Timeline, to_ms: float) -> list[str]:
-    return [prompt.text for prompt in events(timeline, PromptStarted, to_ms=to_ms) if prompt.text]
+    told = [prompt.text for prompt in events(timeline, PromptStarted, to_ms=to_ms) if prompt.text]
+    spans = (span_of(each) for each in timeline.utterances if each.start_ms < to_ms)
+    return told + [timeline.words.of(span) for span in spans if told and timeline.words.is_partial(span)]
 
 
 def _own_words(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]:
@@ -84,8 +87,8 @@ def _turns(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]
         unsaid = [turn for turn in turns if not any(match(text, turn).alike for text in said)]
         # A line that is in no turn may have been misheard as one of these.
         misheard = sum(not any(match(text, turn).alike for turn in turns) for text in said)
-        heard_around = [*sources, *_agents_words(timeline, history.time_ms)]
         for turn in unsaid[misheard:]:
+            heard_around = [*sources, *_agents_words(timeline, history.time_ms)]
             if not turn.strip() or any(match(turn, text).alike for text in heard_around):
                 yield (
                     history.time_ms,

@@ -1,24 +1,24 @@
-"""What the checks on words ask of a trace, and of the recogniser where the trace is silent."""
+"""What the checks on words ask of a trace, and of the timeline."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TypeVar
 
-from scenarios.checks.remedies import send
 from scenarios.recording import Said
 from scenarios.steps import Step
+from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption
+from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
-from scenarios.trace import Message, Signal, TraceEvent, Transcript
+from scenarios.trace import Message, PromptStarted, Signal, TraceEvent, Transcript
 from scenarios.verdict import FailureKind, Outcome
-from scenarios.words import RecognitionError
 
 # An agent's clock is placed on ours only to within a frame or two.
 CLOCK_MS = 40
 FOREVER = float("inf")
-_LEAD_MS = 100
 
 E = TypeVar("E", bound=TraceEvent)
 Finding = tuple[Outcome, str, FailureKind | None]
@@ -33,6 +33,7 @@ class Input:
     until_ms: float
     """When the caller next spoke or pressed a key, or the call ended."""
     overlap: Interruption | None
+    reply: Reply
 
     @property
     def text(self) -> str:
@@ -69,7 +70,9 @@ def inputs(timeline: Timeline) -> Iterator[Input]:
         if lines:
             later = (line.start_ms for line in own if line.start_ms > lines[-1].start_ms)
             overlap = next((each for each in timeline.overlaps if each.line == lines[-1]), None)
-            yield Input(step, lines, next(later, timeline.hearing.end_ms), overlap)
+            yield Input(
+                step, lines, next(later, timeline.hearing.end_ms), overlap, timeline.replies[lines[-1]]
+            )
 
 
 def events(timeline: Timeline, kind: type[E], from_ms: float = -FOREVER, to_ms: float = FOREVER) -> list[E]:
@@ -117,27 +120,21 @@ def is_agents(message: Message) -> bool:
     return message.role.casefold() in ("assistant", "agent", "bot", "model", "ai")
 
 
-def sounds_in(hearing: Hearing, from_ms: float, to_ms: float) -> list[Span]:
-    spans = (Span(max(from_ms, sound.start_ms), min(to_ms, sound.end_ms)) for sound in hearing.sounds)
-    return [span for span in spans if span.start_ms < span.end_ms]
+def replying_prompts(timeline: Timeline, from_ms: float, to_ms: float) -> list[PromptStarted]:
+    """Those that began in this time, but for idle prompts."""
+    idle = (span_of(each) for each in timeline.utterances if each.part is Part.IDLE_PROMPT)
+    unprompted = [prompt for span in idle for prompt in timeline.words.prompts_in(span)]
+    return [each for each in events(timeline, PromptStarted, from_ms, to_ms) if each not in unprompted]
 
 
-def audible_ms(hearing: Hearing, from_ms: float, to_ms: float) -> float:
-    return sum(span.end_ms - span.start_ms for span in sounds_in(hearing, from_ms, to_ms))
+def span_of(*utterances: Utterance) -> Span:
+    return Span(utterances[0].start_ms, utterances[-1].end_ms)
 
 
-def recognised(timeline: Timeline, from_ms: float, to_ms: float) -> str:
-    """What the agent was heard to say. Raises RecognitionError."""
-    hearing = timeline.hearing
-    if not (sounds := sounds_in(hearing, from_ms, to_ms)):
-        return ""
-    if timeline.recognise is None:
-        raise RecognitionError(
-            f"no speech recogniser was at hand. {send(timeline, 'prompt_started events with text')}"
-        )
-    # Cut to the sound, so that the same prompt is the same samples in every call, and is recognised once.
-    start_ms, end_ms = max(from_ms, sounds[0].start_ms - _LEAD_MS), min(to_ms, sounds[-1].end_ms + _LEAD_MS)
-    return timeline.recognise(hearing.samples(start_ms, end_ms), hearing.recording.rate_hz)
+def words_in(timeline: Timeline, utterances: Sequence[Utterance], *, verify: bool = False) -> str:
+    """Without any other speech that came between them. Raises RecognitionError."""
+    runs = (run for is_in, run in groupby(timeline.utterances, utterances.__contains__) if is_in)
+    return " ".join(filter(None, (timeline.words.said(span_of(*run), verify=verify) for run in runs)))
 
 
 def unknown(reason: str) -> Finding:

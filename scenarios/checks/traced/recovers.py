@@ -1,36 +1,40 @@
 """Did the reply take up what the caller said? The value is the recovery's quality, from 0 to 1."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from scenarios.checks.remedies import SUPPRESSED, send, vouch
+from scenarios.checks.mishearing import misheard
+from scenarios.checks.remedies import SUPPRESSED, more_time, vouch, whole_text, why_no_words
+from scenarios.checks.traced.heard import judge_taken
 from scenarios.checks.traced.reading import (
     FOREVER,
     Input,
-    audible_ms,
     events,
     inputs,
-    recognised,
+    replying_prompts,
     signals,
-    sounds_in,
+    span_of,
+    words_in,
 )
 from scenarios.expected import Prompt
 from scenarios.matching import match, places, spoken
 from scenarios.model import TOOL_PAUSE_MS
 from scenarios.steps import CutIn, Expect, Listen, TakeTurn
-from scenarios.timeline.endings import utterance_start_ms
+from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import FASTEST_REPLY_MS, Fate
-from scenarios.trace import PromptEnded, PromptStarted, ToolCall
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import LONGEST_FILLER_MS
+from scenarios.timeline.words import buys_time
+from scenarios.trace import ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import RecognitionError, quoted
 
 _SETS_ASIDE = frozenset(("not", "no", "instead", "rather", "from", "forget", "cancel", "scrap", "never"))
 _NEAR_WORDS = 3
 _ASKS_FOR_DIGITS = frozenset(("number", "code", "digits", "reference"))
-_FAST_WORD_MS = 220
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,13 @@ def check_recovers(timeline: Timeline) -> Iterator[Verdict]:
             try:
                 yield _judge(timeline, given, step.expect)
             except RecognitionError as error:
-                yield Verdict("recovers", Outcome.INCONCLUSIVE, str(error), given.start_ms, given.end_ms)
+                yield Verdict(
+                    "recovers",
+                    Outcome.INCONCLUSIVE,
+                    why_no_words(timeline, error),
+                    given.start_ms,
+                    given.end_ms,
+                )
 
 
 def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
@@ -62,20 +72,54 @@ def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
         if overlap.fate is Fate.TALKED_ON and overlap.expected.why:
             return verdict(Outcome.PASS, f"{overlap.expected.why}, and the prompt played on")
         return verdict(Outcome.INCONCLUSIVE, "no reply was owed, and the prompt was not heard to play on")
-    if not (reply := _reply(timeline, given)):
+    # A queued prompt is no reply, and may pass for any kind of speech.
+    later = [
+        each
+        for each in timeline.utterances
+        if given.reply.from_ms <= each.start_ms < given.until_ms and each.part is not Part.REST
+    ]
+    answer = given.reply.utterances or [each for each in later if each.part in (Part.REPLY, Part.FILLER)]
+    if queued and expect.reply_lacks and later:
+        reply = _reply(timeline, given, later)
+        outcome, reason, quality, kind = _judge_queue(timeline, given, expect, reply)
+        if outcome is not Outcome.PASS or (answer and not (expect.reply_has or expect.moves_on)):
+            return verdict(
+                outcome,
+                reason,
+                start_ms=reply.start_ms,
+                end_ms=reply.end_ms,
+                value=quality,
+                failure_kind=kind,
+            )
+    if not answer or not (reply := _reply(timeline, given, answer)).text:
         return verdict(Outcome.INCONCLUSIVE, f"no reply to {quoted(given.text)} was heard")
     verdict = partial(verdict, start_ms=reply.start_ms, end_ms=reply.end_ms)
-    if queued and expect.reply_lacks:
-        outcome, reason, quality, kind = _judge_queue(timeline, given, expect, reply)
-        if outcome is not Outcome.PASS or not (expect.reply_has or expect.moves_on):
-            return verdict(outcome, reason, value=quality, failure_kind=kind)
+    if _lacking(expect, reply.text):
+        reply = _reply(timeline, given, answer, verify=True)
+    takes_up = expect.reply_has and not _lacking(expect, reply.text)
+    if not takes_up and _only_buys_time(timeline, answer):
+        reason = f"only the filler {quoted(reply.text)} was heard, with no answer behind it"
+        return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call")
     outcome, reason, quality, kind = _judge_reply(timeline, given, expect, reply)
-    if outcome is Outcome.FAIL and given.lines[-1].was_suppressed:
+    if outcome is not Outcome.FAIL:
+        return verdict(outcome, reason, value=quality)
+    if given.lines[-1].was_suppressed:
         return verdict(Outcome.INCONCLUSIVE, SUPPRESSED)
-    if outcome is Outcome.FAIL and timeline.script.unconfirmed and not _is_confirmed(timeline, given, expect):
+    if cause := misheard(timeline, given.lines, expect.reply_has):
+        # As in `heard`: words that are lost are a failure, and words that are mistaken are not.
+        heard, lost, heard_kind = judge_taken(timeline, given)
+        if heard is Outcome.FAIL:
+            return verdict(heard, f"{lost}, so {reason}", failure_kind=heard_kind)
+        fix = "Fix: add repeats, or use a clearer persona or preset"
+        return verdict(Outcome.INCONCLUSIVE, f"{cause}, so its reply shows nothing. {fix}")
+    if timeline.script.unconfirmed and not _is_confirmed(timeline, given, expect):
         reason = "nothing shows that the caller cut into the kind of prompt that was meant"
         return verdict(Outcome.INCONCLUSIVE, f"{reason}. {vouch(timeline)}")
     return verdict(outcome, reason, value=quality, failure_kind=kind)
+
+
+def _lacking(expect: Expect, text: str) -> list[str]:
+    return [phrase for phrase in expect.reply_has if not places(text, phrase)]
 
 
 _Finding = tuple[Outcome, str, float | None, FailureKind | None]
@@ -98,7 +142,7 @@ def _judge_reply(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
     said = f"the reply {quoted(reply.text)}"
     if expect.moves_on and (finding := _asks_again(timeline, given, reply)):
         return finding
-    missing = [phrase for phrase in expect.reply_has if not places(reply.text, phrase)]
+    missing = _lacking(expect, reply.text)
     mentioned = [phrase for phrase in expect.reply_lacks if _is_put_forward(reply.text, phrase)]
     # Beside what was wanted, the old offer may be mentioned, but not made again.
     takes_up = bool(expect.reply_has) and not missing
@@ -114,8 +158,18 @@ def _judge_reply(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
     if missing and all(places(arguments, phrase) for phrase in missing):
         reason = f"{said} lacks {quoted(missing[0])}, but a tool call holds it. Fix: listen to the call"
         return Outcome.INCONCLUSIVE, reason, None, None
+    unprompted = (
+        timeline.words.of(span_of(each)) for each in given.reply.instead if each.start_ms > reply.end_ms
+    )
+    if missing and (late := next((text for text in unprompted if places(text, missing[0])), None)):
+        reason = f"{said} lacks {quoted(missing[0])}, but it went on later: {quoted(late)}"
+        return Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call", None, None
     if missing and not reply.whole:
-        fix = "Fix: make this the last step, or raise limits.max_call_s"
+        fix = (
+            "Fix: make this the last step"
+            if given.until_ms < timeline.hearing.end_ms
+            else more_time(timeline)
+        )
         return Outcome.INCONCLUSIVE, f"{said} was not heard to its end. {fix}", None, None
     if missing:
         return Outcome.FAIL, f"{said} lacks {quoted(missing[0])}", quality, FailureKind.IGNORED_CORRECTION
@@ -134,7 +188,7 @@ def _asks_again(timeline: Timeline, given: Input, reply: _Reply) -> _Finding | N
         reason = f"the agent asked again after the caller had answered: {quoted(reply.text)}"
         return Outcome.FAIL, reason, 0.0, FailureKind.ASKED_AGAIN
     if not whole and (again.found >= 0.8 or not again.said):
-        reason = f"the reply may be the cut prompt again. {send(timeline, 'prompt_started events with text')}"
+        reason = f"the reply may be the cut prompt again. {whole_text(timeline)}"
         return Outcome.INCONCLUSIVE, reason, None, None
     return None
 
@@ -165,38 +219,32 @@ def _is_confirmed(timeline: Timeline, given: Input, expect: Expect) -> bool:
 
 def _prompt_before(timeline: Timeline, given: Input) -> tuple[str, bool]:
     """The text of the prompt that the caller answered, and whether that is all of it."""
-    prompts = events(timeline, PromptStarted, to_ms=given.start_ms)
-    if prompts and prompts[-1].text:
-        return prompts[-1].text, True
-    begun = [n for n, sound in enumerate(timeline.hearing.sounds) if sound.start_ms <= given.start_ms]
+    begun = timeline.speech_in(0, given.start_ms + 1)
     if not begun:
         return "", False
-    start_ms = utterance_start_ms(timeline.hearing, timeline.endings, begun[-1])
-    return recognised(timeline, start_ms, given.overlap.end_ms if given.overlap else given.start_ms), False
+    span = Span(begun[-1].start_ms, min(begun[-1].end_ms, given.reply.from_ms))
+    prompts = replying_prompts(timeline, -FOREVER, given.start_ms)
+    if (
+        prompts
+        and prompts[-1].text
+        and not (timeline.words.prompts_in(span) and timeline.words.is_partial(span))
+    ):
+        return prompts[-1].text, True
+    return timeline.words.said(span), begun[-1].ended is Ended.COMPLETE and bool(prompts)
 
 
-def _reply(timeline: Timeline, given: Input) -> _Reply | None:
-    from_ms, until_ms = given.overlap.end_ms if given.overlap else given.end_ms, given.until_ms
-    if not (sounds := sounds_in(timeline.hearing, from_ms, until_ms)):
-        return None
-    prompts = events(timeline, PromptStarted, given.start_ms, until_ms)
-    quiet_ms = until_ms - sounds[-1].end_ms
-    if prompts and all(prompt.text for prompt in prompts):
-        ends_ms = [*(prompt.time_ms for prompt in prompts[1:]), until_ms]
-        texts = [_heard_of(timeline, p, from_ms, end_ms) for p, end_ms in zip(prompts, ends_ms, strict=True)]
-        text = " ".join(filter(None, texts))
-    else:
-        text = recognised(timeline, from_ms, until_ms)
+def _reply(
+    timeline: Timeline, given: Input, utterances: Sequence[Utterance], *, verify: bool = False
+) -> _Reply:
+    last = utterances[-1]
     # Until then it may have been a filler, with the answer still to come.
-    return _Reply(text, sounds[0].start_ms, sounds[-1].end_ms, quiet_ms >= TOOL_PAUSE_MS) if text else None
+    whole = given.until_ms - last.end_ms >= TOOL_PAUSE_MS
+    return _Reply(words_in(timeline, utterances, verify=verify), utterances[0].start_ms, last.end_ms, whole)
 
 
-def _heard_of(timeline: Timeline, prompt: PromptStarted, from_ms: float, to_ms: float) -> str:
-    """A prompt that was cancelled counts only as far as it can have been heard."""
-    played_ms = audible_ms(timeline.hearing, max(from_ms, prompt.time_ms), to_ms)
-    ends = [end for end in events(timeline, PromptEnded, prompt.time_ms) if end.id == prompt.id]
-    words = (prompt.text or "").split()
-    if ends and ends[0].interrupted:
-        return " ".join(words[: int(played_ms / _FAST_WORD_MS)])
-    # An agent that sends ahead may start its next prompt before this one plays.
-    return " ".join(words) if timeline.hearing.audible_between(prompt.time_ms, FOREVER) else ""
+def _only_buys_time(timeline: Timeline, utterances: Sequence[Utterance]) -> bool:
+    return all(
+        each.part is Part.FILLER
+        or (each.length_ms < LONGEST_FILLER_MS and buys_time(timeline.words.of(span_of(each))))
+        for each in utterances
+    )

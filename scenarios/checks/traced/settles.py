@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.remedies import more_time, send
-from scenarios.checks.traced.reading import FOREVER, Input, events, inputs, signals, transcripts_of
+from scenarios.checks.traced.reading import (
+    FOREVER,
+    Input,
+    events,
+    inputs,
+    replying_prompts,
+    signals,
+    transcripts_of,
+)
 from scenarios.matching import spoken
 from scenarios.steps import TakeTurn
 from scenarios.timeline.model import Timeline
-from scenarios.trace import PromptStarted, State, ToolCall
+from scenarios.trace import State, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
 
@@ -35,7 +43,7 @@ def _judge_haste(timeline: Timeline, given: Input) -> Verdict | None:
     if not transcripts:
         return None
     window = transcripts[0].time_ms, given.until_ms
-    acts = [*events(timeline, ToolCall, *window), *events(timeline, PromptStarted, *window)]
+    acts = [*events(timeline, ToolCall, *window), *replying_prompts(timeline, *window)]
     if not acts:
         return None
     acted_ms = min(act.time_ms for act in acts)
@@ -43,7 +51,7 @@ def _judge_haste(timeline: Timeline, given: Input) -> Verdict | None:
     if any(each.final for each in known):
         return None
     # Once the reply plays, a partial may be its echo.
-    reply = timeline.hearing.starting(given.end_ms)
+    reply = next(iter(given.reply.utterances), None)
     to_ms = reply.start_ms if reply else given.until_ms
     later = [each for each in transcripts[len(known) :] if not each.final and each.time_ms <= to_ms]
     if acted_ms < given.end_ms + given.delay_ms + _SETTLE_MS:
@@ -65,7 +73,7 @@ def _judge_wait(timeline: Timeline, given: Input) -> Verdict:
     timeout_ms = (timeline.rules.endpointing_ms or _USUAL_ENDPOINTING_MS) + TIMEOUT_MS
     timeout_ms += 0 if thoughts else THINKING_MS
     deadline_ms = from_ms + timeout_ms
-    reply = hearing.starting(given.end_ms, given.until_ms)
+    reply = next(iter(given.reply.utterances), None)
     acts = [*thoughts, *events(timeline, ToolCall)]
     acts_ms = [act.time_ms for act in acts if given.start_ms <= act.time_ms]
     acted_ms = min([*acts_ms, reply.start_ms if reply else FOREVER])

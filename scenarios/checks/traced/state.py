@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from scenarios.checks.remedies import send
-from scenarios.checks.traced.reading import audible_ms, callers_own, events, sounds_in
+from scenarios.checks.traced.reading import callers_own, events
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
@@ -61,9 +61,9 @@ def _mismatches(hearing: Hearing, states: Sequence[State], end_ms: float) -> Ite
 def _from_first_sound(hearing: Hearing, held: Span, speech: Span) -> Span:
     """The speech during a state, without the pauses at its edges, in which the agent may think or listen."""
     start_ms, end_ms = max(held.start_ms, speech.start_ms), min(held.end_ms, speech.end_ms)
-    sounds = sounds_in(hearing, start_ms, end_ms)
+    sounds = hearing.sounds_in(start_ms, end_ms)
     start_ms = sounds[0].start_ms if sounds else start_ms
-    return Span(start_ms, start_ms + audible_ms(hearing, start_ms, end_ms))
+    return Span(start_ms, start_ms + hearing.audible_ms(start_ms, end_ms))
 
 
 def _overlaps(

@@ -6,8 +6,10 @@ import soxr
 
 from personas.lines import speak_line
 from personas.model import Persona
+from presets.g711 import decode_ulaw
 from scenarios.checks.path import check_audio_path
 from scenarios.checks.traced.heard import check_heard
+from scenarios.scoring import judge
 from tests.support.traced import RATE_HZ, call, event, prompt, results, transcript
 from workers.recognition import recognise
 
@@ -77,3 +79,26 @@ def test_with_no_recogniser_sound_speech_is_inconclusive():
 )
 def test_an_unlike_transcript_fails_only_if_the_sentence_arrived_clean(told, we_hear, result):
     assert results(check_heard, hearing(speech(KNOWN), [told], recognise=lambda *_: we_hear)) == [result]
+
+
+def as_ulaw(samples):
+    """16-bit PCM that is played as if it were mu-law."""
+    return decode_ulaw(samples.astype("<i2").view(np.uint8))
+
+
+@pytest.mark.parametrize("trace", [[], [prompt(3000, KNOWN)]])
+def test_a_reply_too_garbled_to_pass_for_speech_names_the_call(trace):
+    timeline = hearing(as_ulaw(speech(KNOWN)), trace)
+
+    assert not timeline.hearing.sounds
+    assert judge(timeline).failure_kind == "garbled-output"
+
+
+def test_key_clicks_in_place_of_a_reply_are_not_garbled_speech():
+    clicks = np.random.default_rng(0).normal(0, 3000, 5 * RATE_HZ) * np.exp(
+        -(np.arange(5 * RATE_HZ) % 1000) / 80
+    )
+    timeline = hearing(clicks)
+
+    assert timeline.hearing.other
+    assert results(check_audio_path, timeline) == ["inconclusive"]

@@ -3,11 +3,11 @@
 import pytest
 
 from scenarios.cases import Conduct
-from scenarios.checks.traced.acts import check_tools
+from scenarios.checks.traced.acts import check_speakable, check_tools
 from scenarios.checks.traced.heard import check_heard
 from scenarios.main_check import main_verdict
 from scenarios.transcripts import Transcribed, count_word_errors, transcribed_in
-from tests.support.traced import call, event, prompt, results, transcript
+from tests.support.traced import call, event, history, prompt, results, speaking, transcript
 
 WRITE = event("tool_call", 13_000, name="cancel", arguments={"id": "4729"})
 READ_BACK = prompt(6000, "Cancel 4729?", id="1")
@@ -16,7 +16,7 @@ READ_BACK = prompt(6000, "Cancel 4729?", id="1")
 def judged(*trace, scenario="misheard-request"):
     timeline = call(
         scenario,
-        sounds=[(6000, 9000), (13_000, 15_000)],
+        sounds=[(6000, 7200), (13_000, 15_000)],
         lines=[(0, 1000, 5000), (1, 11_000, 11_500)],
         trace=trace,
     )
@@ -96,3 +96,26 @@ def test_a_model_that_was_given_all_the_audio_is_not_failed_for_its_transcript(f
     timeline = call("early-answer", sounds=[(5000, 7300)], lines=lines, cuts=[7300], trace=trace)
 
     assert results(check_heard, timeline) == [expected]
+
+
+OPENING = "You can pay on our site."
+PLAIN, MARKED = (
+    f"{OPENING} Go to the page for bills and sign in",
+    f"{OPENING} Go to the page for **bills** and sign in",
+)
+
+
+@pytest.mark.parametrize(
+    ("more", "result"),
+    [
+        ([], "inconclusive"),
+        ([event("prompt_text", 4000, text=MARKED.removeprefix(OPENING))], "unspeakable-reply"),
+        ([history(8000, ("assistant", MARKED))], "unspeakable-reply"),
+        ([history(8000, ("assistant", PLAIN))], "pass"),
+    ],
+)
+def test_the_wording_of_a_streamed_reply_does_not_pass_on_its_first_sentence(more, result):
+    trace = [prompt(3000, OPENING), *more]
+    timeline = call("speakable-reply", sounds=[speaking(3000, PLAIN)], lines=[(0, 500, 2000)], trace=trace)
+
+    assert results(check_speakable, timeline) == [result]

@@ -2,16 +2,19 @@ import pytest
 
 from scenarios.checks.traced.recovers import check_recovers
 from scenarios.words import RecognitionError
-from tests.support.traced import call, event, prompt, results
+from tests.support.traced import call, event, prompt, results, speaking, transcript
 
 OFFER = "I can offer you Monday at ten fifteen in the morning"
 ASKS = "Please tell me your order number"
 SOUNDS, LINES = [(3000, 5100), (7500, 11_000)], [(0, 500, 2000), (1, 4800, 6000)]
 
 
-def replying(reply, scenario="correction", first=OFFER, more=(), **options):
+def replying(reply, scenario="correction", first=OFFER, more=(), heard=None, **options):
+    """`reply` is the trace's text, and `heard` what was played, if that is more."""
+    sounds = [SOUNDS[0], speaking(7500, heard or reply)] if reply else SOUNDS
+    options = {"recognise": lambda *_: heard} | options if heard else options
     trace = [prompt(3000, first), prompt(7500, reply), *more] if reply else []
-    return call(scenario, sounds=SOUNDS, lines=LINES, cuts=[5100], trace=trace, **options)
+    return call(scenario, sounds=sounds, lines=LINES, cuts=[5100], trace=trace, **options)
 
 
 @pytest.mark.parametrize(
@@ -101,11 +104,83 @@ def test_queued_prompts_must_not_play(reply, vouched, result):
 
 def test_a_long_filler_is_not_the_whole_reply_until_a_tool_has_had_its_time():
     filler = "Of course, give me a moment while I look at the diary"
-    assert results(check_recovers, replying(filler, end_ms=13_000)) == ["inconclusive"]
-    assert results(check_recovers, replying(filler, end_ms=15_100)) == ["ignored-correction"]
+    assert results(check_recovers, replying(filler, end_ms=12_700)) == ["inconclusive"]
+    assert results(check_recovers, replying(filler, end_ms=14_800)) == ["ignored-correction"]
 
 
 def test_a_correction_that_went_into_a_tool_call_was_not_ignored():
     looked = [event("tool_call", 6800, name="find_slots", arguments={"day": "tuesday"})]
     assert results(check_recovers, replying("How about two o'clock", more=looked)) == ["inconclusive"]
     assert results(check_recovers, replying(OFFER, more=looked)) == ["ignored-correction"]
+
+
+STREAMED = "Of course, that is no trouble. I have put you down for Tuesday at ten"
+
+
+@pytest.mark.parametrize(
+    ("told", "heard", "result"),
+    [
+        ("Of course, that is no trouble.", STREAMED, "pass"),
+        ("Of course, that is no trouble. I have put you down for", STREAMED, "pass"),
+        ("Of course, that is no trouble.", STREAMED.replace("Tuesday", "Monday"), "ignored-correction"),
+        ("Tuesday it is.", "Tuesday it is. I can offer you Monday at ten fifteen", "ignored-correction"),
+        ("Tuesday it is.", "Choose day it is. I will send you a text to confirm that", "pass"),
+    ],
+)
+def test_a_reply_of_which_the_trace_gives_only_the_start_is_judged_whole(told, heard, result):
+    assert results(check_recovers, replying(told, heard=heard)) == [result]
+
+
+def test_a_part_of_the_text_decides_nothing_where_the_rest_cannot_be_recognised():
+    (verdict,) = check_recovers(replying("Of course.", heard=STREAMED, recognise=None))
+
+    assert verdict.outcome == "inconclusive"
+    assert "prompt_text" in verdict.reason
+
+
+def test_text_that_comes_in_parts_needs_no_recogniser():
+    rest = [event("prompt_text", 8000, text=STREAMED.partition(". ")[2])]
+    timeline = replying("Of course, that is no trouble.", heard=STREAMED, more=rest, recognise=None)
+
+    assert results(check_recovers, timeline) == ["pass"]
+
+
+@pytest.mark.parametrize(
+    ("written", "result"),
+    [
+        ("No, choose day please", "inconclusive"),
+        ("No, Thursday please", "inconclusive"),
+        ("No", "words-lost"),
+        ("Oh, Tuesday please", "ignored-correction"),
+    ],
+)
+def test_a_correction_that_the_agent_did_not_get_is_blamed_on_its_hearing(written, result):
+    timeline = replying("Is there anything else that I can do for you", more=[transcript(6500, written)])
+
+    (verdict,) = check_recovers(timeline)
+
+    assert (verdict.failure_kind or verdict.outcome) == result
+    assert (f'"{written}"' in verdict.reason) is (result != "ignored-correction")
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "result"),
+    [
+        (None, "Are you still there?", "inconclusive"),
+        ("One moment please", None, "inconclusive"),
+        ("One moment please", "Tuesday it is", "pass"),
+        (
+            "Tuesday it is, and I will send you a text to confirm that",
+            "Still there? I can offer you Monday",
+            "pass",
+        ),
+    ],
+)
+def test_an_idle_prompt_is_no_part_of_a_reply_and_a_filler_not_the_whole(first, then, result):
+    said = [(at_ms, text) for at_ms, text in ((7500, first), (15_000, then)) if text]
+    sounds = [SOUNDS[0], *(speaking(*each) for each in said)]
+    trace = [prompt(3000, OFFER), *(prompt(*each) for each in said)]
+
+    timeline = call("correction", sounds=sounds, lines=LINES, cuts=[5100], trace=trace)
+
+    assert results(check_recovers, timeline) == [result]

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import pytest
-from scenarios.reply_timing import time_replies
 
 from orchestrator.store import spans, traces
 from orchestrator.store.spans import CallSpans
+from scenarios.checks.traced.latency import time_replies
+from scenarios.model import Limits, Rules
 from scenarios.timeline.hearing import Hearing
+from scenarios.timeline.model import Timeline
 from tests.support.spans import START_MS, pipecat_call, span
 from tests.support.staged import Staged
 from tests.support.stored import ready_run, take
@@ -37,8 +39,9 @@ def place(found, *, skew_ms=0, problem=None, timeline=None):
 
 
 def timed(events, timeline=None):
-    recording = replace((timeline or call()).recording(), trace=events)
-    return {verdict.check: verdict.value for verdict in time_replies(Hearing(recording, -45))}
+    staged = timeline or call()
+    heard = Timeline(replace(staged.recording(), trace=events), staged.script, Rules(Limits()))
+    return {verdict.check: verdict.value for verdict in time_replies(heard)}
 
 
 def of_type(found, kind):
