@@ -25,7 +25,7 @@ SLOW_PACE, FASTEST_PACE = 13, 25
 _PACE_SHARE, _SPARE_LETTERS = 0.8, 10
 _LEAST_SAMPLE_MS = 2000
 _FAST_WORD_MS = 220
-_SAME_OPENING = 70
+_SAME_OPENING = 60
 _ASKS_WHO_IS_THERE = (
     *("still there", "are you there", "anyone there", "anybody there", "still with me", "still on the line"),
     *("can you hear me", "can't hear you", "cannot hear you", "didn't hear anything", "haven't heard"),
@@ -46,14 +46,14 @@ def buys_time(text: str) -> bool:
 
 def _completed(told: str, heard: str) -> str:
     """The trace's own words as far as they go, and the recogniser's from there."""
-    if letters(spoken(heard)) <= letters(spoken(told)):
+    if not told or letters(spoken(heard)) <= letters(spoken(told)):
         return told or heard
     words, opening = heard.split(), " ".join(spoken(told))
     likeness, count = max(
         (fuzz.ratio(opening, " ".join(spoken(" ".join(words[:count])))), count)
         for count in range(1, len(words) + 1)
     )
-    return " ".join((told, *words[count:])) if likeness >= _SAME_OPENING else heard
+    return " ".join((told, *words[count if likeness >= _SAME_OPENING else 0 :]))
 
 
 class NoRecogniser(RecognitionError):

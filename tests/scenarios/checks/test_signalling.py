@@ -20,14 +20,15 @@ QUEUE = script_of("queued-prompts")
 
 
 @cache
-def control():
-    return call_to(CONTROL.script(PERSONA, DIALOGUE, None), Rules(Limits()))[0].recording()
+def control(**prompts):
+    return call_to(CONTROL.script(PERSONA, DIALOGUE, None), Rules(Limits()), **prompts)[0].recording()
 
 
 def judged(script=CUT_IN, *, settings=None, limits=None, **times):
     rules = Rules(Limits(**limits or {}), **settings or {})
     call, _ = call_to(script, rules, AgentSettings(**settings or {}), **times)
-    return score(call.recording(), script, rules, [control()] * 2)
+    prompts = {"replies": times["replies"]} if "replies" in times else {}
+    return score(call.recording(), script, rules, [control(**prompts)] * 2)
 
 
 def figure(pattern, reason):

@@ -17,7 +17,7 @@ def judged(*trace, scenario="misheard-request"):
     timeline = call(
         scenario,
         sounds=[(6000, 7200), (13_000, 15_000)],
-        lines=[(0, 1000, 5000), (1, 11_000, 11_500)],
+        lines=[(0, 1000, 5000), (1, 11_000, 11_500), (2, 17_000, 17_500)],
         trace=trace,
     )
     conduct = Conduct(identifiers=timeline.script.conduct.identifiers, writes=["cancel"], forbidden=["wipe"])

@@ -61,7 +61,8 @@ def test_a_recogniser_that_cannot_be_had_is_inconclusive_with_its_reason():
 
 
 def test_an_agent_that_made_no_offer_is_not_failed_for_our_assumption():
-    (verdict,) = check_recovers(replying("We only sell pizza", first="We sell pizza", vouched=False))
+    first = "We sell pizza, with any topping that you like"
+    (verdict,) = check_recovers(replying("We only sell pizza", first=first, vouched=False))
     assert verdict.outcome == "inconclusive"
     assert "ask_for_offer" in verdict.reason
     assert results(check_recovers, replying(OFFER, vouched=False)) == ["ignored-correction"]
