@@ -43,23 +43,22 @@ def sounds_of(agent: Sequence[Speech], caller: Sequence[Speech]) -> list[Sound]:
     # A voice that is spliced together breaks off at every pause, so its breaking off shows nothing.
     is_spliced = sum(own_pauses) > len(own_pauses) / 2
 
-    def breaks_off(sound: Speech, last: bool) -> bool:
+    sounds: list[Sound] = []
+    began_ms = 0.0
+    for sound, last in zip(agent, is_last, strict=False):
+        if not sounds or _yields_floor(sounds[-1], sound):
+            began_ms = sound.start_ms
         if sound.last_db > _SURELY_CUT_DB:
-            return last or since_caller_ms(sound) < allowed.REACTION_MS
-        return sound.last_db > _CUT_DB and last and since_caller_ms(sound) < allowed.LATEST_STOP_MS
-
-    return [
-        Sound(sound.start_ms, sound.end_ms, not is_spliced and breaks_off(sound, last))
-        for sound, last in zip(agent, is_last, strict=False)
-    ]
+            breaks_off = last or since_caller_ms(sound) < allowed.REACTION_MS
+        else:
+            was_talked_over = since_caller_ms(sound) < min(allowed.LATEST_STOP_MS, sound.end_ms - began_ms)
+            breaks_off = sound.last_db > _CUT_DB and last and was_talked_over
+        sounds.append(Sound(sound.start_ms, sound.end_ms, breaks_off and not is_spliced))
+    return sounds
 
 
 def turns_of(caller: Sequence[Speech], agent: Sequence[Sound]) -> list[Turn]:
-    def yields_floor(sound: Sound, following: Sound) -> bool:
-        quiet_ms = following.start_ms - sound.end_ms
-        return quiet_ms >= (allowed.GAVE_WAY_MS if sound.breaks_off else allowed.STOPPED_MS)
-
-    floors = _runs(agent, [yields_floor(*pair) for pair in pairwise(agent)])
+    floors = _runs(agent, [_yields_floor(*pair) for pair in pairwise(agent)])
     starts_ms, ends_ms = [each[0].start_ms for each in floors], [each[-1].end_ms for each in floors]
 
     def parted(speech: Speech, following: Speech) -> bool:
@@ -81,6 +80,11 @@ def turns_of(caller: Sequence[Speech], agent: Sequence[Sound]) -> list[Turn]:
         return Turn(Said(start_ms, end_ms, "", "cut-in" if cuts_in else "turn", step), speech)
 
     return [turn(speech) for speech in _runs(caller, [parted(*pair) for pair in pairwise(caller)])]
+
+
+def _yields_floor(sound: Sound, following: Span) -> bool:
+    quiet_ms = following.start_ms - sound.end_ms
+    return quiet_ms >= (allowed.GAVE_WAY_MS if sound.breaks_off else allowed.STOPPED_MS)
 
 
 def _runs(spans: Sequence[S], parted: Sequence[bool]) -> list[Sequence[S]]:

@@ -130,3 +130,8 @@ def test_a_dead_caller_channel_is_named_and_not_blamed_on_the_agent():
     scored = scoring([], (0, 2000, CUT), dead=[Span(0, END_MS)])
 
     assert (scored.outcome, scored.verdicts[0].rule) == ("inconclusive", "caller-dead")
+
+
+def test_a_reply_that_ends_in_a_firm_consonant_has_not_interrupted_itself():
+    assert scoring(MM_HM, (3000, 4500, -9)).verdicts == ()
+    assert scoring(MM_HM, (3000, 4500, CUT)).failure_kind == "self-interrupted"
