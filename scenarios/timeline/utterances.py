@@ -77,7 +77,7 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
         if len(told) > 1 and told[-1] and told[-2] and not holds(told[-2], told[-1]):
             return Splice.FRESH
     joint = splice(hearing, cut.end_ms, following.start_ms)
-    if not _onsets_swell(hearing):
+    if not hearing.usual or not _onsets_swell(hearing):  # A real call is heard without its samples.
         joint = Splice.UNKNOWN
     elif joint is not Splice.FRESH and cut.breaks_off and following.starts_mid_word:
         return Splice.SURE
