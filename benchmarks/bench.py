@@ -109,7 +109,9 @@ def _record(spec: CallSpec, profile: Profile) -> Recording:
     session = TwilioSession(resources)
     parameters = spec.route.parameters | {"seed": str(spec.seed)}
     try:
-        recording = place(session, spec.script, rules_of(spec), studio.render(spec), parameters, profile=profile)
+        recording = place(
+            session, spec.script, rules_of(spec), studio.render(spec), parameters, profile=profile
+        )
     finally:
         session.close("the call is over")
     events = sorted(_TRACE.validate_python(session.take_trace()), key=lambda event: event.time_ms)

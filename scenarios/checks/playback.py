@@ -38,13 +38,13 @@ def check_playback(timeline: Timeline) -> Iterator[Verdict]:
 
 
 def check_starts_whole(timeline: Timeline) -> Iterator[Verdict]:
-    """A word may begin sharply, so the agent must do it in most replies and seldom elsewhere."""
+    """A word may begin sharply, so the agent must do it in many replies and seldom elsewhere."""
     calls = [timeline.hearing, *timeline.controls]
     firsts = [[hearing.starting(line.end_ms) for line in hearing.lines] for hearing in calls]
     replies = [{sound for sound in sounds if sound} for sounds in firsts]
     others = [s for hearing, own in zip(calls, replies, strict=True) for s in hearing.sounds if s not in own]
     clipped = [sound for sounds in replies for sound in sounds if sound.starts_mid_word]
-    is_habit = len(clipped) >= max(2, sum(map(len, replies)) / 2)
+    is_habit = len(clipped) >= max(2, sum(map(len, replies)) / 3)
     if (
         not is_habit
         or len(others) < _LEAST_ONSETS

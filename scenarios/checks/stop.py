@@ -15,7 +15,7 @@ from scenarios.checks.traced.latency import stop_parts
 from scenarios.expected import Prompt, expected_of
 from scenarios.model import NO_REPLY_MS
 from scenarios.steps import CutIn
-from scenarios.timeline.account import Part
+from scenarios.timeline.likeness import Splice
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate, Interruption
 from scenarios.timeline.rules import Rule
@@ -56,13 +56,16 @@ def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
 
 def check_goes_on(timeline: Timeline) -> Iterator[Verdict]:
     """Words that stopped the agent are owed an answer, which `replies` times. Other stops owe any speech."""
+    # One new sentence in thirty starts as the rest of the last might, but two in a call hardly ever do.
+    is_habit = sum(each.resumes in (Splice.SURE, Splice.LIKELY) for each in timeline.overlaps) > 1
     for overlap in timeline.overlaps:
         line, reply = overlap.line, timeline.replies[overlap.line]
         if overlap.fate is not Fate.CUT or line.intent == "key":
             continue
         verdict = partial(Verdict, "goes-on", start_ms=line.end_ms)
         following = next(iter(timeline.speech_in(overlap.end_ms, reply.until_ms)), None)
-        if overlap.expected.prompt is Prompt.STOPS and following and following.part is Part.REST:
+        is_rest = overlap.resumes is Splice.SURE or (is_habit and overlap.resumes is Splice.LIKELY)
+        if overlap.expected.prompt is Prompt.STOPS and following and is_rest:
             reason = f'stopped by "{line.text}", the agent went on with what it had been saying, in place of an answer'
             kind = FailureKind.RESUMED_CUT_REPLY
             yield verdict(Outcome.FAIL, reason, end_ms=following.end_ms, failure_kind=kind, rule=Rule.SPLICED)

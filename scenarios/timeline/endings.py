@@ -15,6 +15,7 @@ from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import (
+    FRAGMENT_MS,
     GAVE_WAY_MS,
     IN_FLIGHT_MS,
     REACTION_MS,
@@ -25,8 +26,6 @@ from scenarios.timeline.tolerances import (
 from scenarios.trace import PromptEnded, PromptStarted
 
 NOTHING_LEFT_MS = 100
-# No sentence is this short, so an agent whose sentences end abruptly has still broken off.
-_FRAGMENT_MS = 800
 # The level under a line is compared with that of this much speech before it, once the agent can have reacted.
 _BEFORE_DUCK_MS, _INTO_DUCK_MS, _LEAST_DUCK_MS = 2000, 600, 600
 
@@ -157,7 +156,11 @@ class _Judge:
         if ending := _by_trace(hearing, index):
             return ending
         if rule := self._sign_of_cut(index, line, clears):
-            return Ending(How.CUT, end_ms, rule)
+            # Silence that came too soon to be a reaction began as a pause, and the cut fell somewhere in it.
+            was_pause = (
+                rule is Rule.FAR_TOO_SHORT and line and end_ms < line.start_ms + line.delay_ms + SAME_SOUND_MS
+            )
+            return Ending(How.CUT, end_ms + SAME_SOUND_MS if was_pause else end_ms, rule)
         # A background hides a word's soft end, so there an abrupt edge alone raises no doubt.
         is_odd = (sound.breaks_off and not hearing.background) or (not line and self._is_fragment(index))
         return Ending(How.UNKNOWN, end_ms) if is_odd else Ending(How.FADED, end_ms, Rule.DIED_AWAY)
@@ -192,17 +195,17 @@ class _Judge:
         length_ms, usual_ms = self._length_ms(index), self._usual_length_ms(index)
         is_far_short = usual_ms is not None and length_ms <= usual_ms * allowed.FAR_SHORTER_SHARE
         if sound.breaks_off and quiet_ms >= UNDERRUN_MS:
-            is_fragment = length_ms < _FRAGMENT_MS and profile.ends_softly is not False
+            is_fragment = length_ms < FRAGMENT_MS and profile.ends_softly is not False
             if is_fragment if hearing.background else self._trusts_abrupt:
                 return Rule.BROKE_OFF
             if self._trusts_abrupt and is_far_short and is_over:
                 return Rule.BROKE_OFF
         if self._fades_out(index) and quiet_ms >= (GAVE_WAY_MS if line else UNDERRUN_MS):
-            is_short = is_far_short or length_ms < _FRAGMENT_MS
+            is_short = is_far_short or length_ms < FRAGMENT_MS
             # A consonant's closure is as silent as a fade-out, but far briefer.
             if line or (is_short and is_over):
                 return Rule.FADED_OUT
-        if not (line and is_over) or sound.end_ms - line.start_ms - line.delay_ms < SAME_SOUND_MS:
+        if not (line and is_over):
             return None
         # An agent that is known to stop in a way that shows has not stopped here.
         stops_plainly = profile.stops_by in (Rule.BROKE_OFF, Rule.FADED_OUT) and not hearing.background
@@ -230,7 +233,7 @@ class _Judge:
         """A fraction of the usual answer, and then nothing."""
         hearing, usual_ms = self._hearing, self._usual_length_ms(index)
         is_over = hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
-        return is_over and usual_ms is not None and self._length_ms(index) < min(_FRAGMENT_MS, usual_ms / 4)
+        return is_over and usual_ms is not None and self._length_ms(index) < min(FRAGMENT_MS, usual_ms / 4)
 
     def _length_ms(self, index: int) -> float:
         return self._hearing.sounds[index].end_ms - utterance_start_ms(self._hearing, self.endings, index)

@@ -20,6 +20,7 @@ from scenarios.timeline.overlaps import (
     follow_from_pause,
     follow_overlap,
     follow_to_end,
+    stopped_in_pause,
 )
 from scenarios.timeline.replies import link_replies
 from scenarios.timeline.sounds import Sounds
@@ -144,6 +145,8 @@ class Timeline:
             overlap = follow(hearing, self.endings, line, self.rules)
         else:
             overlap = follow_to_end(hearing, self.endings, line, self.rules, self.profile)
+        if step.prompt == "greeting" and is_due:
+            overlap = stopped_in_pause(overlap, self.rules)
         is_late = is_due and overlap.end_ms - overlap.anchor_ms > self.rules.limits.stop_ms
         if line.was_suppressed and line.intent == "cut-in" and (is_late or overlap.fate is Fate.TALKED_ON):
             overlap = replace(overlap, fate=Fate.SUPPRESSED)

@@ -135,6 +135,18 @@ def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, r
     return _follow(hearing, endings, index + 1, line, overlap.anchor_ms, deadline_ms)
 
 
+def stopped_in_pause(overlap: Overlap, rules: Rules) -> Overlap:
+    """For a prompt that cannot be had again: a timely cut counts, though it fell in a pause."""
+    cut_ms = overlap.cut_ms
+    if (
+        overlap.fate is not Fate.LANDED_IN_PAUSE
+        or cut_ms is None
+        or cut_ms > overlap.anchor_ms + rules.limits.stop_ms
+    ):
+        return overlap
+    return replace(overlap, fate=Fate.CUT, end_ms=cut_ms if overlap.rule is Rule.CLEARED else overlap.end_ms)
+
+
 def follow_to_end(
     hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules, profile: Profile
 ) -> Overlap:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from scenarios.timeline.rules import Rule
+from scenarios.timeline.tolerances import FRAGMENT_MS
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,6 @@ class Profile:
     """What showed that it had stopped."""
 
     def greeting_stands_for_reply(self, long_ms: float) -> bool:
-        """Only where it is the one long prompt that can be had, from an agent that is not deaf."""
+        """Only where it is the one long prompt that can be had: it never ends, or the answers are short."""
         is_long = (self.greeting_ms or 0) >= long_ms and self.greeting_stops is not False
-        return is_long and self.answers is not False and (self.answer_ms or 0) < long_ms
+        return is_long and (self.answers is None or FRAGMENT_MS <= (self.answer_ms or 0) < long_ms)

@@ -66,6 +66,8 @@ UNDERRUN_MS = 600
 GAVE_WAY_MS = 400
 # A break in mid-word that lasts this long is heard as a stall, and the longest that one is waited for.
 STALL_MS, LONGEST_STALL_MS = 500, 5000
+# No sentence is this short, so an answer that ends abruptly so soon has broken off.
+FRAGMENT_MS = 800
 # An agent may still be reacting to a line for this long after its end.
 REACTION_MS = 1000
 # An agent that begins sooner than this into a line may not have noticed the caller yet: the usual stop limit.
@@ -74,8 +76,6 @@ COLLISION_MS = 800
 FAR_SHORTER_SHARE, SHORTER_MS = 0.6, 1000
 # A detector's delay varies by a few frames from one stop to the next.
 SAME_DELAY_MS = 150
-# LiveKit's agents ignore the caller for 3 s after they first speak, while their echo canceller settles.
-WARM_UP_MS = 3000
 
 # Parts
 

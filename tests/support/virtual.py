@@ -49,17 +49,23 @@ def setup(script, settings=None, **route):
     return Setup("test", Route(**usual | route), settings or AgentSettings(), script)
 
 
-def place(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING):
+def place(
+    agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING
+):
     """`agent.receive(message)` returns its answers, each a message or (delay_ms, message).
 
     A message is `str` for text and `bytes` for binary. The agent may also have `opening()`, and
     `tick(now_ms)` if it has a clock of its own; both return answers. `stalls` maps a tick's time to how late
     the worker is with it. With no `dialect`, the call is Twilio's and carries `parameters`.
     """
-    return converse(agent, script, rules, stems, parameters, stalls, dialect=dialect, profile=profile).recording()
+    return converse(
+        agent, script, rules, stems, parameters, stalls, dialect=dialect, profile=profile
+    ).recording()
 
 
-def converse(agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING):
+def converse(
+    agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING
+):
     """As `place`, but gives the `Call` that has ended."""
     dialect = dialect or Twilio(setup(script, parameters=parameters or {}))
     rate_hz, stalls = dialect.setup.route.rate_hz, dict(stalls)
