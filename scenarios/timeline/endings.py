@@ -284,7 +284,8 @@ def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cl
     if not is_last and not stopped and extra_quiet_ms < longest_ms:
         return Ending(How.PAUSED, end_ms, Rule.PAUSES_AS_CONTROLS, place)
     # One call with the same first sentence does not show that a second had to follow.
-    if place.quiet_ms and place.witnesses < 2:
+    died_away = (hearing.sounds[index].tail_ms or 0) >= allowed.NATURAL_TAIL_MS and not under_line
+    if (place.quiet_ms or died_away) and place.witnesses < 2:
         return None
     if (
         extra_quiet_ms < UNDERRUN_MS

@@ -128,6 +128,16 @@ class Hearing:
         cuts_ms = (clear.at_ms for clear in self.clears)
         return sorted((*cuts_ms, *(sound.end_ms + SAME_UTTERANCE_MS / 2 for sound in silent)))
 
+    def has_lead_in(self, start_ms: float) -> bool:
+        """Whether a sound too faint to hear leads up to here, which a background would hide."""
+        return not self.background and self.rms(start_ms - EDGE_MS, start_ms - 1) > amplitude(
+            allowed.SILENT_DBFS
+        )
+
+    def follows_other(self, start_ms: float) -> bool:
+        """Whether a sound that is no speech runs up to here, so that the onset may be part of it."""
+        return any(each.start_ms < start_ms <= each.end_ms + IN_FLIGHT_MS for each in self.other)
+
     def _split_at_cuts(self, sound: Span) -> Iterator[Span]:
         """A reply can follow a clear so closely that no silence parts it from what was cut."""
         start_ms = sound.start_ms
@@ -163,7 +173,7 @@ class Hearing:
 
     def _starts_mid_word(self, start_ms: float) -> bool:
         """A word swells from a faint lead-in. A background hides that, so there it cannot be told."""
-        if self.background or self.rms(start_ms - EDGE_MS, start_ms - 1) > amplitude(allowed.SILENT_DBFS):
+        if self.background or self.follows_other(start_ms) or self.has_lead_in(start_ms):
             return False
         first, following = (
             self.rms(start_ms, start_ms + _ONSET_MS),

@@ -49,6 +49,11 @@ class Speech:
             return False
         return bool(np.abs(ours[: len(theirs)] - theirs[: len(ours)]).mean() < SAME_AUDIO_DB)
 
+    def is_same_up_to(self, other: "Speech", count: int) -> bool:
+        """Two answers can open with the same sentence, which would outweigh a different last word."""
+        recent = max(0, count - 2 * MIN_BLOCKS * self._block)
+        return self.matches(other, 0, count) and self.matches(other, recent, count)
+
     def goes_on_like(self, other: "Speech", count: int) -> bool:
         end = count + 2 * MIN_BLOCKS * self._block
         return self.matches(other, count, end) and self.is_distinct(end)
@@ -88,7 +93,7 @@ def turns(controls: Sequence[Hearing], prompt: str | None) -> list[Speech]:
 def find_place(speech: Speech, at_ms: float, references: Sequence[Speech]) -> Place | None:
     """None unless the speech up to `at_ms` was heard in a control call, and all that had it agree."""
     count = speech.count_before(at_ms)
-    found = (_place(speech, count, other) for other in references if speech.matches(other, 0, count))
+    found = (_place(speech, count, other) for other in references if speech.is_same_up_to(other, count))
     places = [place for place in found if place]
     if not places or np.ptp([place.left_ms for place in places]) > SAME_LENGTH_MS:
         return None
@@ -178,7 +183,7 @@ def splice(hearing: Hearing, end_ms: float, start_ms: float) -> Splice:
     """A voice changes little in 16 ms, so the two sides of a cut have one level and one timbre."""
     window_ms = allowed.WINDOW_MS
     last, first = hearing.rms(end_ms - window_ms, end_ms), hearing.rms(start_ms, start_ms + window_ms)
-    if not last or not first:
+    if not last or not first or hearing.follows_other(start_ms):
         return Splice.UNKNOWN
     step_db = 20 * np.log10(first / last)
     rise_db = 20 * np.log10(max(hearing.rms(start_ms + window_ms, start_ms + 4 * window_ms), 1) / first)

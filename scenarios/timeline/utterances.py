@@ -79,8 +79,10 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
     joint = splice(hearing, cut.end_ms, following.start_ms)
     if not hearing.usual or not _onsets_swell(hearing):  # A real call is heard without its samples.
         joint = Splice.UNKNOWN
-    elif joint is not Splice.FRESH and cut.breaks_off and following.starts_mid_word:
+    elif joint is Splice.LIKELY and cut.breaks_off and following.starts_mid_word:
         return Splice.SURE
+    elif cut.breaks_off and hearing.has_lead_in(following.start_ms):
+        return Splice.FRESH
     elif joint is Splice.LIKELY and _swells(hearing, following):
         joint = Splice.UNKNOWN
     # What was cleared is gone, and a fade-out leaves no edge to compare, so then a new beginning is enough.

@@ -69,7 +69,9 @@ class Call:
         length = (self._limit_ms + FRAME_MS) * self._per_ms
         self.sent = blank_track(length, np.int16)
         self.playback = Playback(stems.rate_hz, length, amplitude(rules.limits.audible_dbfs))
-        self.ear = Ear(self.playback, stems.rate_hz, rules.limits.audible_dbfs)
+        profile = profile or Profile()
+        background = 0.0 if profile.background_dbfs is None else amplitude(profile.background_dbfs)
+        self.ear = Ear(self.playback, stems.rate_hz, rules.limits.audible_dbfs, background)
         self._events: list[Event] = []
         self.mouth = Mouth(stems, length, self._events, self.playback)
         self.residual_echo_loss_db: float | None = None
@@ -79,7 +81,7 @@ class Call:
         self._lateness_ms = 0.0
         wire = stems.lossy_wire
         self._lost = lost(wire.loss_pct, wire.loss_burst_ms, wire.seed) if wire else None
-        self._performance = Caller(self, script, rules, profile or Profile()).perform()
+        self._performance = Caller(self, script, rules, profile).perform()
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool = True) -> list[bytes]:
         """Takes a message from the agent, and returns what must be sent back at once."""

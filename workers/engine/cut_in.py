@@ -264,7 +264,7 @@ class Interrupter:
             yield
 
     def _overlap(self, line: Said) -> Overlap:
-        hearing = Hearing(self._recording(), self._rules.limits.audible_dbfs)
+        hearing = Hearing(self._recording(), self._rules.limits.audible_dbfs, self._ear.sounds())
         return follow_overlap(hearing, judge_endings(hearing, None, self._profile), line, self._rules)
 
     def _next_wants_same_prompt(self) -> bool:
