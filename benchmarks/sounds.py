@@ -99,6 +99,8 @@ def cases(stock: Stock, rng: Generator) -> Iterator[Case]:
     for name, sources in stock.beds.items():
         bed = played(sources, 15_000 * PER_MS, VOICE_DBFS - rng.uniform(12, 30))
         yield Case(f"{name} bed alone", 0 * bed, bed)
+        ducked = framed(SPOILT["ducked by 16 dB"](one(stock.sentences)))
+        yield Case(f"ducked over {name}, 20 dB down", ducked, played(sources, len(ducked), VOICE_DBFS - 20))
         for down_db in (12, 20, 30):
             said = framed(one(stock.sentences), silence(3000), cut(one(stock.sentences)))
             yield Case(

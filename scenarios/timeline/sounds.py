@@ -21,11 +21,14 @@ from scenarios.timeline.speech import (
 )
 from scenarios.timeline.tolerances import (
     AUDIBLE_DBFS,
+    BACKGROUND_PEAKS_DB,
     FAINTEST_BACKGROUND_DBFS,
     LOUDEST_BACKGROUND_DBFS,
     OVER_BACKGROUND_DB,
     SCRAP_AFTER_MS,
-    UNDER_VOICE_DB,
+    SCRAP_MS,
+    OVER_FLOOR_DB,
+    VOWEL_MS,
     WINDOW_MS,
 )
 
@@ -108,14 +111,18 @@ def _detect(samples: Samples, rate_hz: int) -> Sounds:
     if not len(levels):
         return Sounds(())
     track = narrowband(samples, rate_hz)[: len(levels) * HOP]
-    background, bare = _background(track, levels)
+    background, bare, vowels = _background(track, levels)
     loud = levels > threshold
     if background:
-        loud &= _standing_out(band_powers(track), bare)
+        loud &= _standing_out(band_powers(track), bare, background)
         threshold = max(threshold, background * ratio(OVER_BACKGROUND_DB))
-    prominent = levels > background * ratio(UNDER_VOICE_DB)
-    for start, end in runs(loud):
-        loud[start:end] &= prominent[start:end].any()
+        # Its own peaks, as of a cup or a raised voice, are no sounds. A ducked voice is as faint, but has
+        # vowels and adjoins louder speech.
+        for start, end in runs(loud):
+            is_plain = levels[start:end].max() > background * ratio(BACKGROUND_PEAKS_DB)
+            loud[start:end] &= is_plain or vowels[start:end].sum() * WINDOW_MS >= VOWEL_MS
+        for start, end in runs(loud, SCRAP_AFTER_MS):
+            loud[start:end] &= levels[start:end].max() > background * ratio(BACKGROUND_PEAKS_DB)
     spoken = np.zeros_like(loud)
     for start, end in runs(loud, SCRAP_AFTER_MS):
         near = slice(start, end)
@@ -127,28 +134,35 @@ def _detect(samples: Samples, rate_hz: int) -> Sounds:
     return Sounds(said, other, background)
 
 
-def _background(track: Values, levels: Values) -> tuple[float, Mask]:
-    """Its RMS, and the windows in which it plays alone."""
+def _background(track: Values, levels: Values) -> tuple[float, Mask, Mask]:
+    """Its RMS, the windows in which it plays alone, and the vowels over it."""
     sounding = widened(levels > amplitude(FAINTEST_BACKGROUND_DBFS - 10), 15)
     begun = np.arange(len(levels)) >= sounding.argmax()
     if not sounding.any() or sounding[begun].mean() < 0.8:
-        return 0.0, begun
+        return 0.0, begun, begun
     floor = np.percentile(levels[begun & sounding], 15)
-    vowels = Cues(track, levels, levels > floor * ratio(UNDER_VOICE_DB)).vowels
-    bare = begun & ~widened(vowels, 25)
-    if bare.sum() < 30:
-        return 0.0, bare
-    background = background_of(levels[bare])
-    return background, bare & (levels < background * ratio(15))
+    vowels = Cues(track, levels, levels > floor * ratio(OVER_FLOOR_DB)).heard
+    bare = begun & ~widened(vowels, SCRAP_MS // WINDOW_MS)
+    if bare.sum() * WINDOW_MS < SCRAP_MS or not (background := background_of(levels[bare])):
+        return 0.0, bare, vowels
+    # With nothing over it, it may be a soft and even voice that never pauses.
+    if not vowels.any() and Cues(track, levels, bare).heard.sum() > bare.sum() / 3:
+        return 0.0, bare, vowels
+    return background, bare & (levels < background * ratio(BACKGROUND_PEAKS_DB)), vowels
 
 
-def _standing_out(powers: Values, bare: Mask) -> Mask:
+def _standing_out(powers: Values, bare: Mask, background: float) -> Mask:
     """Band by band, since a consonant that is weaker than the background can still be plain to hear."""
     usual, high = np.percentile(powers[bare], [50, 90], axis=0) + 1
     excess = np.log(np.maximum(powers / high, 1)).mean(axis=1)
-    weak, strong = np.percentile(excess[bare], [93, 99])
+    weak, strong = np.percentile(excess[bare], [95, 99]) * [1, 1.4]
     audible = np.maximum(powers - usual, 0).sum(axis=1) > amplitude(None) ** 2
     out = audible & (excess > weak)
+    # Speech that is cut ends there, even if the background swells just then.
+    levels, after = np.sqrt(powers.sum(axis=1)), np.maximum(excess[2:-1], excess[3:])
+    was_loud = (excess[:-3] > np.maximum(4 * after, 2 * strong)) & (levels[:-3] > 5 * background)
+    out[2:-1] &= ~(was_loud & (after < 1.5 * strong) & (levels[2:-1] < 2.5 * background))
+    # A weak stretch counts only as the edge of a strong one.
     for start, end in runs(out, WINDOW_MS):
-        out[start:end] = excess[start:end].max() > 1.5 * strong
+        out[start:end] = excess[start:end].max() > strong
     return np.asarray(out)

@@ -297,7 +297,7 @@ def _struck(levels: Values) -> Mask:
     padded[2:-3] = levels
     before, _, peak, first, second, third = _rows(padded, 6, 1).T
     dying = (first < 0.7 * peak) & (second < 0.7 * first) & (third <= 0.7 * second) & (third < 0.2 * peak)
-    clicks = dying & (before < 0.2 * peak) & (second > 0)
+    clicks = dying & (before < 0.12 * peak) & (second > 0)
     return np.asarray(np.convolve(clicks, np.ones(6))[1:][: len(levels)] > 0)
 
 

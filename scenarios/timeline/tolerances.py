@@ -25,8 +25,10 @@ VOWEL_MS = 40
 CONSONANTS_MS = 400
 # A scrap of a word is too short to judge, and is taken for speech this soon after speech.
 SCRAP_MS, SCRAP_AFTER_MS = 250, 1300
-# A background lies at least this far under the voice's loudest vowels.
-UNDER_VOICE_DB = 11
+# Vowels are looked for this far over a track's quietest moments.
+OVER_FLOOR_DB = 5
+# A background's own peaks stay under this, and a voice 12 dB over it passes it.
+BACKGROUND_PEAKS_DB = 15
 # Few of a background's windows lie this far over its RMS.
 OVER_BACKGROUND_DB = 7
 # With no voice to compare, anything louder is a sound in its own right.

@@ -17,12 +17,14 @@ from scenarios.timeline.sounds import (
 )
 from scenarios.timeline.speech import Cues, Values, narrowband, runs, speech_in
 from scenarios.timeline.tolerances import (
+    BACKGROUND_PEAKS_DB,
     CONSONANTS_MS,
     IN_FLIGHT_MS,
     OVER_BACKGROUND_DB,
     SAME_SOUND_MS,
     SAME_UTTERANCE_MS,
-    UNDER_VOICE_DB,
+    TUNEFUL,
+    VOWEL_MS,
     WINDOW_MS,
 )
 from workers.engine.playback import ALL_SENT_MS, Playback
@@ -34,7 +36,7 @@ STEP_MS = 100
 # Speech is looked at again this often, in case it has run into something else.
 AGAIN_MS = 800
 # How much of a sound is judged at a time, and how much of that may be still to play.
-JUDGED_MS, LONGEST_JUDGED_MS, AHEAD_MS = 500, 2500, 240
+JUDGED_MS, LONGEST_JUDGED_MS, AHEAD_MS = 500, 2000, 240
 # The background is measured this often, over this much time without speech.
 MEASURE_MS, MEASURED_MS = 1000, (250, 8000)
 
@@ -193,12 +195,17 @@ class Ear:
         if found and (self._levels(min(earliest_ms, from_ms), from_ms) > self._threshold).any():
             # What played before shows whether this is only more of it, and if not, where the speech begins.
             found = self._speech_between(earliest_ms, to_ms, soon)
+        is_unmeasured = not self._background and len(self._rest) * WINDOW_MS < MEASURED_MS[0]
+        if found and is_unmeasured and self._learns_from_lead_in(*found):
+            found = self._speech_between(*found)
         self._judged_ms = to_ms
         if found and found[0] < self._ended_ms:
             self._begin_speech(found[0])
             self.loud_until_ms = self._ended_ms
             self._is_speech, self._is_unsure = True, False
-            self._sure_until_ms, self.due_ms = found[1], self.now_ms + AGAIN_MS
+            # The start of a note can pass for a syllable, so even this may be taken back.
+            self._sure_until_ms = self._judged_ms = found[0]
+            self.due_ms = found[0] + JUDGED_MS
         else:
             self._is_unsure = bool(found) or (not is_over and to_ms < self._began_ms + CONSONANTS_MS)
             self.due_ms = self.now_ms + (STEP_MS if self._is_unsure else 2 * STEP_MS)
@@ -206,6 +213,14 @@ class Ear:
                 self.due_ms = found[0] + WINDOW_MS
             elif is_over:
                 self.due_ms = self.now_ms + MEASURE_MS
+
+    def _learns_from_lead_in(self, start_ms: int, end_ms: int) -> bool:
+        """A greeting may begin before there was time to measure what plays under it."""
+        levels = self._levels(start_ms, end_ms)
+        lead_in = levels[: (levels > levels.max() / ratio(OVER_BACKGROUND_DB + 3)).argmax()][:-3]
+        if len(lead_in) * WINDOW_MS >= MEASURED_MS[0] and lead_in.max() < 4 * np.median(lead_in):
+            self._set_background(background_of(lead_in))
+        return bool(self._background)
 
     def _confirm(self) -> None:
         """Takes back what was followed as speech and is none."""
@@ -217,7 +232,8 @@ class Ear:
         from_ms = max(0, end_ms - CONSONANTS_MS)
         levels = self._levels(from_ms, end_ms)
         cues = Cues(self._sound(from_ms, end_ms), levels, levels > self._threshold)
-        if (cues.voicelike & (levels > self._prominent)).sum() * WINDOW_MS >= STEP_MS:
+        vowels = cues.voicelike & (cues.steadiness < TUNEFUL)
+        if vowels.sum() * WINDOW_MS >= STEP_MS and not cues.held.any():
             self._sure_until_ms = end_ms
             return
         sure_ms = self._sure_until_ms
@@ -244,13 +260,15 @@ class Ear:
         """From the first window of speech to the last."""
         to_ms = min(to_ms, len(self._track) // self._per_ms)
         levels = self._levels(from_ms, to_ms)
-        if not (levels > self._prominent).any():
+        # A voice that has been ducked is no louder than the background's own peaks.
+        least = self._threshold if self.quiet_ms < SAME_UTTERANCE_MS else self._prominent
+        plain, shortest_ms = levels > least, VOWEL_MS if self._background else WINDOW_MS
+        if plain.sum() * WINDOW_MS < shortest_ms:
             return None
-        sound = self._sound(from_ms, to_ms)
-        spoken = (
-            speech_in(sound, levels, levels > self._threshold, soon=soon).nonzero()[0] * WINDOW_MS + from_ms
-        )
-        return (int(spoken[0]), int(spoken[-1]) + WINDOW_MS) if len(spoken) else None
+        sound, loud = self._sound(from_ms, to_ms), levels > self._threshold
+        spoken = speech_in(sound, levels, loud, soon=soon and not self._background)
+        found = [(a, b) for a, b in runs(spoken) if plain[a:b].sum() * WINDOW_MS >= shortest_ms]
+        return (from_ms + found[0][0] * WINDOW_MS, from_ms + found[-1][1] * WINDOW_MS) if found else None
 
     def _sound(self, from_ms: int, to_ms: int) -> Values:
         return narrowband(self._track[from_ms * self._per_ms : to_ms * self._per_ms], self._rate_hz)
@@ -287,7 +305,7 @@ class Ear:
         self._threshold = self._playback.threshold = max(
             self._audible, background * ratio(OVER_BACKGROUND_DB)
         )
-        self._prominent = max(self._audible, background * ratio(UNDER_VOICE_DB))
+        self._prominent = max(self._audible, background * ratio(BACKGROUND_PEAKS_DB))
         if background:
             self.due_ms = min(self.due_ms, self.now_ms + MEASURE_MS)
 
