@@ -84,10 +84,11 @@ class Cues:
         if not vowels.any() and voicelike.sum() * WINDOW_MS >= SCRAP_MS:
             vowels = self._vouched(0.5, SURE_AT_WRONG_RATE)
         unknown = self.loud & ~self.struck & ~self.held & ~widened(vowels, _CONSONANTS)
-        if unknown.sum() > max(_CONSONANTS, self.loud.sum() / 4):
+        if unknown.sum() > max(_CONSONANTS, self.loud.sum() / 8):
             pairs = len(vowels) // 2
             faster = Cues(_resampled(self._sound, 2, 1), self._levels[::2][:pairs], self.loud[::2][:pairs])
-            vowels[: 2 * pairs] |= faster._vouched(1, SURE_AT_WRONG_RATE).repeat(2)
+            if faster._vouched(1, SURE_AT_WRONG_RATE).any():
+                vowels[: 2 * pairs] |= faster._vouched(1).repeat(2)
         return vowels
 
     @cached_property

@@ -39,6 +39,8 @@ AGAIN_MS = 800
 JUDGED_MS, LONGEST_JUDGED_MS, AHEAD_MS = 500, 2000, 240
 # The background is measured this often, over this much time without speech.
 MEASURE_MS, MEASURED_MS = 1000, (250, 8000)
+# An opening jingle can pass for a loud background, and must not hide the greeting behind it.
+USUAL_VOWEL = amplitude(-23)
 
 _NEVER, _LONG_AGO = float("inf"), float("-inf")
 
@@ -305,7 +307,7 @@ class Ear:
         self._threshold = self._playback.threshold = max(
             self._audible, background * ratio(OVER_BACKGROUND_DB)
         )
-        self._prominent = max(self._audible, background * ratio(BACKGROUND_PEAKS_DB))
+        self._prominent = max(self._threshold, min(background * ratio(BACKGROUND_PEAKS_DB), USUAL_VOWEL))
         if background:
             self.due_ms = min(self.due_ms, self.now_ms + MEASURE_MS)
 

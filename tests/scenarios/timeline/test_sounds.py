@@ -63,12 +63,13 @@ def test_other_sounds_are_no_speech(source, level_dbfs):
 
 @pytest.mark.parametrize("source", [nonspeech.typing, nonspeech.beeps, nonspeech.dtmf, nonspeech.plucked])
 def test_what_runs_into_and_out_of_speech_does_not_move_its_edges(source):
-    other = played(source, 1500, -26)
+    other = played(source, 1540, -26)  # The last key's tone is whole.
+    alone = find_sounds(on_the_line(0 * other, spoken(), silence(100)), RATE_HZ, -45).speech
 
     speech = find_sounds(on_the_line(other, spoken(), other, silence(2000)), RATE_HZ).speech
 
-    assert speech[0].start_ms == pytest.approx(1500, abs=30)
-    assert speech[-1].end_ms == pytest.approx(1500 + len(spoken()) / PER_MS, abs=30)
+    assert speech[0].start_ms == pytest.approx(alone[0].start_ms, abs=30)
+    assert speech[-1].end_ms == pytest.approx(alone[-1].end_ms, abs=30)
 
 
 @pytest.mark.parametrize("name", ["cafe", "street", "ventilation"])
@@ -82,7 +83,7 @@ def test_a_bed_is_background_with_no_speech_at_all(name):
 @pytest.mark.parametrize("level_dbfs", [-34, -40, -50])
 @pytest.mark.parametrize("name", ["cafe", "street"])
 def test_a_dropout_and_a_cut_are_placed_over_a_bed(name, level_dbfs):
-    first, whole = (cut_in_a_vowel(spoken(), after_ms) for after_ms in (300, 1700))
+    first, whole = (cut_in_a_vowel(spoken(), after_ms) for after_ms in (200, 900))
     said = np.r_[silence(1500), first, silence(200), whole[len(first) :], silence(3000)]
 
     speech = find_sounds(on_the_line(said, bed=bed(name, len(said), level_dbfs)), RATE_HZ).speech

@@ -67,7 +67,7 @@ def test_what_runs_into_and_out_of_speech_is_left_out(source):
 
 @pytest.mark.parametrize(("start_ms", "background"), [(2000, 0), (400, 0), (0, amplitude(-40))])
 def test_a_cut_is_heard_over_a_background(start_ms, background):
-    cut = cut_in_a_vowel(spoken(), 1700)
+    cut = cut_in_a_vowel(spoken(), 900)
     said = np.r_[silence(start_ms), cut, silence(3000)]
 
     *_, ear = overhear(on_the_line(said, bed=played(hiss, len(said) / PER_MS, -40)), background=background)
