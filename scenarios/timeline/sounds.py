@@ -25,9 +25,9 @@ from scenarios.timeline.tolerances import (
     FAINTEST_BACKGROUND_DBFS,
     LOUDEST_BACKGROUND_DBFS,
     OVER_BACKGROUND_DB,
+    OVER_FLOOR_DB,
     SCRAP_AFTER_MS,
     SCRAP_MS,
-    OVER_FLOOR_DB,
     VOWEL_MS,
     WINDOW_MS,
 )
