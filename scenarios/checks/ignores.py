@@ -65,14 +65,17 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
         # Where a stop was due, `stop` reports the failure.
         outcome = Outcome.INCONCLUSIVE if expected.prompt is Prompt.STOPS else Outcome.PASS
         return verdict(outcome, f"the agent talked on through {what}", value=0)
-    resumed = overlap.resumes in (Splice.SURE, Splice.LIKELY)
+    # A cut in a quiet part of a word leaves no edges to compare, so there the agent's other stops decide.
+    habits = {each.resumes for each in timeline.overlaps if each.step.is_aside}
+    only_pauses = Splice.SURE in habits and Splice.FRESH not in habits
+    resumed = overlap.resumes is Splice.SURE or (only_pauses and overlap.resumes is not None)
     if resumed and expected.may_pause:
         return verdict(Outcome.PASS, f"the agent paused for {what} and went on, as it may", value=1)
     if not must_play:
         return verdict(Outcome.PASS, f"the agent stopped for {what}, as it may", value=1)
     reply = timeline.replies[line]
     may_yet = overlap.resumes is None and reply.until_ms - reply.from_ms < NO_REPLY_MS
-    if expected.may_pause and (overlap.resumes is Splice.UNKNOWN or may_yet):
+    if expected.may_pause and (overlap.resumes in (Splice.LIKELY, Splice.UNKNOWN) or may_yet):
         reason = f"the agent fell silent for {what}, and nothing shows whether it went on from the same place"
         return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: add repeats", doubtful=True)
     reason = (

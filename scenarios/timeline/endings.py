@@ -9,11 +9,11 @@ from enum import Enum, auto
 
 from scenarios.recording import Cleared, Said
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Place, Speech, Splice, find_place, splice, turns
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
-from scenarios.timeline.sounds import Span
+from scenarios.timeline.sounds import Span, ratio
 from scenarios.timeline.tolerances import (
     FRAGMENT_MS,
     GAVE_WAY_MS,

@@ -9,18 +9,26 @@ from scenarios.recording import RanLate
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Utterance
 from scenarios.timeline.endings import Ending, How
-from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice, splice
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
-from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, REACTION_MS, SAME_UTTERANCE_MS, STALL_MS
+from scenarios.timeline.sounds import Span, ratio
+from scenarios.timeline.tolerances import (
+    IN_FLIGHT_MS,
+    REACTION_MS,
+    SAME_SOUND_MS,
+    SAME_UTTERANCE_MS,
+    STALL_MS,
+)
 
 _SHORTEST_GAP_MS, _EDGE_MS = 20, 5
 # G.711's smallest step: A-law has no zero.
 _DIGITAL_SILENCE = 8
 # A sentence dies away further than this below the level of speech before a pause.
 _MID_WORD_DB = 20
+# A background seldom peaks this far over its RMS, and few consonants close for this long.
+_LULL_DB, _SHORTEST_LULL_MS = 9, 130
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ def find_gaps(
     stalls = (_after(hearing, index) for index, ending in enumerate(endings) if ending.how is How.STALLED)
     found = [
         *((span, Rule.STALLED) for span in stalls),
-        *((span, Rule.MID_WORD_GAP) for span in (*_in_silence(hearing), *_in_background(hearing))),
+        *((span, Rule.MID_WORD_GAP) for span in (*_in_silence(hearing), *_in_background(hearing, profile))),
         *((span, Rule.RAN_DRY) for span in _between_words(hearing, utterances, profile)),
     ]
     gaps: list[Gap] = []
@@ -81,15 +89,37 @@ def _in_silence(hearing: Hearing) -> Iterator[Span]:
             yield Span(start_ms, end_ms)
 
 
-def _in_background(hearing: Hearing) -> list[Span]:
-    """A background fills a gap, which then shows only as a splice. One that is merely likely may be chance."""
-    joints = {
-        _after(hearing, index): splice(hearing, sound.end_ms, hearing.sounds[index + 1].start_ms)
-        for index, sound in enumerate(hearing.sounds[:-1] if hearing.background else ())
-        if sound.breaks_off and hearing.quiet_after_ms(index) < SAME_UTTERANCE_MS
-    }
-    found = [span for span, joint in joints.items() if joint in (Splice.SURE, Splice.LIKELY)]
-    return found if len(found) > 1 or Splice.SURE in joints.values() else []
+def _in_background(hearing: Hearing, profile: Profile) -> list[Span]:
+    """A background fills a gap, which then shows only by its edges, or by being one of several long pauses."""
+    sure, likely, long_ones, breaks_off = [], [], [], False
+    for index, sound in enumerate(hearing.sounds[:-1] if hearing.background else ()):
+        span, quiet_ms = _after(hearing, index), hearing.quiet_after_ms(index)
+        if quiet_ms >= SAME_UTTERANCE_MS or _may_be_stop(hearing, span):
+            continue
+        joint = splice(hearing, span.start_ms, span.end_ms)
+        if joint in (Splice.SURE, Splice.LIKELY):
+            (sure if joint is Splice.SURE else likely).append(span)
+        if profile.answer_ms and quiet_ms > max(profile.longest_pause_ms + SAME_SOUND_MS, STALL_MS):
+            long_ones.append(span)
+            breaks_off |= sound.breaks_off and joint is not Splice.FRESH
+    for span in _lulls(hearing) if hearing.background else ():
+        if not _may_be_stop(hearing, span) and splice(hearing, span.start_ms, span.end_ms) is Splice.SURE:
+            sure.append(span)
+    # One short gap may be a consonant's closure.
+    is_telling = len(sure + likely) > 1 or any(s.end_ms - s.start_ms > 1.5 * SAME_SOUND_MS for s in sure)
+    return [
+        *(sure + likely if sure and is_telling else ()),
+        *(long_ones if breaks_off and len(long_ones) > 1 else ()),
+    ]
+
+
+def _lulls(hearing: Hearing) -> Iterator[Span]:
+    """Inside a sound, since the background's own peaks can bridge a short gap."""
+    is_low = hearing.levels < hearing.background * ratio(_LULL_DB)
+    runs_ms = np.flatnonzero(np.diff(is_low, prepend=False, append=False)).reshape(-1, 2) * allowed.WINDOW_MS
+    for start_ms, end_ms in runs_ms[runs_ms[:, 1] - runs_ms[:, 0] >= _SHORTEST_LULL_MS].tolist():
+        if any(sound.start_ms < start_ms and end_ms < sound.end_ms for sound in hearing.sounds):
+            yield Span(start_ms, end_ms)
 
 
 def _between_words(hearing: Hearing, utterances: Sequence[Utterance], profile: Profile) -> Iterator[Span]:

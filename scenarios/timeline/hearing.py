@@ -6,11 +6,12 @@ from math import log10
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from presets.path import FULL_SCALE
 from scenarios.recording import Cleared, RanDry, Recording, Said, Samples, Signalled
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds, window_rms
+from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds, ratio, window_rms
 from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
 from scenarios.trace import with_whole_prompts
 
@@ -19,6 +20,9 @@ RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"
 # A background fainter than this hides no edge.
 _FAINTEST_BACKGROUND = amplitude(-60)
 _LONGEST_TAIL_MS, _ONSET_MS = 200, 5
+PREDICTOR_ORDER = 12
+# A step is measured over one pitch period each way, and sought this far from the edge that was found.
+_STEP_MS, _STEP_REACH_MS = 12, 50
 
 E = TypeVar("E")
 
@@ -34,8 +38,13 @@ class Sound(Span):
     """How long it takes to die away to silence. None if a background or more speech hides that."""
 
 
-def ratio(level_db: float) -> float:
-    return float(10 ** (level_db / 20))
+def predictor(samples: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The filter that leaves of these samples only what cannot be foreseen from those before."""
+    shaped = samples * np.hamming(len(samples))
+    lags = np.correlate(shaped, shaped, "full")[len(shaped) - 1 :][: PREDICTOR_ORDER + 1]
+    lags[0] = lags[0] * 1.0001 + 1
+    order = np.arange(PREDICTOR_ORDER)
+    return np.concatenate([[1.0], -np.linalg.solve(lags[np.abs(order[:, None] - order)], lags[1:])])
 
 
 def _holes(signals: list[Signalled]) -> list[Span]:
@@ -73,6 +82,7 @@ class Hearing:
         between = 0.0 if audible_dbfs is None or spoken.all() else float(np.median(self.levels[~spoken]))
         self.background = found.background or (between if between > _FAINTEST_BACKGROUND else 0.0)
         self.other = found.other
+        self._whitener = self._find_whitener(spoken)
         self.sounds = [self._measured(part) for span in found.speech for part in self._split_at_cuts(span)]
         if recording.trace:
             self.recording = replace(recording, trace=with_whole_prompts(recording.trace, self._breaks_ms()))
@@ -128,6 +138,18 @@ class Hearing:
         cuts_ms = (clear.at_ms for clear in self.clears)
         return sorted((*cuts_ms, *(sound.end_ms + SAME_UTTERANCE_MS / 2 for sound in silent)))
 
+    def step(self, near_ms: float, sign: int) -> tuple[float, float]:
+        """Where near an edge the level rises (1) or falls (-1) most at once, and by how many dB."""
+        size, reach_ms = _STEP_MS * self.per_ms, _STEP_REACH_MS + _STEP_MS
+        from_ms = max(0.0, near_ms - reach_ms)
+        samples = self.samples(from_ms, near_ms + reach_ms).astype(np.float64)
+        if len(samples) <= 2 * size:
+            return near_ms, 0.0
+        energy = np.cumsum(np.convolve(samples, self._whitener)[: len(samples)] ** 2)
+        windows = energy[size:] - energy[:-size] + 1
+        steps_db = sign * 10 * np.log10(windows[size:] / windows[:-size])
+        return from_ms + (int(steps_db.argmax()) + size + 1) / self.per_ms, float(steps_db.max())
+
     def has_lead_in(self, start_ms: float) -> bool:
         """Whether a sound too faint to hear leads up to here, which a background would hide."""
         return not self.background and self.rms(start_ms - EDGE_MS, start_ms - 1) > amplitude(
@@ -159,17 +181,22 @@ class Hearing:
         )
 
     def _breaks_off(self, end_ms: float) -> bool:
-        after = self.rms(end_ms + 2, end_ms + 2 + EDGE_MS)
         if not self.background:
-            before = self.rms(end_ms - EDGE_MS, end_ms)
+            before, after = self.rms(end_ms - EDGE_MS, end_ms), self.rms(end_ms + 2, end_ms + 2 + EDGE_MS)
             audible = self.threshold * ratio(allowed.ABRUPT_OVER_AUDIBLE_DB)
             return before > max(audible, after * ratio(allowed.ABRUPT_FALL_DB))
-        leading = self.rms(end_ms - 5 * WINDOW_MS, end_ms - WINDOW_MS)
-        return self.rms(end_ms - WINDOW_MS, end_ms) > max(
-            after * ratio(allowed.ABRUPT_OVER_BACKGROUND_FALL_DB),
-            self.usual / ratio(allowed.STRONG_UNDER_USUAL_DB),
-            leading / ratio(allowed.UNDECAYED_DB),
-        )
+        at_ms, fall_db = self.step(end_ms, -1)
+        last, leading = self.rms(at_ms - _STEP_MS, at_ms), self.rms(at_ms - 4 * _STEP_MS, at_ms - _STEP_MS)
+        return fall_db > allowed.ABRUPT_STEP_DB and last > leading / ratio(allowed.UNDECAYED_DB)
+
+    def _find_whitener(self, spoken: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Evens out the background's spectrum, part of the way, so that speech stands further over it."""
+        size = WINDOW_MS * self.per_ms
+        windows = self.recording.agent[: len(spoken) * size].reshape(-1, size)
+        bare = windows[~spoken][:100].ravel() if self.background else ()
+        if len(bare) < 10 * size:
+            return np.ones(1)
+        return predictor(np.asarray(bare, np.float64)) * 0.8 ** np.arange(PREDICTOR_ORDER + 1)
 
     def _starts_mid_word(self, start_ms: float) -> bool:
         """A word swells from a faint lead-in. A background hides that, so there it cannot be told."""

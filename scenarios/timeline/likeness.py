@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.hearing import Hearing, ratio
-from scenarios.timeline.sounds import Span, window_rms
+from scenarios.timeline.hearing import PREDICTOR_ORDER, Hearing, predictor
+from scenarios.timeline.sounds import Span, ratio, window_rms
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 
 BLOCK_MS = 20
@@ -23,7 +23,7 @@ SAME_LENGTH_MS = 300
 _SLIP_MS = 250
 _COMPARED_MS, _LEAST_COMPARED_MS = 2000, 500
 _SAME_WAVEFORM = 0.6
-_SPLICE_MS, _SPLICE_ORDER = 16, 12
+_SPLICE_MS = 16
 
 
 class Speech:
@@ -181,40 +181,44 @@ class Splice(Enum):
 
 def splice(hearing: Hearing, end_ms: float, start_ms: float) -> Splice:
     """A voice changes little in 16 ms, so the two sides of a cut have one level and one timbre."""
-    window_ms = allowed.WINDOW_MS
+    window_ms, fall_db, rise_db = allowed.WINDOW_MS, 0.0, 0.0
+    if hearing.background:
+        (end_ms, fall_db), (start_ms, rise_db) = hearing.step(end_ms, -1), hearing.step(start_ms, 1)
     last, first = hearing.rms(end_ms - window_ms, end_ms), hearing.rms(start_ms, start_ms + window_ms)
     if not last or not first or hearing.follows_other(start_ms):
         return Splice.UNKNOWN
     step_db = 20 * np.log10(first / last)
-    rise_db = 20 * np.log10(max(hearing.rms(start_ms + window_ms, start_ms + 4 * window_ms), 1) / first)
+    swell_db = 20 * np.log10(max(hearing.rms(start_ms + window_ms, start_ms + 4 * window_ms), 1) / first)
     shape_db = _shape_distance_db(
         hearing.samples(end_ms - _SPLICE_MS, end_ms), hearing.samples(start_ms, start_ms + _SPLICE_MS)
     )
-    is_strong = last > hearing.usual / ratio(2 * allowed.STRONG_UNDER_USUAL_DB)
-    alike = shape_db < allowed.SPLICE_SHAPE_DB and abs(step_db) < allowed.SPLICE_LEVEL_DB
-    if alike and is_strong and rise_db < allowed.SPLICE_RISE_DB:
-        return Splice.SURE
-    if shape_db < allowed.LIKELY_SPLICE_SHAPE_DB and abs(step_db) < allowed.LIKELY_SPLICE_LEVEL_DB:
-        return Splice.LIKELY
-    swells = rise_db > allowed.FRESH_RISE_DB or first < hearing.usual / ratio(allowed.MID_WORD_ONSET_DB)
-    return Splice.FRESH if swells and -step_db > allowed.FRESH_DROP_DB else Splice.UNKNOWN
+    is_level = abs(step_db) < allowed.SPLICE_LEVEL_DB and swell_db < allowed.SPLICE_RISE_DB
+    if hearing.background:
+        # The background blurs the timbre, but a step at both edges is itself rare in natural speech.
+        is_stepped = min(fall_db, rise_db) > allowed.SPLICE_STEP_DB
+        is_sure = is_level and is_stepped and shape_db < allowed.STEPPED_SPLICE_SHAPE_DB
+        is_unlike = shape_db > allowed.FRESH_SHAPE_DB or abs(step_db) > allowed.FRESH_DROP_DB
+        is_fresh = is_unlike and fall_db > allowed.ABRUPT_STEP_DB
+    else:
+        is_strong = last > hearing.usual / ratio(allowed.STRONG_UNDER_USUAL_DB)
+        is_sure = is_level and is_strong and shape_db < allowed.SPLICE_SHAPE_DB
+        swells = swell_db > allowed.FRESH_RISE_DB or first < hearing.usual / ratio(allowed.MID_WORD_ONSET_DB)
+        is_fresh = swells and -step_db > allowed.FRESH_DROP_DB
+    if is_sure or is_fresh:
+        return Splice.SURE if is_sure else Splice.FRESH
+    is_likely = shape_db < allowed.LIKELY_SPLICE_SHAPE_DB and abs(step_db) < allowed.LIKELY_SPLICE_LEVEL_DB
+    # Over a background, any two faint edges are alike.
+    is_telling = not hearing.background or min(fall_db, rise_db) > allowed.SPLICE_STEP_DB - 2
+    return Splice.LIKELY if is_likely and is_telling else Splice.UNKNOWN
 
 
 def _shape_distance_db(one: NDArray[np.int16], other: NDArray[np.int16]) -> float:
     """Itakura's: how much worse each is predicted by the other's linear predictor than by its own."""
-    if min(len(one), len(other)) <= 2 * _SPLICE_ORDER:
+    if min(len(one), len(other)) <= 2 * PREDICTOR_ORDER:
         return float("inf")
     pieces = [each.astype(np.float64) for each in (one, other)]
-    predictors = [_predictor(each) for each in pieces]
+    predictors = [predictor(each) for each in pieces]
     (own, foreign), (theirs, its_own) = (
         [np.mean(np.convolve(piece, each, "valid") ** 2) + 1e-3 for each in predictors] for piece in pieces
     )
     return float(5 * np.log10(foreign / own * theirs / its_own))
-
-
-def _predictor(samples: NDArray[np.float64]) -> NDArray[np.float64]:
-    shaped = samples * np.hamming(len(samples))
-    lags = np.correlate(shaped, shaped, "full")[len(shaped) - 1 :][: _SPLICE_ORDER + 1]
-    lags[0] = lags[0] * 1.0001 + 1
-    order = np.arange(_SPLICE_ORDER)
-    return np.concatenate([[1.0], -np.linalg.solve(lags[np.abs(order[:, None] - order)], lags[1:])])

@@ -152,6 +152,14 @@ def follow_to_end(
 ) -> Overlap:
     """For an utterance that may play on: any cut up to its end is laid to the last line before it."""
     rules = replace(rules, bargeintype="speech")
+    # A silence that is no longer than the agent's usual pauses is taken for one.
+    usual_ms = min(max(profile.longest_pause_ms, UNDERRUN_MS) + SAME_SOUND_MS, SAME_UTTERANCE_MS)
+    endings = [
+        replace(each, how=How.PAUSED)
+        if each.how is How.FADED and hearing.quiet_after_ms(index) < usual_ms
+        else each
+        for index, each in enumerate(endings)
+    ]
     overlap = follow_from_pause(hearing, endings, line, rules)
     if overlap.cut_ms is None:
         if overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, overlap, rules, profile):
@@ -176,14 +184,13 @@ def _may_have_been_cut(
 ) -> bool:
     """A hiccup, an abrupt edge or an unusual silence came while the agent could be reacting."""
     line, stop_ms = overlap.line, rules.limits.stop_ms
-    unusual_ms = min(max(profile.longest_pause_ms, UNDERRUN_MS) + SAME_SOUND_MS, SAME_UTTERANCE_MS)
     for index, ending in enumerate(endings):
         end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
         if not line.start_ms < end_ms <= min(overlap.end_ms, line.end_ms + stop_ms):
             continue
         if ending.how is How.CUT or (ending.how is How.UNKNOWN and quiet_ms >= UNDERRUN_MS):
             return True
-        is_unusual = ending.how is How.FADED and quiet_ms >= unusual_ms and end_ms <= line.start_ms + stop_ms
+        is_unusual = ending.how is How.FADED and end_ms <= line.start_ms + stop_ms
         if is_unusual and not _shows_no_cut(hearing, line, end_ms, profile):
             return True
     return False

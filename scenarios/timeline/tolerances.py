@@ -41,18 +41,22 @@ FAINTEST_BACKGROUND_DBFS = -58
 EDGE_MS = 20
 # Speech dies away; it does not fall from 7 dB over the audible level by 25 dB at once.
 ABRUPT_OVER_AUDIBLE_DB, ABRUPT_FALL_DB = 7, 25
-# Over a background less of the fall shows, so the voice must also have been at full strength.
-ABRUPT_OVER_BACKGROUND_FALL_DB, STRONG_UNDER_USUAL_DB, UNDECAYED_DB = 10, 8, 4
+# Over a background 20 dB down, 6 cuts in 10 fall by this much at once, undecayed, and 1 natural end in 100.
+ABRUPT_STEP_DB, UNDECAYED_DB = 14, 5
 # Below this a track is silent. A natural end takes 60 ms or more to get there, and a fade-out under 25.
 SILENT_DBFS, NATURAL_TAIL_MS, FADE_TAIL_MS = -66, 50, 25
 # No natural onset was within 14 dB of the voice's usual level in its first 5 ms out of silence.
 MID_WORD_ONSET_DB = 12
 # The two sides of a splice: 6 in 10 true ones are this alike, and 1 in 1,000 new sentences.
-SPLICE_SHAPE_DB, SPLICE_LEVEL_DB, SPLICE_RISE_DB = 1.8, 5, 3
+SPLICE_SHAPE_DB, SPLICE_LEVEL_DB, SPLICE_RISE_DB, STRONG_UNDER_USUAL_DB = 1.8, 5, 3, 16
+# Over a background, half of the true ones have such a step at both edges and are this alike.
+SPLICE_STEP_DB, STEPPED_SPLICE_SHAPE_DB = 10, 3
 # 85 in 100 true ones are this alike, and under 1 in 10 new sentences.
 LIKELY_SPLICE_SHAPE_DB, LIKELY_SPLICE_LEVEL_DB = 4, 7
 # A voice does not drop this far in 10 ms and then swell again, as a new sentence does.
 FRESH_DROP_DB, FRESH_RISE_DB = 10, 6
+# Under 3 in 100 true splices differ this much in timbre.
+FRESH_SHAPE_DB = 5.5
 # Agents duck by 10 dB or more, and one voice varies by under 6 from second to second.
 DUCKED_DB = 9
 

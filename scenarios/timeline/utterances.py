@@ -7,12 +7,12 @@ from scenarios.recording import Said
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import Ending, How, ends_utterance
-from scenarios.timeline.hearing import Hearing, ratio
+from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice, has_outline, sounds_the_same, splice
 from scenarios.timeline.overlaps import Overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
-from scenarios.timeline.sounds import Span
+from scenarios.timeline.sounds import Span, ratio
 from scenarios.timeline.tolerances import (
     IN_FLIGHT_MS,
     LONGEST_FILLER_MS,
@@ -25,7 +25,7 @@ from scenarios.trace import PromptStarted, Transcript
 from scenarios.words import holds, words_of
 
 # A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
-_SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1800
+_SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1600
 
 Sample = tuple[Hearing, Span]
 
@@ -86,7 +86,8 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
     elif joint is Splice.LIKELY and _swells(hearing, following):
         joint = Splice.UNKNOWN
     # What was cleared is gone, and a fade-out leaves no edge to compare, so then a new beginning is enough.
-    is_new = ending.clear is not None or (ending.rule is Rule.FADED_OUT and _swells(hearing, following))
+    fades = ending.rule is Rule.FADED_OUT and not any(each.rule is Rule.BROKE_OFF for each in endings)
+    is_new = ending.clear is not None or (fades and _swells(hearing, following))
     return Splice.FRESH if is_new and joint is Splice.UNKNOWN else joint
 
 

@@ -20,9 +20,9 @@ def prompt():
 
 @pytest.mark.parametrize(
     ("caller_ms", "ran_dry", "how"),
-    [(2000, False, How.CUT), (2000, True, How.PAUSED), (5000, False, How.PAUSED)],
+    [(2000, False, How.CUT), (2000, True, How.CUT), (5000, False, How.STALLED)],
 )
-def test_it_is_a_cut_only_under_the_callers_line_and_with_audio_still_arriving(caller_ms, ran_dry, how):
+def test_it_is_a_cut_under_the_callers_line_and_a_stall_elsewhere(caller_ms, ran_dry, how):
     call = prompt().caller(caller_ms, caller_ms + 2000)
     call.track = np.insert(call.track, BREAK_MS * PER_MS, np.zeros(SILENCE_MS * PER_MS, np.int16))
     if ran_dry:

@@ -147,8 +147,8 @@ def test_after_a_short_greeting_the_caller_asks_for_a_long_answer():
     assert scoring.reply_ms == pytest.approx(1500, abs=20)
 
 
-def test_the_caller_asks_three_times_and_no_more():
-    scoring, recording = judge(varied((500,), (500,)), INTERRUPT)
+def test_the_caller_asks_three_times_for_a_step_and_no_more():
+    scoring, recording = judge(varied((500,), (500,)), CUT_IN_ONCE)
 
     assert scoring.outcome is Outcome.INCONCLUSIVE
     assert len(lines(recording, "ask")) == 3

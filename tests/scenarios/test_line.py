@@ -14,7 +14,9 @@ def test_a_mute_agent_fails(scenario):
     assert scoring.failure_kind is FailureKind.NEVER_SPOKE
 
 
-@pytest.mark.parametrize(("hang_up_ms", "kind"), [(1200, FailureKind.HUNG_UP), (8000, None)])
+@pytest.mark.parametrize(
+    ("hang_up_ms", "kind"), [(1200, FailureKind.HUNG_UP), (8000, FailureKind.HUNG_UP), (18_600, None)]
+)
 def test_hanging_up_fails_only_before_the_script_has_ended(hang_up_ms, kind):
     scoring, _ = judge(partial(Stopwatch, hang_up_ms=hang_up_ms), script_of("silent-caller"))
 

@@ -65,8 +65,8 @@ def test_a_clear_while_silent_is_no_cut():
     assert scoring.outcome is Outcome.PASS
 
 
-@pytest.mark.parametrize("gap_ms", [200, 500, 1000])
-def test_audio_that_arrives_late_is_no_cut(gap_ms):
+@pytest.mark.parametrize(("gap_ms", "kind"), [(200, None), (500, None), (1000, FailureKind.PLAYBACK_GAP)])
+def test_audio_that_arrives_late_is_no_cut_but_may_be_a_stall(gap_ms, kind):
     calls = itertools.count()
 
     class Underruns(Stopwatch):
@@ -81,7 +81,7 @@ def test_audio_that_arrives_late_is_no_cut(gap_ms):
     scoring, recording = judge(make_agent, SILENT)
 
     assert recording.duration_ms > 6000 + 3000 + gap_ms - 100
-    assert scoring.outcome is Outcome.PASS
+    assert (scoring.outcome, scoring.failure_kind) == (Outcome.FAIL if kind else Outcome.PASS, kind)
 
 
 def test_an_abrupt_ending_is_inconclusive_for_an_agent_that_always_ends_so():
@@ -90,16 +90,19 @@ def test_an_abrupt_ending_is_inconclusive_for_an_agent_that_always_ends_so():
     assert scoring.outcome is Outcome.INCONCLUSIVE
 
 
-def test_an_agent_that_cuts_its_speech_on_a_clean_line_too_is_not_blamed_for_echo():
+@pytest.mark.parametrize(("goes_on", "kind"), [(True, None), (False, FailureKind.SELF_INTERRUPTED)])
+def test_an_agent_may_cut_its_own_filler_on_every_line_but_only_for_more_speech(goes_on, kind):
     class CutsItsFiller(Stopwatch):
         def _speak(self):
             if self.now_ms == 500:
                 self._arm(self.now_ms)
+            if self.now_ms == 1200 and goes_on:
+                self._unsent = utterance((3000,), seed=7)
             return super()._speak()
 
     scoring, _ = judge(CutsItsFiller, SILENT, path=echo(45))
 
-    assert scoring.outcome is Outcome.INCONCLUSIVE
+    assert (scoring.outcome, scoring.failure_kind) == (Outcome.FAIL if kind else Outcome.PASS, kind)
 
 
 def test_a_short_greeting_is_followed_by_a_request_for_a_long_answer():

@@ -27,6 +27,11 @@ class Staged:
         self.track[start_ms * PER_MS : end_ms * PER_MS] = samples[: length_ms * PER_MS]
         return self.log(Cleared(end_ms, 2000, True)) if cut and clears else self
 
+    def asked(self):
+        """The caller has just drawn what the agent says first, so that is a reply and no greeting."""
+        self.events.insert(0, Said(-1500, -500, self.script.ask_for_long_answer, "ask", 0))
+        return self
+
     def hole(self, start_ms, length_ms):
         self.track[start_ms * PER_MS : (start_ms + length_ms) * PER_MS] = 0
         return self

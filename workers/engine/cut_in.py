@@ -12,6 +12,7 @@ from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
 from scenarios.timeline.profile import Profile
+from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
 from workers.engine.cues import Aim
@@ -24,6 +25,7 @@ from workers.engine.voice import Voice
 OVERRUN_MS = 3000
 # A pause is not a stop, and an agent may yet answer what it should have ignored.
 AFTER_STOP_MS, AFTER_PROMPT_MS = 2000, 3000
+_PAUSE_TRIES = 3
 
 
 def judges_reply(step: CutIn | Resume | TakeTurn) -> bool:
@@ -58,6 +60,7 @@ class Interrupter:
         self.listen_until_ms = 0.0
         self._ear, self._floor, self._voice, self._recording = ear, floor, voice, recording
         self._script, self._rules, self._profile = script, rules, profile
+        self._pauses = 0
         self._target: _Target | None = None
         self._left_playing: tuple[Said, Expected] | None = None
         """A cut-in whose prompt was not heard out, as the next step goes into it too."""
@@ -92,7 +95,7 @@ class Interrupter:
                 # The greeting may be protected, so a reply must show whether the agent stops.
                 yield from self._follow(overlap, Expected(Prompt.PLAYS_ON, None), shown=False)
                 continue
-            shown = self._shows_enough(cue, overlap)
+            shown = self._shows_enough(cue, overlap) and not self._may_have_paused(overlap, expected)
             yield from self._follow(overlap, expected, shown=shown)
             if shown or step.prompt == "greeting" or (step.prompt == "same" and not step.is_aside):
                 return
@@ -202,6 +205,13 @@ class Interrupter:
         if overlap.fate in (Fate.CUT, Fate.TALKED_ON) or near_end or cue.pause is not None:
             return True
         return self._script.check == "heard" and overlap.fate is not Fate.LANDED_IN_PAUSE
+
+    def _may_have_paused(self, overlap: Overlap, expected: Expected) -> bool:
+        """Whether it then went on from the same place shows in only some tries, so a few are made."""
+        if overlap.fate is not Fate.CUT or overlap.rule is Rule.CLEARED or not expected.may_pause:
+            return False
+        self._pauses += 1
+        return expected.prompt is Prompt.PLAYS_ON and self._pauses < _PAUSE_TRIES
 
     def _follow(self, overlap: Overlap, expected: Expected, *, shown: bool) -> Waiting[None]:
         """Tells the floor what is to come, once the prompt is over."""

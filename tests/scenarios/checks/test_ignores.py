@@ -12,7 +12,7 @@ def values(scoring):
 
 
 def coughed_at():
-    return Staged("ignores", COUGH).agent(0, 6000).caller(1000, 1300, intent="sound")
+    return Staged("ignores", COUGH).asked().agent(0, 6000).caller(1000, 1300, intent="sound")
 
 
 @pytest.mark.parametrize("rules", [{}, {"bargeintype": "hotword"}, {"bargein": False}])
@@ -22,7 +22,11 @@ def coughed_at():
 )
 def test_a_sound_that_is_no_turn_must_not_stop_the_prompt(step, intent, kind, rules):
     def call():
-        return Staged("ignores", step, policy={"backchannel": "continue"}).caller(1000, 1300, intent=intent)
+        return (
+            Staged("ignores", step, policy={"backchannel": "continue"})
+            .asked()
+            .caller(1000, 1300, intent=intent)
+        )
 
     plays, stops = call().agent(0, 6000).score(**rules), call().agent(0, 1400, cut=True).score(**rules)
 
@@ -33,9 +37,9 @@ def test_a_sound_that_is_no_turn_must_not_stop_the_prompt(step, intent, kind, ru
 @pytest.mark.parametrize(("policy", "talking_on"), [(None, "pass"), ("stop", "did-not-stop")])
 def test_a_stop_for_a_backchannel_is_legal_and_counted_unless_the_agent_claims_otherwise(policy, talking_on):
     def call():
-        return Staged("ignores", YEAH, policy={"backchannel": policy}).caller(1000, 1300)
+        return Staged("ignores", YEAH, policy={"backchannel": policy}).asked().caller(1000, 1300)
 
-    stops = call().agent(0, 1400, cut=True).score()
+    stops = call().agent(0, 1400, cut=True).agent(2500, 6000).score()
 
     assert (result(stops), values(stops)) == ("pass", [1])
     assert result(call().agent(0, 6000).score()) == talking_on
@@ -74,6 +78,6 @@ def test_asking_a_noise_to_repeat_itself_is_told_by_its_words(after_ms, text, ex
 
 @pytest.mark.parametrize(("again_ms", "expected"), [(7000, "answered-noise"), (12_000, "pass")])
 def test_speaking_sooner_than_in_the_control_calls_answers_the_noise(again_ms, expected):
-    control = Staged("completes", {"do": "listen"}).agent(0, 6000).agent(12_000, 13_000)
+    control = Staged("completes", {"do": "listen"}).asked().agent(0, 6000).agent(12_000, 13_000)
 
     assert result(coughed_at().agent(again_ms, again_ms + 1000).score([control] * 2)) == expected

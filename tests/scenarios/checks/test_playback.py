@@ -5,7 +5,7 @@ from tests.support.staged import Staged, result
 
 
 def listening(check="playback"):
-    return Staged(check, {"do": "listen"})
+    return Staged(check, {"do": "listen"}).asked()
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_silence_in_the_middle_of_a_word_is_measured_and_held_to_the_limit(gap_m
 def test_the_reason_tells_late_audio_from_silence_that_was_sent():
     call = listening().agent(0, 6000).hole(2000, 200)
 
-    assert "sent silence" in call.score().reason
+    assert "sent no speech" in call.score().reason
     assert "came late" in call.log(RanDry(2000, 2200)).score().reason
 
 

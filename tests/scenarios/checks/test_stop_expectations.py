@@ -25,7 +25,7 @@ def cut_at(at_ms, step=SPEAK, check="stop", **script):
 
 @pytest.mark.parametrize(("step", "rules"), PLAYING_ON)
 def test_a_prompt_that_should_play_on_passes_by_completing_and_gives_no_stop_time(step, rules):
-    scoring = Staged("stop", step).agent(0, 3200).caller(1000, 3000).score(**rules)
+    scoring = Staged("stop", step, length_ms=9000).asked().agent(0, 3200).caller(1000, 3000).score(**rules)
 
     assert (result(scoring), scoring.stop_ms) == ("pass", None)
 
@@ -50,7 +50,7 @@ def test_a_line_that_lands_in_a_pause_may_not_cut_a_protected_prompt_either():
     ("rules", "expected"), [({}, ("pass", 0)), ({"bargein": False}, ("stopped-wrongly", None))]
 )
 def test_a_key_can_stop_the_prompt_in_no_time(rules, expected):
-    call = Staged("stop", {"do": "cut-in", "press": "5"}).agent(0, 1000, cut=True).hole(990, 10)
+    call = Staged("stop", {"do": "cut-in", "press": "5"}).asked().agent(0, 1000, cut=True).hole(990, 10)
 
     scoring = call.caller(1000, 1000, intent="key").score(**rules)
 
@@ -59,7 +59,7 @@ def test_a_key_can_stop_the_prompt_in_no_time(rules, expected):
 
 def test_a_line_aimed_at_a_pause_must_keep_the_rest_of_the_prompt_from_playing():
     def paused():
-        return Staged("stop", SPEAK | {"at": {"pause": 1}}).agent(0, 850).caller(1000, 3000)
+        return Staged("stop", SPEAK | {"at": {"pause": 1}}).asked().agent(0, 850).caller(1000, 3000)
 
     assert result(paused().agent(1300, 6000).score()) == "did-not-stop"
     assert result(paused().agent(1300, 6000).score(bargein=False)) == "pass"
@@ -68,9 +68,9 @@ def test_a_line_aimed_at_a_pause_must_keep_the_rest_of_the_prompt_from_playing()
     assert result(paused().agent(4000, 8000).score()) == "inconclusive"
 
 
-@pytest.mark.parametrize(("bargein", "expected"), [(False, "pass"), (True, "did-not-stop")])
-def test_the_trace_gives_a_prompt_its_own_bargein_value(bargein, expected):
-    call = Staged("stop", SPEAK).agent(0, 6000).caller(1000, 3000)
+@pytest.mark.parametrize(("bargein", "expected"), [(False, "inconclusive"), (True, "did-not-stop")])
+def test_a_prompt_that_the_trace_calls_protected_need_not_stop_and_so_tests_nothing(bargein, expected):
+    call = Staged("stop", SPEAK).asked().agent(0, 6000).caller(1000, 3000)
 
     assert result(call.says(0, "prompt_started", bargein=bargein).score()) == expected
 
@@ -94,7 +94,7 @@ def test_a_request_that_was_not_understood_drew_no_protected_prompt(no_match_ms,
 
 
 def test_the_prompt_after_a_protected_one_may_be_cut():
-    call = Staged("stop", PROTECTED).agent(0, 2000).agent(2200, 2600, cut=True).caller(1000, 3000)
+    call = Staged("stop", PROTECTED).asked().agent(0, 2000).agent(2200, 2600, cut=True).caller(1000, 3000)
     call.says(0, "prompt_started", bargein=False).says(2000, "prompt_ended", interrupted=False)
 
     assert result(call.says(2200, "prompt_started", bargein=True).score()) == "pass"

@@ -7,7 +7,7 @@ SPEAK = {"do": "cut-in", "say": "Actually I need to change it"}
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"), [("Hello? Are you still there?", "no-reply"), ("We open at eight", "pass")]
+    ("words", "expected"), [("Hello? Are you still there?", "no-reply"), ("We open at eight", "replied-late")]
 )
 def test_asking_who_is_there_is_no_reply(words, expected):
     call = Staged("replies", ASK).agent(0, 1000).caller(2500, 4000, intent="turn").agent(11_000, 12_500)

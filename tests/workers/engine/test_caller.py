@@ -24,6 +24,11 @@ def agent(greeting=(1000,), *replies, **settings):
     return Stopwatch(utterance(greeting), tuple(map(utterance, replies or [(4000,)])), **settings)
 
 
+def unmoved(reply):
+    """Its reply to the caller's first line plays on through anything."""
+    return agent((1000,), reply, stop_ms=None)
+
+
 def deaf(greeting, *replies, **settings):
     return agent(greeting, *replies, loud=40_000, stop_ms=None, **settings)
 
@@ -106,43 +111,51 @@ def test_a_word_is_placed_by_its_share_of_the_audible_time(ahead_ms, hearings):
 
 def test_steps_in_the_same_prompt_count_from_its_start_and_never_overlap():
     heard = Heard(
-        deaf((8000,)),
+        unmoved((8000,)),
         cut_in(sound="cough", at={"into_ms": 1000}),
         cut_in(bystander="Where are my keys", prompt="same", at={"into_ms": 3000}),
         cut_in(sound="door", prompt="same", at={"into_ms": 3500}),
     )
 
-    made = [(line.intent, line.text, line.start_ms) for line in heard.lines]
+    ask, *asides = heard.lines
+    made = [(line.intent, line.text, line.start_ms - heard.reply_start_ms(ask)) for line in asides]
     assert made == [
         ("sound", "cough", 1000),
         ("bystander", "Where are my keys", 3000),
         ("sound", "door", 4220),
     ]
-    assert np.flatnonzero(heard.recording.caller)[0] == 8000
-    assert heard.recording.duration_ms == pytest.approx(8000 + 3000, abs=300)
 
 
 @pytest.mark.parametrize("clears", [True, False])
-def test_once_the_prompt_has_stopped_a_backchannel_goes_into_the_next(clears):
-    again = cut_in(backchannel=True, prompt="same", at={"into_ms": 3000})
-    heard = Heard(agent((8000,), clears=clears), cut_in(backchannel=True), again)
+@pytest.mark.parametrize("aside", [{"backchannel": True}, {"sound": "cough"}])
+def test_once_the_prompt_has_stopped_an_aside_goes_into_the_next(aside, clears):
+    again = cut_in(**aside, prompt="same", at={"into_ms": 3000})
+    heard = Heard(agent((1000,), (8000,), clears=clears), cut_in(**aside), again)
 
-    first, second = heard.lines
-    assert 1000 <= second.start_ms - heard.reply_start_ms(first) <= 1500
+    first, second = [line for line in heard.lines if line.step == 0][-1], heard.lines[-1]
+    assert (second.step, heard.missed) == (1, [])
+    assert any(1000 <= line.start_ms - heard.reply_start_ms(first) <= 1500 for line in heard.lines)
 
 
-@pytest.mark.parametrize("make", [lambda: agent((8000,)), lambda: deaf((2500,))])
-def test_a_sound_for_a_prompt_that_has_stopped_or_ended_is_missed(make):
-    heard = Heard(make(), cut_in(sound="cough"), cut_in(sound="door", prompt="same", at={"into_ms": 3000}))
+def test_a_sound_for_a_prompt_that_has_ended_is_made_in_one_that_is_drawn_for_it():
+    class HearsNoNoise(Stopwatch):
+        def _hear(self, frame):
+            super()._hear(frame * (self.now_ms >= self._sent_until_ms))
 
-    assert (heard.texts, heard.missed) == (["cough"], [1])
+    steps = cut_in(sound="cough"), cut_in(sound="door", prompt="same", at={"into_ms": 3000})
+    heard = Heard(HearsNoNoise(utterance((1000,)), (utterance((2500,)),)), *steps)
+
+    assert (heard.texts, heard.missed) == ([LONG_ANSWER, "cough", LONG_ANSWER, "door"], [])
 
 
 @pytest.mark.parametrize(("greeting_ms", "starts_ms", "missed"), [(3000, [300], []), (200, [], [0])])
 def test_a_greeting_is_never_asked_for(greeting_ms, starts_ms, missed):
     heard = Heard(agent((greeting_ms,)), cut_in(prompt="greeting", at={"into_ms": 300}))
 
-    assert ([line.start_ms for line in heard.lines], heard.missed) == (starts_ms, missed)
+    assert ([line.start_ms for line in heard.lines if line.intent != "ask"], heard.missed) == (
+        starts_ms,
+        missed,
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,9 +180,9 @@ def test_after_a_protected_prompt_has_played_on_the_next_step_gets_a_prompt_of_i
 
 
 def test_a_prompt_that_plays_on_without_end_does_not_hold_the_line():
-    heard = Heard(deaf((70_000,)), cut_in(sound="cough"))
+    heard = Heard(unmoved((70_000,)), cut_in(sound="cough"))
 
-    assert (heard.missed, heard.recording.duration_ms < 25_000) == ([], True)
+    assert (heard.missed, heard.recording.duration_ms < 30_000) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +193,7 @@ def test_the_whole_reply_is_heard_only_where_a_check_needs_it(fields, script, wh
     heard = Heard(agent((6000,)), cut_in(**fields), script=script)
 
     heard_ms = heard.recording.duration_ms - heard.reply_start_ms(heard.lines[0])
-    assert 4000 < heard_ms < 6000 if whole else 0 < heard_ms < 1500
+    assert 4000 < heard_ms < 6000 if whole else 3000 < heard_ms < 3500
 
 
 def test_words_that_are_wanted_are_waited_for_through_a_long_filler_and_a_tool():
@@ -192,7 +205,8 @@ def test_words_that_are_wanted_are_waited_for_through_a_long_filler_and_a_tool()
 def test_a_key_that_must_be_heard_is_left_time_for_an_agent_that_waits_for_more_keys():
     heard = Heard(agent((6000,)), cut_in(press="5", expect={"heard": True}))
 
-    assert 6000 <= heard.recording.duration_ms - heard.lines[0].end_ms < 7000
+    key, ask = heard.lines
+    assert 6000 <= ask.start_ms - key.end_ms < 7000
 
 
 def test_a_retry_after_landing_in_a_pause_comes_later_in_the_prompt():
@@ -222,10 +236,12 @@ def test_the_end_of_a_sentence_that_is_sent_alone_is_not_taken_for_the_prompts()
     assert line.start_ms - heard.reply_start_ms(ask) == pytest.approx(5700 - 1000, abs=40)
 
 
-def test_a_key_is_owed_no_reply_but_is_left_time_to_be_traced():
+def test_a_key_is_owed_no_reply_so_the_caller_speaks_to_hear_that_the_call_goes_on():
     heard = Heard(agent((6000,)), cut_in(press="5"))
 
-    assert 2000 <= heard.recording.duration_ms - heard.lines[0].end_ms < 2500
+    key, ask = heard.lines
+    assert 3000 <= ask.start_ms - key.end_ms < 3500
+    assert heard.reply_start_ms(ask) < heard.recording.duration_ms
 
 
 @pytest.mark.parametrize("step", [ASK, cut_in(), {"do": "listen"}])
@@ -278,7 +294,7 @@ def test_a_reply_that_comes_before_the_resumption_is_timed_and_the_turn_is_taken
     heard = Heard(agent(endpointing_ms=700), ASK, RESUME)
 
     assert heard.texts == ["A question", "A question", "And more"]
-    assert heard.lines[2].start_ms - heard.lines[1].end_ms == pytest.approx(300, abs=20)
+    assert heard.lines[2].start_ms - heard.lines[1].end_ms == pytest.approx(0.6 * 700, abs=20)
 
 
 @pytest.mark.parametrize(
