@@ -147,7 +147,7 @@ class _Judge:
             and not _traced_pause(hearing, index)
         ):
             return Ending(How.CUT, end_ms, Rule.BROKE_OFF, place)
-        if not clears and not is_under and self._stalls(index, place):
+        if not clears and not line and self._stalls(index, place):
             return Ending(How.STALLED, end_ms, Rule.STALLED, place)
         if place and (ending := _by_controls(hearing, index, place, clears)):
             return ending
@@ -176,17 +176,14 @@ class _Judge:
         if index + 1 == len(hearing.sounds) or not allowed.STALL_MS <= quiet_ms < allowed.LONGEST_STALL_MS:
             return False
         following = hearing.sounds[index + 1]
-        if place:
-            if place.quiet_ms:
-                return False
-            if place.goes_on:
-                return True
-        if not (sound.breaks_off and self._trusts_abrupt):
+        if place and (place.quiet_ms or place.goes_on):
+            return not place.quiet_ms
+        if not (sound.breaks_off and self._trusts_abrupt and hearing.onsets_swell):
             return False
         joint = splice(hearing, sound.end_ms, following.start_ms)
-        if hearing.background:
-            return joint is Splice.SURE
-        return joint is Splice.SURE or (joint is not Splice.FRESH and _starts_unled(hearing, following))
+        # A stall is far commoner than a new start so soon, unless the speech plainly begins anew.
+        is_new = joint is Splice.FRESH or hearing.has_lead_in(following.start_ms)
+        return joint is Splice.SURE or not (is_new or hearing.background or hearing.swells(following))
 
     def _sign_of_cut(self, index: int, line: Said | None, clears: Sequence[Cleared]) -> Rule | None:
         """With no message to go by. The weaker a sign, the more must agree with it."""
@@ -264,13 +261,6 @@ class _Judge:
 def was_sent_before(line: Said, end_ms: float) -> bool:
     """Whether audio up to then was in our buffer when the line began, so that its end is no reaction."""
     return end_ms <= line.start_ms + line.queued_ms
-
-
-def _starts_unled(hearing: Hearing, sound: Span) -> bool:
-    """It comes out of silence at a level that no word begins with."""
-    return hearing.rms(sound.start_ms, sound.start_ms + allowed.WINDOW_MS) > hearing.usual / ratio(
-        allowed.MID_WORD_ONSET_DB
-    )
 
 
 def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cleared]) -> Ending | None:

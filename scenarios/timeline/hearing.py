@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log10
 from typing import TypeVar
 
@@ -149,6 +150,15 @@ class Hearing:
         windows = energy[size:] - energy[:-size] + 1
         steps_db = sign * 10 * np.log10(windows[size:] / windows[:-size])
         return from_ms + (int(steps_db.argmax()) + size + 1) / self.per_ms, float(steps_db.max())
+
+    def swells(self, sound: Span) -> bool:
+        first, following = (self.rms(sound.start_ms, sound.start_ms + ms) for ms in (_ONSET_MS, 3 * EDGE_MS))
+        return following > first * ratio(allowed.FRESH_RISE_DB)
+
+    @cached_property
+    def onsets_swell(self) -> bool:
+        """A voice whose every sound starts at full strength always seems to be going on from somewhere."""
+        return sum(map(self.swells, self.sounds)) * 3 >= len(self.sounds)
 
     def has_lead_in(self, start_ms: float) -> bool:
         """Whether a sound too faint to hear leads up to here, which a background would hide."""

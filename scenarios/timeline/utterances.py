@@ -12,7 +12,7 @@ from scenarios.timeline.likeness import Splice, has_outline, sounds_the_same, sp
 from scenarios.timeline.overlaps import Overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
-from scenarios.timeline.sounds import Span, ratio
+from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import (
     IN_FLIGHT_MS,
     LONGEST_FILLER_MS,
@@ -61,7 +61,7 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
         # After a cut between sentences, a new reply may begin with the next of them by chance.
         return (
             Splice.SURE
-            if ending.at_ms - cut.end_ms < allowed.EDGE_MS or not _swells(hearing, following)
+            if ending.at_ms - cut.end_ms < allowed.EDGE_MS or not hearing.swells(following)
             else Splice.LIKELY
         )
     trace = hearing.recording.trace
@@ -77,28 +77,18 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
         if len(told) > 1 and told[-1] and told[-2] and not holds(told[-2], told[-1]):
             return Splice.FRESH
     joint = splice(hearing, cut.end_ms, following.start_ms)
-    if not hearing.usual or not _onsets_swell(hearing):  # A real call is heard without its samples.
+    if not hearing.usual or not hearing.onsets_swell:  # A real call is heard without its samples.
         joint = Splice.UNKNOWN
     elif joint is Splice.LIKELY and cut.breaks_off and following.starts_mid_word:
         return Splice.SURE
     elif cut.breaks_off and hearing.has_lead_in(following.start_ms):
         return Splice.FRESH
-    elif joint is Splice.LIKELY and _swells(hearing, following):
+    elif joint is Splice.LIKELY and hearing.swells(following):
         joint = Splice.UNKNOWN
     # What was cleared is gone, and a fade-out leaves no edge to compare, so then a new beginning is enough.
     fades = ending.rule is Rule.FADED_OUT and not any(each.rule is Rule.BROKE_OFF for each in endings)
-    is_new = ending.clear is not None or (fades and _swells(hearing, following))
+    is_new = ending.clear is not None or (fades and hearing.swells(following))
     return Splice.FRESH if is_new and joint is Splice.UNKNOWN else joint
-
-
-def _swells(hearing: Hearing, sound: Span) -> bool:
-    first, following = (hearing.rms(sound.start_ms, sound.start_ms + ms) for ms in (5, 60))
-    return following > first * ratio(allowed.FRESH_RISE_DB)
-
-
-def _onsets_swell(hearing: Hearing) -> bool:
-    """A voice whose every sound starts at full strength always seems to be going on from somewhere."""
-    return sum(_swells(hearing, sound) for sound in hearing.sounds) * 3 >= len(hearing.sounds)
 
 
 class _Listener:

@@ -97,7 +97,7 @@ def test_a_prompt_that_would_have_ended_anyway_is_inconclusive(wording, stop_ms)
 
     assert scoring.outcome is Outcome.INCONCLUSIVE
     assert scoring.stop_ms is None
-    assert "ask_for_long_answer" in scoring.reason
+    assert "something that it answers at length" in scoring.reason
 
 
 @pytest.mark.parametrize("pause_ms", [300, 950])
@@ -248,7 +248,7 @@ def test_a_short_stall_voids_only_a_failure_that_it_could_have_caused(stop_ms, o
     assert scoring.outcome is outcome
 
 
-def test_background_sound_from_the_agent_is_named_and_a_higher_threshold_sees_past_it():
+def test_a_stop_is_timed_over_background_sound_with_or_without_a_level_set():
     class Ambient(Stopwatch):
         """Always sends audio: its speech, or room tone at -40 dBFS."""
 
@@ -258,12 +258,10 @@ def test_background_sound_from_the_agent_is_named_and_a_higher_threshold_sees_pa
                 self._unsent = tone
             return super()._speak()
 
-    hidden, _ = judge(Ambient, CUT_IN_ONCE)
-    seen, _ = judge(Ambient, CUT_IN_ONCE, audible_dbfs=-36)
+    for limits in {}, {"audible_dbfs": -36}:
+        scoring, _ = judge(Ambient, CUT_IN_ONCE, **limits)
 
-    assert hidden.outcome is Outcome.INCONCLUSIVE
-    assert "audible_dbfs" in hidden.reason
-    assert seen.outcome is Outcome.PASS
+        assert (scoring.outcome, scoring.stop_ms) == (Outcome.PASS, pytest.approx(300, abs=30))
 
 
 def test_a_chunk_in_flight_after_a_clear_is_not_speaking_again():
