@@ -17,6 +17,7 @@ from orchestrator.analysis.compare_text import latency_remarks
 from orchestrator.analysis.configuration import ConfigurationReport, Endpointing, Flag, describe_shift
 from orchestrator.analysis.gate import GateStatus, judge_run
 from orchestrator.analysis.gate_baseline import sides_of
+from orchestrator.analysis.latency_growth import describe_growth
 from orchestrator.analysis.overview import read_explanation, read_tradeoffs
 from orchestrator.analysis.perturbations import PerturbationRow
 from orchestrator.analysis.summary import Figures, Summary, failed_calls, summarise_run
@@ -46,6 +47,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
         console.print(_perturbations(summary.perturbations))
     _section(console, "Keep in mind", summary.caveats)
     _section(console, "Measures", _measures(summary))
+    _section(console, "Latency grows with the turn", map(describe_growth, summary.latency_growth))
     errors = (f"{e.by} {e.value}: {percent(e.rate)} of {e.words} words" for e in summary.word_errors)
     _section(console, "Word error rate", errors)
     flags = summary.configuration.flags

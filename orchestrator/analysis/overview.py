@@ -14,6 +14,7 @@ from orchestrator.analysis.configuration import ConfigurationReport, report_conf
 from orchestrator.analysis.distributions import Distribution, read_distributions
 from orchestrator.analysis.heatmap import Swept, read_axes
 from orchestrator.analysis.kept import Kept
+from orchestrator.analysis.latency_growth import Growth, find_growth
 from orchestrator.analysis.metrics import Metrics, measure
 from orchestrator.analysis.perturbations import PerturbationRow, perturbation_table
 from orchestrator.analysis.reasons import Reason, commonest_reasons
@@ -46,6 +47,7 @@ class Measures:
     perturbations: list[PerturbationRow]
     word_errors: list[WordErrorRate]
     caveats: list[str]
+    latency_growth: list[Growth]
 
 
 def read_explanation(connection: Connection, run_id: str) -> Explanation:
@@ -93,6 +95,7 @@ def _measures(connection: Connection, run_id: str) -> Measures:
         perturbation_table(connection, run_id),
         word_error_rates(connection, run_id),
         caveats(connection, run_id),
+        find_growth(connection, run_id),
     )
 
 

@@ -14,6 +14,7 @@ from orchestrator.analysis.caveats import caveats
 from orchestrator.analysis.compare import timing
 from orchestrator.analysis.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of, wilson_interval
+from orchestrator.analysis.latency_growth import Growth, find_growth
 from orchestrator.analysis.metrics import Metrics, measure
 from orchestrator.analysis.perturbations import PerturbationRow, perturbation_table
 from orchestrator.analysis.reasons import Reason, commonest_reasons
@@ -56,6 +57,7 @@ class Summary:
     perturbations: list[PerturbationRow]
     word_errors: list[WordErrorRate]
     caveats: list[str]
+    latency_growth: list[Growth]
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ def summarise(connection: Connection, run_id: str) -> Summary:
         perturbation_table(connection, run_id),
         word_error_rates(connection, run_id),
         caveats(connection, run_id),
+        find_growth(connection, run_id),
     )
 
 

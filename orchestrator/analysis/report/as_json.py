@@ -76,6 +76,7 @@ def _summary(summary: Summary) -> dict[str, object]:
         **asdict(summary.metrics),
         "configuration": asdict(summary.configuration),
         "by_axis": by_axis,
+        "latency_growth": [*map(asdict, summary.latency_growth)],
         "caveats": summary.caveats,
         "perturbations": [*map(asdict, summary.perturbations)],
         "word_errors": [*map(asdict, summary.word_errors)],
