@@ -24,10 +24,10 @@ from orchestrator.store.archive import Archive
 from orchestrator.store.database import Database
 from orchestrator.store.listing import read_call, read_recording_key
 from orchestrator.store.tables import CallKind, CallState
+from orchestrator.store.timelines import read_timeline
 from orchestrator.store.traces import read_trace
 from orchestrator.store.turns import read_conversation
 from scenarios.recording import Recording
-from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Span
 from scenarios.trace import merged
 from scenarios.verdict import Outcome
@@ -91,6 +91,8 @@ class CallView:
     plan: dict[str, list[tuple[str, str]]]
     conversation: list[Entry]
     """Of a text call."""
+    rule: str | None
+    """That of the check that decided the call."""
 
 
 def view_call(
@@ -121,7 +123,17 @@ def view_call(
     verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")
     plan, heard = plan_rows(call["spec"], call["kind"], with_addresses), take(call, check, whole=True)
     settings = settings_rows(call)
-    return CallView(call, standing, verdict, heard, neighbour, settings, plan, _conversation(db, call))
+    return CallView(
+        call,
+        standing,
+        verdict,
+        heard,
+        neighbour,
+        settings,
+        plan,
+        _conversation(db, call),
+        check["rule"] if check else None,
+    )
 
 
 def _conversation(db: Database, call: Mapping[str, Any]) -> list[Entry]:
@@ -167,6 +179,7 @@ def _take(
         if stored.recording is None:
             return "It left no recording." if call["outcome"] else "It has no recording."
         posted = read_trace(connection, stored.attempt_id)
+        account = read_timeline(connection, call["call_id"])
     try:
         recording = archive.load(stored.recording)
     except FileNotFoundError:
@@ -181,7 +194,7 @@ def _take(
     recording = with_trace(recording, posted, None)
     recording = replace(recording, trace=merged(recording.trace, posted.from_spans))
     moment = moment_of(check, recording.duration_ms)
-    story = tell(Hearing(recording, audible_dbfs), call["checks"], moment, clean)
+    story = tell(recording, account, audible_dbfs, call["checks"], moment, clean)
     return Take(
         check,
         story,

@@ -19,7 +19,9 @@ from orchestrator.analysis.overview import Diagnosis, Measures, read_diagnosis, 
 from orchestrator.analysis.tradeoffs import Tradeoff
 from orchestrator.store.listing import read_run_rows
 from orchestrator.store.runs import Progress, Run, read_run
+from orchestrator.store.timelines import read_profiles
 from orchestrator.store.transitions import OUTCOME_COUNTS, AnyRow
+from scenarios.timeline.profile import Profile
 
 PARTS = ("verdict", "causes", "heatmap", "measures")
 _CHARTS_PER_SECTION = 6
@@ -41,6 +43,7 @@ class RunView:
     latencies: list[tuple[Distribution, Markup]] = field(default_factory=list)
     tradeoffs: list[tuple[Tradeoff, Sequence[Markup]]] = field(default_factory=list)
     margins: list[tuple[Margin, Markup | None]] = field(default_factory=list)
+    profiles: dict[str, Profile] = field(default_factory=dict)
     replays: Sequence[AnyRow] = ()
     failure: str | None = None
     """The call to hear first."""
@@ -74,6 +77,7 @@ def view_run(
     outcomes = {outcome: getattr(row, column.name) for outcome, column in OUTCOME_COUNTS.items()}
     progress = Progress(row.total, sum(outcomes.values()), outcomes, row.live, row.unfinished)
     view = RunView(run, progress, rate_of(row.passed, row.passed + row.failed))
+    view.profiles = read_profiles(connection, run_id)
     if not row.total:
         view.replays = read_replays(connection, run_id)
         view.margins = _charted(read_margins(connection, run_id=run_id))

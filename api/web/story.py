@@ -7,9 +7,10 @@ from typing import Any, Literal, assert_never
 
 from scenarios import recording as logged
 from scenarios import trace as traced
+from scenarios.timeline.account import Account, Ended, Part, Utterance
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import AUDIBLE_DBFS, SAME_UTTERANCE_MS
 from scenarios.verdict import FailureKind, Outcome
 
 Check = Mapping[str, Any]
@@ -22,6 +23,22 @@ _LONGEST_MOMENT_MS = 12_000
 _NOTABLE_LATENESS_MS = 20
 _MAX_ENTRIES, _MAX_CHARS = 300, 600
 _DOINGS = {"cut-in": "Cuts in", "key": "Presses", "sound": "A sound", "bystander": "A bystander says"}
+_PARTS = {
+    Part.GREETING: "Greeting",
+    Part.REPLY: "Reply",
+    Part.FILLER: "Filler",
+    Part.IDLE_PROMPT: "Idle prompt",
+    Part.REST: "Rest of what was cut",
+    Part.REPEAT: "Repeat",
+}
+_ENDINGS = {
+    Ended.COMPLETE: "complete",
+    Ended.CUT: "cut",
+    Ended.RESUMED: "paused, then resumed",
+    Ended.DUCKED: "ducked",
+    Ended.STALLED: "stalled",
+    Ended.UNKNOWN: "ending unknown",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,18 @@ class Entry:
     what: str
     words: str = ""
     mark: Mark | None = None
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """An utterance of the agent's, or a sound of its that is not speech."""
+
+    span: Span
+    label: str
+    words: str = ""
+    ended: Ended | None = None
+    """None if it is not speech."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +67,9 @@ class Story:
     entries: list[Entry]
     entries_left_out: int
     overlaps: list[Span]
+    stretches: list[Stretch] | None
+    """None if no timeline was stored, so that only loudness is known."""
+    background_dbfs: float | None
 
 
 def deciding_check(call: Mapping[str, Any]) -> Check | None:
@@ -67,12 +99,24 @@ def moment_of(check: Check | None, duration_ms: float) -> Span:
     return Span(from_ms, min(max(end_ms, 0) + _CONTEXT_MS, from_ms + _LONGEST_MOMENT_MS, duration_ms))
 
 
-def tell(hearing: Hearing, checks: Sequence[Check], moment: Span, clean: Callable[[str], str]) -> Story:
+def tell(
+    recording: logged.Recording,
+    account: Account | None,
+    audible_dbfs: float | None,
+    checks: Sequence[Check],
+    moment: Span,
+    clean: Callable[[str], str],
+) -> Story:
     """`clean` takes secrets out of a text."""
-    recording = hearing.recording
+    if account:
+        spoken = [Span(each.start_ms, each.end_ms) for each in account.utterances]
+        heard, stretches = _accounted(account), _stretches(account, clean)
+    else:
+        hearing = Hearing(recording, AUDIBLE_DBFS if audible_dbfs is None else audible_dbfs)
+        spoken, heard, stretches = [*hearing.sounds], _loud_spells(hearing), None
     entries = [
         *(entry for event in recording.events if (entry := _logged(event))),
-        *_utterances(hearing),
+        *heard,
         *(Entry(at_ms, "agent", "Stops", mark="stop") for at_ms in _stops_ms(checks)),
         *(Entry(event.time_ms, "trace", *_traced(event), mark="trace") for event in recording.trace),
     ]
@@ -81,7 +125,12 @@ def tell(hearing: Hearing, checks: Sequence[Check], moment: Span, clean: Callabl
     kept = [
         replace(e, what=clipped(clean(e.what)), words=clipped(clean(e.words))) for e in entries[:_MAX_ENTRIES]
     ]
-    return Story(sorted(kept, key=lambda e: e.at_ms), len(entries) - len(kept), list(_overlaps(hearing)))
+    kept.sort(key=lambda e: e.at_ms)
+    overlaps, background_dbfs = (
+        list(_overlaps(recording, spoken)),
+        account.background_dbfs if account else None,
+    )
+    return Story(kept, len(entries) - len(kept), overlaps, stretches, background_dbfs)
 
 
 def clipped(text: str) -> str:
@@ -100,7 +149,33 @@ def _stops_ms(checks: Sequence[Check]) -> set[float]:
     return stops_ms
 
 
-def _utterances(hearing: Hearing) -> Iterator[Entry]:
+def _accounted(account: Account) -> Iterator[Entry]:
+    for each in account.utterances:
+        what = f"{_PARTS[each.part]} of {each.length_ms / 1000:.1f} s, {_ENDINGS[each.ended]}"
+        yield Entry(each.start_ms, "agent", what, each.words or "", why=_why(each))
+    for start_ms, end_ms in account.other_sounds:
+        yield Entry(start_ms, "agent", f"A sound that is not speech, for {(end_ms - start_ms) / 1000:.1f} s")
+
+
+def _why(utterance: Utterance) -> str:
+    told = "; ".join(rule.told for rule in (utterance.part_rule, utterance.ended_rule) if rule)
+    return f"{told[0].upper()}{told[1:]}."
+
+
+def _stretches(account: Account, clean: Callable[[str], str]) -> list[Stretch]:
+    speech = [
+        Stretch(
+            Span(each.start_ms, each.end_ms),
+            f"{_PARTS[each.part]}, {_ENDINGS[each.ended]}",
+            clipped(clean(each.words or "")),
+            each.ended,
+        )
+        for each in account.utterances
+    ]
+    return [*(Stretch(Span(*each), "Not speech") for each in account.other_sounds), *speech]
+
+
+def _loud_spells(hearing: Hearing) -> Iterator[Entry]:
     spans: list[Span] = []
     for sound in hearing.sounds:
         goes_on = spans and sound.start_ms - spans[-1].end_ms < SAME_UTTERANCE_MS
@@ -115,13 +190,13 @@ def _lasts(start_ms: float, end_ms: float) -> str:
     return f"Speaks for {(end_ms - start_ms) / 1000:.1f} s"
 
 
-def _overlaps(hearing: Hearing) -> Iterator[Span]:
-    breaks = hearing.events(logged.BrokeOff)
-    for line in hearing.lines:
+def _overlaps(recording: logged.Recording, spoken: Sequence[Span]) -> Iterator[Span]:
+    breaks = [each for each in recording.events if isinstance(each, logged.BrokeOff)]
+    for line in (each for each in recording.events if isinstance(each, logged.Said)):
         within = [each for each in breaks if line.start_ms < each.at_ms < line.end_ms]
         starts_ms = [line.start_ms, *(each.again_ms for each in within)]
         for from_ms, to_ms in zip(starts_ms, [*(each.at_ms for each in within), line.end_ms], strict=True):
-            for sound in hearing.sounds:
+            for sound in spoken:
                 if (start_ms := max(from_ms, sound.start_ms)) < (end_ms := min(to_ms, sound.end_ms)):
                     yield Span(start_ms, end_ms)
 

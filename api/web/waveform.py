@@ -5,6 +5,7 @@ The drawing stretches to any width. Its labels are laid out here in percent, so 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from markupsafe import Markup
@@ -13,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from api.web.charts.svg import colour, inline_svg
-from api.web.story import Entry, Story
+from api.web.story import Entry, Story, Stretch
 from scenarios.recording import Recording, Samples
 from scenarios.timeline.sounds import Span
 
@@ -36,12 +37,20 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class Band:
+    stretch: Stretch
+    from_pct: float
+    to_pct: float
+
+
+@dataclass(frozen=True)
 class Waveform:
     span: Span
     svg: Markup
     marks: list[Flag]
     trace: list[Flag]
     ticks: list[tuple[float, str]]
+    bands: list[Band]
 
 
 def waveform(recording: Recording, story: Story, span: Span, *, labelled: bool) -> Waveform:
@@ -63,9 +72,12 @@ def waveform(recording: Recording, story: Story, span: Span, *, labelled: bool) 
             # The square root lets an echo show beside speech.
             reach = np.maximum(0.5, np.round(_REACH * np.sqrt(peaks[name] / loudest)))
             at_ms = span.start_ms + (np.arange(len(reach)) + 0.5) * length_ms / len(reach)
-            axes.fill_between(
-                at_ms, middle - reach, middle + reach, color=colour(name), linewidth=0, gid=name
-            )
+            fill = partial(axes.fill_between, at_ms, linewidth=0)
+            if name == "agent" and story.stretches is not None:
+                is_speech = _is_speech(at_ms, story.stretches, length_ms / len(reach))
+                other, reach = np.where(is_speech, 0, reach), np.where(is_speech, reach, 0)
+                fill(middle - other, middle + other, color=colour("muted"), gid="not-speech")
+            fill(middle - reach, middle + reach, color=colour(name), gid=name)
         for mark, dashes in _DASHES.items():
             times_ms = [each.at_ms for each in marks if each.mark == mark]
             axes.vlines(times_ms, 0, _HEIGHT, colour("text"), dashes, linewidth=1, gid=mark)  # type: ignore[arg-type]
@@ -80,7 +92,21 @@ def waveform(recording: Recording, story: Story, span: Span, *, labelled: bool) 
         list(_flags(marks, span, _MARK_CHAR_PCT, _MAX_ROWS, labelled)),
         list(_flags(traced, span, _TRACE_CHAR_PCT, _MAX_ROWS + 1 if labelled else 0, labelled)),
         [tick for tick in ticks if 0 <= tick[0] <= 97],
+        [
+            Band(each, max(0, _percent(each.span.start_ms, span)), min(100, _percent(each.span.end_ms, span)))
+            for each in story.stretches or ()
+            if each.span.start_ms < span.end_ms and span.start_ms < each.span.end_ms
+        ],
     )
+
+
+def _is_speech(
+    at_ms: NDArray[np.float64], stretches: Iterable[Stretch], column_ms: float
+) -> NDArray[np.bool_]:
+    found = np.zeros(len(at_ms), np.bool_)
+    for span in (each.span for each in stretches if each.ended):
+        found |= (span.start_ms - column_ms / 2 <= at_ms) & (at_ms <= span.end_ms + column_ms / 2)
+    return found
 
 
 def _peaks(samples: Samples) -> NDArray[np.int32]:

@@ -8,10 +8,13 @@ from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.call_list import UNSET
 from orchestrator.analysis.configuration import describe_shift
 from orchestrator.analysis.distributions import Distribution
+from orchestrator.analysis.latency_growth import describe_growth
+from orchestrator.analysis.profiles import describe_profile
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.tables import CallKind
 from orchestrator.store.transitions import AnyRow
 from orchestrator.words import RATE_NAMES, counted, percent
+from scenarios.checks.registry import CHECKS, rule_text
 
 NAMES = {
     "stop_ms": "stop latency",
@@ -48,7 +51,18 @@ def particulars(call: AnyRow | Mapping[str, Any]) -> str:
     return ", ".join(row[name] for name in names if row[name])
 
 
+def measured(check: Mapping[str, Any]) -> tuple[str, str]:
+    """A verdict's value in its check's unit, and what it measures."""
+    unit = CHECKS[check["check_name"]].unit if check["check_name"] in CHECKS else ""
+    what, in_ms, _ = unit.partition(", in ms")
+    return ms_text(check["value"]) if in_ms else f"{check['value']:.4g}", what
+
+
 WORDS = {
+    "measured": measured,
+    "rule": rule_text,
+    "growth": describe_growth,
+    "profile": describe_profile,
     "particulars": particulars,
     "names": NAMES,
     "ms": ms_text,

@@ -7,9 +7,13 @@ import pytest
 from orchestrator.plan.spec import AgentIdentity, AgentSettings
 from orchestrator.store.retention import forget_audio
 from orchestrator.store.runs import cancel_run
+from orchestrator.store.timelines import put_profile
 from orchestrator.store.tokens import Scope, create_token
 from personas.model import Persona
 from scenarios.recording import RanLate
+from scenarios.timeline.account import Account, Ended, Part, Utterance
+from scenarios.timeline.profile import Profile
+from scenarios.timeline.rules import Rule
 from scenarios.trace import State, Transcript
 from tests.support.heard import heard_run, talked_over
 from tests.support.rest import bearer, client_on
@@ -44,6 +48,61 @@ def test_marks_and_the_overlap_are_drawn_where_they_happened(site, lite_db, tmp_
     shade = re.search(r'class="overlap".*? d="([^"]*)"', whole, re.DOTALL)[1]
     edges_ms = [8000 * float(x) / width for x in re.findall(r"[ML] (\S+)", shade)]
     assert (min(edges_ms), max(edges_ms)) == pytest.approx((3000, 4000), abs=1)
+
+
+def test_a_stored_timeline_is_drawn_and_each_verdict_shows_its_rule_and_value(site, lite_db, tmp_path):
+    recording, scoring = talked_over(1000)
+    reply = Utterance(2000, 4000, Part.REPLY, Rule.AFTER_TURN, Ended.CUT, Rule.CLEARED, '"><i id=x>We open')
+    idle = Utterance(7000, 7600, Part.IDLE_PROMPT, Rule.IDLE_TIMER, Ended.COMPLETE)
+    speaks, stop = scoring.verdicts
+    account, verdicts = (
+        Account((), (reply, idle), ((400, 1200),), -48.2),
+        (speaks, replace(stop, rule=Rule.CLEARED)),
+    )
+    run_id = heard_run(
+        lite_db, tmp_path, [(make_spec(), recording, replace(scoring, verdicts=verdicts, timeline=account))]
+    )
+
+    page = site.get(f"/calls/{run_id}-1")
+
+    whole, text = page.text[page.text.index("The whole call") :], words(page)
+    bands = re.findall(r'class="band (\S+)" style="left: ([\d.]+)%; width: ([\d.]+)%', whole)
+    assert bands == [("other", "5.0", "10.0"), ("cut", "25.0", "25.0"), ("complete", "87.5", "7.5")]
+    assert "<i id" not in page.text
+    assert (
+        "Reply of 2.0 s, cut: \"><i id=x>We open It followed the caller's turn; it cleared playback" in text
+    )
+    assert "Idle prompt of 0.6 s, complete" in text
+    assert "a background at -48 dBFS" in text
+    assert "Rule cleared : It cleared playback mid-utterance. 1,000 ms Time to the stop" in text
+    assert "Rule speaks : The agent speaks" in text
+
+
+def test_a_call_with_no_stored_timeline_is_drawn_by_its_loudness(site, lite_db, tmp_path):
+    run_id = heard_run(lite_db, tmp_path, [(make_spec(), *talked_over(1000))])
+
+    page = site.get(f"/calls/{run_id}-1")
+
+    assert "2.00 s Agent Speaks for 2.0 s" in words(page)
+    assert 'class="band' not in page.text
+
+
+def test_a_routes_profile_is_on_the_runs_page_and_in_rest(site, lite_db, tmp_path):
+    run_id = heard_run(lite_db, tmp_path, [(make_spec(), *talked_over(200))])
+    with lite_db.write() as connection:
+        put_profile(
+            connection, run_id, "phone", Profile(2, idle_after_ms=5040, idle_words=("<i id=x>Hello?",))
+        )
+
+    page, (found,) = site.get(f"/runs/{run_id}"), site.get(f"/v1/runs/{run_id}/profiles").json()
+
+    assert 'Idle timer after 5.0 s of silence it says "<i id=x>Hello?"' in words(page)
+    assert "<i id" not in page.text
+    assert (found["route"], found["profile"]["idle_after_ms"], found["profile"]["stop_ms"]) == (
+        "phone",
+        5040,
+        None,
+    )
 
 
 def test_the_timeline_tells_of_our_lateness_only_from_a_frame_up(site, lite_db, tmp_path):
