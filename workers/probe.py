@@ -1,101 +1,137 @@
-"""One short call on each route, to find out what works before a run depends on it."""
+"""Places a few calls on each route, to find out what works before a run depends on it."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 
-import soxr
-
 from orchestrator.plan.placeholders import takes_trace
-from orchestrator.plan.spec import CallSpec, Route
+from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from orchestrator.store import traces
 from orchestrator.store.database import Database, open_database
-from scenarios.audio_format import Finding, damage, judge_ulaw_8k
+from scenarios.audio_format import Finding
 from scenarios.recording import Recording
-from scenarios.scoring import score
 from scenarios.trace import TraceEvent
-from scenarios.verdict import Outcome
+from workers.diagnosis import Diagnosis, diagnose
 from workers.jobs.context import rules_of
 from workers.jobs.dialling import dial_order, fit_to_keep, new_trace_url
 from workers.realtime.messages import Failed, Finished
 from workers.realtime.process import CallProcess
+from workers.recognition import recogniser
 from workers.stems import Studio
 from workers.text.probe import probe_text
 from workers.traces.receiver import Receiver
 from workers.traces.spans.joining import wait_for_root, with_spans
 from workers.traces.trust import doubt_about, with_trace
 
-# What to do about each failed check, and what the check is called here.
-_ITEMS = {
-    "protocol": ("protocol", "send only the messages that the protocol defines"),
-    "speaks": ("speaks", "check that it sends audio on this stream, and its speech provider's keys"),
-    "replies": ("hears", "check that it decodes our audio as the route sends it, and its recogniser's keys"),
-    "stays-on": ("stays on", "see the agent's log for why it closed the call"),
-}
+_Placed = list[tuple[CallSpec, Finished | Failed]]
 
 
 @dataclass(frozen=True)
 class Probe:
     route: str
-    findings: dict[str, Finding]
-    recording: Recording | None = None
+    diagnosis: Diagnosis
+    recordings: Sequence[Recording] = ()
 
     @property
     def tried(self) -> bool:
-        """Whether the call got far enough to show if the agent answers."""
-        answers = self.findings.get("hears") or self.findings.get("replies")
+        """Whether a call got far enough to show if the agent answers."""
+        findings = self.diagnosis.findings
+        answers = findings.get("hears") or findings.get("replies")
         return answers is not None and answers.fits is not None
 
 
-def probe_routes(specs: Sequence[CallSpec], studio: Studio, settings: Settings) -> Iterator[Probe]:
-    """One at a time, which is within any agent's cap."""
-    with CallProcess() as process:
-        for number, spec in enumerate(specs):
-            if spec.text:
-                yield Probe(spec.route.name, probe_text(spec))
-            else:
-                yield _probe(process, spec, studio, settings, f"check-{number}-{monotonic():.0f}")
+@dataclass(frozen=True)
+class _Intake:
+    db: Database
+    base_url: str
 
 
-def _probe(process: CallProcess, spec: CallSpec, studio: Studio, settings: Settings, id_: str) -> Probe:
+def probe_routes(
+    checks: Mapping[str, Sequence[CallSpec]], cap: int, studio: Studio, settings: Settings
+) -> Iterator[Probe]:
+    """Nothing is judged until every audio call has ended, since that work could make a live one late."""
+    spoken = [spec for specs in checks.values() for spec in specs if not spec.text]
     with ExitStack() as stack:
-        db, url = None, ""
-        if takes_trace(spec.route):
+        intake = None
+        if any(takes_trace(spec.route) for spec in spoken):
             folder = stack.enter_context(TemporaryDirectory())
             db = stack.enter_context(closing(open_database(f"sqlite:///{folder}/trace.db")))
-            base = stack.enter_context(closing(Receiver(db, settings))).base_url()
-            url = new_trace_url(db, base, spec, id_=id_, run_id=id_)
-        process.send(dial_order(spec, studio, id_=id_, call_id=id_, until_s=float("inf"), trace_url=url))
-        while not isinstance(report := process.receive(1), Finished | Failed):
-            pass
-        report = fit_to_keep(report, spec)
+            intake = _Intake(db, stack.enter_context(closing(Receiver(db, settings))).base_url())
+        placed = _place(spoken, cap, studio, intake) if spoken else {}
+        if intake:
+            sleep(traces.GRACE_S)
+        for route, specs in checks.items():
+            if route in placed:
+                yield _probe(route, placed[route], intake, settings)
+            else:
+                yield Probe(route, Diagnosis(probe_text(specs[0])))
+
+
+def _place(specs: Sequence[CallSpec], cap: int, studio: Studio, intake: _Intake | None) -> dict[str, _Placed]:
+    """By route, in the order given. A route that fails one call is not dialled again."""
+    by_id = {f"check-{number}-{monotonic():.0f}": spec for number, spec in enumerate(specs)}
+    for spec in specs:
+        studio.render(spec)
+    waiting, live, failed = deque(by_id), 0, set[str]()
+    reports: dict[str, Finished | Failed] = {}
+    with CallProcess() as process:
+        while waiting or live:
+            if waiting and live < cap:
+                spec = by_id[id_ := waiting.popleft()]
+                if spec.route.name not in failed:
+                    url = ""
+                    if intake and takes_trace(spec.route):
+                        url = new_trace_url(intake.db, intake.base_url, spec, id_=id_, run_id=id_)
+                    process.send(dial_order(spec, studio, id_=id_, call_id=id_, until_s=inf, trace_url=url))
+                    live += 1
+            elif isinstance(report := process.receive(1), Finished | Failed):
+                reports[report.id], live = report, live - 1
+                if isinstance(report, Failed):
+                    failed.add(by_id[report.id].route.name)
+    placed: dict[str, _Placed] = {}
+    for id_, spec in by_id.items():
+        if id_ in reports:
+            kept = fit_to_keep(reports[id_], spec)
+            assert isinstance(kept, Finished | Failed)
+            placed.setdefault(spec.route.name, []).append((spec, kept))
+    return placed
+
+
+def _probe(route: str, placed: _Placed, intake: _Intake | None, settings: Settings) -> Probe:
+    calls, of_traces = [], []
+    for spec, report in placed:
         if isinstance(report, Failed):
-            return Probe(spec.route.name, {"reachable": Finding(False, report.reason)})
-        assert isinstance(report, Finished)
-        recording, findings = report.recording, _findings(report.recording, spec)
-        if db is None:
-            findings["trace"] = _in_band_finding(recording.trace)
-            return Probe(spec.route.name, findings, recording)
-        posted, audible_dbfs = _await_trace(db, report), spec.limits.audible_dbfs
-        doubt = doubt_about(posted, recording, audible_dbfs)
-        traced, span_doubt = with_spans(db, id_, with_trace(recording, posted, doubt), audible_dbfs)
-        with db.read() as connection:
-            posted = traces.read_trace(connection, id_)
-        findings["trace"] = _trace_finding(posted, doubt or span_doubt, base)
-        return Probe(spec.route.name, findings, traced)
+            return Probe(route, Diagnosis({"reachable": Finding(False, report.reason)}))
+        if intake and takes_trace(spec.route):
+            recording, finding = _with_posted(report, spec, intake)
+        else:
+            recording, finding = report.recording, _in_band_finding(report.recording.trace)
+        calls.append((spec.script, recording))
+        of_traces.append(finding)
+    found = diagnose(calls, rules_of(spec), spec.route, recogniser(settings.cache_dir))
+    trace = next((each for each in of_traces if each.fits is False), of_traces[-1])
+    return Probe(
+        route, replace(found, findings=found.findings | {"trace": trace}), [each for _, each in calls]
+    )
 
 
-def _await_trace(db: Database, finished: Finished) -> traces.PostedTrace:
+def _with_posted(finished: Finished, spec: CallSpec, intake: _Intake) -> tuple[Recording, Finding]:
+    db, id_, audible_dbfs = intake.db, finished.id, spec.limits.audible_dbfs
     if finished.start_s is not None:
-        traces.note_stream_start(db, finished.id, finished.start_s)
-    sleep(traces.GRACE_S)
-    wait_for_root(db, finished.id)
+        traces.note_stream_start(db, id_, finished.start_s)
+    wait_for_root(db, id_)
     with db.read() as connection:
-        return traces.read_trace(connection, finished.id)
+        posted = traces.read_trace(connection, id_)
+    doubt = doubt_about(posted, finished.recording, audible_dbfs)
+    traced, span_doubt = with_spans(db, id_, with_trace(finished.recording, posted, doubt), audible_dbfs)
+    with db.read() as connection:
+        posted = traces.read_trace(connection, id_)
+    return traced, _trace_finding(posted, doubt or span_doubt, intake.base_url)
 
 
 def _trace_finding(posted: traces.PostedTrace, doubt: str | None, base: str) -> Finding:
@@ -116,35 +152,3 @@ def _in_band_finding(events: Sequence[TraceEvent]) -> Finding:
 
 def _counted(events: Sequence[TraceEvent]) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in Counter(event.type for event in events).items())
-
-
-def _findings(recording: Recording, spec: CallSpec) -> dict[str, Finding]:
-    scoring = score(recording, spec.script, rules_of(spec))
-    findings = {"reachable": Finding(True, "it took the call")}
-    for check, (item, fix) in _ITEMS.items():
-        verdicts = [verdict for verdict in scoring.verdicts if verdict.check == check]
-        if failed := [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]:
-            findings[item] = Finding(False, f"{failed[0].reason}. Fix: {fix}")
-        else:
-            findings[item] = Finding(True, verdicts[0].reason) if verdicts else Finding(None, scoring.reason)
-    findings["sample rate"] = _format_finding(recording, spec.route)
-    return findings
-
-
-def _format_finding(recording: Recording, route: Route) -> Finding:
-    played = recording.agent
-    narrow = played if recording.rate_hz == 8000 else soxr.resample(played, recording.rate_hz, 8000)
-    finding = judge_ulaw_8k(narrow)
-    if finding.fits and (spoilt := damage(played, narrow)):
-        return Finding(False, spoilt)
-    if finding.fits is None or route.wire_codec == "g711-ulaw":
-        return finding
-    if finding.fits:
-        return Finding(True, "its speech sounds right")
-    # The rest of what it says is about mu-law.
-    sound = (
-        finding.detail.partition("), as ")[0] + ")" if "), as " in finding.detail else "its audio is noise"
-    )
-    return Finding(
-        False, f"{sound}. Fix: listen to the call; if so, match the route's rate and codec to its own"
-    )

@@ -2,24 +2,41 @@
 
 from itertools import islice
 
+from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE
 from orchestrator.plan.sound import recordings_of
 from orchestrator.plan.spec import CallSpec, Plan
-from scenarios.steps import TakeTurn
+from scenarios.model import Script, control_script
+from scenarios.steps import Cue, CutIn, TakeTurn
 
-_CHECK_STEP = TakeTurn(do="take-turn", say=("Hello, can you tell me your opening hours?",))
+_QUESTION = "Hello, can you tell me your opening hours?"
+_INTO_GREETING_MS = 1000
 
 
-def plan_check(plan: Plan) -> list[CallSpec]:
-    """One short call on each route, set up as its first control call is, or with its first clean case."""
-    checks: dict[str, CallSpec] = {}
+def plan_check(plan: Plan) -> dict[str, list[CallSpec]]:
+    """By route. Its calls are set up as its first control call is; a text route has its first clean case."""
+    checks: dict[str, list[CallSpec]] = {}
     for control in islice(plan.calls(), plan.control_count):
         if control.route.name not in checks:
-            step = _CHECK_STEP
-            if recordings_of(control.persona):  # They have been checked for the matrix's lines alone.
-                step = TakeTurn(do="take-turn", say=(control.script.ask_for_long_answer,))
-            script = control.script.model_copy(update={"name": "check", "check": "replies", "steps": (step,)})
-            checks[control.route.name] = control.model_copy(update={"purpose": "check", "script": script})
+            # A recorded persona has been checked for the matrix's lines alone.
+            question = control.script.ask_for_long_answer if recordings_of(control.persona) else _QUESTION
+            checks[control.route.name] = [
+                control.model_copy(update={"purpose": "check", "script": script})
+                for script in check_scripts(control.script, question)
+            ]
     for call in plan.calls() if plan.text_count else ():
         if call.text and call.text.perturbation == "clean" and call.route.name not in checks:
-            checks[call.route.name] = call.model_copy(update={"purpose": "check"})
-    return list(checks.values())
+            checks[call.route.name] = [call.model_copy(update={"purpose": "check"})]
+    return checks
+
+
+def check_scripts(script: Script, question: str = _QUESTION) -> list[Script]:
+    """The control calls, and last a call that cuts into the greeting and then asks again."""
+    controls = [control_script(script, number) for number in range(MIN_CONTROLS_PER_ROUTE)]
+    steps = (
+        CutIn(do="cut-in", say=question, prompt="greeting", at=Cue(into_ms=_INTO_GREETING_MS)),
+        TakeTurn(do="take-turn", say=(question,)),
+    )
+    # A caller who expects a stop hangs up on a greeting that plays on, and this one must hear it out.
+    policy = script.policy.model_copy(update={"greeting": "protected"})
+    own = {"name": "check", "check": "replies", "steps": steps, "policy": policy}
+    return [*controls, controls[0].model_copy(update=own)]

@@ -44,15 +44,19 @@ def test_sound_speech_shows_no_damage(voice):
 
 
 @pytest.mark.parametrize(
-    ("channels", "endpointing_ms", "to_fix"), [(1, 700, []), (2, None, ["hears", "sample"])]
+    ("channels", "endpointing_ms", "to_fix", "told"),
+    [(1, 700, [], "long, and it stops for the caller"), (2, None, ["hears", "sample"], "it is deaf")],
 )
-def test_check_places_one_call_and_tells_what_to_fix(tmp_path, channels, endpointing_ms, to_fix):
+def test_check_places_three_calls_and_tells_what_to_fix(tmp_path, channels, endpointing_ms, to_fix, told):
     said = encode_ulaw(speech(VOICES[1], 8000).repeat(channels)).tobytes()
     agent = Served(partial(Stopwatch, said, (said,), ahead_ms=4000, endpointing_ms=endpointing_ms))
     with serving(agent) as url:
-        code, output = talkover(tmp_path, "check", write_matrix(tmp_path, url, repeats=5))
+        code, output = talkover(
+            tmp_path, "check", write_matrix(tmp_path, url, repeats=5, cap=2, limits={"max_call_s": 25})
+        )
 
-    assert (code, len(agent.requests)) == (1 if to_fix else 0, 1), output
+    assert (code, len(agent.requests), agent.peak) == (1 if to_fix else 0, 3, 2), output
+    assert told in output
     assert [line.split()[1] for line in output.splitlines() if line.startswith("  FIX")] == to_fix
 
 

@@ -145,7 +145,7 @@ def test_recordings_must_hold_every_line_that_their_persona_says(plan, refused, 
 
     assert (ask.field, cut_in.field) == ("agent.dialogue.ask_for_long_answer", "matrix.scenario")
     assert cut_in.cause == "the persona 'ann' cannot say 'stop please': its recordings lack 'please'"
-    assert plan_check(planned)[0].script.lines == ("help",)
+    assert {call.script.lines for calls in plan_check(planned).values() for call in calls} == {("help",)}
     assert digest_of(load_persona(str(tmp_path / "ann.yaml"), collected).voice.recordings) in collected
 
 

@@ -155,25 +155,32 @@ def test_a_million_calls_are_planned_without_being_made(matrix):
     assert next(islice(plan.calls(), plan.control_count, None)).purpose == "test"
 
 
-def test_the_estimate_adds_up_steps_and_divides_by_the_cap(matrix):
-    steps = [{"do": "cut-in", "say": "Wait"}, {"do": "listen"}]
+def test_the_estimate_adds_up_steps_and_divides_by_the_cap_with_the_control_calls_first(matrix):
+    steps = [{"do": "cut-in", "say": "Wait", "prompt": "greeting"}, {"do": "listen"}]
     scenarios = [{"name": "short", "check": "stop", "steps": steps}]
-    scenarios.append({"name": "long", "check": "stop", "steps": steps * 5})
+    scenarios.append({"name": "long", "check": "stop", "steps": steps + steps[1:] * 5})
 
-    plan = plan_matrix(matrix({"scenario": scenarios}, repeats=10, limits={"max_call_s": 30}))
+    plan = plan_matrix(matrix({"scenario": scenarios}, repeats=10, limits={"max_call_s": 50}))
 
     cut_in_s, listen_s, closing_s = round(1.5 + 1.2 + 0.35), 10, 3
-    short_s, control_s = cut_in_s + listen_s + closing_s, listen_s + closing_s
-    assert plan.estimated_call_s == 10 * short_s + 10 * 30 + 2 * control_s
-    assert plan.estimated_wall_s == plan.estimated_call_s / 2
+    tests_s, question_s, idle_s = 10 * (cut_in_s + listen_s + closing_s) + 10 * 50, 13 * 0.35, 1.5 + 6 + 10
+    first_s = round(listen_s + question_s + idle_s + closing_s)
+    second_s = round(idle_s + listen_s + 1.5 + 1 + question_s + closing_s)
+    assert plan.estimated_call_s == first_s + second_s + tests_s
+    assert plan.estimated_wall_s == max(first_s, second_s) + tests_s / 2
 
 
-def test_a_check_is_one_clean_question_on_each_route(matrix):
+def test_a_check_is_the_control_calls_and_one_clean_question_on_each_route(matrix):
     routes = {name: {"protocol": "twilio", "url": URL} | SENDS for name in "ab"}
     plan = plan_matrix(matrix({"preset": "car", "endpointing_ms": [700, 300]}, agent={"routes": routes}))
 
     checks = plan_check(plan)
 
-    assert [(c.route.name, c.route.parameters) for c in checks] == [(name, {"ms": "700"}) for name in "ab"]
-    assert {(c.purpose, c.conditions.name, c.script.check) for c in checks} == {("check", "clean", "replies")}
-    assert [step.say for step in checks[0].script.steps] == [("Hello, can you tell me your opening hours?",)]
+    assert [*checks] == ["a", "b"]
+    for route, calls in checks.items():
+        assert [(c.route.name, c.route.parameters) for c in calls] == [(route, {"ms": "700"})] * 3
+        assert {(c.purpose, c.conditions.name) for c in calls} == {("check", "clean")}
+        assert [c.script for c in calls[:2]] == [c.script for c in plan.calls() if c.purpose == "control"][:2]
+        cut_in, turn = calls[2].script.steps
+        assert (cut_in.prompt, cut_in.at.into_ms) == ("greeting", 1000)
+        assert turn.say == ("Hello, can you tell me your opening hours?",)

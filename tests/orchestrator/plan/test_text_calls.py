@@ -52,7 +52,7 @@ def test_in_a_matrix_of_both_kinds_each_axis_multiplies_only_the_calls_that_it_b
         ("words", "misheard-request", "test"): 4,
     }
     assert plan.call_count == 8
-    assert [call.route.name for call in plan_check(plan)] == ["phone", "words"]
+    assert {route: len(calls) for route, calls in plan_check(plan).items()} == {"phone": 3, "words": 1}
 
 
 def test_a_text_route_is_left_alone_by_a_matrix_with_no_cases():

@@ -85,7 +85,8 @@ def test_a_stored_text_call_is_judged_and_placed_again_to_the_same_result(lite, 
 
 
 def test_a_check_of_the_route_names_the_tools_that_were_called(reference):
-    (spec,) = plan_check(plan_matrix(text_matrix(f"{reference}/text", CASES, perturbation=PERTURBED)))
+    plan = plan_matrix(text_matrix(f"{reference}/text", CASES, perturbation=PERTURBED))
+    ((spec,),) = plan_check(plan).values()
 
     assert probe_text(spec)["tools"] == Finding(True, "it called lookup_order, cancel_order")
 
