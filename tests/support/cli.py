@@ -12,6 +12,8 @@ from pathlib import Path
 TALKOVER = str(Path(sys.executable).with_name("talkover"))
 # So that a busy machine does not void the calls of a test that is about something else.
 PATIENT = {"lateness_ms": 1000, "stop_ms": 1500}
+# Time to cut into a greeting and hear a reply begin. Control calls would wait 10 s more for an idle prompt.
+SHORT = {"max_call_s": 7}
 
 
 def start(folder, *args, env=None, program=TALKOVER, **options):
@@ -33,15 +35,16 @@ def talkover(folder, *args, env=None, program=TALKOVER):
     return process.returncode, output
 
 
-def matrix(url, *, cap=4, route=None, limits=None, repeats=1, name="bot", **axes):
-    quick = {"name": "quick", "check": "stop", "steps": [{"do": "cut-in", "say": "Wait a moment please"}]}
+def matrix(url, *, cap=4, route=None, limits=None, repeats=1, name="bot", dialogue=None, **axes):
+    cut_in = {"do": "cut-in", "say": "Wait a moment please", "prompt": "greeting"}
+    quick = {"name": "quick", "check": "stop", "steps": [cut_in]}
     routes = {"phone": {"protocol": "twilio", "url": url, **(route or {})}}
     return {
-        "agent": {"name": name, "max_concurrent_calls": cap, "routes": routes},
+        "agent": {"name": name, "max_concurrent_calls": cap, "routes": routes, "dialogue": dialogue or {}},
         "matrix": {"scenario": quick, **axes},
         "repeats": repeats,
         "seed": 1,
-        "limits": PATIENT | (limits or {}),
+        "limits": PATIENT | SHORT | (limits or {}),
     }
 
 

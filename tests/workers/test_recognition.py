@@ -40,3 +40,19 @@ def test_a_damaged_model_is_a_clear_error(tmp_path):
     (tmp_path / "models" / "openai-whisper-base").mkdir(parents=True)
     with pytest.raises(RecognitionError, match="Fix: delete that folder"):
         recognise(NOISE, 8000, cache_dir=tmp_path)
+
+
+def test_a_model_that_cannot_be_downloaded_is_tried_again_only_after_a_while(tmp_path, monkeypatch):
+    def offline(*name):
+        tries.append(name)
+        raise ConnectionError
+
+    tries, counts = [], []
+    monkeypatch.setattr(whisper, "fetch", offline)
+    for now_s in (1000, 1060, 2000):
+        monkeypatch.setattr("workers.recognition.monotonic", lambda now_s=now_s: now_s)
+        with pytest.raises(RecognitionError, match="could not be downloaded"):
+            recognise(NOISE, 8000, cache_dir=tmp_path)
+        counts.append(len(tries))
+
+    assert counts == [1, 1, 2]

@@ -7,13 +7,21 @@ import pytest
 from presets.g711 import decode_ulaw
 from tests.support.cli import rows, talkover, write_matrix
 from tests.support.sockets import Served, dead_port, serving
-from tests.support.stopwatch import Stopwatch
+from tests.support.stopwatch import Stopwatch, utterance
 
 
 def test_real_calls_find_the_echo_at_which_an_agent_hears_itself(tmp_path):
-    agent = partial(Stopwatch, ahead_ms=4000, endpointing_ms=None)
+    said = utterance((3200,))
+    agent = partial(Stopwatch, said, (said,), ahead_ms=4000)
     with serving(Served(agent)) as url:
-        file = write_matrix(tmp_path, url, scenario="silent-caller")
+        file = write_matrix(
+            tmp_path,
+            url,
+            scenario="silent-caller",
+            cap=12,
+            limits={"max_call_s": 18},
+            dialogue={"ask_for_long_answer": "Go on"},
+        )
         code, output = talkover(tmp_path, "margin", file, "--calls", 12, "--json", "m.json")
 
     assert code == 0, output

@@ -33,10 +33,10 @@ def write(folder, routes, **options):
 
 @pytest.fixture(scope="module")
 def checking(origin, tmp_path_factory):
-    """Started early, since it waits on one call at a time."""
+    """Started early, since it waits for an idle prompt."""
     folder = tmp_path_factory.mktemp("check")
     text = {"protocol": "text", "url": origin.replace("ws", "http", 1) + "/text"}
-    written = matrix("", scenario=["interrupt", "misheard-request"])
+    written = matrix("", scenario=["interrupt", "misheard-request"], limits={"max_call_s": 30})
     written["agent"]["routes"] = {"web": WIRES["pcm"].route(origin, **CHEAP), "chat": text}
     written["matrix"]["exclude"] = [{"route": "chat", "scenario": "interrupt"}]
     written["cases"] = [{"transcript": "What are your opening hours?"}]

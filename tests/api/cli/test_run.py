@@ -101,7 +101,7 @@ def test_ctrl_c_hangs_up_and_keeps_every_finished_call(tmp_path):
     with serving(agent) as url:
         file = write_matrix(tmp_path, url, repeats=200)
         with start(tmp_path, "run", file, "--json", "r.json") as process:
-            wait_for(lambda: len(agent.requests) > 6)
+            wait_for(lambda: len(agent.requests) > 8)
             family = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(signal.SIGINT)
             output = process.communicate(timeout=60)[0]

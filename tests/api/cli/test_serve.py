@@ -71,7 +71,9 @@ def test_after_kill_9_and_a_restart_each_call_has_exactly_one_result(tmp_path):
 
     assert (run["status"], run["progress"]["outcomes"]["pass"]) == ("finished", 6)
     assert rows(tmp_path, "SELECT count(*) FROM call_attempts WHERE status = 'lost'") > [(0,)]
-    results = "SELECT count(*) FROM call_attempts WHERE outcome = 'pass' GROUP BY call_id"
+    results = (
+        "SELECT count(*) FROM call_attempts WHERE status = 'scored' AND outcome <> 'error' GROUP BY call_id"
+    )
     assert rows(tmp_path, results) == [(1,)] * 8  # Two are control calls.
     assert agent.peak <= 4
 

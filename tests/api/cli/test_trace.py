@@ -104,7 +104,9 @@ def test_check_tells_whether_trace_events_came(tmp_path):
     def check(name, route, fields=None):
         (folder := tmp_path / name).mkdir()
         with serving(Tracing(fields)) as url:
-            return talkover(folder, "check", write_matrix(folder, url, route=route))[1]
+            return talkover(
+                folder, "check", write_matrix(folder, url, route=route, limits={"max_call_s": 3})
+            )[1]
 
     with ThreadPoolExecutor() as pool:
         good = pool.submit(check, "good", TRACED)

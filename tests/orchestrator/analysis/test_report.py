@@ -48,7 +48,7 @@ def test_json_holds_the_gate_the_summary_and_every_test_call_with_its_checks(db,
     assert datetime.fromisoformat(last["started_at"]).utcoffset() == timedelta(0)
     assert last["checks"] == [
         {"check_name": "stop", "occurrence": 1, "outcome": "fail", "value": None, "reason": "talked on"}
-        | {"failure_kind": None, "start_ms": 1, "end_ms": 2}
+        | {"failure_kind": None, "start_ms": 1, "end_ms": 2, "rule": "stop"}
     ]
 
 

@@ -68,8 +68,8 @@ def test_a_plan_that_breaks_midway_stores_nothing(db, monkeypatch):
 
 def test_progress_counts_test_calls_and_the_run_finishes_with_its_last_call(db):
     run_id = ready_run(db, [make_spec(purpose="control"), *[make_spec()] * 3], max_concurrent_calls=9)
-    control, first, second, last = take(db)
-    complete(db, control)
+    complete(db, *take(db))
+    first, second, last = take(db)
     complete(db, first, PASS)
     complete(db, second, FAIL)
 
@@ -88,8 +88,9 @@ def test_progress_counts_test_calls_and_the_run_finishes_with_its_last_call(db):
 def test_cancelling_rewrites_no_unrendered_test_call_and_none_is_worked_on_afterwards(db):
     tests = [make_spec(repeat=repeat) for repeat in range(4)]
     run_id = create_run(db, make_plan([make_spec(purpose="control"), *tests]))
-    _control, first, *unrendered = queue.pending_renders(db, limit=10)
-    queue.mark_rendered(db, [first])
+    control, first, *unrendered = queue.pending_renders(db, limit=10)
+    queue.mark_rendered(db, [control, first])
+    complete(db, *take(db))
     [recorded] = take(db)
     record(db, recorded)
 

@@ -14,6 +14,7 @@ from orchestrator.store.storage import StorageUnavailable
 from tests.support.cli import wait_for
 from tests.support.cluster import short_plan, talkative_agent
 from tests.support.sockets import serving
+from tests.support.specs import make_plan
 from tests.support.stored import rows
 from workers.jobs import dial as dial_job
 from workers.jobs.context import open_context
@@ -30,10 +31,11 @@ def agent():
 
 @pytest.fixture
 def context(tmp_path, agent):
-    """With a run of three calls, rendered."""
+    """With a run of three calls, rendered. All are control calls, so none waits for another's verdict."""
     context = open_context(Settings(home=tmp_path, lease_s=LEASE_S))
     with serving(agent) as url:
-        create_run(context.db, short_plan(url, 3, cap=3))
+        plan = short_plan(url, 3, cap=3)
+        create_run(context.db, make_plan([next(plan.calls())] * 3, max_concurrent_calls=3))
         for call_id in queue.pending_renders(context.db, limit=3):
             render_call(context, call_id)
         yield context
@@ -102,7 +104,7 @@ def test_a_call_process_that_is_stuck_is_replaced(context, agent, monkeypatch):
 
 def test_scoring_waits_out_a_storage_outage_and_is_done_once(context, monkeypatch, tmp_path):
     dial_all(context)
-    first, second = queue.pending_scores(context.db, limit=3)
+    first, second = queue.pending_scores(context.db, limit=2)
     monkeypatch.setattr(Archive, "load", in_turn(Archive.load, StorageUnavailable("down")))
 
     with pytest.raises(StorageUnavailable):
