@@ -126,7 +126,8 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
         return Outcome.FAIL, f"the agent's reply is garbled: {finding.detail}"
     heard = f"the reply was heard as {quoted(text)}, not as {quoted(known)}"
     meant = " ".join(each.text or "" for each in replying_prompts(timeline, given.end_ms, reply.end_ms))
-    if meant.strip() and match(known, meant).found < _RECOGNISED:
+    opens_known = timeline.words.is_partial(reply) and match(meant, known).found >= _RECOGNISED
+    if meant.strip() and match(known, meant).found < _RECOGNISED and not opens_known:
         voice = _judge_voice(pace, pitch_hz(narrow))
         if voice[0] is Outcome.FAIL and match(meant, text).found >= _RECOGNISED:
             return voice
@@ -134,7 +135,7 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
             return Outcome.INCONCLUSIVE, f"{cause}, and replied {quoted(meant)}. Fix: add repeats"
         fix = "Fix: use a question that always draws the known prompt"
         if timeline.script.unconfirmed:
-            fix = "Fix: set the scenario's question and known prompt in agent.dialogue.lines"
+            fix = vouch(timeline, f"it always answers to {quoted(given.text)}")
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
     if not meant.strip() and timeline.script.unconfirmed:
         return Outcome.INCONCLUSIVE, f"{heard}. {vouch(timeline)}"

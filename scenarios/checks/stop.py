@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.checks.mishearing import misheard
 from scenarios.checks.remedies import (
     NOT_JUDGED,
     nothing_to_cut,
@@ -102,7 +103,8 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
     if overlap.fate in NOT_JUDGED:
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap))
     due = timeline.prompt_at(overlap.anchor_ms + limit_ms)
-    if took_ms > limit_ms and due and due.bargein is False and not overlap.step.queued:
+    began_since = due and due.bargein is False and due is not overlap.prompt
+    if took_ms > limit_ms and began_since and not overlap.step.queued:
         reason = f"a protected prompt began before the stop was due. {other_moment(overlap)}"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if took_ms > limit_ms and _stood_in(overlap, timeline):
@@ -113,6 +115,10 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
         reason = f"the agent was still talking {took_ms:.0f} ms after {anchor} (limit {limit_ms:g} ms)"
         if overlap.rule is Rule.LOWERED:
             reason = f"{reason}: {overlap.told}"
+        elif rules.bargeintype == "hotword" and (
+            cause := misheard(timeline, [line], timeline.script.hotwords)
+        ):
+            reason = f"{reason}: {cause}"
         elif overlap.step.prompt == "greeting":
             reason = (
                 f"{reason}. Fix: if its greeting is meant to play on, set agent.policy.greeting to protected"

@@ -102,3 +102,10 @@ def test_key_clicks_in_place_of_a_reply_are_not_garbled_speech():
 
     assert timeline.hearing.other
     assert results(check_audio_path, timeline) == ["inconclusive"]
+
+
+@pytest.mark.parametrize(("told", "result"), [(KNOWN[:29], "garbled-output"), (OTHER[:29], "inconclusive")])
+def test_the_start_of_the_known_prompt_is_not_another_reply(told, result):
+    timeline = hearing(speech(KNOWN), [prompt(3000, told)], recognise=lambda *_: "whoa roar")
+
+    assert results(check_audio_path, timeline) == [result]

@@ -6,11 +6,12 @@ import pytest
 
 from scenarios.checks.patience import check_patience
 from scenarios.checks.remedies import longer_prompt, more_time, send, vouch
+from scenarios.checks.stop import check_stop
 from scenarios.model import Dialogue, Limits, Rules
 from scenarios.recording import HungUp, Said, Signalled
 from scenarios.timeline.model import Timeline
 from tests.support.specs import make_route, make_spec
-from tests.support.traced import call, event, prompt
+from tests.support.traced import call, event, prompt, transcript
 from workers.jobs.context import rules_of
 
 
@@ -93,3 +94,24 @@ def test_patience_names_what_kept_the_prompt_from_stopping(bargein, rules, remed
     (verdict,) = check_patience(changed(timeline, **rules))
 
     assert verdict.reason.endswith(remedy)
+
+
+def test_a_greeting_that_only_the_trace_calls_protected_fails_and_names_the_policy():
+    trace = [prompt(500, "Welcome", bargein=False)]
+
+    (verdict,) = check_stop(
+        call("interrupt-greeting", sounds=[(500, 9000)], lines=[(0, 1500, 3500)], trace=trace)
+    )
+
+    assert verdict.failure_kind == "did-not-stop"
+    assert "policy.greeting" in verdict.reason
+
+
+@pytest.mark.parametrize(("written", "is_blamed"), [("a parade", True), ("operator", False)])
+def test_a_hotword_that_was_misheard_is_quoted(written, is_blamed):
+    heard = {"sounds": [(500, 9000)], "lines": [(0, 1500, 2200)], "trace": [transcript(2500, written)]}
+
+    (verdict,) = check_stop(call("interrupt", mode="hotword", **heard))
+
+    assert verdict.failure_kind == "did-not-stop"
+    assert (f'as "{written}"' in verdict.reason) is is_blamed
