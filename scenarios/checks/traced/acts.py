@@ -90,6 +90,8 @@ def check_speakable(timeline: Timeline) -> Iterator[Verdict]:
         if verdicts and (is_whole or verdicts[0].outcome is Outcome.FAIL):
             yield from verdicts
             continue
+        if text and turn.end_ms == timeline.hearing.end_ms and " " not in turn.text:
+            continue  # A single word only closes the call, and the caller hangs up on its reply.
         if text:
             reason = f"the trace gives only a part of the reply, {quoted(text)}. {whole_text(timeline)}"
         elif is_whole:

@@ -119,3 +119,12 @@ def test_the_wording_of_a_streamed_reply_does_not_pass_on_its_first_sentence(mor
     timeline = call("speakable-reply", sounds=[speaking(3000, PLAIN)], lines=[(0, 500, 2000)], trace=trace)
 
     assert results(check_speakable, timeline) == [result]
+
+
+def test_a_part_of_the_reply_to_the_closing_word_leaves_no_doubt():
+    sounds, lines = [speaking(3000, PLAIN), speaking(11_000, PLAIN)], [(0, 500, 2000), (2, 9000, 9500)]
+    trace = [prompt(3000, PLAIN), prompt(11_000, OPENING)]
+
+    timeline = call("speakable-reply", sounds=sounds, lines=lines, trace=trace, end_ms=14_500)
+
+    assert results(check_speakable, timeline) == ["pass"]
