@@ -4,7 +4,9 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -29,10 +31,11 @@ def talkative_agent() -> Served:
 
 
 def short_plan(url, calls, *, cap, call_s=2, name="bot"):
-    """`calls` counts the two control calls too."""
+    """With no control calls, so that all may be dialled at once."""
     route = {"parameters": {"call": "{call_id}"}}
     limits = {"max_call_s": call_s}
-    return plan_matrix(matrix(url, cap=cap, repeats=calls - 2, limits=limits, route=route, name=name))
+    plan = plan_matrix(matrix(url, cap=cap, repeats=calls, limits=limits, route=route, name=name))
+    return replace(plan, calls=lambda: islice(plan.calls(), plan.control_count, None), control_count=0)
 
 
 def calls_heard(agent: Served) -> list[str]:

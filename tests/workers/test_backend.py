@@ -32,7 +32,7 @@ def test_local_workers_are_restarted_outlast_a_database_outage_and_drain(tmp_pat
                 process.kill()
             assert "keeps stopping" in wait_for(backend.problem)
             run_id = create_run(context.db, short_plan(url, 3, cap=3))
-            wait_for(lambda: agent.live == 2)
+            wait_for(lambda: agent.live == 3)
             restarted = runners()
 
             own.stop()

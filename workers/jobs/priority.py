@@ -26,3 +26,9 @@ def background(threads: int, name: str) -> ThreadPoolExecutor:
 def promptly(write: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
     """A write holds a lock that heartbeats wait for, so it must not itself wait for a free core."""
     return _writer.submit(write, *args, **kwargs).result()
+
+
+def sooner(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    """For work that calls wait for. A thread inherits its priority, so the writer starts this one."""
+    with background(1, "awaited") as thread:
+        return promptly(lambda: thread.submit(work, *args, **kwargs)).result()

@@ -17,7 +17,7 @@ from scenarios.timeline.meeting import learn_profile
 from scenarios.verdict import Outcome, Scoring
 from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
-from workers.jobs.priority import promptly
+from workers.jobs.priority import promptly, sooner
 from workers.recognition import recogniser
 from workers.text.judging import judge_stored_text
 from workers.traces.spans.joining import with_spans
@@ -68,10 +68,17 @@ def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scorin
         save(context.db, attempt_id, in_text, None)
         return in_text
     attempt = queue.load_attempt(context.db, attempt_id)
+    if attempt.spec.purpose == "control":
+        return sooner(_judge_and_learn, context, attempt_id, attempt, save)
+    scoring = _judge(context, attempt_id, attempt)
+    save(context.db, attempt_id, scoring, None)
+    return scoring
+
+
+def _judge_and_learn(context: JobContext, attempt_id: str, attempt: queue.Attempt, save: _Save) -> Scoring:
     scoring = _judge(context, attempt_id, attempt)
     while True:
-        is_control = attempt.spec.purpose == "control"
-        learnt = _learn(context, attempt_id, attempt, scoring.outcome) if is_control else None
+        learnt = _learn(context, attempt_id, attempt, scoring.outcome)
         with suppress(queue.ProfileOutdated):
             save(context.db, attempt_id, scoring, learnt)
             return scoring

@@ -132,7 +132,7 @@ def test_a_small_run_overtakes_a_large_sweep_which_is_rendered_only_a_little_ahe
 
 def test_a_host_that_is_not_allowed_is_never_dialled_or_tried_again(cluster):
     heard = len(cluster.agent.requests)
-    run_id = cluster.submit(3, cap=3, url=cluster.url.replace("127.0.0.1", "localhost"))
+    run_id = cluster.submit(1, cap=3, url=cluster.url.replace("127.0.0.1", "localhost"))
 
     wait_for(lambda: progress(cluster.db, run_id).unfinished == 0)
 

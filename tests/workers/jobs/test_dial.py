@@ -14,7 +14,6 @@ from orchestrator.store.storage import StorageUnavailable
 from tests.support.cli import wait_for
 from tests.support.cluster import short_plan, talkative_agent
 from tests.support.sockets import serving
-from tests.support.specs import make_plan
 from tests.support.stored import rows
 from workers.jobs import dial as dial_job
 from workers.jobs.context import open_context
@@ -31,11 +30,10 @@ def agent():
 
 @pytest.fixture
 def context(tmp_path, agent):
-    """With a run of three calls, rendered. All are control calls, so none waits for another's verdict."""
+    """With a run of three calls, rendered."""
     context = open_context(Settings(home=tmp_path, lease_s=LEASE_S))
     with serving(agent) as url:
-        plan = short_plan(url, 3, cap=3)
-        create_run(context.db, make_plan([next(plan.calls())] * 3, max_concurrent_calls=3))
+        create_run(context.db, short_plan(url, 3, cap=3))
         for call_id in queue.pending_renders(context.db, limit=3):
             render_call(context, call_id)
         yield context
