@@ -3,7 +3,7 @@
 RATE_NAMES = {
     "cut_offs": "cut-offs",
     "false_stops": "false stops",
-    "allowed_stops": "allowed stops for a backchannel",
+    "allowed_stops": "allowed stops for a backchannel or a noise",
     "missed_stops": "missed stops",
     "stutters": "stutters",
     "said_so_far_hits": "said-so-far hits",

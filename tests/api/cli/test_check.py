@@ -49,10 +49,10 @@ def test_sound_speech_shows_no_damage(voice):
 )
 def test_check_places_three_calls_and_tells_what_to_fix(tmp_path, channels, endpointing_ms, to_fix, told):
     said = encode_ulaw(speech(VOICES[1], 8000).repeat(channels)).tobytes()
-    agent = Served(partial(Stopwatch, said, (said,), ahead_ms=4000, endpointing_ms=endpointing_ms))
+    agent = Served(partial(Stopwatch, said * 2, (said,), ahead_ms=4000, endpointing_ms=endpointing_ms))
     with serving(agent) as url:
         code, output = talkover(
-            tmp_path, "check", write_matrix(tmp_path, url, repeats=5, cap=2, limits={"max_call_s": 25})
+            tmp_path, "check", write_matrix(tmp_path, url, repeats=5, cap=2, limits={"max_call_s": 30})
         )
 
     assert (code, len(agent.requests), agent.peak) == (1 if to_fix else 0, 3, 2), output
