@@ -122,7 +122,7 @@ def test_the_wording_of_a_streamed_reply_does_not_pass_on_its_first_sentence(mor
 
 
 def test_a_part_of_the_reply_to_the_closing_word_leaves_no_doubt():
-    sounds, lines = [speaking(3000, PLAIN), speaking(11_000, PLAIN)], [(0, 500, 2000), (2, 9000, 9500)]
+    sounds, lines = [speaking(3000, PLAIN), (11_000, 14_500)], [(0, 500, 2000), (2, 9000, 9500)]
     trace = [prompt(3000, PLAIN), prompt(11_000, OPENING)]
 
     timeline = call("speakable-reply", sounds=sounds, lines=lines, trace=trace, end_ms=14_500)
