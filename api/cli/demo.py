@@ -64,7 +64,7 @@ def _matrix(url: str) -> dict[str, object]:
         "agent": {
             "name": "reference-agent",
             "max_concurrent_calls": 17,
-            "dialogue": {"hotwords": ["operator"]},
+            "dialogue": {"hotwords": ["operator"], "ask_for_long_answer": "What can you do for me?"},
             "routes": {"phone": {"protocol": "twilio", "url": url, "parameters": parameters}},
         },
         "matrix": {
