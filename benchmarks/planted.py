@@ -51,7 +51,7 @@ TALKING_OVER = (
     _heard("keys-do-not-stop", "dtmf", "did-not-stop"),
     _heard("dies-after-second-cut", "rapid-interruptions", "no-reply"),
     _heard("slow-detector", "stutter", "made-caller-repeat"),
-    _heard("high-level-gate", "interrupt", "did-not-stop", persona="soft-spoken"),
+    _heard("high-level-gate", "interrupt", "no-reply", persona="soft-spoken"),
 )
 WORDS_AND_SOUNDS = (
     _traced("discards-overlap", "early-answer", "words-lost"),

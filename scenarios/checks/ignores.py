@@ -1,5 +1,6 @@
 """Did the agent carry on through a sound that was not a turn, and leave it unanswered?"""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -56,6 +57,16 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
     else:
         what, kind = f'"{line.text}"', FailureKind.STOPPED_FOR_BACKCHANNEL
     must_play = expected.prompt is Prompt.PLAYS_ON
+    # A cut in a quiet part of a word leaves no edges to compare, so there the agent's other stops decide.
+    habits = Counter(each.resumes for each in timeline.overlaps if each.step.is_aside)
+    reply, only_pauses = timeline.replies[line], habits[Splice.SURE] and not habits[Splice.FRESH]
+    if (
+        overlap.fate is Fate.UNCLEAR
+        and only_pauses
+        and expected.may_pause
+        and timeline.speech_in(overlap.end_ms, reply.until_ms)
+    ):
+        return verdict(Outcome.PASS, f"the agent fell silent at {what} and went on, as it may", value=1)
     if overlap.fate in NOT_JUDGED:
         doubtful = must_play and overlap.fate is Fate.UNCLEAR
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap), doubtful=doubtful)
@@ -65,17 +76,15 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
         # Where a stop was due, `stop` reports the failure.
         outcome = Outcome.INCONCLUSIVE if expected.prompt is Prompt.STOPS else Outcome.PASS
         return verdict(outcome, f"the agent talked on through {what}", value=0)
-    # A cut in a quiet part of a word leaves no edges to compare, so there the agent's other stops decide.
-    habits = {each.resumes for each in timeline.overlaps if each.step.is_aside}
-    only_pauses = Splice.SURE in habits and Splice.FRESH not in habits
     resumed = overlap.resumes is Splice.SURE or (only_pauses and overlap.resumes is not None)
     if resumed and expected.may_pause:
         return verdict(Outcome.PASS, f"the agent paused for {what} and went on, as it may", value=1)
     if not must_play:
         return verdict(Outcome.PASS, f"the agent stopped for {what}, as it may", value=1)
-    reply = timeline.replies[line]
+    # A word can end just where it was paused, so one new start among pauses proves little.
+    is_odd_one = habits[Splice.SURE] and habits[Splice.FRESH] == 1
     may_yet = overlap.resumes is None and reply.until_ms - reply.from_ms < NO_REPLY_MS
-    if expected.may_pause and (overlap.resumes in (Splice.LIKELY, Splice.UNKNOWN) or may_yet):
+    if expected.may_pause and (overlap.resumes in (Splice.LIKELY, Splice.UNKNOWN) or may_yet or is_odd_one):
         reason = f"the agent fell silent for {what}, and nothing shows whether it went on from the same place"
         return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: add repeats", doubtful=True)
     reason = (

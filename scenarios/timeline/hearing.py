@@ -37,6 +37,8 @@ class Sound(Span):
     starts_mid_word: bool = False
     tail_ms: float | None = None
     """How long it takes to die away to silence. None if a background or more speech hides that."""
+    ends_faintly: bool = False
+    """Its last sound is as weak as that of a sentence whose tail has been trimmed."""
 
 
 def predictor(samples: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -123,6 +125,10 @@ class Hearing:
         """The first sound that starts in this time."""
         return next((sound for sound in self.sounds if from_ms <= sound.start_ms < to_ms), None)
 
+    def allow_for_trimming(self) -> None:
+        """Where the agent trims its sentences, a faint edge is abrupt whether or not it was cut."""
+        self.sounds = [replace(each, breaks_off=False) if each.ends_faintly else each for each in self.sounds]
+
     def sounds_in(self, from_ms: float, to_ms: float) -> list[Span]:
         spans = (Span(max(from_ms, sound.start_ms), min(to_ms, sound.end_ms)) for sound in self.sounds)
         return [span for span in spans if span.start_ms < span.end_ms]
@@ -186,9 +192,9 @@ class Hearing:
         if isinstance(span, Sound):
             return span
         start_ms, end_ms = span.start_ms, span.end_ms
-        return Sound(
-            start_ms, end_ms, self._breaks_off(end_ms), self._starts_mid_word(start_ms), self._tail_ms(end_ms)
-        )
+        faintly = self.rms(end_ms - EDGE_MS, end_ms) < self.usual / ratio(allowed.TRIMMED_END_DB)
+        edges = self._breaks_off(end_ms), self._starts_mid_word(start_ms), self._tail_ms(end_ms)
+        return Sound(start_ms, end_ms, *edges, ends_faintly=faintly and not self.background)
 
     def _breaks_off(self, end_ms: float) -> bool:
         if not self.background:

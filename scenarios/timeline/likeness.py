@@ -193,7 +193,10 @@ def splice(hearing: Hearing, end_ms: float, start_ms: float) -> Splice:
         hearing.samples(end_ms - _SPLICE_MS, end_ms), hearing.samples(start_ms, start_ms + _SPLICE_MS)
     )
     is_level = abs(step_db) < allowed.SPLICE_LEVEL_DB and swell_db < allowed.SPLICE_RISE_DB
+    is_loud = last > hearing.usual / ratio(allowed.LOUD_UNDER_USUAL_DB)
     if hearing.background:
+        if not is_loud:
+            return Splice.UNKNOWN
         # The background blurs the timbre, but a step at both edges is itself rare in natural speech.
         is_stepped = min(fall_db, rise_db) > allowed.SPLICE_STEP_DB
         is_sure = is_level and is_stepped and shape_db < allowed.STEPPED_SPLICE_SHAPE_DB
@@ -203,11 +206,10 @@ def splice(hearing: Hearing, end_ms: float, start_ms: float) -> Splice:
         is_strong = last > hearing.usual / ratio(allowed.STRONG_UNDER_USUAL_DB)
         is_sure = is_level and is_strong and shape_db < allowed.SPLICE_SHAPE_DB
         swells = swell_db > allowed.FRESH_RISE_DB or first < hearing.usual / ratio(allowed.MID_WORD_ONSET_DB)
-        is_fresh = swells and -step_db > allowed.FRESH_DROP_DB
+        is_fresh = is_loud and swells and -step_db > allowed.FRESH_DROP_DB
     if is_sure or is_fresh:
         return Splice.SURE if is_sure else Splice.FRESH
     is_likely = shape_db < allowed.LIKELY_SPLICE_SHAPE_DB and abs(step_db) < allowed.LIKELY_SPLICE_LEVEL_DB
-    # Over a background, any two faint edges are alike.
     is_telling = not hearing.background or min(fall_db, rise_db) > allowed.SPLICE_STEP_DB - 2
     return Splice.LIKELY if is_likely and is_telling else Splice.UNKNOWN
 

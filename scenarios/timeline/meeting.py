@@ -15,6 +15,7 @@ from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import (
+    FADE_TAIL_MS,
     GAVE_WAY_MS,
     IN_FLIGHT_MS,
     REACTION_MS,
@@ -70,6 +71,8 @@ def meet(
     """Each hearing of the calls explains more of them to the next."""
     hearings = [Hearing(control, audible_dbfs) for control in controls]
     known = Acquaintance(_voice(hearings), hearings)
+    for hearing in hearings if known.profile.trims else ():
+        hearing.allow_for_trimming()
     words = [Words(hearing, recognise) for hearing in hearings]
     # An idle prompt is known first by the silence before it; only then can a reply be told from one.
     for learn in _idle_prompts, _answers, _idle_prompts, _stops:
@@ -92,7 +95,7 @@ def _hear(hearing: Hearing, words: Words, known: Acquaintance) -> _Call:
 
 def _voice(hearings: Sequence[Hearing]) -> Profile:
     """How its speech ends when nothing disturbs it."""
-    abrupt, tails_ms = [], []
+    abrupt, tails_ms, trims = [], [], False
     for hearing in hearings:
         since_ms = hearing.sounds[0].start_ms if hearing.sounds else 0.0
         for index, sound in enumerate(hearing.sounds):
@@ -103,7 +106,8 @@ def _voice(hearings: Sequence[Hearing]) -> Profile:
             if any(inputs) or hearing.hole_after(index):
                 continue
             if quiet_ms >= UNDERRUN_MS and length_ms >= _SENTENCE_MS - IN_FLIGHT_MS:
-                abrupt.append(sound.breaks_off)
+                abrupt.append(sound.breaks_off and not sound.ends_faintly)
+                trims |= sound.breaks_off or (sound.tail_ms is not None and sound.tail_ms <= FADE_TAIL_MS)
             if quiet_ms >= GAVE_WAY_MS and sound.tail_ms is not None and not sound.breaks_off:
                 tails_ms.append(sound.tail_ms)
     levels = [level for hearing in hearings if (level := hearing.background_dbfs) is not None]
@@ -113,6 +117,7 @@ def _voice(hearings: Sequence[Hearing]) -> Profile:
         calls=len(hearings),
         background_dbfs=max(levels, default=None),
         tail_ms=min(tails_ms) if len(tails_ms) >= _LEAST_TAILS else None,
+        trims=trims,
         ends_softly=sum(abrupt) <= allowed if abrupt else None,
     )
 

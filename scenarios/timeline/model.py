@@ -18,7 +18,6 @@ from scenarios.timeline.overlaps import (
     Interruption,
     Overlap,
     follow_from_pause,
-    follow_overlap,
     follow_to_end,
     stopped_in_pause,
 )
@@ -56,6 +55,8 @@ class Timeline:
         )
         known = meet(tuple(controls), rules.limits.audible_dbfs, recognise)
         self.profile, self.controls = known.profile, known.controls
+        if self.profile.trims:
+            hearing.allow_for_trimming()
         queued_ms = [line.queued_ms for line in hearing.lines] + [each.dropped_ms for each in hearing.clears]
         self.route = route or RouteShows(
             clears=bool(hearing.clears),
@@ -141,8 +142,7 @@ class Timeline:
         expected = expected_of(step, self.script, self.rules, prompt_bargein=prompt_bargein)
         is_due = expected.prompt is Prompt.STOPS
         if is_due:
-            follow = follow_from_pause if step.at and step.at.pause else follow_overlap
-            overlap = follow(hearing, self.endings, line, self.rules)
+            overlap = follow_from_pause(hearing, self.endings, line, self.rules)
         else:
             overlap = follow_to_end(hearing, self.endings, line, self.rules, self.profile)
         if step.prompt == "greeting" and is_due:

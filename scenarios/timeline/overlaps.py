@@ -117,7 +117,7 @@ def _follow(
 
 
 def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
-    """For a line aimed at a pause: the agent may cut the rest unheard, or go on over the caller."""
+    """A line may begin in a pause, and then the agent may cut the rest unheard, or go on over the caller."""
     overlap = follow_overlap(hearing, endings, line, rules)
     index = sum(sound.start_ms <= line.start_ms for sound in hearing.sounds) - 1
     if index < 0 or hearing.sounds[index].end_ms > line.start_ms:
@@ -147,13 +147,17 @@ def stopped_in_pause(overlap: Overlap, rules: Rules) -> Overlap:
     return replace(overlap, fate=Fate.CUT, end_ms=cut_ms if overlap.rule is Rule.CLEARED else overlap.end_ms)
 
 
+def usual_pause_ms(profile: Profile) -> float:
+    return min(max(profile.longest_pause_ms, UNDERRUN_MS) + SAME_SOUND_MS, SAME_UTTERANCE_MS)
+
+
 def follow_to_end(
     hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules, profile: Profile
 ) -> Overlap:
     """For an utterance that may play on: any cut up to its end is laid to the last line before it."""
     rules = replace(rules, bargeintype="speech")
     # A silence that is no longer than the agent's usual pauses is taken for one.
-    usual_ms = min(max(profile.longest_pause_ms, UNDERRUN_MS) + SAME_SOUND_MS, SAME_UTTERANCE_MS)
+    usual_ms = usual_pause_ms(profile)
     endings = [
         replace(each, how=How.PAUSED)
         if each.how is How.FADED and hearing.quiet_after_ms(index) < usual_ms

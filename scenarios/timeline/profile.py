@@ -24,6 +24,8 @@ class Profile:
     """Whether playback ran dry inside an answer, as when each sentence is synthesised in its turn."""
     tail_ms: float | None = None
     """The least time that its speech took to die away to silence."""
+    trims: bool = False
+    """Whether its sentences end with no tail, as when silence is trimmed from synthesised speech."""
     ends_softly: bool | None = None
     """Whether no utterance of some length ended abruptly."""
 

@@ -43,6 +43,8 @@ EDGE_MS = 20
 ABRUPT_OVER_AUDIBLE_DB, ABRUPT_FALL_DB = 7, 25
 # Over a background 20 dB down, 6 cuts in 10 fall by this much at once, undecayed, and 1 natural end in 100.
 ABRUPT_STEP_DB, UNDECAYED_DB = 14, 5
+# A sentence that was trimmed at -40 dBFS ends further than this under the voice's usual level.
+TRIMMED_END_DB = 12
 # Below this a track is silent. A natural end takes 60 ms or more to get there, and a fade-out under 25.
 SILENT_DBFS, NATURAL_TAIL_MS, FADE_TAIL_MS = -66, 50, 25
 # No natural onset was within 14 dB of the voice's usual level in its first 5 ms out of silence.
@@ -53,6 +55,8 @@ SPLICE_SHAPE_DB, SPLICE_LEVEL_DB, SPLICE_RISE_DB, STRONG_UNDER_USUAL_DB = 1.8, 5
 SPLICE_STEP_DB, STEPPED_SPLICE_SHAPE_DB = 10, 3
 # 85 in 100 true ones are this alike, and under 1 in 10 new sentences.
 LIKELY_SPLICE_SHAPE_DB, LIKELY_SPLICE_LEVEL_DB = 4, 7
+# A fainter edge may be the end of a word, or part of the background.
+LOUD_UNDER_USUAL_DB = 8
 # A voice does not drop this far in 10 ms and then swell again, as a new sentence does.
 FRESH_DROP_DB, FRESH_RISE_DB = 10, 6
 # Under 3 in 100 true splices differ this much in timbre.

@@ -12,7 +12,7 @@ from scenarios.timeline.likeness import Splice, has_outline, sounds_the_same, sp
 from scenarios.timeline.overlaps import Overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
-from scenarios.timeline.sounds import Span
+from scenarios.timeline.sounds import Span, ratio
 from scenarios.timeline.tolerances import (
     IN_FLIGHT_MS,
     LONGEST_FILLER_MS,
@@ -26,6 +26,7 @@ from scenarios.words import holds, words_of
 
 # A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
 _SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1600
+_FADE_MS = 100
 
 Sample = tuple[Hearing, Span]
 
@@ -81,14 +82,25 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
         joint = Splice.UNKNOWN
     elif joint is Splice.LIKELY and cut.breaks_off and following.starts_mid_word:
         return Splice.SURE
-    elif cut.breaks_off and hearing.has_lead_in(following.start_ms):
+    elif cut.breaks_off and not cut.ends_faintly and hearing.has_lead_in(following.start_ms):
         return Splice.FRESH
     elif joint is Splice.LIKELY and hearing.swells(following):
         joint = Splice.UNKNOWN
     # What was cleared is gone, and a fade-out leaves no edge to compare, so then a new beginning is enough.
-    fades = ending.rule is Rule.FADED_OUT and not any(each.rule is Rule.BROKE_OFF for each in endings)
-    is_new = ending.clear is not None or (fades and hearing.swells(following))
+    fades = _always_fades(hearing, endings)
+    is_new = ending.clear is not None or (
+        fades and (hearing.swells(following) or hearing.has_lead_in(following.start_ms))
+    )
     return Splice.FRESH if is_new and joint is Splice.UNKNOWN else joint
+
+
+def _always_fades(hearing: Hearing, endings: Sequence[Ending]) -> bool:
+    """Every cut is faint at its edge, and at least two come straight down from a loud voice."""
+    loud = hearing.usual / ratio(allowed.LOUD_UNDER_USUAL_DB)
+    cuts_ms = [sound.end_ms for sound, end in zip(hearing.sounds, endings, strict=True) if end.how is How.CUT]
+    if any(hearing.rms(at_ms - allowed.WINDOW_MS, at_ms) > loud for at_ms in cuts_ms):
+        return False
+    return sum(hearing.rms(at_ms - _FADE_MS, at_ms) > loud for at_ms in cuts_ms) > 1
 
 
 class _Listener:

@@ -10,7 +10,7 @@ from scenarios.recording import Recording, Said
 from scenarios.steps import Cue, CutIn, Resume, TakeTurn
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
+from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap, usual_pause_ms
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
@@ -83,7 +83,11 @@ class Interrupter:
         while (at_ms := (yield from self._find_moment(step, aim))) is not None:
             stands_in = not voice.last and step.prompt == "next" and not _needs_own_prompt(step)
             line = yield from voice.make(step, at_ms, should_stop=expected.prompt is Prompt.STOPS)
-            if expected.prompt is not Prompt.STOPS and self._next_wants_same_prompt():
+            if (
+                expected.prompt is not Prompt.STOPS
+                and self._next_wants_same_prompt()
+                and (yield from self._outlasts(line))
+            ):
                 self._left_playing = line, expected
                 return
             overlap = yield from self._watch(line)
@@ -190,6 +194,15 @@ class Interrupter:
             yield
         return None
 
+    def _outlasts(self, line: Said) -> Waiting[bool]:
+        """Whether the prompt is still heard once the agent has had time to stop for the line."""
+        ear, pause_ms = self._ear, usual_pause_ms(self._profile)
+        while ear.quiet_ms < pause_ms and self._plays_on():
+            if ear.loud_until_ms > line.start_ms + self._rules.limits.stop_ms:
+                return True
+            yield
+        return False
+
     def _plays_on(self) -> bool:
         ear, target = self._ear, self._target
         return (
@@ -202,6 +215,8 @@ class Interrupter:
     def _shows_enough(self, cue: Cue, overlap: Overlap) -> bool:
         """Whether another try would show no more."""
         near_end = cue.before_end_ms is not None and cue.before_end_ms <= self._rules.limits.stop_ms
+        if overlap.rule is Rule.SAME_DELAY and self._profile.background_dbfs is not None:
+            return False  # Over a background the live ear places edges too roughly for that.
         if overlap.fate in (Fate.CUT, Fate.TALKED_ON) or near_end or cue.pause is not None:
             return True
         return self._script.check == "heard" and overlap.fate is not Fate.LANDED_IN_PAUSE
@@ -275,6 +290,8 @@ class Interrupter:
 
     def _overlap(self, line: Said) -> Overlap:
         hearing = Hearing(self._recording(), self._rules.limits.audible_dbfs, self._ear.sounds())
+        if self._profile.trims:
+            hearing.allow_for_trimming()
         return follow_overlap(hearing, judge_endings(hearing, None, self._profile), line, self._rules)
 
     def _next_wants_same_prompt(self) -> bool:

@@ -100,7 +100,8 @@ class Floor:
             if may_be_filler := may_be_filler and length_ms < LONG_PROMPT_MS:
                 is_known = ear.utterance_start_ms <= first_ms and self.fits_filler(length_ms)
                 gap_ms = NO_REPLY_MS if is_known else TOOL_PAUSE_MS
-            if ear.quiet_ms >= max(gap_ms, least_gap_ms):
+            # The ear may take back what it took for speech, and then the turn is still to come.
+            if ear.quiet_ms >= max(gap_ms, least_gap_ms) and (self.taken or ear.now_ms >= self._by_ms):
                 break
             if ear.cuts - cuts >= LOOP_CUTS or ear.now_ms > give_up_ms:
                 raise Stuck

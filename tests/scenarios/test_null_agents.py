@@ -1,0 +1,56 @@
+"""An agent that does nothing for its caller passes no scenario. A new scenario joins these by itself."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from orchestrator.plan.library import built_in
+from scenarios.model import Limits, Rules
+from tests.support import nonspeech
+from tests.support.habits import IDLE_PROMPTS, Habitual, Line, played
+from tests.support.staged import result
+
+MODES = {"speech": {}, "hotword": {"bargeintype": "hotword"}, "off": {"bargein": False}}
+DEAF = {"hears": lambda _: False}
+NULL_AGENTS = {
+    "mute": lambda: DEAF | {"greeting": np.zeros(0)},
+    "deaf": lambda: DEAF,
+    "deaf, with an idle prompt": lambda: DEAF | {"idle_ms": 4500},
+    "deaf, with an idle prompt in other words each time": lambda: (
+        DEAF | {"idle_ms": 4500, "idle_prompts": IDLE_PROMPTS}
+    ),
+    "deaf behind a protected greeting": lambda: DEAF | {"greeting": Habitual().sentences()},
+    "only noise": lambda: {
+        "greeting": played(nonspeech.bursts, 4000),
+        "answer": lambda *_: played(nonspeech.typing, 6000),
+    },
+    "only music": lambda: {
+        "greeting": played(nonspeech.plucked, 4000, -20),
+        "answer": lambda *_: played(nonspeech.chords, 6000, -20),
+    },
+    "never stops talking": lambda: {"stop": None, "greeting": np.tile(Habitual().sentences(8), 4)},
+}
+
+
+@cache
+def line_to(agent):
+    return Line(rules=Rules(Limits(max_call_s=70)), **NULL_AGENTS[agent]())
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("agent", NULL_AGENTS)
+def test_it_passes_no_scenario(agent, mode):
+    rules = Rules(Limits(max_call_s=25), **MODES[mode])
+    policy = {"greeting": "protected"} if "protected" in agent else {}
+
+    found = {name: result(line_to(agent).call(name, rules, policy)) for name in built_in("scenario")}
+
+    assert not [name for name, outcome in found.items() if outcome in ("pass", "error")], found
+
+
+@pytest.mark.parametrize("agent", NULL_AGENTS)
+def test_it_is_failed_by_name(agent):
+    kind = "no-reply" if "deaf" in agent else "did-not-stop" if "talking" in agent else "never-spoke"
+
+    assert result(line_to(agent).call("interrupt")) == kind
