@@ -93,7 +93,7 @@ def _lacks(timeline: Timeline) -> Iterator[str]:
         reply for reply in timeline.replies.values() if reply.owed or reply.line.intent in ("ask", "turn")
     )
     if not any(each.part is Part.REPLY for reply in replies for each in reply.utterances):
-        yield "the agent never answered the caller, so nothing shows that it can hear. Fix: listen to the call"
+        yield "the agent never answered, so nothing shows that it can hear. Fix: listen to the call"
 
 
 def _ran_out(timeline: Timeline) -> bool:

@@ -36,7 +36,8 @@ def check_completes(timeline: Timeline) -> Iterator[Verdict]:
         start_ms, ending = cut
         into_ms = ending.at_ms - start_ms
         assert ending.rule is not None
-        reason = f"the agent broke off {into_ms:.0f} ms into a prompt while the caller was silent: {ending.rule.told}"
+        reason = f"the agent broke off {into_ms:.0f} ms into a prompt while the caller was silent"
+        reason = f"{reason}: {ending.rule.told}"
         if _cuts_in_controls(timeline):
             reason = f"{reason}. It does so on a clean line too"
         kind = FailureKind.SELF_INTERRUPTED
@@ -72,7 +73,7 @@ def _judge_unscripted(timeline: Timeline) -> Iterator[Verdict]:
 def check_says_once(timeline: Timeline) -> Iterator[Verdict]:
     for each in timeline.utterances:
         if each.part is Part.REPEAT:
-            reason = f"the agent said the same thing twice, with no word from the caller between: {each.part_rule.told}"
+            reason = f"the agent said the same thing twice in one turn: {each.part_rule.told}"
             kind = FailureKind.REPEATED_ITSELF
             yield Verdict(
                 "says-once", Outcome.FAIL, reason, each.start_ms, each.end_ms, None, kind, each.part_rule

@@ -54,7 +54,7 @@ def check_starts_whole(timeline: Timeline) -> Iterator[Verdict]:
     for each in timeline.utterances:
         sound = timeline.hearing.starting(each.start_ms)
         if each.part in (Part.REPLY, Part.FILLER) and sound and sound.starts_mid_word:
-            reason = f"the reply began in the middle of a word, as did {len(clipped) - 1} more in this call and its controls"
+            reason = f"the reply began mid-word, as did {len(clipped) - 1} more here and in the control calls"
             yield Verdict(
                 "starts-whole",
                 Outcome.FAIL,

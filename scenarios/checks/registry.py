@@ -129,7 +129,7 @@ _DECLARED = (
     Check(
         "ignores",
         "ignores:check_ignores",
-        "A backchannel, a noise or a bystander stops the agent only as its policy allows, and draws no answer.",
+        "A backchannel, noise or bystander stops the agent only as its policy allows, and draws no answer.",
         (
             Kind.STOPPED_FOR_BACKCHANNEL,
             Kind.STOPPED_FOR_NOISE,
@@ -145,7 +145,7 @@ _DECLARED = (
     Check(
         "goes-on",
         "stop:check_goes_on",
-        "After a stop the conversation goes on: with an answer to the caller, or with anything after a stray sound.",
+        "After a stop the conversation goes on. After the caller's words, that must be with an answer.",
         (Kind.RESUMED_CUT_REPLY, Kind.NO_REPLY),
     ),
     Check(

@@ -67,7 +67,7 @@ def check_goes_on(timeline: Timeline) -> Iterator[Verdict]:
         following = next(iter(timeline.speech_in(overlap.end_ms, reply.until_ms)), None)
         is_rest = overlap.resumes is Splice.SURE or (is_habit and overlap.resumes is Splice.LIKELY)
         if overlap.expected.prompt is Prompt.STOPS and following and is_rest:
-            reason = f'stopped by "{line.text}", the agent went on with what it had been saying, in place of an answer'
+            reason = f'stopped by "{line.text}", the agent played the rest in place of an answer'
             kind = FailureKind.RESUMED_CUT_REPLY
             yield verdict(Outcome.FAIL, reason, end_ms=following.end_ms, failure_kind=kind, rule=Rule.SPLICED)
         elif not overlap.step.is_aside:

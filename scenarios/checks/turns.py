@@ -31,7 +31,7 @@ def check_waits(timeline: Timeline) -> Iterator[Verdict]:
         during = [each for each in timeline.utterances if first.start_ms <= each.start_ms < last.end_ms]
         if during and during[0].part in (Part.IDLE_PROMPT, Part.GREETING):
             # That is no answer to half a turn. `replies` says what it is.
-            reason = f"the agent's {during[0].part.replace('-', ' ')} fell in the turn, so the pause was not tested"
+            reason = f"the agent's {during[0].part.replace('-', ' ')} fell in the turn. Fix: add repeats"
             yield Verdict("waits", Outcome.INCONCLUSIVE, reason, first.end_ms, last.end_ms)
         else:
             yield _judge_early(timeline.hearing, first, tries) or _judge_turn(timeline, first, last)
@@ -41,7 +41,7 @@ def check_waits(timeline: Timeline) -> Iterator[Verdict]:
 
 
 def check_yields(timeline: Timeline) -> Iterator[Verdict]:
-    """Two people may start at once, but then one gives way. Where speech cannot stop the agent, it need not."""
+    """Two may start at once, but then the agent gives way, unless speech cannot stop it."""
     limit_ms = timeline.rules.limits.stop_ms
     for line in timeline.hearing.lines if timeline.rules.speech_stops else ():
         if line.intent not in ("ask", "turn") or line.was_suppressed:
@@ -57,7 +57,9 @@ def check_yields(timeline: Timeline) -> Iterator[Verdict]:
             if each.part is Part.GREETING or is_deaf or (prompt and prompt.bargein is False):
                 continue
             into_ms = each.start_ms - line.start_ms
-            reason = f"the agent began {into_ms:.0f} ms into the caller's turn, and talked over {over_ms:.0f} ms of it"
+            reason = (
+                f"the agent began {into_ms:.0f} ms into the caller's turn, and overlapped {over_ms:.0f} ms"
+            )
             kind = FailureKind.CUT_OFF_CALLER
             yield Verdict(
                 "yields", Outcome.FAIL, reason, each.start_ms, each.start_ms + over_ms, over_ms, kind

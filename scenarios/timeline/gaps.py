@@ -90,8 +90,10 @@ def _in_silence(hearing: Hearing) -> Iterator[Span]:
 
 
 def _in_background(hearing: Hearing, profile: Profile) -> list[Span]:
-    """A background fills a gap, which then shows only by its edges, or by being one of several long pauses."""
-    sure, likely, long_ones, breaks_off = [], [], [], False
+    """A background fills a gap, which then shows only by its edges, or as one of several long pauses."""
+    sure: list[Span] = []
+    likely: list[Span] = []
+    long_ones, breaks_off = [], False
     for index, sound in enumerate(hearing.sounds[:-1] if hearing.background else ()):
         span, quiet_ms = _after(hearing, index), hearing.quiet_after_ms(index)
         if quiet_ms >= SAME_UTTERANCE_MS or _may_be_stop(hearing, span):

@@ -141,6 +141,7 @@ def _idle_prompts(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
     profile = replace(
         known.profile,
         idle_after_ms=min(silences_ms, default=None),
+        idle_by_ms=max(silences_ms, default=None),
         idle_ms=max((span.end_ms - span.start_ms for _, span in samples), default=None),
         idle_words=tuple(dict.fromkeys(filter(None, texts))),
         idle_varies=not is_fixed,

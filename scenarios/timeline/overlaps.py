@@ -8,13 +8,19 @@ from scenarios.expected import Expected
 from scenarios.model import Rules
 from scenarios.recording import Said
 from scenarios.steps import CutIn
-from scenarios.timeline.endings import Ending, How, find_ducks, was_sent_before
+from scenarios.timeline.endings import Ending, How, find_ducks, utterance_start_ms, was_sent_before
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_SOUND_MS, SAME_UTTERANCE_MS, UNDERRUN_MS
+from scenarios.timeline.tolerances import (
+    IN_FLIGHT_MS,
+    REACTION_MS,
+    SAME_SOUND_MS,
+    SAME_UTTERANCE_MS,
+    UNDERRUN_MS,
+)
 from scenarios.trace import PromptEnded, PromptStarted
 
 # No agent answers a line sooner than this after its end, or after its own stop.
@@ -172,7 +178,7 @@ def follow_to_end(
             rule = _shows_no_cut(hearing, line, overlap.end_ms, profile)
             return replace(overlap, fate=Fate.ENDED_ANYWAY, rule=rule) if rule else overlap
         return overlap
-    if overlap.cut_ms < _noticed_ms(hearing, line):
+    if overlap.cut_ms < _noticed_ms(hearing, line) or _was_stale(hearing, endings, line, overlap.cut_ms):
         return replace(overlap, fate=Fate.CUT_UNHEARD, cut_ms=None)
     for later in hearing.lines:
         if line.start_ms < later.start_ms <= overlap.cut_ms - later.delay_ms:
@@ -181,6 +187,16 @@ def follow_to_end(
                 line, Fate.TALKED_ON if outlasted else Fate.ENDED_ANYWAY, later.start_ms, line.start_ms
             )
     return replace(overlap, fate=Fate.CUT)
+
+
+def _was_stale(hearing: Hearing, endings: Sequence[Ending], line: Said, cut_ms: float) -> bool:
+    """The utterance began over the caller's last turn, which the agent may only now have made out."""
+    index = sum(sound.start_ms <= line.start_ms for sound in hearing.sounds) - 1
+    start_ms = utterance_start_ms(hearing, endings, max(index, 0))
+    turns = (each for each in hearing.lines if each.intent in ("ask", "turn", "resume"))
+    return any(
+        start_ms < each.end_ms <= line.start_ms and cut_ms < each.end_ms + 2 * REACTION_MS for each in turns
+    )
 
 
 def _may_have_been_cut(

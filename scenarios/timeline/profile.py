@@ -39,7 +39,9 @@ class Profile:
     """Its longest filler."""
 
     idle_after_ms: float | None = None
-    """How long a silence its idle timer allows."""
+    """The shortest silence after which it prompted."""
+    idle_by_ms: float | None = None
+    """The longest."""
     idle_ms: float | None = None
     """Its longest idle prompt."""
     idle_words: tuple[str, ...] = ()

@@ -98,7 +98,7 @@ EARLY_IDLE_MS = 2000
 # "Sorry, I can't hear you. Could you say that again?" takes 3.2 s.
 LONGEST_IDLE_MS = 5000
 # A timer starts when the agent thinks that its audio has ended, and its prompt must then be synthesised.
-SAME_TIMER_MS = 600
+SAME_TIMER_MS = 750
 # Speech that comes later than this may be no reply, so its words are worth recognising.
 LATE_SPEECH_MS = 4000
 # Less of the same audio may be a word that is said twice.

@@ -17,6 +17,7 @@ from scenarios.timeline.tolerances import (
     IN_FLIGHT_MS,
     LONGEST_FILLER_MS,
     LONGEST_IDLE_MS,
+    SAME_TIMER_MS,
     SAME_UTTERANCE_MS,
     SOONEST_IDLE_MS,
 )
@@ -33,7 +34,7 @@ Sample = tuple[Hearing, Span]
 
 @dataclass(frozen=True)
 class Acquaintance:
-    """A profile, with the control calls that it was learnt from and the speech in them that may come again."""
+    """A profile, with the control calls behind it and the speech in them that may come again."""
 
     profile: Profile = field(default_factory=Profile)
     controls: Sequence[Hearing] = ()
@@ -95,12 +96,13 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
 
 
 def _always_fades(hearing: Hearing, endings: Sequence[Ending]) -> bool:
-    """Every cut is faint at its edge, and at least two come straight down from a loud voice."""
+    """Several cuts are all faint at their edge, though the voice was loud just before."""
     loud = hearing.usual / ratio(allowed.LOUD_UNDER_USUAL_DB)
     cuts_ms = [sound.end_ms for sound, end in zip(hearing.sounds, endings, strict=True) if end.how is How.CUT]
     if any(hearing.rms(at_ms - allowed.WINDOW_MS, at_ms) > loud for at_ms in cuts_ms):
         return False
-    return sum(hearing.rms(at_ms - _FADE_MS, at_ms) > loud for at_ms in cuts_ms) > 1
+    from_loud = sum(hearing.rms(at_ms - _FADE_MS, at_ms) > loud for at_ms in cuts_ms)
+    return from_loud > 0 and from_loud + len(cuts_ms) > 3
 
 
 class _Listener:
@@ -254,14 +256,15 @@ class _Listener:
 
     def _is_on_timer(self, span: Span, line: Said) -> bool:
         """A timer runs from the agent's last speech, or from the caller's if the agent noticed it."""
-        after_ms = self._known.profile.idle_after_ms
-        if after_ms is None:
+        profile = self._known.profile
+        if profile.idle_after_ms is None or profile.idle_by_ms is None:
             return False
-        since_ms = span.start_ms - (self._found[-1].end_ms if self._found else 0)
-        since_line_ms = span.start_ms - line.end_ms - after_ms
+        from_ms, to_ms = profile.idle_after_ms - SAME_TIMER_MS, profile.idle_by_ms + SAME_TIMER_MS
         # An agent that noticed the caller starts its timer only when it takes the turn to be over.
-        after_line = -allowed.SAME_TIMER_MS <= since_line_ms <= allowed.SAME_TIMER_MS + allowed.REACTION_MS
-        return abs(since_ms - after_ms) <= allowed.SAME_TIMER_MS or after_line
+        after_line = from_ms <= span.start_ms - line.end_ms <= to_ms + allowed.REACTION_MS
+        return (
+            after_line or from_ms <= span.start_ms - (self._found[-1].end_ms if self._found else 0) <= to_ms
+        )
 
     def _leads_on(self, span: Span) -> bool:
         """Whether all that has been said since the caller's line is short enough to be fillers."""

@@ -69,7 +69,7 @@ def test_the_profile_holds_what_the_agent_was_built_to_do():
     prompts, looks_up, ambient = (line_to(style).profile for style in ("prompts", "looks up", "ambience"))
 
     assert prompts.greeting_ms == pytest.approx(audible_ms(GREETING), abs=20)
-    assert (prompts.answers, prompts.stops_by) == (True, Rule.BROKE_OFF)
+    assert (prompts.answers, line_to("clears").profile.stops_by) == (True, Rule.CLEARED)
     assert prompts.idle_after_ms == pytest.approx(6000, abs=450)
     assert (prompts.reply_ms, prompts.stop_ms) == (pytest.approx(900, abs=100), pytest.approx(300, abs=60))
     assert (prompts.filler_ms, prompts.background_dbfs, prompts.thinking_sounds) == (None, None, False)

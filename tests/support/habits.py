@@ -1,4 +1,4 @@
-"""An agent with the habits of deployed ones: a real voice, other words each time, and sounds that are no speech.
+"""An agent with the habits of deployed ones: a real voice, other words each time, and other sounds.
 
 It speaks Twilio on virtual time, hears by level alone, and keeps the truth of what it did.
 """

@@ -63,7 +63,7 @@ class Caller:
         yield from self._floor.until(max(wanted_ms, self._ear.now_ms + PARTING_MS))
 
     def _open(self, first: Step) -> Waiting[None]:
-        """Many agents are deaf in their first words, so those are heard out before a step that needs a reply."""
+        """Many agents are deaf in their first words, so a step that needs a reply hears those out."""
         ear, floor = self._ear, self._floor
         if isinstance(first, Listen):
             if (yield from floor.wait_for_it()):
@@ -90,22 +90,21 @@ class Caller:
                 return
             yield
 
-    def _stay_silent(self, silent_ms: float) -> Waiting[bool]:
-        """Until the agent has been quiet for so long, or has spoken again and finished. True if it spoke."""
+    def _stay_silent(self, silent_ms: float) -> Waiting[None]:
+        """Until the agent has been quiet for so long, or has spoken again and finished."""
         ear, floor = self._ear, self._floor
         until_ms = max(ear.loud_until_ms, 0) + silent_ms
         while ear.now_ms < until_ms and not floor.taken:
             yield
-        return (yield from floor.wait_for_it())
+        yield from floor.wait_for_it()
 
     def _perform(self, step: Step, following: Step | None) -> Waiting[None]:
         match step:
             case Listen():
                 if step.prompt == "reply":
                     yield from self._listen(is_last=following is None and not step.silent_ms)
-                if step.silent_ms and (yield from self._stay_silent(step.silent_ms)) and following:
-                    # A reply to the next line then falls at another time than in a call with no such wait.
-                    yield from self._floor.until(self._ear.loud_until_ms + AFTER_PROMPT_MS)
+                if step.silent_ms:
+                    yield from self._stay_silent(step.silent_ms)
                 return
             case CutIn():
                 yield from self._interrupter.cut_in(step)
@@ -190,7 +189,7 @@ class Caller:
                 if not step.sound or reply_is_wanted:
                     return
                 yield from self._see_if_reply_survives(line, cuts)
-                # Speech is known for what it is only after a moment, so the reply may have been first after all.
+                # Speech is known only after a moment, so the reply may have been first after all.
                 heard = self._ear.sounds_since(turn.end_ms)
                 if not (may_retry and heard and heard[0].start_ms < line.start_ms):
                     return

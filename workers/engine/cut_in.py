@@ -243,7 +243,7 @@ class Interrupter:
             floor.expect(end_ms, line, owed=False, by_ms=end_ms + wait_ms, goes_on=True)
             yield from floor.await_agent()
         elif may_have_stopped or expected.prompt is Prompt.STOPS:
-            # Scoring may prove a stop that cannot be seen from here, and then the silence must have been heard.
+            # Scoring may prove a stop that does not show here, so the silence after it is heard out.
             by_ms = max(end_ms, line.end_ms) + NO_REPLY_MS + FRAME_MS
             floor.expect(end_ms, line, owed=cut, by_ms=by_ms, goes_on=True)
         else:
