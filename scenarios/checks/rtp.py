@@ -10,18 +10,23 @@ from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _AS_IF_DEAF = (FailureKind.DID_NOT_STOP, FailureKind.NO_REPLY)
+_SILENCES = (FailureKind.NO_REPLY, FailureKind.NEVER_SPOKE)
 _SIGNS_OF_HEARING = ("speech_started", "speech_ended", "barge_in", "no_match", "transcript")
 
 
 def with_doubts_of_rtp(verdict: Verdict, timeline: Timeline) -> Verdict:
     if not timeline.route.rtp:
         return verdict
-    if verdict.outcome is Outcome.INCONCLUSIVE and (hole := _hole_behind(verdict, timeline)):
+    may_be_hidden = verdict.outcome is Outcome.INCONCLUSIVE or verdict.failure_kind in _SILENCES
+    if may_be_hidden and (hole := _hole_behind(verdict, timeline)):
         reason = (
             f"the agent's RTP was late or lost for {hole.end_ms - hole.start_ms:.0f} ms, "
             "which hides what it did. Fix: add repeats, and check the agent's load and the network"
         )
-        return replace(verdict, reason=reason)
+        doubtful = verdict.doubtful or verdict.outcome is Outcome.FAIL
+        return replace(
+            verdict, outcome=Outcome.INCONCLUSIVE, reason=reason, failure_kind=None, doubtful=doubtful
+        )
     if verdict.failure_kind is FailureKind.DID_NOT_STOP and (silence := _possible_stop(verdict, timeline)):
         return replace(verdict, reason=f"{verdict.reason}; {silence}")
     if verdict.failure_kind in _AS_IF_DEAF and not _ever_reacted(timeline):
@@ -32,6 +37,12 @@ def with_doubts_of_rtp(verdict: Verdict, timeline: Timeline) -> Verdict:
 
 
 def _hole_behind(verdict: Verdict, timeline: Timeline) -> Span | None:
+    if verdict.failure_kind in _SILENCES:
+        hidden = (
+            (min(h.end_ms, verdict.end_ms) - max(h.start_ms, verdict.start_ms), h)
+            for h in timeline.hearing.holes
+        )
+        return next((hole for length_ms, hole in hidden if length_ms >= UNDERRUN_MS), None)
     if verdict.check == "completes":
         return next((ending.hole for ending in timeline.endings if ending.hole), None)
     unclear = (each for each in timeline.overlaps if each.fate is Fate.UNCLEAR and verdict.check == "stop")

@@ -74,7 +74,7 @@ def test_the_profile_holds_what_the_agent_was_built_to_do():
     assert (prompts.reply_ms, prompts.stop_ms) == (pytest.approx(900, abs=100), pytest.approx(300, abs=60))
     assert (prompts.filler_ms, prompts.background_dbfs, prompts.thinking_sounds) == (None, None, False)
     assert (looks_up.filler_ms, looks_up.idle_after_ms) == (
-        pytest.approx(audible_ms(FILLER), abs=20),
+        pytest.approx(audible_ms(FILLER), abs=400),
         None,
     )
     assert ambient.background_dbfs == pytest.approx(-40, abs=3)

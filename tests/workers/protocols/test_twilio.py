@@ -25,7 +25,10 @@ class Stream:
     def __init__(self, script=None):
         script = script or script_of("silent-caller")
         self.call = Call(
-            Twilio(setup(script, parameters={"k": "v"})), script, Rules(Limits()), plain_stems(script)
+            Twilio(setup(script, parameters={"k": "v"})),
+            script,
+            Rules(Limits(audible_dbfs=-45)),
+            plain_stems(script),
         )
         self.board = Switchboard(8000)
         self.board.add(self.call)
@@ -76,7 +79,7 @@ def test_the_stream_opens_and_runs_as_twilio_documents_it():
 
 
 def test_one_counter_numbers_media_marks_keys_and_the_stop():
-    stream = Stream(script_of("interrupt", steps=[{"do": "cut-in", "press": "#"}]))
+    stream = Stream(script_of("interrupt", steps=[{"do": "cut-in", "press": "#", "prompt": "greeting"}]))
     stream.play(0, 3000)
     stream.send(0, "mark", mark={"name": "end"})
     stream.run_until(3100)

@@ -1,0 +1,37 @@
+"""Writes the tables of docs/checks.md from the registry: `uv run python -m benchmarks.check_tables`."""
+
+from pathlib import Path
+
+from scenarios.checks.registry import CHECKS
+from scenarios.timeline.rules import Rule
+
+DOC = Path(__file__).parent.parent / "docs" / "checks.md"
+MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.check_tables`. -->\n"
+
+
+def tables() -> str:
+    checks = [
+        f"| `{check.name}`{' ★' * bool(check.feed)} | {check.rule} | {check.needs} "
+        f"| {', '.join(f'`{kind}`' for kind in check.kinds)} | {check.unit} |"
+        for check in CHECKS.values()
+    ]
+    feeds = [f"| `{check.name}` | {check.feed.wanted} |" for check in CHECKS.values() if check.feed]
+    rules = [f"| `{rule}` | {rule.told.capitalize()} |" for rule in Rule]
+    return "\n".join(
+        [
+            *(
+                "",
+                "## Every check",
+                "",
+                "| Check | Rule | Needs | Fails as | `value` |",
+                "|---" * 5 + "|",
+                *checks,
+            ),
+            *("", "## What a scenario's own check needs", "", "| Check | Needs |", "|---|---|", *feeds),
+            *("", "## The timeline's rules", "", "| Rule | What was found |", "|---|---|", *rules, ""),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    DOC.write_text(DOC.read_text("utf-8").split(MARKER)[0] + MARKER + tables(), "utf-8")

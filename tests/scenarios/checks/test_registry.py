@@ -1,0 +1,23 @@
+import re
+
+from benchmarks.check_tables import DOC, MARKER, tables
+from scenarios.checks.registry import CHECKS, judges, rule_text
+from scenarios.timeline.rules import Rule
+from scenarios.verdict import FailureKind
+
+
+def test_every_kind_of_failure_belongs_to_a_check_and_is_explained():
+    explained = re.findall(r"^\| `([a-z-]+)` \|", (DOC.parent / "results.md").read_text(), re.MULTILINE)
+
+    assert {kind for check in CHECKS.values() for kind in check.kinds} == set(FailureKind)
+    assert set(FailureKind) <= set(explained)
+
+
+def test_every_checks_function_exists_and_every_rule_has_one_text():
+    assert all(map(callable, judges()))
+    assert set(CHECKS).isdisjoint(Rule)
+    assert all(rule_text(name) for name in (*CHECKS, *Rule))
+
+
+def test_the_docs_tables_are_those_of_the_registry():
+    assert DOC.read_text().split(MARKER)[1] == tables(), "Fix: run benchmarks.check_tables"
