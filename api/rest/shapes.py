@@ -72,6 +72,7 @@ class Attempt(BaseModel):
     lateness_ms: float | None
     concurrent_calls: int
     recording: str | None
+    cpu_pressure: float | None = Field(description="Of the worker's host, from 0 to 1. Null if unknown.")
 
 
 if TYPE_CHECKING:

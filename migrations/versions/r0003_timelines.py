@@ -1,7 +1,9 @@
-"""Each scoring's timeline, each verdict's rule and each route's profile."""
+"""Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
 
 from alembic import op
-from sqlalchemy import Column, ForeignKey, Text
+from sqlalchemy import Column, Double, ForeignKey, Text
+
+from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
 
 revision = "0003"
 down_revision = "0002"
@@ -17,13 +19,30 @@ def upgrade() -> None:
         Column("body", Text, nullable=False),
     )
     op.execute("CREATE VIEW route_profiles AS SELECT run_id, route, body AS profile FROM profiles")
-    view = """VIEW check_results AS
-        SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason,
+    _replace_view(
+        "check_results",
+        """SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason,
             v.failure_kind, v.start_ms, v.end_ms, v.rule
-        FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id"""
+        FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
+    )
+    _add_cpu_pressure()
+
+
+def _add_cpu_pressure() -> None:
+    name = "cpu_pressure"
+    op.add_column("calls", Column(name, Double))
+    op.add_column("attempts", Column(name, Double))
+    _replace_view("call_results", f"SELECT {_CALL_COLUMNS}, {name} FROM calls WHERE purpose = 'test'")
+    _replace_view("all_calls", f"SELECT {_CALL_COLUMNS}, purpose, replay_of, {name} FROM calls")
+    _replace_view("call_attempts", _VIEWS["call_attempts"].replace("FROM", f", {name} FROM"))
+    _replace_view("call_factors", f"{_VIEWS['call_factors']} UNION ALL {_factor(name, name, number=name)}")
+
+
+def _replace_view(name: str, query: str) -> None:
+    view = f"VIEW {name} AS {query}"
     if op.get_bind().dialect.name == "postgresql":
         # Dropping it would lose its grants, and fail if a user's own view rests on it.
         op.execute(f"CREATE OR REPLACE {view}")
     else:
-        op.execute("DROP VIEW check_results")
+        op.execute(f"DROP VIEW {name}")
         op.execute(f"CREATE {view}")

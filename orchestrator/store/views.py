@@ -28,6 +28,7 @@ call_results = _view(
     *("metadata", "config_hash", "outcome", "failure_kind", "reason", "stop_ms", "stop_after_match_ms"),
     *("reply_ms", "recovery_ms", "recovery_quality", "gap_ms", "attempts", "worker", "lateness_ms"),
     *("concurrent_calls", "recording", "perturbation", "case_name", "words_said", "word_errors", "file"),
+    "cpu_pressure",
 )
 check_results = _view(
     "check_results",

@@ -33,7 +33,12 @@ def take(db: Database, slots: int = 100, run_id: str | None = None) -> list[queu
 
 def record(db: Database, claim: queue.Claim) -> bool:
     return queue.finish_attempt(
-        db, claim.attempt_id, recording=f"rec/{claim.attempt_id}", lateness_ms=1.5, residual_echo_loss_db=37
+        db,
+        claim.attempt_id,
+        recording=f"rec/{claim.attempt_id}",
+        lateness_ms=1.5,
+        residual_echo_loss_db=37,
+        cpu_pressure=0.25,
     )
 
 

@@ -26,13 +26,16 @@ PLANNED = (
     *("scenario", "persona", "preset", "route", "protocol", "wire_codec"),
     *("device", "room", "noise", "codec", "echo_control", "echo_source", "perturbation", "case_name"),
 )
-DIALLED = ("worker", "concurrent_calls", TIME)
+LOAD = ("concurrent_calls", "cpu_pressure")
+DIALLED = ("worker", *LOAD, TIME)
 # Known only once the call is under way, so a failure may have shaped them. What the checks measure
 # (stop_ms, measured_bargeintype and so on) describes the failure itself, and is never searched.
 MEASURED = (
     *("residual_echo_loss_db", "applied_bargeintype", "applied_endpointing_ms"),
     *("supported_bargeintypes", "prompt_bargein", "lateness_ms"),
 )
+# Here a null says only that nothing was measured, so it is never a cause.
+MAY_BE_UNKNOWN = (*MEASURED, "cpu_pressure")
 # No echo is the greatest echo loss of all. Any other null is a level apart, on no side of a threshold.
 NULL_MEANS = {"echo_loss_db": math.inf, "snr_db": math.inf, "echo_delay_ms": -math.inf, "rt60_s": -math.inf}
 _WORSE_WHEN_LOW = ("echo_loss_db", "snr_db", "clip_dbfs", "gain_db")
@@ -58,6 +61,15 @@ class Factor:
     @property
     def is_users(self) -> bool:
         return "." in self.name
+
+    @property
+    def known(self) -> Mask | np.bool_:
+        """The calls for which it is known."""
+        if self.name not in MAY_BE_UNKNOWN:
+            return np.True_
+        if self.numbers is not None:
+            return ~np.isnan(self.numbers)
+        return np.array([*(level is not None for level in self.levels), True])[self.codes]
 
 
 @dataclass(frozen=True)
@@ -85,13 +97,17 @@ class Term:
         return self.low > -math.inf and self.high < math.inf
 
     @property
+    def is_heavy_load(self) -> bool:
+        return self.factor.name in LOAD and self.low > -math.inf and self.high == math.inf
+
+    @property
     def preference(self) -> tuple[int, int]:
         """Lowest for the term to name, among those that pick the same calls."""
         name, known = self.factor.name, (*PLANNED, *DIALLED, *MEASURED)
         if self.factor.is_users:
             return 1, known.index("agent_version")
         if name not in PATH_NUMBERS:
-            return 1 if name in PLANNED else 3, known.index(name)
+            return 1 if name in PLANNED else 3 if self.is_heavy_load else 4, known.index(name)
         is_worse = self.low == -math.inf if name in _WORSE_WHEN_LOW else self.high == math.inf
         return 0 if is_worse else 2, known.index(name)
 
@@ -127,7 +143,7 @@ def of_numbers(name: str, numbers: Numbers) -> Factor:
     factor = Factor(name, codes, steps + int(missing.any()), numbers=numbers, is_drawn=steps < len(values))
 
     sides = [(0, n) for n in range(steps - 1)] + [(n, steps - 1) for n in range(1, steps)]
-    has_unset = missing.any() and name not in MEASURED
+    has_unset = missing.any() and name not in MAY_BE_UNKNOWN
     sides += [(0, steps - 1)] if has_unset else []
     inner = range(1, steps - 1)
     # An outage is a window of time, and one value of a swept setting can be worse than its neighbours.

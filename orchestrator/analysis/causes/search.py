@@ -129,7 +129,7 @@ class Search:
             return None
         # A call has only its earliest failure's kind, so one kind's cause can hide another kind, whose
         # failures then seem to gather everywhere else. And a failure can decide whether there is a measure.
-        fair = among & self._unmasked & _has_value(candidate.terms[0].factor)
+        fair = among & self._unmasked & candidate.terms[0].factor.known
         splits = whole, Split.of(inside, self._failed, fair)
         if max(split.log_p for split in splits) > limit:
             return None
@@ -163,11 +163,3 @@ def _determine(terms: Sequence[Term], groups: Codes) -> bool:
     group_of = np.zeros(256 * 256, groups.dtype)
     group_of[key] = groups
     return bool((group_of[key] == groups).all())
-
-
-def _has_value(factor: Factor) -> Mask | np.bool_:
-    if factor.name not in MEASURED:
-        return np.True_
-    if factor.numbers is not None:
-        return ~np.isnan(factor.numbers)
-    return np.array([*(level is not None for level in factor.levels), True])[factor.codes]

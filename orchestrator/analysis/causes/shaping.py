@@ -8,7 +8,7 @@ import numpy as np
 
 from orchestrator.analysis.causes.candidates import Tally
 from orchestrator.analysis.causes.evidence import Split, gain
-from orchestrator.analysis.causes.factors import DIALLED, Factor, Mask, Term, mask_of
+from orchestrator.analysis.causes.factors import DIALLED, LOAD, Factor, Mask, Term, mask_of
 
 # An account is ruled out when the calls are 20 times less likely under it.
 _RULED_OUT = math.log(20)
@@ -84,11 +84,8 @@ def name_best(
     for n in range(len(terms)):
         own = terms[n]
         found = list(_rivals(terms, own, factors, failed, among, effect))
-        planned = [term for term, _ in found if term.factor.name not in DIALLED]
-        if own.factor.name in DIALLED and planned:
-            # A worker may merely follow the route. Until the calls rule it out, name what the matrix set.
-            masks = (mask_of(Rival(own, term, False).within(terms)) for term in planned)
-            own = planned[int(np.argmax([Split.of(mask, failed, among).gain for mask in masks]))]
+        if (likelier := _likelier(terms, own, [term for term, _ in found], failed, among)) is not own:
+            own = likelier
             terms = (*terms[:n], own, *terms[n + 1 :])
             found = list(_rivals(terms, own, factors, failed, among, effect))
         best = min((own, *(term for term, same in found if same)), key=lambda term: term.preference)
@@ -98,6 +95,20 @@ def name_best(
     rivals = [rival for rival in rivals if rival.term.factor not in named]
     rivals.sort(key=lambda rival: (not rival.same_calls, rival.term.preference))
     return tuple(sorted(terms, key=lambda term: term.preference)), rivals
+
+
+def _likelier(terms: tuple[Term, ...], own: Term, fitting: Sequence[Term], failed: Mask, among: Mask) -> Term:
+    """A worker or a time may merely follow the route or the load, which are named until ruled out."""
+    if own.factor.name not in DIALLED:
+        return own
+
+    def gain_of(term: Term) -> float:
+        return Split.of(mask_of(Rival(own, term, False).within(terms)), failed, among).gain
+
+    if planned := [term for term in fitting if term.factor.name not in DIALLED]:
+        return max(planned, key=gain_of)
+    loads = [term for term in fitting if term.is_heavy_load]
+    return min((own, *loads), key=lambda term: term.preference)
 
 
 def _rivals(
@@ -119,5 +130,8 @@ def _rivals(
         if factor.is_drawn:
             term = _with_best_edges(term, inside, held, held)
         picked = term.mask() & held
+        # A load that only one worker measured says no more than that worker's name.
+        if factor.name in LOAD and Split.of(picked, failed, among & factor.known).gain < _RULED_OUT:
+            continue
         if (gained - Split.of(picked, failed, among).gain) / effect < _RULED_OUT:
             yield term, bool((picked == inside).all())

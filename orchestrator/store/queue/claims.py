@@ -23,7 +23,7 @@ _ADD_ATTEMPT = insert(attempts).values(status=AttemptStatus.LIVE)
 _DIALLING = (
     update(calls)
     .where(calls.c.id == bindparam("call_id"))
-    .values(state=CallState.DIALLING, recording=None, lateness_ms=None)
+    .values(state=CallState.DIALLING, recording=None, lateness_ms=None, cpu_pressure=None)
 )
 _NOW = bindparam("now", type_=UtcTime)
 _RUNNING = (

@@ -115,6 +115,6 @@ def test_every_column_of_every_view_is_documented(db_url, db):
     for view in VIEW_NAMES:
         section = DOCS.partition(f"## `{view}`")[2].partition("\n## ")[0]
         columns = run(f"SELECT * FROM {view}", "--db", db_url).splitlines()[0].split()
-        own = columns[-1:] if view == "all_calls" else columns
+        own = columns[-3:] if view == "all_calls" else columns
 
         assert [column for column in own if f"`{column}`" not in section] == []

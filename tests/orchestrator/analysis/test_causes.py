@@ -148,6 +148,7 @@ HOSTILE = "o'); DROP TABLE calls; -- 100% \\' :x ? \"é\"\n"
         ("snr_db", [5, 20, 40, None], [40, None], Range(40, None, True)),
         ("worker", ["w1", "w2", "w3"], ["w2"], ["w2"]),
         ("concurrent_calls", [1, 5, 9, 30], [30], Range(30, None, False)),
+        ("cpu_pressure", [0.0, 0.1, 0.8, None], [0.8], Range(0.8, None, False)),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -158,6 +159,47 @@ def test_any_sort_of_factor_is_named_and_its_sql_gives_the_same_counts(
 
     assert [cause.factors for cause in causes] == [{name: expected}]
     assert_sql_agrees(db_url, causes)
+
+
+def on_two_workers(**factors):
+    """20 calls that fail on one worker, then 12 that pass on another. A factor gives the values of each."""
+    return [
+        {"seed": n, "worker": "a" if n < 20 else "b", "failure_kind": KIND if n < 20 else None}
+        | {name: values[n] for name, values in factors.items()}
+        for n in range(32)
+    ]
+
+
+BUSY, IDLE = np.linspace(0.5, 0.9, 20).tolist(), np.linspace(0, 0.1, 12).tolist()
+
+
+@pytest.mark.parametrize(
+    ("factors", "named"),
+    [
+        ({"concurrent_calls": [10] * 20 + [3] * 12}, "concurrent_calls"),
+        ({"concurrent_calls": [10] * 20 + [3] * 12, "cpu_pressure": BUSY + IDLE}, "concurrent_calls"),
+        ({"concurrent_calls": [3] * 32, "cpu_pressure": BUSY + IDLE}, "cpu_pressure"),
+        ({"concurrent_calls": [3] * 20 + [10] * 12}, "worker"),
+        ({"cpu_pressure": BUSY + [None] * 12}, "worker"),
+        ({"cpu_pressure": [None] * 20 + IDLE}, "worker"),
+    ],
+)
+def test_a_heavy_load_is_named_ahead_of_the_worker_that_bore_it(lite_db, factors, named):
+    (cause,) = explained(lite_db, on_two_workers(**factors)).causes
+
+    assert [*cause.factors] == [named]
+    assert named == "worker" or {"worker": ["a"]} in [each.factors for each in cause.alternatives]
+
+
+def test_load_is_named_where_the_worker_fits_only_a_little_better(lite_db):
+    calls = on_two_workers(concurrent_calls=[10] * 19 + [3] * 13)
+    for n in (2, 7, 11, 15):
+        calls[n]["failure_kind"] = None
+    calls[25]["failure_kind"] = KIND
+
+    (cause,) = explained(lite_db, calls * 2).causes[:1]
+
+    assert cause.factors == {"concurrent_calls": Range(10, None, False)}
 
 
 def test_a_second_cause_is_counted_without_the_calls_of_the_first(db, db_url):

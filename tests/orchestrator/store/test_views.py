@@ -53,7 +53,7 @@ NUMBERS = {
         "loss_burst_ms": 40,
         "delay_ms": 0,
     },
-    **{"endpointing_ms": 300, "lateness_ms": 1.5, "concurrent_calls": 1},
+    **{"endpointing_ms": 300, "lateness_ms": 1.5, "concurrent_calls": 1, "cpu_pressure": 0.25},
 }
 
 
@@ -105,7 +105,10 @@ def test_every_attempt_is_kept_and_check_results_shows_the_one_that_counts(db):
     ready_run(db, 1)
     complete(db, take(db)[0], replace(ERROR, verdicts=(stop(1),)), retry=True)
     elapse(db, 5)
-    complete(db, take(db)[0], replace(PASS, verdicts=(stop(30), stop(20))))
+    [again] = take(db)
+    assert rows(db, "SELECT cpu_pressure FROM all_calls") == [(None,)]
+    assert rows(db, "SELECT cpu_pressure FROM call_attempts ORDER BY attempt") == [(0.25,), (None,)]
+    complete(db, again, replace(PASS, verdicts=(stop(30), stop(20))))
 
     assert rows(db, "SELECT attempt, outcome FROM call_attempts ORDER BY 1") == [(1, "error"), (2, "pass")]
     assert rows(db, "SELECT occurrence, value FROM check_results ORDER BY 1") == [(1, 20), (2, 30)]
