@@ -37,7 +37,7 @@ class ScheduleChange(Section):
     paused: StrictBool | None = None
 
 
-def create_schedule(db: Database, settings: Settings, request: object) -> Schedule:
+def create_schedule(db: Database, settings: Settings, request: object, key: str | None = None) -> Schedule:
     """Raises InputError, with the matrix's own problems under `matrix`."""
     new = validate(NewSchedule, plain(request), "")
     problems = Problems()
@@ -53,7 +53,7 @@ def create_schedule(db: Database, settings: Settings, request: object) -> Schedu
     # The matrix is kept as it was given, so that each tick draws its own seed and reads the library anew.
     name = new.name or plan.name
     return add_schedule(
-        db, name=name, cron=new.cron, timezone=new.timezone, matrix=new.matrix, paused=new.paused
+        db, name=name, cron=new.cron, timezone=new.timezone, matrix=new.matrix, paused=new.paused, key=key
     )
 
 

@@ -26,6 +26,19 @@ def upgrade() -> None:
         FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
     )
     _add_cpu_pressure()
+    _index_the_line()
+    op.add_column("schedules", Column("idempotency_key", Text))
+    op.create_index("ix_schedules_idempotency_key", "schedules", ["idempotency_key"], unique=True)
+
+
+def _index_the_line() -> None:
+    op.execute("UPDATE runs SET claimed_at = created_at WHERE claimed_at IS NULL")
+    op.create_index("ix_runs_waiting_until", "runs", ["waiting_until"])
+    for name, columns in (
+        ("line", "claimed_at, number, agent, schedule_id, local"),
+        ("schedule", "schedule_id, number"),
+    ):
+        op.execute(f"CREATE INDEX ix_runs_{name} ON runs ({columns}) WHERE unfinished > 0")
 
 
 def _add_cpu_pressure() -> None:

@@ -128,6 +128,7 @@ def _insert(connection: Connection, plan: Plan, *, local: bool, **origin: str | 
             matrix=plan.matrix,
             status=RunStatus.QUEUED if written.count else RunStatus.FINISHED,
             created_at=now,
+            claimed_at=now,
             finished_at=None if written.count else now,
             unfinished=written.count,
             total=written.test_count,

@@ -6,16 +6,21 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy.exc import IntegrityError
 
 from orchestrator.cron import next_tick
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import shown
 from orchestrator.plan.spec import Plan
 from orchestrator.store.database import Database, clock
+from orchestrator.store.queue.line import UNFINISHED
 from orchestrator.store.runs import insert_run, write_with_plan
-from orchestrator.store.tables import schedules
+from orchestrator.store.tables import runs, schedules
+from orchestrator.store.transitions import ACTIVE
 
-_WITHOUT_MATRIX = select(*(column for column in schedules.c if column is not schedules.c.matrix))
+_WITHOUT_MATRIX = select(
+    *(column for column in schedules.c if column.name not in ("matrix", "idempotency_key"))
+)
 
 
 @dataclass(frozen=True)
@@ -39,16 +44,24 @@ class NoSuchSchedule(InputError):
 
 
 def add_schedule(
-    db: Database, *, name: str, cron: str, timezone: str, matrix: object, paused: bool
+    db: Database, *, name: str, cron: str, timezone: str, matrix: object, paused: bool, key: str | None = None
 ) -> Schedule:
-    with db.write() as connection:
-        now = clock(connection)
-        # Ids sort by age, so that a page's last id is its cursor even once that schedule is deleted.
-        schedule_id = f"{int(now.timestamp() * 1000):011x}{secrets.token_hex(3)}"
-        timing = _timing(cron, timezone, paused, now)
-        row = {"id": schedule_id, "name": name, "matrix": matrix, "created_at": now}
-        connection.execute(insert(schedules).values(row | timing))
-        return _read(connection, schedule_id)
+    """The same `key` gives the first schedule again."""
+    try:
+        with db.write() as connection:
+            now = clock(connection)
+            # Ids sort by age, so that a page's last id is its cursor even once that schedule is deleted.
+            schedule_id = f"{int(now.timestamp() * 1000):011x}{secrets.token_hex(3)}"
+            timing = _timing(cron, timezone, paused, now)
+            row = {"id": schedule_id, "name": name, "matrix": matrix, "created_at": now}
+            connection.execute(insert(schedules).values(row | timing | {"idempotency_key": key}))
+            return _read(connection, schedule_id)
+    except IntegrityError:
+        with db.read() as connection:
+            first = select(schedules.c.id).where(schedules.c.idempotency_key == key)
+            if key and (found := connection.scalar(first)):
+                return _read(connection, found)
+        raise
 
 
 def get_schedule(db: Database, schedule_id: str) -> tuple[Schedule, dict[str, Any]]:
@@ -100,6 +113,13 @@ def due_schedules(db: Database) -> list[Schedule]:
         return [Schedule(**row) for row in connection.execute(due).mappings()]
 
 
+def run_still_going(db: Database, due: Schedule) -> str | None:
+    """Needs no lock: only taking this same tick could start another."""
+    going = select(runs.c.id).where(UNFINISHED, runs.c.schedule_id == due.id, runs.c.status.in_(ACTIVE))
+    with db.read() as connection:
+        return connection.scalar(going.order_by(runs.c.number).limit(1))
+
+
 def fire_tick(db: Database, due: Schedule, plan: Plan) -> str | None:
     """The new run's id, or None if the tick is no longer there to take."""
     with write_with_plan(db, plan) as connection:
@@ -111,16 +131,18 @@ def fire_tick(db: Database, due: Schedule, plan: Plan) -> str | None:
         return run_id
 
 
-def skip_tick(db: Database, due: Schedule, error: str) -> None:
+def skip_tick(db: Database, due: Schedule, error: str) -> bool:
+    """False if the tick is no longer there to take."""
     with db.write() as connection:
         if not _take(db, connection, due):
-            return
+            return False
         try:
             next_at = next_tick(due.cron, due.timezone, clock(connection))
         except InputError as no_next:
             _set(connection, due.id, next_at=None, paused=True, last_error=str(no_next))
         else:
             _set(connection, due.id, next_at=next_at, last_error=error)
+        return True
 
 
 def _take(db: Database, connection: Connection, due: Schedule) -> bool:

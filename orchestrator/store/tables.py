@@ -1,6 +1,7 @@
 """The tables as the code sees them. Only migrations create them, and users query the views instead."""
 
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -14,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     false,
+    text,
 )
 
 from orchestrator.store.columns import AnyText, UtcTime
@@ -53,6 +55,7 @@ class AttemptStatus(StrEnum):
 
 
 schema = MetaData()
+_OF_UNFINISHED: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("unfinished > 0"))
 
 # Its row is the lock that every change to an agent's runs takes.
 agents = Table("agents", schema, Column("name", AnyText, primary_key=True))
@@ -73,8 +76,9 @@ runs = Table(
     Column("created_at", UtcTime, nullable=False),
     Column("started_at", UtcTime),
     Column("finished_at", UtcTime),
+    # Its place in the line: when it last had a turn, or else when it joined.
     Column("claimed_at", UtcTime),
-    Column("waiting_until", UtcTime),
+    Column("waiting_until", UtcTime, index=True),
     # Counted as calls end, so that polling reads one row. Only `unfinished` includes control calls.
     Column("unfinished", Integer, nullable=False, index=True),
     Column("total", Integer, nullable=False),
@@ -90,6 +94,8 @@ runs = Table(
     Column("audio_removed_at", UtcTime),
     Column("baseline_id", AnyText),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
+    Index("ix_runs_line", "claimed_at", "number", "agent", "schedule_id", "local", **_OF_UNFINISHED),
+    Index("ix_runs_schedule", "schedule_id", "number", **_OF_UNFINISHED),
 )
 
 route_health = Table(
@@ -384,6 +390,8 @@ schedules = Table(
     Column("last_run_id", AnyText),
     Column("last_error", AnyText),
     Column("created_at", UtcTime, nullable=False),
+    Column("idempotency_key", AnyText),
+    Index("ix_schedules_idempotency_key", "idempotency_key", unique=True),
 )
 
 webhooks = Table(

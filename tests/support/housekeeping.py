@@ -44,6 +44,11 @@ def make_due(db, table=tables.schedules, **values):
         connection.execute(update(table).where(table.c.next_at.is_not(None)).values(next_at=past, **values))
 
 
+def end_runs(db):
+    with db.write() as connection:
+        connection.execute(update(tables.runs).values(status="finished", unfinished=0))
+
+
 def race_through(db_url, home, moments, barrier):
     """One of several processes. All have read what is due before any of them fires it."""
     context = open_context(Settings(database_url=db_url, home=home))
@@ -58,6 +63,7 @@ def race_through(db_url, home, moments, barrier):
         schedules.clock = runs.clock = lambda _connection, now=moment: now
         firing.fire_due(context, lambda: None)
         barrier.wait(60)
+        end_runs(context.db)
 
 
 @dataclass

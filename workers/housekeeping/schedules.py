@@ -9,7 +9,14 @@ from sqlalchemy import exc
 
 from orchestrator.errors import InputError
 from orchestrator.store.database import OUTAGES
-from orchestrator.store.schedules import Schedule, due_schedules, fire_tick, get_schedule, skip_tick
+from orchestrator.store.schedules import (
+    Schedule,
+    due_schedules,
+    fire_tick,
+    get_schedule,
+    run_still_going,
+    skip_tick,
+)
 from orchestrator.store.storage import StorageUnavailable
 from orchestrator.submit import plan_submission
 from workers.jobs.context import JobContext
@@ -39,6 +46,13 @@ def fire_due(context: JobContext, wake: Callable[[], None]) -> None:
 
 def _fire(context: JobContext, due: Schedule) -> str | None:
     try:
+        if going := run_still_going(context.db, due):
+            reason = (
+                f"its run {going} was still going. Fix: tick less often, or place fewer calls or more at once"
+            )
+            if skip_tick(context.db, due, reason):
+                _log.warning("schedule %s skipped a tick: %s", due.id, reason)
+            return None
         _, matrix = get_schedule(context.db, due.id)
         return fire_tick(context.db, due, plan_submission(context.db, context.settings, matrix))
     except _OUTAGES:

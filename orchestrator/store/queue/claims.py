@@ -31,6 +31,16 @@ _RUNNING = (
     .where(runs.c.id == bindparam("run_id"))
     .values(status=RunStatus.RUNNING, started_at=func.coalesce(runs.c.started_at, _NOW), claimed_at=_NOW)
 )
+# The first calls of a ramp bear the same load as the last.
+_RAISE_LOAD = [
+    update(table)
+    .where(table.c.run_id == bindparam("of_run"), is_live, table.c.concurrent_calls < bindparam("load"))
+    .values(concurrent_calls=bindparam("load"))
+    for table, is_live in (
+        (attempts, attempts.c.status == AttemptStatus.LIVE),
+        (calls, calls.c.state == CallState.DIALLING),
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -57,10 +67,10 @@ def claim(
     with db.read() as connection:
         now = clock(connection)
         shares = share_out(connection, now, slots=slots, run_id=run_id, kind=kind)
-    agents = {s.run.agent for s in shares if s.taken or s.expired or _must_give_notice(s, now)}
+    agents = {s.run.agent for s in shares if s.taken or (s.ours and s.expired) or _must_give_notice(s, now)}
     if not agents:
         return []
-    run_ids = [share.run.id for share in shares if share.run.agent in agents]
+    run_ids = [share.run.id for share in shares if share.ours and share.run.agent in agents]
     claims = []
     with lock_runs(db, run_ids) as locked:
         requeue_expired(locked, run_ids)
@@ -73,6 +83,9 @@ def claim(
                 locked.connection.execute(waiting.values(waiting_until=locked.now + _WAIT_NOTICE))
             if share.taken:
                 claims += _dial(locked, share, worker, lease_s)
+            if share.least_load is not None and share.least_load < share.agent_live:
+                for statement in _RAISE_LOAD:
+                    locked.connection.execute(statement, {"of_run": share.run.id, "load": share.agent_live})
     return claims
 
 

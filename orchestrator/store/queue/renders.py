@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, exists, func, select, update
+from sqlalchemy import Connection, Integer, bindparam, exists, func, or_, select, update
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database
-from orchestrator.store.queue.polling import poll
+from orchestrator.store.queue.line import MAY_GO
+from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.queue.routes import AWAITS_CONTROLS
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import CallState, calls, route_health, runs
@@ -40,6 +41,19 @@ _STOCK = select(func.count()).where(
     calls.c.route.in_(bindparam("routes")),
 )
 _MAX_AHEAD = 2000
+_OF_RUN = calls.c.run_id == runs.c.id
+_READY = select(func.count()).where(_OF_RUN, calls.c.state == CallState.READY).scalar_subquery()
+_ITS_ROUTES = exists().where(route_health.c.run_id == runs.c.id)
+# Spares a poll the runs that only wait for their turn.
+_MAY_HAVE_ROOM = runs_where(
+    MAY_GO,
+    exists().where(_OF_RUN, calls.c.state == CallState.PLANNED),
+    or_(
+        runs.c.max_concurrent_calls > (_READY - bindparam("limit", type_=Integer)) // 2,
+        exists().where(_OF_RUN, calls.c.purpose == "control", calls.c.state == CallState.PLANNED),
+        _ITS_ROUTES.where(AWAITS_CONTROLS) & _ITS_ROUTES.where(~AWAITS_CONTROLS),
+    ),
+)
 
 
 def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> list[str]:
@@ -61,7 +75,7 @@ def pending_renders(db: Database, *, limit: int, run_id: str | None = None) -> l
         # Nothing makes room until the control calls are done.
         return connection.scalars(_PLANNED_CONTROLS, {"run_id": run_id, "limit": limit}).all()
 
-    return poll(db, planned, limit, run_id)
+    return poll(db, _MAY_HAVE_ROOM.params(limit=limit), planned, limit, run_id)
 
 
 def awaits_render(db: Database, call_id: str) -> bool:

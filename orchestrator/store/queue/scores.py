@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, insert, or_, select
+from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select
 
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database, clock
-from orchestrator.store.queue.polling import poll
+from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.specs import read_parts, read_specs
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
+from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.timeline.profile import Profile
@@ -38,6 +38,7 @@ _RECORDED = (
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
+_WITH_RECORDED = runs_where(exists().where(calls.c.run_id == runs.c.id, calls.c.state == CallState.RECORDED))
 
 
 class Control(NamedTuple):
@@ -73,7 +74,7 @@ def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> li
         wanted = {"run_id": run_id, "limit": limit, "now": clock(connection)}
         return connection.scalars(_RECORDED, wanted).all()
 
-    return poll(db, recorded, limit, run_id)
+    return poll(db, _WITH_RECORDED, recorded, limit, run_id)
 
 
 def awaits_score(db: Database, attempt_id: str) -> bool:

@@ -1,27 +1,19 @@
 """Decides which calls a claim takes: within each agent's cap, and fairly between runs. It only reads."""
 
 from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
-from orchestrator.store.queue.routes import AWAITS_CONTROLS
-from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, route_health, runs
-from orchestrator.store.transitions import ACTIVE, AnyRow
+from orchestrator.store.queue import line
+from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, runs
+from orchestrator.store.transitions import AnyRow
 
-_NEVER = datetime.min.replace(tzinfo=UTC)
-_ACTIVE_ROUTES = (
-    select(
-        *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
-        *route_health.c["route", "probe_at"],
-        AWAITS_CONTROLS.label("awaits_controls"),
-    )
-    .join_from(runs, route_health)
-    .where(runs.c.unfinished > 0, runs.c.status.in_(ACTIVE))
-)
 _LEASES = (
     select(attempts.c.run_id, func.count(), func.count().filter(attempts.c.lease_until <= bindparam("now")))
+    .add_columns(func.min(attempts.c.concurrent_calls))
     .where(attempts.c.status == AttemptStatus.LIVE)
     .group_by(attempts.c.run_id)
 )
@@ -57,12 +49,15 @@ class Share:
     """The routes on which only control calls may be dialled."""
     live: int = 0
     expired: int = 0
-    due: deque[AnyRow] = field(default_factory=deque)
+    least_load: int | None = None
+    """The lowest `concurrent_calls` of the calls that it had live before this claim."""
+    due: deque[AnyRow] | None = None
+    """None until its turn comes, which for most runs it does not."""
     taken: list[AnyRow] = field(default_factory=list)
     agent_live: int = 0
     """The agent's calls in all runs, once this claim's are dialled."""
     crowded_out: bool = False
-    """It has calls to dial, and other runs hold slots that it could use."""
+    """It has calls to dial, and another process's runs hold slots that it could use."""
 
 
 def share_out(
@@ -74,29 +69,117 @@ def share_out(
     agents: set[str] | None = None,
     kind: CallKind = CallKind.AUDIO,
 ) -> list[Share]:
-    """The shares of the runs that this claim may touch, limited to `agents` if given. It takes one `kind`."""
-    shares: dict[str, Share] = {}
-    for row in connection.execute(_ACTIVE_ROUTES):
-        if agents is None or row.agent in agents:
-            ours = not row.local if run_id is None else row.id == run_id
-            share = shares.setdefault(row.id, Share(row, ours))
-            share.probe_at[row.route] = row.probe_at
-            if row.awaits_controls:
-                share.awaiting_controls.add(row.route)
-    our_agents = {share.run.agent for share in shares.values() if share.ours}
-    rivals = [share for share in shares.values() if share.run.agent in our_agents]
-    if not rivals:
-        return []
-    for leased_run, leases, expired in connection.execute(_LEASES, {"now": now}):
-        if leased_run in shares:
-            shares[leased_run].live, shares[leased_run].expired = leases - expired, expired
-    for share in rivals:
+    """The shares of the runs that bear on this claim, limited to `agents` if given. It takes one `kind`."""
+    sharing = _Sharing(connection, now, run_id, agents, slots)
+    if slots > 0:
+        sharing.allot(kind)
+        sharing.note_crowding()
+    return [*sharing.shares.values()]
+
+
+class _Sharing:
+    def __init__(
+        self, connection: Connection, now: datetime, run_id: str | None, agents: set[str] | None, slots: int
+    ) -> None:
+        self._connection, self._now, self._run_id = connection, now, run_id
+        self._agents, self._slots = agents, slots
+        self.shares: dict[str, Share] = {}
+        self._caps: dict[str, int] = {}
+        leases = {leased: counts for leased, *counts in connection.execute(_LEASES, {"now": now})}
+        self._live = Counter(connection.scalars(_HANGING_UP, {"now": now}))
+        for share in self._add(line.engaged(connection, now, [*leases, *filter(None, [run_id])])):
+            held, share.expired, share.least_load = leases.get(share.run.id, (0, 0, None))
+            share.live = held - share.expired
+            self._live[share.run.agent] += share.live
+            if share.live:
+                self._heed_cap(share)
+
+    def allot(self, kind: CallKind) -> None:
+        slots, dialled = self._slots, self._live.copy()
+        page: list[Share] = []
+        has_more, is_long = self._run_id is None, False
+        while slots > 0:
+            if has_more and not any(self._is_able(share) and not share.live for share in page):
+                # Past the first page, the runs of the other kind's dialler would only be in the way.
+                page = self._next_in_line(self._agents, [kind] if is_long else [*CallKind], self._full())
+                has_more = len(page) == line.PAGE_RUNS
+                is_long |= has_more
+                continue
+            our_agents = {share.run.agent for share in self.shares.values() if share.ours}
+            able = [s for s in self.shares.values() if s.run.agent in our_agents and self._is_able(s)]
+            if not able:
+                break
+            share = min(able, key=lambda s: (s.live, s.run.claimed_at or self._now, s.run.number))
+            # In a long line a turn is all that the run can take, as each further run costs more queries.
+            for call in self._turn(share, slots if is_long else 1):
+                # A slot that falls to another process's run, or to the other kind's dialler, is left for it.
+                if share.ours and call.kind == kind:
+                    share.taken.append(call)
+                    dialled[share.run.agent] += 1
+                    slots -= 1
+        for share in self.shares.values():
+            share.agent_live = dialled[share.run.agent]
+
+    def note_crowding(self) -> None:
+        for agent in {share.run.agent for share in self.shares.values() if share.live and not share.ours}:
+            ours = [share for share in self.shares.values() if share.ours and share.run.agent == agent]
+            if self._run_id is None and not any(map(self._due_of, ours)):
+                ours += self._next_in_line({agent}, [*CallKind], [])
+            for share in ours:
+                share.crowded_out = bool(self._due_of(share))
+
+    def _turn(self, share: Share, most: int) -> list[AnyRow]:
+        if not (due := self._due_of(share)):
+            return []
+        self._heed_cap(share)
+        agent = share.run.agent
+        turn = [due.popleft() for _ in range(min(most, len(due), self._caps[agent] - self._live[agent]))]
+        share.live += len(turn)
+        self._live[agent] += len(turn)
+        return turn
+
+    def _due_of(self, share: Share) -> deque[AnyRow]:
+        if share.due is None:
+            limit = min(self._slots, share.run.max_concurrent_calls)
+            may_go = line.may_go(self._connection, share.run)
+            share.due = _due(self._connection, self._now, share, limit) if may_go else deque()
+        return share.due
+
+    def _is_able(self, share: Share) -> bool:
         # Another process's run competes only while that process asks, since it may have been killed.
-        if slots > 0 and (share.ours or (share.run.waiting_until or _NEVER) > now):
-            share.due = _due(connection, now, share, limit=min(slots, share.run.max_concurrent_calls))
-    wanted = any(share.due for share in rivals)
-    _allot(rivals, slots, kind, Counter(connection.scalars(_HANGING_UP, {"now": now}) if wanted else ()))
-    return [share for share in rivals if share.ours]
+        asks = share.ours or (share.run.waiting_until or self._now) > self._now
+        return asks and (share.due is None or bool(share.due)) and not self._is_full(share.run.agent)
+
+    def _is_full(self, agent: str) -> bool:
+        return agent in self._caps and self._live[agent] >= self._caps[agent]
+
+    def _full(self) -> list[str]:
+        return [*filter(self._is_full, self._caps)]
+
+    def _heed_cap(self, share: Share) -> None:
+        agent, cap = share.run.agent, share.run.max_concurrent_calls
+        self._caps[agent] = min(cap, self._caps.get(agent, cap))
+
+    def _next_in_line(self, agents: set[str] | None, kinds: list[CallKind], full: list[str]) -> list[Share]:
+        if agents is not None and agents <= {*full}:
+            return []
+        seen = self.shares.keys()
+        rows = line.next_in_line(
+            self._connection, self._now, seen=seen, full=full, agents=agents, kinds=kinds
+        )
+        return self._add(rows)
+
+    def _add(self, routes: Iterable[AnyRow]) -> list[Share]:
+        added: dict[str, Share] = {}
+        for row in routes:
+            if self._agents is None or row.agent in self._agents:
+                ours = not row.local if self._run_id is None else row.id == self._run_id
+                share = added.setdefault(row.id, Share(row, ours))
+                share.probe_at[row.route] = row.probe_at
+                if row.awaits_controls:
+                    share.awaiting_controls.add(row.route)
+        self.shares |= added
+        return [*added.values()]
 
 
 def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deque[AnyRow]:
@@ -115,27 +198,3 @@ def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deq
             untried = connection.execute(query.where(calls.c.attempts == 0), one).all()
             due += untried or connection.execute(query, one).all()
     return deque(sorted(due, key=lambda call: call.position))
-
-
-def _allot(shares: list[Share], slots: int, kind: CallKind, hanging_up: Counter[str]) -> None:
-    live = hanging_up.copy()
-    caps: dict[str, int] = {}
-    for share in shares:
-        agent, cap = share.run.agent, share.run.max_concurrent_calls
-        live[agent] += share.live
-        if share.live or share.due:
-            caps[agent] = min(cap, caps.get(agent, cap))
-    dialled = live.copy()
-    while slots > 0 and (able := [s for s in shares if s.due and live[s.run.agent] < caps[s.run.agent]]):
-        share = min(able, key=lambda s: (s.live, s.run.claimed_at or _NEVER, s.run.number))
-        call = share.due.popleft()
-        share.live += 1
-        live[share.run.agent] += 1
-        # A slot that falls to another process's run, or to the other kind's dialler, is left free for it.
-        if share.ours and call.kind == kind:
-            share.taken.append(call)
-            dialled[share.run.agent] += 1
-            slots -= 1
-    for share in shares:
-        share.agent_live = dialled[share.run.agent]
-        share.crowded_out = bool(share.due) and live[share.run.agent] > share.live

@@ -8,10 +8,10 @@ from sqlalchemy.exc import OperationalError
 
 from benchmarks.simulated import write_run
 from orchestrator.store import schedules, tables
-from orchestrator.store.runs import get_run, insert_run
+from orchestrator.store.runs import cancel_run, get_run, insert_run
 from orchestrator.store.schedules import change_schedule, delete_schedule, get_schedule
 from orchestrator.submit import plan_submission
-from tests.support.housekeeping import MATRIX, context_on, make_due, race_through, schedule, utc
+from tests.support.housekeeping import MATRIX, context_on, end_runs, make_due, race_through, schedule, utc
 from tests.support.stored import rows
 from workers.housekeeping.schedules import fire_due
 
@@ -99,10 +99,31 @@ def test_each_tick_has_a_fresh_seed_unless_the_matrix_gives_one(context):
     for _ in range(3):
         make_due(context.db)
         fire(context)
+        end_runs(context.db)
 
     seeds = "SELECT seed FROM runs WHERE schedule_id = '{}'"
     assert len(set(rows(context.db, seeds.format(fresh.id)))) == 3
     assert rows(context.db, seeds.format(fixed.id)) == [(7,)] * 3
+
+
+def test_a_tick_is_skipped_while_the_last_run_is_going_and_says_so(context, caplog):
+    made = schedule(context)
+    make_due(context.db)
+    fire(context)
+    first, other = reread(context, made).last_run_id, schedule(context)
+    make_due(context.db)
+
+    assert fire(context) == 1
+
+    skipped = reread(context, made)
+    assert (skipped.last_run_id, skipped.next_at) == (first, made.next_at)
+    assert f"its run {first} was still going" in skipped.last_error
+    assert skipped.last_error in caplog.text
+    assert reread(context, other).last_run_id
+    cancel_run(context.db, first)
+    make_due(context.db)
+    assert fire(context) == 1
+    assert reread(context, made).last_error is None
 
 
 def test_resuming_fires_nothing_for_the_time_paused(context, set_clock):

@@ -23,7 +23,25 @@ def test_only_rendered_calls_are_claimed_in_order_up_to_the_slots_and_the_cap(db
     record(db, first[0])
     assert [claim.spec.repeat for claim in take(db)] == [4]
     loads = rows(db, "SELECT concurrent_calls FROM call_results WHERE attempts > 0 ORDER BY repeat")
-    assert loads == [(1,), (3,), (3,), (3,)]
+    assert loads == [(3,)] * 4
+
+
+def test_a_calls_load_is_the_most_calls_that_its_agent_had_during_it(db):
+    local = create_run(db, make_plan(2, max_concurrent_calls=9), local=True)
+    queue.mark_rendered(db, queue.pending_renders(db, limit=9, run_id=local))
+    record(db, *take(db, 1, local))
+    take(db, 1, local)
+    ready_run(db, 1, agent_name="other")
+    take(db)
+    ready_run(db, 3, max_concurrent_calls=9)
+
+    record(db, *take(db, 1))
+    take(db, 1), take(db, 1)
+
+    for view in ("call_results", "call_attempts"):
+        assert rows(db, f"SELECT concurrent_calls FROM {view} ORDER BY 1") == [
+            (n,) for n in (1, 1, 2, 3, 3, 3)
+        ]
 
 
 def test_the_smallest_cap_of_an_agents_active_runs_holds_and_other_agents_are_free(db):
