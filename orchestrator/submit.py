@@ -33,12 +33,15 @@ def check_settings(settings: Settings) -> None:
     check_lists(settings)
 
 
-def plan_submission(db: Database, settings: Settings, matrix: object) -> Plan:
+def plan_submission(
+    db: Database, settings: Settings, matrix: object, *, accepted_before: bool = False
+) -> Plan:
     """Raises InputError. Nothing in `matrix` makes it read a file or expand a variable."""
     max_calls, storage = _Limits().max_calls_per_run, open_storage(settings)
     with db.read() as connection:
         stored = {kind: StoredEntries(connection, kind) for kind in MODELS}
-        planner = partial(plan_matrix, service=Service(stored, max_calls), blobs=partial(read_audio, storage))
+        service = Service(stored, max_calls, accepted_before)
+        planner = partial(plan_matrix, service=service, blobs=partial(read_audio, storage))
         plan = with_baseline(connection, planner(matrix), planner)
     problems = Problems()
     problems.extend(missing_audio(storage, plan.audio_fields, HOW_TO_UPLOAD))

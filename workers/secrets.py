@@ -4,12 +4,16 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import unquote
 
 from orchestrator.errors import InputError, Problem
+from orchestrator.plan.credentials import MASK, written_out
+from orchestrator.plan.placeholders import secret_names
+from orchestrator.plan.spec import Route
 from orchestrator.store.traces import hide_tokens
 from scenarios.recording import Event, HungUp, MarkReturned, Recording, Signalled, Violation
 from scenarios.trace import TRACE_EVENT
+from workers.spellings import places_of
 
 
 def known_secrets(names: Iterable[str]) -> dict[str, str]:
@@ -28,13 +32,22 @@ def read_secrets(names: Collection[str]) -> dict[str, str]:
     return values
 
 
+def secrets_sent_on(route: Route) -> dict[str, str]:
+    """What to redact. A stored schedule's route may also have credentials written out, which have no name."""
+    unnamed = {form for each in written_out(route.model_dump()) for form in (each, unquote(each))}
+    return known_secrets(secret_names(route)) | {f"{MASK}{n}": each for n, each in enumerate(sorted(unnamed))}
+
+
 def redact(text: str, secrets: dict[str, str]) -> str:
     """An agent may quote what we sent it, in an error, a mark or its trace."""
-    text = hide_tokens(text)
-    for name, value in secrets.items():
-        for form in (value, quote(value, safe="", errors="surrogateescape"), repr(value)[1:-1]):
-            text = text.replace(form, f"{{secret.{name}}}")
-    return text
+    text, pieces, at = hide_tokens(text), [], 0
+    # All are found before any is replaced, as one secret may hold another.
+    found = ((start, -end, name) for name, value in secrets.items() for start, end in places_of(value, text))
+    for start, minus_end, name in sorted(found):
+        if start >= at:
+            pieces += text[at:start], MASK if name.startswith(MASK) else f"{{secret.{name}}}"
+        at = max(at, -minus_end)
+    return "".join(pieces) + text[at:]
 
 
 def redact_within(value: Any, secrets: dict[str, str]) -> Any:

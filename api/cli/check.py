@@ -18,6 +18,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     from orchestrator.plan.check_calls import plan_check
     from orchestrator.plan.load import load_plan
     from orchestrator.settings import Settings
+    from orchestrator.store.columns import without_queries
     from orchestrator.store.location import open_storage
     from workers.jobs.context import open_archive, open_studio
     from workers.probe import probe_routes
@@ -34,7 +35,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
         typer.echo(f"Route {printable(probe.route)}")
         for item, finding in findings.items():
             mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]
-            typer.echo(f"  {mark:<4}{item:<13}{printable(finding.detail)}")
+            typer.echo(f"  {mark:<4}{item:<13}{printable(without_queries(finding.detail))}")
         if profile:
             typer.echo("  Profile")
             for topic, text in describe_profile(profile).items():

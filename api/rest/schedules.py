@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from api.rest.deps import MATRIX_SCHEMA, Body, Context, NotFound, Page, PagingAlone, takes
 from api.rest.run_refs import RUN_PATH, RunId
 from orchestrator.errors import Problem
+from orchestrator.plan.credentials import masked_matrix
 from orchestrator.scheduling import NewSchedule, ScheduleChange, create_schedule, patch_schedule
 from orchestrator.store import schedules, webhooks
 
@@ -72,10 +73,10 @@ def list_schedules(context: Context, paging: PagingAlone) -> Page[Schedule]:
 
 @router.get("/v1/schedules/{id}", **_TAGS)
 def get_schedule(context: Context, schedule_id: ScheduleId) -> ScheduleWithMatrix:
-    """One schedule, with its matrix."""
+    """One schedule, with its matrix. A credential that is written out in it is masked."""
     with _found():
         schedule, matrix = schedules.get_schedule(context.db, schedule_id)
-    return ScheduleWithMatrix(**asdict(schedule), matrix=matrix)
+    return ScheduleWithMatrix(**asdict(schedule), matrix=masked_matrix(matrix))
 
 
 @router.patch("/v1/schedules/{id}", openapi_extra=takes(ScheduleChange.model_json_schema()), **_TAGS)

@@ -8,10 +8,11 @@ from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.neighbours import (
     flattened,
 )
+from orchestrator.plan.credentials import masked_route
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.tables import CallKind
 
-# A report travels, and a user may have written a credential straight into one of these.
+# A report travels, and these may hold a credential that nothing marks as one.
 _ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "route.options.", "persona.voice.endpoint")
 # The parts of a spec that are only placeholders in a call of this kind.
 _UNUSED: dict[str, set[str]] = {
@@ -42,6 +43,8 @@ def settings_rows(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
 
 def plan_rows(spec: CallSpec, kind: str, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
     parts = spec.model_dump(mode="json", exclude={"settings", *_UNUSED.get(kind, ())}, exclude_none=True)
+    if "route" in parts:
+        parts["route"] = masked_route(parts["route"])
     loose = {name: parts.pop(name) for name in ("purpose", "seed", "repeat")}
     return {
         part: [

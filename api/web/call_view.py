@@ -18,9 +18,9 @@ from orchestrator.analysis.neighbours import (
     nearest_pass,
     standing_of,
 )
-from orchestrator.plan.placeholders import secret_names
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.archive import Archive
+from orchestrator.store.columns import without_queries
 from orchestrator.store.database import Database
 from orchestrator.store.listing import read_call, read_recording_key
 from orchestrator.store.tables import CallKind, CallState
@@ -31,7 +31,7 @@ from scenarios.recording import Recording
 from scenarios.timeline.sounds import Span
 from scenarios.trace import merged
 from scenarios.verdict import Outcome
-from workers.secrets import known_secrets, redact
+from workers.secrets import redact, secrets_sent_on
 from workers.traces.trust import doubt_about, with_trace
 
 _log = structlog.get_logger()
@@ -146,7 +146,8 @@ def _conversation(db: Database, call: Mapping[str, Any]) -> list[Entry]:
 
 def _cleaner(spec: CallSpec) -> Callable[[str], str]:
     """Texts were redacted when they were stored, but perhaps by a process that lacked a secret."""
-    return partial(redact, secrets=known_secrets(secret_names(spec.route)))
+    secrets = secrets_sent_on(spec.route)
+    return lambda text: without_queries(redact(text, secrets))
 
 
 def _cleaned(call: dict[str, Any]) -> dict[str, Any]:

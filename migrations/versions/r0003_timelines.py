@@ -4,12 +4,14 @@ from alembic import op
 from sqlalchemy import Column, Double, ForeignKey, Text
 
 from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
+from orchestrator.store.leaks import clean_reasons
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
+    clean_reasons(op.get_bind())
     op.add_column("scorings", Column("timeline", Text))
     op.add_column("verdicts", Column("rule", Text))
     op.create_table(

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.plan import placeholders, urls
+from orchestrator.plan import placeholders
 from orchestrator.plan.audio import swap_paths
 from orchestrator.plan.audio_files import AudioFiles
 from orchestrator.plan.cases import with_case_references
+from orchestrator.plan.credentials import credentials_in
 from orchestrator.plan.problems import Problems, child, refusal, shown
 from orchestrator.plan.reading import MAX_FILE_BYTES, Document, read_document
 from orchestrator.plan.values import Budget
@@ -133,7 +134,7 @@ def _expand_text(text: str, field: str, route_key: str | None, *, never: bool, i
         elif (
             route_key == "headers"
             or name.upper().startswith(placeholders.SECRET_PREFIX)
-            or (is_url and urls.is_credential_at(text, match.start()))
+            or (is_url and any(each.start <= match.start() < each.end for each in credentials_in(text)))
         ):
             raise refusal(
                 field, f"{shown(match[0])} is not expanded here, as it would be stored", _USE_A_SECRET

@@ -7,6 +7,7 @@ escaping.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
+from typing import Any
 from urllib.parse import quote
 
 from orchestrator.plan.problems import child, refusal
@@ -79,12 +80,22 @@ class Template:
 
 
 def _late_names(route: Route) -> set[str]:
-    texts = [route.url, *route.headers.values(), *route.parameters.values(), *route.options.values()]
-    return {match[2] for text in texts if isinstance(text, str) for match in _LATE.finditer(text) if match[2]}
+    return _late_names_in([route.url, route.headers, route.parameters, route.options])
+
+
+def _late_names_in(value: object) -> set[str]:
+    if isinstance(value, dict | list):
+        return set[str]().union(*map(_late_names_in, value.values() if isinstance(value, dict) else value))
+    return {match[2] for match in _LATE.finditer(value) if match[2]} if isinstance(value, str) else set()
+
+
+def secret_names_in(value: object) -> set[str]:
+    """In text, or anywhere within JSON."""
+    return {name.removeprefix("secret.") for name in _late_names_in(value) if name.startswith("secret.")}
 
 
 def secret_names(route: Route) -> set[str]:
-    return {name.removeprefix("secret.") for name in _late_names(route) if name.startswith("secret.")}
+    return secret_names_in([route.url, route.headers, route.parameters, route.options])
 
 
 def takes_trace(route: Route) -> bool:
@@ -97,8 +108,12 @@ def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str], tra
     values |= {f"secret.{name}": secrets(name) for name in secret_names(route)}
     quoted = {name: quote(value, safe="", errors="surrogateescape") for name, value in values.items()}
 
-    def filled(text: str, values: Mapping[str, str]) -> str:
-        return _LATE.sub(lambda match: match[1] or values[match[2]], text)
+    def filled(value: Any, values: Mapping[str, str]) -> Any:
+        if isinstance(value, dict):
+            return {name: filled(inner, values) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [filled(inner, values) for inner in value]
+        return _LATE.sub(lambda m: m[1] or values[m[2]], value) if isinstance(value, str) else value
 
     headers = {name: filled(text, values) for name, text in route.headers.items()}
     parameters = {name: filled(text, values) for name, text in route.parameters.items()}
@@ -112,7 +127,7 @@ def fill_route(route: Route, *, call_id: str, secrets: Callable[[str], str], tra
     for name, text in parameters.items():
         protocol.check_parameter(len(name) + len(text), child(field, "parameters", name))
     url = filled(route.url, quoted)
-    options = {name: filled(v, values) if isinstance(v, str) else v for name, v in route.options.items()}
+    options = filled(route.options, values)
     route = route.model_copy(
         update={"url": url, "headers": headers, "parameters": parameters, "options": options}
     )

@@ -40,6 +40,8 @@ class Service:
 
     stored: Stored
     max_calls: int
+    accepted_before: bool = False
+    """For a schedule's matrix. It is stored already, so refusing a credential in it would protect nothing."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def plan_cells(
 ) -> Planned:
     matrix = plain_matrix(mapping)
     stored, max_calls = (service.stored, service.max_calls) if service else ({}, MAX_CALLS)
-    file, axes, routes = _read(matrix if seed is None else matrix | {"seed": seed}, stored)
+    file, axes, routes = _read(
+        matrix if seed is None else matrix | {"seed": seed}, stored, bool(service and service.accepted_before)
+    )
     seed = secrets.randbits(32) if file.seed is None else file.seed
     written = {"matrix.exclude": file.matrix.get("exclude"), "exclude": file.exclude}
     excludes = {field: rules for field, rules in written.items() if rules is not None}
@@ -138,7 +142,7 @@ def plan_cells(
 
 
 def _read(
-    matrix: dict[str, Any], stored: Stored
+    matrix: dict[str, Any], stored: Stored, accepted_before: bool
 ) -> tuple[MatrixFile, dict[str, Axis], dict[str, WrittenRoute]]:
     """Reads each section whatever is wrong with the others."""
     problems, routes = Problems(), {}
@@ -152,14 +156,14 @@ def _read(
         # With too many axes, that is the problem to report, and not each placeholder that names one.
         for name, route in written.items() if len(section) <= MAX_AXES + 1 else ():
             with problems.gather():
-                routes[name] = read_route(name, route, names)
+                routes[name] = read_route(name, route, names, accepted_before=accepted_before)
         with problems.gather():
             aloud = [name for name, route in written.items() if _mapping(route).get("protocol") != TEXT]
             usual = aloud if aloud and matrix.get("cases") is None else written
             axes = read_axes(section, written, stored, usual)
     if isinstance(url := _mapping(matrix.get("webhook")).get("url"), str):
         with problems.gather():
-            check_webhook_url(url, "webhook.url")
+            check_webhook_url(url, "webhook.url", accepted_before=accepted_before)
     problems.raise_any()
     return file, axes, routes
 

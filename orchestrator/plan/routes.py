@@ -8,11 +8,11 @@ from pydantic import Field
 
 from orchestrator.plan import placeholders
 from orchestrator.plan.axes import AXES, CUSTOM
+from orchestrator.plan.credentials import refuse_credentials
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.schema import Name, Section, Text
 from orchestrator.plan.spec import Scalar
-from orchestrator.plan.urls import check_credentials
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import as_text
 
@@ -52,10 +52,12 @@ class WrittenRoute:
     version: str | None
     slots: tuple[Slot, ...]
     fixed_options: dict[str, object]
-    """Those that are not text, and so take no placeholder."""
+    """Those that are not text, and so take no axis."""
 
 
-def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
+def read_route(
+    name: str, value: object, axes: Collection[str], *, accepted_before: bool = False
+) -> WrittenRoute:
     """Finds what is wrong with a route whatever the values of the axes are."""
     field, problems = child("agent.routes", name), Problems()
     route = validate(_Route, value, field)
@@ -83,14 +85,16 @@ def read_route(name: str, value: object, axes: Collection[str]) -> WrittenRoute:
                 slots.append(Slot(section, key, place, *_templates(entry, place, axes)))
                 if section == "url":
                     _check_urls(slots[-1], route.protocol)
-                elif section == "options" and key.endswith(("url", "proxy")):
-                    for template in slots[-1].templates.values():
-                        check_credentials(template, place)
+    sent = route.model_dump()
     for key in PROTOCOLS[route.protocol].secret_options if route.protocol in PROTOCOLS else ():
         written = [slot.templates.values() for slot in slots if (slot.section, slot.name) == ("options", key)]
         if key in fixed or not all(_SECRET.fullmatch(text) for each in written for text in each):
             fix = 'write "{secret.NAME}" in its place, and set TALKOVER_SECRET_NAME where calls are placed'
             problems.add(child(field, "options", key), "this is a credential, which would be stored", fix)
+            del sent["options"][key]
+    if not accepted_before:
+        with problems.gather():
+            refuse_credentials(sent, field)
     problems.raise_any()
     return WrittenRoute(name, route.protocol, route.version, tuple(slots), fixed)
 
@@ -100,9 +104,7 @@ def _is_map(entry: object) -> bool:
 
 
 def _check_urls(slot: Slot, protocol: str) -> None:
-    # The matrix is stored whole, so a URL that no call uses must be free of credentials too.
     for template in slot.templates.values():
-        check_credentials(template, slot.field)
         if protocol in PROTOCOLS and not placeholders.names(template):
             PROTOCOLS[protocol].check_url(template, slot.field)
 

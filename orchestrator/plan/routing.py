@@ -25,7 +25,7 @@ class Router:
 
     def __init__(self, written: WrittenRoute, grid: Grid, cells: int, fillings: Fillings) -> None:
         self.version, self.cells = written.version, cells
-        self.secret_names: set[str] = set()
+        self.secret_names = placeholders.secret_names_in(written.fixed_options)
         self.largest_bytes = stored_bytes(written.name + json.dumps(written.fixed_options))
         self._field = child("agent.routes", written.name)
         self._written, self._grid, self._protocol = written, grid, PROTOCOLS[written.protocol]
@@ -74,6 +74,7 @@ class Router:
     def destinations(self) -> Iterator[list[Destination]]:
         """For each combination of the axes that choose a host or a secret: the URL's host, then `Host`'s."""
         secrets: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+        secrets[""][0] = placeholders.secret_names_in(self._written.fixed_options)
         choosing: set[str] = set()
         addressing = []
         for slot, texts in self._slots:

@@ -1,34 +1,17 @@
 """What a route's or a webhook's URL must be. No message quotes a URL, since it may hold a credential."""
 
 import re
-from collections.abc import Iterator
 from urllib.parse import quote, urlsplit
 
+from orchestrator.plan.credentials import credentials_in
 from orchestrator.plan.problems import refusal
 
-_USER_INFO = re.compile(r"[^/?#]*//(?P<user>[^:/?#]*)(?::(?P<password>[^/?#]*))?@")
-_QUERY_CREDENTIAL = re.compile(
-    r"[?&](?:[\w-]{0,40}[_-])?(?:(?:access|auth)?token|api[_-]?key|secret|password)=([^&#]+)", re.IGNORECASE
-)
 _HAS_SECRET = re.compile(r"(?<!\{)\{secret\.\w+\}")
 _MAX_HOST_CHARS = 254
 
 
-def is_credential_at(url: str, position: int) -> bool:
-    user_info = _USER_INFO.match(url)
-    if user_info and user_info.start("user") <= position < user_info.end():
-        return True
-    return any(found.start(1) <= position < found.end(1) for found in _QUERY_CREDENTIAL.finditer(url))
-
-
-def check_credentials(url: str, field: str) -> None:
-    if not all(_HAS_SECRET.search(credential) for credential in _credentials(url)):
-        fix = "write {secret.NAME} in its place, and set TALKOVER_SECRET_NAME where calls are placed"
-        raise refusal(field, "the URL holds a credential, which would be stored", fix)
-
-
-def check_webhook_url(url: str, field: str) -> None:
-    if any(_credentials(url)) or _HAS_SECRET.search(url):
+def check_webhook_url(url: str, field: str, *, accepted_before: bool = False) -> None:
+    if _HAS_SECRET.search(url) or (credentials_in(url) and not accepted_before):
         fix = "remove it, and have the receiver check the webhook's signature"
         raise refusal(field, "a webhook's URL is stored, and takes no credential or secret", fix)
     check_url(url, ("http", "https"), field, example="https://ci.example/talkover")
@@ -66,9 +49,3 @@ def check_url(url: str, schemes: tuple[str, ...], field: str, *, example: str = 
     if not valid:
         fix = f"write a host and a port from 1 to 65535, with no secret or call id in them, {example}"
         raise refusal(field, "the URL has no valid host and port", fix)
-
-
-def _credentials(url: str) -> Iterator[str]:
-    if user_info := _USER_INFO.match(url):
-        yield user_info["password"] or user_info["user"]
-    yield from _QUERY_CREDENTIAL.findall(url)

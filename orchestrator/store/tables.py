@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-from orchestrator.store.columns import AnyText, UtcTime
+from orchestrator.store.columns import AnyText, Reason, UtcTime
 
 
 class RunStatus(StrEnum):
@@ -106,7 +106,7 @@ route_health = Table(
     Column("connected", Boolean, nullable=False, default=False),
     Column("unreachable_since", UtcTime),
     Column("probe_at", UtcTime),
-    Column("given_up", AnyText),
+    Column("given_up", Reason),
 )
 
 # The next three tables are written in bulk with their run. A foreign key would be checked row by row.
@@ -201,7 +201,7 @@ calls = Table(
     # Copied from the scoring that counts.
     Column("scoring_id", AnyText),
     Column("outcome", AnyText),
-    Column("reason", AnyText),
+    Column("reason", Reason),
     Column("failure_kind", AnyText),
     Column("stop_ms", Double),
     Column("stop_after_match_ms", Double),
@@ -241,7 +241,7 @@ attempts = Table(
     Column("lateness_ms", Double),
     Column("recording", AnyText),
     Column("outcome", AnyText),
-    Column("reason", AnyText),
+    Column("reason", Reason),
     Index("ix_attempts_status", "status", "run_id"),
 )
 
@@ -253,7 +253,7 @@ scorings = Table(
     Column("scored_at", UtcTime, nullable=False),
     Column("rules_version", Integer, nullable=False),
     Column("outcome", AnyText, nullable=False),
-    Column("reason", AnyText, nullable=False),
+    Column("reason", Reason, nullable=False),
     Column("failure_kind", AnyText),
     Column("stop_ms", Double),
     Column("stop_after_match_ms", Double),
@@ -279,7 +279,7 @@ verdicts = Table(
     Column("check_name", AnyText, primary_key=True),
     Column("occurrence", Integer, primary_key=True),
     Column("outcome", AnyText, nullable=False),
-    Column("reason", AnyText, nullable=False),
+    Column("reason", Reason, nullable=False),
     Column("start_ms", Double, nullable=False),
     Column("end_ms", Double, nullable=False),
     Column("value", Double),
@@ -307,7 +307,7 @@ traces = Table(
     Column("event_count", Integer, nullable=False, default=0),
     Column("size_bytes", Integer, nullable=False, default=0),
     Column("overflowed", Boolean, nullable=False, default=False),
-    Column("first_problem", AnyText),
+    Column("first_problem", Reason),
     # On the database's clock: the stream's start, and the least that an arrival was past its `unix_ms`.
     Column("stream_start_ms", Double),
     Column("least_lag_ms", Double),
@@ -356,7 +356,7 @@ text_turns = Table(
     Column("end_ms", Double, nullable=False),
     # Set on a last turn that got no usable answer.
     Column("failure_kind", AnyText),
-    Column("failure", AnyText),
+    Column("failure", Reason),
 )
 
 tokens = Table(
@@ -388,7 +388,7 @@ schedules = Table(
     Column("paused", Boolean, nullable=False),
     Column("next_at", UtcTime, index=True),
     Column("last_run_id", AnyText),
-    Column("last_error", AnyText),
+    Column("last_error", Reason),
     Column("created_at", UtcTime, nullable=False),
     Column("idempotency_key", AnyText),
     Index("ix_schedules_idempotency_key", "idempotency_key", unique=True),
@@ -404,7 +404,7 @@ webhooks = Table(
     # Null once it is delivered or given up.
     Column("next_at", UtcTime, index=True),
     Column("delivered_at", UtcTime),
-    Column("last_error", AnyText),
+    Column("last_error", Reason),
 )
 
 margins = Table(

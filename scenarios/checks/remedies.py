@@ -25,7 +25,9 @@ def why_not_judged(timeline: Timeline, overlap: Interruption) -> str:
         case Fate.LANDED_IN_PAUSE:
             return f"the caller cut in just as the agent paused. {other_moment(overlap)}"
         case Fate.CUT_UNHEARD:
-            return "the agent stopped before this line could reach it, or for an earlier one. Fix: add repeats"
+            return (
+                "the agent stopped before this line could reach it, or for an earlier one. Fix: add repeats"
+            )
         case Fate.ENDED_ANYWAY:
             return f"the prompt would have ended within the limit anyway. {longer_prompt(timeline, overlap)}"
     return (

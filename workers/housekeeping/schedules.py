@@ -54,7 +54,9 @@ def _fire(context: JobContext, due: Schedule) -> str | None:
                 _log.warning("schedule %s skipped a tick: %s", due.id, reason)
             return None
         _, matrix = get_schedule(context.db, due.id)
-        return fire_tick(context.db, due, plan_submission(context.db, context.settings, matrix))
+        return fire_tick(
+            context.db, due, plan_submission(context.db, context.settings, matrix, accepted_before=True)
+        )
     except _OUTAGES:
         raise
     except InputError as error:

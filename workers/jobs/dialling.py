@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.plan.spec import CallSpec
+from orchestrator.store.columns import without_queries
 from orchestrator.store.database import Database
 from orchestrator.store.traces import open_trace
 from orchestrator.trace_urls import trace_url
 from scenarios.timeline.profile import Profile
 from workers.jobs.context import rules_of
 from workers.realtime.messages import Dial, Failed, Finished, Report
-from workers.secrets import read_secrets, redact, redact_recording
+from workers.secrets import read_secrets, redact, redact_recording, secrets_sent_on
 from workers.stems import Studio
 
 
@@ -50,10 +51,10 @@ def dial_order(
 
 def fit_to_keep(report: Report, spec: CallSpec) -> Report:
     """The report with no secret in it, and with the route named in a failure."""
-    secrets = read_secrets(secret_names(spec.route))
+    secrets = secrets_sent_on(spec.route)
     if isinstance(report, Finished):
         return replace(report, recording=redact_recording(report.recording, secrets))
     if isinstance(report, Failed):
         where = f"cannot reach the agent at {spec.route.url}: " if report.unreachable else ""
-        return replace(report, reason=where + redact(report.reason, secrets))
+        return replace(report, reason=without_queries(where + redact(report.reason, secrets)))
     return report

@@ -10,7 +10,7 @@ from scenarios.text_call import next_turn
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind
 from workers.realtime.messages import Failed
-from workers.secrets import read_secrets, redact, redact_within
+from workers.secrets import read_secrets, redact, redact_within, secrets_sent_on
 from workers.text.endpoint import Endpoints, NoReply, NotPlaced
 from workers.text.formats import BadAnswer, Exchange, format_for
 
@@ -20,8 +20,10 @@ async def place_text(
 ) -> Conversation | Failed:
     """What comes back holds no secret. Raises InputError if one is missing."""
     assert spec.text
-    secrets = read_secrets(secret_names(spec.route))
-    route = fill_route(spec.route, call_id=call_id, secrets=secrets.__getitem__)
+    route = fill_route(
+        spec.route, call_id=call_id, secrets=read_secrets(secret_names(spec.route)).__getitem__
+    )
+    secrets = secrets_sent_on(spec.route)
     agent, turns, start_s = format_for(route, spec.text.case, call_id), list[Turn](), monotonic()
     while (text := next_turn(spec.text, turns)) is not None:
         start_ms, tool_calls = (monotonic() - start_s) * 1000, list[ToolUse]()

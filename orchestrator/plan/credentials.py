@@ -1,0 +1,153 @@
+"""What counts as a credential in a route: to refuse a new one, and to mask a stored one."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from orchestrator.plan.problems import Problems, child
+
+MASK = "***"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NAME_END = re.compile(
+    r"(token|secret|pass(word|wd|phrase|code)|pwd|authori[sz]ation|authentication|auth|cookie|signature|sig"
+    r"|credentials?|jwt|bearer|hmac|(api|access|secret|auth|app|private|subscription)?key)|\w+(token|secret|password)"
+)
+_NOT_SECRET = {
+    "key": {"idempotency", "cache", "routing", "partition", "sort", "dtmf", "public", "term", "end", "stop"},
+    "token": {"max", "min", "first", "stop", "end", "eos", "bos", "pad", "per", "to"},
+}
+_SWITCH = re.compile(r"|true|false|yes|no|on|off|none|null|required|optional|basic|bearer", re.IGNORECASE)
+_KEYPAD = re.compile("[0-9*#]")
+_LATE = re.compile(r"(?<!\{)\{ *(call_id|trace_url) *\}")
+_SECRET = re.compile(r"(?<!\{)\{ *secret\.\w+ *\}")
+_SCHEME = re.compile(r"(Bearer|Basic|Token|Api-?Key|Key) +", re.IGNORECASE)
+_USER_INFO = re.compile(r"//(?P<user>[^\s:/?#\"]*)(?::(?P<password>[^\s/?#\"]*))?@")
+_PAIRS = (
+    re.compile(r"(?:^|[?&;])(?P<name>[\w.%\[\]-]{1,80})=(?P<value>[^&;#\s\"]+)"),
+    re.compile(r'"(?P<name>[\w.-]{1,80})" *: *"(?P<value>[^"]+)"'),
+)
+# Known by their look, whatever they are called.
+_ISSUED = re.compile(
+    r"(?<![A-Za-z0-9])(?:(?:sk|rk|ek|gsk|whsec|gh[pousr]|github_pat|hf|xox[abp])[-_](?=[\w-]{0,200}[0-9])[\w-]{20,}"
+    r"|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)|(?<=Bearer )(?=[\w.~+/-]{0,200}[0-9])[\w.~+/-]{8,}=*"
+)
+# Azure's functions take their key as `code`, which is otherwise a language or a short number.
+_LONG_CODE_CHARS = 30
+# A shorter one would be found in ordinary words.
+_LEAST_QUOTED_CHARS = 6
+_SECTIONS = ("headers", "parameters", "options")
+_MADE_UP = "tool_results"
+
+
+@dataclass(frozen=True)
+class Credential:
+    """Where one stands in a text."""
+
+    start: int
+    end: int
+    lead: str = ""
+    """What stands before it, where it is a whole value or a query's."""
+
+
+def credentials_in(text: str, name: str = "") -> list[Credential]:
+    """Those written out in the value of `name`, or in a URL or JSON within it. In order, and apart."""
+    found = []
+    scheme = _SCHEME.match(text)
+    if _is_written_out(name, text[(start := scheme.end() if scheme else 0) :]):
+        return [Credential(start, len(text), f'{name}: "{text[:start]}')]
+    for match in _USER_INFO.finditer(text):
+        part = "password" if match["password"] else "user"
+        if match[part] and not _SECRET.search(match[part]):
+            found.append(Credential(*match.span(part)))
+    for match in (match for pairs in _PAIRS for match in pairs.finditer(text)):
+        if _is_written_out(unquote(match["name"]), match["value"]):
+            lead = text[match.start("name") : match.start("value")] if match.re is _PAIRS[0] else ""
+            found.append(Credential(*match.span("value"), lead))
+    found += (Credential(*match.span()) for match in _ISSUED.finditer(text))
+    apart: list[Credential] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if not apart or each.start >= apart[-1].end:
+            apart.append(each)
+    return apart
+
+
+def _is_written_out(name: str, value: str) -> bool:
+    *_, before, last = "", "", *(word.lower() for word in _WORD.findall(name))
+    if last == "code" and not before:
+        is_named = len(value) >= _LONG_CODE_CHARS
+    else:
+        is_named = bool(_NAME_END.fullmatch(last)) and before not in _NOT_SECRET.get(last, ())
+    if last == "key" and _KEYPAD.fullmatch(value):
+        return False
+    return is_named and not (_SECRET.search(value) or _LATE.search(value) or _SWITCH.fullmatch(value.strip()))
+
+
+def refuse_credentials(route: Mapping[str, Any], field: str) -> None:
+    """Raises InputError, which quotes none of them. Values that no call uses are stored too."""
+    problems = Problems()
+    for place, name, text in texts_of(route, field):
+        for each in credentials_in(text, name)[:1]:
+            line = f"{each.lead}{{secret.NAME}}" + '"' * each.lead.count('"')
+            fix = f"write {line} in its place, and set TALKOVER_SECRET_NAME where calls are placed"
+            problems.add(place, "a credential is written out here, and would be stored", fix)
+    problems.raise_any()
+
+
+def texts_of(route: Mapping[str, Any], field: str = "") -> list[tuple[str, str, str]]:
+    """The field, name and text of all that a route sends, as a matrix or a spec has it."""
+    found: list[tuple[str, str, str]] = []
+
+    def note(field: str, name: str, text: str) -> str:
+        found.append((field, name, text))
+        return text
+
+    _rewritten(route, field, note)
+    return found
+
+
+def written_out(route: Mapping[str, Any]) -> list[str]:
+    """Those to look for in what an agent says. Only a route that release 0.1.0 accepted has any."""
+    found = (text[c.start : c.end] for _, name, text in texts_of(route) for c in credentials_in(text, name))
+    return [each for each in found if len(each) >= _LEAST_QUOTED_CHARS]
+
+
+def masked_route(route: Mapping[str, Any]) -> dict[str, Any]:
+    def mask(_field: str, name: str, text: str) -> str:
+        for each in reversed(credentials_in(text, name)):
+            text = text[: each.start] + MASK + text[each.end :]
+        return text
+
+    return _rewritten(route, "", mask)
+
+
+def masked_matrix(matrix: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes one that was accepted."""
+    routes = {name: masked_route(route) for name, route in matrix["agent"]["routes"].items()}
+    webhook = {"webhook": masked_route(matrix["webhook"])} if matrix.get("webhook") else {}
+    return {**matrix, "agent": matrix["agent"] | {"routes": routes}, **webhook}
+
+
+def _rewritten(
+    route: Mapping[str, Any], field: str, rewrite: Callable[[str, str, str], str]
+) -> dict[str, Any]:
+    def within(value: Any, field: str, name: str) -> Any:
+        if (
+            isinstance(value, dict)
+            and value.keys() == {"axis", "values"}
+            and isinstance(value["values"], dict)
+        ):
+            return value | {"values": {key: within(v, field, name) for key, v in value["values"].items()}}
+        if isinstance(value, dict):
+            return {k: v if k == _MADE_UP else within(v, child(field, k), k) for k, v in value.items()}
+        if isinstance(value, list):
+            return [within(item, child(field, index), name) for index, item in enumerate(value)]
+        if isinstance(value, str | int):
+            text = rewrite(field, name, str(value))
+            return value if text == str(value) else text
+        return value
+
+    sent = [key for key in ("url", *_SECTIONS) if key in route]
+    return {**route, **{key: within(route[key], child(field, key), "") for key in sent}}
