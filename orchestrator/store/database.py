@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, select
 from sqlalchemy.engine import ExceptionContext
@@ -15,6 +16,9 @@ from orchestrator.store.columns import UtcTime
 from orchestrator.store.migrate import is_current, upgrade
 from orchestrator.store.room import is_disk_full
 from orchestrator.store.urls import cannot_open, parse_url
+
+if TYPE_CHECKING:
+    import psycopg
 
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 """What a database raises when it is down, busy or has dropped us. The same statement may work later."""
@@ -39,6 +43,7 @@ class Database:
         else:
             options = {name: value for name, value in _DEAD_PEER.items() if name not in url.query}
             self._engine = create_engine(url, pool_pre_ping=True, connect_args=options)
+            event.listen(self._engine, "connect", _allow_for_pooler, insert=True)
         self.was_full = False
         """Whether a write has ever failed for lack of room."""
         event.listen(self._engine, "handle_error", self._note_error)
@@ -111,6 +116,16 @@ def bulk_insert(
         for row in rows:
             copy.write_row(row)
     cursor.close()
+
+
+def _allow_for_pooler(connection: "psycopg.Connection[Any]", _record: object) -> None:
+    """A pooler may give each transaction another server, where our prepared statements are not.
+
+    It gives itself away by the process id that it makes up for its client.
+    """
+    if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
+    connection.rollback()
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

@@ -24,6 +24,8 @@ def parse_url(text: str) -> URL:
     if "@" in f"{url.host}{url.database}":
         raise database_error("the URL has more than one @", "write an @ in the password as %40")
     timeout = {} if "connect_timeout" in url.query else {"connect_timeout": "5"}
+    # Other programs need these for a pooler, which talkover finds by itself.
+    url = url.difference_update_query(["prepare_threshold", "pgbouncer"])
     return url.set(drivername="postgresql+psycopg").update_query_dict(timeout)
 
 

@@ -18,6 +18,8 @@ from workers.queues import Queue
 PREFIX = "talkover:"
 TIMEOUT_S = 2
 ALIVE_FOR_S = 10
+# Celery takes both spellings, and the Redis client only the short one.
+_CELERYS_SPELLING = re.compile(r"([?&]ssl_cert_reqs=)CERT_(REQUIRED|OPTIONAL|NONE)\b")
 _FORM = "write redis://HOST:PORT/NUMBER, or rediss:// for TLS"
 
 
@@ -29,7 +31,7 @@ def broker_url(settings: Settings) -> str:
         url = urlsplit(settings.broker_url)
         has_server = url.scheme in ("redis", "rediss") and url.hostname and url.port != 0
         if has_server and re.fullmatch("/?[0-9]*", url.path):
-            return settings.broker_url
+            return _CELERYS_SPELLING.sub(lambda found: found[1] + found[2].lower(), settings.broker_url)
     raise _error("it is not a Redis URL", _FORM)
 
 
