@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from time import monotonic
@@ -21,6 +22,8 @@ MAX_ANSWER_BYTES = 2**20
 RATE_LIMIT_PATIENCE_S = 600
 _FIRST_WAIT_S, _LONGEST_WAIT_S, _LEAST_WAIT_S = 0.5, 30, 0.05
 _QUOTED_CHARS = 200
+# OpenAI takes metadata only to label a completion that it keeps, and we do not ask it to keep any.
+_ONLY_IF_STORED = re.compile(rb"metadata.{1,80}\bstore\b")
 _WRONG_ROUTE = {
     **dict.fromkeys((401, 403), "check the credentials in the route's headers"),
     **dict.fromkeys((404, 405), "check the url's path, and the model's name"),
@@ -51,6 +54,7 @@ class Endpoints:
 
     async def __aenter__(self) -> Self:
         self._not_before_s: dict[str, float] = defaultdict(float)
+        self._without_metadata: set[str] = set()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -64,12 +68,18 @@ class Endpoints:
 
     async def post(self, route: Route, request: Mapping[str, object]) -> bytes:
         """Raises BadAnswer, NoReply or NotPlaced."""
-        body, key = to_json(request), route.url.partition("?")[0]
+        key = route.url.partition("?")[0]
+        if key in self._without_metadata:
+            request = {name: value for name, value in request.items() if name != "metadata"}
+        body = to_json(request)
         give_up_s, back_off_s = monotonic() + RATE_LIMIT_PATIENCE_S, _FIRST_WAIT_S
         while True:
             while (left_s := self._not_before_s.get(key, 0) - monotonic()) > 0:
                 await asyncio.sleep(left_s * random.uniform(1, 1.2))
             status, wait_s, content = await self._once(route, body)
+            if status == 400 and "metadata" in request and _ONLY_IF_STORED.search(content):
+                self._without_metadata.add(key)
+                return await self.post(route, request)
             if not (status == 429 or (status == 503 and wait_s is not None)):
                 return _accepted(status, content)
             again_s = monotonic() + max(back_off_s if wait_s is None else wait_s, _LEAST_WAIT_S)

@@ -81,6 +81,13 @@ class _Message(BaseModel):
     content: _Reply | Annotated[list[_Part], Field(max_length=20)] | None = None
     refusal: _Reply | None = None
     tool_calls: Annotated[list[_ToolCall], Field(max_length=MAX_TOOL_CALLS)] | None = None
+    reasoning_content: JsonValue = None
+    reasoning_details: JsonValue = None
+
+    @property
+    def reasoning(self) -> dict[str, JsonValue]:
+        """A model that reasons, such as DeepSeek's, refuses a history that has lost it."""
+        return self.model_dump(include={"reasoning_content", "reasoning_details"}, exclude_none=True)
 
     @property
     def text(self) -> str:
@@ -117,11 +124,12 @@ class _Chat:
         for _ in range(MAX_ROUNDS):
             message = _read(_COMPLETION, (yield self._request), "the answer").choices[0].message
             spoken.append(message.text)
+            own = {"role": "assistant", **message.reasoning}
             if not message.tool_calls:
-                self._messages.append({"role": "assistant", "content": message.text})
+                self._messages.append(own | {"content": message.text})
                 return " ".join(filter(None, spoken))
             calls = [{"type": "function", **call.model_dump()} for call in message.tool_calls]
-            self._messages.append({"role": "assistant", "content": message.text or None, "tool_calls": calls})
+            self._messages.append(own | {"content": message.text or None, "tool_calls": calls})
             for call in message.tool_calls:
                 tool_calls.append(call.function.use())
                 result = self._case.result_of(call.function.name)

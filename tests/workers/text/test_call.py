@@ -167,3 +167,36 @@ def test_a_secret_reaches_the_agent_and_is_kept_out_of_whatever_it_answers(monke
     assert ended.turns[0].reply == "Sure, {secret.KEY}."
     assert json.dumps(ended.turns[0].tool_calls[0].arguments) == '{"key": ["{secret.KEY}"]}'
     assert "xses" not in failed.reason
+
+
+def test_metadata_is_left_out_where_it_is_taken_only_with_a_stored_completion():
+    async def openai(request):
+        if "metadata" not in await request.json():
+            return web.json_response(completion("Goodbye."))
+        message = "The 'metadata' parameter is only allowed when 'store' is enabled."
+        return web.json_response({"error": {"message": message, "param": "metadata"}}, status=400)
+
+    ended, _, requests = call(openai, options=CHAT, parameters={"tenant": "north"})
+
+    assert ended.turns[0].reply == "Goodbye."
+    assert ["metadata" in body for _, _, body in requests[:3]] == [True, False, False]
+    assert not any("store" in body for _, _, body in requests)
+
+
+def test_parameters_that_an_agent_refuses_for_another_cause_are_never_dropped():
+    ended, _, requests = call(
+        http(400, "metadata.tenant is unknown"), options=CHAT, parameters={"tenant": "n"}
+    )
+
+    assert ("HTTP 400" in ended.reason, len(requests)) == (True, 1)
+
+
+def test_a_models_reasoning_goes_back_with_each_of_its_messages():
+    answers = completion(tool="lookup_order"), completion("It has shipped.")
+    for number, answer in enumerate(answers):
+        answer["choices"][0]["message"]["reasoning_content"] = f"thought {number}"
+
+    _, _, requests = call(*answers, options=CHAT)
+
+    history = [each for each in requests[2][2]["messages"] if each["role"] == "assistant"]
+    assert [each["reasoning_content"] for each in history] == ["thought 0", "thought 1"]
