@@ -31,6 +31,10 @@ KEY_REPLY_MS = 6000
 # A prompt must last this long to give its echo a fair chance, and we listen to no more than the second.
 LONG_PROMPT_MS, LONGEST_LISTEN_MS = 3000, 15_000
 LONGEST_CALL_S = 600
+# An agent that has scaled to zero may need 30 s to start, and then a moment more to answer.
+COLD_START_MS = 35_000
+# The wait for the greeting of an agent whose control calls had none.
+GREETING_WAIT_MS = 5000
 
 _C = TypeVar("_C", bound=Conduct)
 
@@ -77,6 +81,9 @@ class Limits(Model):
     reply_ms: float | None = Field(5000, gt=0, le=10_000, description="With null, latency is only reported.")
     max_call_s: float = Field(
         180, ge=2, le=LONGEST_CALL_S, description="The caller hangs up after this long."
+    )
+    connect_s: float = Field(
+        COLD_START_MS / 1000, ge=1, le=90, description="The wait for a WebSocket's handshake, or a webhook."
     )
     lateness_ms: float = Field(50, gt=0, le=1000, description="A worker later than this voids the call.")
     audible_dbfs: float | None = Field(

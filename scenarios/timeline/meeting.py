@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations, pairwise
 
-from scenarios.model import NO_REPLY_MS, Limits, Rules
+from scenarios.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
 from scenarios.recording import Recording, Said
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import judge_endings
@@ -183,6 +183,7 @@ def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
     profile = replace(
         known.profile,
         thinking_sounds=thinks_aloud,
+        greets=_greets(calls),
         greeting_ms=min(greetings_ms, default=None),
         longest_pause_ms=min(max(pauses_ms, default=0.0), SOONEST_IDLE_MS),
         runs_dry=runs_dry if lengths_ms else None,
@@ -193,6 +194,12 @@ def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
         filler_ms=max((span.end_ms - span.start_ms for _, span in fillers), default=None),
     )
     return replace(known, profile=profile, fillers=fillers)
+
+
+def _greets(calls: Sequence[_Call]) -> bool | None:
+    if any(call.samples(Part.GREETING) for call in calls):
+        return True
+    return False if any(call.hearing.end_ms > GREETING_WAIT_MS for call in calls) else None
 
 
 def _stops(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:

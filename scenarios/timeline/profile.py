@@ -15,6 +15,8 @@ class Profile:
     thinking_sounds: bool = False
     """Whether it plays typing, music or tones while a reply is due."""
 
+    greets: bool | None = None
+    """Whether it spoke first."""
     greeting_ms: float | None = None
     """The shortest that was heard undisturbed."""
     greeting_stops: bool | None = None

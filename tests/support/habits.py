@@ -4,6 +4,7 @@ It speaks Twilio on virtual time, hears by level alone, and keeps the truth of w
 """
 
 import base64
+import copy
 import itertools
 import json
 from dataclasses import dataclass, field
@@ -83,6 +84,8 @@ class Habitual:
     idle_prompts: tuple = IDLE_PROMPTS[:1]
     hang_up_ms: int | None = None
     """Into its first reply."""
+    cold_ms: int = 0
+    """How long it takes to start. It has taken the call, and hears and sends nothing."""
     closed: str | None = None
 
     def __post_init__(self):
@@ -102,6 +105,9 @@ class Habitual:
         body = json.loads(message)
         self._sid = body.get("streamSid")
         if body["event"] != "media":
+            return []
+        if self.cold_ms > 0:
+            self.cold_ms -= 20
             return []
         heard = decode_ulaw(np.frombuffer(base64.b64decode(body["media"]["payload"]), np.uint8))
         self.now_ms += 20
@@ -210,6 +216,12 @@ class Line:
         scripts = (control_script(script_of("silent-caller"), number) for number in range(2))
         self.controls = tuple(self._place(script, self.rules, Profile()) for script in scripts)
         self.profile = learn_profile(self.controls, self.rules.limits.audible_dbfs)
+
+    def changed(self, **habits):
+        """The same route, whose agent has changed since its control calls."""
+        line = copy.copy(self)
+        line._habits, line._seeds = self._habits | habits, itertools.count(len(self.controls))
+        return line
 
     def call(self, scenario, rules=None, policy=None, recognise=None, **changes):
         rules = rules or self.rules

@@ -14,7 +14,7 @@ from scenarios.timeline.profile import Profile
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LONGEST_FILLER_MS, SAME_UTTERANCE_MS
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
 from workers.engine.ear import Ear
-from workers.engine.floor import Done, Floor, Stuck, Waiting
+from workers.engine.floor import Done, Floor, Stuck, Waiting, greeting_wait_ms
 from workers.engine.mouth import BREATH_MS, Mouth
 from workers.engine.voice import Voice
 
@@ -39,7 +39,8 @@ class Caller:
     def __init__(self, phone: Phone, script: Script, rules: Rules, profile: Profile) -> None:
         self._log, self._ear = phone.log, phone.ear
         self._script, self._rules, self._profile = script, rules, profile
-        self._floor = Floor(phone.ear, profile, greets=script.greets)
+        greeting_by_ms = greeting_wait_ms(profile, rules.limits.max_call_s) if script.greets else 0
+        self._floor = Floor(phone.ear, profile, greeting_by_ms=greeting_by_ms)
         self._voice = Voice(phone.ear, phone.mouth, self._floor, script, rules, phone.log)
         self._interrupter = Interrupter(
             phone.ear, self._floor, self._voice, script, rules, profile, phone.recording

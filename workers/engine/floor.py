@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from typing import TypeVar
 
-from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS, TOOL_PAUSE_MS
+from scenarios.model import COLD_START_MS, GREETING_WAIT_MS, LONG_PROMPT_MS, NO_REPLY_MS, TOOL_PAUSE_MS
 from scenarios.recording import Said
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
@@ -12,7 +12,6 @@ from workers.engine.ear import Ear
 T = TypeVar("T")
 Waiting = Generator[None, None, T]
 
-GREETING_WAIT_MS = 5000
 # The silence after which the caller takes the floor, and that which shows that no reply is coming unowed.
 FLOOR_MS, UNOWED_REPLY_MS = 1500, 3000
 LONGEST_WAIT_MS, LONGEST_GREETING_MS = 30_000, 60_000
@@ -28,8 +27,16 @@ class Stuck(Done):
     """The agent never leaves the caller room."""
 
 
+def greeting_wait_ms(profile: Profile, max_call_s: float) -> float:
+    """An agent is deaf until it has started, and only its greeting shows that it has."""
+    if profile.greets is None:
+        # It may never greet, so half the call is kept to find that out.
+        return max(GREETING_WAIT_MS, min(COLD_START_MS, max_call_s * 1000 / 2))
+    return COLD_START_MS if profile.greets else GREETING_WAIT_MS
+
+
 class Floor:
-    def __init__(self, ear: Ear, profile: Profile, *, greets: bool) -> None:
+    def __init__(self, ear: Ear, profile: Profile, *, greeting_by_ms: float) -> None:
         self.reply_owed = False
         self.latency_ms: float | None = None
         """The soonest that the agent has answered a turn, less the path's delay."""
@@ -39,7 +46,7 @@ class Floor:
         self._floor_ms = max(FLOOR_MS, profile.longest_pause_ms + IN_FLIGHT_MS)
         # The agent's next turn is what it starts after `_since_ms`; we wait for it until `_by_ms`.
         self._since_ms = 0.0
-        self._by_ms = float(GREETING_WAIT_MS if greets else 0)
+        self._by_ms = greeting_by_ms
         self._question: Said | None = None
         self._is_awaited = False
         self._after: Said | None = None
