@@ -121,6 +121,9 @@ class Signalled:
     type: Literal["signalled"] = "signalled"
 
 
+STRAY = "stray message"
+"""The name of a `Signalled` for a message that the carrier would ignore. Its `detail` says which."""
+
 EndedBy = Literal["caller", "agent", "time-limit", "worker"]
 
 

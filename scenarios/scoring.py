@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from scenarios.checks.line import with_likely_cause
 from scenarios.checks.registry import judges
 from scenarios.checks.signalling import laid_to_server
 from scenarios.configuration import configuration_of
@@ -32,7 +33,7 @@ def score(
 def judge(timeline: Timeline) -> Scoring:
     scripted = timeline.route.scripted
     found = tuple(verdict for check in judges(scripted=scripted) for verdict in check(timeline))
-    verdicts = laid_to_server(found, timeline)
+    verdicts = tuple(with_likely_cause(verdict, timeline) for verdict in laid_to_server(found, timeline))
     earliest = earliest_failure(verdicts)
     if earliest and (lateness_ms := _decisive_lateness_ms(earliest, timeline)):
         return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")

@@ -58,14 +58,14 @@ class Router:
         sections: dict[str, dict[str, str]] = {"url": {}, "headers": {}, "parameters": {}, "options": {}}
         for slot, texts in self._slots:
             sections[slot.section][slot.name] = self._fill(slot, texts, cell)
-        options = self._options(cell)
+        url, options = self._protocol.agree(sections["url"][""], self._options(cell))
         wire = self._protocol.wire(options)
         return Route(
             name=self._written.name,
             protocol=self._written.protocol,
             wire_codec=wire.codec,
             rate_hz=wire.rate_hz,
-            url=sections["url"][""],
+            url=url,
             headers=sections["headers"],
             parameters=sections["parameters"],
             options=options.model_dump(mode="json", exclude_unset=True),

@@ -1,13 +1,16 @@
 """What every call must show: the agent spoke, stayed on the line and kept to its protocol."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from scenarios.model import NO_REPLY_MS
-from scenarios.recording import HungUp, ScriptEnded, Violation
+from scenarios.recording import STRAY, HungUp, ScriptEnded, Signalled, Violation
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
+
+_AS_IF_BROKEN = (FailureKind.NEVER_SPOKE, FailureKind.NO_REPLY, FailureKind.HUNG_UP)
 
 
 def check_speaks(timeline: Timeline) -> Iterator[Verdict]:
@@ -57,7 +60,26 @@ def check_protocol(timeline: Timeline) -> Iterator[Verdict]:
         first, kind = violations[0], FailureKind.BROKE_PROTOCOL
         yield Verdict("protocol", Outcome.FAIL, first.detail, first.at_ms, first.at_ms, len(violations), kind)
     else:
-        yield Verdict("protocol", Outcome.PASS, "every message was valid", 0, timeline.hearing.end_ms)
+        strays = _told_by_agent(timeline, STRAY)
+        reason = strays[0].fields["detail"] if strays else "every message was valid"
+        yield Verdict("protocol", Outcome.PASS, reason, 0, timeline.hearing.end_ms)
+
+
+def with_likely_cause(verdict: Verdict, timeline: Timeline) -> Verdict:
+    """An error that the agent reported may explain its silence, and a stray message why it played on."""
+    if verdict.failure_kind in _AS_IF_BROKEN:
+        errors = [e for e in _told_by_agent(timeline, "error", "error-response") if e.at_ms <= verdict.end_ms]
+        if errors and (said := errors[-1].fields.get("error") or errors[-1].fields.get("message")):
+            return replace(verdict, reason=f"{verdict.reason}; it had reported the error {said[:200]!r}")
+    if verdict.failure_kind is FailureKind.DID_NOT_STOP:
+        strays = [e for e in _told_by_agent(timeline, STRAY) if verdict.start_ms <= e.at_ms <= verdict.end_ms]
+        if strays:
+            return replace(verdict, reason=f"{verdict.reason}; {strays[0].fields['detail']}")
+    return verdict
+
+
+def _told_by_agent(timeline: Timeline, *names: str) -> list[Signalled]:
+    return [each for each in timeline.hearing.events(Signalled) if each.by == "agent" and each.name in names]
 
 
 def check_echo(timeline: Timeline) -> Iterator[Verdict]:

@@ -11,10 +11,12 @@ import orjson
 
 from presets.g711 import decode_alaw, decode_ulaw, encode_alaw, encode_ulaw
 from presets.model import FRAME_MS
-from scenarios.recording import Samples
+from scenarios.recording import STRAY, Samples, Signalled
 from workers.protocols.base import Audio, Clear, Dialect, FromAgent, Malformed, Mark, Setup
+from workers.protocols.resampling import Resampler
 
 MAX_MARK_NAME = 1000
+_MAX_NOTED_STRAYS = 20
 _G711 = {"g711-ulaw": (encode_ulaw, decode_ulaw), "g711-alaw": (encode_alaw, decode_alaw)}
 
 
@@ -28,7 +30,10 @@ class Carrier(Dialect):
         super().__init__(setup)
         self._digits = hashlib.sha256(setup.id.encode()).hexdigest()
         self._g711 = _G711.get(setup.route.wire_codec)
+        self._wire_hz = setup.route.rate_hz
+        self._inbound = Resampler(self._wire_hz, setup.route.rate_hz)
         self._sequence = self._chunk = 0
+        self._strays: set[str] = set()
         self._media = b""
         """A template, since this message is made 50 times a second."""
 
@@ -61,18 +66,20 @@ class Carrier(Dialect):
             return [Malformed(f"the agent sent a binary frame, and {self.title} takes only JSON text")]
         try:
             body = orjson.loads(message)
-            event = self._read(body)
+            event = self._read(body, at_ms)
         except ValueError as error:  # broken JSON or broken base64
             return [Malformed(f"the agent sent a message that cannot be decoded: {error}")]
-        if isinstance(event, Malformed) or self._is_ours(body.get(self.stream_key)):
-            return [event] if event else []
+        if event is None:
+            return []
+        if isinstance(event, Malformed | Signalled) or self._is_ours(body.get(self.stream_key)):
+            return [event]
         return [Malformed(f"the agent's {body['event']} message lacks this stream's {self.stream_key}")]
 
     def _is_ours(self, stream_id: object) -> bool:
         """An agent is not failed for leaving it out, unless the carrier is known to insist."""
         return stream_id is None or stream_id == self.stream_id
 
-    def _read(self, body: object) -> FromAgent | None:
+    def _read(self, body: object, at_ms: float) -> FromAgent | None:
         # Nearly every message is this one, and a mapping pattern costs as much as decoding it.
         media = body.get("media") if type(body) is dict and body.get("event") == "media" else None
         if type(media) is dict and type(payload := media.get("payload")) is str:
@@ -85,24 +92,36 @@ class Carrier(Dialect):
             case {"event": "media" | "mark" as event}:
                 field = "media.payload" if event == "media" else "mark.name"
                 return Malformed(f"the agent's {event} message has no valid {field}")
-        return self._unknown(body, "media, mark and clear")
+        return self._unknown(body, "media, mark and clear", at_ms)
 
-    def _unknown(self, body: object, known: str) -> Malformed:
-        match body:
-            case {"event": str(event)}:
-                return Malformed(f"the agent sent the event {event[:40]!r}, and {self.title} takes {known}")
-        return Malformed("the agent sent JSON that names no event")
+    def _unknown(self, body: object, known: str, at_ms: float) -> Malformed | Signalled | None:
+        """A carrier ignores it and the call goes on, so it is a fault only if audio is lost with it."""
+        fields = body if isinstance(body, dict) else {}
+        event = fields.get("event")
+        sent = f"the event {event[:40]!r}" if isinstance(event, str) else "JSON that names no event"
+        if fields.keys() & {"media", "payload", "audio"}:
+            return Malformed(f"the agent sent audio in {sent}, and {self.title} takes {known}")
+        if sent in self._strays or len(self._strays) >= _MAX_NOTED_STRAYS:
+            return None
+        self._strays.add(sent)
+        detail = f"the agent sent {sent}, which was ignored, as {self.title} takes {known}"
+        return Signalled(at_ms, "agent", STRAY, {"detail": detail})
 
     def _sound(self, data: bytes) -> FromAgent:
         if data.startswith(b"RIFF") and data[8:12] == b"WAVE":
             return Malformed(f"the agent's audio has a WAV header, and {self.title} takes bare samples")
         if self._g711:
             return Audio(self._g711[1](np.frombuffer(data, np.uint8)))
+        return self._linear(data, self._wire_hz)
+
+    def _linear(self, data: bytes, rate_hz: int) -> FromAgent:
         if len(data) % 2:
             return Malformed(
                 f"the agent's audio has an odd number of bytes, and {self.title} takes 16-bit PCM"
             )
-        return Audio(np.frombuffer(data, "<i2"))
+        if self._inbound.from_hz != rate_hz:
+            self._inbound = Resampler(rate_hz, self.setup.route.rate_hz)
+        return Audio(self._inbound.process(np.frombuffer(data, "<i2")))
 
     def _message(self, event: str, **fields: object) -> bytes:
         self._sequence += 1

@@ -12,7 +12,9 @@ from scenarios.recording import Cleared
 from workers.protocols.base import Clear, FromAgent, Malformed, Mark, Refused, Setup
 from workers.protocols.carrier import MAX_MARK_NAME, Carrier
 
-_ULAW = "audio/x-mulaw"
+_ULAW, _L16 = "audio/x-mulaw", "audio/x-l16"
+_PLAYABLE = {(_ULAW, "8000"), *((kind, rate) for kind in (_L16, "wav") for rate in ("8000", "16000"))}
+_WAV_HEADER_BYTES = 44
 _MEDIA = (
     b'{"event":"media","sequenceNumber":%d,"streamId":"%s",'
     b'"media":{"track":"inbound","timestamp":"%d","chunk":%d,"payload":"%s"},"extra_headers":%s}'
@@ -52,7 +54,7 @@ class Plivo(Carrier):
             "streamId": self.stream_id,
             "accountId": f"MA{'0' * 18}",
             "tracks": ["inbound"],
-            "mediaFormat": {"encoding": _ULAW, "sampleRate": 8000},
+            "mediaFormat": {"encoding": _ULAW if self._g711 else _L16, "sampleRate": self._wire_hz},
         }
         body = {"event": "start", "sequenceNumber": self._sequence, "start": start}
         return [orjson.dumps(body | {"extra_headers": self._headers})]
@@ -60,21 +62,15 @@ class Plivo(Carrier):
     def _envelope(self) -> dict[str, object]:
         return {"sequenceNumber": self._sequence, "streamId": self.stream_id}
 
-    def _read(self, body: object) -> FromAgent | None:
+    def _read(self, body: object, at_ms: float) -> FromAgent | None:
         match body:
             case {
                 "event": "playAudio",
                 "media": {"payload": str(payload), "contentType": str(kind)} as media,
             }:
-                kind = kind.partition(";")[0]
-                if kind == _ULAW and media.get("sampleRate", 8000) in (8000, "8000"):
-                    return self._sound(a2b_base64(payload, strict_mode=True))
-                if kind == "audio/x-l16":
-                    return Refused(
-                        "the agent sent audio/x-l16, which Plivo can play and talkover cannot. "
-                        "Fix: have it follow the start message's mediaFormat, which is 8 kHz mu-law"
-                    )
-                return Malformed(f"the agent's playAudio message is not {_ULAW} at 8000 Hz, as the stream is")
+                kind, _, named_hz = kind.partition(";rate=")
+                rate = str(media.get("sampleRate") or named_hz or self._wire_hz)
+                return self._play(a2b_base64(payload, strict_mode=True), kind.partition(";")[0], rate)
             case {"event": "checkpoint", "name": str(name)} if len(name) <= MAX_MARK_NAME:
                 return Mark(name)
             case {"event": "clearAudio"}:
@@ -84,4 +80,20 @@ class Plivo(Carrier):
             case {"event": "playAudio" | "checkpoint" as event}:
                 field = "media.payload and media.contentType" if event == "playAudio" else "name"
                 return Malformed(f"the agent's {event} message has no valid {field}")
-        return self._unknown(body, "playAudio, checkpoint, clearAudio and sendDTMF")
+        return self._unknown(body, "playAudio, checkpoint, clearAudio and sendDTMF", at_ms)
+
+    def _play(self, data: bytes, kind: str, rate: str) -> FromAgent:
+        if (kind, rate) not in _PLAYABLE:
+            return Malformed(
+                f"the agent's playAudio message is neither {_ULAW} at 8000 Hz nor {_L16} at 8000 or 16000 Hz"
+            )
+        if kind == "wav":
+            # Bolna sends its cached greeting so, as bare samples, on a stream of either kind.
+            return self._linear(data[_WAV_HEADER_BYTES:] if data.startswith(b"RIFF") else data, int(rate))
+        if (kind == _ULAW) != bool(self._g711):
+            # An agent that speaks another codec listens in it too, and would hear noise.
+            codec = "g711-ulaw" if kind == _ULAW else f"pcm16 and options.rate_hz to {rate}"
+            return Refused(
+                f"the agent sent {kind} on a stream of another codec. Fix: set options.codec to {codec}"
+            )
+        return self._sound(data) if self._g711 else self._linear(data, int(rate))

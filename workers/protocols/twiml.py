@@ -57,6 +57,8 @@ def read_stream(twiml: bytes) -> Stream:
     """Verbs that only play or wait, such as `<Say>`, are skipped."""
     response = _parse(twiml)
     verb = next((verb for verb in response if verb.tag in _FINAL_VERBS), None)
+    if verb is None or verb.find("Stream") is None:
+        _refuse_other_ways_in(response)
     if verb is not None and verb.tag in ("Hangup", "Reject"):
         raise Rejected(f"the agent's webhook answered <{verb.tag}>. Fix: see the agent's log for why")
     if verb is not None and verb.tag == "Redirect":
@@ -73,6 +75,20 @@ def read_stream(twiml: bytes) -> Stream:
         raise NoStream(f"in its <Stream>, {error.problems[0].cause}. {_FIX}") from None
     named = (each for each in stream.findall("Parameter") if "name" in each.attrib)
     return Stream(url, {each.attrib["name"]: each.get("value", "") for each in named})
+
+
+def _refuse_other_ways_in(response: Element) -> None:
+    for verb in response:
+        if verb.tag == "Dial" and verb.find("Sip") is not None:
+            fix = "call the agent with protocol: sip, at the address in <Sip>"
+            raise NoStream(f"its TwiML has <Dial><Sip>, which opens no stream. Fix: {fix}")
+        if verb.tag == "Connect" and verb.find("ConversationRelay") is not None:
+            cause = (
+                "its TwiML has <ConversationRelay>, which is not supported: Twilio itself hears and speaks"
+            )
+            raise NoStream(f"{cause}. Fix: test the agent's words and tools with protocol: text")
+        if verb.tag in _FINAL_VERBS:
+            return
 
 
 class _PlainTree(TreeBuilder):

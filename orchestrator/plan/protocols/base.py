@@ -41,6 +41,10 @@ class Protocol(Generic[OwnOptions]):
     def wire(self, options: OwnOptions) -> Wire:
         return Wire("g711-ulaw", 8000)
 
+    def agree(self, url: str, options: OwnOptions) -> tuple[str, OwnOptions]:
+        """Where both can say the same thing, completes one from the other. `check_route` finds a conflict."""
+        return url, options
+
     def check_url(self, url: str, field: str) -> None:
         check_url(url, self.schemes, field)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
+from urllib.parse import parse_qs
 
 from pydantic import BeforeValidator, Field
 
@@ -13,6 +14,7 @@ from orchestrator.plan.urls import check_url
 _STREAM_SCHEMES = ("ws", "wss")
 _PLIVO_MAX_BYTES = 512
 _EXOTEL_MAX_PARAMETERS, _EXOTEL_MAX_CHARS = 3, 256
+_EXOTEL_RATE, _EXOTEL_RATES_HZ = "sample-rate", ("8000", "16000", "24000")
 _USE_THE_QUERY = "send fewer or shorter parameters, or put some in the url's query"
 
 # An option that takes a placeholder comes as text.
@@ -36,8 +38,13 @@ class TelnyxOptions(_Numbers):
     codec: Literal["g711-ulaw", "g711-alaw"] = "g711-ulaw"
 
 
-class ExotelOptions(_Numbers):
+class PlivoOptions(Options):
+    codec: Literal["g711-ulaw", "pcm16"] = "g711-ulaw"
     rate_hz: Annotated[Literal[8000, 16000], FromText] = 8000
+
+
+class ExotelOptions(_Numbers):
+    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = 8000
 
 
 def is_webhook(url: str) -> bool:
@@ -46,6 +53,10 @@ def is_webhook(url: str) -> bool:
 
 def extra_headers(parameters: Mapping[str, str]) -> str:
     return ";".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def _exotel_rates(url: str) -> list[str]:
+    return parse_qs(url.partition("?")[2], keep_blank_values=True).get(_EXOTEL_RATE, [])
 
 
 class Twilio(Protocol[TwilioOptions]):
@@ -82,11 +93,17 @@ class Telnyx(Protocol[TelnyxOptions]):
         return Wire(options.codec, 8000)
 
 
-class Plivo(Protocol[Options]):
-    options = Options
+class Plivo(Protocol[PlivoOptions]):
+    options = PlivoOptions
     max_parameter_chars = _PLIVO_MAX_BYTES - len("=")
 
-    def check_route(self, route: Route, options: Options, field: str) -> None:
+    def wire(self, options: PlivoOptions) -> Wire:
+        return Wire(options.codec, options.rate_hz)
+
+    def check_route(self, route: Route, options: PlivoOptions, field: str) -> None:
+        if options.codec == "g711-ulaw" and options.rate_hz != 8000:
+            fix = "add codec: pcm16, or remove rate_hz"
+            raise refusal(child(field, "options", "rate_hz"), "Plivo has mu-law only at 8000 Hz", fix)
         for name, value in route.parameters.items():
             if "=" in name or ";" in name + value:
                 cause = "Plivo sends parameters as a=1;b=2, so none can hold a ';', nor its name a '='"
@@ -101,9 +118,25 @@ class Exotel(Protocol[ExotelOptions]):
     max_parameter_chars = _EXOTEL_MAX_CHARS
 
     def wire(self, options: ExotelOptions) -> Wire:
-        return Wire("pcm16", options.rate_hz)
+        return Wire("pcm16", min(options.rate_hz, 16000))
+
+    def agree(self, url: str, options: ExotelOptions) -> tuple[str, ExotelOptions]:
+        """Exotel takes the rate from the URL, and so do agents."""
+        rates, is_set = _exotel_rates(url), "rate_hz" in options.model_fields_set
+        if is_set and not rates:
+            return f"{url}{'&' if '?' in url else '?'}{_EXOTEL_RATE}={options.rate_hz}", options
+        if rates and not is_set and rates[0] in _EXOTEL_RATES_HZ:
+            return url, options.model_copy(update={"rate_hz": int(rates[0])})
+        return url, options
 
     def check_route(self, route: Route, options: ExotelOptions, field: str) -> None:
+        rates = _exotel_rates(route.url)
+        if len(rates) > 1 or (rates and rates[0] not in _EXOTEL_RATES_HZ):
+            fix = f"give it once, as one of {', '.join(_EXOTEL_RATES_HZ)}"
+            raise refusal(child(field, "url"), f"its {_EXOTEL_RATE} is not one that Exotel has", fix)
+        if rates and "rate_hz" in options.model_fields_set and int(rates[0]) != options.rate_hz:
+            cause = f"it is {options.rate_hz}, and the url's {_EXOTEL_RATE} is {rates[0]}"
+            raise refusal(child(field, "options", "rate_hz"), cause, "remove one of the two")
         count, chars = len(route.parameters), sum(len(name + text) for name, text in route.parameters.items())
         if count > _EXOTEL_MAX_PARAMETERS or chars > _EXOTEL_MAX_CHARS:
             cause = (

@@ -1,16 +1,32 @@
 """Where Telnyx, Plivo and Exotel differ from Twilio. The fields are from each carrier's reference."""
 
+import io
 import json
 from base64 import b64decode, b64encode
+from urllib.parse import parse_qs, urlsplit
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scenarios.model import Limits, Rules
+from scenarios.scoring import score
+from tests.support.conformance import cut_in_script, dialled, stopwatch_call
 from tests.support.scripts import script_of
-from tests.support.virtual import plain_stems, setup
+from tests.support.staged import result
+from tests.support.stopwatch import utterance
+from tests.support.virtual import converse, plain_stems, setup
+from tests.support.wires.carriers import (
+    ExotelStopwatch,
+    ExotelWire,
+    PlivoStopwatch,
+    PlivoWire,
+    TelnyxWire,
+    TwilioWire,
+    linear,
+)
 from workers.engine.call import Call
 from workers.protocols.base import Audio, Malformed, Refused
 from workers.protocols.exotel import Exotel
@@ -141,3 +157,116 @@ _JSON = st.recursive(
 def test_any_json_gives_one_event_and_never_raises(body):
     for make in (telnyx, plivo, exotel):
         assert len(make().receive(json.dumps(body).encode(), 0, is_text=True)) == 1
+
+
+CUT_IN, RULES = cut_in_script(), Rules(Limits())
+
+
+class Rewritten:
+    """An agent each of whose answers is replaced by a list of them."""
+
+    def __init__(self, agent, rewrite):
+        self._agent, self._rewrite, self.closed = agent, rewrite, None
+
+    def receive(self, message):
+        answers = (each if isinstance(each, tuple) else (0, each) for each in self._agent.receive(message))
+        return [(ms, json.dumps(new)) for ms, text in answers for new in self._rewrite(json.loads(text))]
+
+
+def rewritten(wire, rewrite):
+    call = stopwatch_call(wire, CUT_IN, RULES, wrap=lambda agent: Rewritten(agent, rewrite), ahead_ms=9000)
+    return score(call.recording(), CUT_IN, RULES)
+
+
+@pytest.mark.parametrize(
+    "wire", [TwilioWire(), TelnyxWire(), PlivoWire(), ExotelWire()], ids=lambda w: w.name
+)
+def test_stray_messages_that_carry_no_audio_are_ignored_and_named(wire):
+    strays = [{"label": "rtvi-ai", "type": "bot-ready"}, {"event": "ping"}] * 40
+
+    scoring = rewritten(wire, lambda body: [*strays, body])
+
+    assert (result(scoring), scoring.stop_ms) == ("pass", pytest.approx(300, abs=10))
+    assert "names no event" in next(each.reason for each in scoring.verdicts if each.check == "protocol")
+
+
+def test_another_carriers_clear_stops_nothing_and_is_named_as_the_cause():
+    scoring = rewritten(
+        TwilioWire(), lambda body: [{"event": "clearAudio"} if body["event"] == "clear" else body]
+    )
+
+    assert result(scoring) == "did-not-stop"
+    assert "'clearAudio'" in scoring.reason
+
+
+def test_exotel_plays_audio_with_a_made_up_stream_id():
+    assert result(rewritten(ExotelWire(), lambda body: [body | {"stream_sid": "mine"}])) == "pass"
+
+
+def stop_ms_over(route, make_dialect, make_agent):
+    route = dialled(route)
+    dialect = make_dialect(setup(CUT_IN, **route.model_dump()))
+    call = converse(make_agent(route), CUT_IN, RULES, dialect=dialect)
+    scoring = score(call.recording(), CUT_IN, RULES)
+    assert result(scoring) == "pass", scoring.reason
+    return scoring.stop_ms
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 16000, 24000])
+@pytest.mark.parametrize("named_in", ["url", "options"])
+def test_an_exotel_agent_that_takes_its_rate_from_the_url_alone_is_timed_rightly(rate_hz, named_in):
+    def agent(route):
+        (rate,) = parse_qs(urlsplit(route.url).query)["sample-rate"]
+        return type("FromUrl", (ExotelStopwatch,), {"factor": int(rate) // 8000})(stop_ms=450)
+
+    named = {"url": f"ws://a/?x=1&sample-rate={rate_hz}", "options": {"rate_hz": rate_hz}}
+    route = {"protocol": "exotel", "url": "ws://a/", named_in: named[named_in]}
+
+    assert stop_ms_over(route, Exotel, agent) == pytest.approx(450, abs=10)
+
+
+class LinearPlivo(PlivoStopwatch):
+    kind, rate_hz = "audio/x-l16", 8000
+
+    def decode(self, data):
+        heard = self.start["mediaFormat"]
+        is_linear = heard["encoding"] == "audio/x-l16"
+        return np.frombuffer(data, "<i2")[:: heard["sampleRate"] // 8000] if is_linear else linear(data)
+
+    def audio_message(self, ulaw):
+        pcm = linear(ulaw).repeat(self.rate_hz // 8000).astype("<i2").tobytes()
+        return json.dumps(
+            {"event": "playAudio", "media": media(pcm, contentType=self.kind, sampleRate=str(self.rate_hz))}
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "rate_hz"),
+    [
+        ({}, "wav", 8000),
+        ({"codec": "pcm16"}, "audio/x-l16", 8000),
+        ({"codec": "pcm16"}, "audio/x-l16", 16000),
+        ({"codec": "pcm16", "rate_hz": 16000}, "audio/x-l16", 16000),
+    ],
+)
+def test_plivo_plays_linear_audio(options, kind, rate_hz):
+    agent = type("Agent", (LinearPlivo,), {"kind": kind, "rate_hz": rate_hz})
+    route = {"protocol": "plivo", "url": "ws://a/", "options": options}
+
+    assert stop_ms_over(route, Plivo, lambda _: agent()) == pytest.approx(300, abs=10)
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 24000, 44100])
+def test_mp3_with_no_tag_is_an_error_on_telnyx_and_not_noise(rate_hz):
+    file, speech = io.BytesIO(), linear(utterance((3000,)))
+    with av.open(file, "w", "mp3", options={"id3v2_version": "0"}) as container:
+        stream = container.add_stream("mp3", rate_hz, layout="mono")
+        frame = av.AudioFrame.from_ndarray(speech[None], format="s16", layout="mono")
+        frame.sample_rate = rate_hz
+        container.mux([*stream.encode(frame), *stream.encode()])
+
+    (refused,) = sends(telnyx(), event="media", media=media(file.getvalue()))
+    (faint,) = sends(telnyx(), event="media", media=media(file.getvalue()[:3] + b"\xff\x7e\xfb" * 3000))
+
+    assert not file.getvalue().startswith(b"ID3")
+    assert (type(refused), type(faint)) == (Refused, Audio)

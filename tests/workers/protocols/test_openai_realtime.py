@@ -350,3 +350,29 @@ def test_a_whole_call_with_the_reference_agent_keeps_to_the_sdks_types():
         "response.output_audio_transcript.done",
         STOPPED,
     }
+
+
+@pytest.mark.parametrize(
+    ("error", "quoted"),
+    [
+        ({"type": "server_error", "message": "Please retry."}, "Please retry."),
+        ({"type": "invalid_request_error", "code": "model_not_found"}, "model_not_found"),
+        ({"type": "invalid_request_error", "code": "a_new_code"}, "a_new_code"),
+        (None, "no cause given"),
+    ],
+)
+def test_a_response_that_fails_voids_the_call_and_is_quoted(error, quoted):
+    server = Server()
+    server.send("session.updated", session={"type": "realtime"})
+    server.end(status="failed", status_details={"type": "failed", "error": error})
+
+    assert quoted in server.call.refusal.reason
+    assert server.call.refusal.retry_after_s is None
+
+
+def test_an_error_of_the_server_voids_the_call_at_any_time():
+    server = Server()
+    server.send("session.updated", session={"type": "realtime"})
+    server.send("error", error={"type": "server_error", "message": "Please retry."})
+
+    assert "Please retry." in server.call.refusal.reason

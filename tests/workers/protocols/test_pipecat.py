@@ -3,13 +3,15 @@
 import io
 import json
 import wave
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from scenarios.model import Limits, Rules
+from scenarios.scoring import score
 from tests.support.scripts import script_of
-from tests.support.virtual import plain_stems, setup
+from tests.support.virtual import converse, plain_stems, setup
 from workers.engine.call import Call
 from workers.protocols.base import Audio, Binary, Clear, Malformed
 from workers.protocols.pipecat import Pipecat
@@ -181,3 +183,33 @@ def test_a_rate_limit_behind_the_bot_is_waited_out_and_other_errors_are_only_not
     assert limited.refusal.retry_after_s == 62.5
     assert not broken.ending
     assert [event.fields for event in broken.recording().events] == [{"error": "the voice is unknown"}]
+
+
+@pytest.mark.parametrize(
+    ("error", "named"),
+    [
+        ("Error code: 429 - {'error': {'code': 'insufficient_quota'}}", "no quota left"),
+        ("Your credit balance is too low", "no quota left"),
+        ("Error code: 401 - Incorrect API key provided", "check its key"),
+        ("server rejected WebSocket connection: HTTP 403", "check its key"),
+        ("Error during inference: Error code: 503", "provider failed"),
+        ("{'type': 'overloaded_error'}", "provider failed"),
+    ],
+)
+def test_trouble_at_a_provider_voids_the_call_and_is_quoted(error, named):
+    refusal = call_with(rtvi("error", error=error, fatal=False)).refusal
+
+    assert named in refusal.reason
+    assert error in refusal.reason
+    assert refusal.retry_after_s is None
+
+
+def test_a_bot_that_falls_silent_on_an_error_of_its_own_fails_with_it_quoted():
+    error = rtvi("error", error="KeyError: 'order 503'", fatal=False)
+    bot = SimpleNamespace(opening=lambda: [error], receive=lambda _: [], closed=None)
+    dialect, rules = Pipecat(setup(SCRIPT, protocol="pipecat", rate_hz=16000)), Rules(Limits())
+
+    scoring = score(converse(bot, SCRIPT, rules, dialect=dialect).recording(), SCRIPT, rules)
+
+    assert scoring.failure_kind == "never-spoke"
+    assert "KeyError: 'order 503'" in scoring.reason

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scenarios.model import Limits, Rules
-from scenarios.recording import Cleared, RanDry, Violation
+from scenarios.recording import STRAY, Cleared, RanDry, Violation
 from tests.support.scripts import script_of
 from tests.support.virtual import plain_stems, setup
 from workers.engine.call import Call
@@ -130,7 +130,7 @@ def test_a_clear_drops_the_queue_to_the_sample_and_returns_every_mark():
         ({"event": "media", "media": {"payload": base64.b64encode(b"RIFF....WAVEfmt ").decode()}}, "WAV"),
         ({"event": "media", "media": {}}, "media.payload"),
         ({"event": "mark", "mark": {"name": 7}}, "mark.name"),
-        ({"event": "playAudio"}, "playAudio"),
+        ({"event": "playAudio", "media": {"payload": "QQ=="}}, "playAudio"),
     ],
 )
 def test_a_bad_message_is_recorded_and_the_call_goes_on(body, named):
@@ -161,4 +161,4 @@ _JSON = st.recursive(
 def test_nothing_without_our_stream_id_is_taken_or_raises(message):
     (event,) = Twilio(setup(None)).receive(message, 0, is_text=True)
 
-    assert isinstance(event, Malformed)
+    assert isinstance(event, Malformed) or event.name == STRAY

@@ -13,11 +13,11 @@ from presets.model import FRAME_MS
 from scenarios.recording import Cleared, Samples, Signalled
 from scenarios.trace import Signal, TraceEvent
 from workers.protocols.base import Audio, Clear, Dialect, FromAgent, Malformed, Refused, Reply, Setup, Traced
-from workers.protocols.limits import rate_limited
 from workers.protocols.openai_realtime.session import PCM_HZ, config_of, interrupts, other_format, session_for
 from workers.protocols.openai_realtime.speech import Item, Speech
 from workers.protocols.openai_realtime.stubs import Stubs
 from workers.protocols.openai_realtime.turns import Turns
+from workers.protocols.providers import provider_failed, provider_trouble
 from workers.protocols.resampling import Resampler
 
 _G711 = {"pcmu": (encode_ulaw, decode_ulaw), "pcma": (encode_alaw, decode_alaw)}
@@ -105,7 +105,7 @@ class OpenAIRealtime(Dialect):
             case "session.updated", {"session": dict(session)}:
                 return self._configured(session, at_ms)
             case "error", {"error": dict(error)}:
-                return [self._judge_error(kind, error, at_ms)]
+                return [self._judge_error(error, at_ms)]
             case "response.output_audio.delta" | "response.done" | "session.updated" | "error", _:
                 return [Malformed(f"the agent's {kind} event lacks a field that it must have")]
             case "response.audio.delta", _:
@@ -147,7 +147,10 @@ class OpenAIRealtime(Dialect):
         calls = self._stubs.take()
         match response:
             case {"status": "failed", "status_details": {"error": dict(error)}}:
-                return [self._judge_error("response.done", error, at_ms)]
+                message, names = _told(error)
+                return [provider_trouble(message, names) or provider_failed(message)]
+            case {"status": "failed"}:
+                return [provider_failed("a response failed, with no cause given")]
             # A cancelled response announces its calls too, and no client would make them.
             case {"status": "completed"} if calls:
                 events = self._stubs.answer(calls, at_ms)
@@ -164,18 +167,21 @@ class OpenAIRealtime(Dialect):
             return [Traced(config)]
         return [Malformed("the agent's session.updated event has no valid silence_duration_ms")]
 
-    def _judge_error(self, kind: str, error: dict[str, Any], at_ms: float) -> FromAgent:
-        """An error of the account or of our settings says nothing about the agent."""
-        names = f"{error.get('type')} {error.get('code')}"
-        message = str(error.get("message") or names)[:1000]
-        if "insufficient_quota" in names:
-            return Refused(f"the agent's account has no quota left ({message!r}). Fix: add to it")
-        if "rate_limit" in names:
-            return rate_limited(message)
+    def _judge_error(self, error: dict[str, Any], at_ms: float) -> FromAgent:
+        """An error of the provider, the account or our settings says nothing about the agent."""
+        message, names = _told(error)
+        if trouble := provider_trouble(message, names):
+            return trouble
         if error.get("event_id") == _UPDATE_ID or not (self._is_configured or self._speech.end_ms):
             fix = "check the route's options.session, its model and its Authorization header"
             return Refused(f"the agent refused the session ({message!r}). Fix: {fix}")
-        return _noted(kind, error, at_ms)
+        return _noted("error", error, at_ms)
+
+
+def _told(error: dict[str, Any]) -> tuple[str, str]:
+    """Its message, and its type and code."""
+    names = " ".join(str(error[name])[:100] for name in ("type", "code") if error.get(name))
+    return str(error.get("message") or names)[:1000], names
 
 
 def _truncate(item: Item) -> bytes:

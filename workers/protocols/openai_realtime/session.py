@@ -10,7 +10,7 @@ from orchestrator.plan.spec import AgentSettings
 from scenarios.trace import Config
 
 PCM_HZ = 24000
-TRANSCRIBER = "whisper-1"
+TRANSCRIBER = "gpt-transcribe"
 
 
 def interrupts(settings: AgentSettings) -> bool:

@@ -1,6 +1,5 @@
 """Frames to and from a bot that uses `ProtobufFrameSerializer`."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,16 +10,14 @@ from orchestrator.plan.protocols.pipecat import PipecatOptions
 from scenarios.recording import Samples, Signalled
 from scenarios.trace import TraceEvent
 from workers.protocols.base import Audio, Binary, Clear, Dialect, FromAgent, Malformed, Setup, Traced
-from workers.protocols.limits import rate_limited
 from workers.protocols.pipecat.frames import Frame
 from workers.protocols.pipecat.rtvi import Account
+from workers.protocols.providers import provider_trouble
 from workers.protocols.resampling import Resampler
 
 RTVI_VERSION = "2.0.0"
 RATES_HZ = frozenset((8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000))
 _WAV_HEADER_BYTES = 44
-# A bot passes on its services' errors as text. A bare "429" may be an empty account.
-_RATE_LIMIT = re.compile(r"rate[ _-]?limit|too many requests", re.I)
 
 
 class Pipecat(Dialect):
@@ -98,9 +95,8 @@ class Pipecat(Dialect):
                 "type": "error" | "error-response" as kind,
                 "data": {"error": str(why)},
             }:
-                if _RATE_LIMIT.search(why):
-                    return [rate_limited(why)]
-                return [Signalled(at_ms, "agent", kind, {"error": why[:1000]})]
+                # A bot passes on its services' errors as text.
+                return [provider_trouble(why) or Signalled(at_ms, "agent", kind, {"error": why[:1000]})]
             case {"label": "rtvi-ai", "type": str(kind)}:
                 return [*map(Traced, self._account.read(kind, body.get("data"), at_ms))]
         return []  # A bot may send messages of its own design.

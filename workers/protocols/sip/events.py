@@ -39,14 +39,15 @@ class Left:
 
 Event = Send | Agreed | Rejected | Left
 
-_BUSY = "lower agent.max_concurrent_calls to what the agent can take"
+_AT_CAPACITY = (486, 503, 600)
+_BUSY = "lower agent.max_concurrent_calls or agent.max_calls_per_s to what the agent can take"
 _WRONG_URL = "check the user and the host in the route's url"
 _NO_CODEC = "set options.codec to one that the agent takes, and let it take RTP without encryption"
 _FIXES = {
     403: "check options.username, password and caller_id, and that this address may call",
     **dict.fromkeys((404, 410, 484, 604), _WRONG_URL),
     **dict.fromkeys((408, 480), "check that the agent is running and registered, and answers by itself"),
-    **dict.fromkeys((486, 503, 600), _BUSY),
+    **dict.fromkeys(_AT_CAPACITY, _BUSY),
     **dict.fromkeys((415, 488, 606), _NO_CODEC),
 }
 
@@ -56,16 +57,16 @@ def status_of(response: Message) -> str:
 
 
 def rejection(response: Message, fix: str = "") -> Rejected:
-    """Only a busy agent that says when to come back is taken for a rate limit."""
+    """A busy agent is waited for, whether or not it says when to come back."""
     if response.status < 400:
         fix = "put the address that it redirects to in the route's url"
     fix = fix or _FIXES.get(response.status, "check the route's parameters and headers, and the agent's log")
     why = _printable(response.get("warning") or response.get("reason"))
     wait = response.get("retry-after").replace(";", " ").replace("(", " ").partition(" ")[0]
-    is_limit = _FIXES.get(response.status) == _BUSY and wait.isdecimal() and len(wait) < 6
+    wait_s = float(wait) if wait.isdecimal() and len(wait) < 6 else 0
     return Rejected(
         f"the call was refused with {status_of(response)}{f' ({why})' if why else ''}. Fix: {fix}",
-        retry_after_s=float(wait) if is_limit else None,
+        retry_after_s=wait_s if response.status in _AT_CAPACITY else None,
     )
 
 

@@ -133,7 +133,7 @@ def test_a_second_agent_that_answers_a_forked_call_is_hung_up(up):
     assert up.hang_up()[0].get("to") == f"<{URL}>;tag=b"
 
 
-@pytest.mark.parametrize("status", ["302 Moved Temporarily", "404 Not Found", "486 Busy Here", "603 Decline"])
+@pytest.mark.parametrize("status", ["302 Moved Temporarily", "404 Not Found", "603 Decline"])
 def test_a_refusal_is_acknowledged_each_time_and_named_once(status):
     phone = Phone()
 
@@ -143,11 +143,14 @@ def test_a_refusal_is_acknowledged_each_time_and_named_once(status):
     assert (phone.respond(phone.invite, status), phone.told) == (ack, [])
 
 
-def test_a_busy_agent_that_says_when_to_come_back_is_a_rate_limit():
+@pytest.mark.parametrize("status", ["486 Busy Here", "503 Service Unavailable", "600 Busy Everywhere"])
+@pytest.mark.parametrize(("headers", "wait_s"), [(["Retry-After: 12 (overload)"], 12), ([], 0)])
+def test_a_busy_agent_is_waited_for_whether_or_not_it_says_how_long(status, headers, wait_s):
     phone = Phone()
-    phone.respond(phone.invite, "503 Service Unavailable", "Retry-After: 12 (overload)")
+    phone.respond(phone.invite, status, *headers)
 
-    assert phone.told[0].retry_after_s == 12
+    assert f"SIP {status}. Fix: " in phone.told[0].reason
+    assert phone.told[0].retry_after_s == wait_s
 
 
 def test_requests_in_the_dialog_take_the_recorded_route_backwards():
