@@ -18,8 +18,9 @@ from workers.realtime.process import CallProcess
 HEARTBEAT_S = 0.5
 # We hang up this long before the lease ends, so that a redial never overlaps the call that it replaces.
 HANG_UP_EARLY_S = 1
-# A call process that has not reported a call this long after its time limit is stuck.
-STUCK_AFTER_S = 60
+# A call process that has not reported a call this long after its time limit is stuck. No call takes so
+# long to connect.
+STUCK_AFTER_S = 200
 
 log = logging.getLogger(__name__)
 

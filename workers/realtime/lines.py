@@ -20,7 +20,7 @@ class Declined(Exception):
     def __init__(self, reason: str, retry_after_s: float | None = None) -> None:
         super().__init__(reason)
         self.retry_after_s = retry_after_s
-        """Set for a rate limit, which is waited out."""
+        """Set for a rate limit or a lack of capacity, which is waited out. 0 if no wait was named."""
 
 
 class Line(Protocol):

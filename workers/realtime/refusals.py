@@ -9,13 +9,16 @@ from email.utils import parsedate_to_datetime
 
 from workers.realtime.lines import Declined
 
+NOT_READY = (502, 503, 504)
+"""What a platform answers for an agent that is full, or still starting."""
 _USUAL_WAIT_S, _LONGEST_WAIT_S = 1.0, 86_400.0
+_FOR_SILENCE = "check the host and port, and any firewall; if it is slow to start, raise limits.connect_s"
 
 
 def explain(error: OSError, *, timeout_s: float, plain_scheme: str) -> str:
     match error:
         case TimeoutError():
-            return f"no answer within {timeout_s} s. Fix: check the host and port, and any firewall"
+            return f"no answer within {timeout_s:g} s. Fix: {_FOR_SILENCE}"
         case socket.gaierror():
             return "its host name is unknown. Fix: check the URL's spelling"
         case ssl.SSLCertVerificationError():
@@ -34,6 +37,12 @@ def rate_limit(headers: Mapping[str, str]) -> Declined:
     reason = "the agent answered HTTP 429, too many requests. Fix: lower agent.max_concurrent_calls"
     wait_s = asked_wait_s(headers)
     return Declined(reason, _USUAL_WAIT_S if wait_s is None else min(max(wait_s, 0), _LONGEST_WAIT_S))
+
+
+def not_ready(status: int, headers: Mapping[str, str]) -> Declined:
+    fix = "check that it is running, and lower agent.max_concurrent_calls to what it can take"
+    reason = f"the agent answered HTTP {status:d}, so it is full, starting or down. Fix: {fix}"
+    return Declined(reason, min(max(asked_wait_s(headers) or 0, 0), _LONGEST_WAIT_S))
 
 
 def asked_wait_s(headers: Mapping[str, str]) -> float | None:

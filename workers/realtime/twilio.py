@@ -18,16 +18,16 @@ from workers.protocols import twiml
 from workers.protocols.twilio import Twilio
 from workers.realtime.lines import Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
-from workers.realtime.refusals import explain, rate_limit
-from workers.realtime.websocket import WebSocket
+from workers.realtime.refusals import NOT_READY, explain, not_ready, rate_limit
+from workers.realtime.websocket import WebSocket, with_user_agent
 
-WEBHOOK_TIMEOUT_S = 15
 MAX_TWIML_BYTES = 64 * 1024
 _NAME_THE_STREAM = "set options.stream_url to where the stream is served"
 
 
 async def connect_twilio(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
-    route, line = dial.route, WebSocket(receiver)
+    route, connect_s = dial.route, dial.rules.limits.connect_s
+    line = WebSocket(receiver, connect_s)
     options = TwilioOptions.model_validate(route.options)
     signed_url = options.public_url or route.url
     if not is_webhook(route.url):
@@ -36,7 +36,7 @@ async def connect_twilio(dial: Dial, receiver: Receiver, surroundings: Surroundi
         return
     form = twiml.form(Twilio(dial.setup).call_sid, options)
     headers = _signed(route.headers, options, signed_url, form)
-    stream = _read(await _post(route.url, headers, form, surroundings.tls))
+    stream = _read(await _post(route.url, with_user_agent(headers), form, surroundings.tls, connect_s))
     url, headers = _way_to(stream, dial, options, surroundings)
     route = route.model_copy(update={"parameters": stream.parameters | route.parameters})
     receiver.speak(Twilio(replace(dial.setup, route=route)), line)
@@ -106,9 +106,11 @@ def _place(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-async def _post(url: str, headers: Mapping[str, str], form: Mapping[str, str], tls: ssl.SSLContext) -> bytes:
+async def _post(
+    url: str, headers: Mapping[str, str], form: Mapping[str, str], tls: ssl.SSLContext, timeout_s: float
+) -> bytes:
     client = aiohttp.ClientSession(
-        timeout=aiohttp.ClientTimeout(WEBHOOK_TIMEOUT_S),
+        timeout=aiohttp.ClientTimeout(timeout_s),
         auto_decompress=False,
         skip_auto_headers=["Accept-Encoding"],
     )
@@ -128,7 +130,7 @@ async def _post(url: str, headers: Mapping[str, str], form: Mapping[str, str], t
     finally:
         await client.close()
     if isinstance(cause, OSError):
-        raise Unreachable(explain(cause, timeout_s=WEBHOOK_TIMEOUT_S, plain_scheme="http"))
+        raise Unreachable(explain(cause, timeout_s=timeout_s, plain_scheme="http"))
     fix = "check that the url is the agent's voice webhook, and the agent's log"
     raise Unreachable(f"the webhook gave no whole answer ({type(cause).__name__}). Fix: {fix}")
 
@@ -136,6 +138,8 @@ async def _post(url: str, headers: Mapping[str, str], form: Mapping[str, str], t
 async def _body(response: aiohttp.ClientResponse) -> bytes:
     if response.status == HTTPStatus.TOO_MANY_REQUESTS:
         raise rate_limit(response.headers)
+    if response.status in NOT_READY:
+        raise not_ready(response.status, response.headers)
     if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
         fix = "check the path, that it takes POST, and the agent's log"
         if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):

@@ -15,9 +15,8 @@ from workers.protocols.base import Binary, Dialect, Setup
 from workers.realtime.intake import Intake
 from workers.realtime.lines import Connect, Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
-from workers.realtime.refusals import explain, rate_limit
+from workers.realtime.refusals import NOT_READY, explain, not_ready, rate_limit
 
-CONNECT_TIMEOUT_S = 4
 CLOSE_WAIT_S = 1
 # A message is decoded in one go while other calls wait. This much audio at 24 kHz takes about a frame.
 MAX_MESSAGE_BYTES = 2 * 2**20
@@ -32,7 +31,7 @@ def speaking(dialect: Callable[[Setup], Dialect], *, parameters_in_query: bool =
     """Connects to the route's URL with its headers."""
 
     async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
-        line, url = WebSocket(receiver), dial.route.url
+        line, url = WebSocket(receiver, dial.rules.limits.connect_s), dial.route.url
         if parameters_in_query and dial.route.parameters:
             url += ("&" if "?" in url else "?") + urlencode(dial.route.parameters, errors="surrogateescape")
         receiver.speak(dialect(dial.setup), line)
@@ -42,8 +41,8 @@ def speaking(dialect: Callable[[Setup], Dialect], *, parameters_in_query: bool =
 
 
 class WebSocket(picows.WSListener):
-    def __init__(self, receiver: Receiver) -> None:
-        self._receiver = receiver
+    def __init__(self, receiver: Receiver, connect_s: float) -> None:
+        self._receiver, self._connect_s = receiver, connect_s
         self._fragments = bytearray()
         self._is_text = True
         self._abandoned = False
@@ -54,20 +53,20 @@ class WebSocket(picows.WSListener):
         opened = None
         try:
             url, headers = _with_basic_auth(url, headers)
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+            async with asyncio.timeout(self._connect_s):
                 _, opened = await picows.ws_connect(
                     lambda: self,
                     url,
                     ssl_context=tls if url.lower().startswith("wss:") else None,
-                    extra_headers=headers,
+                    extra_headers=with_user_agent(headers),
                     max_frame_size=MAX_MESSAGE_BYTES,
                     max_redirects=0,  # A redirect would take the headers, and their secrets, elsewhere.
                     enable_auto_pong=False,  # It would answer a flood of pings unseen.
                     # Only its own timer closes a socket that is left in mid-handshake.
-                    websocket_handshake_timeout=CONNECT_TIMEOUT_S,
+                    websocket_handshake_timeout=self._connect_s,
                 )
         except (OSError, picows.WSError, ValueError) as error:
-            raise _explain(error) from None
+            raise _explain(error, self._connect_s) from None
         finally:
             if opened is None:
                 self._abandon()
@@ -150,6 +149,12 @@ class WebSocket(picows.WSListener):
             self._transport.disconnect(graceful=False)
 
 
+def with_user_agent(headers: Mapping[str, str]) -> Mapping[str, str]:
+    """Firewalls such as AWS's block a request that has none."""
+    has_one = any(name.lower() == "user-agent" for name in headers)
+    return headers if has_one else {"User-Agent": "talkover", **headers}
+
+
 def _with_basic_auth(url: str, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
     """The library would send a URL's user and password as part of the Host header."""
     netloc = urlsplit(url).netloc
@@ -160,13 +165,15 @@ def _with_basic_auth(url: str, headers: Mapping[str, str]) -> tuple[str, Mapping
     return url.replace(netloc, place, 1), headers
 
 
-def _explain(error: Exception) -> Unreachable | Declined:
+def _explain(error: Exception, connect_s: float) -> Unreachable | Declined:
     match error:
         case OSError():
-            return Unreachable(explain(error, timeout_s=CONNECT_TIMEOUT_S, plain_scheme="ws"))
+            return Unreachable(explain(error, timeout_s=connect_s, plain_scheme="ws"))
         case picows.WSInvalidStatusError(response=response) if response:
             if response.status == HTTPStatus.TOO_MANY_REQUESTS:
                 return rate_limit(response.headers)
+            if response.status in NOT_READY:
+                return not_ready(response.status, response.headers)
             fix = "check the path" + (
                 ", and the route's credentials" if response.status in (401, 403) else ""
             )

@@ -27,7 +27,7 @@ WIRES = [wire for wire in all_wires() if wire.stopwatch_class and not wire.is_va
 SOCKETS = [wire for wire in WIRES if wire.is_websocket]
 RULES, SCRIPT = Rules(Limits()), cut_in_script(500)
 SHORT = {"greeting": utterance((3000,)), "replies": (utterance((300,)),), "ahead_ms": 1000}
-LONG = {"max_call_s": 30}
+LONG = {"max_call_s": 30, "connect_s": 4}
 
 
 def each(wires):

@@ -120,7 +120,7 @@ def test_twilios_validator_accepts_the_webhook_and_the_upgrade_and_the_twiml_is_
     [form], [start], [upgrade] = agent.forms, agent.starts, agent.upgrades
     assert (form["CallSid"], form["To"]) == (start["callSid"], options["to_number"])
     assert start["customParameters"] == {"from": "<é & ü>", "mode": "ours"}
-    assert upgrade["X-Key"] == SECRETS["KEY"]
+    assert (upgrade["X-Key"], upgrade["User-Agent"]) == (SECRETS["KEY"], "talkover")
 
 
 def test_a_stream_that_is_dialled_directly_is_signed_too(call):
@@ -170,12 +170,13 @@ def test_the_service_does_not_follow_twiml_to_a_host_that_it_may_not_reach(call)
     ("answer", "named", "unreachable", "wait_s"),
     [
         ({"status": 429, "headers": {"Retry-After": "3"}}, "HTTP 429", False, 3),
+        ({"status": 503}, "HTTP 503", False, 0),
         ({"status": 307, "headers": {"Location": "/voice"}}, "HTTP 307", True, None),
         ({"text": "x" * 5_000_000}, "over 64 KiB", True, None),
         ({"text": "<Response><Reject/></Response>"}, "<Reject>", False, None),
         ({"text": "{}"}, "not TwiML", True, None),
     ],
-    ids=["busy", "redirect", "huge", "rejected", "json"],
+    ids=["busy", "starting", "redirect", "huge", "rejected", "json"],
 )
 def test_an_answer_that_leads_to_no_stream_is_named(call, answer, named, unreachable, wait_s):
     with served(Agent(answer=answer)) as agent:

@@ -3,6 +3,7 @@ import re
 import socket
 from contextlib import suppress
 from dataclasses import replace
+from http import HTTPStatus
 from pathlib import Path
 from threading import Thread
 
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from scenarios.model import Limits
 from scenarios.recording import Cleared
 from tests.support.conformance import cut_in_script, order, place_together
 from tests.support.sockets import serving
@@ -79,3 +81,38 @@ def test_the_smallest_agent_in_the_docs_is_played_and_cut_and_tells_its_trace(pr
     (cleared,) = (event for event in recording.events if isinstance(event, Cleared))
     assert cleared.dropped_audible
     assert [event.type for event in recording.trace] == ["barge_in"]
+
+
+def handshake(process, before, headers=None):
+    """How a call ended whose upgrade went through `before`, and which the agent then closes."""
+
+    async def agent(websocket):
+        await websocket.close(4000, "opened")
+
+    with serving(agent, process_request=before) as url:
+        return place_together(
+            process, [order("a", {"protocol": "pcm", "url": url, "headers": headers or {}})]
+        )["a"]
+
+
+def test_an_upgrade_is_awaited_while_the_agent_starts(process):
+    report = handshake(process, lambda *_: asyncio.sleep(4.5))
+
+    assert ("opened" in report.reason, report.unreachable) == (True, False)
+    assert Limits().connect_s > 30
+
+
+@pytest.mark.parametrize("status", [502, 503, 504])
+def test_a_platform_whose_agent_is_not_ready_is_waited_for(process, status):
+    report = handshake(process, lambda connection, _: connection.respond(HTTPStatus(status), ""))
+
+    assert (report.retry_after_s, report.unreachable) == (0, False)
+
+
+@pytest.mark.parametrize(("headers", "sent"), [({}, "talkover"), ({"user-agent": "mine"}, "mine")])
+def test_the_upgrade_has_one_user_agent(process, headers, sent):
+    seen = []
+
+    handshake(process, lambda _, request: seen.extend(request.headers.get_all("User-Agent")), headers)
+
+    assert seen == [sent]
