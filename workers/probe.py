@@ -13,6 +13,7 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
 from orchestrator.store import traces
 from orchestrator.store.database import Database, open_database
+from orchestrator.store.queue.pacing import gap_s
 from scenarios.audio_format import Finding
 from scenarios.recording import Recording
 from scenarios.trace import TraceEvent
@@ -27,6 +28,8 @@ from workers.text.probe import probe_text
 from workers.traces.receiver import Receiver
 from workers.traces.spans.joining import wait_for_root, with_spans
 from workers.traces.trust import doubt_about, with_trace
+
+_START_S, _POLL_S = 60, 0.1
 
 _Placed = list[tuple[CallSpec, Finished | Failed]]
 
@@ -52,7 +55,11 @@ class _Intake:
 
 
 def probe_routes(
-    checks: Mapping[str, Sequence[CallSpec]], cap: int, studio: Studio, settings: Settings
+    checks: Mapping[str, Sequence[CallSpec]],
+    cap: int,
+    studio: Studio,
+    settings: Settings,
+    calls_per_s: float | None = None,
 ) -> Iterator[Probe]:
     """Nothing is judged until every audio call has ended, since that work could make a live one late."""
     spoken = [spec for specs in checks.values() for spec in specs if not spec.text]
@@ -62,34 +69,39 @@ def probe_routes(
             folder = stack.enter_context(TemporaryDirectory())
             db = stack.enter_context(closing(open_database(f"sqlite:///{folder}/trace.db")))
             intake = _Intake(db, stack.enter_context(closing(Receiver(db, settings))).base_url())
-        placed = _place(spoken, cap, studio, intake) if spoken else {}
+        placed = _place(spoken, cap, gap_s(calls_per_s), studio, intake) if spoken else {}
         if intake:
             sleep(traces.GRACE_S)
         for route, specs in checks.items():
             if route in placed:
                 yield _probe(route, placed[route], intake, settings)
             else:
+                sleep(gap_s(calls_per_s))
                 yield Probe(route, Diagnosis(probe_text(specs[0])))
 
 
-def _place(specs: Sequence[CallSpec], cap: int, studio: Studio, intake: _Intake | None) -> dict[str, _Placed]:
+def _place(
+    specs: Sequence[CallSpec], cap: int, apart_s: float, studio: Studio, intake: _Intake | None
+) -> dict[str, _Placed]:
     """By route, in the order given. A route that fails one call is not dialled again."""
     by_id = {f"check-{number}-{monotonic():.0f}": spec for number, spec in enumerate(specs)}
     for spec in specs:
         studio.render(spec)
-    waiting, live, failed = deque(by_id), 0, set[str]()
+    waiting, live, failed, next_s = deque(by_id), 0, set[str](), 0.0
     reports: dict[str, Finished | Failed] = {}
     with CallProcess() as process:
+        # Calls that were sent while it starts would be dialled together.
+        process.is_ready(_START_S)
         while waiting or live:
-            if waiting and live < cap:
+            if waiting and live < cap and monotonic() >= next_s:
                 spec = by_id[id_ := waiting.popleft()]
                 if spec.route.name not in failed:
                     url = ""
                     if intake and takes_trace(spec.route):
                         url = new_trace_url(intake.db, intake.base_url, spec, id_=id_, run_id=id_)
                     process.send(dial_order(spec, studio, id_=id_, call_id=id_, until_s=inf, trace_url=url))
-                    live += 1
-            elif isinstance(report := process.receive(1), Finished | Failed):
+                    live, next_s = live + 1, monotonic() + apart_s
+            elif isinstance(report := process.receive(_POLL_S), Finished | Failed):
                 reports[report.id], live = report, live - 1
                 if isinstance(report, Failed):
                     failed.add(by_id[report.id].route.name)

@@ -29,7 +29,9 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     open_storage(settings).require_usable("TALKOVER_STORAGE_URL" if settings.storage_url else "TALKOVER_HOME")
     keep_here(settings, plan.audio, plan.audio_fields)
     untried = faulty = False
-    probes = probe_routes(plan_check(plan), plan.max_concurrent_calls, open_studio(settings), settings)
+    probes = probe_routes(
+        plan_check(plan), plan.max_concurrent_calls, open_studio(settings), settings, plan.max_calls_per_s
+    )
     for number, probe in enumerate(probes, 1):
         findings, profile = probe.diagnosis.findings, probe.diagnosis.profile
         typer.echo(f"Route {printable(probe.route)}")

@@ -50,6 +50,7 @@ def _as_json(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> di
         "call_count": plan.call_count,
         "control_count": plan.control_count,
         "max_concurrent_calls": plan.max_concurrent_calls,
+        "max_calls_per_s": plan.max_calls_per_s,
         "estimated_call_s": plan.estimated_call_s,
         "estimated_wall_s": plan.estimated_wall_s,
         "secrets": sorted(plan.secret_names),

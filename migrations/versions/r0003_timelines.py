@@ -1,7 +1,7 @@
 """Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
 
 from alembic import op
-from sqlalchemy import Column, Double, ForeignKey, Text
+from sqlalchemy import Column, DateTime, Double, ForeignKey, Text
 
 from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
 from orchestrator.store.leaks import clean_reasons
@@ -28,6 +28,7 @@ def upgrade() -> None:
         FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
     )
     _add_cpu_pressure()
+    _add_call_rate()
     _index_the_line()
     op.add_column("schedules", Column("idempotency_key", Text))
     op.create_index("ix_schedules_idempotency_key", "schedules", ["idempotency_key"], unique=True)
@@ -51,6 +52,11 @@ def _add_cpu_pressure() -> None:
     _replace_view("all_calls", f"SELECT {_CALL_COLUMNS}, purpose, replay_of, {name} FROM calls")
     _replace_view("call_attempts", _VIEWS["call_attempts"].replace("FROM", f", {name} FROM"))
     _replace_view("call_factors", f"{_VIEWS['call_factors']} UNION ALL {_factor(name, name, number=name)}")
+
+
+def _add_call_rate() -> None:
+    op.add_column("runs", Column("max_calls_per_s", Double))
+    op.add_column("agents", Column("next_call_at", DateTime(timezone=True)))
 
 
 def _replace_view(name: str, query: str) -> None:

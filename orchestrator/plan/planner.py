@@ -1,5 +1,6 @@
 """Checks a matrix given as a plain mapping, and plans its calls. It opens no user's file and no variable."""
 
+import math
 import secrets
 from collections.abc import Collection, Mapping
 from copy import copy
@@ -115,6 +116,7 @@ def plan_cells(
 
     calls = Calls(file, grid, routers, seed)
     call_s, wall_s = estimate_s(file, grid, len(calls.controls)) if grid.kept else (0, 0)
+    paced_s = (call_count + len(calls.controls)) / (file.agent.max_calls_per_s or math.inf)
     drafts = ([calls.drafts()] if grid.kept else []) + ([texts.drafts(calls)] if texts else [])
     secret_users = [*(r.secret_names for r in routers.values()), *(each.secret_names for each in speech)]
     plan = Plan(
@@ -122,6 +124,7 @@ def plan_cells(
         labels=file.labels,
         agent_name=file.agent.name,
         max_concurrent_calls=file.agent.max_concurrent_calls,
+        max_calls_per_s=file.agent.max_calls_per_s,
         seed=seed,
         gate=file.gate,
         matrix=matrix,
@@ -131,7 +134,7 @@ def plan_cells(
         secret_names=frozenset(name for user in secret_users for name in user),
         axes={name: axis.labels for name, axis in axes.items() if grid.kept or name not in SOUND_AXES},
         estimated_call_s=call_s + text_count * CALL_S,
-        estimated_wall_s=wall_s + text_count * CALL_S / file.agent.max_concurrent_calls,
+        estimated_wall_s=max(wall_s + text_count * CALL_S / file.agent.max_concurrent_calls, paced_s),
         webhook=webhook,
         destinations=tuple(destinations),
         audio_fields=audio_fields,

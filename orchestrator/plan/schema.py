@@ -83,6 +83,7 @@ class AgentSection(Section):
     version: Name | None = None
     metadata: dict[Name, Single] = {}
     max_concurrent_calls: int = Field(2, ge=1, le=100_000)
+    max_calls_per_s: float | None = Field(None, ge=0.001, le=100_000, description="Calls started a second.")
     dialogue: Dialogue = Dialogue()
     policy: Policy = Policy()
     routes: dict[Name, object] = Field(min_length=1, max_length=MAX_ROUTES)

@@ -166,6 +166,7 @@ class Plan:
     """The stored call that this plan's `replay` calls place again."""
     baseline_id: str | None = None
     """The run that `gate.baseline` named at submission."""
+    max_calls_per_s: float | None = None
 
 
 def config_hasher(agent: AgentIdentity) -> Callable[[AgentSettings], str]:

@@ -65,7 +65,7 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
     """For `create_run`. The agent may have changed, so its control calls are placed afresh too."""
     with db.read() as connection:
         run = connection.execute(
-            select(runs.c.seed, runs.c.max_concurrent_calls, calls.c.kind)
+            select(runs.c.seed, runs.c.max_concurrent_calls, runs.c.max_calls_per_s, calls.c.kind)
             .join_from(calls, runs, runs.c.id == calls.c.run_id)
             .where(calls.c.id == call_id)
         ).first()
@@ -82,6 +82,7 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
         labels={},
         agent_name=spec.agent.name,
         max_concurrent_calls=run.max_concurrent_calls,
+        max_calls_per_s=run.max_calls_per_s,
         seed=run.seed,
         gate=GateRules(),
         matrix={},

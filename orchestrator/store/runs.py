@@ -123,6 +123,7 @@ def _insert(connection: Connection, plan: Plan, *, local: bool, **origin: str | 
             labels=plan.labels,
             agent=plan.agent_name,
             max_concurrent_calls=plan.max_concurrent_calls,
+            max_calls_per_s=plan.max_calls_per_s,
             seed=plan.seed,
             gate=plan.gate.model_dump(mode="json"),
             matrix=plan.matrix,

@@ -58,7 +58,7 @@ schema = MetaData()
 _OF_UNFINISHED: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("unfinished > 0"))
 
 # Its row is the lock that every change to an agent's runs takes.
-agents = Table("agents", schema, Column("name", AnyText, primary_key=True))
+agents = Table("agents", schema, Column("name", AnyText, primary_key=True), Column("next_call_at", UtcTime))
 
 runs = Table(
     "runs",
@@ -93,6 +93,7 @@ runs = Table(
     Column("request_hash", AnyText),
     Column("audio_removed_at", UtcTime),
     Column("baseline_id", AnyText),
+    Column("max_calls_per_s", Double),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
     Index("ix_runs_line", "claimed_at", "number", "agent", "schedule_id", "local", **_OF_UNFINISHED),
     Index("ix_runs_schedule", "schedule_id", "number", **_OF_UNFINISHED),

@@ -10,7 +10,7 @@ from orchestrator.store import queue
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database
 from orchestrator.store.runs import create_run
-from orchestrator.store.tables import attempts, calls, route_health, runs
+from orchestrator.store.tables import agents, attempts, calls, route_health, runs
 from scenarios.verdict import FailureKind, Outcome, Scoring
 from tests.support.specs import make_plan, make_spec
 
@@ -71,7 +71,7 @@ def rows(db: Database, query: str) -> list[tuple[object, ...]]:
 def elapse(db: Database, seconds: float) -> None:
     """Moves every stored time into the past, since the database's clock cannot be moved forward."""
     with db.write() as connection:
-        for table in (runs, calls, attempts, route_health):
+        for table in (agents, runs, calls, attempts, route_health):
             for row in connection.execute(select(table)).mappings().all():
                 times = [c for c in table.c if isinstance(c.type, UtcTime) and row[c]]
                 if times:

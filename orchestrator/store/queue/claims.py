@@ -9,6 +9,7 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.attempts import requeue_expired
+from orchestrator.store.queue.pacing import note_started
 from orchestrator.store.queue.routes import PROBE_EVERY, set_health
 from orchestrator.store.queue.shares import Share, share_out
 from orchestrator.store.specs import read_specs
@@ -119,6 +120,8 @@ def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Cla
         [{"call_id": c.call_id, "attempt_id": c.attempt_id, "attempts": c.number} | start for c in claims],
     )
     connection.execute(_RUNNING, {"run_id": run_id, "now": locked.now})
+    if share.calls_per_s:
+        note_started(locked, share.run.agent, len(claims), share.calls_per_s)
     for call in share.taken:
         if share.probe_at[call.route] is not None:
             set_health(locked, run_id, call.route, probe_at=locked.now + PROBE_EVERY)

@@ -48,8 +48,8 @@ _LINE = (
 )
 _ROUTES = select(
     *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
-    *runs.c["status", "schedule_id"],
-    *route_health.c["route", "probe_at"],
+    *runs.c["status", "schedule_id", "max_calls_per_s"],
+    *route_health.c["route", "probe_at", "unreachable_since"],
     AWAITS_CONTROLS.label("awaits_controls"),
 ).join_from(runs, route_health)
 _ASKING = select(_idle.c.id).where(_idle.c.waiting_until > bindparam("now"))

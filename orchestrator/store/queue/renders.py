@@ -39,6 +39,8 @@ _STOCK = select(func.count()).where(
     calls.c.run_id == bindparam("run_id"),
     calls.c.state == CallState.READY,
     calls.c.route.in_(bindparam("routes")),
+    # Calls that the agent has refused must not keep others from being tried.
+    calls.c.attempts == 0,
 )
 _MAX_AHEAD = 2000
 _OF_RUN = calls.c.run_id == runs.c.id

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import bindparam, case, exists, select, update
+from sqlalchemy import ColumnElement, bindparam, case, exists, select, update
 
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, route_health
 from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
@@ -10,6 +10,8 @@ from scenarios.verdict import Outcome
 
 GIVE_UP_AFTER = timedelta(seconds=10)
 PROBE_EVERY = timedelta(seconds=1)
+SEARCH_FOR = timedelta(seconds=5)
+"""How long a route that has never connected is tried with other settings, in case it refuses only some."""
 
 AWAITS_CONTROLS = exists().where(
     calls.c.run_id == route_health.c.run_id,
@@ -57,6 +59,18 @@ def give_up(locked: Locked, attempt: AnyRow, reason: str) -> None:
     locked.end_calls(run_id, *remaining, outcome=Outcome.ERROR, reason=reason)
 
 
+def has_untried_settings(run_id: str, route: str) -> ColumnElement[bool]:
+    """Of a call: no call that asks the same of the agent in its URL, headers and parameters was refused."""
+    refused = calls.alias("refused")
+    tried = (
+        select(refused.c.route_part)
+        .join_from(attempts, refused, refused.c.id == attempts.c.call_id)
+        .where(attempts.c.status == AttemptStatus.UNREACHABLE, attempts.c.run_id == run_id)
+        .where(attempts.c.route == route)
+    )
+    return calls.c.route_part.not_in(tried)
+
+
 def note_unreachable(locked: Locked, attempt: AnyRow, reason: str, *, retry: bool) -> None:
     """Settles the attempt's call, and every other call on the route if it is time to give up."""
     run_id, route = attempt.run_id, attempt.route
@@ -64,14 +78,41 @@ def note_unreachable(locked: Locked, attempt: AnyRow, reason: str, *, retry: boo
         select(route_health).where(route_health.c.run_id == run_id, route_health.c.route == route)
     ).one()
     since = health.unreachable_since
-    on_route = attempts.c.run_id == run_id, attempts.c.route == route
-    talking = exists().where(attempts.c.status == AttemptStatus.LIVE, attempts.c.connected, *on_route)
-    hopeless = since is not None and (not health.connected or locked.now - since >= GIVE_UP_AFTER)
-    if hopeless and not locked.connection.scalar(select(talking)):
+    is_own = health.connected and _is_refused_for_its_settings(locked, attempt)
+    # Calls that were under way together met one refusal, and not several.
+    is_repeated = not is_own and since is not None and attempt.started_at > since
+    if is_repeated and _is_hopeless(locked, attempt, health):
         give_up(locked, attempt, reason)
         return
-    if since is None:
+    if since is None and not is_own:
         set_health(locked, run_id, route, unreachable_since=locked.now, probe_at=locked.now + RETRY_AFTER)
+    elif is_repeated and not health.connected:
+        set_health(locked, run_id, route, probe_at=locked.now)
     # Once the route is known to be down, a refusal says nothing about the call that met it.
-    if not (retry and locked.retry(attempt, counts=since is None)):
+    if not (retry and locked.retry(attempt, counts=is_own or since is None)):
         locked.end_in_error(attempt, reason)
+
+
+def _is_hopeless(locked: Locked, attempt: AnyRow, health: AnyRow) -> bool:
+    run_id, route, down_for = attempt.run_id, attempt.route, locked.now - health.unreachable_since
+    if health.connected:
+        on_route = attempts.c.run_id == run_id, attempts.c.route == route
+        talking = exists().where(attempts.c.status == AttemptStatus.LIVE, attempts.c.connected, *on_route)
+        return bool(down_for >= GIVE_UP_AFTER) and not locked.connection.scalar(select(talking))
+    remaining = calls.c.run_id == run_id, calls.c.state.in_(NOT_RECORDED), calls.c.route == route
+    untried = exists().where(*remaining, has_untried_settings(run_id, route))
+    return bool(down_for >= SEARCH_FOR) or not locked.connection.scalar(select(untried))
+
+
+def _is_refused_for_its_settings(locked: Locked, attempt: AnyRow) -> bool:
+    """For a control call, once a call that went ahead of it with other settings has been taken."""
+    if locked.connection.scalar(select(calls.c.purpose).where(calls.c.id == attempt.call_id)) != "control":
+        return False
+    taken = (
+        select(attempts.c.id)
+        .join_from(attempts, calls, calls.c.id == attempts.c.call_id)
+        .where(attempts.c.status.in_(list(AttemptStatus)), attempts.c.run_id == attempt.run_id)
+        .where(attempts.c.route == attempt.route, calls.c.purpose != "control")
+        .where(attempts.c.connected | attempts.c.recording.is_not(None))
+    )
+    return locked.connection.scalar(taken.limit(1)) is not None

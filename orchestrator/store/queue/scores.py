@@ -13,7 +13,7 @@ from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile
-from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.transitions import ACTIVE, AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.timeline.profile import Profile
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
@@ -28,12 +28,22 @@ _CONTROLS = (
     .order_by(calls.c.position)
 )
 _ATTEMPT = select(attempts).where(attempts.c.id == bindparam("id"))
+_CONTROL = calls.alias("control")
+# A call that went ahead of its route's control calls, to find out if the route answers, is judged by them.
+_AWAITS_CONTROLS = (calls.c.purpose != "control") & exists().where(
+    _CONTROL.c.run_id == calls.c.run_id,
+    _CONTROL.c.purpose == "control",
+    _CONTROL.c.route == calls.c.route,
+    _CONTROL.c.state != CallState.DONE,
+    exists().where(runs.c.id == _CONTROL.c.run_id, runs.c.status.in_(ACTIVE)),
+)
 _RECORDED = (
     select(calls.c.attempt_id)
     .where(
         calls.c.run_id == bindparam("run_id"),
         calls.c.state == CallState.RECORDED,
         or_(calls.c.score_at.is_(None), calls.c.score_at <= bindparam("now")),
+        ~_AWAITS_CONTROLS,
     )
     .order_by(calls.c.position)
     .limit(bindparam("limit"))

@@ -4,10 +4,13 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import inf
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
 from orchestrator.store.queue import line
+from orchestrator.store.queue.pacing import may_start
+from orchestrator.store.queue.routes import has_untried_settings
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, runs
 from orchestrator.store.transitions import AnyRow
 
@@ -47,6 +50,9 @@ class Share:
     """By route: None while the route answers, else when it may next be tried."""
     awaiting_controls: set[str] = field(default_factory=set)
     """The routes on which only control calls may be dialled."""
+    unreachable: set[str] = field(default_factory=set)
+    calls_per_s: float | None = None
+    """The lowest rate among the agent's runs that are dialling, or whose turn has come."""
     live: int = 0
     expired: int = 0
     least_load: int | None = None
@@ -85,6 +91,9 @@ class _Sharing:
         self._agents, self._slots = agents, slots
         self.shares: dict[str, Share] = {}
         self._caps: dict[str, int] = {}
+        self._rates: dict[str, float] = {}
+        self._may_start: dict[str, int] = {}
+        self._started: Counter[str] = Counter()
         leases = {leased: counts for leased, *counts in connection.execute(_LEASES, {"now": now})}
         self._live = Counter(connection.scalars(_HANGING_UP, {"now": now}))
         for share in self._add(line.engaged(connection, now, [*leases, *filter(None, [run_id])])):
@@ -118,7 +127,7 @@ class _Sharing:
                     dialled[share.run.agent] += 1
                     slots -= 1
         for share in self.shares.values():
-            share.agent_live = dialled[share.run.agent]
+            share.agent_live, share.calls_per_s = dialled[share.run.agent], self._rates.get(share.run.agent)
 
     def note_crowding(self) -> None:
         for agent in {share.run.agent for share in self.shares.values() if share.live and not share.ours}:
@@ -133,9 +142,10 @@ class _Sharing:
             return []
         self._heed_cap(share)
         agent = share.run.agent
-        turn = [due.popleft() for _ in range(min(most, len(due), self._caps[agent] - self._live[agent]))]
+        turn = [due.popleft() for _ in range(min(most, len(due), self._room(agent)))]
         share.live += len(turn)
         self._live[agent] += len(turn)
+        self._started[agent] += len(turn)
         return turn
 
     def _due_of(self, share: Share) -> deque[AnyRow]:
@@ -151,7 +161,11 @@ class _Sharing:
         return asks and (share.due is None or bool(share.due)) and not self._is_full(share.run.agent)
 
     def _is_full(self, agent: str) -> bool:
-        return agent in self._caps and self._live[agent] >= self._caps[agent]
+        return agent in self._caps and self._room(agent) <= 0
+
+    def _room(self, agent: str) -> int:
+        room = self._caps[agent] - self._live[agent]
+        return min(room, self._may_start[agent] - self._started[agent]) if agent in self._rates else room
 
     def _full(self) -> list[str]:
         return [*filter(self._is_full, self._caps)]
@@ -159,6 +173,9 @@ class _Sharing:
     def _heed_cap(self, share: Share) -> None:
         agent, cap = share.run.agent, share.run.max_concurrent_calls
         self._caps[agent] = min(cap, self._caps.get(agent, cap))
+        if (rate := share.run.max_calls_per_s) and rate < self._rates.get(agent, inf):
+            self._rates[agent] = rate
+            self._may_start[agent] = may_start(self._connection, self._now, agent, rate)
 
     def _next_in_line(self, agents: set[str] | None, kinds: list[CallKind], full: list[str]) -> list[Share]:
         if agents is not None and agents <= {*full}:
@@ -178,6 +195,8 @@ class _Sharing:
                 share.probe_at[row.route] = row.probe_at
                 if row.awaits_controls:
                     share.awaiting_controls.add(row.route)
+                if row.unreachable_since:
+                    share.unreachable.add(row.route)
         self.shares |= added
         return [*added.values()]
 
@@ -193,8 +212,11 @@ def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deq
     for route, probe_at in share.probe_at.items():
         if probe_at is not None and probe_at <= now:
             # An untried call makes the better probe: the agent may be refusing only some calls' settings.
-            one = {**asked, "routes": [route], "limit": 1}
             query = _DUE_CONTROLS if route in waiting else _DUE
-            untried = connection.execute(query.where(calls.c.attempts == 0), one).all()
-            due += untried or connection.execute(query, one).all()
+            choices = [query.where(calls.c.attempts == 0), query]
+            if route in share.unreachable:
+                # Those may be the control calls' own, so this one probe does not wait for them.
+                choices.insert(0, _DUE.where(has_untried_settings(share.run.id, route)))
+            one = {**asked, "routes": [route], "limit": 1}
+            due += next(filter(None, (connection.execute(each, one).all() for each in choices)), ())
     return deque(sorted(due, key=lambda call: call.position))

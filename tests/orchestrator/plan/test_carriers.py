@@ -2,6 +2,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.hosts import require_route_allowed
+from orchestrator.plan.planner import plan_matrix
 from orchestrator.settings import Settings
 
 WEBHOOK = "http://127.0.0.1:8765/voice"
@@ -23,6 +24,13 @@ TOKEN = {"auth_token": "{secret.TWILIO}"}
         ({"protocol": "plivo", "parameters": {"a": "é" * 200, "b": "x" * 200}}, "parameters", "takes 512"),
         ({"protocol": "exotel", "parameters": dict.fromkeys("abcd", 1)}, "parameters", "takes 3"),
         ({"protocol": "exotel", "parameters": dict.fromkeys("ab", "x" * 128)}, "parameters", "of 256"),
+        ({"protocol": "exotel", "url": "ws://a?sample-rate=44100"}, "url", "8000, 16000, 24000"),
+        (
+            {"protocol": "exotel", "url": "ws://a?sample-rate=16000", "options": {"rate_hz": 8000}},
+            "options.rate_hz",
+            "sample-rate is 16000",
+        ),
+        ({"protocol": "plivo", "options": {"rate_hz": 16000}}, "options.rate_hz", "codec: pcm16"),
         ({"protocol": "pcm", "options": {"rate_hz": 44100}}, "options.rate_hz", "48000"),
         ({"protocol": "pcm", "options": {"audio_only": True}, "parameters": {"a": 1}}, "parameters", "query"),
     ],
@@ -53,3 +61,10 @@ def test_the_service_checks_the_stream_that_a_route_names(matrix, calls):
 
     with pytest.raises(InputError, match=r"options\.stream_url: the service may not connect"):
         require_route_allowed(call.route, Settings(allowed_hosts="127.0.0.1"))
+
+
+def test_a_rate_of_calls_reaches_the_plan_and_its_estimate(matrix, problems):
+    plan = plan_matrix(matrix(agent={"max_calls_per_s": 0.01}, repeats=8))
+
+    assert (plan.max_calls_per_s, plan.estimated_wall_s) == (0.01, (8 + plan.control_count) * 100)
+    assert "agent.max_calls_per_s" in problems(matrix(agent={"max_calls_per_s": 0}))

@@ -93,8 +93,10 @@ def test_cancelling_leaves_only_a_recorded_control_call_to_score(db):
 
 def test_a_route_that_refuses_its_control_calls_is_given_up_with_those_that_wait(db):
     run_id = ready_run(db, [CONTROL, CONTROL, TEST, TEST], max_concurrent_calls=9)
-    for claim in take(db):
-        queue.fail_attempt(db, claim.attempt_id, reason="refused", unreachable=True)
+    for _ in range(2):
+        for claim in take(db):
+            queue.fail_attempt(db, claim.attempt_id, reason="refused", unreachable=True)
+        elapse(db, 1)
 
     assert (progress(db, run_id).outcomes[Outcome.ERROR], progress(db, run_id).unfinished) == (2, 0)
 

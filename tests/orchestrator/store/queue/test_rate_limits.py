@@ -1,6 +1,7 @@
 from orchestrator.analysis.gate import judge_run
 from orchestrator.store import queue
 from orchestrator.store.queue.attempts import wait_out
+from orchestrator.store.runs import get_run
 from tests.support.specs import make_route, make_spec
 from tests.support.stored import complete, elapse, ready_run, rows, take
 
@@ -70,3 +71,30 @@ def test_a_wait_longer_than_our_patience_is_not_begun(db):
     limit(db, *take(db), wait_s=float("inf"))
 
     assert rows(db, "SELECT outcome FROM call_results") == [("error",)] * 2
+
+
+def refusals_of_a_full_agent(db, run_id):
+    """When each came, until the route is given up. The agent names no wait."""
+    times_s, now_s = [], 0
+    while get_run(db, run_id).status != "finished":
+        for claim in take(db):
+            limit(db, claim, wait_s=0)
+            times_s.append(now_s)
+        elapse(db, step_s := 1 + now_s // 10)
+        now_s += step_s
+    return times_s
+
+
+def test_an_agent_that_is_always_full_is_asked_less_and_less_often_for_two_minutes(lite_db):
+    times_s = refusals_of_a_full_agent(lite_db, ready_run(lite_db, 20))
+
+    assert 90 < times_s[-1] < 135
+    assert len(times_s) < 25
+    assert times_s[-1] - times_s[-2] > 15
+
+
+def test_one_that_has_taken_a_call_is_waited_for_longer(lite_db):
+    run_id = ready_run(lite_db, 20)
+    complete(lite_db, *take(lite_db, 1))
+
+    assert refusals_of_a_full_agent(lite_db, run_id)[-1] > 550
