@@ -1,4 +1,6 @@
 FROM python:3.12-slim-bookworm AS build
+# pocketsphinx and python-stretch have no wheels for Linux on ARM, and are compiled there.
+RUN apt-get update && apt-get install --yes --no-install-recommends build-essential
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY . .
