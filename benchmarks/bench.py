@@ -20,9 +20,9 @@ from scenarios.timeline.meeting import learn_profile
 from scenarios.timeline.profile import Profile
 from scenarios.trace import TraceEvent
 from scenarios.verdict import Scoring
+from tests.support.recogniser import recognise
 from tests.support.virtual import place
 from workers.jobs.context import open_studio, rules_of
-from workers.recognition import recognise
 from workers.stems import Studio
 
 ROOT = Path(__file__).parent.parent

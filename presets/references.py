@@ -18,6 +18,11 @@ def digest_of(reference: str) -> str:
     return reference.rpartition("#")[2]
 
 
+def digests_in(text: str) -> set[str]:
+    """Of every reference within a longer text."""
+    return set(re.findall("#([0-9a-f]{64})", text))
+
+
 def reference_to(name: str, digest: str) -> str:
     label = "".join(letter if letter.isprintable() else "?" for letter in name)
     return f"{label[:200] or 'audio'}#{digest}"

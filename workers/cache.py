@@ -9,25 +9,45 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.store.storage import Storage
+from presets.references import digests_in
 
+_TAG_CHARS, _OURS = 16, "builtin"
+# How long a shared file is taken to be there still, though a run that had it may have been removed.
+_TRUST_S = 60
 _log = logging.getLogger(__name__)
+
+
+def tag_of_text(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_TAG_CHARS]
+
+
+def tag_of_upload(digest: str) -> str:
+    return digest[:_TAG_CHARS]
+
+
+def tags_of(file_name: str) -> set[str] | None:
+    """The lines and uploads that a file was made from. None if its name does not say, as in release 0.1.0."""
+    *tags, _ = file_name.split("-")
+    return set(tags) - {_OURS} if tags else None
 
 
 class ArrayCache:
     """Processes may share a folder: a file appears whole or not at all, and equal keys hold equal arrays.
 
-    Machines share through `shared`: whatever one of them has got, the others need not make.
+    Machines share through `shared`: whatever one of them has got, the others need not make. What holds a
+    caller's voice or words is then kept there alone, since no other machine could remove it from this one.
     """
 
     def __init__(self, folder: Path, *, memory_bytes: int = 32 << 20, shared: Storage | None = None) -> None:
         self.folder = folder
         self._shared = shared
-        self._known_shared: set[str] = set()
+        self._shared_at_s: dict[str, float] = {}
         # Synthesis and room simulation use process-wide state. One array may be made from another.
         self._making = threading.RLock()
         self._memory: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
@@ -35,24 +55,32 @@ class ArrayCache:
         self._lock = threading.Lock()
         self._warned = False
 
-    def get(self, key: tuple[object, ...], make: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
+    def get(
+        self, key: tuple[object, ...], make: Callable[[], NDArray[np.float32]], *, says: str | None = None
+    ) -> NDArray[np.float32]:
         """The array is shared, so read-only. The `repr` of `key` must say all that it depends on."""
-        name = hashlib.sha256(repr(key).encode()).hexdigest() + ".npy"
-        array = self._find(name, make)
-        self._share(name, array)
+        tags = sorted(map(tag_of_upload, digests_in(repr(key)))) + ([tag_of_text(says)] if says else [])
+        name = "-".join([*(tags or [_OURS]), hashlib.sha256(repr(key).encode()).hexdigest()]) + ".npy"
+        file = None if tags and self._shared else self.folder / name
+        with self._lock:
+            if (array := self._memory.get(name)) is not None:
+                self._memory.move_to_end(name)
+        if array is None:
+            array = self._find(name, file, make)
+        elif tags and file and not _is_there(file):  # It went with another run, and the dialler will want it.
+            self._keep(file, array)
+        self._share(name, array, removable=bool(tags))
         return array
 
-    def _find(self, name: str, make: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
-        with self._lock:
-            if name in self._memory:
-                self._memory.move_to_end(name)
-                return self._memory[name]
-        file = self.folder / name
-        if (array := _read(file)) is None:
+    def _find(
+        self, name: str, file: Path | None, make: Callable[[], NDArray[np.float32]]
+    ) -> NDArray[np.float32]:
+        if (array := _read(file) if file else None) is None:
             if (array := self._fetch(name)) is None:
                 with self._making:
                     array = make()
-            self._keep(file, array)
+            if file:
+                self._keep(file, array)
         array.flags.writeable = False
         self._remember(name, array)
         return array
@@ -74,11 +102,13 @@ class ArrayCache:
         except OSError:
             return None
         if array is not None:
-            self._known_shared.add(name)
+            self._shared_at_s[name] = monotonic()
         return array
 
-    def _share(self, name: str, array: NDArray[np.float32]) -> None:
-        if self._shared is None or name in self._known_shared:
+    def _share(self, name: str, array: NDArray[np.float32], *, removable: bool) -> None:
+        if self._shared is None:
+            return
+        if name in self._shared_at_s and not (removable and monotonic() > self._shared_at_s[name] + _TRUST_S):
             return
         try:
             if not self._shared.has(f"stems/{name}"):
@@ -87,7 +117,7 @@ class ArrayCache:
         except OSError as error:
             _log.warning("Other workers will render this audio again: %s. Fix: check the storage", error)
         else:
-            self._known_shared.add(name)
+            self._shared_at_s[name] = monotonic()
 
     def _remember(self, name: str, array: NDArray[np.float32]) -> None:
         with self._lock:
@@ -95,6 +125,12 @@ class ArrayCache:
                 self._spare_bytes -= array.nbytes
             while self._spare_bytes < 0:
                 self._spare_bytes += self._memory.popitem(last=False)[1].nbytes
+
+
+def _is_there(file: Path) -> bool:
+    with suppress(OSError):
+        return file.exists()
+    return False
 
 
 def _read(file: Path | io.BytesIO) -> NDArray[np.float32] | None:
@@ -106,7 +142,7 @@ def _read(file: Path | io.BytesIO) -> NDArray[np.float32] | None:
 
 
 def _write(file: Path, array: NDArray[np.float32]) -> None:
-    partial = file.with_name(f"{uuid.uuid4().hex}.partial.npy")
+    partial = file.with_name(f"{file.stem}.{uuid.uuid4().hex}.partial.npy")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         np.save(partial, array)

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
@@ -22,7 +23,7 @@ from workers.jobs.context import rules_of
 from workers.jobs.dialling import dial_order, fit_to_keep, new_trace_url
 from workers.realtime.messages import Failed, Finished
 from workers.realtime.process import CallProcess
-from workers.recognition import recogniser
+from workers.recognition import recognise
 from workers.stems import Studio
 from workers.text.probe import probe_text
 from workers.traces.receiver import Receiver
@@ -125,7 +126,9 @@ def _probe(route: str, placed: _Placed, intake: _Intake | None, settings: Settin
             recording, finding = report.recording, _in_band_finding(report.recording.trace)
         calls.append((spec.script, recording))
         of_traces.append(finding)
-    found = diagnose(calls, rules_of(spec), spec.route, recogniser(settings.cache_dir))
+    found = diagnose(
+        calls, rules_of(spec), spec.route, partial(recognise, kept={}, cache_dir=settings.cache_dir)
+    )
     trace = next((each for each in of_traces if each.fits is False), of_traces[-1])
     return Probe(
         route, replace(found, findings=found.findings | {"trace": trace}), [each for _, each in calls]

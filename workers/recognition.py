@@ -1,48 +1,64 @@
 """The words in a stretch of the agent's audio, for checks whose trace does not give them."""
 
 import hashlib
-import uuid
-from contextlib import suppress
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from orchestrator.settings import Settings
+from orchestrator.store.database import Database
+from orchestrator.store.timelines import keep_recognised, recognised
 from presets.path import FULL_SCALE
 from scenarios.recording import Samples
 from scenarios.timeline.words import Recognise
 from scenarios.words import RecognitionError
 from workers import whisper
+from workers.jobs.priority import promptly
 
 _RECIPE = 1  # Part of every cache key. Raise it when a change of code changes the words.
 _TRY_AGAIN_S = 600
 _failures: dict[Path, tuple[float, str]] = {}
 
 
-@cache
-def recogniser(cache_dir: Path) -> Recognise:
-    """Always the same object, since what is learnt with it is cached on its identity."""
-    return partial(recognise, cache_dir=cache_dir)
+class KeptWords(Protocol):
+    """What has been recognised, by a digest of its audio."""
+
+    def get(self, digest: str, /) -> str | None: ...
+
+    def __setitem__(self, digest: str, text: str, /) -> None: ...
 
 
-def recognise(samples: Samples, rate_hz: int, *, cache_dir: Path | None = None) -> str:
+@dataclass(frozen=True)
+class _WithTheRun:
+    """So that the words go when their run does, and no machine has a copy of its own."""
+
+    db: Database
+    run_id: str
+
+    def get(self, digest: str) -> str | None:
+        return recognised(self.db, self.run_id, digest)
+
+    def __setitem__(self, digest: str, text: str) -> None:
+        promptly(keep_recognised, self.db, self.run_id, digest, text)
+
+
+@lru_cache(maxsize=64)
+def recogniser(cache_dir: Path, db: Database, run_id: str) -> Recognise:
+    """The same object throughout a run, since what is learnt with it is cached on its identity."""
+    return partial(recognise, cache_dir=cache_dir, kept=_WithTheRun(db, run_id))
+
+
+def recognise(samples: Samples, rate_hz: int, *, kept: KeptWords, cache_dir: Path) -> str:
     """Raises RecognitionError if the model is needed and cannot be had."""
     if not samples.any():
         return ""  # Whisper makes words up for silence.
-    folder = cache_dir or Settings().cache_dir
-    key = f"{_RECIPE} {whisper.MODEL} {rate_hz} ".encode() + samples.tobytes()
-    file = folder / "words" / hashlib.sha256(key).hexdigest()
-    with suppress(OSError):
-        return file.read_text("utf-8")
-    text = whisper.transcribe(_model(folder), (samples / FULL_SCALE).astype(np.float32), rate_hz)
-    with suppress(OSError):  # A cache that cannot be written only costs time.
-        file.parent.mkdir(exist_ok=True)
-        unfinished = file.with_name(f"{uuid.uuid4().hex}.partial")
-        unfinished.write_text(text, "utf-8")
-        unfinished.replace(file)
+    digest = hashlib.sha256(f"{_RECIPE} {whisper.MODEL} {rate_hz} ".encode() + samples.tobytes()).hexdigest()
+    if (text := kept.get(digest)) is None:
+        text = whisper.transcribe(_model(cache_dir), (samples / FULL_SCALE).astype(np.float32), rate_hz)
+        kept[digest] = text
     return text
 
 

@@ -40,7 +40,7 @@ def secrets_sent_on(route: Route) -> dict[str, str]:
 
 def redact(text: str, secrets: dict[str, str]) -> str:
     """An agent may quote what we sent it, in an error, a mark or its trace."""
-    text, pieces, at = hide_tokens(text), [], 0
+    text, pieces, at = hide_tokens(text), list[str](), 0
     # All are found before any is replaced, as one secret may hold another.
     found = ((start, -end, name) for name, value in secrets.items() for start, end in places_of(value, text))
     for start, minus_end, name in sorted(found):

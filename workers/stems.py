@@ -126,7 +126,7 @@ class _Session:
     def _further_off(self, persona: Persona, text: str) -> Speech:
         voice = next(name for name in _BYSTANDER_VOICES if PiperVoiceName(piper=name) != persona.voice)
         dry, level_dbfs = self._bystander(voice, text), persona.level_dbfs + _BYSTANDER_DB
-        return self._placed(("bystander", voice, text, level_dbfs), dry, level_dbfs, render.from_afar)
+        return self._placed(("bystander", voice, text, level_dbfs), dry, level_dbfs, render.from_afar, text)
 
     def _noise(
         self, path: Conditions, speech_dbfs: float, seed: int, files: dict[str, int] | None = None
@@ -170,7 +170,7 @@ class _Session:
         if (path.room, path.rt60_s, path.device) == ("none", None, "none"):
             return Speech(dry, len(dry))
         key = "wet", *line_key(persona, text, take)
-        return self._placed(key, dry, persona.level_dbfs, render.at_microphone)
+        return self._placed(key, dry, persona.level_dbfs, render.at_microphone, text)
 
     def _recorded(self, reference: str) -> Speech:
         dry, level_dbfs = recorded_line(self._studio.clips(reference, self._rate_hz), self._rate_hz)
@@ -179,7 +179,12 @@ class _Session:
         return self._placed(("recording", reference), dry, level_dbfs, render.at_microphone)
 
     def _placed(
-        self, key: tuple[object, ...], dry: Samples, level_dbfs: float, hear: Callable[..., Samples]
+        self,
+        key: tuple[object, ...],
+        dry: Samples,
+        level_dbfs: float,
+        hear: Callable[..., Samples],
+        says: str | None = None,
     ) -> Speech:
         path = self._path
 
@@ -189,18 +194,20 @@ class _Session:
 
         place = path.room, path.rt60_s, path.device
         made_of = catalog.ROOMS.get(path.room), catalog.DEVICES.get(path.device)
-        return Speech(self._cached((*key, *place, *made_of), wet), len(dry))
+        return Speech(self._cached((*key, *place, *made_of), wet, says), len(dry))
 
     def _dry(self, persona: Persona, text: str, take: int) -> Samples:
         rate_hz, clips = self._rate_hz, self._studio.clips
         speak = partial(speak_line, persona, text, take=take, rate_hz=rate_hz, clips=clips, secret=_secret)
-        return self._cached(("line", *line_key(persona, text, take)), speak)
+        return self._cached(("line", *line_key(persona, text, take)), speak, text)
 
     def _bystander(self, voice: str, text: str) -> Samples:
         return self._dry(Persona(name="bystander", voice=PiperVoiceName(piper=voice)), text, 0)
 
-    def _cached(self, key: tuple[object, ...], make: Callable[[], Samples]) -> Samples:
-        return self._studio.cache.get((_RECIPE, self._rate_hz, *key), make)
+    def _cached(
+        self, key: tuple[object, ...], make: Callable[[], Samples], says: str | None = None
+    ) -> Samples:
+        return self._studio.cache.get((_RECIPE, self._rate_hz, *key), make, says=says)
 
     def _stream(self, *names: object) -> int:
         """A random number that depends on the call's seed and these names alone."""

@@ -9,6 +9,7 @@ from api.cli import schedule, token
 from api.cli.agent import agent
 from api.cli.check import check
 from api.cli.compare import compare
+from api.cli.delete import delete
 from api.cli.demo import demo
 from api.cli.errors import ServerError
 from api.cli.explain import explain
@@ -38,7 +39,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo, init, check, plan, run, explain, compare, margin, replay, rescore, score, misheard, sql, render),
-    *(scenarios, personas, presets, schema, agent, serve, worker, migrate),
+    *(delete, scenarios, personas, presets, schema, agent, serve, worker, migrate),
 ):
     app.command()(command)
 app.add_typer(schedule.app, name="schedule")

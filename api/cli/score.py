@@ -35,6 +35,9 @@ def score(
     save_overlaps: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each overlap there as a scenario to replay.")
     ] = None,
+    no_copy: Annotated[
+        bool, typer.Option("--no-copy", help="Store the results, and keep none of the audio.")
+    ] = False,
     db: Annotated[
         str | None, typer.Option("--db", metavar="URL", help="The database, if not the usual one.")
     ] = None,
@@ -77,8 +80,9 @@ def score(
             "refused": [{"file": each.file, "reason": each.cause} for each in refused],
         }
         write_to(str(json_file.absolute()), "--json", [json.dumps(report, indent=2).encode(), b"\n"])
-    for each, call_id in zip(scored, call_ids, strict=True):
-        keep_audio(context.db, context.archive, run_id, call_id, each)
+    if not no_copy:
+        for each, call_id in zip(scored, call_ids, strict=True):
+            keep_audio(context.db, context.archive, run_id, call_id, each)
     if save_overlaps:
         _save_overlaps(scored, save_overlaps)
     typer.echo()

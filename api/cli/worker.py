@@ -1,6 +1,7 @@
 """`talkover worker`: Celery workers for a shared service."""
 
 import logging
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -41,12 +42,15 @@ def _work(queues: list[Queue]) -> None:
         require_broker(connect(settings))
 
         from workers.broker.sweep import Sweeper
+        from workers.housekeeping.retention import remove_unlabelled
         from workers.jobs.context import open_context
         from workers.logs import configure_logging
         from workers.supervisor import Supervisor
 
         context = open_context(settings)
         configure_logging()
+        with suppress(OSError):  # A cache that is read-only is the operator's own.
+            remove_unlabelled(settings)
         if settings.database_url is None:
             log.warning("TALKOVER_DATABASE_URL is not set, so only the runs in TALKOVER_HOME will be seen")
         with Sweeper(context), Supervisor(settings, queues):

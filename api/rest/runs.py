@@ -1,4 +1,4 @@
-"""Submitting, finding and cancelling runs."""
+"""Submitting, finding, cancelling and deleting runs."""
 
 import json
 from http import HTTPStatus
@@ -17,8 +17,10 @@ from orchestrator.blobs import sha256_of
 from orchestrator.errors import Problem
 from orchestrator.store import runs
 from orchestrator.store.listing import list_run_ids
+from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.timelines import read_profiles
 from orchestrator.submit import plan_submission
+from workers.housekeeping import retention
 
 router = APIRouter(tags=["runs"])
 
@@ -94,6 +96,17 @@ def list_profiles(context: Context, run_id: RunId) -> list[RouteProfile]:
     with context.db.read() as connection:
         found = read_profiles(connection, run_id)
     return [RouteProfile(route=route, profile=profile) for route, profile in found.items()]
+
+
+@router.delete(RUN_PATH, status_code=204, responses=refusals(409))
+def delete_run(context: Context, run_id: RunId) -> None:
+    """Removes it for good, with its audio, its words and its replays. One that has not ended is refused."""
+    try:
+        retention.delete_run(context, run_id)
+    except retention.StillGoing as error:
+        raise Refused(HTTPStatus.CONFLICT, *error.problems) from None
+    except OSError as error:
+        raise StorageUnavailable(str(error)) from error
 
 
 @router.get(RUN_PATH)

@@ -1,4 +1,4 @@
-"""The list of runs, and starting and cancelling one."""
+"""The list of runs, and starting, cancelling and deleting one."""
 
 import hashlib
 import secrets
@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from api.rest.deps import Context, filters_of, located, parsed
 from api.rest.lanes import Lanes
 from api.rest.run_refs import RunId, progress_of
-from api.rest.runs import submit
+from api.rest.runs import delete_run, submit
 from api.rest.shapes import Progress
 from api.web.access import require_writer
 from api.web.forms import Draft, Form
@@ -93,3 +93,9 @@ async def start_run(request: Request, context: Context, lanes: Lanes, form: Form
 def cancel(context: Context, run_id: RunId) -> Response:
     runs.cancel_run(context.db, run_id)
     return see_other(url("runs", run_id))
+
+
+@router.post("/runs/{id}/delete")
+def delete(context: Context, run_id: RunId) -> Response:
+    delete_run(context, run_id)
+    return see_other("/")

@@ -12,6 +12,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     clean_reasons(op.get_bind())
+    _keep_words_with_their_run()
     op.add_column("scorings", Column("timeline", Text))
     op.add_column("verdicts", Column("rule", Text))
     op.create_table(
@@ -67,3 +68,13 @@ def _replace_view(name: str, query: str) -> None:
     else:
         op.execute(f"DROP VIEW {name}")
         op.execute(f"CREATE {view}")
+
+
+def _keep_words_with_their_run() -> None:
+    op.add_column("runs", Column("words_removed_at", DateTime(timezone=True)))
+    op.create_table(
+        "recognised_words",
+        Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),
+        Column("digest", Text, primary_key=True),
+        Column("text", Text, nullable=False),
+    )

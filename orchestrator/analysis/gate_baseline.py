@@ -10,7 +10,7 @@ from orchestrator.analysis.compare_cells import match_cells
 from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.kept import Kept
 from orchestrator.plan.spec import version_named
-from orchestrator.store.runs import Run
+from orchestrator.store.runs import Run, run_exists
 
 _RUNS_KEPT = 5_000
 
@@ -30,11 +30,16 @@ def sides_of(connection: Connection, run: Run) -> tuple[Side, Side] | None:
     """The baseline and the candidate, if the run has a baseline."""
     if (version := version_named(run.gate.baseline)) is not None:
         return version_sides(connection, run.id, version)
-    return (Side(run.baseline_id), Side(run.id)) if run.baseline_id else None
+    is_kept = run.baseline_id and run_exists(connection, run.baseline_id)
+    return (Side(run.baseline_id), Side(run.id)) if run.baseline_id and is_kept else None
 
 
 def against_baseline(connection: Connection, run: Run, sides: tuple[Side, Side] | None) -> Findings:
     """Takes a run that has ended."""
+    if sides is None and run.baseline_id:
+        return Findings(
+            doubts=(f"Not checked for regression: its baseline, run {run.baseline_id}, was deleted.",)
+        )
     if sides is None:
         first = (
             f"Not checked for regression: agent {run.agent} had no finished run for "

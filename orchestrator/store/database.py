@@ -24,6 +24,7 @@ OUTAGES = (OperationalError, InterfaceError, InternalError)
 """What a database raises when it is down, busy or has dropped us. The same statement may work later."""
 
 _BUSY_TIMEOUT_S = 60
+_QUICK_TO_REWRITE_BYTES, _WAIT_FOR_READERS_MS = 32 << 20, 1000
 # Without these, a server that vanishes with no reset holds its clients for a quarter of an hour or more.
 _DEAD_PEER = {"keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
 _CLOCKS = {
@@ -68,6 +69,29 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def wipe(self, *, idle: bool) -> bool:
+        """Rewrites SQLite's file, where copies of erased rows linger. False if that must wait.
+
+        It holds up every writer, so a large file waits until the database is `idle`.
+        """
+        if not self.is_sqlite:
+            return True
+        with self._engine.connect() as connection:
+            connection.detach()
+            run = connection.exec_driver_sql
+            if not (erasures := run("PRAGMA user_version").scalar()):
+                return True
+            size_bytes = run("PRAGMA page_count").scalar_one() * run("PRAGMA page_size").scalar_one()
+            if whole := idle or size_bytes < _QUICK_TO_REWRITE_BYTES:
+                run("VACUUM")
+            run(f"PRAGMA busy_timeout = {_WAIT_FOR_READERS_MS}")
+            if run("PRAGMA wal_checkpoint(TRUNCATE)").scalar() or not whole:
+                return False
+        with self.write() as connection:
+            if is_last := connection.exec_driver_sql("PRAGMA user_version").scalar() == erasures:
+                connection.exec_driver_sql("PRAGMA user_version = 0")
+        return bool(is_last)
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -99,6 +123,14 @@ def open_database(url: str) -> Database:
 def clock(connection: Connection) -> datetime:
     """The database's time, which is the only one that all workers agree on."""
     return connection.execute(_CLOCKS[connection.dialect.name]).scalar_one()
+
+
+def note_erasure(connection: Connection) -> None:
+    """Leaves work for `Database.wipe`, in whichever process calls it next."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
+        erasures = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+        connection.exec_driver_sql(f"PRAGMA user_version = {erasures + 1}")
 
 
 def bulk_insert(

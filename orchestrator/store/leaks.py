@@ -2,7 +2,7 @@
 
 import json
 
-from sqlalchemy import Connection, column, func, select, table, text, update
+from sqlalchemy import Connection, Text, column, func, select, table, text, update
 
 from orchestrator.plan.credentials import MASK, written_out
 from orchestrator.store.columns import without_queries
@@ -31,7 +31,7 @@ def clean_reasons(connection: Connection) -> None:
     routes = connection.execute(_ROUTES)
     leaked = {(run_id, each) for run_id, body in routes for each in written_out(json.loads(body))}
     for name, field, of_run in _REASONS:
-        reasons = table(name, reason := column(field))
+        reasons = table(name, reason := column(field, Text))
         for run_id, credential in leaked:
             quoting = text(of_run).bindparams(run_id=run_id), reason.contains(credential, autoescape=True)
             masked = {field: func.replace(reason, credential, MASK)}

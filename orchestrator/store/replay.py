@@ -65,7 +65,9 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
     """For `create_run`. The agent may have changed, so its control calls are placed afresh too."""
     with db.read() as connection:
         run = connection.execute(
-            select(runs.c.seed, runs.c.max_concurrent_calls, runs.c.max_calls_per_s, calls.c.kind)
+            select(
+                *runs.c["seed", "max_concurrent_calls", "max_calls_per_s", "words_removed_at"], calls.c.kind
+            )
             .join_from(calls, runs, runs.c.id == calls.c.run_id)
             .where(calls.c.id == call_id)
         ).first()
@@ -74,6 +76,8 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
         if run.kind == "recording":
             fix = "save its overlaps with `talkover score --save-overlaps DIR`, and run those"
             raise refusal("CALL", "this is a recording of a real call, which cannot be dialled", fix)
+        if run.words_removed_at:
+            raise refusal("CALL", "retention has removed what its caller said", "run its matrix again")
         spec = read_specs(connection, [call_id])[call_id]
     controls = [] if spec.text else [_control(spec, run.seed, n) for n in range(MIN_CONTROLS_PER_ROUTE)]
     voice_secret = spec.persona.endpoint and spec.persona.endpoint[1]

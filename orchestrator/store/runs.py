@@ -37,6 +37,7 @@ __all__ = [
     "insert_run",
     "progress",
     "read_run",
+    "run_exists",
     "run_for_key",
     "write_with_plan",
 ]
@@ -169,6 +170,10 @@ def read_run(connection: Connection, run_id: str) -> Run:
         schedule_id=row.schedule_id,
         baseline_id=row.baseline_id,
     )
+
+
+def run_exists(connection: Connection, run_id: str) -> bool:
+    return connection.execute(select(runs.c.id).where(runs.c.id == run_id)).first() is not None
 
 
 def progress(db: Database, run_id: str) -> Progress:

@@ -112,6 +112,15 @@ def forget_spans(connection: Connection, attempt_ids: Select[str]) -> None:
     forget_orphans(connection)
 
 
+def forget_orphans_between(connection: Connection, start: datetime, end: datetime) -> None:
+    """Any may be of a run that lasted so long. Those that an open call may yet claim wait out their life."""
+    opened = connection.scalar(_open_attempts().with_only_columns(func.min(attempts.c.started_at)))
+    named = spans.alias()
+    has_call = exists().where(named.c.trace_id == spans.c.trace_id, named.c.attempt_id.is_not(None))
+    during = spans.c.arrived_at.between(start, min(end, opened or end))
+    connection.execute(delete(spans).where(spans.c.orphan.in_((True,)), during, ~has_call))
+
+
 def forget_orphans(connection: Connection) -> None:
     """Those past their life, and the older half if there are too many."""
     is_orphan = spans.c.orphan.in_((True,))  # In this form SQLite uses the index.

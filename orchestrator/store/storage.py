@@ -1,6 +1,7 @@
 """Files that every machine of a service can reach: a folder, or a bucket of an S3-compatible store."""
 
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -61,6 +62,15 @@ class Storage:
         """Removes a file or a folder, if it is there."""
         with suppress(FileNotFoundError), self._path(key) as path:
             self._files.rm(path, recursive=True)
+
+    def ages_s(self, folder: str) -> dict[str, float]:
+        """How long ago each file directly in a folder was written, by its name."""
+        ages = {}
+        with suppress(FileNotFoundError), self._path(folder) as path:
+            for name, about in self._files.find(path, maxdepth=1, detail=True).items():
+                written_s = about["LastModified"].timestamp() if self._remote else about["mtime"]
+                ages[name.rpartition("/")[2]] = time.time() - written_s
+        return ages
 
     def require_usable(self, field: str) -> None:
         """Finds out at the start, and not when the first call has been placed."""

@@ -94,6 +94,8 @@ runs = Table(
     Column("audio_removed_at", UtcTime),
     Column("baseline_id", AnyText),
     Column("max_calls_per_s", Double),
+    # Release 0.1.0 removed a run's audio and left its words.
+    Column("words_removed_at", UtcTime),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
     Index("ix_runs_line", "claimed_at", "number", "agent", "schedule_id", "local", **_OF_UNFINISHED),
     Index("ix_runs_schedule", "schedule_id", "number", **_OF_UNFINISHED),
@@ -294,6 +296,14 @@ profiles = Table(
     Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
     Column("route", AnyText, primary_key=True),
     Column("body", AnyText, nullable=False),
+)
+
+recognised_words = Table(
+    "recognised_words",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("digest", AnyText, primary_key=True),
+    Column("text", AnyText, nullable=False),
 )
 
 traces = Table(

@@ -1,13 +1,16 @@
-"""What was heard, kept as JSON: each scoring's timeline and each route's profile."""
+"""What was heard: each scoring's timeline, each route's profile and the words that were recognised."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy.exc import IntegrityError
 
-from orchestrator.store.tables import AttemptStatus, attempts, calls, profiles, scorings
+from orchestrator.store.database import Database
+from orchestrator.store.tables import AttemptStatus, attempts, calls, profiles, recognised_words, scorings
 from scenarios.timeline.account import Account
 from scenarios.timeline.profile import Profile
 
@@ -49,7 +52,7 @@ def forget_words(connection: Connection, run_id: str) -> None:
     known = read_profiles(connection, run_id)
     connection.execute(delete(profiles).where(profiles.c.run_id == run_id))
     for route, profile in known.items():
-        put_profile(connection, run_id, route, replace(profile, idle_words=()))
+        put_profile(connection, run_id, route, replace(profile, idle_words=(), question=None))
 
 
 def _parsed(kind: TypeAdapter[_Heard], body: str) -> _Heard | None:
@@ -58,3 +61,17 @@ def _parsed(kind: TypeAdapter[_Heard], body: str) -> _Heard | None:
         return kind.validate_python(json.loads(body))
     except ValidationError:
         return None
+
+
+def recognised(db: Database, run_id: str, digest: str) -> str | None:
+    """The words of the audio with this digest, if a call of the run has needed them before."""
+    with db.read() as connection:
+        same = recognised_words.c.run_id == run_id, recognised_words.c.digest == digest
+        text: str | None = connection.scalar(select(recognised_words.c.text).where(*same))
+    return text
+
+
+def keep_recognised(db: Database, run_id: str, digest: str, text: str) -> None:
+    # Another worker was first, or the run has been deleted.
+    with suppress(IntegrityError), db.write() as connection:
+        connection.execute(insert(recognised_words).values(run_id=run_id, digest=digest, text=text))

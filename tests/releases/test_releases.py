@@ -17,7 +17,10 @@ from orchestrator.store.database import open_database
 from orchestrator.store.specs import read_specs
 from tests.support import offer
 from tests.support.cli import rows, talkover
+from tests.support.housekeeping import context_on
 from tests.support.rest import client_on
+from tests.support.search import holding
+from workers.housekeeping.retention import delete_run, remove_old_audio
 
 pytestmark = pytest.mark.parametrize(
     "release",
@@ -64,11 +67,11 @@ def test_its_database_shows_the_same_rows_in_every_view(release, home):
             assert {tuple(row.values()) for row in expected} <= set(found), view
 
 
-def test_its_calls_open_with_their_specs_recordings_and_pages(release, home):
+def test_its_calls_open_with_their_specs_recordings_and_pages(release, home, old_url):
     calls = kept(release, "rows")["all_calls"]
     dialled = [call["call_id"] for call in calls if call["kind"] != "recording"]
 
-    with closing(open_database(f"sqlite:///{home}/talkover.db")) as db:
+    with closing(open_database(old_url)) as db:
         with db.write() as connection:
             assert read_specs(connection, dialled).keys() == set(dialled)
             assert connection.execute(text("DELETE FROM tokens")).rowcount == 1
@@ -91,7 +94,9 @@ def test_its_recordings_are_judged_again_as_their_agent_was_built_to_be(release,
     assert sorted(rows(home.parent, query)) == [("did-not-stop",), ("pass",)]
 
 
-def test_its_rows_survive_the_migrations_on_postgresql_too(release, home, postgres):
+@pytest.fixture
+def on_postgresql(home, postgres):
+    """The URL of a database with the release's schema and rows."""
     source, stored = create_engine(f"sqlite:///{home}/talkover.db"), MetaData()
     stored.reflect(source)
     with postgres.database() as name, source.connect() as reader:
@@ -109,11 +114,64 @@ def test_its_rows_survive_the_migrations_on_postgresql_too(release, home, postgr
                 if content and table.name != migrations.VERSION_TABLE:
                     writer.execute(table.insert(), content)
         target.dispose()
-        with closing(open_database(postgres.url(name))) as db, db.read() as connection:
-            found = connection.execute(text("SELECT call_id, outcome, stop_ms FROM all_calls")).all()
+        yield postgres.url(name)
     source.dispose()
 
-    expected = [
-        (call["call_id"], call["outcome"], call["stop_ms"]) for call in kept(release, "rows")["all_calls"]
-    ]
-    assert sorted(map(tuple, found)) == sorted(expected)
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def old_url(request, home):
+    is_lite = request.param == "sqlite"
+    return f"sqlite:///{home}/talkover.db" if is_lite else request.getfixturevalue("on_postgresql")
+
+
+def test_its_rows_survive_the_migrations_on_postgresql_too(release, on_postgresql):
+    with closing(open_database(on_postgresql)) as db, db.read() as connection:
+        for view, expected in kept(release, "rows").items():
+            # The two databases write times and labels differently.
+            names = [name for name in expected[0] if not name.endswith("_at") and name != "labels"]
+            found = connection.execute(text(f"SELECT {', '.join(names)} FROM {view}"))
+            assert {tuple(row[name] for name in names) for row in expected} <= set(map(tuple, found)), view
+
+
+def test_its_reasons_lose_queries_and_quoted_credentials(old_url):
+    key, engine = "Zx81mQv7Lp02", create_engine(old_url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        sent = {"sent": f'"headers":{{"X-Api-Key":"{key}"}}', "none": '"headers":{}'}
+        connection.execute(text("UPDATE spec_parts SET body = replace(body, :none, :sent)"), sent)
+        for table in ("calls", "attempts", "verdicts"):
+            reason = {"reason": f"ws://a/ws?caller=5550123: no key {key}"}
+            connection.execute(text(f"UPDATE {table} SET reason = :reason"), reason)
+    engine.dispose()
+
+    with closing(open_database(old_url)) as db, db.read() as connection:
+        for view in ("all_calls", "call_attempts", "check_results"):
+            dialled = "call_id IN (SELECT call_id FROM all_calls WHERE kind <> 'recording')"
+            found = connection.scalars(text(f"SELECT reason FROM {view} WHERE {dialled}"))
+            assert set(found) == {"ws://a/ws: no key ***"}
+
+
+def test_its_runs_can_be_emptied_by_retention_and_deleted(release, home, old_url, tmp_path):
+    run_ids = [run["run_id"] for run in kept(release, "rows")["run_results"]]
+    cached = [tmp_path / "cache" / name for name in (f"words/{64 * 'a'}", f"stems/{64 * 'b'}.npy")]
+    for file in cached:
+        file.parent.mkdir(parents=True)
+        file.write_text("cancel order")
+
+    with closing(open_database(old_url)) as db:
+        with db.write() as connection:
+            connection.execute(text("DELETE FROM schedules"))
+            connection.execute(
+                text("UPDATE runs SET finished_at = '2020-01-01', audio_removed_at = '2020-02-01'")
+            )
+        if not db.is_sqlite:
+            (home / "talkover.db").unlink()
+        context = context_on(db, home, cache_dir=tmp_path / "cache", keep_audio_days=1)
+        assert {"text_turns", "spec_parts", "runs"} <= holding(db, tmp_path, "cancel order")
+
+        remove_old_audio(context)
+
+        assert holding(db, tmp_path, "cancel order") == set()
+        assert list(home.rglob("*.flac")) == []
+        for run_id in run_ids:
+            delete_run(context, run_id)
+            assert holding(db, tmp_path / "cache", run_id) == set()

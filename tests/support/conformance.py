@@ -15,12 +15,12 @@ from orchestrator.store.traces import PostedTrace
 from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
 from scenarios.trace import TraceEvent, merged
+from tests.support.recogniser import recognise
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.virtual import converse, place, plain_stems
 from workers.jobs.context import rules_of
 from workers.protocols.base import Setup
 from workers.realtime.messages import Connected, Dial
-from workers.recognition import recognise
 from workers.traces.trust import with_trace
 
 _LINE = "Sorry, I need to stop you there for a moment"

@@ -6,7 +6,28 @@ from functools import cache
 import numpy as np
 import platformdirs
 
-from workers import whisper
+from orchestrator.settings import Settings
+from orchestrator.store.storage import Storage
+from workers import recognition, whisper
+
+
+class _OnDisk:
+    """Test audio is nobody's, and recognising it again on every run would take minutes."""
+
+    def __init__(self, folder):
+        self._files = Storage(str(folder))
+
+    def get(self, digest):
+        return self._files.read(digest).decode() if self._files.has(digest) else None
+
+    def __setitem__(self, digest, text):
+        self._files.write(digest, text.encode())
+
+
+def recognise(samples, rate_hz):
+    """As the score job does."""
+    folder = Settings().cache_dir
+    return recognition.recognise(samples, rate_hz, kept=_OnDisk(folder / "test-words"), cache_dir=folder)
 
 
 def transcribe(samples, rate_hz):

@@ -13,11 +13,11 @@ from reference_agent.speech.session import RESOURCES, SpeechSession
 from reference_agent.speech.voice import Voice
 from reference_agent.speech.wire import read_request
 from scenarios.scoring import score
+from tests.support.recogniser import recognise
 from tests.support.virtual import place
 from workers.jobs.context import rules_of
 from workers.protocols.base import Setup
 from workers.protocols.mrcp.dialect import Mrcp
-from workers.recognition import recognise
 
 URL = "sip:speech@127.0.0.1:8060"
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from workers.housekeeping.retention import remove_old_audio
+from workers.housekeeping.retention import remove_leftovers, remove_old_audio
 from workers.housekeeping.schedules import fire_due
 from workers.housekeeping.webhooks import Sender
 from workers.jobs.context import JobContext
 
 POLL_S = 1
 RETENTION_POLL_S = 60
+LEFTOVERS_POLL_S = 600
 STOP_GRACE_S = 3
 
 _log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
         "schedules": (partial(fire_due, context, wake), POLL_S),
         "webhooks": (sender.send_owed, POLL_S),
         "retention": (partial(remove_old_audio, context), RETENTION_POLL_S),
+        "leftovers": (partial(remove_leftovers, context), LEFTOVERS_POLL_S),
     }
     # Every chore is safe to cut short, so none holds up the exit for longer than the grace.
     threads = [

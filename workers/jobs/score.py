@@ -89,7 +89,13 @@ def _judge(context: JobContext, attempt_id: str, attempt: queue.Attempt) -> Scor
     audible_dbfs = rules.limits.audible_dbfs
     traced = _traced(db, attempt_id, archive.load(attempt.recording), audible_dbfs)
     controls = [_control(db, archive, each, audible_dbfs) for each in attempt.controls]
-    return score(traced, attempt.spec.script, rules, controls, recogniser(context.settings.cache_dir))
+    return score(
+        traced,
+        attempt.spec.script,
+        rules,
+        controls,
+        recogniser(context.settings.cache_dir, context.db, attempt.run_id),
+    )
 
 
 def _learn(context: JobContext, attempt_id: str, attempt: queue.Attempt, outcome: Outcome) -> queue.Learnt:
@@ -99,7 +105,10 @@ def _learn(context: JobContext, attempt_id: str, attempt: queue.Attempt, outcome
     audible_dbfs = attempt.spec.limits.audible_dbfs
     controls = [_control(context.db, context.archive, each, audible_dbfs) for each in sources]
     return queue.Learnt(
-        learn_profile(controls, audible_dbfs, recogniser(context.settings.cache_dir)), sources
+        learn_profile(
+            controls, audible_dbfs, recogniser(context.settings.cache_dir, context.db, attempt.run_id)
+        ),
+        sources,
     )
 
 

@@ -93,3 +93,11 @@ def test_explain_names_the_metadata_behind_the_failures_and_the_calls_are_never_
     assert scored_calls(db, run_id) == []
     with pytest.raises(InputError, match="real call"):
         plan_replay(db, call_ids[0])
+
+
+def test_no_copy_of_the_audio_is_kept_if_none_is_wanted(truths, tmp_path):
+    code, output = talkover(tmp_path, "score", *truths, "--no-copy")
+
+    assert code == 0, output
+    assert rows(tmp_path, "SELECT outcome, recording FROM call_results") == [("pass", None), ("fail", None)]
+    assert [path.name for path in (tmp_path / ".talkover").iterdir() if "talkover.db" not in path.name] == []

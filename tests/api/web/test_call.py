@@ -161,7 +161,7 @@ def test_a_call_with_nothing_to_hear_says_why(site, lite_db, tmp_path):
         text = words(site.get(f"/calls/{run_id}-1"))
         assert why in text
         assert "▶" not in text
-    assert "stopped-late the agent stopped 900 ms" in words(site.get(f"/calls/{removed}-1"))
+    assert "stopped-late (removed by retention)" in words(site.get(f"/calls/{removed}-1"))
     assert site.get("/calls/none-1").status_code == site.post("/calls/none-1/replay").status_code == 404
 
 

@@ -10,8 +10,8 @@ from presets.g711 import decode_ulaw
 from scenarios.checks.path import check_audio_path
 from scenarios.checks.traced.heard import check_heard
 from scenarios.scoring import judge
+from tests.support.recogniser import recognise
 from tests.support.traced import RATE_HZ, call, event, prompt, results, transcript
-from workers.recognition import recognise
 
 KNOWN = "The clinic is open from eight in the morning until six in the evening on every weekday"
 OTHER = "We deliver pizza to the whole of the north side for as long as the ovens stay hot"

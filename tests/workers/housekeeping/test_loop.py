@@ -57,7 +57,7 @@ def test_old_audio_is_removed_in_the_background(db, tmp_path):
     run_id = scored_run(db, [PASS])
     elapse(db, 2 * 86_400)
 
-    with keep_house(context_on(db, tmp_path, keep_audio_days=1), lambda: None):
+    with keep_house(context_on(db, tmp_path, keep_audio_days=1, cache_dir=tmp_path), lambda: None):
         removed = wait_for(lambda: rows(db, "SELECT id FROM runs WHERE audio_removed_at IS NOT NULL"))
 
     assert removed == [(run_id,)]

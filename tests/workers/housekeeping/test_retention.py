@@ -16,7 +16,7 @@ RECORDING = Recording(8000, np.ones(160, np.int16), np.ones(160, np.int16), (), 
 
 @pytest.fixture
 def context(db, tmp_path):
-    return context_on(db, tmp_path / "home", keep_audio_days=7)
+    return context_on(db, tmp_path / "home", keep_audio_days=7, cache_dir=tmp_path / "cache")
 
 
 def recorded_run(context, *, unscored=0):
@@ -51,7 +51,7 @@ def test_only_runs_that_ended_long_enough_ago_lose_their_audio_and_every_row_sta
     results = [
         "SELECT call_id, outcome FROM call_results ORDER BY call_id",
         "SELECT id, status FROM attempts ORDER BY id",
-        "SELECT * FROM scorings ORDER BY id",
+        "SELECT id, scored_at, rules_version, outcome, failure_kind, stop_ms FROM scorings ORDER BY id",
     ]
     before = [rows(context.db, query) for query in results]
 
