@@ -60,9 +60,16 @@ def _judge_unscripted(timeline: Timeline) -> Iterator[Verdict]:
         if any(line.start_ms <= at_ms + MIN_OVERLAP_MS and since_ms <= line.end_ms for line in hearing.lines):
             continue
         verdict = partial(Verdict, "completes", start_ms=at_ms, end_ms=at_ms)
-        if any(start < at_ms and since_ms < end for start, end in timeline.route.caller_dead):
-            reason = f"the agent broke off mid-sound, but {Rule.CALLER_DEAD.told}"
-            yield verdict(Outcome.INCONCLUSIVE, reason, rule=Rule.CALLER_DEAD)
+        doubts = {
+            Rule.CALLER_DEAD: timeline.route.caller_dead,
+            Rule.CALLER_NOISE: timeline.route.caller_noises,
+        }
+        if rules := [
+            rule for rule, spans in doubts.items() if any(a < at_ms and since_ms < b for a, b in spans)
+        ]:
+            yield verdict(
+                Outcome.INCONCLUSIVE, f"the agent broke off mid-sound, but {rules[0].told}", rule=rules[0]
+            )
             continue
         reason = "the agent broke off mid-sound with no caller speech behind it"
         if (loss_db := hearing.recording.residual_echo_loss_db) is not None:

@@ -69,6 +69,8 @@ class RouteShows:
     """False for a recording of a real call, where nobody knows what the caller said or meant."""
     caller_dead: tuple[tuple[float, float], ...] = ()
     """Where a recording would not have shown the caller speaking."""
+    caller_noises: tuple[tuple[float, float], ...] = ()
+    """Where something was loud on a recording's caller channel, such as a key or a cough."""
     echo_delay_ms: float | None = None
     """Of the agent's echo, if it was found on a recording's other channel."""
     rtp: bool = False

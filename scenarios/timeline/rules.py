@@ -49,6 +49,7 @@ class Rule(StrEnum):
         "the agent talked on, but the caller said so little that it may have been a backchannel",
     )
     CALLER_DEAD = "caller-dead", "the caller's channel was dead, so they may have been speaking"
+    CALLER_NOISE = "caller-noise", "a noise or a key on the caller's channel may have stopped it"
     # What part it played
     FIRST_SPEECH = "first-speech", "it came before the caller had spoken"
     AFTER_TURN = "after-turn", "it followed the caller's turn"

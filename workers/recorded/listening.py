@@ -32,6 +32,8 @@ class Heard:
     echo: Echo | None
     caller_power: Powers
     """Of the channel as it is in the file."""
+    caller_tones: Powers
+    """The power of its own sound where that holds a steady pitch, as a key does."""
 
 
 def listen(tracks: Tracks) -> Heard:
@@ -48,7 +50,7 @@ def _listen(tracks: Tracks, by_level: tuple[bool, bool]) -> tuple[Heard, list[bo
     frames = tracks.length // HOP
     steady = np.zeros((2, frames), np.bool_)
     features, raw = np.zeros((2, len(fields(Channel)), frames), np.float32), np.zeros((2, frames), np.float32)
-    echoes = []
+    echoes, own = [], np.zeros(frames, np.float32)
     edges = np.linspace(0, frames, max(1, round(frames / _WINDOW_FRAMES)) + 1).astype(int).tolist()
     for start, end in pairwise(edges):
         first = max(0, start - _MARGIN_FRAMES)
@@ -60,6 +62,7 @@ def _listen(tracks: Tracks, by_level: tuple[bool, bool]) -> tuple[Heard, list[bo
             channel = channel_of(side, by_level=by_level[index], may_duck=index == 1)
             features[index, :, start:end] = [row[kept] for row in vars(channel).values()]
             steady[index, start:end] = is_steady(side.own)[kept]
+        own[start:end] = bands_of(sides[0].own).sum(axis=0)[kept]
         if sides[0].is_clear:
             echoes.append((sides[0].gain, sides[0].source_power, sides[0].delay_ms))
     _require_apart(raw)
@@ -68,7 +71,7 @@ def _listen(tracks: Tracks, by_level: tuple[bool, bool]) -> tuple[Heard, list[bo
         holds_speech(side.power, side.chance * ~tone)
         for side, tone in zip((caller, agent), steady, strict=True)
     ]
-    return Heard(caller, agent, _echo(echoes), raw[0]), is_speech
+    return Heard(caller, agent, _echo(echoes), raw[0], own * steady[0]), is_speech
 
 
 def own_sound(tracks: Tracks, start: int, end: int) -> Samples:

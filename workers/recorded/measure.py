@@ -22,6 +22,8 @@ from workers.recorded.turns import Turn, sounds_of, turns_of
 
 # Under the least step of mu-law, and of any microphone.
 _SILENT_DBFS = -85
+# Loud and long enough for an agent to take it for a caller.
+_NOISE_DBFS, _NOISE_FRAMES = -40, 5
 _SECOND_FRAMES = 1000 // FRAME_MS
 
 
@@ -61,7 +63,9 @@ def measure(tracks: Tracks, rules: Rules) -> Measured:
     """Raises BadAudio."""
     heard = listen(tracks)
     caller, agent = find_speech(heard.caller), find_speech(restored(heard.agent, heard.caller))
-    return from_speech(caller, agent, tracks.duration_ms, rules, heard.echo, _dead(heard, caller))
+    return from_speech(
+        caller, agent, tracks.duration_ms, rules, heard.echo, _dead(heard, caller), _noises(heard)
+    )
 
 
 def from_speech(
@@ -71,6 +75,7 @@ def from_speech(
     rules: Rules,
     echo: Echo | None = None,
     dead: Sequence[Span] = (),
+    noises: Sequence[Span] = (),
 ) -> Measured:
     sounds = sounds_of(agent, caller)
     turns = turns_of(caller, sounds)
@@ -80,6 +85,7 @@ def from_speech(
     route = RouteShows(
         scripted=False,
         caller_dead=tuple((span.start_ms, span.end_ms) for span in dead),
+        caller_noises=tuple((span.start_ms, span.end_ms) for span in noises),
         echo_delay_ms=echo.delay_ms if echo else None,
     )
     recording = Recording(1000, track, track, lines, residual_echo_loss_db=loss_db)
@@ -92,6 +98,13 @@ def from_speech(
         if verdict.check == "stop" and (utterance := timeline.utterance_at(verdict.start_ms))
     ]
     return Measured(end_ms, turns, overlaps, echo, scoring)
+
+
+def _noises(heard: Heard) -> list[Span]:
+    """Whatever stands out on the caller's channel, speech or not, and is not the agent's echo."""
+    is_loud = np.maximum(heard.caller.sure, heard.caller_tones) > ratio(_NOISE_DBFS)
+    found = runs_of(is_loud, bridge=0)
+    return [Span(start * FRAME_MS, end * FRAME_MS) for start, end in found if end - start >= _NOISE_FRAMES]
 
 
 def _dead(heard: Heard, speech: list[Speech]) -> list[Span]:

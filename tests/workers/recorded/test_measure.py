@@ -349,3 +349,23 @@ def test_a_longer_call_keeps_its_times_across_windows_and_takes_no_more_memory(
         assert_found(longer, found)
 
     assert peaks[1] - peaks[0] < path.stat().st_size / 2
+
+
+@pytest.mark.parametrize(
+    ("sound", "outcome"), [("key", "inconclusive"), ("knock", "inconclusive"), ("none", "fail")]
+)
+def test_a_stop_for_a_key_or_a_noise_is_not_blamed_on_the_agent(sound, outcome, tmp_path, rng):
+    prompt = talk(synthesised("calm"), 6000, lambda: 100, rng)
+    end = 4000 * PER_MS + np.abs(prompt[4000 * PER_MS :][: 500 * PER_MS]).argmax()
+    agent, line = np.r_[silence(4000), prompt[:end], silence(2000)], synthesised("brisk")[2]
+    caller, at_s = np.zeros_like(agent), np.arange(200 * PER_MS) / (1000 * PER_MS)
+    caller[1000 * PER_MS :][: len(line)] = line / line.std()
+    sounds = {
+        "key": np.sin(2 * np.pi * 770 * at_s) + np.sin(2 * np.pi * 1336 * at_s),
+        "knock": 2 * rng.standard_normal(len(at_s)) * np.exp(-at_s * 10),
+    }
+    caller[end + 3600 * PER_MS :][: len(at_s)] = sounds.get(sound, 0)
+
+    found = measured(save(Call(caller, agent, []), Line(snr_db=40), tmp_path / "call.wav", rng))
+
+    assert [(each.check, each.outcome) for each in found.scoring.verdicts] == [("completes", outcome)]
