@@ -79,6 +79,12 @@ def tool_calls(spans: Sequence[Span]) -> Iterator[Event]:
         known |= held
 
 
+def hides_a_tool_call(spans: Sequence[Span]) -> bool:
+    """Whether the model's last answer came and had no text. No further request tells what it called."""
+    requests = [span for span in spans if span.name == "llm"]
+    return bool(requests) and _TTFB in requests[-1].attributes and not text(requests[-1], "output")
+
+
 def _calls_in(span: Span) -> Iterator[bytes]:
     """The messages are in the provider's own form: OpenAI's, Anthropic's or Google's."""
     for message in objects(parsed(text(span, "input"))):

@@ -16,11 +16,13 @@ def read_events(spans: Sequence[Span]) -> tuple[list[TraceEvent], str | None]:
 
     Both frameworks also set GenAI attributes, so one reader is chosen, and nothing counts twice.
     """
+    is_tool_hidden = False
     if livekit.made(spans):
         root, found = livekit.ROOT, [*livekit.read(spans), *livekit.tool_calls(spans)]
     elif pipecat.made(spans):
-        tools = [*genai.tool_calls(spans)] or pipecat.tool_calls(spans)
-        root, found = pipecat.ROOT, [*pipecat.read(spans), *tools]
+        tools = [*genai.tool_calls(spans)]
+        is_tool_hidden = not tools and pipecat.hides_a_tool_call(spans)
+        root, found = pipecat.ROOT, [*pipecat.read(spans), *(tools or pipecat.tool_calls(spans))]
     else:
         root, found = None, [*genai.read(spans), *genai.tool_calls(spans)]
     batch = read_batch([*found], hide=str)
@@ -30,4 +32,6 @@ def read_events(spans: Sequence[Span]) -> tuple[list[TraceEvent], str | None]:
         return events, f"{roots} {root} spans name this call. Fix: name it by talkover.trace_url, on one"
     if root and not roots:
         return events, f"the span {root}, which ends a call, had not come. Fix: flush spans as the call ends"
+    if is_tool_hidden:
+        return events, "the model's last answer may be a tool call. Fix: give each tool an execute_tool span"
     return events, f"one could not be read: {batch.problems[0].cause}" if batch.problems else None

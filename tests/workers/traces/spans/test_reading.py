@@ -179,6 +179,7 @@ def test_genai_spans_on_a_wrong_clock_are_set_aside():
     ("found", "problem", "why"),
     [
         (pipecat_call()[:-1], None, "conversation"),
+        ([*pipecat_call(), span("llm", 8000, 8300, {"metrics.ttfb": 0.2})], None, "may be a tool call"),
         (pipecat_call() * 2, None, "2 conversation spans"),
         (pipecat_call(), "an export was refused", "refused"),
     ],
