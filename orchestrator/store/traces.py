@@ -3,20 +3,22 @@
 The agent's wall clock is compared with the database's, as is the start of the stream. No other is read.
 """
 
+import json
 import re
 import secrets
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from time import monotonic
+from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, Update, delete, func, insert, select, update
 
 from orchestrator.blobs import sha256_of
 from orchestrator.store.database import Database, clock
-from orchestrator.store.spans import ROOT_WAIT_S, awaits_root, forget_spans
-from orchestrator.store.tables import posted_events, traces
+from orchestrator.store.spans import ROOT_WAIT_S, awaits_root, forget_spans, read_spans
+from orchestrator.store.tables import posted_events, spans, traces
 from scenarios.trace import TRACE_EVENT, TraceEvent, merged
 
 GRACE_S = 2
@@ -178,6 +180,28 @@ def keep_span_events(db: Database, attempt_id: str, events: Sequence[TraceEvent]
             connection.execute(delete(posted_events).where(*earlier))
             if rows:
                 connection.execute(insert(posted_events).values(attempt_id=attempt_id), rows)
+
+
+def clean_trace(db: Database, attempt_id: str, clean: Callable[[Any], Any]) -> None:
+    """Rewrites the posted events and the spans in which `clean` changes a JSON value."""
+    changes: list[Update] = []
+    with db.read() as connection:
+        of_attempt = posted_events.c.attempt_id == attempt_id
+        for row in connection.execute(select(*posted_events.c["digest", "body", "text"]).where(of_attempt)):
+            event = json.loads(row.body)
+            if (
+                kept := event | {k: clean(v) for k, v in event.items() if k not in ("type", "state")}
+            ) != event:
+                same = update(posted_events).where(of_attempt, posted_events.c.digest == row.digest)
+                changes.append(same.values(body=json.dumps(kept, ensure_ascii=False), text=clean(row.text)))
+        for span in read_spans(connection, attempt_id).spans:
+            if (attributes := {k: clean(v) for k, v in span.attributes.items()}) != span.attributes:
+                same = update(spans).where(spans.c.trace_id == span.trace_id, spans.c.span_id == span.span_id)
+                changes.append(same.values(body=json.dumps(asdict(span) | {"attributes": attributes})))
+    if changes:
+        with db.write() as connection:
+            for change in changes:
+                connection.execute(change)
 
 
 def forget_traces(connection: Connection, run_id: str) -> None:

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import OUTAGES, Database
 from orchestrator.store.rescore import save_rescoring
 from orchestrator.store.storage import StorageUnavailable
-from orchestrator.store.traces import read_trace
+from orchestrator.store.traces import clean_trace, read_trace
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.timeline.meeting import learn_profile
@@ -19,6 +19,7 @@ from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
 from workers.jobs.priority import promptly, sooner
 from workers.recognition import recogniser
+from workers.secrets import redact_within, secrets_sent_on
 from workers.text.judging import judge_stored_text
 from workers.traces.spans.joining import with_spans
 from workers.traces.trust import doubt_about, with_doubt, with_trace
@@ -68,6 +69,9 @@ def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scorin
         save(context.db, attempt_id, in_text, None)
         return in_text
     attempt = queue.load_attempt(context.db, attempt_id)
+    # The server that took the trace may lack the route's secrets.
+    if secrets := secrets_sent_on(attempt.spec.route):
+        promptly(clean_trace, context.db, attempt_id, partial(redact_within, secrets=secrets))
     if attempt.spec.purpose == "control":
         return sooner(_judge_and_learn, context, attempt_id, attempt, save)
     scoring = _judge(context, attempt_id, attempt)

@@ -1,17 +1,21 @@
 """The score job learns a route's profile from its control calls, which are placed on virtual time."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue
+from orchestrator.store.spans import add_spans
 from orchestrator.store.timelines import read_profiles, read_timeline
 from orchestrator.store.traces import open_trace
 from scenarios.model import control_script
 from scenarios.timeline.account import Part
 from scenarios.timeline.meeting import meet
-from tests.support.specs import make_script, make_spec
+from tests.support.search import holding
+from tests.support.spans import span
+from tests.support.specs import make_route, make_script, make_spec
 from tests.support.stopwatch import Stopwatch
 from tests.support.stored import ready_run, take
 from tests.support.virtual import place
@@ -82,3 +86,20 @@ def test_a_control_calls_posted_trace_is_given_to_the_profile(context, monkeypat
     score_job.score_attempt(context, dial(context, claim))
 
     assert [event.text for control in given for event in control.trace] == ["Hi"]
+
+
+def test_a_secret_that_the_server_lacked_is_taken_out_of_the_trace(context, tmp_path, monkeypatch):
+    run_id = ready_run(context.db, [make_spec(route=make_route(headers={"X-Key": "{secret.K}"}))])
+    (claim,) = take(context.db)
+    token = open_trace(context.db, claim.attempt_id, run_id, max_call_s=60, secret_names=["K"])
+    event = {"type": "transcript", "at_ms": 5, "text": "key Zx81mQv7", "more": ["Zx81mQv7"]}
+    take_events(context.db, token, json.dumps([event]).encode(), 0)
+    quoting = replace(span("stt", 0, 1, {"transcript": "Zx81mQv7"}), attempt_id=claim.attempt_id)
+    add_spans(context.db, [quoting], grace_s=0)
+    assert holding(context.db, tmp_path / "recordings", "Zx81mQv7") == {"posted_events", "spans"}
+
+    monkeypatch.setenv("TALKOVER_SECRET_K", "Zx81mQv7")
+    score_job.score_attempt(context, dial(context, claim))
+
+    assert holding(context.db, tmp_path / "recordings", "Zx81mQv7") == set()
+    assert holding(context.db, tmp_path / "recordings", "{secret.K}") >= {"posted_events", "spans"}
