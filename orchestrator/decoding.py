@@ -10,6 +10,7 @@ import soxr
 from numpy.typing import NDArray
 
 from orchestrator.blobs import BadAudio
+from personas.voices.wav import JoinedWavs, with_true_length
 
 MAX_FILE_S = 600
 MAX_FOLDER_S = 1800
@@ -34,8 +35,10 @@ def decode(content: bytes) -> tuple[NDArray[np.float32], int]:
     if not content:
         raise BadAudio("is empty", "copy or record it again")
     try:
-        with soundfile.SoundFile(io.BytesIO(content)) as file:
+        with soundfile.SoundFile(io.BytesIO(with_true_length(content))) as file:
             channels, rate_hz = _read(file, content), file.samplerate
+    except JoinedWavs as error:
+        raise BadAudio(error.cause, error.fix) from None
     except soundfile.SoundFileError:
         raise BadAudio("is broken, or is not WAV, FLAC, MP3 or OGG", _SAVE_AGAIN) from None
     if not len(channels):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from personas.voices.base import VoiceError
+from personas.voices.wav import JoinedWavs, with_true_length
 
 _MAX_ANSWER_BYTES = 32 * 2**20
 _MAX_SPEECH_S = 120
@@ -32,11 +33,13 @@ class EndpointVoice:
         import soxr
 
         try:
-            with soundfile.SoundFile(io.BytesIO(self._fetch(text))) as file:
+            with soundfile.SoundFile(io.BytesIO(with_true_length(self._fetch(text)))) as file:
                 own_hz = file.samplerate
                 # Not by the header's length, which a service that streams cannot know.
                 frames = min(_MAX_SPEECH_S * own_hz + 1, _MAX_ANSWER_BYTES // file.channels)
                 samples = file.read(frames, "float32", always_2d=True).mean(axis=1)
+        except JoinedWavs:
+            raise self._error("answered with several WAV files", "use a service that sends one") from None
         except soundfile.SoundFileError:
             raise self._error("did not answer with audio", "use a service that offers WAV") from None
         if len(samples) >= frames:

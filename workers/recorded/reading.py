@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.blobs import BadAudio
+from personas.voices.wav import JoinedWavs, is_stale
 
 RATE_HZ = 16_000
 MAX_HOURS = 4
@@ -68,7 +69,7 @@ def _decoded(path: Path) -> Iterator[Samples]:
     except OSError as error:
         raise BadAudio(f"cannot be read: {error.strerror}", "correct the path") from None
     try:
-        with file, av.open(file, "r", options=_ONLY_AUDIO, metadata_errors="ignore") as container:
+        with file, av.open(file, "r", options=_options(file), metadata_errors="ignore") as container:
             stream = container.streams.audio[0]
             _require_two_channels(stream.channels)
             if stream.rate < _LEAST_RATE_HZ:
@@ -79,8 +80,16 @@ def _decoded(path: Path) -> Iterator[Samples]:
             yield from map(_pairs, resampler.resample(None))
     except BadAudio:
         raise
+    except JoinedWavs as error:
+        raise BadAudio(error.cause, error.fix) from None
     except (av.FFmpegError, ValueError, IndexError, OSError):
         raise BadAudio("is broken, or is not audio in a known format", _SAVE_AGAIN) from None
+
+
+def _options(file: BinaryIO) -> dict[str, str]:
+    if file.read(4) == b"RIFX":  # FFmpeg reads its samples in the wrong order of bytes, as noise.
+        raise BadAudio("is a big-endian WAV", "save it again as FLAC, or as a plain WAV")
+    return _ONLY_AUDIO | ({"ignore_length": "1"} if is_stale(file) else {})
 
 
 def _pairs(frame: av.AudioFrame) -> Samples:
