@@ -70,7 +70,8 @@ def _problem(queues: list[Queue]) -> str | None:
     from sqlalchemy.exc import DBAPIError
 
     from orchestrator.settings import Settings
-    from orchestrator.store.database import Database, clock
+    from orchestrator.store.database import Database
+    from orchestrator.store.migrate import require_known_schema
     from orchestrator.store.urls import cannot_open, parse_url
     from workers.broker.connection import connect, require_broker, silent_queues
 
@@ -81,7 +82,7 @@ def _problem(queues: list[Queue]) -> str | None:
     url = parse_url(settings.database)
     try:
         with Database(url).read() as connection:
-            clock(connection)
+            require_known_schema(connection)
     except DBAPIError as error:
         return str(cannot_open(url, error.orig))
     return None

@@ -16,8 +16,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api.rest.deps import Context, Refused
 from api.rest.openapi import gives
 from orchestrator.analysis.workload import Workload, read_workload
-from orchestrator.errors import Problem
-from orchestrator.store.database import clock
+from orchestrator.errors import InputError, Problem
+from orchestrator.store.migrate import require_known_schema
 
 health = APIRouter(tags=["operation"])
 metrics = APIRouter(tags=["operation"])
@@ -30,9 +30,12 @@ class Health(BaseModel):
 
 @health.get("/healthz")
 def get_health(request: Request, context: Context) -> Health:
-    """Whether the database answers and work can be handed out."""
-    with context.db.read() as connection:
-        clock(connection)
+    """Whether the database answers, with a schema that this version knows, and work can be handed out."""
+    try:
+        with context.db.read() as connection:
+            require_known_schema(connection)
+    except InputError as error:
+        raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, *error.problems) from None
     if cause := request.app.state.backend.problem():
         raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, Problem("workers", cause, "see the server's log"))
     return Health(status="ok")

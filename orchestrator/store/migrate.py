@@ -17,25 +17,28 @@ def is_current(connection: Connection) -> bool:
     return _revision(connection) == migrations.HEAD
 
 
+def require_known_schema(connection: Connection) -> None:
+    """Revisions are numbered in order, with four digits."""
+    revision = _revision(connection)
+    if revision is not None and revision not in (f"{n + 1:04}" for n in range(int(migrations.HEAD))):
+        raise database_error(
+            f"it was written by a newer talkover (schema {revision}; this one knows {migrations.HEAD})",
+            "upgrade talkover, or use another database",
+        )
+
+
 def upgrade(connection: Connection) -> None:
     """Runs in the caller's write transaction, so a process that starts second waits and finds it done."""
     # Alembic is slow to import, and most starts do not need it.
     from alembic import command
     from alembic.config import Config
-    from alembic.script import ScriptDirectory
 
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))
     with _one_at_a_time:
-        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-        revision = _revision(connection)
-        if revision is not None and revision not in known:
-            raise database_error(
-                f"it was written by a newer talkover (schema {revision}; this one knows {migrations.HEAD})",
-                "upgrade talkover, or use another database",
-            )
+        require_known_schema(connection)
         command.upgrade(config, "head")
 
 

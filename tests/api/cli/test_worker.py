@@ -1,10 +1,12 @@
 import signal
 import time
 from datetime import datetime, timedelta
+from functools import partial
 
 import psutil
 import pytest
 
+import migrations
 from orchestrator.store.runs import cancel_run, progress
 from tests.support.broker import running_redis
 from tests.support.bucket import BUCKET, running_s3
@@ -12,6 +14,8 @@ from tests.support.cli import talkover, wait_for
 from tests.support.cluster import calls_heard, finish, is_gone, running_cluster
 from tests.support.sockets import dead_port
 from tests.support.stored import rows
+from workers.broker.connection import say_alive
+from workers.queues import Queue
 
 LEASE_S = 4
 
@@ -156,6 +160,23 @@ def test_the_check_passes_only_where_a_worker_is_running(cluster, tmp_path):
         code, output = talkover(tmp_path, "worker", "--check", "--queue", "score", env=env)
 
     assert (code, output) == (1, "No worker on this host is running for: score.\n")
+
+
+def test_the_check_fails_once_a_newer_talkover_has_migrated_the_database(db, db_url, tmp_path):
+    with running_redis() as redis:
+        env = {"TALKOVER_BROKER_URL": redis.url, "TALKOVER_DATABASE_URL": db_url}
+        check = partial(talkover, tmp_path, "worker", "--check", "--queue", "score", env=env)
+        say_alive(redis.client, Queue.SCORE)
+        for key in redis.client.scan_iter():
+            redis.client.persist(key)
+        assert check() == (0, "healthy\n")
+        with db.write() as connection:
+            connection.exec_driver_sql(f"UPDATE {migrations.VERSION_TABLE} SET version_num = '0099'")
+
+        code, output = check()
+
+    assert code == 1
+    assert "newer talkover (schema 0099" in output
 
 
 # These two come last, since each uses up a worker.

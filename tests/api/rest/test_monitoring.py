@@ -1,5 +1,6 @@
 from prometheus_client.parser import text_string_to_metric_families
 
+import migrations
 from orchestrator.store.runs import create_run
 from tests.support.rest import client_on, problem
 from tests.support.specs import make_plan
@@ -59,3 +60,10 @@ def test_health_fails_with_the_workers_problem(lite):
     lite.app.state.backend.cause = "the broker is away"
 
     assert problem(lite.get("/healthz"), 503)["cause"] == "the broker is away"
+
+
+def test_health_fails_once_a_newer_talkover_has_migrated_the_database(lite, lite_db):
+    with lite_db.write() as connection:
+        connection.exec_driver_sql(f"UPDATE {migrations.VERSION_TABLE} SET version_num = '0099'")
+
+    assert "newer talkover" in problem(lite.get("/healthz"), 503)["cause"]
