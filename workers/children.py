@@ -23,6 +23,7 @@ class Child:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
+                stdout=2,  # Ours may be holding a report.
                 pass_fds=[theirs.fileno()],
                 process_group=0,
                 env={**os.environ, **_ONE_THREAD},

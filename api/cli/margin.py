@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.options import Db, settings_for
-from api.cli.output import printable, require_writable, writing
+from api.cli.output import file_option, printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def margin(
     calls: Annotated[int, typer.Option(metavar="N", help="The most probes for each cell.")] = 30,
     db: Db = None,
     json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="F", help="Write the margins and their probes as JSON.")
+        Path | None, file_option("--json", "Write the margins and their probes as JSON")
     ] = None,
 ) -> None:
     """Search one number, such as echo loss, for the point where the agent breaks.

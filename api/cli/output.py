@@ -4,12 +4,47 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import typer
 
 from orchestrator.errors import InputError, Problem
+
+_DASH = Path("-")
+_kept_stdout: ContextVar[BinaryIO | None] = ContextVar("kept_stdout", default=None)
+
+
+def _dash_is_stdout(context: typer.Context, option: typer.CallbackParam, path: Path | None) -> Path | None:
+    """With `-`, all else that the command prints goes to standard error."""
+    if path is not None and Path(path) == _DASH:
+        name = option.opts[0]
+        if (first := context.meta.setdefault(__name__, name)) != name:
+            raise InputError(Problem(name, f"{first} already has standard output", "name a file for one"))
+        context.with_resource(_keeping_stdout())
+    return path
+
+
+@contextmanager
+def _keeping_stdout() -> Iterator[None]:
+    token = _kept_stdout.set(sys.stdout.buffer)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _kept_stdout.reset(token)
+
+
+def _stdout_for(path: Path) -> BinaryIO | None:
+    return _kept_stdout.get() if path == _DASH else None
+
+
+def file_option(name: str, what: str) -> Any:
+    """An option whose value is for `writing`."""
+    return typer.Option(name, metavar="F", help=f"{what}; - is standard output.", callback=_dash_is_stdout)
 
 
 def printable(text: str) -> str:
@@ -19,6 +54,8 @@ def printable(text: str) -> str:
 
 def require_writable(path: Path, option: str, *, but_not: Path | None = None) -> None:
     """Finds out before the work, not after it."""
+    if _stdout_for(path):
+        return
     nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
     if but_not and nearest == path and but_not.exists() and path.samefile(but_not):
         raise InputError(Problem(option, f"{path} is the matrix itself", "name another file"))
@@ -32,6 +69,10 @@ def writing(path: Path, option: str) -> Iterator[BinaryIO]:
     with TemporaryFile() as whole:
         yield whole
         whole.seek(0)
+        if stdout := _stdout_for(path):
+            shutil.copyfileobj(whole, stdout)
+            stdout.flush()
+            return
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import printable, require_writable, writing
+from api.cli.output import file_option, printable, require_writable, writing
 from orchestrator.words import counted
 
 if TYPE_CHECKING:
@@ -23,9 +23,7 @@ _VALUES_SHOWN = 12
 
 def plan(
     file: Annotated[Path, typer.Argument(help="The matrix file.")],
-    json_file: Annotated[
-        Path | None, typer.Option("--json", help="Also write the plan to this file.")
-    ] = None,
+    json_file: Annotated[Path | None, file_option("--json", "Write the plan as JSON")] = None,
 ) -> None:
     """Show the calls that a matrix asks for and how long they take. Nothing is dialled."""
     from orchestrator.plan.load import load_cells

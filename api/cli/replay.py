@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.options import Db, settings_for
-from api.cli.output import printable, require_writable, writing
+from api.cli.output import file_option, printable, require_writable, writing
 from orchestrator.errors import InputError, Problem
 from orchestrator.words import verdict_label
 
@@ -28,9 +28,7 @@ def replay(
     call: Annotated[str, typer.Argument(help="A call's id. Its first part may be cut short, as in 7k3-12.")],
     repeats: Annotated[int, typer.Option(metavar="N", help="Place it this many times.")] = 1,
     db: Db = None,
-    json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="F", help="Write the old and new verdicts as JSON.")
-    ] = None,
+    json_file: Annotated[Path | None, file_option("--json", "Write the old and new verdicts as JSON")] = None,
 ) -> None:
     """Place a stored call again, with the same audio. No run's result changes.
 

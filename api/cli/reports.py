@@ -5,21 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from api.cli.output import require_writable, writing
+from api.cli.output import file_option, require_writable, writing
 
 if TYPE_CHECKING:
     from workers.jobs.context import JobContext
 
-JsonFile = Annotated[Path | None, typer.Option("--json", metavar="F", help="Write a JSON report.")]
-JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML.")]
-MarkdownFile = Annotated[
-    Path | None, typer.Option("--markdown", metavar="F", help="Write a Markdown summary.")
-]
-HtmlFile = Annotated[
-    Path | None, typer.Option("--html", metavar="F", help="Write a one-file report, with calls to listen to.")
-]
+JsonFile = Annotated[Path | None, file_option("--json", "Write a JSON report")]
+JunitFile = Annotated[Path | None, file_option("--junit", "Write JUnit XML")]
+MarkdownFile = Annotated[Path | None, file_option("--markdown", "Write a Markdown summary")]
+HtmlFile = Annotated[Path | None, file_option("--html", "Write a one-file report, with calls to listen to")]
 ON_SERVER = {
     "--json": "report.json",
     "--junit": "junit.xml",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import printable, require_writable, write_to
+from api.cli.output import printable, require_writable, write_to, writing
 from api.cli.reports import JsonFile
 from orchestrator.errors import InputError, Problem
 
@@ -79,7 +79,8 @@ def score(
             "recordings": list(map(_as_json, scored, call_ids)),
             "refused": [{"file": each.file, "reason": each.cause} for each in refused],
         }
-        write_to(str(json_file.absolute()), "--json", [json.dumps(report, indent=2).encode(), b"\n"])
+        with writing(json_file, "--json") as stream:
+            stream.write(json.dumps(report, indent=2).encode() + b"\n")
     if not no_copy:
         for each, call_id in zip(scored, call_ids, strict=True):
             keep_audio(context.db, context.archive, run_id, call_id, each)
