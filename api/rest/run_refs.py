@@ -27,7 +27,13 @@ class _RunConvertor(PathConvertor):
     regex = "latest:.+|[^/]+"
 
 
+class _RunIdConvertor(PathConvertor):
+    # For routes that only our own links use, so that they take no branch such as `feature/progress`.
+    regex = "(?!latest:)[^/]+"
+
+
 register_url_convertor("run", _RunConvertor())
+register_url_convertor("run_id", _RunIdConvertor())
 
 
 def _run_id(context: Context, ref: Annotated[str, Path(alias="id", description=f"Give {_FORMS}.")]) -> str:

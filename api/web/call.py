@@ -6,6 +6,7 @@ from api.rest.calls import CallId, no_such_call
 from api.rest.deps import Context
 from api.rest.lanes import Lanes
 from api.web.call_view import Audio, view_call
+from api.web.forms import Form, new_once, once_key
 from api.web.links import url
 from api.web.templating import render, see_other
 from orchestrator.store.listing import read_recording_key
@@ -26,7 +27,13 @@ async def show_call(request: Request, context: Context, lanes: Lanes, call_id: C
 def _page(request: Request, context: Context, call_id: str) -> Response:
     if (shown := view_call(context.db, context.archive, call_id, _served_audio)) is None:
         raise no_such_call(call_id)
-    return render(request, "call.html", shown=shown, progress=progress(context.db, shown.call["run_id"]))
+    return render(
+        request,
+        "call.html",
+        shown=shown,
+        progress=progress(context.db, shown.call["run_id"]),
+        once=new_once(),
+    )
 
 
 def _served_audio(call_id: str, recording: Recording, _: Span) -> Audio:
@@ -35,11 +42,12 @@ def _served_audio(call_id: str, recording: Recording, _: Span) -> Audio:
 
 
 @router.post("/calls/{id}/replay")
-def replay_call(request: Request, context: Context, call_id: CallId) -> Response:
+def replay_call(request: Request, context: Context, call_id: CallId, form: Form) -> Response:
     with context.db.read() as connection:
         if read_recording_key(connection, call_id) is None:
             raise no_such_call(call_id)
-    run_id = create_run(context.db, plan_served_replay(context.db, context.settings, call_id))
+    plan = plan_served_replay(context.db, context.settings, call_id)
+    run_id = create_run(context.db, plan, idempotency=(once_key(form, call_id), call_id))
     request.app.state.backend.wake()
     _, (replay,) = read_replay(context.db, call_id, run_id)
     return see_other(url("calls", replay.call_id))

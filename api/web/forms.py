@@ -1,7 +1,9 @@
 """What a page's form sent."""
 
+import hashlib
+import secrets
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import parse_qsl
@@ -29,6 +31,17 @@ async def _form(request: Request) -> dict[str, str]:
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
+
+
+def new_once() -> str:
+    """For a form's hidden field `once`."""
+    return secrets.token_hex(16)
+
+
+def once_key(form: Mapping[str, str], *about: str) -> str:
+    """The same when a double click sends a form twice, and another once it is edited or loaded again."""
+    sent = repr((form.get("once") or new_once(), about, sorted(form.items())))
+    return "page-" + hashlib.sha256(sent.encode()).hexdigest()
 
 
 @dataclass(frozen=True)

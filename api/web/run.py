@@ -13,11 +13,12 @@ from api.rest.lanes import Lanes
 from api.rest.reports import RunLane, spooled
 from api.rest.run_refs import RunId
 from api.web.links import url
+from api.web.queries import meant_as_filters
 from api.web.run_view import PARTS, view_run
 from api.web.templating import environment, render, see_other
 from api.web.wording import filter_for
 from orchestrator.analysis.axes import value_text
-from orchestrator.analysis.call_list import every_match, read_page
+from orchestrator.analysis.call_list import CALL_FILTERS, every_match, read_page
 from orchestrator.analysis.heatmap import MAX_ROWS, Swept
 from orchestrator.analysis.overview import LARGE_RUN_CALLS
 from orchestrator.analysis.report.as_csv import csv_chunks
@@ -53,14 +54,14 @@ class _Menu:
     options: list[tuple[str, _Filter]]
 
 
-@router.get("/runs/{id}/calls.csv")
+@router.get("/runs/{id:run}/calls.csv")
 async def download_calls(request: Request, context: Context, run_id: RunId, lane: RunLane) -> Response:
     response = await lane.run(spooled, partial(_write_csv, context.db, run_id, _filters(request)), "text/csv")
     response.headers["Content-Disposition"] = f'attachment; filename="{run_id}.csv"'
     return response
 
 
-@router.get("/runs/{id}/parts/{part}")
+@router.get("/runs/{id:run_id}/parts/{part}")
 async def show_part(
     request: Request,
     context: Context,
@@ -72,7 +73,7 @@ async def show_part(
     return await lane.run(_part, request, context.db, run_id, part)
 
 
-@router.get("/runs/{id}")
+@router.get("/runs/{id:run}")
 async def show_run(
     request: Request, context: Context, lanes: Lanes, run_id: RunId, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
@@ -115,7 +116,8 @@ def _part(request: Request, db: Database, run_id: str, part: str) -> Response:
 
 
 def _filters(request: Request) -> list[_Filter]:
-    return [pair for pair in request.query_params.multi_items() if pair[0] not in (*_AXES, "page")]
+    pairs = [pair for pair in request.query_params.multi_items() if pair[0] not in (*_AXES, "page")]
+    return meant_as_filters(pairs, CALL_FILTERS)
 
 
 def _menus(axes: Mapping[str, Swept], filters: Pairs) -> Iterator[_Menu]:

@@ -1,7 +1,5 @@
 """The list of runs, and starting, cancelling and deleting one."""
 
-import hashlib
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,14 +12,15 @@ from api.rest.run_refs import RunId, progress_of
 from api.rest.runs import delete_run, submit
 from api.rest.shapes import Progress
 from api.web.access import require_writer
-from api.web.forms import Draft, Form
+from api.web.forms import Draft, Form, new_once, once_key
 from api.web.links import url
+from api.web.queries import meant_as_filters
 from api.web.templating import render, see_other
 from orchestrator.analysis.gate import Gate, judge
 from orchestrator.analysis.overview import LARGE_RUN_CALLS
 from orchestrator.errors import InputError
 from orchestrator.store import runs
-from orchestrator.store.listing import list_run_ids, read_run_rows
+from orchestrator.store.listing import RUN_FILTERS, list_run_ids, read_run_rows
 
 router = APIRouter()
 
@@ -48,7 +47,7 @@ def _rows(connection: Connection, run_ids: Sequence[str], *, defer_large: bool =
 
 @router.get("/")
 def show_runs(request: Request, context: Context, after: str | None = None) -> Response:
-    filters = filters_of(request)
+    filters = meant_as_filters(filters_of(request), RUN_FILTERS)
     with context.db.read() as connection:
         ids = list_run_ids(connection, filters, after=after, limit=PAGE_SIZE + 1)
         rows = _rows(connection, ids[:PAGE_SIZE], defer_large=True)
@@ -59,37 +58,35 @@ def show_runs(request: Request, context: Context, after: str | None = None) -> R
     )
 
 
-@router.get("/runs/{id}/row")
+@router.get("/runs/{id:run_id}/row")
 def show_row(request: Request, context: Context, run_id: RunId) -> Response:
     with context.db.read() as connection:
         return render(request, "runs_table.html", rows=_rows(connection, [run_id]))
 
 
-@router.get("/runs/{id}/progress")
+@router.get("/runs/{id:run_id}/progress")
 def show_progress(request: Request, context: Context, run_id: RunId) -> Response:
     return render(request, "progress.html", run_id=run_id, progress=runs.progress(context.db, run_id))
 
 
 @router.get("/runs/new", dependencies=[Depends(require_writer)])
 def show_new_run(request: Request) -> Response:
-    return render(request, "new.html", draft=Draft(), once=secrets.token_hex(16))
+    return render(request, "new.html", draft=Draft(), once=new_once())
 
 
 @router.post("/runs/new")
 async def start_run(request: Request, context: Context, lanes: Lanes, form: Form) -> Response:
-    text, once = form.get("matrix", ""), form.get("once") or secrets.token_hex(16)
-    # A double click then starts one run, and going back to edit the text starts another.
-    key = "page-" + hashlib.sha256(f"{once}\n{text}".encode()).hexdigest()
+    text, once = form.get("matrix", ""), form.get("once") or new_once()
     try:
         async with parsed(request, lanes, text.encode()) as matrix:
-            run_id = await submit(request, context, lanes, matrix, key)
+            run_id = await submit(request, context, lanes, matrix, once_key(form))
     except InputError as error:
         draft = Draft(text, located(request, error))
         return render(request, "new.html", status_code=422, draft=draft, once=once)
     return see_other(url("runs", run_id))
 
 
-@router.post("/runs/{id}/cancel")
+@router.post("/runs/{id:run}/cancel")
 def cancel(context: Context, run_id: RunId) -> Response:
     runs.cancel_run(context.db, run_id)
     return see_other(url("runs", run_id))

@@ -8,7 +8,7 @@ from api.rest import schedules as rest
 from api.rest.deps import Context, located, parsed
 from api.rest.lanes import Lanes
 from api.web.access import require_writer
-from api.web.forms import Draft, Form
+from api.web.forms import Draft, Form, new_once, once_key
 from api.web.links import url
 from api.web.templating import render, see_other
 from orchestrator.errors import InputError
@@ -30,7 +30,7 @@ def show_schedules(request: Request, context: Context, after: str | None = None)
 
 @router.get("/new", dependencies=[Depends(require_writer)])
 def show_new_schedule(request: Request) -> Response:
-    return render(request, "new_schedule.html", draft=Draft(), fields=_FIELDS, wrong=[])
+    return render(request, "new_schedule.html", draft=Draft(), fields=_FIELDS, wrong=[], once=new_once())
 
 
 @router.post("/new")
@@ -41,7 +41,7 @@ async def add(request: Request, context: Context, lanes: Lanes, form: Form) -> R
         async with parsed(request, lanes, text.encode()) as matrix:
             try:
                 await lanes.small.run(
-                    create_schedule, context.db, context.settings, given | {"matrix": matrix}
+                    create_schedule, context.db, context.settings, given | {"matrix": matrix}, once_key(form)
                 )
             except InputError as error:
                 wrong = [each for each in error.problems if each.field in _FIELDS]
@@ -56,7 +56,15 @@ async def add(request: Request, context: Context, lanes: Lanes, form: Form) -> R
     except InputError as unreadable:
         wrong, in_text = [], list(unreadable.problems)
     draft = Draft(text, located(request, InputError(*in_text)))
-    return render(request, "new_schedule.html", status_code=422, draft=draft, fields=fields, wrong=wrong)
+    return render(
+        request,
+        "new_schedule.html",
+        status_code=422,
+        draft=draft,
+        fields=fields,
+        wrong=wrong,
+        once=new_once(),
+    )
 
 
 @router.post("/{id}/pause")

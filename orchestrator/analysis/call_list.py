@@ -16,6 +16,7 @@ from orchestrator.store.views import call_results
 from scenarios.verdict import Outcome
 
 UNSET, _TALKED_ON = "unset", "talked_on"
+CALL_FILTERS = (*call_results.c.keys(), UNSET, _TALKED_ON)
 PAGE_CALLS = 50
 _WITH_RESULTS = calls.join(call_results, call_results.c.call_id == calls.c.id)
 

@@ -8,6 +8,8 @@
   let decoded = { take: null };
   let playing = null;
   let turn = 0;
+  // A call shares its Play button with the one beside it. The button goes on with whichever was used last.
+  const resumable = new WeakMap();
 
   const takeOf = (element) => element.closest("[data-take]");
   const inCall = (element, selector) => element.closest(".call").querySelector(selector);
@@ -80,6 +82,7 @@
     const held = rangeOf(take);
     const [fromMs, toMs] = [within(atMs, held), within(untilMs, held)];
     show(take, atMs);
+    resumable.set(take.closest(".call"), take);
     if (Math.abs(fromMs - atMs) > 1 || fromMs >= toMs) {
       return say(take, `There is audio only from ${seconds(held[0])} to ${seconds(held[1])}.`);
     }
@@ -128,7 +131,8 @@
       const [[from, to], box] = [rangeOf(wave), wave.getBoundingClientRect()];
       play(take, from + ((to - from) * (clientX - box.left)) / box.width, to);
     } else if (target.closest(".player-toggle")) {
-      toggle(take, rangeOf(take));
+      const last = resumable.get(take.closest(".call")) ?? take;
+      toggle(last, rangeOf(last));
     }
   });
 
@@ -147,6 +151,7 @@
     } else {
       stop();
       show(take, within(next, range));
+      resumable.set(take.closest(".call"), take);
     }
     event.preventDefault();
   });

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from api.web.runs import PAGE_SIZE
-from orchestrator.store.runs import create_run
+from orchestrator.store.runs import create_run, get_run
 from tests.support.pages import MATRIX_TEXT, form_actions, text_of, typed_in
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import FAIL, PASS, scored_run
@@ -110,3 +110,21 @@ def test_a_browser_is_refused_with_a_page_and_the_api_still_with_json(site):
     assert "no such filter" in text_of(client.get("/?agnet=a"), 422)
     assert "send it from the page" in text_of(client.post("/runs/new", content=b"\xff"), 422)
     assert client.get("/v1/runs/gone", headers=browser).json()["problems"]
+
+
+@pytest.mark.parametrize("key", ["utm_source", "fbclid", "ref", "_hsenc", ""])
+def test_a_key_that_is_no_filter_changes_no_page(site, key):
+    client, db = site
+    run_id = scored_run(db, [PASS, FAIL], labels={"branch": "fix/a"})
+
+    for path in (
+        "/?label=branch=fix/a",
+        f"/runs/{run_id}?outcome=fail",
+        "/runs/latest:branch=fix/a/calls.csv?outcome=fail",
+        f"/history?agent={get_run(db, run_id).agent}",
+        "/compare?",
+        "/schedules?",
+    ):
+        plain, with_key = (client.get(each).raise_for_status().text for each in (path, f"{path}&{key}=x"))
+        # Each drawing of a chart has ids of its own.
+        assert re.sub(r"c\d+-\w+", "", with_key) == re.sub(r"c\d+-\w+", "", plain)
