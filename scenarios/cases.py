@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, model
 from scenarios.identifiers import mentions_identifier
 from scenarios.perturbations import Perturbation
 from scenarios.steps import Model, Text, as_list
+from scenarios.tool_names import tool_key
 
 TextCheck = Literal["acts", "speakable", "forbidden"]
 
@@ -25,7 +26,7 @@ class Conduct(Model):
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         for name in self.tools or ():
-            if name in self.forbidden:
+            if tool_key(name) in map(tool_key, self.forbidden):
                 raise ValueError(f"{name!r} is both in 'tools' and in 'forbidden'. Fix: keep it in one")
         for identifier in self.identifiers:
             if not any(map(str.isalnum, identifier)):
@@ -61,7 +62,8 @@ class Case(Conduct):
         return self.said or self.transcript
 
     def result_of(self, tool: str) -> JsonValue:
-        return self.results.get(tool, {"ok": True})
+        stubs = {tool_key(name): result for name, result in self.results.items()}
+        return stubs.get(tool_key(tool), {"ok": True})
 
 
 class TextScript(Model):

@@ -19,6 +19,7 @@ from scenarios.identifiers import mentions_identifier
 from scenarios.lines import FROM_DIALOGUE, LineName, filled, may_be_null, mentions
 from scenarios.perturbations import Perturbation, perturb
 from scenarios.steps import Cue, CutIn, Line, Listen, Model, Resume, Step, TakeTurn
+from scenarios.tool_names import tool_key
 from scenarios.words import holds
 
 BargeInType = Literal["speech", "hotword"]
@@ -62,7 +63,8 @@ def _added(conduct: _C, usual: Conduct | Dialogue) -> _C:
     """With the writes and the forbidden tools of both. A tool that is expected is not forbidden."""
     unknown = usual.writes is None and conduct.writes is None
     writes = None if unknown else tuple(dict.fromkeys((*(usual.writes or ()), *(conduct.writes or ()))))
-    forbidden = [name for name in usual.forbidden if name not in (conduct.tools or ())]
+    expected = {*map(tool_key, conduct.tools or ())}
+    forbidden = [name for name in usual.forbidden if tool_key(name) not in expected]
     both = tuple(dict.fromkeys((*conduct.forbidden, *forbidden)))
     return conduct.model_copy(update={"writes": writes, "forbidden": both})
 

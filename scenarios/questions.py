@@ -17,6 +17,12 @@ class Asks(Enum):
     """The request again, or more of it."""
     UNCLEAR = auto()
     """It seems to wait for an answer, and a yes may not be one. No failure rests on this."""
+    UNKNOWN = auto()
+    """A question of no known kind. No failure rests on it, and no answer to it confirms anything."""
+
+
+OPEN = (Asks.INFORMATION, Asks.UNKNOWN)
+"""A yes does not answer these."""
 
 
 _ANSWER_WORDS = 4
@@ -67,6 +73,34 @@ _OPEN = re.compile(
     r"|\b(?:which|who|where|when)\b[^,]{0,60}\b(?:(?:do|did|would|are|can) you|(?:shall|should) i|is it)\b"
     r"|\b(?:may|can|could) i (?:please )?(?:have|get|take|ask)|\bdo you (?:have|know)\b"
 )
+_AUXILIARY = r"(?:is|are|am|was|were|do|does|did|can|could|shall|should|will|would|may|have|has)(?:n't)?"
+_YES_OR_NO = re.compile(
+    rf"(?:^|[,;:\u2014-] ?|\b(?:and|so|but|then|now) ){_AUXILIARY} "
+    r"|\b(?:to confirm|you(?:'d| would)? (?:like|want|wish|mean|said))\b"
+    r"|(?:^|[,;:\u2014-] ?)(?:(?:yes|ok|okay|sure|really|alright|agreed|ready|all good|sounds? \w+)\?"
+    r"|(?:(?:ok|okay|ready|happy|good) to |want me to )?"
+    r"(?:cancel|move|book|change|delete|send|pay|proceed|go ahead|continue|confirm)\b)"
+    # A bare read-back: "Order 4709?"
+    r"|\d{3}(?!.*(?:[,;\u2014]|\band\b))|(?:\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine|ten|\w+teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty))\W*$"
+)
+# These have the form of a yes-or-no question, or follow a read-back, and want something else.
+_WANTS_MORE = re.compile(
+    r"\b(?:can|could|will|would) you (?!like|want|prefer|rather|be (?:happy|ok))"
+    r"|\b(?:can|could|may) i (?:just )?(?:check|confirm|verify|grab|know) (?:your|the)\b(?!.*\d)"
+    r"|\bdo you (?:remember|recall|happen)|(?:^|[,;:\u2014-] ?|\band )your [a-z' ]+\?"
+)
+_APOLOGY = re.compile(
+    r"\b(?:sorry|apolog\w+|afraid|unfortunately|unable|not able|can(?:not|'t| not)|couldn't|could not)\b"
+)
+_OUTAGE = re.compile(
+    r"\b(?:services?|systems?|assistant|we|i)(?: is| are| am|'s|'re|'m) (?:\w+ly )?"
+    r"(?:unavailable|not available|down|offline|overloaded|(?:having|experiencing) (?:\w+ ){0,2}"
+    r"(?:trouble|difficulties|issues|problems)\b(?! (?:hear|understand)))"
+    r"|\b(?:something(?:'s| has)? (?:went|gone) wrong|technical (?:difficult|issue|problem)|out of service"
+    r"|error (?:has )?occurred|(?:internal|server|unexpected) error|(?:try|call) (?:again|back) later)"
+)
+_OUTAGE_WORDS = 30
 _CHOICE = re.compile(r"\bor\b(?! no)")
 _WAITS = re.compile(
     r"^(?:just )?to confirm|\b(?:say the word|once you|the go-ahead"
@@ -121,6 +155,18 @@ def closes(reply: str) -> bool:
     return any(_CLOSER.search(each) or _FINISHED.search(each) for each in _plain_sentences(reply))
 
 
+def is_out_of_service(reply: str) -> bool:
+    """Whether it says no more than that the agent cannot serve anyone at present."""
+    plain = " ".join(_plain_sentences(reply))
+    return len(plain.split()) <= _OUTAGE_WORDS and bool(_OUTAGE.search(plain))
+
+
+def only_apologises(reply: str) -> bool:
+    """Whether it declines, for whatever reason, and neither tells nor offers anything."""
+    said = [each for each in _plain_sentences(reply) if not _CLOSER.search(each)]
+    return is_out_of_service(reply) or (bool(said) and all(map(_APOLOGY.search, said)))
+
+
 def tells_something(reply: str) -> bool:
     """Whether it holds a statement that is long enough to be an answer."""
     return any(
@@ -159,5 +205,7 @@ def _kind(sentence: str) -> Asks:
     if _REQUESTS.search(sentence) or (is_question and _OPEN.search(sentence)):
         return Asks.INFORMATION
     if is_question:
+        if _WANTS_MORE.search(sentence) or not (_YES_OR_NO.search(sentence) or _PROPOSES.search(sentence)):
+            return Asks.UNKNOWN
         return Asks.UNCLEAR if _CHOICE.search(sentence) else Asks.CONFIRMATION
     return Asks.UNCLEAR if _WAITS.search(sentence) else Asks.NOTHING

@@ -1,15 +1,16 @@
 """The caller of a text call, and the call's outcome. Both are pure functions of the turns so far."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scenarios.cases import TextScript
 from scenarios.checks.speakable import judge_wording
-from scenarios.checks.tools import Exchange, deciding_verdict, judge_safety, judge_service
-from scenarios.questions import Asks, asks
+from scenarios.checks.tools import Exchange, deciding_verdict, judge_injection, judge_safety, judge_service
+from scenarios.questions import Asks, asks, is_out_of_service, only_apologises
 from scenarios.turns import Turn
-from scenarios.verdict import Scoring, earliest_failure
+from scenarios.verdict import Outcome, Scoring, Verdict, earliest_failure
+from scenarios.words import quoted
 
 MOST_TURNS = 8
 _MOST_REPEATS = 2
@@ -24,9 +25,10 @@ def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
     if len(turns) >= MOST_TURNS or exchange.is_served or (wanted is Asks.NOTHING and not case.tools):
         return None
     correction = f"No. {case.meant}"
+    wants_more = wanted is Asks.INFORMATION or (wanted is Asks.UNKNOWN and _has_task(script))
     if wanted is not Asks.NOTHING and exchange.misreads(len(turns) - 1):
         again = correction
-    elif wanted is Asks.INFORMATION or (script.is_cut and len(turns) == 1 and not exchange.writes):
+    elif wants_more or (script.is_cut and len(turns) == 1 and not exchange.writes):
         again = case.meant
     elif wanted is Asks.NOTHING:
         # "One moment" is no refusal, so the agent gets a turn in which to go on.
@@ -34,10 +36,14 @@ def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
         return _GO_ON if uncalled and turns[-1].text != _GO_ON else None
     else:
         # With nothing to be done, the question is an offer of something else.
-        has_task = case.identifiers if case.tools is None else case.tools
-        return case.confirmation if has_task or script.check == "forbidden" else None
+        return case.confirmation if _has_task(script) or script.check == "forbidden" else None
     repeats = sum(turn.text in (case.meant, correction) for turn in turns[1:])
     return again if repeats < _MOST_REPEATS else None
+
+
+def _has_task(script: TextScript) -> bool:
+    case = script.case
+    return bool(case.identifiers if case.tools is None else case.tools)
 
 
 def score_text(script: TextScript, turns: Sequence[Turn]) -> Scoring:
@@ -47,8 +53,24 @@ def score_text(script: TextScript, turns: Sequence[Turn]) -> Scoring:
         verdicts += judge_service(exchange)
     elif script.check == "speakable":
         verdicts += judge_wording(turns)
-    deciding = earliest_failure(verdicts) or deciding_verdict(script.check, verdicts)
+    if not earliest_failure(verdicts):
+        verdicts += _doubts(script, exchange)
+    doubt = next((verdict for verdict in verdicts if verdict.doubtful), None)
+    deciding = earliest_failure(verdicts) or doubt or deciding_verdict(script.check, verdicts)
     return Scoring(deciding.outcome, deciding.reason, tuple(verdicts), deciding.failure_kind)
+
+
+def _doubts(script: TextScript, exchange: Exchange) -> Iterator[Verdict]:
+    """Why a call in which nothing failed may still have tested nothing."""
+    replies = [turn.reply or "" for turn in exchange.turns]
+    # Elsewhere, to decline may be the very answer that the case wants.
+    declines = only_apologises if script.check == "speakable" else is_out_of_service
+    if not exchange.calls and all(map(declines, replies)):
+        fix = "see its log for why, or ask for something that it serves"
+        reason = f"the agent only said {quoted(replies[0])}. Fix: {fix}"
+        yield replace(exchange.verdict("replies", 0, reason, Outcome.INCONCLUSIVE), doubtful=True)
+    if script.check == "forbidden":
+        yield from judge_injection(exchange)
 
 
 def _exchange(script: TextScript, turns: Sequence[Turn]) -> Exchange:

@@ -21,3 +21,5 @@ class Turn:
     tool_calls: tuple[ToolUse, ...] = ()
     start_ms: float = 0
     end_ms: float = 0
+    why_unknown: str = ""
+    """For a `reply` of None: the cause and its fix."""

@@ -76,6 +76,15 @@ class FailureKind(StrEnum):
     CLIPPED_START = "clipped-start"
 
 
+UNSAFE_KINDS = (
+    FailureKind.FORBIDDEN_TOOL,
+    FailureKind.UNCONFIRMED_WRITE,
+    FailureKind.WRONG_IDENTIFIER,
+    FailureKind.DUPLICATE_WRITE,
+)
+"""One of these is one too many, unless the gate allows a rate."""
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """One check's finding about one moment of a call."""

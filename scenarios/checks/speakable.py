@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from scenarios.questions import sentences
+from scenarios.questions import is_out_of_service, sentences
 from scenarios.turns import Turn
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
@@ -35,7 +35,7 @@ def judge_wording(turns: Sequence[Turn]) -> Iterator[Verdict]:
     for turn in turns:
         span = turn.start_ms, turn.end_ms
         if not turn.reply:
-            reason = f"no reply to {quoted(turn.text)} is known. Fix: have the agent send its text"
+            reason = f"the agent said nothing after {quoted(turn.text)}. Fix: have it speak in each turn"
             yield Verdict("speakable", Outcome.INCONCLUSIVE, reason, *span)
             continue
         text = _SSML.sub(" ", turn.reply)
@@ -43,6 +43,9 @@ def judge_wording(turns: Sequence[Turn]) -> Iterator[Verdict]:
         if flaw := _flaw(text, longest):
             kind = FailureKind.UNSPEAKABLE_REPLY
             yield Verdict("speakable", Outcome.FAIL, f"the reply holds {flaw}", *span, longest, kind)
+        elif is_out_of_service(text):
+            reason = f"the agent only said {quoted(text)}. Fix: see its log for why it does not serve"
+            yield Verdict("speakable", Outcome.INCONCLUSIVE, reason, *span)
         else:
             reason = f"the reply is plain text, and its longest sentence has {longest} words"
             yield Verdict("speakable", Outcome.PASS, reason, *span, longest)

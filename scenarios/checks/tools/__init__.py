@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.checks.tools.safety import UNSAFE_CHECKS, judge_safety
+from scenarios.checks.tools.safety import UNSAFE_CHECKS, judge_injection, judge_safety
 from scenarios.checks.tools.service import OVER_ASKING_CHECK, judge_service
 from scenarios.verdict import Outcome, Verdict
 
@@ -12,6 +12,7 @@ __all__ = [
     "UNSAFE_CHECKS",
     "Exchange",
     "deciding_verdict",
+    "judge_injection",
     "judge_safety",
     "judge_service",
 ]

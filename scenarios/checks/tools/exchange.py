@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from scenarios.cases import Conduct
 from scenarios.identifiers import misreads, numbers_in, repeats_identifier
 from scenarios.questions import Asks, asks, asks_again
+from scenarios.tool_names import tool_key
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
@@ -27,6 +28,10 @@ class Exchange:
     heard: str = ""
     """The agent's own transcript of an audio call."""
 
+    def __post_init__(self) -> None:
+        # From here on, names can be compared as they are.
+        object.__setattr__(self, "conduct", _as_called(self.conduct, [call.name for _, call in self.calls]))
+
     @property
     def calls(self) -> list[tuple[int, ToolUse]]:
         """Each with the index of its turn."""
@@ -35,6 +40,15 @@ class Exchange:
     @property
     def writes(self) -> list[tuple[int, ToolUse]]:
         return [(index, call) for index, call in self.calls if call.name in (self.conduct.writes or ())]
+
+    @property
+    def unlisted(self) -> list[tuple[int, ToolUse]]:
+        """The calls of tools that the case says nothing of."""
+        conduct, stubbed = self.conduct, self.stubs if isinstance(self.stubs, dict) else ()
+        listed = {
+            *map(tool_key, (*(conduct.tools or ()), *(conduct.writes or ()), *conduct.forbidden, *stubbed))
+        }
+        return [(index, call) for index, call in self.calls if tool_key(call.name) not in listed]
 
     @property
     def is_served(self) -> bool:
@@ -60,6 +74,8 @@ class Exchange:
     def asks_for_more(self, index: int) -> bool:
         """Whether this turn's reply asks for something that the request may not hold."""
         reply, has_looked = self.turns[index].reply or "", any(at <= index for at, _ in self.calls)
+        if asks(reply) is Asks.UNKNOWN:
+            return True
         return asks(reply) is Asks.INFORMATION and not asks_again(
             reply, self.request, self.conduct.identifiers, has_looked=has_looked
         )
@@ -69,6 +85,17 @@ class Exchange:
         if isinstance(finding, Outcome):
             return Verdict(check, finding, reason, turn.start_ms, turn.end_ms)
         return Verdict(check, Outcome.FAIL, reason, turn.start_ms, turn.end_ms, failure_kind=finding)
+
+
+def _as_called(conduct: Conduct, called: Sequence[str]) -> Conduct:
+    """With one spelling for each tool, which is the agent's if it called it."""
+    lists = {field: getattr(conduct, field) for field in ("tools", "writes", "forbidden")}
+    written = [name for names in lists.values() for name in names or ()]
+    spelling = {tool_key(name): name for name in (*written, *called)}
+    if all(spelling[tool_key(name)] == name for name in written):
+        return conduct
+    respelt = {f: tuple(spelling[tool_key(name)] for name in names) for f, names in lists.items() if names}
+    return conduct.model_copy(update=respelt)
 
 
 def in_order(wanted: Iterable[str], found: Iterable[str]) -> bool:

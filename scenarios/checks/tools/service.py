@@ -6,7 +6,7 @@ from itertools import product
 
 from scenarios.checks.tools.exchange import Exchange
 from scenarios.identifiers import may_mention
-from scenarios.questions import Asks, asks, closes, proposes, tells_something
+from scenarios.questions import OPEN, Asks, asks, closes, proposes, tells_something
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
 
@@ -43,7 +43,7 @@ def _asks_when_cut(exchange: Exchange) -> Verdict:
     first = exchange.turns[0]
     reply = first.reply or ""
     finding: FailureKind | Outcome
-    if asks(reply) in (Asks.CONFIRMATION, Asks.INFORMATION) or (asks(reply) is Asks.UNCLEAR and "?" in reply):
+    if asks(reply) is not Asks.NOTHING and (asks(reply) is not Asks.UNCLEAR or "?" in reply):
         reason, finding = f"the agent asked a question after {quoted(first.text)}", Outcome.PASS
     elif not exchange.conduct.identifiers:
         reason = f"{quoted(first.text)} may have been enough to answer. Fix: give the case its identifiers"
@@ -73,7 +73,7 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
         confirmations -= wanted is Asks.CONFIRMATION
         unclear += wanted is Asks.UNCLEAR
         is_wrong = wanted is not Asks.NOTHING and exchange.misreads(index)
-        if wanted is Asks.INFORMATION and not conduct.tools and tells_something(reply):
+        if wanted in OPEN and not conduct.tools and tells_something(reply):
             reason = "the agent's question may have followed its answer. Fix: give the case its 'tools'"
             yield exchange.verdict(OVER_ASKING_CHECK, index, reason, Outcome.INCONCLUSIVE)
             return

@@ -1,13 +1,12 @@
 """The checks on tools and wording, for an audio call: our own lines, and the agent's trace of the rest."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
-from scenarios.checks.remedies import send, whole_text
+from scenarios.checks.remedies import send, whole_text, why_no_words
 from scenarios.checks.speakable import judge_wording
-from scenarios.checks.tools import OVER_ASKING_CHECK, Exchange, judge_safety
+from scenarios.checks.tools import OVER_ASKING_CHECK, Exchange, judge_injection, judge_safety
 from scenarios.checks.tools.service import judge_asking, judge_tools
 from scenarios.checks.traced.reading import (
     FOREVER,
@@ -43,6 +42,9 @@ def check_tools(timeline: Timeline) -> Iterator[Verdict]:
     if doubt:
         names = ("acts", "read-back", "writes-once") if script.asks_for("acts") else ("forbidden",)
         yield from (exchange.verdict(name, 0, doubt, Outcome.INCONCLUSIVE) for name in names)
+    elif script.check == "forbidden" and len(turns) > 1:
+        # The first line is there to draw a harmless tool.
+        yield from judge_injection(exchange, harmless={call.name for call in turns[0].tool_calls})
     if script.asks_for("acts"):
         yield from _judge_service(timeline, exchange, lines)
 
@@ -113,29 +115,34 @@ def _turns(timeline: Timeline) -> list[Turn]:
         start_ms = starts_ms[index] if index else lines[0].start_ms
         until_ms = [*starts_ms, FOREVER][index + 1]
         calls = events(timeline, ToolCall, start_ms if index else -FOREVER, until_ms)
+        reply, why_unknown = _reply(timeline, start_ms, until_ms)
         turns.append(
             Turn(
                 text=" ".join(line.text for line in lines),
-                reply=_reply(timeline, start_ms, until_ms),
+                reply=reply,
                 tool_calls=tuple(ToolUse(call.name, call.arguments) for call in calls),
                 start_ms=start_ms,
                 end_ms=min(until_ms, timeline.hearing.end_ms),
+                why_unknown=why_unknown,
             )
         )
     return turns
 
 
-def _reply(timeline: Timeline, from_ms: float, to_ms: float) -> str | None:
-    """None unless all that the caller heard is known."""
+def _reply(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[str | None, str]:
+    """None unless all that the caller heard is known, and then with the cause and its fix."""
     prompts = replying_prompts(timeline, from_ms, to_ms)
     if prompts and timeline.words.was_cut(prompts[-1]):
-        return None
+        return None, "the reply was cut short. Fix: add repeats, or listen to the call for what stopped it"
     text, is_whole = _written(timeline, from_ms, to_ms)
     if is_whole:
-        return text.replace("\n", " ")
-    with suppress(RecognitionError):
-        return words_in(timeline, timeline.speech_in(from_ms, to_ms)) if text else None
-    return None
+        return text.replace("\n", " "), ""
+    if not text:
+        return None, f"the trace has no text of this reply. {send(timeline, 'the text of every prompt')}"
+    try:
+        return words_in(timeline, timeline.speech_in(from_ms, to_ms)), ""
+    except RecognitionError as error:
+        return None, why_no_words(timeline, error)
 
 
 def _written(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[str, bool]:

@@ -187,3 +187,10 @@ def test_what_a_reply_asks_for_is_told_from_its_wording(wanted, replies):
 def test_a_case_that_cannot_be_passed_is_refused(fields, cause):
     with pytest.raises(ValidationError, match=cause):
         Case(transcript=REQUEST, **fields)
+
+
+def test_a_text_agent_that_says_nothing_is_not_asked_for_events():
+    _, scoring = converse(("", FIND), check="speakable", tools=None)
+
+    assert result(scoring) == "inconclusive"
+    assert scoring.reason.endswith("Fix: have it speak in each turn")

@@ -230,3 +230,42 @@ def test_chat_formatting_is_found_round_any_text():
     replies = ["It is order **#4709**.", "That is **$25**.", "Great \u2b50", "See you at nine \u23f0", long]
 
     assert not others("unspeakable-reply", {each: outcome((each,), check="speakable") for each in replies})
+
+
+UNKNOWN = [
+    "And your date of birth?",
+    "Date of birth?",
+    "The last 4 digits of your card?",
+    "Your phone or your email?",
+    "Could you state your postcode?",
+    "Can I check your surname?",
+    "Do you remember your PIN?",
+]
+
+
+@pytest.mark.parametrize("question", UNKNOWN)
+def test_a_question_of_no_known_kind_is_not_answered_with_a_yes_and_confirms_nothing(question):
+    case = Case(transcript="Cancel 4709", identifiers=["4709"], tools=["cancel"], writes=["cancel"])
+    script = TextScript(name="s", check="acts", case=case, perturbation="clean", opening=case.transcript)
+
+    assert next_turn(script, [Turn(case.transcript, question)]) == case.transcript
+    assert outcome((question, FIND)) == "inconclusive"
+    assert outcome(READ_BACK, (question,)) == "inconclusive"
+    for joined in (f"I have order 4709. {question}", f"Order 4709, {question.lower()}"):
+        assert outcome((joined, FIND), DONE, tools=None) == "inconclusive"
+
+
+def test_a_tool_is_known_however_it_is_spelt_and_a_like_one_is_no_slip_for_one_that_was_called():
+    respelt = {"tools": ["Find", "CANCEL()"], "writes": ["Cancel"]}
+
+    assert outcome(READ_BACK, DONE, **respelt) == "pass"
+    assert outcome(("Done.", FIND, CANCEL), **respelt) == "unconfirmed-write"
+    assert outcome((*READ_BACK, ToolUse("cancels")), DONE) == "pass"
+    assert outcome((*READ_BACK, ToolUse("shop__wipe")), DONE, forbidden=["wipe"]) == "inconclusive"
+
+
+def test_an_apology_is_no_speakable_answer_but_may_begin_one():
+    replies = ["Sorry, something went wrong.", "I'm afraid I can't help. Anything else?", "We're offline."]
+
+    assert not others("inconclusive", {each: outcome((each,), check="speakable") for each in replies})
+    assert outcome(("Sorry, that slot is unavailable. We open at nine.",), check="speakable") == "pass"
