@@ -12,7 +12,7 @@ from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, text_turns
-from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.cases import TextScript
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome, Scoring
@@ -26,8 +26,9 @@ _SET_CALL = update(calls).where(calls.c.id == bindparam("key"))
 class Conversation:
     turns: tuple[Turn, ...]
     failure_kind: FailureKind | None = None
-    """Set if the last turn got no usable answer."""
+    """Set if the agent is to blame for `failure`."""
     failure: str = ""
+    """Why the last turn got no usable answer."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ def _finish(locked: Locked, live: list[tuple[AnyRow, Judged]]) -> None:
         note_connected(locked, run_id, route)
 
 
+def is_last_try(db: Database, call_id: str) -> bool:
+    with db.read() as connection:
+        return bool(connection.scalar(select(calls.c.tries + 1 >= MAX_TRIES).where(calls.c.id == call_id)))
+
+
 def is_all_text(db: Database, run_id: str) -> bool:
     """A run's audio calls come first."""
     with db.read() as connection:
@@ -95,7 +101,7 @@ def load_text_attempt(connection: Connection, attempt_id: str) -> tuple[TextScri
 def _rows(judged: Judged) -> Iterator[dict[str, object]]:
     conversation = judged.conversation
     for number, turn in enumerate(conversation.turns):
-        broke = conversation.failure_kind is not None and number == len(conversation.turns) - 1
+        broke = bool(conversation.failure) and number == len(conversation.turns) - 1
         yield {
             "attempt_id": judged.id,
             "number": number,

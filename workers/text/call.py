@@ -1,22 +1,31 @@
 """One text call, from its first turn to its last."""
 
+from dataclasses import dataclass
 from time import monotonic
 
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.plan.spec import CallSpec, Route
 from orchestrator.store.turns import Conversation
 from scenarios.model import NO_REPLY_MS
-from scenarios.text_call import next_turn
+from scenarios.text_call import MOST_TURNS, next_turn
 from scenarios.turns import ToolUse, Turn
-from scenarios.verdict import FailureKind
+from scenarios.verdict import FailureKind, Outcome
 from workers.realtime.messages import Failed
 from workers.secrets import read_secrets, redact, redact_within, secrets_sent_on
-from workers.text.endpoint import Endpoints, NoReply, NotPlaced
+from workers.text.endpoint import Crashed, Endpoints, NoReply, NotPlaced
 from workers.text.formats import BadAnswer, Exchange, format_for
+from workers.text.judging import judge_text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crash(Failed):
+    """The agent took a turn and broke on it."""
+
+    conversation: Conversation
 
 
 async def place_text(
-    endpoints: Endpoints, spec: CallSpec, *, id_: str, call_id: str
+    endpoints: Endpoints, spec: CallSpec, *, id_: str, call_id: str, most_turns: int = MOST_TURNS
 ) -> Conversation | Failed:
     """What comes back holds no secret. Raises InputError if one is missing."""
     assert spec.text
@@ -25,9 +34,9 @@ async def place_text(
     )
     secrets = secrets_sent_on(spec.route)
     agent, turns, start_s = format_for(route, spec.text.case, call_id), list[Turn](), monotonic()
-    while (text := next_turn(spec.text, turns)) is not None:
+    while len(turns) < most_turns and (text := next_turn(spec.text, turns)) is not None:
         start_ms, tool_calls = (monotonic() - start_s) * 1000, list[ToolUse]()
-        reply, kind, detail = None, None, ""
+        reply, kind, detail, refusal = None, None, "", None
         try:
             reply = redact(await _carry(agent.turn(text, tool_calls), endpoints, route), secrets)
             if not (reply.strip() or tool_calls):
@@ -38,11 +47,19 @@ async def place_text(
             kind, detail = FailureKind.BROKE_PROTOCOL, f"the agent broke the route's format: {error}"
         except NotPlaced as error:
             where = f"cannot reach the agent at {spec.route.url}: " if error.unreachable else ""
-            return Failed(id_, where + error.reason(redact(error.quoted, secrets)), error.unreachable)
+            refusal, detail = error, where + error.reason(redact(error.quoted, secrets))
         used = tuple(
             ToolUse(redact(t.name, secrets), redact_within(t.arguments, secrets)) for t in tool_calls
         )
         turns.append(Turn(text, reply, used, start_ms, (monotonic() - start_s) * 1000))
+        if refusal:
+            broken = Conversation(tuple(turns), None, detail)
+            # Another try could go well, and hide an unsafe action.
+            if judge_text(spec.text, broken).outcome is Outcome.FAIL:
+                return broken
+            if isinstance(refusal, Crashed):
+                return Crash(id_, detail, conversation=broken)
+            return Failed(id_, detail, refusal.unreachable)
         if kind:
             return Conversation(tuple(turns), kind, redact(detail, secrets))
     return Conversation(tuple(turns))

@@ -13,7 +13,7 @@ from orchestrator.hosts import require_route_allowed
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.tables import CallKind
-from orchestrator.store.turns import Conversation, Judged, finish_texts
+from orchestrator.store.turns import Conversation, Judged, finish_texts, is_last_try
 from scenarios.verdict import Outcome, Scoring
 from workers.jobs.context import JobContext
 from workers.jobs.leases import Leases
@@ -61,6 +61,8 @@ class _Dialler:
         self._stopping, self._worker, self._run_id = stopping, worker, run_id
         self._calls: dict[str, asyncio.Task[_Ending]] = {}
         self._endpoints: Endpoints | None = None
+        self._served: dict[str, str] = {}
+        """By route, the first turn of a call that it answered to the end."""
 
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
@@ -99,7 +101,8 @@ class _Dialler:
 
     async def _place(self, claim: queue.Claim, stack: AsyncExitStack) -> _Ending:
         # Only now, so that a worker with no text calls never loads an HTTP client.
-        from workers.text.call import place_text
+        from workers.text.call import Crash, place_text
+        from workers.text.crashes import blame_or_excuse
         from workers.text.endpoint import Endpoints
 
         id_, spec = claim.attempt_id, claim.spec
@@ -108,6 +111,11 @@ class _Dialler:
                 require_route_allowed(spec.route, self._settings)
             self._endpoints = self._endpoints or await stack.enter_async_context(Endpoints())
             ended = await place_text(self._endpoints, spec, id_=id_, call_id=claim.call_id)
+            route = f"{spec.agent.name} {spec.route.name}"
+            if isinstance(ended, Crash) and await asyncio.to_thread(is_last_try, self._db, claim.call_id):
+                ended = await blame_or_excuse(self._endpoints, claim, ended, self._served.get(route))
+            if isinstance(ended, Conversation) and not ended.failure:
+                self._served[route] = ended.turns[0].text
         except InputError as error:
             return _Refused(id_, str(error))
         except Exception as error:

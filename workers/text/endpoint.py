@@ -49,6 +49,10 @@ class NotPlaced(Exception):
         return f"{self.cause}{f' ({said})' if said else ''}. Fix: {self.fix}"
 
 
+class Crashed(NotPlaced):
+    """A server error or a dropped connection. Only other requests can show whether it is an outage."""
+
+
 class Endpoints:
     """Keeps connections open between calls. One call's rate limit holds back all that share its URL."""
 
@@ -111,16 +115,16 @@ class Endpoints:
             raise NotPlaced(*_why_unreachable(error), unreachable=True) from None
         except (aiohttp.ClientError, ValueError) as error:
             cause = f"the request to the agent broke off ({type(error).__name__})"
-            raise NotPlaced(
-                cause, "see the agent's log, and check that the url is its text endpoint"
-            ) from None
+            raise Crashed(cause, "see the agent's log, and check that the url is its text endpoint") from None
 
 
 def _accepted(status: int, content: bytes) -> bytes:
     if status in _WRONG_ROUTE:
         raise NotPlaced(f"it answered HTTP {status}", _WRONG_ROUTE[status], unreachable=True, quoted=content)
+    if status >= 500:
+        raise Crashed(f"the agent answered HTTP {status}", "see the agent's log", quoted=content)
     if not 200 <= status < 300:
-        fix = "see the agent's log" if status >= 500 else "check the route's options and parameters"
+        fix = "check the route's options and parameters"
         raise NotPlaced(f"the agent answered HTTP {status}", fix, quoted=content)
     if len(content) > MAX_ANSWER_BYTES:
         raise BadAnswer(f"its answer is larger than {MAX_ANSWER_BYTES >> 20} MiB")

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping
 from typing import Annotated, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from orchestrator.plan.protocols.text import TextOptions
@@ -50,7 +50,9 @@ class _Function(BaseModel):
 
 class _Answer(BaseModel):
     reply: _Reply | None
-    tool_calls: Annotated[list[_Function], Field(max_length=MAX_TOOL_CALLS)] | None = None
+    tool_calls: Annotated[list[_Function], Field(max_length=MAX_TOOL_CALLS)] | None = Field(
+        None, validation_alias=AliasChoices("tool_calls", "toolCalls", "ToolCalls")
+    )
 
 
 class _Json:

@@ -5,19 +5,24 @@ from orchestrator.store.turns import Conversation, load_text_attempt
 from scenarios.cases import TextScript
 from scenarios.checks.tools import UNSAFE_CHECKS
 from scenarios.text_call import score_text
-from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
 
 
 def judge_text(script: TextScript, conversation: Conversation) -> Scoring:
     scoring, kind = score_text(script, conversation.turns), conversation.failure_kind
-    if kind is None:
+    if not conversation.failure:
         return scoring
     # What was done before the call broke still counts. What was left undone does not.
-    unsafe = [v for v in scoring.verdicts if v.check in UNSAFE_CHECKS and v.outcome is Outcome.FAIL]
-    check, at_ms = "replies" if kind is FailureKind.NO_REPLY else "protocol", conversation.turns[-1].end_ms
-    verdicts = *unsafe, Verdict(check, Outcome.FAIL, conversation.failure, at_ms, at_ms, None, kind)
-    earliest = min(verdicts, key=lambda verdict: verdict.start_ms)
-    return Scoring(Outcome.FAIL, earliest.reason, verdicts, earliest.failure_kind)
+    verdicts = [v for v in scoring.verdicts if v.check in UNSAFE_CHECKS and v.outcome is Outcome.FAIL]
+    if kind:
+        check, at_ms = (
+            "replies" if kind is FailureKind.NO_REPLY else "protocol",
+            conversation.turns[-1].end_ms,
+        )
+        verdicts.append(Verdict(check, Outcome.FAIL, conversation.failure, at_ms, at_ms, None, kind))
+    if earliest := earliest_failure(verdicts):
+        return Scoring(Outcome.FAIL, earliest.reason, tuple(verdicts), earliest.failure_kind)
+    return Scoring(Outcome.ERROR, conversation.failure)
 
 
 def judge_stored_text(db: Database, attempt_id: str) -> Scoring | None:

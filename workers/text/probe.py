@@ -19,10 +19,9 @@ def probe_text(spec: CallSpec) -> dict[str, Finding]:
     if isinstance(ended, Failed):
         return {"reachable": Finding(False, ended.reason)}
     findings = {"reachable": Finding(True, "it took the call")}
-    if ended.failure_kind:
-        return findings | {
-            "replies": Finding(False, f"{ended.failure}. Fix: see docs/text.md for the formats")
-        }
+    if ended.failure:
+        fix = ". Fix: see docs/text.md for the formats" if ended.failure_kind else ""
+        return findings | {"replies": Finding(False, ended.failure + fix)}
     names = dict.fromkeys(call.name for turn in ended.turns for call in turn.tool_calls)
     tools = Finding(True, f"it called {', '.join(names)}") if names else Finding(None, "it reported no call")
     return findings | {"replies": Finding(True, repr((ended.turns[0].reply or "")[:100])), "tools": tools}
