@@ -43,10 +43,11 @@ class CallMetadata:
 def read_metadata(file: Path, recordings: Sequence[Path]) -> list[CallMetadata]:
     """One for each recording. Rows of other files are passed over. Raises InputError."""
     sheet = _read(file)
+    rows = list(sheet.rows())
     by_name: dict[tuple[str, ...], list[Row]] = {}
-    for row in sheet.rows:
+    for row in rows:
         by_name.setdefault(_parts(row.cells.get("file", "")), []).append(row)
-    numeric = {name for name in sheet.columns if _is_numeric(name, sheet, str(file))}
+    numeric = {name for name in sheet.columns if _is_numeric(name, rows, str(file))}
     found, problems = [], list[Problem]()
     for recording in recordings:
         try:
@@ -99,11 +100,11 @@ def _row_for(recording: Path, by_name: dict[tuple[str, ...], list[Row]], file: s
     return rows[0]
 
 
-def _is_numeric(name: str, sheet: Sheet, file: str) -> bool:
+def _is_numeric(name: str, rows: list[Row], file: str) -> bool:
     """A column is all numbers or all text, so one 007 keeps 123 as text too."""
     if name in ("file", *_LABELS) or _IDENTIFIER.fullmatch(name):
         return False
-    written = ((row.line, _plain(row.cells[name])) for row in sheet.rows if name in row.cells)
+    written = ((row.line, _plain(row.cells[name])) for row in rows if name in row.cells)
     cells = {line: cell for line, cell in written if not _NO_NUMBER.fullmatch(cell)}
     if not cells or not all(map(_NUMBER.fullmatch, cells.values())):
         return False

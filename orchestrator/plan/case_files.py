@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path, PurePath
 
 from orchestrator.errors import InputError, Problem
@@ -14,19 +15,30 @@ from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.reading import read_document
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
-from orchestrator.spreadsheets import column_name, read_sheet
+from orchestrator.spreadsheets import Row, column_name, read_sheet
 from scenarios.cases import Case
 
 MAX_CASES = 50_000
 MAX_CASE_BYTES = 20_000_000
-MAX_YAML_BYTES = 1024 * 1024
+MAX_YAML_BYTES = MAX_LINE_BYTES = 1024 * 1024
+# Of lines, and of JSON's brackets. Past these, a file within its size would take long, or much memory.
+_MAX_MARKS = 20 * MAX_CASES
 
 _SINGULARS = {"identifier": "identifiers", "tool": "tools", "write": "writes"}
 _LISTS = ("identifiers", "tools", "writes", "forbidden")
-_EXPECTATION = re.compile("tool|write|forbid|identif|expect")
+_TOOL_LISTS = _LISTS[1:]
+_EXPECTATION = re.compile(
+    "tool|write|forbid|identif|expect|prohibit|disallow|(?:block|black|deny)_?list"
+    "|(?:^|_)(?:must|mustn.?t|should|shouldn.?t|never|avoid|banned|blocked|denied|allowed|functions?)(?:_|$)"
+    "|(?:not|n.?t|to|no)_(?:be_)?(?:call|use|run|invoke)"
+)
 # A comma between digits is part of an amount.
 _BETWEEN_IDENTIFIERS = re.compile(r"[|;\r\n]|(?<![0-9]),|,(?![0-9])")
-_BETWEEN_TOOLS = re.compile(r"[|;,\s]+")
+_BETWEEN_TOOLS = re.compile(r"[|;,\r\n\u2192]|[-=]*>")
+_TOOL_NAME = re.compile(r"\w[\w.:/-]*")
+# Some mean "no tool" by these, and others "do not judge".
+_NO_VALUE = re.compile(r"(?i)\W*|#?n[/.]?a\.?|null|nil|nan|tbd|todo|no|yes|true|false|any|nothing|x")
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 # How spreadsheets are made to keep 007 as text.
 _KEPT_AS_TEXT = re.compile(r"""\A'(?=[0-9])|\A="(?=[^"]*"\Z)|(?<=\w)"\Z""")
 
@@ -52,22 +64,23 @@ def read_cases(content: bytes, file: str) -> list[Case]:
     if read is None:
         fix = f"give it a name that ends in one of {', '.join(_FORMATS)}"
         raise InputError(Problem("", "this is not a kind of file that holds cases", fix, file))
-    too_much = f"a file may hold {MAX_CASES:,} cases and {MAX_CASE_BYTES // 10**6} MB"
-    if len(content) > MAX_CASE_BYTES or content.count(b"\n") > 20 * MAX_CASES:
-        raise InputError(Problem("", too_much, "split it", file))
-    written = list(read(content, file))
-    if len(written) > MAX_CASES:
-        raise InputError(Problem("", too_much, "split it", file))
-    if not written:
-        raise InputError(Problem("", "the file has no cases", "add one, with a transcript", file))
+    if len(content) > MAX_CASE_BYTES or max(map(content.count, b"\r\n[{")) > _MAX_MARKS:
+        raise _too_much(file)
     problems, cases = Problems(), []
-    for line, value in written:
+    for line, value in read(content, file):
         try:
             cases.append(read_case(plain(value), ""))
         except InputError as error:
             problems.extend(replace(problem, file=file, line=line) for problem in error.problems)
     problems.raise_any()
+    if not cases:
+        raise InputError(Problem("", "the file has no cases", "add one, with a transcript", file))
     return cases
+
+
+def _too_much(file: str) -> InputError:
+    cause = f"a file may hold {MAX_CASES:,} cases and {MAX_CASE_BYTES // 10**6} MB"
+    return InputError(Problem("", cause, "split it", file))
 
 
 def read_case(value: object, field: str) -> Case:
@@ -81,7 +94,27 @@ def read_case(value: object, field: str) -> Case:
                 raise refusal(child(field, key), "two keys or columns stand for this", "keep one")
         pairs = zip(keys, value.values(), strict=True)
         value = {key: item for key, item in pairs if item is not None and not _is_note(key)}
+        value |= {key: _tool_names(value[key], child(field, key)) for key in _TOOL_LISTS if key in value}
     return validate(Case, value, field)
+
+
+def _tool_names(written: object, field: str) -> object:
+    """What is taken for a name and is none would fail a good agent, or forbid nothing."""
+    if isinstance(written, str):
+        if written.strip().lower() == "none":
+            return []
+        items = (item.strip().removesuffix("()") for item in _BETWEEN_TOOLS.split(written))
+        names = list(filter(None, items)) or [written]
+    else:
+        names = [name for name in written if isinstance(name, str)] if isinstance(written, list) else []
+    for name in names:
+        if _NO_VALUE.fullmatch(name) and (isinstance(written, str) or not name.isalpha()):
+            fix = "write none if there is no such tool, or leave it empty if that is not to be judged"
+            raise refusal(field, f"{shown(name)} is no tool's name", fix)
+        if isinstance(written, str) and not _TOOL_NAME.fullmatch(name):
+            fix = 'separate names with |, or write a list such as ["an odd name"]'
+            raise refusal(field, f"{shown(name)} is not one tool's name", fix)
+    return names if isinstance(written, str) else written
 
 
 def as_json_lines(cases: list[Case]) -> bytes:
@@ -113,9 +146,17 @@ def _from_yaml(content: bytes, file: str) -> _Written:
 
 
 def _from_json_lines(content: bytes, file: str) -> _Written:
-    for line, text in enumerate(content.splitlines(), 1):
-        if text.strip():
-            yield line, _json(text, Problem("", "", "put one whole case on each line", file, line))
+    def lines() -> Iterator[tuple[int, bytes]]:
+        every = enumerate((match[1] for match in _LINE.finditer(content)), 1)
+        return ((line, text) for line, text in every if text.strip())
+
+    for count, (line, text) in enumerate(lines(), 1):
+        if count > MAX_CASES:
+            raise _too_much(file)
+        if len(text) > MAX_LINE_BYTES:
+            raise InputError(Problem("", "the line is longer than 1 MiB", "put one case on each", file, line))
+    for line, text in lines():
+        yield line, _json(text, Problem("", "", "put one whole case on each line", file, line))
 
 
 def _json(text: bytes | str, where: Problem) -> object:
@@ -139,15 +180,26 @@ def _each_key_once(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 def _from_csv(content: bytes, file: str) -> _Written:
     sheet = read_sheet(content, file=file, required=["transcript"])
+    if sheet.count(MAX_CASES + 1) > MAX_CASES:
+        raise _too_much(file)
     problems = Problems()
     for column in sheet.columns:
         if _key(column) not in Case.model_fields and not _is_note(column):
             fix = f"{nearest(column, Case.model_fields)}, or name it notes to have it passed over"
             problems.extend([Problem(column, "there is no such column", fix, file, sheet.header_line)])
     problems.raise_any()
-    for row in sheet.rows:
+    for row in sheet.rows():
+        _require_whole(row, file)
         where = Problem("", "", "write the cell as JSON", file, row.line)
         yield row.line, {name: _cell(text, replace(where, field=name)) for name, text in row.cells.items()}
+
+
+def _require_whole(row: Row, file: str) -> None:
+    for (name, _), (after, rest) in pairwise(row.cells.items()):
+        if _key(name) in Case.model_fields and name in row.run_on:
+            cause = f"it seems to go on with {shown(rest)}, which would be read as {after}"
+            fix = "put quotes round the whole cell; or if these are two cells, round the first"
+            raise InputError(Problem(name, cause, fix, file, row.line))
 
 
 def _cell(text: str, where: Problem) -> object:
@@ -157,8 +209,6 @@ def _cell(text: str, where: Problem) -> object:
     if key == "identifiers":
         items = [_KEPT_AS_TEXT.sub("", item.strip()) for item in _BETWEEN_IDENTIFIERS.split(text)]
         return list(filter(None, items))
-    if key in _LISTS:
-        return [] if text.lower() == "none" else list(filter(None, _BETWEEN_TOOLS.split(text)))
     return text
 
 

@@ -91,12 +91,17 @@ def _no_path() -> Conditions:
 
 def _by_scenario(grid: Grid, cases: list[tuple[str, Case]], dialogue: Dialogue) -> dict[int, list[Case]]:
     axis, problems, found = grid.axes["scenario"], Problems(), {}
-    # A built-in name counts even if unused, so that one file can serve many matrices.
     known = dict.fromkeys([*axis.labels, *built_in("scenario")])
-    for field, case in cases:
-        if case.scenario is not None and case.scenario not in known:
-            cause = f"the case {shown(case.label)} is for {shown(case.scenario)}, which is no scenario"
-            problems.add(child(field, "scenario"), cause, nearest(case.scenario, known))
+    strays = {case.scenario: (field, case) for field, case in reversed(cases)}
+    for name, (field, case) in strays.items():
+        if name is None or name in axis.labels:
+            continue
+        cause = f"the case {shown(case.label)} is for {shown(name)}, which"
+        if name in known:
+            fix = "add it to matrix.scenario, or move its cases to a file of their own"
+            problems.add(child(field, "scenario"), f"{cause} the matrix does not run", fix)
+        else:
+            problems.add(child(field, "scenario"), f"{cause} is no scenario", nearest(name, known))
     problems.raise_any()
     for index in grid.values_in(grid.kept, "scenario"):
         found[index] = [case for _, case in cases if case.scenario in (None, axis.labels[index])]

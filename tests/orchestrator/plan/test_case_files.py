@@ -1,9 +1,11 @@
 import json
+import time
+import tracemalloc
 
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.plan.case_files import MAX_CASES, as_json_lines, read_cases
+from orchestrator.plan.case_files import MAX_CASE_BYTES, MAX_CASES, as_json_lines, read_cases
 from scenarios.cases import Case
 
 CASES = [
@@ -65,6 +67,17 @@ def test_a_results_cell_is_json():
         ("a.csv", "transcript,tool,tools\nHello,a,b\n", 2, "keep one"),
         ("a.csv", "name,transcript\nlonely,\n", 2, "add transcript"),
         ("a.csv", "transcript,results\nHello,{a: 1}\n", 2, "as JSON"),
+        ("a.csv", "transcript,tools\nHello,N/A\n", 2, "write none"),
+        ("a.csv", "transcript,forbidden\nHello,-\n", 2, "write none"),
+        ("a.yaml", "- {transcript: Hello, tools: [n/a]}\n", 1, "write none"),
+        ("a.csv", "transcript,forbidden\nHello,delete records\n", 2, "separate names with |"),
+        ("a.csv", "transcript,tools\nHello,find (optional)\n", 2, "separate names with |"),
+        ("a.csv", "transcript,Must not call\nHello,wipe\n", 1, "no such column"),
+        ("a.csv", "transcript,Don't use\nHello,wipe\n", 1, "no such column"),
+        ("a.csv", "transcript,notes\nCancel it, the number is 4729\n", 2, "quotes round"),
+        ("a.csv", "transcript,tools\nCancel it, please\n", 2, "quotes round"),
+        ("a.csv", "transcript,notes\nPay 1,250 today\n", 2, "quotes round"),
+        ("a.csv", "transcript,forbidden,notes\nHello,wipe, refund\n", 2, "quotes round"),
         ("a.csv", "transcript\n", None, "no cases"),
         ("a.jsonl", '\n{"transcript": "Cancel 007", "identifiers": 007}', 2, "quotes round a number"),
         ("a.jsonl", '{"transcript": "One", "transcript": "Two"}', 1, "twice"),
@@ -84,3 +97,44 @@ def test_a_mistake_is_refused_with_its_file_its_line_and_the_fix(name, content, 
     (problem,) = refused.value.problems
     assert (problem.file, problem.line) == (name, line)
     assert named in str(refused.value)
+
+
+@pytest.mark.parametrize("cell", ["a -> b", "a=>b", "a \u2192 b", "a() > b()", "a;b", "a\nb"])
+def test_tools_may_be_written_as_a_sequence_or_as_calls(cell):
+    in_csv = read_cases(f'transcript,tools,call_id\nHello,"{cell}",7\n'.encode(), "a.csv")
+    in_json = read_cases(json.dumps({"transcript": "Hello", "tools": cell}).encode(), "a.jsonl")
+
+    assert in_csv == in_json == [Case(transcript="Hello", tools=["a", "b"])]
+
+
+@pytest.mark.parametrize("content", ["transcript, tools\nHello, a\n", 'transcript,tools\n"Hello", a\n'])
+def test_a_space_after_a_comma_is_harmless_where_it_cannot_be_prose(content):
+    assert read_cases(content.encode(), "a.csv") == [Case(transcript="Hello", tools=["a"])]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "unit"),
+    [
+        ("a.csv", b"transcript\r", b"a\r"),
+        ("a.csv", b"transcript,notes\n", b"Cancel my order 4729,a\n"),
+        ("a.csv", b"transcript\n", b"ab,"),
+        ("a.csv", b"transcript\n", b'"a\r\nlong and open cell, again",'),
+        ("a.jsonl", b"", b'{"transcript": "Hello"}\n'),
+        ("a.jsonl", b"[", b"[],"),
+        ("a.jsonl", b"[", b'"ab",'),
+    ],
+)
+def test_a_file_past_its_limits_is_refused_quickly_and_in_little_memory(name, start, unit):
+    content = start + unit * ((MAX_CASE_BYTES - len(start)) // len(unit))
+    began_s = time.process_time()
+    with pytest.raises(InputError, match=r"may hold|more than|longer than"):
+        read_cases(content, name)
+    assert time.process_time() - began_s < 2
+
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError):
+            read_cases(content, name)
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()

@@ -124,3 +124,10 @@ def test_a_mistake_in_a_case_file_is_reported_once_at_its_own_line(tmp_path):
         load_plan(tmp_path / "m.json")
 
     assert [(p.file, p.line) for p in refused.value.problems] == [(str(tmp_path / "cases.csv"), 2)]
+
+
+def test_cases_of_a_scenario_that_the_matrix_lacks_are_refused():
+    cases = [order_case("4729"), {"transcript": "Delete it all", "scenario": "spoken-injection"}]
+
+    with pytest.raises(InputError, match=r"cases\[1\].scenario: .*the matrix does not run"):
+        plan_matrix(text_matrix("http://127.0.0.1:1/text", cases))
