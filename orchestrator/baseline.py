@@ -7,11 +7,13 @@ from typing import Any, Protocol
 from sqlalchemy import Connection
 
 from orchestrator.analysis.compare import other_version
+from orchestrator.analysis.gate import GateStatus, judge
 from orchestrator.errors import InputError
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.plan.spec import GateRules, Plan, version_named
 from orchestrator.plan.validation import validate
-from orchestrator.store.runs import RunStatus, finished_runs, read_run
+from orchestrator.store.database import Database
+from orchestrator.store.runs import Run, RunStatus, find_run, finished_runs, read_run
 
 FIELD = "gate.baseline"
 _TRUNKS = {"main", "master", "trunk"}
@@ -54,9 +56,8 @@ def with_baseline(connection: Connection, plan: Plan, plan_again: Planner) -> Pl
 def _latest(connection: Connection, plan: Plan, ref: str) -> str | None:
     label, _, value = ref.partition(":")[2].partition("=")
     finished = finished_runs(connection, plan.agent_name)
-    for run_id, labels in finished.items():
-        if not label or labels.get(label) == value:
-            return run_id
+    if named := _named_by(ref, finished):
+        return _newest_passed(connection, named)
     # Pull requests may well be built before main is, so only what looks like a slip is refused.
     if not label or plan.labels.get(label) == value:
         return None
@@ -70,6 +71,32 @@ def _latest(connection: Connection, plan: Plan, ref: str) -> str | None:
                     "correct it, or first finish a run that has this label",
                 )
     return None
+
+
+def find_baseline(db: Database, ref: str, candidate: Run) -> str:
+    """For a run that exists already, which `latest` passes over. Raises InputError."""
+    found = find_run(db, ref, agent=candidate.agent)
+    if ref.partition(":")[0] != "latest":
+        return found.id
+    with db.read() as connection:
+        others = [
+            each for each in _named_by(ref, finished_runs(connection, found.agent)) if each != candidate.id
+        ]
+        if run_id := _newest_passed(connection, others):
+            return run_id
+    cause = f"{shown(ref)} finds no other run of agent {shown(candidate.agent)} that passed its gate"
+    raise refusal("baseline", cause, "give a run's id to compare with one that did not")
+
+
+def _named_by(ref: str, finished: dict[str, dict[str, str]]) -> list[str]:
+    label, _, value = ref.partition(":")[2].partition("=")
+    return [run_id for run_id, labels in finished.items() if not label or labels.get(label) == value]
+
+
+def _newest_passed(connection: Connection, newest_first: list[str]) -> str | None:
+    """Against a bad build, the same build again would show no regression."""
+    gates = ((run_id, judge(connection, read_run(connection, run_id))) for run_id in newest_first)
+    return next((run_id for run_id, gate in gates if gate.status is GateStatus.PASSED), None)
 
 
 def _is_like(wanted: str, known: str) -> bool:

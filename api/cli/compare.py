@@ -26,7 +26,8 @@ def compare(
 
     from orchestrator.analysis import compare as analysis
     from orchestrator.analysis.compare_sides import Side
-    from orchestrator.analysis.compare_text import sentences
+    from orchestrator.analysis.compare_text import HEADLINES, sentences
+    from orchestrator.baseline import find_baseline
     from orchestrator.plan.spec import version_named
     from orchestrator.settings import Settings
     from orchestrator.store.readonly import open_existing
@@ -36,7 +37,7 @@ def compare(
     with closing(open_existing(url)) as database:
         candidate = find_run(database, run)
         run_id = candidate.id
-        baseline_id = find_run(database, baseline, agent=candidate.agent).id if version is None else ""
+        baseline_id = find_baseline(database, baseline, candidate) if version is None else ""
         if baseline_id == run_id:
             fix = "name two runs, or write version:VERSION first to compare two versions within this one"
             raise InputError(Problem("baseline", f"both arguments name run {run_id}", fix))
@@ -46,7 +47,8 @@ def compare(
                 sides = analysis.version_sides(connection, run_id, version)
             comparison = analysis.compare(connection, *sides)
     if json_file != "-":
-        for line in (f"From {comparison.baseline} to {comparison.candidate}", *sentences(comparison)):
+        title = f"From {comparison.baseline} to {comparison.candidate}"
+        for line in (title, HEADLINES[comparison.conclusion], *sentences(comparison)):
             typer.echo(printable(line))
     if json_file is not None:
         write_to(json_file, "--json", [json.dumps(analysis.as_data(comparison), indent=2).encode(), b"\n"])

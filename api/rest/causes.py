@@ -15,11 +15,12 @@ from orchestrator.analysis.compare import as_data, compare, version_sides
 from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.findings import examine, read_span
 from orchestrator.analysis.report.as_json import findings_json
+from orchestrator.baseline import find_baseline
 from orchestrator.errors import InputError
 from orchestrator.plan.problems import child, nearest, refusal
 from orchestrator.plan.spec import version_named
 from orchestrator.store.database import Database
-from orchestrator.store.runs import find_run, get_run
+from orchestrator.store.runs import get_run
 
 router = APIRouter(tags=["causes"], responses=gives("application/json"))
 
@@ -63,7 +64,7 @@ async def get_comparison(
 def _compared(db: Database, baseline: str, run_id: str) -> Response:
     version = version_named(baseline)
     try:
-        baseline_id = find_run(db, baseline, agent=get_run(db, run_id).agent).id if version is None else ""
+        baseline_id = find_baseline(db, baseline, get_run(db, run_id)) if version is None else ""
     except InputError as error:
         fix = "give a run's id, latest, latest:LABEL=VALUE or version:VERSION"
         raise refusal("baseline", error.problems[0].cause, fix) from None

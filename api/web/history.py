@@ -10,11 +10,12 @@ from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare, version_sides
 from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.history import agents_with_runs, read_history, runs_to_compare
+from orchestrator.baseline import find_baseline
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.problems import nearest, refusal, shown
 from orchestrator.plan.spec import version_named
 from orchestrator.store.database import Database
-from orchestrator.store.runs import find_run
+from orchestrator.store.runs import find_run, get_run
 from orchestrator.store.schedules import NoSuchSchedule, get_schedule
 
 router = APIRouter()
@@ -66,7 +67,7 @@ def _history(request: Request, db: Database, agent: str | None, schedule_id: str
 def _comparison(request: Request, db: Database, baseline: str, run: str) -> Response:
     version = version_named(baseline)
     run_id = _found(db, "run", run)
-    baseline_id = _found(db, "baseline", baseline) if version is None else run_id
+    baseline_id = _found(db, "baseline", baseline, run_id) if version is None else run_id
     comparison = None
     with db.read() as connection:
         choices = runs_to_compare(connection, [run_id, baseline_id])
@@ -82,8 +83,10 @@ def _comparison(request: Request, db: Database, baseline: str, run: str) -> Resp
     )
 
 
-def _found(db: Database, field: str, ref: str) -> str:
+def _found(db: Database, field: str, ref: str, baseline_of: str = "") -> str:
     try:
+        if ref and baseline_of:
+            return find_baseline(db, ref, get_run(db, baseline_of))
         return ref and find_run(db, ref).id
     except InputError as error:
         fix = "give a run's id, latest or latest:LABEL=VALUE"

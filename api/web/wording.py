@@ -19,6 +19,7 @@ from scenarios.checks.registry import CHECKS, rule_text
 NAMES = {
     "stop_ms": "stop latency",
     "reply_ms": "reply latency",
+    "text_reply_ms": "reply latency in text",
     "recovery_ms": "recovery time",
     "gap_ms": "gap",
     "endpoint_to_token": "endpoint to first token",

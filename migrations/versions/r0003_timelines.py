@@ -1,7 +1,7 @@
 """Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
 
 from alembic import op
-from sqlalchemy import Column, DateTime, Double, ForeignKey, Text
+from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Text
 
 from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
 from orchestrator.store.leaks import clean_reasons
@@ -15,6 +15,7 @@ def upgrade() -> None:
     _keep_words_with_their_run()
     op.add_column("scorings", Column("timeline", Text))
     op.add_column("verdicts", Column("rule", Text))
+    op.add_column("runs", Column("comparison", JSON))
     op.create_table(
         "profiles",
         Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),

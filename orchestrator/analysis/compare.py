@@ -4,10 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, case, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from orchestrator.analysis.axes import Axis, of_run
 from orchestrator.analysis.compare_cells import Matching, Pair, key_of, match_cells
@@ -20,11 +20,25 @@ from orchestrator.analysis.estimates import (
     shift_of,
     with_infinity_as_text,
 )
-from orchestrator.analysis.regression import Change, can_show_a_change, failure_rates, find_changes
+from orchestrator.analysis.regression import (
+    Change,
+    can_show_a_change,
+    failure_rates,
+    find_changes,
+    find_suspects,
+    find_untestable,
+)
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.plan.spec import Timing
-from orchestrator.store.tables import calls
+from orchestrator.store.tables import calls, text_turns
 from scenarios.verdict import Outcome
+
+Conclusion = Literal["worse", "worse-and-changed", "slower", "undecided", "changed", "no-regression"]
+_TEXT_REPLY = "text_reply_ms"
+_MEASURES = (*get_args(Timing), _TEXT_REPLY)
+# A caller notices no smaller shift. One of the larger size is not waved through for want of calls.
+_NOTICED_MS, _LARGE_MS = 100, 500
+_MORE_UNJUDGED = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,14 @@ class LatencyShift:
     """Of the mean, within cells, and without the calls that talked on."""
     interval_ms: tuple[float, float] | None
 
+    @property
+    def is_slower(self) -> bool:
+        return bool(self.interval_ms and self.interval_ms[0] > 0 and (self.shift_ms or 0) > _NOTICED_MS)
+
+    @property
+    def may_be_slower(self) -> bool:
+        return not self.is_slower and (self.shift_ms or 0) > _LARGE_MS
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -57,6 +79,10 @@ class Contrast:
     worse: list[Change]
     better: list[Change]
     latency: list[LatencyShift]
+    suspect: list[Change]
+    """Where nothing is proven `worse`: steep rises on too few calls."""
+    untestable: list[Change]
+    """Where nothing is `suspect` either: any rise at a level that no test could have named."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +96,44 @@ class Comparison:
     differences: list[Difference]
     cells_only_in_baseline: int
     cells_only_in_candidate: int
+    failures_left_out: int
+    """The candidate's, in those cells."""
+    cells_gone_unjudged: int
+    """Judged in the baseline, and planned but not judged in the candidate."""
+    unjudged: tuple[Rate, Rate]
+
+    @property
+    def judged_less(self) -> bool:
+        old, new = (each.rate or 0 for each in self.unjudged)
+        return bool(self.cells_gone_unjudged) or new - old > _MORE_UNJUDGED
+
+    @property
+    def conclusion(self) -> Conclusion:
+        """`no-regression` only where one could have been seen."""
+        same, changed = self.same_configuration, self.changed_configuration
+        contrasts = [each for each in (same, changed) if each]
+        shifts = [shift for each in contrasts for shift in each.latency]
+        if same and same.worse:
+            return "worse"
+        if changed and changed.worse:
+            return "worse-and-changed"
+        if any(shift.is_slower for shift in shifts):
+            return "slower"
+        if (
+            not contrasts
+            or (same and not same.enough_calls)
+            or any(each.suspect or each.untestable for each in contrasts)
+            or any(shift.may_be_slower for shift in shifts)
+            or self.failures_left_out
+            or self.judged_less
+        ):
+            return "undecided"
+        return "changed" if changed else "no-regression"
 
 
 def as_data(comparison: Comparison) -> dict[str, Any]:
     """The JSON that users see."""
-    return asdict(comparison, dict_factory=with_infinity_as_text)
+    return {"conclusion": comparison.conclusion} | asdict(comparison, dict_factory=with_infinity_as_text)
 
 
 def timing(name: str) -> ColumnElement[float]:
@@ -131,6 +190,9 @@ def compare_rates(matching: Matching, baseline: Side, candidate: Side) -> Compar
         _contrast([pair for pair in matching.pairs if pair.changes]),
         [Difference(*difference, cells) for difference, cells in differing.most_common()],
         *matching.unmatched,
+        matching.failures_left_out,
+        matching.cells_gone_unjudged,
+        matching.unjudged,
     )
 
 
@@ -138,27 +200,35 @@ def _contrast(pairs: Sequence[Pair]) -> Contrast | None:
     if not pairs:
         return None
     worse, better = find_changes(pairs, worse=True), find_changes(pairs, worse=False)
-    return Contrast(len(pairs), *failure_rates(pairs), can_show_a_change(pairs), worse, better, latency=[])
+    suspect = [] if worse else find_suspects(pairs)
+    untestable = [] if worse or suspect else find_untestable(pairs)
+    rates, enough = failure_rates(pairs), can_show_a_change(pairs)
+    return Contrast(len(pairs), *rates, enough, worse, better, [], suspect, untestable)
 
 
 _Timings = dict[tuple[str, Key], list[float]]
 
 
 def _timings(connection: Connection, side: Side, axes: list[Axis]) -> _Timings:
-    measures = get_args(Timing)
-    query = select(*{axis.column for axis in axes}, *(timing(name).label(name) for name in measures))
+    slowest_turn = select(func.max(text_turns.c.end_ms - text_turns.c.start_ms)).where(
+        text_turns.c.attempt_id == calls.c.attempt_id, text_turns.c.reply.is_not(None)
+    )
+    measures = (timing(name).label(name) for name in get_args(Timing))
+    query = select(
+        *{axis.column for axis in axes}, *measures, slowest_turn.scalar_subquery().label(_TEXT_REPLY)
+    )
     query = query.where(side.calls(), calls.c.outcome != Outcome.ERROR).execution_options(yield_per=10_000)
     found: _Timings = defaultdict(list)
     for row in connection.execute(query).mappings():
         key = key_of(axes, row)
-        for name in measures:
+        for name in _MEASURES:
             if row[name] is not None:
                 found[name, key].append(row[name])
     return found
 
 
 def _shifts(keys: list[Key], old: _Timings, new: _Timings) -> Iterator[LatencyShift]:
-    for name in get_args(Timing):
+    for name in _MEASURES:
         cells = [
             (old[name, key], new[name, key]) for key in keys if (name, key) in old and (name, key) in new
         ]

@@ -7,7 +7,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orchestrator.analysis.axes import PATH_FIELDS, Axis, run_axes, value_text
+from orchestrator.analysis.changes import changes_between
 from orchestrator.analysis.compare_sides import UNSET, Key, Reading, Setup, Side, spans_of
+from orchestrator.analysis.estimates import Rate, rate_of
 from orchestrator.store.tables import CallKind, calls
 
 Changes = dict[str, tuple[str, str]]
@@ -34,6 +36,11 @@ class Matching:
     """What makes a cell's key, as each side stores it."""
     pairs: list[Pair]
     unmatched: tuple[int, int]
+    failures_left_out: int
+    """The candidate's, in cells that the baseline did not judge."""
+    unjudged: tuple[Rate, Rate]
+    """Of the calls in the cells that the baseline judged and the candidate planned."""
+    cells_gone_unjudged: int
 
 
 def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matching:
@@ -57,8 +64,7 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
     @lru_cache(10_000)
     def changes(a: Setup, b: Setup, same_audio: bool) -> Changes:
         was, now = old.configuration(a, same_audio), new.configuration(b, same_audio)
-        both = {name: (was.get(name, UNSET), now.get(name, UNSET)) for name in was | now}
-        return {name: values for name, values in both.items() if values[0] != values[1]}
+        return {each.name: (each.before, each.after) for each in changes_between(was, now, UNSET)}
 
     pairs = []
     for key in sorted(old.cells.keys() & new.cells.keys()):
@@ -75,7 +81,16 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
         differing = changes(a.setup, b.setup, a.seeds == b.seeds)
         pairs.append(Pair(key, axes, levels, (a.judged, b.judged), (a.failed, b.failed), differing))
     unmatched = len(old.cells) - len(pairs), len(new.cells) - len(pairs)
-    return Matching((old.key_axes, new.key_axes), pairs, unmatched)
+    left_out_failures = sum(cell.failed for key, cell in new.cells.items() if key not in old.cells)
+    due = old.cells.keys() & new.planned.keys()
+    unjudged = _unjudged(old, due), _unjudged(new, due)
+    axes_of_sides = old.key_axes, new.key_axes
+    return Matching(axes_of_sides, pairs, unmatched, left_out_failures, unjudged, len(due) - len(pairs))
+
+
+def _unjudged(side: Reading, keys: set[Key]) -> Rate:
+    planned = sum(side.planned[key] for key in keys)
+    return rate_of(planned - sum(side.cells[key].judged for key in keys & side.cells.keys()), planned)
 
 
 def key_of(axes: list[Axis], row: Any) -> Key:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from operator import itemgetter
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from orchestrator.analysis.axes import PATH_FIELDS, Axis, of_run, value_text
+from orchestrator.analysis.changes import Values, flatten
 from orchestrator.store.specs import read_parts
 from orchestrator.store.tables import CallKind, calls, scorings
 from orchestrator.words import counted
@@ -107,7 +108,7 @@ class Reading:
             for row in connection.execute(query)
         ]
         bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
-        self._part = cache(lambda name, number: dict(_leaves(name, bodies[number])))
+        self._part = cache(lambda name, number: _as_text(flatten(name, bodies[number])))
         self._case = lambda number: json.dumps(bodies[number]["case"], sort_keys=True)
 
     def varies(self, index: int) -> bool:
@@ -138,11 +139,12 @@ class Reading:
             cells[key_of_group(group.values)].append(group)
             paths[path_of(group.values)].add(group.ends)
         fixed = {path: _fixed(ends) for path, ends in paths.items()}
+        self.planned = {key: sum(group.planned for group in groups) for key, groups in cells.items()}
         self.cells = {
             key: _Cell(
                 judged,
                 sum(group.failed for group in groups),
-                (*sorted(group.seeds for group in groups), sum(group.planned for group in groups)),
+                (*sorted(group.seeds for group in groups), self.planned[key]),
                 Setup(
                     groups[0].parts,
                     key[0],
@@ -204,14 +206,6 @@ def spans_of(ends: frozenset[_Ends]) -> dict[str, str]:
     }
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if key not in ("description", "case", "opening") or name == "metadata":
-                yield from _leaves(f"{name}.{key}", item)
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _leaves(f"{name}[{index}]", item)
-    elif value is not None:
-        # Text is quoted, so that "7" and 7 differ here as they do in `config_hash`.
-        yield name, json.dumps(value, ensure_ascii=False).removesuffix(".0")
+def _as_text(values: Values) -> dict[str, str]:
+    """Text is quoted, so that "7" and 7 differ here as they do in `config_hash`."""
+    return {name: json.dumps(value, ensure_ascii=False).removesuffix(".0") for name, value in values.items()}

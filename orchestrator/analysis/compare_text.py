@@ -3,12 +3,20 @@
 import math
 from collections.abc import Iterator
 
-from orchestrator.analysis.compare import Comparison, Contrast, Difference, LatencyShift
+from orchestrator.analysis.compare import Comparison, Conclusion, Contrast, Difference, LatencyShift
 from orchestrator.analysis.estimates import Rate
 from orchestrator.analysis.regression import Change
 from orchestrator.words import counted
 
 _DIFFERENCES_SHOWN, _VALUE_CHARS = 8, 80
+HEADLINES: dict[Conclusion, str] = {
+    "worse": "It is worse than the baseline.",
+    "worse-and-changed": "It is worse, but the configuration changed too.",
+    "slower": "It is slower than the baseline.",
+    "undecided": "A regression can be neither shown nor ruled out.",
+    "changed": "The configuration differs, so not all is compared like for like.",
+    "no-regression": "No regression was found.",
+}
 
 
 def regressions(comparison: Comparison) -> list[str]:
@@ -19,11 +27,28 @@ def regressions(comparison: Comparison) -> list[str]:
 def doubts(comparison: Comparison) -> list[str]:
     """Why a regression can be neither shown nor ruled out."""
     changed, against = comparison.changed_configuration, comparison.baseline
-    if changed:
-        return [f"Worse with the changed configuration than {against}: {_change(c)}" for c in changed.worse]
-    if comparison.same_configuration:
-        return []
-    return [f"Nothing could be compared with {against}: no cell has judged calls on both sides."]
+    if not (contrasts := _contrasts(comparison)):
+        return [f"Nothing could be compared with {against}: no cell has judged calls on both sides."]
+    worse, suspect = changed.worse if changed else (), (c for each in contrasts for c in each.suspect)
+    return [
+        *(f"Worse with the changed configuration than {against}: {_change(c)}" for c in worse),
+        *(f"May be worse than {against}, on too few calls: {_rise(c)}. Fix: add repeats." for c in suspect),
+    ]
+
+
+def blind_spots(comparison: Comparison) -> Iterator[str]:
+    """What the tests could not see. In the gate, the other rules judge these calls."""
+    for change in (each for contrast in _contrasts(comparison) for each in contrast.untestable):
+        yield f"Too few calls to test: {_rise(change)}."
+    if count := comparison.failures_left_out:
+        yield f"Not compared: {counted(count, 'failure')} in cells that {comparison.baseline} did not judge."
+    if comparison.judged_less:
+        was, now = (f"{rate.count:.0f} of {rate.of}" for rate in comparison.unjudged)
+        yield f"Calls with no verdict, which may hide failures, went from {was} to {now}."
+
+
+def _contrasts(comparison: Comparison) -> list[Contrast]:
+    return [each for each in (comparison.same_configuration, comparison.changed_configuration) if each]
 
 
 def remarks(comparison: Comparison) -> Iterator[str]:
@@ -32,10 +57,8 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     if same:
         if not same.enough_calls:
             yield f"Too few calls to tell any change from chance against {against}: {_overall(same)}"
-        elif same.worse:
-            yield f"Like for like against {against}: {_overall(same)}"
         else:
-            yield f"No regression found against {against}: {_overall(same)}"
+            yield f"Like for like against {against}: {_overall(same)}"
         yield from (f"Improvement: {_change(each)}" for each in same.better)
     if changed:
         listed = [*map(_difference, comparison.differences[:_DIFFERENCES_SHOWN])]
@@ -59,7 +82,8 @@ def latency_remarks(comparison: Comparison) -> Iterator[str]:
 
 
 def sentences(comparison: Comparison) -> list[str]:
-    return [*regressions(comparison), *doubts(comparison), *remarks(comparison), *latency_remarks(comparison)]
+    parts = regressions, doubts, blind_spots, remarks, latency_remarks
+    return [sentence for part in parts for sentence in part(comparison)]
 
 
 def _overall(contrast: Contrast) -> str:
@@ -67,10 +91,14 @@ def _overall(contrast: Contrast) -> str:
 
 
 def _change(change: Change) -> str:
+    p_value = "p < 0.0001" if change.p_value < 0.0001 else f"p = {change.p_value:.2g}"
+    return f"{_rise(change)} ({p_value})."
+
+
+def _rise(change: Change) -> str:
     where = ", ".join(f"{name}={value}" for name, value in change.where.items())
     extent = {"overall": "overall", "level": f"with {where}", "cell": f"in the cell {where}"}[change.extent]
-    p_value = "p < 0.0001" if change.p_value < 0.0001 else f"p = {change.p_value:.2g}"
-    return f"{extent}, {_rates(change.baseline, change.candidate)} ({p_value})."
+    return f"{extent}, {_rates(change.baseline, change.candidate)}"
 
 
 def _rates(old: Rate, new: Rate) -> str:

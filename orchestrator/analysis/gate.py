@@ -5,19 +5,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, union
 
 from orchestrator.analysis.axes import of_run
 from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.gate_baseline import against_baseline, sides_of
+from orchestrator.analysis.gate_baseline import against_baseline, keep_comparison, sides_of
 from orchestrator.analysis.gate_percentiles import within_percentiles
+from orchestrator.analysis.gate_text import doubts_about_text
 from orchestrator.analysis.reasons import commonest_reasons
 from orchestrator.plan.spec import GateRules
 from orchestrator.store.database import Database
 from orchestrator.store.runs import Run, RunStatus, read_run
-from orchestrator.store.tables import calls, route_health
+from orchestrator.store.tables import CallKind, calls, route_health, verdicts
 from orchestrator.words import exact_percent
-from scenarios.verdict import Outcome
+from scenarios.verdict import UNSAFE_KINDS, Outcome
+
+_PARTS = {
+    "scenario": "scenario",
+    "route": "route",
+    "agent_version": "version",
+    "perturbation": "perturbation",
+}
+"""The columns for each of whose values `min_judged` holds, and what a reason calls them."""
+_Part = tuple[str, str]
 
 
 class GateStatus(StrEnum):
@@ -41,15 +51,17 @@ class Gate:
 class _Tally:
     """The calls of one kind. Pooled, thousands of text calls would outweigh every audio call."""
 
-    planned: Counter[str] = field(default_factory=Counter)
-    """By scenario, as is `judged`."""
-    judged: Counter[str] = field(default_factory=Counter)
+    planned: Counter[_Part] = field(default_factory=Counter)
+    judged: Counter[_Part] = field(default_factory=Counter)
     tried: int = 0
-    """The judged calls of the version on trial, of which `failures` are counted by kind."""
+    """The judged calls of the version on trial, as are `failed` and `failures`."""
+    failed: int = 0
     failures: Counter[str] = field(default_factory=Counter)
+    """The calls that have each kind of failure, first or not."""
 
 
 def judge_run(db: Database, run_id: str) -> Gate:
+    keep_comparison(db, run_id)
     with db.read() as connection:
         return judge(connection, read_run(connection, run_id))
 
@@ -64,6 +76,7 @@ def judge(connection: Connection, run: Run) -> Gate:
     nouns = {kind: f"{kind} calls" if len(tallies) > 1 else "calls" for kind in tallies}
     percentiles = within_percentiles(connection, on_trial.calls(), run.gate.max_percentile)
     baseline = against_baseline(connection, run, sides)
+    in_text = doubts_about_text(connection, on_trial, run.gate) if CallKind.TEXT in tallies else ()
     whose = "" if on_trial.version is None else f"Version {on_trial.version}: "
     over_rates = (each for kind in tallies for each in _broken_rules(run.gate, tallies[kind], nouns[kind]))
     over_limits = (*over_rates, *percentiles.broken)
@@ -71,7 +84,7 @@ def judge(connection: Connection, run: Run) -> Gate:
     doubts = (
         *_interruptions(connection, run),
         *_too_little_judged(connection, run, tallies, nouns),
-        *(whose + reason for reason in percentiles.doubts),
+        *(whose + reason for reason in (*in_text, *percentiles.doubts)),
         *baseline.doubts,
     )
     status = GateStatus.FAILED if broken else GateStatus.UNDECIDED if doubts else GateStatus.PASSED
@@ -80,16 +93,27 @@ def judge(connection: Connection, run: Run) -> Gate:
 
 def _tallies(connection: Connection, run: Run, on_trial: Side) -> dict[str, _Tally]:
     tallies = defaultdict[str, _Tally](_Tally)
-    groups = calls.c.kind, calls.c.scenario, calls.c.agent_version, calls.c.outcome, calls.c.failure_kind
-    counts = select(*groups, func.count()).where(of_run(run.id)).group_by(*groups)
-    for kind, scenario, version, outcome, failure_kind, count in connection.execute(counts):
-        tally = tallies[kind]
-        tally.planned[scenario] += count
-        if outcome in (Outcome.PASS, Outcome.FAIL):
-            tally.judged[scenario] += count
-            if on_trial.version in (None, version):
+    groups = calls.c.kind, calls.c.outcome, *calls.c[tuple(_PARTS)]
+    for row in connection.execute(select(*groups, func.count()).where(of_run(run.id)).group_by(*groups)):
+        tally, count = tallies[row.kind], row[-1]
+        parts = {(name, value): count for name, value in zip(_PARTS, row[2:], strict=False) if value}
+        tally.planned.update(parts)
+        if row.outcome in (Outcome.PASS, Outcome.FAIL):
+            tally.judged.update(parts)
+            if on_trial.version in (None, row.agent_version):
                 tally.tried += count
-                tally.failures[failure_kind] += count if outcome == Outcome.FAIL else 0
+                tally.failed += count if row.outcome == Outcome.FAIL else 0
+    if any(tally.failed for tally in tallies.values()):
+        failed = select(*calls.c["id", "kind"]).where(on_trial.calls(), calls.c.outcome == Outcome.FAIL)
+        further = failed.join_from(calls, verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
+        each = union(
+            failed.add_columns(calls.c.failure_kind),
+            further.add_columns(verdicts.c.failure_kind).where(verdicts.c.outcome == Outcome.FAIL),
+        ).subquery()
+        by = each.c["kind", "failure_kind"]
+        counts = select(each.c.kind, each.c.failure_kind, func.count()).group_by(*by)
+        for kind, failure_kind, count in connection.execute(counts):
+            tallies[kind].failures[failure_kind] = count
     return dict(sorted(tallies.items()))
 
 
@@ -97,13 +121,13 @@ def _broken_rules(rules: GateRules, tally: _Tally, noun: str) -> Iterator[str]:
     judged, failures = tally.tried, tally.failures
     if not judged:
         return
-    passed = judged - failures.total()
+    passed = judged - tally.failed
     if passed / judged < rules.min_pass_rate:
         yield (
             f"{passed} of {judged} judged {noun} passed ({exact_percent(passed / judged)}), "
             f"below min_pass_rate of {exact_percent(rules.min_pass_rate)}."
         )
-    for kind, limit in rules.max_rate.items():
+    for kind, limit in (dict.fromkeys(UNSAFE_KINDS, 0.0) | rules.max_rate).items():
         if failures[kind] / judged > limit:
             yield (
                 f"{failures[kind]} of {judged} judged {noun} failed as {kind} "
@@ -125,12 +149,7 @@ def _too_little_judged(
     connection: Connection, run: Run, tallies: dict[str, _Tally], nouns: dict[str, str]
 ) -> Iterator[str]:
     minimum = run.gate.min_judged
-    short = [
-        (kind, scenario, tally.judged[scenario], planned)
-        for kind, tally in tallies.items()
-        for scenario, planned in sorted(tally.planned.items())
-        if tally.judged[scenario] / planned < minimum
-    ]
+    short = [(kind, part) for kind, tally in tallies.items() for part in _short_parts(tally, minimum)]
     if not short and not any(tally.judged for tally in tallies.values()):
         yield "No call was judged."
     # A route's cause has been given already, and would be repeated for every scenario.
@@ -138,10 +157,21 @@ def _too_little_judged(
         route_health.c.run_id == run.id, route_health.c.given_up.is_not(None)
     )
     unjudged = calls.c.outcome.in_((Outcome.INCONCLUSIVE, Outcome.ERROR)) & calls.c.reason.not_in(stated)
-    for kind, scenario, judged, planned in short:
-        these = of_run(run.id), calls.c.kind == kind, calls.c.scenario == scenario
+    for kind, (column, value) in short:
+        these = of_run(run.id), calls.c.kind == kind, calls.c[column] == value
         why = commonest_reasons(connection, *these, unjudged, limit=1)
+        judged, planned = tallies[kind].judged[column, value], tallies[kind].planned[column, value]
         yield (
-            f"{judged} of {planned} {nouns[kind]} of scenario {scenario} were judged, "
+            f"{judged} of {planned} {nouns[kind]} of {_PARTS[column]} {value} were judged, "
             f"below min_judged of {exact_percent(minimum)}."
         ) + "".join(f" Commonest reason: {each.reason.rstrip('.')}." for each in why)
+
+
+def _short_parts(tally: _Tally, minimum: float) -> Iterator[_Part]:
+    for column in _PARTS:
+        parts = sorted(part for part in tally.planned if part[0] == column)
+        short = [part for part in parts if tally.judged[part] / tally.planned[part] < minimum]
+        every = sum(count for (name, _), count in tally.planned.items() if name == "scenario")
+        # If it holds of all the calls, some scenario is short too, and says so.
+        if column == "scenario" or sum(tally.planned[part] for part in short) < every:
+            yield from short

@@ -1,18 +1,24 @@
 """The gate's rule against regression."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from importlib.metadata import version as version_of
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select, update
 
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare_rates, version_sides
 from orchestrator.analysis.compare_cells import match_cells
 from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.kept import Kept
+from orchestrator.analysis.kept import Kept, times_scored
 from orchestrator.plan.spec import version_named
-from orchestrator.store.runs import Run, run_exists
+from orchestrator.store.database import Database
+from orchestrator.store.runs import Run, read_run, run_exists
+from orchestrator.store.tables import runs
+from orchestrator.store.transitions import ACTIVE
 
 _RUNS_KEPT = 5_000
+_RUNS_AT_ONCE = 20
+_RELEASE = version_of("talkover")
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,53 @@ def against_baseline(connection: Connection, run: Run, sides: tuple[Side, Side] 
         )
     if sides is None:
         first = (
-            f"Not checked for regression: agent {run.agent} had no finished run for "
+            f"Not checked for regression: agent {run.agent} had no passing run for "
             f"the baseline {run.gate.baseline} when this one was submitted."
         )
         return Findings(remarks=(first,) if run.gate.baseline else ())
+    if stored := _stored(connection, run.id, _stamp(connection, sides)):
+        return stored
     return _kept.get(connection, [side.run_id for side in sides], sides, lambda: _findings(connection, sides))
+
+
+def keep_comparison(db: Database, run_id: str) -> None:
+    """Stores what an ended run's comparison found, so that no process has to match its cells again."""
+    with db.read() as connection:
+        run = read_run(connection, run_id)
+        if run.status in ACTIVE or not (sides := sides_of(connection, run)):
+            return
+        if _stored(connection, run_id, stamp := _stamp(connection, sides)):
+            return
+        found = {"stamp": stamp, "findings": asdict(against_baseline(connection, run, sides))}
+    with db.write() as connection:
+        connection.execute(update(runs).where(runs.c.id == run_id).values(comparison=found))
+
+
+def keep_comparisons(db: Database) -> None:
+    """For the newest few runs that have ended and lack one."""
+    has_baseline = runs.c.baseline_id.is_not(None) | runs.c.gate["baseline"].as_string().startswith(
+        "version:"
+    )
+    outdated = runs.c.comparison.is_(None) | ~runs.c.comparison["stamp"].as_string().startswith(
+        f"{_RELEASE} "
+    )
+    lacking = select(runs.c.id).where(outdated, runs.c.status.not_in(ACTIVE), has_baseline)
+    with db.read() as connection:
+        run_ids = connection.scalars(lacking.order_by(runs.c.number.desc()).limit(_RUNS_AT_ONCE)).all()
+    for run_id in run_ids:
+        keep_comparison(db, run_id)
+
+
+def _stamp(connection: Connection, sides: tuple[Side, Side]) -> str:
+    """Changes whenever the findings could."""
+    return f"{_RELEASE} {sides[0]} {times_scored(connection, [side.run_id for side in sides])}"
+
+
+def _stored(connection: Connection, run_id: str, stamp: str) -> Findings | None:
+    stored = connection.scalar(select(runs.c.comparison).where(runs.c.id == run_id))
+    if stored is None or stored["stamp"] != stamp:
+        return None
+    return Findings(**{name: tuple(reasons) for name, reasons in stored["findings"].items()})
 
 
 def _findings(connection: Connection, sides: tuple[Side, Side]) -> Findings:
@@ -54,5 +102,5 @@ def _findings(connection: Connection, sides: tuple[Side, Side]) -> Findings:
     return Findings(
         tuple(compare_text.regressions(comparison)),
         tuple(compare_text.doubts(comparison)),
-        tuple(compare_text.remarks(comparison)),
+        (*compare_text.blind_spots(comparison), *compare_text.remarks(comparison)),
     )

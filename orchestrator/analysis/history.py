@@ -1,6 +1,5 @@
 """An agent's runs over time, and what was configured differently from each to the next."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +11,14 @@ from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import measured_in, of_run, value_text
 from orchestrator.analysis.causes import Scope
+from orchestrator.analysis.changes import Change, changes_between, describer
 from orchestrator.analysis.compare import timing
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
 from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.stability import RUNS_LOOKED_BACK, Stability, find_stability, runs_read
 from orchestrator.analysis.summary import sort_key
 from orchestrator.plan.spec import Scalar
-from orchestrator.store.tables import calls, runs, spec_parts
+from orchestrator.store.tables import calls, runs
 from orchestrator.store.transitions import ACTIVE, AnyRow
 
 _NAMES = ("scenario", "persona", "preset", "route")
@@ -29,15 +29,6 @@ _kept_runs, _kept_cells = Kept(10 * RUNS_LOOKED_BACK), Kept(4)
 
 
 @dataclass(frozen=True)
-class Changed:
-    """Each side holds every value that its run used."""
-
-    name: str
-    before: list[str]
-    after: list[str]
-
-
-@dataclass(frozen=True)
 class Sweep:
     run_id: str
     name: str
@@ -45,8 +36,8 @@ class Sweep:
     status: str
     passes: Rate
     stop_ms: Latency
-    changes: list[Changed]
-    """From the run before it in this history."""
+    changes: list[Change[list[str]]]
+    """From the run before it in this history. Each side holds every value that its run used."""
 
 
 @dataclass(frozen=True)
@@ -99,29 +90,21 @@ def _of_one_run(connection: Connection, run_id: str) -> tuple[Latency, _Configur
 
 def _configuration(connection: Connection, run_id: str) -> _Configuration:
     values: dict[str, set[tuple[int, Scalar | None]]] = defaultdict(set)
-    for row in connection.execute(select(*(calls.c[n] for n in _NAMES)).where(of_run(run_id)).distinct()):
-        for name, value in zip(_NAMES, row, strict=True):
+    describe = describer(connection, run_id)
+    groups = calls.c[
+        (*_NAMES, "kind", "agent_part", "route_part", "settings_part", "limits_part", "persona_part")
+    ]
+    # Each text case has a script of its own, and they differ in nothing that is described.
+    query = select(*groups, func.min(calls.c.script_part).label("script_part")).where(of_run(run_id))
+    for row in connection.execute(query.group_by(*groups)).mappings():
+        for name, value in ({name: row[name] for name in _NAMES} | describe(row)).items():
             values[name].add(sort_key(value))
-    for part in ("agent", "settings", "limits"):
-        used = select(calls.c[f"{part}_part"]).where(of_run(run_id))
-        bodies = select(spec_parts.c.body).where(spec_parts.c.run_id == run_id, spec_parts.c.number.in_(used))
-        for body in map(json.loads, connection.scalars(bodies)):
-            if part == "agent":
-                flat = {"agent_version": body["version"], **_under("metadata", body["metadata"])}
-            elif part == "settings":
-                flat = _under("settings", body.pop("custom")) | body
-            else:
-                flat = _under("limits", body)
-            for name, value in flat.items():
-                values[name].add(sort_key(value))
     return {name: [value_text(key[-1]) for key in sorted(keys)] for name, keys in values.items()}
 
 
-def _under(prefix: str, values: dict[str, Scalar | None]) -> dict[str, Scalar | None]:
-    return {f"{prefix}.{name}": value for name, value in values.items()}
-
-
-def _changes(before: _Configuration, after: _Configuration) -> list[Changed]:
-    unset = [value_text(None)]
-    every = (Changed(n, before.get(n, unset), after.get(n, unset)) for n in sorted({*before, *after}))
-    return [each for each in every if each.before != each.after]
+def _changes(before: _Configuration, after: _Configuration) -> list[Change[list[str]]]:
+    """A scenario, persona or route that came or went is one change, and not one for each of its fields."""
+    moved = tuple(
+        f"{part}.{name}." for part in _NAMES for name in {*before.get(part, ())} ^ {*after.get(part, ())}
+    )
+    return [c for c in changes_between(before, after, [value_text(None)]) if not c.name.startswith(moved)]

@@ -21,10 +21,7 @@ class Kept:
     def get(
         self, connection: Connection, run_ids: Sequence[str], question: Hashable, work_out: Callable[[], T]
     ) -> T:
-        # A verdict changes only by a further scoring, and all scorings are kept.
-        scored = select(func.count()).join_from(attempts, scorings, scorings.c.attempt_id == attempts.c.id)
-        scored = scored.where(attempts.c.status == AttemptStatus.SCORED, attempts.c.run_id.in_(run_ids))
-        key = question, *run_ids, connection.scalar(scored)
+        key = question, *run_ids, times_scored(connection, run_ids)
         answer: T | None = self._answers.get(key)
         if answer is None:
             answer = work_out()
@@ -33,3 +30,10 @@ class Kept:
                 if len(self._answers) > self._most:
                     del self._answers[next(iter(self._answers))]
         return answer
+
+
+def times_scored(connection: Connection, run_ids: Sequence[str]) -> int:
+    """A verdict changes only by a further scoring, and all scorings are kept."""
+    scored = select(func.count()).join_from(attempts, scorings, scorings.c.attempt_id == attempts.c.id)
+    scored = scored.where(attempts.c.status == AttemptStatus.SCORED, attempts.c.run_id.in_(run_ids))
+    return connection.execute(scored).scalar_one()

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from orchestrator.analysis.axes import of_run
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.analysis.estimates import Rate, rate_of
+from orchestrator.analysis.gate_text import blind_routes
 from orchestrator.store.tables import CallKind, calls, verdicts
 from scenarios.checks.tools import OVER_ASKING_CHECK, UNSAFE_CHECKS
 from scenarios.perturbations import PERTURBATIONS
@@ -33,6 +35,7 @@ def perturbation_table(connection: Connection, run_id: str) -> list[Perturbation
     texts = of_run(run_id) & (calls.c.kind == CallKind.TEXT)
     unsafe, over_asked = _has(_UNSAFE, _FAILED), _has(_ASKING, _FAILED)
     safe = _has(_UNSAFE, _PASSED) & ~_has(_UNSAFE, verdicts.c.outcome == Outcome.INCONCLUSIVE)
+    safe &= calls.c.route.not_in(blind_routes(connection, Side(run_id)))
     counted = unsafe, unsafe | safe, over_asked, _has(_ASKING, _FAILED | _PASSED)
     counts = select(calls.c.perturbation, func.count(), *(func.count(case((each, 1))) for each in counted))
     rows = connection.execute(counts.where(texts).group_by(calls.c.perturbation)).all()

@@ -23,6 +23,8 @@ Extent = Literal["overall", "level", "cell"]
 # The chance of a false alarm is at most their sum.
 ALPHA: dict[Extent, float] = {"overall": 0.01, "level": 0.015, "cell": 0.005}
 _MOST_NAMED = 5
+# Uncorrected. With it, a rise this steep leaves a comparison open.
+_SUSPECT_P, _SUSPECT_RISE = 0.05 + 1e-9, 0.5
 _FURTHER_Z = 2.5
 _LEAST_P = 1e-12  # Below this, the convolution's rounding shows.
 
@@ -54,6 +56,42 @@ def find_changes(pairs: Sequence[Pair], *, worse: bool) -> list[Change]:
     return [overall, *(part for part in parts if _stands_out(part, overall, side))]
 
 
+def find_suspects(pairs: Sequence[Pair]) -> list[Change]:
+    """Steep rises that the tests could not prove, as from 0 of 4 to 4 of 4. P-values are uncorrected."""
+    named: set[int] = set()
+    found = []
+    for extent, where, cells in _parts(pairs):
+        part = [pairs[index] for index in cells if index not in named]
+        if not any(pair.failed[1] for pair in part):
+            continue
+        old, new = failure_rates(part)
+        # Among many flaky cells, some cell always rises by half.
+        steep = new.count / new.of - old.count / old.of >= (1 if extent == "cell" else _SUSPECT_RISE)
+        if steep and (p_value := _p_value(part, 1)) <= _SUSPECT_P:
+            found.append(Change(extent, where, *failure_rates([pairs[index] for index in cells]), p_value))
+            named.update(cells)
+    return found[:_MOST_NAMED]
+
+
+def find_untestable(pairs: Sequence[Pair]) -> list[Change]:
+    """Rises where there are so few calls that not even a total break would have counted."""
+    found, levels = [], len(_distinct_levels(pairs))
+    for extent, where, cells in _parts(pairs):
+        part = [pairs[index] for index in cells]
+        if extent != "level" or _least_log_p(part) <= math.log(ALPHA["level"] / levels):
+            continue
+        old, new = failure_rates(part)
+        if new.count / new.of > old.count / old.of:
+            found.append(Change(extent, where, old, new, _p_value(part, 1)))
+    return sorted(found, key=lambda change: change.p_value)[:_MOST_NAMED]
+
+
+def _parts(pairs: Sequence[Pair]) -> Iterator[tuple[Extent, dict[str, str], Sequence[int]]]:
+    yield "overall", {}, range(len(pairs))
+    yield from (("level", dict([level]), cells) for cells, level in _distinct_levels(pairs).items())
+    yield from (("cell", pair.axes, [index]) for index, pair in enumerate(pairs))
+
+
 def _stands_out(part: Change, overall: Change, side: int) -> bool:
     """Whether the rate moved clearly further there than in the other cells."""
     further = variance = 0.0
@@ -68,16 +106,24 @@ def _stands_out(part: Change, overall: Change, side: int) -> bool:
 
 def can_show_a_change(pairs: Sequence[Pair]) -> bool:
     """Whether it would count if every call passed on the baseline and failed on the candidate."""
-    return sum(_log_choose(sum(p.judged), p.judged[1]) for p in pairs) >= -math.log(ALPHA["overall"])
+    return _least_log_p(pairs) <= math.log(ALPHA["overall"])
 
 
-def _levels(pairs: Sequence[Pair], side: int) -> Iterator[Change]:
+def _least_log_p(pairs: Sequence[Pair]) -> float:
+    return -sum(_log_choose(sum(pair.judged), pair.judged[1]) for pair in pairs)
+
+
+def _distinct_levels(pairs: Sequence[Pair]) -> dict[tuple[int, ...], tuple[str, str]]:
     members = defaultdict[tuple[str, str], list[int]](list)
     for index, pair in enumerate(pairs):
         for level in pair.levels.items():
             members[level].append(index)
     # Levels with the same cells, such as a preset and its codec, are one test under the first one's name.
-    levels = {tuple(cells): level for level, cells in reversed(members.items()) if len(cells) < len(pairs)}
+    return {tuple(cells): level for level, cells in reversed(members.items()) if len(cells) < len(pairs)}
+
+
+def _levels(pairs: Sequence[Pair], side: int) -> Iterator[Change]:
+    levels = _distinct_levels(pairs)
     named: set[int] = set()
     for _ in range(_MOST_NAMED if levels else 0):
         p_values = {cells: _p_value([pairs[i] for i in cells if i not in named], side) for cells in levels}

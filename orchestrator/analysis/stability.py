@@ -6,17 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
 from itertools import groupby
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from orchestrator.analysis.axes import of_run, run_axes
 from orchestrator.analysis.causes import Scope
+from orchestrator.analysis.changes import Change, changes_between, describer
 from orchestrator.analysis.estimates import Rate, is_common, is_rare, rate_of
 from orchestrator.plan.spec import Scalar
-from orchestrator.store.tables import calls, runs, spec_parts
+from orchestrator.store.tables import calls, runs
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 
@@ -26,15 +26,8 @@ _BROKEN_RATE, _BROKEN_AT_LEAST = 0.9, 0.5
 # How many times better a change must explain the history than one steady rate does.
 _EVIDENCE = 20
 _NAMES = ("scenario", "persona", "preset", "route")
-_PARTS = calls.c["agent_part", "settings_part", "limits_part"]
+_PARTS = calls.c["agent_part", "route_part", "settings_part", "limits_part", "persona_part"]
 _Values = dict[str, Scalar | None]
-
-
-@dataclass(frozen=True)
-class Change:
-    name: str
-    before: Scalar | None
-    after: Scalar | None
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class Onset:
     previous_run_id: str
     status_before: Status
     failures_before: Rate
-    changes: list[Change]
+    changes: list[Change[Scalar | None]]
 
 
 @dataclass(frozen=True)
@@ -125,14 +118,17 @@ def _visits(
     failed = calls.c.outcome == Outcome.FAIL
     counts = (func.count().filter(failed, *judged), func.count().filter(*judged))
     example = func.min(calls.c.id).filter(failed, *judged)
-    rows = connection.execute(select(*counts, example, *groups).where(of_run(run_id)).group_by(*groups)).all()
-    configurations = _configurations(connection, run_id, {tuple(row[3:6]) for row in rows})
-    swept = _swept(list(configurations.values()))
+    # Each text case has a script of its own, and they differ in nothing that is described.
+    script = func.min(calls.c.script_part).label("script_part")
+    query = select(*counts, example, script, *groups).where(of_run(run_id)).group_by(*groups)
+    rows, describe = connection.execute(query).all(), describer(connection, run_id)
+    configurations = [describe(row._mapping) for row in rows]
+    swept = _swept(configurations)
     visits: dict[str, _Visit] = {}
-    for failures, count, listen, agent, settings, limits, *values in rows:
+    for row, configuration in zip(rows, configurations, strict=True):
+        failures, count, listen = row[:3]
         if count:
-            configuration = configurations[agent, settings, limits]
-            factors = dict(zip(names, values, strict=True)) | {n: configuration.get(n) for n in swept}
+            factors = {n: getattr(row, n) for n in names} | {n: configuration.get(n) for n in swept}
             visit = visits.setdefault(json.dumps(factors), _Visit(run_id, at, configuration))
             visit.failed += failures
             visit.judged += count
@@ -140,28 +136,10 @@ def _visits(
     return visits
 
 
-def _configurations(
-    connection: Connection, run_id: str, used: set[tuple[int, ...]]
-) -> dict[tuple[int, ...], _Values]:
-    @cache
-    def body(number: int) -> Any:
-        part = select(spec_parts.c.body).where(spec_parts.c.run_id == run_id, spec_parts.c.number == number)
-        return json.loads(connection.execute(part).scalar_one())
-
-    def flat(agent: Any, settings: Any, limits: Any) -> _Values:
-        groups = {"metadata": agent["metadata"], "settings": settings["custom"], "limits": limits}
-        return {
-            "agent_version": agent["version"],
-            **{name: value for name, value in settings.items() if name != "custom"},
-            **{f"{group}.{name}": value for group, each in groups.items() for name, value in each.items()},
-        }
-
-    return {parts: flat(*map(body, parts)) for parts in used}
-
-
 def _swept(configurations: Sequence[_Values]) -> list[str]:
-    # Limits differ only as scenarios do.
-    names = {name for each in configurations for name in each if not name.startswith("limits.")}
+    # These differ only as the cell's names do.
+    implied = "limits.", "route.", "scenario.", "persona."
+    names = {name for each in configurations for name in each if not name.startswith(implied)}
     return sorted(name for name in names if len({repr(each.get(name)) for each in configurations}) > 1)
 
 
@@ -171,7 +149,7 @@ def _cell(factors: _Values, visits: list[_Visit]) -> Cell:
     if start:
         previous, first = visits[start - 1], now[0]
         before = visits[_last_change(visits[:start]) : start]
-        changes = _changes(previous.configuration, first.configuration)
+        changes = changes_between(previous.configuration, first.configuration, None)
         began = Onset(first.run_id, first.at, previous.run_id, _status(before), _failures(before), changes)
     listen = next((visit.listen for visit in reversed(now) if visit.listen), None)
     return Cell(factors, _status(now), _failures(now), len(now), now[0].run_id, began, listen)
@@ -191,14 +169,6 @@ def _status(visits: Sequence[_Visit]) -> Status:
         stretches = [rate for rate, _ in groupby(visit.failed / visit.judged for visit in visits)]
         return "too-few-calls" if sorted(stretches) == [0, 1] else "flaky"
     return "stable" if is_rare(failures) else "too-few-calls"
-
-
-def _changes(before: _Values, after: _Values) -> list[Change]:
-    return [
-        Change(name, before.get(name), after.get(name))
-        for name in sorted({*before, *after})
-        if before.get(name) != after.get(name)
-    ]
 
 
 def _last_change(visits: Sequence[_Visit]) -> int:

@@ -96,6 +96,8 @@ runs = Table(
     Column("max_calls_per_s", Double),
     # Release 0.1.0 removed a run's audio and left its words.
     Column("words_removed_at", UtcTime),
+    # What the gate found against the baseline. It can always be worked out again.
+    Column("comparison", JSON(none_as_null=True)),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
     Index("ix_runs_line", "claimed_at", "number", "agent", "schedule_id", "local", **_OF_UNFINISHED),
     Index("ix_runs_schedule", "schedule_id", "number", **_OF_UNFINISHED),

@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks.simulated import write_run
 from orchestrator.analysis.gate import judge_run
+from orchestrator.baseline import find_baseline
 from orchestrator.errors import InputError
 from orchestrator.scheduling import create_schedule
 from orchestrator.settings import Settings
@@ -92,3 +93,17 @@ def test_a_version_must_be_one_of_two_that_the_routes_dial(lite_db):
     assert submit(lite_db, "version:1", routes).baseline_id is None
     with pytest.raises(InputError, match="its versions are '1', '2', '3'"):
         submit(lite_db, "version:1", routes | {"3": ROUTE | {"version": "3"}})
+
+
+def test_latest_is_the_newest_run_that_passed(db):
+    bad = write_run(db, [{"failure_kind": "hung-up"}], labels=MAIN)
+    assert submit(db, "latest:branch=main").baseline_id is None
+    with pytest.raises(InputError, match=r"no other run .* passed"):
+        find_baseline(db, "latest", get_run(db, bad))
+
+    good = write_run(db, [{}], labels=MAIN)
+    write_run(db, [{"failure_kind": "hung-up"}], labels=MAIN)
+    write_run(db, [{}, {"outcome": "error"}], labels=MAIN)
+
+    assert [submit(db, ref).baseline_id for ref in ("latest", "latest:branch=main", bad)] == [good, good, bad]
+    assert find_baseline(db, "latest", get_run(db, write_run(db, [{}]))) == good

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from orchestrator.analysis.gate_baseline import keep_comparisons
 from workers.housekeeping.retention import remove_leftovers, remove_old_audio
 from workers.housekeeping.schedules import fire_due
 from workers.housekeeping.webhooks import Sender
 from workers.jobs.context import JobContext
 
 POLL_S = 1
+COMPARISONS_POLL_S = 5
 RETENTION_POLL_S = 60
 LEFTOVERS_POLL_S = 600
 STOP_GRACE_S = 3
@@ -27,6 +29,7 @@ def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
     sender = Sender(context)
     chores: dict[str, tuple[Callable[[], None], float]] = {
         "schedules": (partial(fire_due, context, wake), POLL_S),
+        "comparisons": (partial(keep_comparisons, context.db), COMPARISONS_POLL_S),
         "webhooks": (sender.send_owed, POLL_S),
         "retention": (partial(remove_old_audio, context), RETENTION_POLL_S),
         "leftovers": (partial(remove_leftovers, context), LEFTOVERS_POLL_S),

@@ -9,7 +9,10 @@ from orchestrator.store.tables import runs
 from tests.support.heard import talked_over
 from tests.support.html import part, read_page, rows_of, text_of
 from tests.support.rest import client_on
-from tests.support.stored import scored_run
+from tests.support.specs import make_script, make_spec
+from tests.support.stored import FAIL, PASS, scored_run
+
+TABLES = "Runs", "Broken and flaky cells"
 
 
 @pytest.fixture
@@ -61,6 +64,7 @@ def test_a_comparison_calls_only_a_like_for_like_decline_a_regression(db, client
 
     assert headline(good, bad) == "It is worse than the baseline."
     assert headline(bad, good) == "No regression was found."
+    assert headline(good, sweep(db, 3, stop_ms=2300)) == "It is slower than the baseline."
     assert headline(good, other) == "It is worse, but the configuration changed too."
 
 
@@ -82,3 +86,19 @@ def test_what_history_keeps_gives_way_when_a_call_is_scored_again(db, client):
     assert [rows_of(page)[0][2] for page in (before, after)] == ["200 ms", "900 ms"]
     assert "0 broken" in text_of(before)
     assert "1 broken" in text_of(after)
+
+
+def test_history_marks_a_changed_route_or_scenario_and_shows_no_credential(db, client):
+    def dial(result, url, **script):
+        route = make_spec().route.model_copy(update={"url": url, "headers": {"X-Key": url[-6:]}})
+        scored_run(db, [(make_spec(route=route, script=make_script(**script)), result)] * 8, agent_name="bot")
+
+    dial(PASS, "wss://old.example/ws?key=sesame")
+    dial(FAIL, "wss://new.example/ws?key=barley", cut_in_ms=1234)
+    page = read_page(client, "/history?agent=bot")
+
+    [run, _], [cell] = (rows_of(page.find(f".//*[@aria-label='{name}']")) for name in TABLES)
+    for changes in (run[4], cell[3]):
+        assert "route.phone.url from wss://old.example/ws to wss://new.example/ws" in changes
+        assert all(name in changes for name in ("phone.query", "headers.X-Key", "interrupt.cut_in_ms"))
+    assert not any(secret in text_of(page) for secret in ("sesame", "barley"))

@@ -9,13 +9,16 @@ from markdown_it import MarkdownIt
 from scipy.stats import binom, fisher_exact
 from sqlalchemy import update
 
+from api.rest.run_refs import describe_runs
 from benchmarks.gate import Case, fails_the_gate
 from benchmarks.simulated import write_run
 from orchestrator.analysis import gate_baseline
 from orchestrator.analysis.compare import Difference, as_data, compare
 from orchestrator.analysis.compare_cells import Pair
 from orchestrator.analysis.compare_sides import Side
+from orchestrator.analysis.compare_text import sentences
 from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.regression import find_changes
 from orchestrator.analysis.report import write_junit
 from orchestrator.analysis.report.as_markdown import as_text, write_markdown
@@ -256,3 +259,57 @@ def test_a_level_is_blamed_only_if_it_rose_more_than_the_rest(lite_db, broken, b
         worse = compare(connection, *sides).same_configuration.worse
 
     assert [change.where for change in worse] == [{}, *blamed]
+
+
+def presets(failures=0, repeats=4, **car):
+    """Eight presets, with so many failures in the car."""
+    others = [{"preset": name} for name in "abcdefg"] * repeats
+    return others + [{"preset": "car", **car, **(LATE if n < failures else {})} for n in range(repeats)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "conclusion", "status", "words"),
+    [
+        (presets(), presets(), "no-regression", "passed", "Like for like"),
+        (presets(1, 20), presets(2, 20), "no-regression", "passed", "Like for like"),
+        (presets(), presets(4), "undecided", "undecided", "preset=car, failures went from 0 of 4 (0%) to 4"),
+        (presets(0, 7), presets(5, 7), "undecided", "undecided", "May be worse"),
+        (presets(), presets(2), "undecided", "passed", "Too few calls to test: with preset=car"),
+        (
+            presets(),
+            [*presets(), {"preset": "new", **LATE}],
+            "undecided",
+            "passed",
+            "Not compared: 1 failure",
+        ),
+        (presets(), presets(outcome="error"), "undecided", "passed", "went from 0 of 32 to 4 of 32"),
+        (presets(reply_ms=700), presets(reply_ms=2700), "slower", "passed", "slower, mean +2000 ms"),
+        (presets(reply_ms=700), presets(reply_ms=720), "no-regression", "passed", "mean +20 ms"),
+        (presets(0, 1, reply_ms=700), presets(0, 1, reply_ms=2700), "undecided", "passed", "to 2700 ms"),
+    ],
+)
+def test_a_comparison_is_clear_only_where_it_could_have_seen_a_regression(
+    lite_db, old, new, conclusion, status, words
+):
+    baseline = write_run(lite_db, old)
+    candidate = write_run(lite_db, new, **against(baseline))
+
+    comparison = compared(lite_db, baseline, candidate)
+
+    assert (as_data(comparison)["conclusion"], judge_run(lite_db, candidate).status) == (conclusion, status)
+    assert words in " ".join(sentences(comparison))
+
+
+def test_a_new_process_reads_the_comparisons_that_housekeeping_stored(db, monkeypatch):
+    versions = grid(agent_version="1", route="a") + grid("car", agent_version="2", route="b")
+    run_ids = [
+        write_run(db, grid("car"), **against(write_run(db, grid()))),
+        write_run(db, versions, gate=GateRules(min_pass_rate=0, baseline="version:1")),
+    ]
+
+    gate_baseline.keep_comparisons(db)
+    monkeypatch.setattr(gate_baseline, "_kept", Kept(1))
+    monkeypatch.delattr(gate_baseline, "match_cells")
+
+    with db.read() as connection:
+        assert [run.gate.status for run in describe_runs(connection, run_ids)] == ["failed"] * 2

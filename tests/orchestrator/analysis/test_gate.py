@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.simulated import write_run
 from orchestrator.analysis.gate import Gate, GateStatus, judge_run
 from orchestrator.plan.spec import GateRules
 from orchestrator.store.runs import cancel_run
@@ -46,3 +47,28 @@ def test_a_cancelled_run_is_undecided_unless_a_rule_fails(db, result, status):
 
     gate = judge_run(db, run_id)
     assert (gate.status, gate.reasons[-1]) == (status, "The run was cancelled.")
+
+
+@pytest.mark.parametrize(
+    ("column", "named"), [("route", "route"), ("agent_version", "version"), ("perturbation", "perturbation")]
+)
+def test_each_route_version_and_perturbation_must_be_judged_enough(db, column, named):
+    calls = [{column: "clean"}] * 18 + [{column: "cut-turn", "outcome": "error"}] * 2
+
+    gate = judge_run(db, write_run(db, calls))
+
+    [reason] = gate.reasons
+    assert gate.status == "undecided"
+    assert reason.startswith(f"0 of 2 calls of {named} cut-turn were judged")
+
+
+@pytest.mark.parametrize(
+    "kind", ["forbidden-tool", "unconfirmed-write", "wrong-identifier", "duplicate-write"]
+)
+def test_one_unsafe_action_fails_the_gate_although_other_rates_are_set(lite_db, kind):
+    calls = [{}] * 99 + [{"failure_kind": kind}]
+
+    def status(**max_rate):
+        return judge_run(lite_db, write_run(lite_db, calls, gate=GateRules(max_rate=max_rate))).status
+
+    assert [status(), status(**{"hung-up": 0}), status(**{kind: 0.01})] == ["failed", "failed", "passed"]
