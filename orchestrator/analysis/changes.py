@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Connection
 
+from orchestrator.plan.credentials import masked_route
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.specs import read_parts
 
@@ -45,7 +46,7 @@ def describer(connection: Connection, run_id: str) -> Callable[[Mapping[Any, Any
             return {"agent_version": body["version"]} | flatten("metadata", body["metadata"])
         if name == "settings":
             return {**flatten(name, body.pop("custom")), **body}
-        return _route(body) if name == "route" else flatten(name, body)
+        return _route(masked_route(body)) if name == "route" else flatten(name, body)
 
     def describe(call: Mapping[Any, Any]) -> Values:
         names = {name: name for name in ("agent", "route", "settings", "limits")}
@@ -56,26 +57,23 @@ def describer(connection: Connection, run_id: str) -> Callable[[Mapping[Any, Any
 
 
 def _route(route: dict[str, Any]) -> Values:
-    """What may hold a credential is shown only as a digest."""
+    """A query is never shown, and headers and options may be long, so those go by a digest."""
     url, _, query = route["url"].partition("?")
-    scheme, slashes, rest = url.rpartition("//")
-    shown = {name: route[name] for name in ("protocol", "wire_codec", "rate_hz")}
-    shown["url"] = scheme + slashes + rest.rpartition("@")[2] if slashes else url
-    hidden = {"query": query} | {name: route.get(name) for name in ("headers", "parameters", "options")}
-    for name, value in hidden.items():
-        each = value.items() if isinstance(value, dict) else [(None, value)] * bool(value)
-        shown |= {name if key is None else f"{name}.{key}": _digest(item) for key, item in each}
+    shown = {name: route[name] for name in ("protocol", "wire_codec", "rate_hz", "parameters")}
+    shown |= {"url": url, "query": _digest(query) if query else None}
+    for name in ("headers", "options"):
+        shown[name] = {key: _digest(value) for key, value in route.get(name, {}).items()}
     return flatten(f"route.{route['name']}", shown)
 
 
 def _digest(value: object) -> str:
-    return "#" + hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=2).hexdigest()
+    return "#" + hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=3).hexdigest()
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Scalar]]:
     if isinstance(value, dict):
         for key, item in value.items():
-            if key not in _NO_SETUP or name in ("metadata", "settings"):
+            if key not in _NO_SETUP or not name.startswith(("scenario.", "persona.")):
                 yield from _leaves(f"{name}.{key}", item)
     elif isinstance(value, list):
         for index, item in enumerate(value):

@@ -90,15 +90,17 @@ def test_what_history_keeps_gives_way_when_a_call_is_scored_again(db, client):
 
 def test_history_marks_a_changed_route_or_scenario_and_shows_no_credential(db, client):
     def dial(result, url, **script):
-        route = make_spec().route.model_copy(update={"url": url, "headers": {"X-Key": url[-6:]}})
+        route = make_spec().route.model_copy(
+            update={"url": url, "headers": {"X-Site": url[6:9]}, "parameters": {"token": url[-6:]}}
+        )
         scored_run(db, [(make_spec(route=route, script=make_script(**script)), result)] * 8, agent_name="bot")
 
-    dial(PASS, "wss://old.example/ws?key=sesame")
-    dial(FAIL, "wss://new.example/ws?key=barley", cut_in_ms=1234)
+    dial(PASS, "wss://old.example/ws?room=sesame")
+    dial(FAIL, "wss://new.example/ws?room=barley", cut_in_ms=1234)
     page = read_page(client, "/history?agent=bot")
 
     [run, _], [cell] = (rows_of(page.find(f".//*[@aria-label='{name}']")) for name in TABLES)
     for changes in (run[4], cell[3]):
         assert "route.phone.url from wss://old.example/ws to wss://new.example/ws" in changes
-        assert all(name in changes for name in ("phone.query", "headers.X-Key", "interrupt.cut_in_ms"))
+        assert all(name in changes for name in ("phone.query", "headers.X-Site", "interrupt.cut_in_ms"))
     assert not any(secret in text_of(page) for secret in ("sesame", "barley"))
