@@ -68,10 +68,14 @@ def read_cases(content: bytes, file: str) -> list[Case]:
         raise _too_much(file)
     problems, cases = Problems(), []
     for line, value in read(content, file):
+        checked = False
         try:
-            cases.append(read_case(plain(value), ""))
+            value, checked = plain(value), True
+            cases.append(read_case(value, ""))
         except InputError as error:
             problems.extend(replace(problem, file=file, line=line) for problem in error.problems)
+            if not checked:  # Each further case that is too large would take as long to refuse.
+                break
     problems.raise_any()
     if not cases:
         raise InputError(Problem("", "the file has no cases", "add one, with a transcript", file))

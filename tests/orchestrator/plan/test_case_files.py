@@ -121,6 +121,7 @@ def test_a_space_after_a_comma_is_harmless_where_it_cannot_be_prose(content):
         ("a.csv", b"transcript\n", b'"a\r\nlong and open cell, again",'),
         ("a.jsonl", b"", b'{"transcript": "Hello"}\n'),
         ("a.jsonl", b"[", b"[],"),
+        pytest.param("a.jsonl", b"", b'{"results": [' + b"1," * 60_000 + b"1]}\n", id="many-values"),
         ("a.jsonl", b"[", b'"ab",'),
     ],
 )
