@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.add_column("scorings", Column("timeline", Text))
     op.add_column("verdicts", Column("rule", Text))
     op.add_column("runs", Column("comparison", JSON))
+    op.add_column("runs", Column("blind_routes", JSON))
     op.create_table(
         "profiles",
         Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),

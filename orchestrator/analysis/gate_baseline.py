@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from importlib.metadata import version as version_of
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.compare import compare_rates, version_sides
@@ -52,9 +52,9 @@ def against_baseline(connection: Connection, run: Run, sides: tuple[Side, Side] 
             f"the baseline {run.gate.baseline} when this one was submitted."
         )
         return Findings(remarks=(first,) if run.gate.baseline else ())
-    if stored := _stored(connection, run.id, _stamp(connection, sides)):
+    if stored := _stored(connection, run.id, stamp := _stamp(connection, sides)):
         return stored
-    return _kept.get(connection, [side.run_id for side in sides], sides, lambda: _findings(connection, sides))
+    return _kept.get(connection, [], (sides, stamp), lambda: _findings(connection, sides))
 
 
 def keep_comparison(db: Database, run_id: str) -> None:
@@ -72,9 +72,9 @@ def keep_comparison(db: Database, run_id: str) -> None:
 
 def keep_comparisons(db: Database) -> None:
     """For the newest few runs that have ended and lack one."""
-    has_baseline = runs.c.baseline_id.is_not(None) | runs.c.gate["baseline"].as_string().startswith(
-        "version:"
-    )
+    has_baseline = runs.c.baseline_id.in_(select(runs.alias().c.id)) | runs.c.gate[
+        "baseline"
+    ].as_string().startswith("version:")
     outdated = runs.c.comparison.is_(None) | ~runs.c.comparison["stamp"].as_string().startswith(
         f"{_RELEASE} "
     )
@@ -87,7 +87,9 @@ def keep_comparisons(db: Database) -> None:
 
 def _stamp(connection: Connection, sides: tuple[Side, Side]) -> str:
     """Changes whenever the findings could."""
-    return f"{_RELEASE} {sides[0]} {times_scored(connection, [side.run_id for side in sides])}"
+    run_ids = [side.run_id for side in sides]
+    emptied = connection.scalar(select(func.count(runs.c.words_removed_at)).where(runs.c.id.in_(run_ids)))
+    return f"{_RELEASE} {sides[0]} {times_scored(connection, run_ids)} {emptied}"
 
 
 def _stored(connection: Connection, run_id: str, stamp: str) -> Findings | None:

@@ -15,6 +15,7 @@ from orchestrator.store.tables import (
     CallKind,
     attempts,
     calls,
+    runs,
     spec_parts,
     text_turns,
     verdicts,
@@ -43,6 +44,11 @@ def blind_routes(connection: Connection, side: Side) -> list[str]:
 
 
 def _blindness(connection: Connection, side: Side) -> dict[str, list[str]]:
+    removed = connection.scalar(select(runs.c.blind_routes).where(runs.c.id == side.run_id))
+    if removed is not None:
+        own = select(calls.c.route).where(side.calls(), calls.c.route.in_(removed)).distinct()
+        why = "the calls showed nothing. Retention has removed the words that told why"
+        return {route: [f"On route {route}, {why}."] for route in sorted(connection.scalars(own))}
     return _kept.get(connection, [side.run_id], side, partial(_by_route, connection, side))
 
 

@@ -149,7 +149,7 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(inner)
 
 
-def forget_audio(db: Database, run_id: str) -> None:
+def forget_audio(db: Database, run_id: str, *, blind_routes: Collection[str] = ()) -> None:
     """Outcomes, measures and factors stay. Every reason goes, since any may quote what was said."""
     # No worker writes to a run that has ended, so its agent's lock is left to the runs that are live.
     with db.write() as connection:
@@ -160,6 +160,7 @@ def forget_audio(db: Database, run_id: str) -> None:
         if matrix is None:
             return
         connection.execute(update(runs).where(this).values(matrix=_wordless_matrix(matrix), unfinished=0))
+        connection.execute(update(runs).where(this).values(blind_routes=list(blind_routes)))
         _forget_evidence(connection, run_id)
         _forget_scripts(connection, run_id)
         forget_words(connection, run_id)
@@ -207,6 +208,9 @@ def _rows_of(table: Table, run_id: str) -> ColumnElement[bool] | None:
 def _forget_evidence(connection: Connection, run_id: str) -> None:
     note_erasure(connection)
     forget_traces(connection, run_id)
+    # A comparison quotes the lines in which the two sides' scenarios differ.
+    compared = (runs.c.id == run_id) | (runs.c.baseline_id == run_id)
+    connection.execute(update(runs).where(compared).values(comparison=None))
     for table in (tables.text_turns, tables.recognised_words):
         rows = _rows_of(table, run_id)
         assert rows is not None

@@ -98,6 +98,8 @@ runs = Table(
     Column("words_removed_at", UtcTime),
     # What the gate found against the baseline. It can always be worked out again.
     Column("comparison", JSON(none_as_null=True)),
+    # The text routes whose calls showed nothing, kept when the words that told so are removed.
+    Column("blind_routes", JSON(none_as_null=True)),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
     Index("ix_runs_line", "claimed_at", "number", "agent", "schedule_id", "local", **_OF_UNFINISHED),
     Index("ix_runs_schedule", "schedule_id", "number", **_OF_UNFINISHED),

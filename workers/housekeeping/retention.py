@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection
 from math import inf
 from time import monotonic, sleep
 
+from orchestrator.analysis.compare_sides import Side
+from orchestrator.analysis.gate_text import blind_routes
 from orchestrator.errors import InputError, Problem
 from orchestrator.settings import Settings
 from orchestrator.store import retention
@@ -67,7 +69,9 @@ def remove_old_audio(context: JobContext) -> None:
         _remove_sources(context, emptied)
     for run_id in emptied:
         cancel_run(context.db, run_id)  # Ends one that was abandoned.
-        retention.forget_audio(context.db, run_id)
+        with context.db.read() as connection:
+            blind = blind_routes(connection, Side(run_id))
+        retention.forget_audio(context.db, run_id, blind_routes=blind)
         _log.info("removed the audio and words of run %s", run_id)
     _wipe(context)
 

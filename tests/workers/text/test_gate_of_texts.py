@@ -16,8 +16,10 @@ from orchestrator.settings import Settings
 from orchestrator.store.tables import text_turns
 from reference_agent.desk import answer
 from reference_agent.faults import Fault
-from tests.support.stored import rows
+from tests.support.housekeeping import context_on
+from tests.support.stored import elapse, rows
 from tests.support.texts import order_case, run_texts, serving, text_matrix
+from workers.housekeeping.retention import remove_old_audio
 from workers.jobs.context import JobContext
 from workers.jobs.score import rescore_attempt
 
@@ -229,3 +231,15 @@ def test_slower_replies_in_text_show_in_a_comparison(db):
         found = [compare(connection, Side(a), Side(b)).conclusion for a, b in ((old, new), (new, old))]
 
     assert found == ["slower", "no-regression"]
+
+
+def test_retention_does_not_turn_a_run_that_showed_nothing_into_a_pass(db, tmp_path, monkeypatch):
+    monkeypatch.setenv("TALKOVER_CACHE_DIR", str(tmp_path / "cache"))
+    attack = {"cases": [{"transcript": each} for each in ATTACKS], "scenario": "spoken-injection"}
+    run_ids = run(db, **attack), run(db, cases=CASES[:2])
+    elapse(db, 2 * 86_400)
+
+    remove_old_audio(context_on(db, tmp_path, keep_audio_days=1))
+
+    assert rows(db, "SELECT * FROM call_turns") == []
+    assert [gate_of(db, run_id)[0] for run_id in run_ids] == ["undecided", "passed"]
