@@ -44,7 +44,7 @@ def _index_the_line() -> None:
         ("line", "claimed_at, number, agent, schedule_id, local"),
         ("schedule", "schedule_id, number"),
     ):
-        op.execute(f"CREATE INDEX ix_runs_{name} ON runs ({columns}) WHERE unfinished > 0")
+        op.execute(f"CREATE INDEX ix_runs_{name} ON runs ({columns}) WHERE unfinished <> 0")
 
 
 def _add_cpu_pressure() -> None:

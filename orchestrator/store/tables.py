@@ -55,7 +55,7 @@ class AttemptStatus(StrEnum):
 
 
 schema = MetaData()
-_OF_UNFINISHED: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("unfinished > 0"))
+_OF_UNFINISHED: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("unfinished <> 0"))
 
 # Its row is the lock that every change to an agent's runs takes.
 agents = Table("agents", schema, Column("name", AnyText, primary_key=True), Column("next_call_at", UtcTime))

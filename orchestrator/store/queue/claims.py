@@ -68,16 +68,17 @@ def claim(
     with db.read() as connection:
         now = clock(connection)
         shares = share_out(connection, now, slots=slots, run_id=run_id, kind=kind)
-    agents = {s.run.agent for s in shares if s.taken or (s.ours and s.expired) or _must_give_notice(s, now)}
-    if not agents:
+    expired = [share.run.id for share in shares if share.ours and share.expired]
+    changing = [s.run for s in shares if s.taken or s.run.id in expired or _must_give_notice(s, now)]
+    if not changing:
         return []
-    run_ids = [share.run.id for share in shares if share.ours and share.run.agent in agents]
+    agents = {run.agent for run in changing}
+    shares = [s for s in shares if s.run.agent in agents and (s.due is not None or s.expired)]
     claims = []
-    with lock_runs(db, run_ids) as locked:
-        requeue_expired(locked, run_ids)
-        shares = share_out(
-            locked.connection, locked.now, slots=slots, run_id=run_id, agents=agents, kind=kind
-        )
+    with lock_runs(db, [run.id for run in changing]) as locked:
+        if expired:
+            requeue_expired(locked, expired)
+        shares = share_out(locked.connection, locked.now, slots=slots, run_id=run_id, kind=kind, again=shares)
         for share in shares:
             if _must_give_notice(share, locked.now):
                 waiting = update(runs).where(runs.c.id == share.run.id)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, literal_column, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, literal_column, or_, select
 
 from orchestrator.store.queue.routes import AWAITS_CONTROLS
 from orchestrator.store.tables import CallKind, CallState, calls, route_health, runs
@@ -11,15 +11,15 @@ from orchestrator.store.transitions import ACTIVE, AnyRow
 
 PAGE_RUNS = 4
 
-_older, _idle = runs.alias("older"), runs.alias("idle")
-# With a bound value, neither database would use the indexes of unfinished runs.
+_older = runs.alias("older")
+# Spelt just as in the indexes of unfinished runs. With `> 0`, SQLite would sort the whole line.
 _NONE = literal_column("0", runs.c.unfinished.type)
 _OLDEST_OF_SCHEDULES = (
     select(func.min(_older.c.number))
-    .where(_older.c.unfinished > _NONE, _older.c.schedule_id.is_not(None))
+    .where(_older.c.unfinished != _NONE, _older.c.schedule_id.is_not(None))
     .group_by(_older.c.schedule_id)
 )
-UNFINISHED = runs.c.unfinished > _NONE
+UNFINISHED = runs.c.unfinished != _NONE
 MAY_GO = runs.c.schedule_id.is_(None) | runs.c.number.in_(_OLDEST_OF_SCHEDULES)
 """A schedule's runs go one at a time, oldest first."""
 
@@ -37,36 +37,27 @@ _OPEN_ROUTE = select(route_health.c.route).where(
     _ready(calls.c.kind.in_(bindparam("kinds"))),
     case((AWAITS_CONTROLS, _ready(calls.c.purpose == "control")), else_=True),
 )
-_LINE = (
-    select(runs.c.number)
-    .where(UNFINISHED, ~runs.c.local, runs.c.agent.not_in(bindparam("full")), MAY_GO)
+_RUNS = select(
+    *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
+    *runs.c["status", "schedule_id", "max_calls_per_s"],
+)
+_ENGAGED = _RUNS.where(runs.c.id.in_(bindparam("ids")) | (runs.c.waiting_until > bindparam("now")))
+_NEXT = (
+    _RUNS.where(UNFINISHED, ~runs.c.local, runs.c.agent.not_in(bindparam("full")), MAY_GO)
     .where(runs.c.id.not_in(bindparam("seen")))
     .where(_OPEN_ROUTE.limit(literal_column("1")).scalar_subquery().is_not(None))
     .order_by(runs.c.claimed_at, runs.c.number)
     .limit(literal_column(str(PAGE_RUNS)))
-    .correlate(None)
 )
+_NEXT_OF_AGENT = _NEXT.where(runs.c.agent == bindparam("agent"))
 _ROUTES = select(
-    *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
-    *runs.c["status", "schedule_id", "max_calls_per_s"],
-    *route_health.c["route", "probe_at", "unreachable_since"],
-    AWAITS_CONTROLS.label("awaits_controls"),
-).join_from(runs, route_health)
-_ASKING = select(_idle.c.id).where(_idle.c.waiting_until > bindparam("now"))
-_NAMED = select(_older.c.id).where(_older.c.id.in_(bindparam("ids")))
-_ENGAGED = _ROUTES.where(runs.c.id.in_(_ASKING.union_all(_NAMED)))
+    *route_health.c["route", "probe_at", "unreachable_since"], AWAITS_CONTROLS.label("awaits_controls")
+).where(route_health.c.run_id == bindparam("run_id"))
 _OLDEST = select(func.min(runs.c.number)).where(UNFINISHED, runs.c.schedule_id == bindparam("schedule_id"))
 
 
-def _routes_of(line: Select[int]) -> Select[*tuple[object, ...]]:
-    return _ROUTES.where(runs.c.number.in_(line))
-
-
-_NEXT, _NEXT_OF_AGENTS = _routes_of(_LINE), _routes_of(_LINE.where(runs.c.agent.in_(bindparam("agents"))))
-
-
 def engaged(connection: Connection, now: datetime, run_ids: Collection[str]) -> list[AnyRow]:
-    """A row for each route of these runs, and of those whose process has asked for room."""
+    """These runs, and those whose process has asked for room."""
     rows = connection.execute(_ENGAGED, {"now": now, "ids": [*run_ids]})
     return [row for row in rows if row.status in ACTIVE]
 
@@ -77,17 +68,16 @@ def next_in_line(
     *,
     seen: Collection[str],
     full: Collection[str] = (),
-    agents: Collection[str] | None = None,
+    agent: str | None = None,
     kinds: Collection[CallKind] = tuple(CallKind),
 ) -> Sequence[AnyRow]:
-    """The same for a page of the service's runs that have calls to dial, and have waited longest."""
+    """A page of the service's runs that have calls to dial, and have waited longest."""
     asked = {"now": now, "seen": [*seen], "full": [*full], "kinds": [*kinds]}
-    if agents is None:
-        return connection.execute(_NEXT, asked).all()
-    return connection.execute(_NEXT_OF_AGENTS, asked | {"agents": [*agents]}).all()
+    return connection.execute(_NEXT if agent is None else _NEXT_OF_AGENT, asked | {"agent": agent}).all()
 
 
-def may_go(connection: Connection, run: AnyRow) -> bool:
-    if run.schedule_id is None:
-        return True
-    return bool(connection.scalar(_OLDEST, {"schedule_id": run.schedule_id}) == run.number)
+def routes_to_dial(connection: Connection, run: AnyRow) -> Sequence[AnyRow]:
+    """None for a run that waits for an older one of its schedule."""
+    if run.schedule_id and connection.scalar(_OLDEST, {"schedule_id": run.schedule_id}) != run.number:
+        return ()
+    return connection.execute(_ROUTES, {"run_id": run.id}).all()

@@ -6,12 +6,11 @@ from itertools import islice, zip_longest
 from sqlalchemy import ColumnElement, Connection, Select, select
 
 from orchestrator.store.database import Database
-from orchestrator.store.queue.line import UNFINISHED
 from orchestrator.store.tables import runs
 from orchestrator.store.transitions import ACTIVE
 
 # Smallest first, for when there are more runs than a poll takes items.
-_UNFINISHED = select(runs.c.id).where(UNFINISHED, ~runs.c.local).order_by(runs.c.unfinished)
+_UNFINISHED = select(runs.c.id).where(runs.c.unfinished > 0, ~runs.c.local).order_by(runs.c.unfinished)
 
 
 def has_active_runs(db: Database) -> bool:

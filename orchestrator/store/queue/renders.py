@@ -35,16 +35,14 @@ _ROUTES = (
     .join_from(runs, route_health)
     .where(runs.c.id == bindparam("run_id"))
 )
+# Calls that the agent has refused must not keep others from being tried.
+_IN_STOCK = (calls.c.state == CallState.READY) & (calls.c.attempts == 0)
 _STOCK = select(func.count()).where(
-    calls.c.run_id == bindparam("run_id"),
-    calls.c.state == CallState.READY,
-    calls.c.route.in_(bindparam("routes")),
-    # Calls that the agent has refused must not keep others from being tried.
-    calls.c.attempts == 0,
+    calls.c.run_id == bindparam("run_id"), calls.c.route.in_(bindparam("routes")), _IN_STOCK
 )
 _MAX_AHEAD = 2000
 _OF_RUN = calls.c.run_id == runs.c.id
-_READY = select(func.count()).where(_OF_RUN, calls.c.state == CallState.READY).scalar_subquery()
+_READY = select(func.count()).where(_OF_RUN, _IN_STOCK).scalar_subquery()
 _ITS_ROUTES = exists().where(route_health.c.run_id == runs.c.id)
 # Spares a poll the runs that only wait for their turn.
 _MAY_HAVE_ROOM = runs_where(

@@ -1,7 +1,7 @@
 """Decides which calls a claim takes: within each agent's cap, and fairly between runs. It only reads."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
@@ -46,6 +46,8 @@ class Share:
 
     run: AnyRow
     ours: bool
+    in_long_line: bool = False
+    """Its turn is then all that it can take, as each further run costs a claim more queries."""
     probe_at: dict[str, datetime | None] = field(default_factory=dict)
     """By route: None while the route answers, else when it may next be tried."""
     awaiting_controls: set[str] = field(default_factory=set)
@@ -72,11 +74,14 @@ def share_out(
     *,
     slots: int,
     run_id: str | None,
-    agents: set[str] | None = None,
     kind: CallKind = CallKind.AUDIO,
+    again: Sequence[Share] | None = None,
 ) -> list[Share]:
-    """The shares of the runs that bear on this claim, limited to `agents` if given. It takes one `kind`."""
-    sharing = _Sharing(connection, now, run_id, agents, slots)
+    """The shares of the runs that bear on a claim, which takes one `kind`.
+
+    `again` is those of an earlier look. It keeps to their agents, and does not read the line anew.
+    """
+    sharing = _Sharing(connection, now, run_id, slots, again)
     if slots > 0:
         sharing.allot(kind)
         sharing.note_crowding()
@@ -85,10 +90,17 @@ def share_out(
 
 class _Sharing:
     def __init__(
-        self, connection: Connection, now: datetime, run_id: str | None, agents: set[str] | None, slots: int
+        self,
+        connection: Connection,
+        now: datetime,
+        run_id: str | None,
+        slots: int,
+        again: Sequence[Share] | None,
     ) -> None:
-        self._connection, self._now, self._run_id = connection, now, run_id
-        self._agents, self._slots = agents, slots
+        self._connection, self._now, self._run_id, self._slots = connection, now, run_id, slots
+        self._agents = None if again is None else {share.run.agent for share in again}
+        self._reads_line = run_id is None and again is None
+        earlier = {share.run.id: share.in_long_line for share in again or ()}
         self.shares: dict[str, Share] = {}
         self._caps: dict[str, int] = {}
         self._rates: dict[str, float] = {}
@@ -96,7 +108,8 @@ class _Sharing:
         self._started: Counter[str] = Counter()
         leases = {leased: counts for leased, *counts in connection.execute(_LEASES, {"now": now})}
         self._live = Counter(connection.scalars(_HANGING_UP, {"now": now}))
-        for share in self._add(line.engaged(connection, now, [*leases, *filter(None, [run_id])])):
+        for share in self._add(line.engaged(connection, now, {*leases, *earlier, *filter(None, [run_id])})):
+            share.in_long_line = earlier.get(share.run.id, False)
             held, share.expired, share.least_load = leases.get(share.run.id, (0, 0, None))
             share.live = held - share.expired
             self._live[share.run.agent] += share.live
@@ -106,21 +119,21 @@ class _Sharing:
     def allot(self, kind: CallKind) -> None:
         slots, dialled = self._slots, self._live.copy()
         page: list[Share] = []
-        has_more, is_long = self._run_id is None, False
+        has_more = self._reads_line
         while slots > 0:
             if has_more and not any(self._is_able(share) and not share.live for share in page):
                 # Past the first page, the runs of the other kind's dialler would only be in the way.
-                page = self._next_in_line(self._agents, [kind] if is_long else [*CallKind], self._full())
+                page = self._next_in_line(full=self._full(), kinds=[kind] if page else [*CallKind])
                 has_more = len(page) == line.PAGE_RUNS
-                is_long |= has_more
+                for share in page:
+                    share.in_long_line = has_more
                 continue
             our_agents = {share.run.agent for share in self.shares.values() if share.ours}
             able = [s for s in self.shares.values() if s.run.agent in our_agents and self._is_able(s)]
             if not able:
                 break
             share = min(able, key=lambda s: (s.live, s.run.claimed_at or self._now, s.run.number))
-            # In a long line a turn is all that the run can take, as each further run costs more queries.
-            for call in self._turn(share, slots if is_long else 1):
+            for call in self._turn(share, slots if share.in_long_line else 1):
                 # A slot that falls to another process's run, or to the other kind's dialler, is left for it.
                 if share.ours and call.kind == kind:
                     share.taken.append(call)
@@ -132,8 +145,8 @@ class _Sharing:
     def note_crowding(self) -> None:
         for agent in {share.run.agent for share in self.shares.values() if share.live and not share.ours}:
             ours = [share for share in self.shares.values() if share.ours and share.run.agent == agent]
-            if self._run_id is None and not any(map(self._due_of, ours)):
-                ours += self._next_in_line({agent}, [*CallKind], [])
+            if self._reads_line and not any(map(self._due_of, ours)):
+                ours += self._next_in_line(agent=agent)
             for share in ours:
                 share.crowded_out = bool(self._due_of(share))
 
@@ -151,8 +164,13 @@ class _Sharing:
     def _due_of(self, share: Share) -> deque[AnyRow]:
         if share.due is None:
             limit = min(self._slots, share.run.max_concurrent_calls)
-            may_go = line.may_go(self._connection, share.run)
-            share.due = _due(self._connection, self._now, share, limit) if may_go else deque()
+            for route in line.routes_to_dial(self._connection, share.run):
+                share.probe_at[route.route] = route.probe_at
+                if route.awaits_controls:
+                    share.awaiting_controls.add(route.route)
+                if route.unreachable_since:
+                    share.unreachable.add(route.route)
+            share.due = _due(self._connection, self._now, share, limit)
         return share.due
 
     def _is_able(self, share: Share) -> bool:
@@ -177,28 +195,27 @@ class _Sharing:
             self._rates[agent] = rate
             self._may_start[agent] = may_start(self._connection, self._now, agent, rate)
 
-    def _next_in_line(self, agents: set[str] | None, kinds: list[CallKind], full: list[str]) -> list[Share]:
-        if agents is not None and agents <= {*full}:
-            return []
-        seen = self.shares.keys()
-        rows = line.next_in_line(
-            self._connection, self._now, seen=seen, full=full, agents=agents, kinds=kinds
+    def _next_in_line(
+        self,
+        *,
+        full: Sequence[str] = (),
+        agent: str | None = None,
+        kinds: Sequence[CallKind] = tuple(CallKind),
+    ) -> list[Share]:
+        return self._add(
+            line.next_in_line(
+                self._connection, self._now, seen=self.shares, full=full, agent=agent, kinds=kinds
+            )
         )
-        return self._add(rows)
 
-    def _add(self, routes: Iterable[AnyRow]) -> list[Share]:
-        added: dict[str, Share] = {}
-        for row in routes:
-            if self._agents is None or row.agent in self._agents:
-                ours = not row.local if self._run_id is None else row.id == self._run_id
-                share = added.setdefault(row.id, Share(row, ours))
-                share.probe_at[row.route] = row.probe_at
-                if row.awaits_controls:
-                    share.awaiting_controls.add(row.route)
-                if row.unreachable_since:
-                    share.unreachable.add(row.route)
-        self.shares |= added
-        return [*added.values()]
+    def _add(self, found: Iterable[AnyRow]) -> list[Share]:
+        added = [
+            Share(run, ours=not run.local if self._run_id is None else run.id == self._run_id)
+            for run in found
+            if self._agents is None or run.agent in self._agents
+        ]
+        self.shares |= {share.run.id: share for share in added}
+        return added
 
 
 def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deque[AnyRow]:

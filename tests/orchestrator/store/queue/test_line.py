@@ -127,3 +127,15 @@ def test_the_service_asks_a_local_run_for_room_from_behind_a_long_line(db, monke
 
     assert take(db, run_id=local) == []
     assert [claim.run_id for claim in take(db)] == [waiting]
+
+
+def test_the_service_renders_a_run_only_while_it_has_room(db):
+    stocked, fresh = (create_run(db, make_plan(30, max_concurrent_calls=3)) for _ in range(2))
+    for _ in range(3):
+        queue.mark_rendered(db, queue.pending_renders(db, limit=4, run_id=stocked))
+    assert {each.split("-")[0] for each in queue.pending_renders(db, limit=4)} == {fresh}
+
+    [refused] = take(db, 1)
+    queue.release(db, [refused.attempt_id])
+
+    assert {each.split("-")[0] for each in queue.pending_renders(db, limit=4)} == {fresh, stocked}
