@@ -26,6 +26,8 @@ def test_every_other_dependency_has_a_wheel(platform, compiled):
     done = subprocess.run(command, env=env, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
+    # The source of 5.0.4 has a setting that its build tool now refuses.
+    assert ("pocketsphinx==5.0.4" in done.stdout) is not bool(compiled)
 
 
 def test_the_image_has_a_compiler_where_it_installs_and_none_where_it_runs():
