@@ -6,6 +6,7 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from math import inf
 from time import monotonic
 from typing import Self
 
@@ -13,13 +14,15 @@ import aiohttp
 from pydantic_core import to_json
 
 from orchestrator.plan.spec import Route
-from scenarios.model import NO_REPLY_MS
+from scenarios.model import COLD_START_MS, NO_REPLY_MS
 from workers.realtime.refusals import asked_wait_s
 from workers.text.formats import BadAnswer
 
 CONNECT_TIMEOUT_S = 4
 MAX_ANSWER_BYTES = 2**20
 RATE_LIMIT_PATIENCE_S = 600
+# An agent that has had no request for this long may have scaled to zero.
+_COOLS_IN_S = 60
 _FIRST_WAIT_S, _LONGEST_WAIT_S, _LEAST_WAIT_S = 0.5, 30, 0.05
 _QUOTED_CHARS = 200
 # OpenAI takes metadata only to label a completion that it keeps, and we do not ask it to keep any.
@@ -59,6 +62,8 @@ class Endpoints:
     async def __aenter__(self) -> Self:
         self._not_before_s: dict[str, float] = defaultdict(float)
         self._without_metadata: set[str] = set()
+        self._asked_s: dict[str, float] = {}
+        self._started_by_s: dict[str, float] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -80,7 +85,7 @@ class Endpoints:
         while True:
             while (left_s := self._not_before_s.get(key, 0) - monotonic()) > 0:
                 await asyncio.sleep(left_s * random.uniform(1, 1.2))
-            status, wait_s, content = await self._once(route, body)
+            status, wait_s, content = await self._once_started(route, body, key)
             if status == 400 and "metadata" in request and _ONLY_IF_STORED.search(content):
                 self._without_metadata.add(key)
                 return await self.post(route, request)
@@ -93,6 +98,21 @@ class Endpoints:
                 raise NotPlaced(cause, "raise its quota", unreachable=True, quoted=content)
             self._not_before_s[key] = max(self._not_before_s[key], again_s)
             back_off_s = min(2 * back_off_s, _LONGEST_WAIT_S)
+
+    async def _once_started(self, route: Route, body: bytes, key: str) -> tuple[int, float | None, bytes]:
+        """A request that times out while the agent may still be starting is sent again."""
+        if monotonic() - self._asked_s.get(key, -inf) > _COOLS_IN_S:
+            self._started_by_s[key] = monotonic() + COLD_START_MS / 1000
+        while True:
+            self._asked_s[key] = asked_s = monotonic()
+            try:
+                answer = await self._once(route, body)
+            except NoReply:
+                if asked_s >= self._started_by_s[key]:
+                    raise
+            else:
+                self._started_by_s[key] = min(self._started_by_s[key], monotonic())
+                return answer
 
     async def _once(self, route: Route, body: bytes) -> tuple[int, float | None, bytes]:
         try:

@@ -200,3 +200,16 @@ def test_a_models_reasoning_goes_back_with_each_of_its_messages():
 
     history = [each for each in requests[2][2]["messages"] if each["role"] == "assistant"]
     assert [each["reasoning_content"] for each in history] == ["thought 0", "thought 1"]
+
+
+@pytest.mark.parametrize(("stalls", "kind"), [(2, None), (99, FailureKind.NO_REPLY)])
+def test_an_agent_that_is_starting_is_asked_again_for_a_while(monkeypatch, stalls, kind):
+    async def stall(_):
+        await asyncio.sleep(1)
+
+    monkeypatch.setattr(endpoint, "NO_REPLY_MS", 500)
+    monkeypatch.setattr(endpoint, "COLD_START_MS", 1750)
+
+    _, scoring, _ = call(*[stall] * stalls, READ_BACK, DONE)
+
+    assert (FailureKind.NO_REPLY in {each.failure_kind for each in scoring.verdicts}) == bool(kind)
