@@ -11,7 +11,7 @@ from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.attempts import requeue_expired
 from orchestrator.store.queue.pacing import note_started
 from orchestrator.store.queue.routes import PROBE_EVERY, set_health
-from orchestrator.store.queue.shares import Share, share_out
+from orchestrator.store.queue.shares import Look, Share, share_out
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, RunStatus, attempts, calls, runs
 from orchestrator.store.timelines import read_profiles
@@ -72,13 +72,12 @@ def claim(
     changing = [s.run for s in shares if s.taken or s.run.id in expired or _must_give_notice(s, now)]
     if not changing:
         return []
-    agents = {run.agent for run in changing}
-    shares = [s for s in shares if s.run.agent in agents and (s.due is not None or s.expired)]
+    look = Look(shares, {run.agent for run in changing})
     claims = []
     with lock_runs(db, [run.id for run in changing]) as locked:
         if expired:
             requeue_expired(locked, expired)
-        shares = share_out(locked.connection, locked.now, slots=slots, run_id=run_id, kind=kind, again=shares)
+        shares = share_out(locked.connection, locked.now, slots=slots, run_id=run_id, kind=kind, again=look)
         for share in shares:
             if _must_give_notice(share, locked.now):
                 waiting = update(runs).where(runs.c.id == share.run.id)

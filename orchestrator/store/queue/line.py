@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, literal_column, or_, select
 
-from orchestrator.store.queue.routes import AWAITS_CONTROLS
+from orchestrator.store.queue.routes import AWAITS_CONTROLS, inline
 from orchestrator.store.tables import CallKind, CallState, calls, route_health, runs
 from orchestrator.store.transitions import ACTIVE, AnyRow
 
@@ -27,15 +27,15 @@ MAY_GO = runs.c.schedule_id.is_(None) | runs.c.number.in_(_OLDEST_OF_SCHEDULES)
 def _ready(*where: ColumnElement[bool]) -> ColumnElement[bool]:
     """Of a row of `route_health`. PostgreSQL may answer an EXISTS by reading the calls of every run."""
     on_route = calls.c.run_id == route_health.c.run_id, calls.c.route == route_health.c.route
-    ready = select(calls.c.position).where(*on_route, calls.c.state == CallState.READY, *where)
+    ready = select(calls.c.position).where(*on_route, calls.c.state == inline(CallState.READY), *where)
     return ready.limit(literal_column("1")).scalar_subquery().is_not(None)
 
 
 _OPEN_ROUTE = select(route_health.c.route).where(
     route_health.c.run_id == runs.c.id,
     or_(route_health.c.probe_at.is_(None), route_health.c.probe_at <= bindparam("now")),
-    _ready(calls.c.kind.in_(bindparam("kinds"))),
-    case((AWAITS_CONTROLS, _ready(calls.c.purpose == "control")), else_=True),
+    _ready(calls.c.kind.in_(bindparam("kinds", literal_execute=True))),
+    case((AWAITS_CONTROLS, _ready(calls.c.purpose == inline("control"))), else_=True),
 )
 _RUNS = select(
     *runs.c["id", "number", "agent", "max_concurrent_calls", "claimed_at", "waiting_until", "local"],
@@ -56,10 +56,9 @@ _ROUTES = select(
 _OLDEST = select(func.min(runs.c.number)).where(UNFINISHED, runs.c.schedule_id == bindparam("schedule_id"))
 
 
-def engaged(connection: Connection, now: datetime, run_ids: Collection[str]) -> list[AnyRow]:
+def engaged(connection: Connection, now: datetime, run_ids: Collection[str]) -> Sequence[AnyRow]:
     """These runs, and those whose process has asked for room."""
-    rows = connection.execute(_ENGAGED, {"now": now, "ids": [*run_ids]})
-    return [row for row in rows if row.status in ACTIVE]
+    return connection.execute(_ENGAGED, {"now": now, "ids": [*run_ids]}).all()
 
 
 def next_in_line(
@@ -77,7 +76,9 @@ def next_in_line(
 
 
 def routes_to_dial(connection: Connection, run: AnyRow) -> Sequence[AnyRow]:
-    """None for a run that waits for an older one of its schedule."""
+    """None for a run that has ended, or waits for an older one of its schedule."""
+    if run.status not in ACTIVE:
+        return ()
     if run.schedule_id and connection.scalar(_OLDEST, {"schedule_id": run.schedule_id}) != run.number:
         return ()
     return connection.execute(_ROUTES, {"run_id": run.id}).all()

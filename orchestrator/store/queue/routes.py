@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, bindparam, case, exists, select, update
+from sqlalchemy import ColumnElement, bindparam, case, exists, literal_column, select, update
 
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, route_health
 from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
@@ -13,11 +13,17 @@ PROBE_EVERY = timedelta(seconds=1)
 SEARCH_FOR = timedelta(seconds=5)
 """How long a route that has never connected is tried with other settings, in case it refuses only some."""
 
+
+def inline(word: str) -> ColumnElement[str]:
+    """A constant of ours. Given one as a bound value, PostgreSQL may plan a query anew each time."""
+    return literal_column(f"'{word}'")
+
+
 AWAITS_CONTROLS = exists().where(
     calls.c.run_id == route_health.c.run_id,
-    calls.c.purpose == "control",
+    calls.c.purpose == inline("control"),
     calls.c.route == route_health.c.route,
-    calls.c.state != CallState.DONE,
+    calls.c.state != inline(CallState.DONE),
 )
 """Of a row of `route_health`. Until then the route's other calls wait, as their caller needs its profile."""
 

@@ -5,27 +5,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
 from orchestrator.store.queue import line
 from orchestrator.store.queue.pacing import may_start
 from orchestrator.store.queue.routes import has_untried_settings
-from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls, runs
+from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls
 from orchestrator.store.transitions import AnyRow
 
+_IS_LIVE, _IS_HELD = attempts.c.status == AttemptStatus.LIVE, attempts.c.lease_until > bindparam("now")
+# The agent is still on these calls until their worker hears of the cancellation.
+_HANGING_UP = (attempts.c.status == AttemptStatus.CANCELLED) & _IS_HELD
 _LEASES = (
-    select(attempts.c.run_id, func.count(), func.count().filter(attempts.c.lease_until <= bindparam("now")))
-    .add_columns(func.min(attempts.c.concurrent_calls))
-    .where(attempts.c.status == AttemptStatus.LIVE)
+    select(
+        attempts.c.run_id,
+        func.count().filter(_IS_LIVE, _IS_HELD),
+        func.count().filter(_IS_LIVE, ~_IS_HELD),
+        func.count().filter(~_IS_LIVE),
+        func.min(attempts.c.concurrent_calls).filter(_IS_LIVE),
+    )
+    .where(_IS_LIVE | _HANGING_UP)
     .group_by(attempts.c.run_id)
 )
-# The agent is still on these calls until their worker hears of the cancellation.
-_HANGING_UP = (
-    select(runs.c.agent)
-    .join_from(attempts, runs, runs.c.id == attempts.c.run_id)
-    .where(attempts.c.status == AttemptStatus.CANCELLED, attempts.c.lease_until > bindparam("now"))
-)
+_NO_LEASES = 0, 0, 0, None
 _DUE = (
     select(*calls.c["id", "run_id", "position", "route", "attempts", "kind"])
     .where(
@@ -68,6 +72,13 @@ class Share:
     """It has calls to dial, and another process's runs hold slots that it could use."""
 
 
+class Look(NamedTuple):
+    """What a claim saw before it took the locks of `agents`."""
+
+    shares: Sequence[Share]
+    agents: set[str]
+
+
 def share_out(
     connection: Connection,
     now: datetime,
@@ -75,11 +86,11 @@ def share_out(
     slots: int,
     run_id: str | None,
     kind: CallKind = CallKind.AUDIO,
-    again: Sequence[Share] | None = None,
+    again: Look | None = None,
 ) -> list[Share]:
     """The shares of the runs that bear on a claim, which takes one `kind`.
 
-    `again` is those of an earlier look. It keeps to their agents, and does not read the line anew.
+    `again` keeps to the agents that are locked, and reads their leases and calls anew, but not the line.
     """
     sharing = _Sharing(connection, now, run_id, slots, again)
     if slots > 0:
@@ -95,24 +106,26 @@ class _Sharing:
         now: datetime,
         run_id: str | None,
         slots: int,
-        again: Sequence[Share] | None,
+        again: Look | None,
     ) -> None:
         self._connection, self._now, self._run_id, self._slots = connection, now, run_id, slots
-        self._agents = None if again is None else {share.run.agent for share in again}
+        self._agents = again.agents if again else None
         self._reads_line = run_id is None and again is None
-        earlier = {share.run.id: share.in_long_line for share in again or ()}
+        earlier = {share.run.id: share for share in again.shares} if again else {}
         self.shares: dict[str, Share] = {}
         self._caps: dict[str, int] = {}
         self._rates: dict[str, float] = {}
         self._may_start: dict[str, int] = {}
         self._started: Counter[str] = Counter()
         leases = {leased: counts for leased, *counts in connection.execute(_LEASES, {"now": now})}
-        self._live = Counter(connection.scalars(_HANGING_UP, {"now": now}))
-        for share in self._add(line.engaged(connection, now, {*leases, *earlier, *filter(None, [run_id])})):
-            share.in_long_line = earlier.get(share.run.id, False)
-            held, share.expired, share.least_load = leases.get(share.run.id, (0, 0, None))
-            share.live = held - share.expired
-            self._live[share.run.agent] += share.live
+        self._live = Counter[str]()
+        unknown = {*leases, *filter(None, [run_id])} - earlier.keys()
+        found = line.engaged(connection, now, unknown) if unknown or not again else ()
+        rows = {run.id: run for run in (*(share.run for share in earlier.values()), *found)}
+        for share in self._add(rows.values()):
+            share.in_long_line = share.run.id in earlier and earlier[share.run.id].in_long_line
+            share.live, share.expired, hanging_up, share.least_load = leases.get(share.run.id, _NO_LEASES)
+            self._live[share.run.agent] += share.live + hanging_up
             if share.live:
                 self._heed_cap(share)
 

@@ -6,7 +6,8 @@ import pytest
 from sqlalchemy import Engine, event
 
 from orchestrator.store import queue
-from orchestrator.store.runs import create_run, get_run, insert_run
+from orchestrator.store.queue import claims as claiming
+from orchestrator.store.runs import cancel_run, create_run, get_run, insert_run
 from orchestrator.store.tables import CallKind
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import LEASE_S, complete, ready_run, record, take
@@ -139,3 +140,20 @@ def test_the_service_renders_a_run_only_while_it_has_room(db):
     queue.release(db, [refused.attempt_id])
 
     assert {each.split("-")[0] for each in queue.pending_renders(db, limit=4)} == {fresh, stocked}
+
+
+@pytest.mark.parametrize("meanwhile", ["cancelled", "filled by a new run"])
+def test_what_changes_before_a_claim_has_its_lock_is_heeded(db, monkeypatch, meanwhile):
+    run_id, lock_runs = ready_run(db, 2), claiming.lock_runs
+
+    def late(*args):
+        monkeypatch.undo()
+        if meanwhile == "cancelled":
+            cancel_run(db, run_id)
+        else:
+            assert take(db, run_id=ready_run(db, 1, max_concurrent_calls=1))
+        return lock_runs(*args)
+
+    monkeypatch.setattr(claiming, "lock_runs", late)
+
+    assert take(db) == []
