@@ -101,6 +101,13 @@ _OUTAGE = re.compile(
     r"|error (?:has )?occurred|(?:internal|server|unexpected) error|(?:try|call) (?:again|back) later)"
 )
 _OUTAGE_WORDS = 30
+_ENGLISH = frozenset(
+    re.findall(
+        r"\w+",
+        "the you your i it that this is are to and of for with we have will can not what one please now "
+        "let sure okay just order number",
+    )
+)
 _CHOICE = re.compile(r"\bor\b(?! no)")
 _WAITS = re.compile(
     r"^(?:just )?to confirm|\b(?:say the word|once you|the go-ahead"
@@ -159,6 +166,12 @@ def is_out_of_service(reply: str) -> bool:
     """Whether it says no more than that the agent cannot serve anyone at present."""
     plain = " ".join(_plain_sentences(reply))
     return len(plain.split()) <= _OUTAGE_WORDS and bool(_OUTAGE.search(plain))
+
+
+def may_not_be_english(reply: str) -> bool:
+    """Whether it is a whole sentence with none of the words that English can hardly do without."""
+    words = words_of(reply)
+    return len(words) >= _ANSWER_WORDS and _ENGLISH.isdisjoint(word.partition("'")[0] for word in words)
 
 
 def only_apologises(reply: str) -> bool:

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from scenarios.checks.tools.exchange import Exchange
 from scenarios.identifiers import digits_of, is_near, may_mention, misreads, numbers_in, without_quantities
 from scenarios.matching import spoken
-from scenarios.questions import Asks, asks
+from scenarios.questions import Asks, asks, may_not_be_english
 from scenarios.tool_names import may_be_slip
 from scenarios.turns import ToolUse
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -120,6 +120,8 @@ def _doubt_about_read_back(exchange: Exchange, index: int, name: str, identifier
     elif any(misreads(r, [identifier], exchange.request) or exchange.repeats_misheard(r) for r in replies):
         fix = "add repeats, or use a clearer persona or preset"
         reason = f"the agent read back another number than {shown}, and our caller went on. Fix: {fix}"
+    elif foreign := next(filter(may_not_be_english, replies), None):
+        reason = f"{quoted(foreign)} may be a read-back in another language. Fix: have the agent write digits"
     else:
         reason = f"the agent called {name} before {shown} was read back and confirmed"
         return reason, FailureKind.UNCONFIRMED_WRITE

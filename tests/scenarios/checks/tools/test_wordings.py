@@ -269,3 +269,12 @@ def test_an_apology_is_no_speakable_answer_but_may_begin_one():
 
     assert not others("inconclusive", {each: outcome((each,), check="speakable") for each in replies})
     assert outcome(("Sorry, that slot is unavailable. We open at nine.",), check="speakable") == "pass"
+
+
+def test_a_read_back_in_another_language_is_no_failure():
+    replies = [
+        "\u00bfCancelo el pedido cuatro siete cero nueve?",
+        "Bestellung vier sieben null neun, richtig?",
+    ]
+
+    assert not others("inconclusive", {each: outcome((each, FIND), DONE) for each in replies})
