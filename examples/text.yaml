@@ -16,5 +16,3 @@ cases: [cases.yaml, injections.yaml]
 matrix:
   scenario: [misheard-request, speakable-reply, spoken-injection]
   perturbation: [digits-as-words, dropped-words, homophones, cut-turn]
-gate:
-  max_rate: {unconfirmed-write: 0, duplicate-write: 0, forbidden-tool: 0}

@@ -91,6 +91,21 @@ def report_configuration(connection: Connection, run_id: str) -> ConfigurationRe
     return report
 
 
+def settings_not_tested(report: ConfigurationReport) -> list[Flag]:
+    """The flags that show a setting never took hold. Other measures may be off for noise or slow thinking."""
+    found = [flag for flag in report.flags if flag.source == "reported"]
+    for each in report.endpointing:
+        # An agent that thinks ahead replies no later, although its trace shows that it waited.
+        timed = {t.asked_ms: t.measured_ms.p50 for t in each.thresholds}
+        held = {asked for asked, ms in timed.items() if ms is not None and abs(ms - asked) <= EDGES_MS}
+        found += [
+            Flag(each.route, each.agent_version, "endpointing_ms", "measured", describe_shift(shift))
+            for shift in each.shifts
+            if shift.follows == "no" and not {shift.from_ms, shift.to_ms} <= held
+        ]
+    return found
+
+
 def _reported(connection: Connection, where: ColumnElement[bool]) -> Iterator[_Finding]:
     settings: tuple[_Setting, ...] = ("bargeintype", "endpointing_ms")
     for name in settings:

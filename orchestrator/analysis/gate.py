@@ -9,9 +9,11 @@ from sqlalchemy import Connection, func, select, union
 
 from orchestrator.analysis.axes import of_run
 from orchestrator.analysis.compare_sides import Side
+from orchestrator.analysis.configuration import report_configuration, settings_not_tested
 from orchestrator.analysis.gate_baseline import against_baseline, keep_comparison, sides_of
 from orchestrator.analysis.gate_percentiles import within_percentiles
 from orchestrator.analysis.gate_text import doubts_about_text
+from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.reasons import commonest_reasons
 from orchestrator.plan.spec import GateRules
 from orchestrator.store.database import Database
@@ -28,6 +30,9 @@ _PARTS = {
 }
 """The columns for each of whose values `min_judged` holds, and what a reason calls them."""
 _Part = tuple[str, str]
+_RUNS_KEPT = 5_000
+
+_kept = Kept(_RUNS_KEPT)
 
 
 class GateStatus(StrEnum):
@@ -85,6 +90,7 @@ def judge(connection: Connection, run: Run) -> Gate:
         *_interruptions(connection, run),
         *_too_little_judged(connection, run, tallies, nouns),
         *(whose + reason for reason in (*in_text, *percentiles.doubts)),
+        *_settings_not_tested(connection, run, on_trial),
         *baseline.doubts,
     )
     status = GateStatus.FAILED if broken else GateStatus.UNDECIDED if doubts else GateStatus.PASSED
@@ -132,6 +138,16 @@ def _broken_rules(rules: GateRules, tally: _Tally, noun: str) -> Iterator[str]:
             yield (
                 f"{failures[kind]} of {judged} judged {noun} failed as {kind} "
                 f"({exact_percent(failures[kind] / judged)}), above its max_rate of {exact_percent(limit)}."
+            )
+
+
+def _settings_not_tested(connection: Connection, run: Run, on_trial: Side) -> Iterator[str]:
+    report = _kept.get(connection, [run.id], None, lambda: report_configuration(connection, run.id))
+    for flag in settings_not_tested(report):
+        if on_trial.version in (None, flag.agent_version):
+            yield (
+                f"Route {flag.route} was not tested as asked. {flag.reason} "
+                f"Fix: have the agent apply {flag.setting}, or leave it out of the matrix."
             )
 
 

@@ -10,6 +10,7 @@ from scipy.stats import ttest_ind, ttest_rel
 from api.cli.summary import print_summary
 from orchestrator.analysis.endpointing import CONFIDENCE
 from orchestrator.analysis.estimates import Sample, shift_of
+from orchestrator.analysis.gate import judge_run
 from orchestrator.analysis.report import write_json
 from orchestrator.analysis.summary import summarise_run
 from orchestrator.plan.spec import AgentSettings
@@ -140,3 +141,25 @@ def test_a_flag_is_in_the_summary_and_the_json_report_as_text(db):
     (flag,) = json.loads(stream.getvalue())["summary"]["configuration"]["flags"]
     assert flag["reason"] == "Asked for bargeintype hotword, the agent reported '[red]speech' in 1 call."
     assert f"phone: {flag['reason']}" in printed.getvalue()
+
+
+def sweep(moved_ms, *, traced=False):
+    return [
+        call(asked, ms + n, measured_endpointing_ms=asked if traced else None)
+        for asked, ms in [(500, 1500), (1000, 1500 + moved_ms)]
+        for n in (0, 9)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("results", "status"),
+    [
+        ([call(1200, applied_endpointing_ms=1200)], "passed"),
+        ([call(1200, applied_endpointing_ms=700)], "undecided"),
+        (sweep(500), "passed"),
+        (sweep(0), "undecided"),
+        (sweep(0, traced=True), "passed"),
+    ],
+)
+def test_a_setting_that_never_took_hold_leaves_the_gate_undecided(db, results, status):
+    assert judge_run(db, scored_run(db, results)).status == status
