@@ -11,11 +11,14 @@ from sqlalchemy import Connection
 
 from orchestrator.plan.credentials import masked_route
 from orchestrator.plan.spec import Scalar
+from orchestrator.store.retention import REMOVED
 from orchestrator.store.specs import read_parts
 
 T = TypeVar("T")
 Values = dict[str, Scalar | None]
 
+# The one line that every script has, even an emptied one.
+_MARK = "ask_for_long_answer"
 _NO_SETUP = ("description", "case", "opening", "perturbation")
 
 
@@ -27,7 +30,11 @@ class Change(Generic[T]):
 
 
 def changes_between(before: Mapping[str, T], after: Mapping[str, T], unset: T) -> list[Change[T]]:
-    every = (Change(n, before.get(n, unset), after.get(n, unset)) for n in sorted({*before, *after}))
+    """What retention has removed from either side is unknown, and so is no change."""
+    removed = {name for side in (before, after) for name, value in side.items() if REMOVED in str(value)}
+    scripts = tuple(name.removesuffix(_MARK) for name in removed if name.endswith(_MARK))
+    known = (name for name in {*before, *after} - removed if not name.startswith(scripts))
+    every = (Change(n, before.get(n, unset), after.get(n, unset)) for n in sorted(known))
     return [each for each in every if each.before != each.after]
 
 

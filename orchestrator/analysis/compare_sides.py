@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from orchestrator.analysis.axes import PATH_FIELDS, Axis, of_run, value_text
 from orchestrator.analysis.changes import Values, flatten
+from orchestrator.store.retention import REMOVED
 from orchestrator.store.specs import read_parts
 from orchestrator.store.tables import CallKind, calls, scorings
 from orchestrator.words import counted
@@ -185,6 +186,8 @@ class Reading:
 
 def _named_cases(cases: set[str]) -> dict[str, str]:
     """Harder cases would otherwise pass for a worse build."""
+    if any(REMOVED in case for case in cases):
+        return {"cases": REMOVED}
     digest = hashlib.blake2b("".join(sorted(cases)).encode(), digest_size=3).hexdigest()
     return {"cases": f"{counted(len(cases), 'case')} ({digest})"} if cases else {}
 

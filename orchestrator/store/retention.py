@@ -163,6 +163,7 @@ def forget_audio(db: Database, run_id: str, *, blind_routes: Collection[str] = (
         connection.execute(update(runs).where(this).values(blind_routes=list(blind_routes)))
         _forget_evidence(connection, run_id)
         _forget_scripts(connection, run_id)
+        _forget_turns(connection, run_id)
         forget_words(connection, run_id)
         for table in reversed(tables.schema.sorted_tables):
             if (rows := _rows_of(table, run_id)) is None:
@@ -211,10 +212,7 @@ def _forget_evidence(connection: Connection, run_id: str) -> None:
     # A comparison quotes the lines in which the two sides' scenarios differ.
     compared = (runs.c.id == run_id) | (runs.c.baseline_id == run_id)
     connection.execute(update(runs).where(compared).values(comparison=None))
-    for table in (tables.text_turns, tables.recognised_words):
-        rows = _rows_of(table, run_id)
-        assert rows is not None
-        connection.execute(delete(table).where(rows))
+    connection.execute(delete(tables.recognised_words).where(tables.recognised_words.c.run_id == run_id))
     run = connection.execute(select(runs.c.created_at, runs.c.finished_at).where(runs.c.id == run_id)).first()
     if run:
         forget_orphans_between(
@@ -238,6 +236,14 @@ def _forget_scripts(connection: Connection, run_id: str) -> None:
     names = [{"call": id_, "case_name": scripts[n]["case"]["name"]} for id_, n in connection.execute(in_text)]
     if names:
         connection.execute(update(calls).where(calls.c.id == bindparam("call")), names)
+
+
+def _forget_turns(connection: Connection, run_id: str) -> None:
+    """Their times stay, as a later run's replies are held against them."""
+    turns = tables.text_turns
+    of_run = update(turns).where(turns.c.attempt_id.in_(select(attempts.c.id).where(_of_run(run_id))))
+    connection.execute(of_run.values(text=REMOVED, tool_calls="[]"))
+    connection.execute(of_run.where(turns.c.reply.is_not(None)).values(reply=REMOVED))
 
 
 def _wordless_script(script: dict[str, Any]) -> dict[str, Any]:

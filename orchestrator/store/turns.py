@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from orchestrator.store.database import Database
 from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
+from orchestrator.store.retention import REMOVED
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, text_turns
 from orchestrator.store.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
@@ -95,7 +96,7 @@ def load_text_attempt(connection: Connection, attempt_id: str) -> tuple[TextScri
     call_id = connection.execute(select(attempts.c.call_id).where(attempts.c.id == attempt_id)).scalar_one()
     script = read_specs(connection, [call_id])[call_id].text
     assert script
-    return script, conversation
+    return None if script.case.transcript == REMOVED else (script, conversation)
 
 
 def _rows(judged: Judged) -> Iterator[dict[str, object]]:

@@ -38,6 +38,7 @@ from tests.support.stored import PASS, elapse, ready_run, rows, scored_run
 from workers import recognition
 from workers.housekeeping.retention import delete_run, remove_leftovers, remove_old_audio
 from workers.jobs.render import render_call
+from workers.jobs.score import rescore_attempt
 
 DAY_S = 86_400
 EVERYWHERE = {
@@ -59,8 +60,9 @@ def inputs(tmp_path_factory):
 def write_inputs(folder, word):
     """A matrix whose lines, cases, noise, room and voices are all the user's own."""
     rng, at_s = np.random.default_rng(list(word.encode())), np.arange(8000) / 8000
-    (folder / word).mkdir(exist_ok=True)
-    for name in (f"{word}/{word} please", f"{word}/{word} again", "overlap", "noise"):
+    voice = f"voice-{len(word)}"  # Retention keeps the names of files.
+    (folder / voice).mkdir(exist_ok=True)
+    for name in (f"{voice}/{word} please", f"{voice}/{word} again", "overlap", "noise"):
         sound = 0.2 * np.sin(2 * np.pi * rng.uniform(150, 300) * at_s) + rng.normal(0, 0.01, 8000)
         soundfile.write(folder / f"{name}.wav", sound, 8000)
     soundfile.write(folder / "room.wav", rng.normal(0, 0.3, 800) * np.exp(-at_s[:800] * 80), 8000)
@@ -70,7 +72,7 @@ def write_inputs(folder, word):
         "ws://127.0.0.1:8765/ws",
         dialogue={"ask_for_long_answer": f"{word} again"},
         scenario={"name": "own", "check": "stop", "steps": steps},
-        persona={"name": "own", "voice": {"recordings": word}},
+        persona={"name": "own", "voice": {"recordings": voice}},
         noise="noise.wav",
         room=["none", "room.wav"],
         snr_db=20,
@@ -78,9 +80,6 @@ def write_inputs(folder, word):
     route = {"protocol": "text", "url": "http://127.0.0.1:8765/text"}
     cases = ["cases.jsonl", {"name": "inline", "transcript": f"I am {word}"}]
     text = matrix("", route=route, scenario="speakable-reply") | {"cases": cases}
-    # Names are labels, which retention keeps.
-    (folder / word).rename(folder / f"voice-{len(word)}")
-    audio["matrix"]["persona"]["voice"]["recordings"] = f"voice-{len(word)}"
     for name, body in {"audio": audio, "text": text}.items():
         (folder / f"{name}.json").write_text(json.dumps(body))
         yield folder / f"{name}.json"
@@ -172,8 +171,33 @@ def test_a_search_finds_none_of_its_audio_or_words(db, tmp_path, inputs, monkeyp
             expected = 404 if how == "delete" and run_id in gone else 200
             assert {client.get(page).status_code for page in (*pages, f"/v1/calls/{run_id}-1")} == {expected}
     if how == "retention":
+        for run_id in gone:
+            with pytest.raises(LookupError, match="no recorded attempt"):
+                rescore_attempt(context, f"{run_id}-1-1")
         with pytest.raises(InputError, match="retention has removed"):
             plan_replay(db, f"{gone[0]}-3")
+
+
+def test_an_emptied_run_is_still_a_baseline_and_its_lost_words_are_no_change(
+    lite_db, tmp_path, inputs, monkeypatch
+):
+    context = context_on(lite_db, tmp_path / "home", keep_audio_days=7)
+    old, new = (runs_that_say("quito", context, inputs, monkeypatch) for _ in range(2))
+
+    def compared():
+        with client_on(lite_db, tmp_path / "home") as client:
+            urls = (
+                f"/v1/runs/{run_id}/comparison?baseline={baseline}"
+                for baseline, run_id in zip(old, new, strict=True)
+            )
+            return [client.get(url).raise_for_status().json() for url in urls]
+
+    before = compared()
+    age(lite_db, old)
+    remove_old_audio(context)
+
+    assert rows(lite_db, "SELECT count(words_removed_at) FROM runs") == [(2,)]
+    assert compared() == before
 
 
 def test_what_another_run_or_a_schedule_needs_stays_until_neither_does(lite_db, tmp_path, inputs):

@@ -13,6 +13,7 @@ from orchestrator.analysis.perturbations import perturbation_table
 from orchestrator.analysis.report import write_json, write_junit
 from orchestrator.analysis.report.as_markdown import write_markdown
 from orchestrator.settings import Settings
+from orchestrator.store.retention import REMOVED
 from orchestrator.store.tables import text_turns
 from reference_agent.desk import answer
 from reference_agent.faults import Fault
@@ -241,5 +242,5 @@ def test_retention_does_not_turn_a_run_that_showed_nothing_into_a_pass(db, tmp_p
 
     remove_old_audio(context_on(db, tmp_path, keep_audio_days=1))
 
-    assert rows(db, "SELECT * FROM call_turns") == []
+    assert rows(db, "SELECT DISTINCT text, reply, tool_calls FROM call_turns") == [(REMOVED, REMOVED, "[]")]
     assert [gate_of(db, run_id)[0] for run_id in run_ids] == ["undecided", "passed"]
