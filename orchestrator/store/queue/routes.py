@@ -10,7 +10,7 @@ from scenarios.verdict import Outcome
 
 GIVE_UP_AFTER = timedelta(seconds=10)
 PROBE_EVERY = timedelta(seconds=1)
-SEARCH_FOR = timedelta(seconds=5)
+SEARCH_FOR = timedelta(seconds=4)
 """How long a route that has never connected is tried with other settings, in case it refuses only some."""
 
 

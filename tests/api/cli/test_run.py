@@ -52,7 +52,9 @@ def test_an_agent_that_never_stops_fails_the_gate(tmp_path):
 @pytest.mark.parametrize(("listening", "cause"), [(False, "connection refused"), (True, "no answer")])
 def test_an_unreachable_agent_ends_the_run_with_the_cause_after_a_few_tries(tmp_path, listening, cause):
     with dead_port(listening=listening) as port:
-        file = write_matrix(tmp_path, f"ws://127.0.0.1:{port}/ws", cap=2, repeats=1000)
+        file = write_matrix(
+            tmp_path, f"ws://127.0.0.1:{port}/ws", cap=2, repeats=1000, limits={"connect_s": 2}
+        )
         code, output = talkover(tmp_path, "run", file)
 
     assert code == 3

@@ -28,7 +28,7 @@ def process():
 def dial(process, url, *, max_call_s=2, lease_s=600):
     script = script_of("silent-caller")
     route = Route(name="r", protocol="twilio", wire_codec="g711-ulaw", rate_hz=8000, url=url)
-    rules = Rules(Limits(max_call_s=max_call_s, lateness_ms=1000))
+    rules = Rules(Limits(max_call_s=max_call_s, lateness_ms=1000, connect_s=4))
     process.send(Dial("a", route, script, rules, plain_stems(script), monotonic() + lease_s))
 
 

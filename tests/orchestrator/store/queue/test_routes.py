@@ -17,7 +17,7 @@ def _slow_timers(monkeypatch):
     """Stretches a second to STEP_S, so that the time a test takes changes nothing."""
     timers = {
         "routes.GIVE_UP_AFTER": 10,
-        "routes.SEARCH_FOR": 5,
+        "routes.SEARCH_FOR": 4,
         "routes.RETRY_AFTER": 0.5,
         "claims.PROBE_EVERY": 1,
     }
@@ -142,7 +142,7 @@ def test_an_agent_that_refuses_only_the_settings_of_its_control_calls_has_its_ot
 def test_a_route_that_refuses_every_setting_is_searched_only_for_a_while(db):
     run_id = ready_run(db, [*[asking(0, purpose="control")] * 2, *map(asking, range(50))])
 
-    assert work_through(db, run_id, lambda _: False) == 5
+    assert work_through(db, run_id, lambda _: False) == 4
     assert rows(db, "SELECT errors FROM run_results") == [(50,)]
 
 
