@@ -117,7 +117,8 @@ def run_still_going(db: Database, due: Schedule) -> str | None:
     """Needs no lock: only taking this same tick could start another."""
     going = select(runs.c.id).where(UNFINISHED, runs.c.schedule_id == due.id, runs.c.status.in_(ACTIVE))
     with db.read() as connection:
-        return connection.scalar(going.order_by(runs.c.number).limit(1))
+        run_id: str | None = connection.scalar(going.order_by(runs.c.number).limit(1))
+    return run_id
 
 
 def fire_tick(db: Database, due: Schedule, plan: Plan) -> str | None:

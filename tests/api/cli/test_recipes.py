@@ -61,3 +61,10 @@ def test_every_recipe_gives_the_answer_that_was_built_in(db, db_url):
         "Is it load, or one worker?": [("w1", 0, 30, 0), ("w1", 10, 90, 15)],
         "Did the agent apply its settings?": [("phone", 400, 800, 6)],
     }
+
+
+def test_the_effect_of_a_swept_condition_is_not_taken_for_flakiness(db, db_url):
+    write_run(db, [{"snr_db": 5, "failure_kind": "did-not-stop"}, {"snr_db": 30}] * 3)
+
+    with read_only(db_url, RECIPES["Which cells are flaky?"]) as result:
+        assert list(result.rows) == []

@@ -12,10 +12,12 @@ from benchmarks.causes import DESIGNS, trial
 from benchmarks.simulated import START, write_run
 from orchestrator.analysis.causes import Explanation, Range, Scope, explain
 from orchestrator.analysis.causes.evidence import Split
+from orchestrator.store import queue
 from orchestrator.store.readonly import read_only
+from orchestrator.store.runs import get_run
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.specs import make_script, make_spec
-from tests.support.stored import scored_run
+from tests.support.stored import FAIL, PASS, complete, elapse, ready_run, scored_run
 
 KIND = "self-interrupted"
 PRESETS = {
@@ -189,6 +191,24 @@ def test_a_heavy_load_is_named_ahead_of_the_worker_that_bore_it(lite_db, factors
 
     assert [*cause.factors] == [named]
     assert named == "worker" or {"worker": ["a"]} in [each.factors for each in cause.alternatives]
+
+
+def test_a_run_that_fails_at_ten_calls_at_once_and_one_that_passes_at_three_name_the_load(lite_db):
+    for worker, cap, count, scoring in ("first", 10, 20, FAIL), ("second", 3, 12, PASS):
+        specs = [make_spec(repeat=n, seed=100 * cap + n) for n in range(count)]
+        run_id, live = ready_run(lite_db, specs, max_concurrent_calls=cap), []
+        # A worker starts its calls one by one, so the first is dialled alone.
+        while live := live + queue.claim(lite_db, worker=worker, slots=1, lease_s=600):
+            count -= 1
+            if len(live) == cap or count <= 0:
+                complete(lite_db, live.pop(0), scoring)
+        elapse(lite_db, 60)
+
+    with lite_db.read() as connection:
+        (cause,) = explain(connection, Scope(agent=get_run(lite_db, run_id).agent)).causes
+
+    assert cause.factors == {"concurrent_calls": Range(10, None, False)}
+    assert (cause.with_cause.count, cause.without_cause.count) == (20, 0)
 
 
 def test_load_is_named_where_the_worker_fits_only_a_little_better(lite_db):
