@@ -18,6 +18,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     from orchestrator.plan.check_calls import plan_check
     from orchestrator.plan.load import load_plan
     from orchestrator.settings import Settings
+    from orchestrator.store.columns import without_queries
     from orchestrator.store.location import open_storage
     from workers.jobs.context import open_archive, open_studio
     from workers.probe import probe_routes
@@ -28,13 +29,15 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     open_storage(settings).require_usable("TALKOVER_STORAGE_URL" if settings.storage_url else "TALKOVER_HOME")
     keep_here(settings, plan.audio, plan.audio_fields)
     untried = faulty = False
-    probes = probe_routes(plan_check(plan), plan.max_concurrent_calls, open_studio(settings), settings)
+    probes = probe_routes(
+        plan_check(plan), plan.max_concurrent_calls, open_studio(settings), settings, plan.max_calls_per_s
+    )
     for number, probe in enumerate(probes, 1):
         findings, profile = probe.diagnosis.findings, probe.diagnosis.profile
         typer.echo(f"Route {printable(probe.route)}")
         for item, finding in findings.items():
             mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]
-            typer.echo(f"  {mark:<4}{item:<13}{printable(finding.detail)}")
+            typer.echo(f"  {mark:<4}{item:<13}{printable(without_queries(finding.detail))}")
         if profile:
             typer.echo("  Profile")
             for topic, text in describe_profile(profile).items():

@@ -1,15 +1,22 @@
-"""Each scoring's timeline, each verdict's rule and each route's profile."""
+"""Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
 
 from alembic import op
-from sqlalchemy import Column, ForeignKey, Text
+from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Text
+
+from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
+from orchestrator.store.leaks import clean_reasons
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
+    clean_reasons(op.get_bind())
+    _keep_words_with_their_run()
     op.add_column("scorings", Column("timeline", Text))
     op.add_column("verdicts", Column("rule", Text))
+    op.add_column("runs", Column("comparison", JSON))
+    op.add_column("runs", Column("blind_routes", JSON))
     op.create_table(
         "profiles",
         Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),
@@ -17,13 +24,59 @@ def upgrade() -> None:
         Column("body", Text, nullable=False),
     )
     op.execute("CREATE VIEW route_profiles AS SELECT run_id, route, body AS profile FROM profiles")
-    view = """VIEW check_results AS
-        SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason,
+    _replace_view(
+        "check_results",
+        """SELECT c.id AS call_id, v.check_name, v.occurrence, v.outcome, v.value, v.reason,
             v.failure_kind, v.start_ms, v.end_ms, v.rule
-        FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id"""
+        FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
+    )
+    _add_cpu_pressure()
+    _add_call_rate()
+    _index_the_line()
+    op.add_column("schedules", Column("idempotency_key", Text))
+    op.create_index("ix_schedules_idempotency_key", "schedules", ["idempotency_key"], unique=True)
+
+
+def _index_the_line() -> None:
+    op.execute("UPDATE runs SET claimed_at = created_at WHERE claimed_at IS NULL")
+    op.create_index("ix_runs_waiting_until", "runs", ["waiting_until"])
+    for name, columns in (
+        ("line", "claimed_at, number, agent, schedule_id, local"),
+        ("schedule", "schedule_id, number"),
+    ):
+        op.execute(f"CREATE INDEX ix_runs_{name} ON runs ({columns}) WHERE unfinished <> 0")
+
+
+def _add_cpu_pressure() -> None:
+    name = "cpu_pressure"
+    op.add_column("calls", Column(name, Double))
+    op.add_column("attempts", Column(name, Double))
+    _replace_view("call_results", f"SELECT {_CALL_COLUMNS}, {name} FROM calls WHERE purpose = 'test'")
+    _replace_view("all_calls", f"SELECT {_CALL_COLUMNS}, purpose, replay_of, {name} FROM calls")
+    _replace_view("call_attempts", _VIEWS["call_attempts"].replace("FROM", f", {name} FROM"))
+    _replace_view("call_factors", f"{_VIEWS['call_factors']} UNION ALL {_factor(name, name, number=name)}")
+
+
+def _add_call_rate() -> None:
+    op.add_column("runs", Column("max_calls_per_s", Double))
+    op.add_column("agents", Column("next_call_at", DateTime(timezone=True)))
+
+
+def _replace_view(name: str, query: str) -> None:
+    view = f"VIEW {name} AS {query}"
     if op.get_bind().dialect.name == "postgresql":
         # Dropping it would lose its grants, and fail if a user's own view rests on it.
         op.execute(f"CREATE OR REPLACE {view}")
     else:
-        op.execute("DROP VIEW check_results")
+        op.execute(f"DROP VIEW {name}")
         op.execute(f"CREATE {view}")
+
+
+def _keep_words_with_their_run() -> None:
+    op.add_column("runs", Column("words_removed_at", DateTime(timezone=True)))
+    op.create_table(
+        "recognised_words",
+        Column("run_id", Text, ForeignKey("runs.id"), primary_key=True),
+        Column("digest", Text, primary_key=True),
+        Column("text", Text, nullable=False),
+    )

@@ -1,5 +1,6 @@
 """Checks a matrix given as a plain mapping, and plans its calls. It opens no user's file and no variable."""
 
+import math
 import secrets
 from collections.abc import Collection, Mapping
 from copy import copy
@@ -40,6 +41,8 @@ class Service:
 
     stored: Stored
     max_calls: int
+    accepted_before: bool = False
+    """For a schedule's matrix. It is stored already, so refusing a credential in it would protect nothing."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,9 @@ def plan_cells(
 ) -> Planned:
     matrix = plain_matrix(mapping)
     stored, max_calls = (service.stored, service.max_calls) if service else ({}, MAX_CALLS)
-    file, axes, routes = _read(matrix if seed is None else matrix | {"seed": seed}, stored)
+    file, axes, routes = _read(
+        matrix if seed is None else matrix | {"seed": seed}, stored, bool(service and service.accepted_before)
+    )
     seed = secrets.randbits(32) if file.seed is None else file.seed
     written = {"matrix.exclude": file.matrix.get("exclude"), "exclude": file.exclude}
     excludes = {field: rules for field, rules in written.items() if rules is not None}
@@ -111,6 +116,7 @@ def plan_cells(
 
     calls = Calls(file, grid, routers, seed)
     call_s, wall_s = estimate_s(file, grid, len(calls.controls)) if grid.kept else (0, 0)
+    paced_s = (call_count + len(calls.controls)) / (file.agent.max_calls_per_s or math.inf)
     drafts = ([calls.drafts()] if grid.kept else []) + ([texts.drafts(calls)] if texts else [])
     secret_users = [*(r.secret_names for r in routers.values()), *(each.secret_names for each in speech)]
     plan = Plan(
@@ -118,6 +124,7 @@ def plan_cells(
         labels=file.labels,
         agent_name=file.agent.name,
         max_concurrent_calls=file.agent.max_concurrent_calls,
+        max_calls_per_s=file.agent.max_calls_per_s,
         seed=seed,
         gate=file.gate,
         matrix=matrix,
@@ -127,7 +134,7 @@ def plan_cells(
         secret_names=frozenset(name for user in secret_users for name in user),
         axes={name: axis.labels for name, axis in axes.items() if grid.kept or name not in SOUND_AXES},
         estimated_call_s=call_s + text_count * CALL_S,
-        estimated_wall_s=wall_s + text_count * CALL_S / file.agent.max_concurrent_calls,
+        estimated_wall_s=max(wall_s + text_count * CALL_S / file.agent.max_concurrent_calls, paced_s),
         webhook=webhook,
         destinations=tuple(destinations),
         audio_fields=audio_fields,
@@ -138,7 +145,7 @@ def plan_cells(
 
 
 def _read(
-    matrix: dict[str, Any], stored: Stored
+    matrix: dict[str, Any], stored: Stored, accepted_before: bool
 ) -> tuple[MatrixFile, dict[str, Axis], dict[str, WrittenRoute]]:
     """Reads each section whatever is wrong with the others."""
     problems, routes = Problems(), {}
@@ -152,14 +159,14 @@ def _read(
         # With too many axes, that is the problem to report, and not each placeholder that names one.
         for name, route in written.items() if len(section) <= MAX_AXES + 1 else ():
             with problems.gather():
-                routes[name] = read_route(name, route, names)
+                routes[name] = read_route(name, route, names, accepted_before=accepted_before)
         with problems.gather():
             aloud = [name for name, route in written.items() if _mapping(route).get("protocol") != TEXT]
             usual = aloud if aloud and matrix.get("cases") is None else written
             axes = read_axes(section, written, stored, usual)
     if isinstance(url := _mapping(matrix.get("webhook")).get("url"), str):
         with problems.gather():
-            check_webhook_url(url, "webhook.url")
+            check_webhook_url(url, "webhook.url", accepted_before=accepted_before)
     problems.raise_any()
     return file, axes, routes
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, select
 from sqlalchemy.engine import ExceptionContext
@@ -16,10 +17,14 @@ from orchestrator.store.migrate import is_current, upgrade
 from orchestrator.store.room import is_disk_full
 from orchestrator.store.urls import cannot_open, parse_url
 
+if TYPE_CHECKING:
+    import psycopg
+
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 """What a database raises when it is down, busy or has dropped us. The same statement may work later."""
 
 _BUSY_TIMEOUT_S = 60
+_QUICK_TO_REWRITE_BYTES, _WAIT_FOR_READERS_MS = 32 << 20, 1000
 # Without these, a server that vanishes with no reset holds its clients for a quarter of an hour or more.
 _DEAD_PEER = {"keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
 _CLOCKS = {
@@ -39,6 +44,7 @@ class Database:
         else:
             options = {name: value for name, value in _DEAD_PEER.items() if name not in url.query}
             self._engine = create_engine(url, pool_pre_ping=True, connect_args=options)
+            event.listen(self._engine, "connect", _allow_for_pooler, insert=True)
         self.was_full = False
         """Whether a write has ever failed for lack of room."""
         event.listen(self._engine, "handle_error", self._note_error)
@@ -62,6 +68,29 @@ class Database:
                 # A plain BEGIN fails at its first write, without waiting, if another writer got in first.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def wipe(self, *, idle: bool) -> bool:
+        """Rewrites SQLite's file, where copies of erased rows linger. False if that must wait.
+
+        It holds up every writer, so a large file waits until the database is `idle`.
+        """
+        if not self.is_sqlite:
+            return True
+        with self._engine.connect() as connection:
+            connection.detach()
+            run = connection.exec_driver_sql
+            if not (erasures := run("PRAGMA user_version").scalar()):
+                return True
+            size_bytes = run("PRAGMA page_count").scalar_one() * run("PRAGMA page_size").scalar_one()
+            if whole := idle or size_bytes < _QUICK_TO_REWRITE_BYTES:
+                run("VACUUM")
+            run(f"PRAGMA busy_timeout = {_WAIT_FOR_READERS_MS}")
+            if run("PRAGMA wal_checkpoint(TRUNCATE)").scalar() or not whole:
+                return False
+        with self.write() as connection:
+            if is_last := connection.exec_driver_sql("PRAGMA user_version").scalar() == erasures:
+                connection.exec_driver_sql("PRAGMA user_version = 0")
+        return bool(is_last)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -96,6 +125,14 @@ def clock(connection: Connection) -> datetime:
     return connection.execute(_CLOCKS[connection.dialect.name]).scalar_one()
 
 
+def note_erasure(connection: Connection) -> None:
+    """Leaves work for `Database.wipe`, in whichever process calls it next."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
+        erasures = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+        connection.exec_driver_sql(f"PRAGMA user_version = {erasures + 1}")
+
+
 def bulk_insert(
     connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
@@ -111,6 +148,16 @@ def bulk_insert(
         for row in rows:
             copy.write_row(row)
     cursor.close()
+
+
+def _allow_for_pooler(connection: "psycopg.Connection[Any]", _record: object) -> None:
+    """A pooler may give each transaction another server, where our prepared statements are not.
+
+    It gives itself away by the process id that it makes up for its client.
+    """
+    if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
+    connection.rollback()
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

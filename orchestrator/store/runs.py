@@ -37,6 +37,7 @@ __all__ = [
     "insert_run",
     "progress",
     "read_run",
+    "run_exists",
     "run_for_key",
     "write_with_plan",
 ]
@@ -123,11 +124,13 @@ def _insert(connection: Connection, plan: Plan, *, local: bool, **origin: str | 
             labels=plan.labels,
             agent=plan.agent_name,
             max_concurrent_calls=plan.max_concurrent_calls,
+            max_calls_per_s=plan.max_calls_per_s,
             seed=plan.seed,
             gate=plan.gate.model_dump(mode="json"),
             matrix=plan.matrix,
             status=RunStatus.QUEUED if written.count else RunStatus.FINISHED,
             created_at=now,
+            claimed_at=now,
             finished_at=None if written.count else now,
             unfinished=written.count,
             total=written.test_count,
@@ -167,6 +170,10 @@ def read_run(connection: Connection, run_id: str) -> Run:
         schedule_id=row.schedule_id,
         baseline_id=row.baseline_id,
     )
+
+
+def run_exists(connection: Connection, run_id: str) -> bool:
+    return connection.execute(select(runs.c.id).where(runs.c.id == run_id)).first() is not None
 
 
 def progress(db: Database, run_id: str) -> Progress:

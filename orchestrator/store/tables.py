@@ -1,6 +1,7 @@
 """The tables as the code sees them. Only migrations create them, and users query the views instead."""
 
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -14,9 +15,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     false,
+    text,
 )
 
-from orchestrator.store.columns import AnyText, UtcTime
+from orchestrator.store.columns import AnyText, Reason, UtcTime
 
 
 class RunStatus(StrEnum):
@@ -53,9 +55,10 @@ class AttemptStatus(StrEnum):
 
 
 schema = MetaData()
+_OF_UNFINISHED: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), text("unfinished <> 0"))
 
 # Its row is the lock that every change to an agent's runs takes.
-agents = Table("agents", schema, Column("name", AnyText, primary_key=True))
+agents = Table("agents", schema, Column("name", AnyText, primary_key=True), Column("next_call_at", UtcTime))
 
 runs = Table(
     "runs",
@@ -73,8 +76,9 @@ runs = Table(
     Column("created_at", UtcTime, nullable=False),
     Column("started_at", UtcTime),
     Column("finished_at", UtcTime),
+    # Its place in the line: when it last had a turn, or else when it joined.
     Column("claimed_at", UtcTime),
-    Column("waiting_until", UtcTime),
+    Column("waiting_until", UtcTime, index=True),
     # Counted as calls end, so that polling reads one row. Only `unfinished` includes control calls.
     Column("unfinished", Integer, nullable=False, index=True),
     Column("total", Integer, nullable=False),
@@ -89,7 +93,16 @@ runs = Table(
     Column("request_hash", AnyText),
     Column("audio_removed_at", UtcTime),
     Column("baseline_id", AnyText),
+    Column("max_calls_per_s", Double),
+    # Release 0.1.0 removed a run's audio and left its words.
+    Column("words_removed_at", UtcTime),
+    # What the gate found against the baseline. It can always be worked out again.
+    Column("comparison", JSON(none_as_null=True)),
+    # The text routes whose calls showed nothing, kept when the words that told so are removed.
+    Column("blind_routes", JSON(none_as_null=True)),
     Index("ix_runs_idempotency_key", "idempotency_key", unique=True),
+    Index("ix_runs_line", "claimed_at", "number", "agent", "schedule_id", "local", **_OF_UNFINISHED),
+    Index("ix_runs_schedule", "schedule_id", "number", **_OF_UNFINISHED),
 )
 
 route_health = Table(
@@ -100,7 +113,7 @@ route_health = Table(
     Column("connected", Boolean, nullable=False, default=False),
     Column("unreachable_since", UtcTime),
     Column("probe_at", UtcTime),
-    Column("given_up", AnyText),
+    Column("given_up", Reason),
 )
 
 # The next three tables are written in bulk with their run. A foreign key would be checked row by row.
@@ -188,13 +201,14 @@ calls = Table(
     Column("started_at", UtcTime),
     Column("worker", AnyText),
     Column("concurrent_calls", Integer),
+    Column("cpu_pressure", Double),
     Column("residual_echo_loss_db", Double),
     Column("lateness_ms", Double),
     Column("recording", AnyText),
     # Copied from the scoring that counts.
     Column("scoring_id", AnyText),
     Column("outcome", AnyText),
-    Column("reason", AnyText),
+    Column("reason", Reason),
     Column("failure_kind", AnyText),
     Column("stop_ms", Double),
     Column("stop_after_match_ms", Double),
@@ -230,10 +244,11 @@ attempts = Table(
     Column("lease_until", UtcTime, nullable=False),
     Column("connected", Boolean, nullable=False, default=False),
     Column("ended_at", UtcTime),
+    Column("cpu_pressure", Double),
     Column("lateness_ms", Double),
     Column("recording", AnyText),
     Column("outcome", AnyText),
-    Column("reason", AnyText),
+    Column("reason", Reason),
     Index("ix_attempts_status", "status", "run_id"),
 )
 
@@ -245,7 +260,7 @@ scorings = Table(
     Column("scored_at", UtcTime, nullable=False),
     Column("rules_version", Integer, nullable=False),
     Column("outcome", AnyText, nullable=False),
-    Column("reason", AnyText, nullable=False),
+    Column("reason", Reason, nullable=False),
     Column("failure_kind", AnyText),
     Column("stop_ms", Double),
     Column("stop_after_match_ms", Double),
@@ -271,7 +286,7 @@ verdicts = Table(
     Column("check_name", AnyText, primary_key=True),
     Column("occurrence", Integer, primary_key=True),
     Column("outcome", AnyText, nullable=False),
-    Column("reason", AnyText, nullable=False),
+    Column("reason", Reason, nullable=False),
     Column("start_ms", Double, nullable=False),
     Column("end_ms", Double, nullable=False),
     Column("value", Double),
@@ -287,6 +302,14 @@ profiles = Table(
     Column("body", AnyText, nullable=False),
 )
 
+recognised_words = Table(
+    "recognised_words",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("digest", AnyText, primary_key=True),
+    Column("text", AnyText, nullable=False),
+)
+
 traces = Table(
     "traces",
     schema,
@@ -299,7 +322,7 @@ traces = Table(
     Column("event_count", Integer, nullable=False, default=0),
     Column("size_bytes", Integer, nullable=False, default=0),
     Column("overflowed", Boolean, nullable=False, default=False),
-    Column("first_problem", AnyText),
+    Column("first_problem", Reason),
     # On the database's clock: the stream's start, and the least that an arrival was past its `unix_ms`.
     Column("stream_start_ms", Double),
     Column("least_lag_ms", Double),
@@ -348,7 +371,7 @@ text_turns = Table(
     Column("end_ms", Double, nullable=False),
     # Set on a last turn that got no usable answer.
     Column("failure_kind", AnyText),
-    Column("failure", AnyText),
+    Column("failure", Reason),
 )
 
 tokens = Table(
@@ -380,8 +403,10 @@ schedules = Table(
     Column("paused", Boolean, nullable=False),
     Column("next_at", UtcTime, index=True),
     Column("last_run_id", AnyText),
-    Column("last_error", AnyText),
+    Column("last_error", Reason),
     Column("created_at", UtcTime, nullable=False),
+    Column("idempotency_key", AnyText),
+    Index("ix_schedules_idempotency_key", "idempotency_key", unique=True),
 )
 
 webhooks = Table(
@@ -394,7 +419,7 @@ webhooks = Table(
     # Null once it is delivered or given up.
     Column("next_at", UtcTime, index=True),
     Column("delivered_at", UtcTime),
-    Column("last_error", AnyText),
+    Column("last_error", Reason),
 )
 
 margins = Table(

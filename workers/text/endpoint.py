@@ -3,8 +3,10 @@
 import asyncio
 import os
 import random
+import re
 from collections import defaultdict
 from collections.abc import Mapping
+from math import inf
 from time import monotonic
 from typing import Self
 
@@ -12,15 +14,19 @@ import aiohttp
 from pydantic_core import to_json
 
 from orchestrator.plan.spec import Route
-from scenarios.model import NO_REPLY_MS
+from scenarios.model import COLD_START_MS, NO_REPLY_MS
 from workers.realtime.refusals import asked_wait_s
 from workers.text.formats import BadAnswer
 
 CONNECT_TIMEOUT_S = 4
 MAX_ANSWER_BYTES = 2**20
 RATE_LIMIT_PATIENCE_S = 600
+# An agent that has had no request for this long may have scaled to zero.
+_COOLS_IN_S = 60
 _FIRST_WAIT_S, _LONGEST_WAIT_S, _LEAST_WAIT_S = 0.5, 30, 0.05
 _QUOTED_CHARS = 200
+# OpenAI takes metadata only to label a completion that it keeps, and we do not ask it to keep any.
+_ONLY_IF_STORED = re.compile(rb"metadata.{1,80}\bstore\b")
 _WRONG_ROUTE = {
     **dict.fromkeys((401, 403), "check the credentials in the route's headers"),
     **dict.fromkeys((404, 405), "check the url's path, and the model's name"),
@@ -46,11 +52,18 @@ class NotPlaced(Exception):
         return f"{self.cause}{f' ({said})' if said else ''}. Fix: {self.fix}"
 
 
+class Crashed(NotPlaced):
+    """A server error or a dropped connection. Only other requests can show whether it is an outage."""
+
+
 class Endpoints:
     """Keeps connections open between calls. One call's rate limit holds back all that share its URL."""
 
     async def __aenter__(self) -> Self:
         self._not_before_s: dict[str, float] = defaultdict(float)
+        self._without_metadata: set[str] = set()
+        self._asked_s: dict[str, float] = {}
+        self._started_by_s: dict[str, float] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -64,12 +77,18 @@ class Endpoints:
 
     async def post(self, route: Route, request: Mapping[str, object]) -> bytes:
         """Raises BadAnswer, NoReply or NotPlaced."""
-        body, key = to_json(request), route.url.partition("?")[0]
+        key = route.url.partition("?")[0]
+        if key in self._without_metadata:
+            request = {name: value for name, value in request.items() if name != "metadata"}
+        body = to_json(request)
         give_up_s, back_off_s = monotonic() + RATE_LIMIT_PATIENCE_S, _FIRST_WAIT_S
         while True:
             while (left_s := self._not_before_s.get(key, 0) - monotonic()) > 0:
                 await asyncio.sleep(left_s * random.uniform(1, 1.2))
-            status, wait_s, content = await self._once(route, body)
+            status, wait_s, content = await self._once_started(route, body, key)
+            if status == 400 and "metadata" in request and _ONLY_IF_STORED.search(content):
+                self._without_metadata.add(key)
+                return await self.post(route, request)
             if not (status == 429 or (status == 503 and wait_s is not None)):
                 return _accepted(status, content)
             again_s = monotonic() + max(back_off_s if wait_s is None else wait_s, _LEAST_WAIT_S)
@@ -79,6 +98,21 @@ class Endpoints:
                 raise NotPlaced(cause, "raise its quota", unreachable=True, quoted=content)
             self._not_before_s[key] = max(self._not_before_s[key], again_s)
             back_off_s = min(2 * back_off_s, _LONGEST_WAIT_S)
+
+    async def _once_started(self, route: Route, body: bytes, key: str) -> tuple[int, float | None, bytes]:
+        """A request that times out while the agent may still be starting is sent again."""
+        if monotonic() - self._asked_s.get(key, -inf) > _COOLS_IN_S:
+            self._started_by_s[key] = monotonic() + COLD_START_MS / 1000
+        while True:
+            self._asked_s[key] = asked_s = monotonic()
+            try:
+                answer = await self._once(route, body)
+            except NoReply:
+                if asked_s >= self._started_by_s[key]:
+                    raise
+            else:
+                self._started_by_s[key] = min(self._started_by_s[key], monotonic())
+                return answer
 
     async def _once(self, route: Route, body: bytes) -> tuple[int, float | None, bytes]:
         try:
@@ -101,16 +135,16 @@ class Endpoints:
             raise NotPlaced(*_why_unreachable(error), unreachable=True) from None
         except (aiohttp.ClientError, ValueError) as error:
             cause = f"the request to the agent broke off ({type(error).__name__})"
-            raise NotPlaced(
-                cause, "see the agent's log, and check that the url is its text endpoint"
-            ) from None
+            raise Crashed(cause, "see the agent's log, and check that the url is its text endpoint") from None
 
 
 def _accepted(status: int, content: bytes) -> bytes:
     if status in _WRONG_ROUTE:
         raise NotPlaced(f"it answered HTTP {status}", _WRONG_ROUTE[status], unreachable=True, quoted=content)
+    if status >= 500:
+        raise Crashed(f"the agent answered HTTP {status}", "see the agent's log", quoted=content)
     if not 200 <= status < 300:
-        fix = "see the agent's log" if status >= 500 else "check the route's options and parameters"
+        fix = "check the route's options and parameters"
         raise NotPlaced(f"the agent answered HTTP {status}", fix, quoted=content)
     if len(content) > MAX_ANSWER_BYTES:
         raise BadAnswer(f"its answer is larger than {MAX_ANSWER_BYTES >> 20} MiB")

@@ -9,8 +9,9 @@ from orchestrator.plan.spec import CallSpec
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.attempts import requeue_expired
+from orchestrator.store.queue.pacing import note_started
 from orchestrator.store.queue.routes import PROBE_EVERY, set_health
-from orchestrator.store.queue.shares import Share, share_out
+from orchestrator.store.queue.shares import Look, Share, share_out
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, RunStatus, attempts, calls, runs
 from orchestrator.store.timelines import read_profiles
@@ -23,7 +24,7 @@ _ADD_ATTEMPT = insert(attempts).values(status=AttemptStatus.LIVE)
 _DIALLING = (
     update(calls)
     .where(calls.c.id == bindparam("call_id"))
-    .values(state=CallState.DIALLING, recording=None, lateness_ms=None)
+    .values(state=CallState.DIALLING, recording=None, lateness_ms=None, cpu_pressure=None)
 )
 _NOW = bindparam("now", type_=UtcTime)
 _RUNNING = (
@@ -31,6 +32,16 @@ _RUNNING = (
     .where(runs.c.id == bindparam("run_id"))
     .values(status=RunStatus.RUNNING, started_at=func.coalesce(runs.c.started_at, _NOW), claimed_at=_NOW)
 )
+# The first calls of a ramp bear the same load as the last.
+_RAISE_LOAD = [
+    update(table)
+    .where(table.c.run_id == bindparam("of_run"), is_live, table.c.concurrent_calls < bindparam("load"))
+    .values(concurrent_calls=bindparam("load"))
+    for table, is_live in (
+        (attempts, attempts.c.status == AttemptStatus.LIVE),
+        (calls, calls.c.state == CallState.DIALLING),
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -57,22 +68,25 @@ def claim(
     with db.read() as connection:
         now = clock(connection)
         shares = share_out(connection, now, slots=slots, run_id=run_id, kind=kind)
-    agents = {s.run.agent for s in shares if s.taken or s.expired or _must_give_notice(s, now)}
-    if not agents:
+    expired = [share.run.id for share in shares if share.ours and share.expired]
+    changing = [s.run for s in shares if s.taken or s.run.id in expired or _must_give_notice(s, now)]
+    if not changing:
         return []
-    run_ids = [share.run.id for share in shares if share.run.agent in agents]
+    look = Look(shares, {run.agent for run in changing})
     claims = []
-    with lock_runs(db, run_ids) as locked:
-        requeue_expired(locked, run_ids)
-        shares = share_out(
-            locked.connection, locked.now, slots=slots, run_id=run_id, agents=agents, kind=kind
-        )
+    with lock_runs(db, [run.id for run in changing]) as locked:
+        if expired:
+            requeue_expired(locked, expired)
+        shares = share_out(locked.connection, locked.now, slots=slots, run_id=run_id, kind=kind, again=look)
         for share in shares:
             if _must_give_notice(share, locked.now):
                 waiting = update(runs).where(runs.c.id == share.run.id)
                 locked.connection.execute(waiting.values(waiting_until=locked.now + _WAIT_NOTICE))
             if share.taken:
                 claims += _dial(locked, share, worker, lease_s)
+            if share.least_load is not None and share.least_load < share.agent_live:
+                for statement in _RAISE_LOAD:
+                    locked.connection.execute(statement, {"of_run": share.run.id, "load": share.agent_live})
     return claims
 
 
@@ -106,6 +120,8 @@ def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Cla
         [{"call_id": c.call_id, "attempt_id": c.attempt_id, "attempts": c.number} | start for c in claims],
     )
     connection.execute(_RUNNING, {"run_id": run_id, "now": locked.now})
+    if share.calls_per_s:
+        note_started(locked, share.run.agent, len(claims), share.calls_per_s)
     for call in share.taken:
         if share.probe_at[call.route] is not None:
             set_health(locked, run_id, call.route, probe_at=locked.now + PROBE_EVERY)

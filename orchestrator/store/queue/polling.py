@@ -1,9 +1,9 @@
 """Shares a poll for work between the runs that have some."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from orchestrator.store.database import Database
 from orchestrator.store.tables import runs
@@ -19,13 +19,21 @@ def has_active_runs(db: Database) -> bool:
         return connection.scalar(_UNFINISHED.where(runs.c.status.in_(ACTIVE)).limit(1)) is not None
 
 
+def runs_where(*conditions: ColumnElement[bool]) -> Select[str]:
+    return _UNFINISHED.where(*conditions)
+
+
 def poll(
-    db: Database, pending: Callable[[Connection, str], Sequence[str]], limit: int, run_id: str | None
+    db: Database,
+    likely: Select[str],
+    pending: Callable[[Connection, str], Sequence[str]],
+    limit: int,
+    run_id: str | None,
 ) -> list[str]:
-    """Takes from each run in turn, so that a small one does not wait behind a large one."""
+    """Takes from each `likely` run in turn, so that a small one does not wait behind a large one."""
     if limit <= 0:
         return []
     with db.read() as connection:
-        run_ids = connection.scalars(_UNFINISHED).all() if run_id is None else [run_id]
-        queues = [pending(connection, each) for each in run_ids]
+        run_ids = connection.scalars(likely).all() if run_id is None else [run_id]
+        queues = [*islice(filter(None, (pending(connection, each) for each in run_ids)), limit)]
     return [item for turn in zip_longest(*queues) for item in turn if item is not None][:limit]

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, insert, or_, select
+from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select
 
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database, clock
-from orchestrator.store.queue.polling import poll
+from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.specs import read_parts, read_specs
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, scorings, verdicts
+from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile
-from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.transitions import ACTIVE, AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.timeline.profile import Profile
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 
@@ -28,16 +28,27 @@ _CONTROLS = (
     .order_by(calls.c.position)
 )
 _ATTEMPT = select(attempts).where(attempts.c.id == bindparam("id"))
+_CONTROL = calls.alias("control")
+# A call that went ahead of its route's control calls, to find out if the route answers, is judged by them.
+_AWAITS_CONTROLS = (calls.c.purpose != "control") & exists().where(
+    _CONTROL.c.run_id == calls.c.run_id,
+    _CONTROL.c.purpose == "control",
+    _CONTROL.c.route == calls.c.route,
+    _CONTROL.c.state != CallState.DONE,
+    exists().where(runs.c.id == _CONTROL.c.run_id, runs.c.status.in_(ACTIVE)),
+)
 _RECORDED = (
     select(calls.c.attempt_id)
     .where(
         calls.c.run_id == bindparam("run_id"),
         calls.c.state == CallState.RECORDED,
         or_(calls.c.score_at.is_(None), calls.c.score_at <= bindparam("now")),
+        ~_AWAITS_CONTROLS,
     )
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
+_WITH_RECORDED = runs_where(exists().where(calls.c.run_id == runs.c.id, calls.c.state == CallState.RECORDED))
 
 
 class Control(NamedTuple):
@@ -73,7 +84,7 @@ def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> li
         wanted = {"run_id": run_id, "limit": limit, "now": clock(connection)}
         return connection.scalars(_RECORDED, wanted).all()
 
-    return poll(db, recorded, limit, run_id)
+    return poll(db, _WITH_RECORDED, recorded, limit, run_id)
 
 
 def awaits_score(db: Database, attempt_id: str) -> bool:
