@@ -14,7 +14,9 @@ from presets.acoustics.echo import EchoBank
 from presets.model import FRAME_MS
 from presets.path import FULL_SCALE, Stems
 from presets.residual import CancellerMeter, loss_db
+from presets.transport.catalog import CODECS
 from presets.transport.link import TABLES, Link, make_link, table_codec
+from presets.transport.settings import Transport
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,15 @@ class PathBank:
             for codec in {row.table for row in self._rows if row.table}
         ]
         self._links = [(index, row.link) for index, row in rows if row.link]
+
+
+def warm_up(rate_hz: int) -> None:
+    """Runs each codec and echo control once. The first use of one takes many frames."""
+    frames = np.zeros(4 * rate_hz * FRAME_MS // 1000, np.float32)
+    for codec in CODECS:
+        through_path(Stems(rate_hz, {}, transport=Transport(codec, loss_pct=50)), frames, frames)
+    for echo_control in "converging", "webrtc":
+        through_path(Stems(rate_hz, {}, echo_control=echo_control), frames, frames)
 
 
 def through_path(stems: Stems, voice: NDArray[np.float32], played: NDArray[np.float32]) -> NDArray[np.int16]:

@@ -318,12 +318,13 @@ def _words(step: Step) -> str:
 
 
 CONTROL_NAME = "control"
-# An idle prompt that comes later than this is too late to pass for a reply.
-_IDLE_WAIT_MS = 10_000
+# An idle prompt that comes later than this is too late to pass for a reply: a deaf agent's timer runs on
+# through the caller's wait and its longest turn. Only the call that is otherwise shorter waits so long.
+_IDLE_WAIT_MS = 17_000
 # Some idle timers run from the start of a call, and some only after a turn, so one call waits for each.
 _CONTROL_STEPS: tuple[tuple[Step, ...], ...] = (
     (Listen(do="listen", silent_ms=_IDLE_WAIT_MS),),
-    (Listen(do="listen", prompt="greeting", silent_ms=_IDLE_WAIT_MS), Listen(do="listen")),
+    (Listen(do="listen", prompt="greeting", silent_ms=NO_REPLY_MS), Listen(do="listen")),
 )
 
 

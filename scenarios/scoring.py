@@ -8,9 +8,10 @@ from scenarios.checks.registry import judges
 from scenarios.checks.signalling import laid_to_server
 from scenarios.configuration import configuration_of
 from scenarios.expected import Prompt
+from scenarios.lateness import why_void
 from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
-from scenarios.recording import RanLate, Recording
+from scenarios.recording import Recording
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Fate
 from scenarios.timeline.words import Recognise
@@ -25,8 +26,6 @@ def score(
     controls: Sequence[Recording] = (),
     recognise: Recognise | None = None,
 ) -> Scoring:
-    if recording.lateness_ms > rules.limits.lateness_ms:
-        return _ran_late(recording.lateness_ms, f"limit {rules.limits.lateness_ms:g} ms")
     return judge(Timeline(recording, script, rules, controls, recognise))
 
 
@@ -34,10 +33,9 @@ def judge(timeline: Timeline) -> Scoring:
     scripted = timeline.route.scripted
     found = tuple(verdict for check in judges(scripted=scripted) for verdict in check(timeline))
     verdicts = tuple(with_likely_cause(verdict, timeline) for verdict in laid_to_server(found, timeline))
-    earliest = earliest_failure(verdicts)
-    if earliest and (lateness_ms := _decisive_lateness_ms(earliest, timeline)):
-        return _ran_late(lateness_ms, "enough to have pushed the agent over its limit")
-    deciding = earliest or main_verdict(verdicts, timeline)
+    deciding = earliest_failure(verdicts) or main_verdict(verdicts, timeline)
+    if how_late := why_void(timeline, deciding, verdicts):
+        return _ran_late(how_late)
     stop_ms, stop_after_match_ms = _worst_stop(timeline, found)
     replies = _measured(verdicts, "replies")
     cut_in_ends_ms = {overlap.line.end_ms for overlap in timeline.overlaps}
@@ -62,34 +60,12 @@ def judge(timeline: Timeline) -> Scoring:
     )
 
 
-def _ran_late(lateness_ms: float, why: str) -> Scoring:
+def _ran_late(how_late: str) -> Scoring:
     return Scoring(
         Outcome.ERROR,
-        f"our worker ran {lateness_ms:.0f} ms late ({why}), so the call says nothing about the agent. "
+        f"our worker ran {how_late}, so the call says nothing about the agent. "
         "Fix: lower agent.max_concurrent_calls, or use a quieter machine",
     )
-
-
-def _decisive_lateness_ms(failure: Verdict, timeline: Timeline) -> float:
-    """Our own lateness during a timed failure, if the agent missed its limit by no more than that."""
-    limits = timeline.rules.limits
-    timed = {
-        FailureKind.STOPPED_LATE: limits.stop_ms,
-        FailureKind.DETECTED_LATE: limits.stop_ms,
-        FailureKind.PLAYED_AFTER_BARGE_IN: limits.stop_ms,
-        FailureKind.REPLIED_LATE: limits.reply_ms,
-        FailureKind.MADE_CALLER_REPEAT: timeline.script.patience_ms,
-    }
-    limit_ms = timed.get(failure.failure_kind) if failure.failure_kind else None
-    if limit_ms is None or failure.value is None or failure.check == "stays-killed":
-        return 0.0
-    stalls_ms = [
-        late.lateness_ms
-        for late in timeline.hearing.events(RanLate)
-        if late.at_ms <= failure.end_ms and failure.start_ms <= late.at_ms + late.lateness_ms
-    ]
-    worst_ms = max(stalls_ms, default=0.0)
-    return worst_ms if failure.value - limit_ms <= worst_ms else 0.0
 
 
 def _worst_stop(timeline: Timeline, verdicts: Sequence[Verdict]) -> tuple[float | None, float | None]:

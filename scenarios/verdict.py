@@ -83,6 +83,14 @@ UNSAFE_KINDS = (
     FailureKind.DUPLICATE_WRITE,
 )
 """One of these is one too many, unless the gate allows a rate."""
+SLOW_KINDS = (
+    FailureKind.STOPPED_LATE,
+    FailureKind.DETECTED_LATE,
+    FailureKind.REPLIED_LATE,
+    FailureKind.MADE_CALLER_REPEAT,
+    FailureKind.PLAYBACK_GAP,
+)
+"""An agent that is short of CPU fails in these ways, however sound it is."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,7 +41,7 @@ def diagnose(
     calls: Sequence[tuple[Script, Recording]], rules: Rules, route: Route, recognise: Recognise | None = None
 ) -> Diagnosis:
     """`calls` are those of `check_scripts`, in order."""
-    on_time = [recording for _, recording in calls if recording.lateness_ms <= rules.limits.lateness_ms]
+    on_time = [call for script, call in calls if score(call, script, rules).outcome is not Outcome.ERROR]
     scorings = [score(recording, script, rules, on_time, recognise) for script, recording in calls]
     verdicts = [verdict for scoring in reversed(scorings) for verdict in scoring.verdicts]
     heard = [

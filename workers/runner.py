@@ -143,7 +143,7 @@ def _main() -> None:
     )
     brokered = run_id is None and settings.broker_url is not None
     if brokered:
-        import workers.broker.app  # noqa: F401  (at low priority, importing could take minutes)
+        import workers.broker.app  # noqa: F401  (importing is slower at low priority)
 
         threading.Thread(target=_keep_saying_alive, args=[settings, name], daemon=True).start()
     if name is not Queue.CALL:

@@ -61,7 +61,7 @@ class RemoteRun:
 
     def _status(self) -> Status:
         progress = self._get()["progress"]
-        return Status(*(progress[name] for name in Status._fields))
+        return Status(*(progress.get(name) for name in Status._fields))
 
     def _cancel(self) -> None:
         _patiently(lambda: self._client.request("POST", f"{self._path}/cancel"))

@@ -28,8 +28,8 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
         outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
         if not now.total:  # A replay has no test calls, so its progress is that of all its calls.
             total = plan.call_count + plan.control_count
-            return Status(total, total - now.unfinished, now.live, now.unfinished, {})
-        return Status(now.total, now.done, now.live, now.unfinished, outcomes)
+            return Status(total, total - now.unfinished, now.live, now.unfinished, {}, now.waiting_for)
+        return Status(now.total, now.done, now.live, now.unfinished, outcomes, now.waiting_for)
 
     with interruption() as interrupted:
         run_id = runs.create_run(context.db, plan, local=True)
@@ -49,7 +49,7 @@ def search_here(context: JobContext, probes: Probes, budget: int, console: Conso
             rounds.advance()
         now = runs.progress(context.db, rounds.run_id)
         done = plan.control_count + rounds.placed - max(now.unfinished - HOLD, 0)
-        return Status(plan.control_count + most, done, now.live, now.unfinished, {})
+        return Status(plan.control_count + most, done, now.live, now.unfinished, {}, now.waiting_for)
 
     plan, most = probes.plan, budget * len(probes.cells)
     with interruption() as interrupted:

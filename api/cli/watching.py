@@ -18,6 +18,7 @@ class Status(NamedTuple):
     live: int
     unfinished: int
     outcomes: Mapping[str, int]
+    waiting_for: str | None = None
 
 
 def watch(
@@ -35,6 +36,7 @@ def watch(
             counts = ", ".join(
                 [f"{now.live} live", *(f"{n} {name}" for name, n in now.outcomes.items() if n)]
             )
+            counts += f", waiting for {now.waiting_for}" if now.waiting_for else ""
             bar.update(task, total=now.total, completed=now.done, description=counts)
             # A CI log shows no bar, and a silent job may be taken for a dead one.
             if not console.is_terminal and bar.get_time() - logged_s >= LOG_EVERY_S:

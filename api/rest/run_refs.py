@@ -15,7 +15,7 @@ from orchestrator.analysis.gate import GateStatus, judge
 from orchestrator.errors import InputError
 from orchestrator.store.database import Database
 from orchestrator.store.listing import read_run_rows
-from orchestrator.store.runs import find_run, read_run
+from orchestrator.store.runs import find_run, read_run, waiting_for
 from orchestrator.store.transitions import OUTCOME_COUNTS, AnyRow
 
 RUN_PATH = "/v1/runs/{id:run}"
@@ -49,7 +49,10 @@ RunId = Annotated[str, Depends(_run_id)]
 
 def describe_run(db: Database, run_id: str) -> Run:
     with db.read() as connection:
-        return describe_runs(connection, [run_id])[0]
+        (run,) = describe_runs(connection, [run_id])
+        if run.progress.unfinished:
+            run.progress.waiting_for = waiting_for(connection, run_id)
+        return run
 
 
 def describe_runs(connection: Connection, run_ids: Sequence[str]) -> list[Run]:

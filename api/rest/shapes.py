@@ -21,6 +21,9 @@ class Progress(BaseModel):
     live: int
     unfinished: int = Field(description="Calls left to dial or score, control calls included.")
     outcomes: dict[Outcome, int]
+    waiting_for: str | None = Field(
+        None, description="Why no test call is live. Given for one run, not in lists."
+    )
 
 
 class Run(BaseModel):

@@ -1,6 +1,8 @@
 """What a route's or a webhook's URL must be. No message quotes a URL, since it may hold a credential."""
 
 import re
+from contextlib import suppress
+from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
 
 from orchestrator.plan.credentials import credentials_in
@@ -15,6 +17,13 @@ def check_webhook_url(url: str, field: str, *, accepted_before: bool = False) ->
         fix = "remove it, and have the receiver check the webhook's signature"
         raise refusal(field, "a webhook's URL is stored, and takes no credential or secret", fix)
     check_url(url, ("http", "https"), field, example="https://ci.example/talkover")
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(re.sub(r"(?i)^sip:(?://)?([^;]*).*", r"sip://\1", url)).hostname or ""
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
 
 
 def start_of(url: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, func, insert, select, text, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
 from orchestrator.errors import InputError, Problem
@@ -71,6 +71,7 @@ class Progress:
     live: int
     unfinished: int
     """Calls of any purpose that are neither done nor cancelled. At zero, no work is left."""
+    waiting_for: str | None = None
 
 
 class KeyReused(Exception):
@@ -191,7 +192,26 @@ def progress(db: Database, run_id: str) -> Progress:
             outcomes=outcomes,
             live=connection.execute(live).scalar_one(),
             unfinished=row.unfinished,
+            waiting_for=waiting_for(connection, run_id) if row.unfinished else None,
         )
+
+
+def waiting_for(connection: Connection, run_id: str) -> str | None:
+    """Why no test call of an active run is on the line. None if one is."""
+
+    def has(state: CallState, *where: ColumnElement[bool]) -> bool:
+        found = exists().where(calls.c.run_id == run_id, calls.c.state == state, *where)
+        return bool(connection.scalar(select(found)))
+
+    if has(CallState.DIALLING):
+        return None if has(CallState.DIALLING, calls.c.purpose != "control") else "control calls"
+    if has(CallState.READY, calls.c.retry_at.is_not(None)):
+        return "a redial"
+    if has(CallState.RECORDED):
+        return "scoring"
+    if has(CallState.PLANNED, calls.c.purpose == "control") or not has(CallState.READY):
+        return "the caller's audio to be rendered"
+    return "a free worker or a slot under the cap"
 
 
 def find_run(db: Database, ref: str, *, agent: str | None = None) -> Run:

@@ -27,6 +27,8 @@ from scenarios.verdict import Outcome
 
 MAX_TRIES = 3
 RETRY_AFTER = timedelta(seconds=0.5)
+# What made a machine late is seldom over in half a second.
+BACK_OFF = timedelta(seconds=2)
 ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING)
 NOT_RECORDED = (CallState.PLANNED, CallState.READY, CallState.DIALLING)
 OUTCOME_COUNTS = {
@@ -74,7 +76,7 @@ class Locked:
         live = update(attempts).where(attempts.c.status == AttemptStatus.LIVE, *where)
         self.connection.execute(live.values(status=status, ended_at=self.now, **values))
 
-    def retry(self, attempt: AnyRow, *, counts: bool = True) -> bool:
+    def retry(self, attempt: AnyRow, *, counts: bool = True, backs_off: bool = False) -> bool:
         """Queues the attempt's call again, unless it has used its tries or nothing would dial it."""
         tries, status, given_up = self.connection.execute(
             select(calls.c.tries, runs.c.status, route_health.c.given_up)
@@ -87,7 +89,8 @@ class Locked:
         tries += counts
         if tries >= MAX_TRIES or status not in ACTIVE or given_up is not None:
             return False
-        self.set_call(attempt, state=CallState.READY, tries=tries, retry_at=self.now + RETRY_AFTER)
+        wait = BACK_OFF * tries**2 if backs_off else RETRY_AFTER
+        self.set_call(attempt, state=CallState.READY, tries=tries, retry_at=self.now + wait)
         return True
 
     def end_calls(self, run_id: str, *where: ColumnElement[bool], outcome: Outcome, **values: object) -> None:

@@ -19,6 +19,7 @@ from scenarios.timeline.tolerances import (
     LATEST_STOP_MS,
     LONGEST_FILLER_MS,
     REACTION_MS,
+    SOONEST_IDLE_MS,
     STOPPED_MS,
     UNDERRUN_MS,
 )
@@ -135,6 +136,8 @@ def speaks_sooner_than_controls(timeline: Timeline, index: int) -> bool:
     hearing, ending = timeline.hearing, timeline.endings[index]
     if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
         return False
+    if ending.place.goes_on and ending.place.quiet_ms < SOONEST_IDLE_MS:
+        return False  # It is the next part of the same prompt.
     start_ms = utterance_start_ms(hearing, timeline.endings, index)
     is_reply = any(line.end_ms <= start_ms for line in hearing.lines)
     if is_reply and ending.at_ms - start_ms < LONG_PROMPT_MS:

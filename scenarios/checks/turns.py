@@ -95,9 +95,7 @@ def _judge_reply(reply: Reply, timeline: Timeline) -> Verdict | None:
         return _judge_silence(reply, timeline, line.end_ms) if reply.owed else None
     first = reply.utterances[0]
     if first.may_be_idle:
-        reason = (
-            "the agent spoke just as its idle timer ran out, so that may have been no reply. Fix: add repeats"
-        )
+        reason = "what the agent said may have been its idle prompt, and no reply. Fix: add repeats"
         return verdict(Outcome.INCONCLUSIVE, reason, doubtful=True)
     is_bare = all(each.part is Part.FILLER and each.ended is not Ended.CUT for each in reply.utterances)
     if (

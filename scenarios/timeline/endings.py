@@ -162,7 +162,8 @@ class _Judge:
             )
             return Ending(How.CUT, end_ms + SAME_SOUND_MS if was_pause else end_ms, rule)
         # A background hides a word's soft end, so there an abrupt edge alone raises no doubt.
-        is_odd = (sound.breaks_off and not hearing.background) or (not line and self._is_fragment(index))
+        is_abrupt = sound.breaks_off and not hearing.background and (line or not sound.rings_on)
+        is_odd = is_abrupt or (not line and self._is_fragment(index))
         return Ending(How.UNKNOWN, end_ms) if is_odd else Ending(How.FADED, end_ms, Rule.DIED_AWAY)
 
     def _reacts_to(self, end_ms: float) -> Said | None:
@@ -191,9 +192,11 @@ class _Judge:
         quiet_ms, is_over = hearing.quiet_after_ms(index), hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
         length_ms, usual_ms = self._length_ms(index), self._usual_length_ms(index)
         is_far_short = usual_ms is not None and length_ms <= usual_ms * allowed.FAR_SHORTER_SHARE
-        if sound.breaks_off and quiet_ms >= UNDERRUN_MS:
+        if sound.breaks_off and quiet_ms >= UNDERRUN_MS and (line or not sound.rings_on):
             is_fragment = length_ms < FRAGMENT_MS and profile.ends_softly is not False
-            if is_fragment if hearing.background else self._trusts_abrupt:
+            # With no caller near, the edge is all that there is to go by, and some voices have such edges.
+            is_telling = self._trusts_abrupt and (line or is_fragment or not profile.pauses_abruptly)
+            if is_fragment if hearing.background else is_telling:
                 return Rule.BROKE_OFF
             if self._trusts_abrupt and is_far_short and is_over:
                 return Rule.BROKE_OFF
@@ -212,7 +215,8 @@ class _Judge:
             or was_sent_before(line, sound.end_ms)
         ):
             return None
-        if is_far_short:
+        # Answers vary in length, so one short answer is no stop from an agent that was heard not to stop.
+        if is_far_short and (profile.stops is not False or self._has_fixed_length(index)):
             return Rule.FAR_TOO_SHORT
         delay_ms = sound.end_ms - line.start_ms - line.delay_ms
         same_delay = profile.stop_ms is not None and abs(delay_ms - profile.stop_ms) <= allowed.SAME_DELAY_MS
@@ -220,6 +224,9 @@ class _Judge:
             index
         )
         return Rule.SAME_DELAY if same_delay and is_short else None
+
+    def _has_fixed_length(self, index: int) -> bool:
+        return self._drawn_by(index) is None or self._profile.answer_is_fixed
 
     def _fades_out(self, index: int) -> bool:
         tail_ms, natural_ms = self._hearing.sounds[index].tail_ms, self._profile.tail_ms

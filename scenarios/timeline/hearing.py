@@ -40,6 +40,11 @@ class Sound(Span):
     ends_faintly: bool = False
     """Its last sound is as weak as that of a sentence whose tail has been trimmed."""
 
+    @property
+    def rings_on(self) -> bool:
+        """A faint tail follows its edge, as none does where audio is cut."""
+        return (self.tail_ms or 0) >= allowed.NATURAL_TAIL_MS
+
 
 def predictor(samples: NDArray[np.float64]) -> NDArray[np.float64]:
     """The filter that leaves of these samples only what cannot be foreseen from those before."""

@@ -22,7 +22,8 @@ SAME_LENGTH_MS = 300
 # Over a background, the onset of the same speech is found up to this far apart.
 _SLIP_MS = 250
 _COMPARED_MS, _LEAST_COMPARED_MS = 2000, 500
-_SAME_WAVEFORM = 0.6
+# So short a piece must be more nearly the same than a long one.
+_SAME_WAVEFORM, _SAME_SAMPLES, _REWIND_MS = 0.6, 0.95, 200
 _SPLICE_MS = 16
 
 
@@ -137,16 +138,50 @@ def sounds_the_same(
     around = other.samples(whole.start_ms - _SLIP_MS, until_ms + _SLIP_MS).astype(np.float32)
     if len(around) < len(ours):
         return False
-    size = 1 << len(around).bit_length()
-    match = np.fft.irfft(np.fft.rfft(around, size) * np.fft.rfft(ours, size).conj())
-    theirs = around[int(match[: len(around) - len(ours) + 1].argmax()) :][: len(ours)]
-    if ours @ theirs <= _SAME_WAVEFORM * np.linalg.norm(ours) * np.linalg.norm(theirs):
+    theirs = around[_best_match(ours, around) :][: len(ours)]
+    if _correlation(ours, theirs) <= _SAME_WAVEFORM:
         return False
     # Any two steady voices of one pitch have the same waveform, so they must also swell alike.
     floor = max(hearing.threshold, 3 * hearing.background, 3 * other.background)
     levels = (np.maximum(window_rms(each, BLOCK_MS * hearing.per_ms), floor) for each in (ours, theirs))
     ours_db, theirs_db = (20 * np.log10(each) for each in levels)
     return bool(np.abs(ours_db - theirs_db).mean() < SAME_AUDIO_DB and ours_db.std() > DISTINCT_DB)
+
+
+def goes_back(hearing: Hearing, cut: Span, onward: Span) -> bool:
+    """Whether speech takes up a cut utterance from a little before the cut.
+
+    It must begin inside a run of words, since a new reply may open with the same sentence by chance.
+    """
+
+    def piece(start_ms: float) -> NDArray[np.float32]:
+        return hearing.samples(start_ms, start_ms + _REWIND_MS).astype(np.float32)
+
+    ours, said = piece(onward.start_ms), hearing.samples(cut.start_ms, cut.end_ms).astype(np.float32)
+    levels = window_rms(ours, BLOCK_MS * hearing.per_ms)
+    if len(said) <= len(ours) or not len(levels) or (20 * np.log10(levels + 1)).std() < DISTINCT_DB:
+        return False
+    at_ms = cut.start_ms + _best_match(ours, said) / hearing.per_ms
+    last_ms = cut.end_ms - _REWIND_MS
+    return (
+        hearing.rms(at_ms - 3 * BLOCK_MS, at_ms) > hearing.usual / ratio(allowed.STRONG_UNDER_USUAL_DB)
+        and _correlation(ours, piece(at_ms)) > _SAME_SAMPLES
+        and _correlation(piece(last_ms), piece(last_ms + onward.start_ms - at_ms)) > _SAME_WAVEFORM
+    )
+
+
+def _correlation(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
+    size = float(np.linalg.norm(one) * np.linalg.norm(other))
+    return float(one @ other) / size if size and len(one) == len(other) else 0.0
+
+
+def _best_match(ours: NDArray[np.float32], around: NDArray[np.float32]) -> int:
+    """The offset in `around` at which it is most like `ours`."""
+    size = 1 << len(around).bit_length()
+    match = np.fft.irfft(np.fft.rfft(around, size) * np.fft.rfft(ours, size).conj())
+    energy = np.cumsum(np.r_[0, around.astype(np.float64) ** 2])
+    norms = np.sqrt(energy[len(ours) :] - energy[: -len(ours)] + 1)
+    return int((match[: len(norms)] / norms).argmax())
 
 
 def outline_db(samples: NDArray[np.int16], per_ms: int) -> tuple[int, ...]:

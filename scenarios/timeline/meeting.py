@@ -10,7 +10,7 @@ from scenarios.recording import Recording, Said
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.likeness import sounds_the_same
+from scenarios.timeline.likeness import SAME_LENGTH_MS, sounds_the_same
 from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
@@ -18,7 +18,9 @@ from scenarios.timeline.tolerances import (
     FADE_TAIL_MS,
     GAVE_WAY_MS,
     IN_FLIGHT_MS,
+    LONGEST_IDLE_MS,
     REACTION_MS,
+    SAME_SOUND_MS,
     SAME_UTTERANCE_MS,
     SOONEST_IDLE_MS,
     UNDERRUN_MS,
@@ -95,7 +97,7 @@ def _hear(hearing: Hearing, words: Words, known: Acquaintance) -> _Call:
 
 def _voice(hearings: Sequence[Hearing]) -> Profile:
     """How its speech ends when nothing disturbs it."""
-    abrupt, tails_ms, trims = [], [], False
+    abrupt, tails_ms, trims, pauses_abruptly = [], [], False, False
     for hearing in hearings:
         since_ms = hearing.sounds[0].start_ms if hearing.sounds else 0.0
         for index, sound in enumerate(hearing.sounds):
@@ -106,8 +108,11 @@ def _voice(hearings: Sequence[Hearing]) -> Profile:
             if any(inputs) or hearing.hole_after(index):
                 continue
             if quiet_ms >= UNDERRUN_MS and length_ms >= _SENTENCE_MS - IN_FLIGHT_MS:
-                abrupt.append(sound.breaks_off and not sound.ends_faintly)
+                abrupt.append(sound.breaks_off and not (sound.ends_faintly or sound.rings_on))
                 trims |= sound.breaks_off or (sound.tail_ms is not None and sound.tail_ms <= FADE_TAIL_MS)
+            elif sound.breaks_off and not (sound.ends_faintly or sound.rings_on or hearing.background):
+                ran_dry = any(abs(dry.start_ms - sound.end_ms) < SAME_SOUND_MS for dry in hearing.dry_spells)
+                pauses_abruptly |= quiet_ms < UNDERRUN_MS and index + 1 < len(hearing.sounds) and not ran_dry
             if quiet_ms >= GAVE_WAY_MS and sound.tail_ms is not None and not sound.breaks_off:
                 tails_ms.append(sound.tail_ms)
     levels = [level for hearing in hearings if (level := hearing.background_dbfs) is not None]
@@ -118,21 +123,31 @@ def _voice(hearings: Sequence[Hearing]) -> Profile:
         background_dbfs=max(levels, default=None),
         tail_ms=min(tails_ms) if len(tails_ms) >= _LEAST_TAILS else None,
         trims=trims,
+        pauses_abruptly=pauses_abruptly,
         ends_softly=sum(abrupt) <= allowed if abrupt else None,
     )
 
 
 def _idle_prompts(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
-    samples, texts, silences_ms = [], [], []
+    samples, texts, silences_ms, lengths_ms = [], [], [], []
     for call in calls:
-        for before, each in pairwise(call.utterances):
-            spoke = any(before.start_ms < line.start_ms < each.start_ms for line in call.hearing.lines)
-            is_unasked = not spoke and each.start_ms - before.end_ms >= SAME_UTTERANCE_MS
-            # The later parts of a greeting are also what a silent caller is told.
-            if each.part is Part.IDLE_PROMPT or (each.part is Part.GREETING and is_unasked):
-                samples.append((call.hearing, span := Span(each.start_ms, each.end_ms)))
-            if each.part is Part.IDLE_PROMPT and is_unasked:
-                silences_ms.append(each.start_ms - before.end_ms)
+        hearing = call.hearing
+        for before, each in zip([None, *call.utterances], call.utterances, strict=False):
+            span, since_ms = Span(each.start_ms, each.end_ms), before.end_ms if before else 0
+            from_ms = before.start_ms if before else -1
+            spoke = any(from_ms < line.start_ms < each.start_ms for line in hearing.lines)
+            is_unasked = not spoke and each.start_ms - since_ms >= SAME_UTTERANCE_MS
+            # An agent that never greets may still prompt, on a timer that runs from the call's start.
+            is_late = not before and each.start_ms >= SOONEST_IDLE_MS and each.length_ms <= LONGEST_IDLE_MS
+            if not (each.part is Part.IDLE_PROMPT or (is_late and is_unasked)):
+                continue
+            lengths_ms.append(each.length_ms)
+            if is_unasked:
+                silences_ms.append(each.start_ms - since_ms)
+            if before and _asks_again(call, each, before):
+                continue  # That is also part of what it says to a caller who speaks.
+            samples.append((hearing, span))
+            if is_unasked:
                 texts.append(call.words.of(span))
     is_fixed = len(texts) > 1 and bool(texts[0]) and all(words_of(t) == words_of(texts[0]) for t in texts)
     is_fixed = is_fixed or (
@@ -142,16 +157,28 @@ def _idle_prompts(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
         known.profile,
         idle_after_ms=min(silences_ms, default=None),
         idle_by_ms=max(silences_ms, default=None),
-        idle_ms=max((span.end_ms - span.start_ms for _, span in samples), default=None),
+        idle_ms=max(lengths_ms, default=None),
         idle_words=tuple(dict.fromkeys(filter(None, texts))),
-        idle_varies=not is_fixed,
+        idle_varies=not is_fixed or len(samples) < len(lengths_ms),
     )
     greetings = [sample for call in calls for sample in call.samples(Part.GREETING)[:1]]
-    return replace(known, profile=profile, idle_prompts=samples, greetings=greetings)
+    later = [sample for call in calls for sample in call.samples(Part.GREETING)[1:]]
+    return replace(known, profile=profile, idle_prompts=samples, greetings=greetings, greetings_later=later)
+
+
+def _asks_again(call: _Call, prompt: Utterance, before: Utterance) -> bool:
+    """Whether an idle prompt only says again what the agent had just said, or the end of it."""
+    asked = [u for u in call.utterances if u.start_ms <= before.start_ms and u.part is not Part.IDLE_PROMPT]
+    again, hearing = Span(prompt.start_ms, prompt.end_ms), call.hearing
+    return any(
+        sounds_the_same(hearing, again, hearing, Span(each.start_ms, each.end_ms), anywhere=True)
+        for each in asked[-1:]
+    )
 
 
 def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
     took_ms, lengths_ms, pauses_ms, greetings_ms = [], [], [], []
+    whole: list[Sample] = []
     question, unanswered, thinks_aloud, runs_dry = None, False, False, False
     for call in calls:
         hearing = call.hearing
@@ -169,11 +196,12 @@ def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
             thinks_aloud |= any(line.end_ms <= other.start_ms < due_ms for other in hearing.other)
             if said and not said[0].may_be_idle:
                 took_ms.append(said[0].start_ms - line.end_ms)
-            answers = [each for each in said if each.part is Part.REPLY]
+            answers = [each for each in said if each.part is Part.REPLY and not each.may_be_idle]
             longest = max(answers, key=lambda each: each.length_ms, default=None)
             # An answer that outlasted the caller's patience was at least that long.
             if longest and (call.is_undisturbed(longest) or longest.length_ms > NO_REPLY_MS):
                 lengths_ms.append(longest.length_ms)
+                whole.append((hearing, Span(longest.start_ms, longest.end_ms)))
                 pauses_ms += _pauses_ms(hearing, longest.start_ms, longest.end_ms)
                 runs_dry |= any(
                     longest.start_ms < dry.start_ms and dry.end_ms < longest.end_ms
@@ -191,6 +219,9 @@ def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
         reply_ms=min(took_ms, default=None),
         question=question,
         answer_ms=min(lengths_ms, default=None),
+        answer_is_fixed=len(whole) > 1
+        and max(lengths_ms) - min(lengths_ms) <= SAME_LENGTH_MS
+        and all(sounds_the_same(*a, *b) for a, b in pairwise(whole)),
         filler_ms=max((span.end_ms - span.start_ms for _, span in fillers), default=None),
     )
     return replace(known, profile=profile, fillers=fillers)
@@ -210,7 +241,10 @@ def _stops(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
             if line is call.hearing.lines[0] and overlap.fate in (Fate.CUT, Fate.TALKED_ON):
                 profile = replace(profile, greeting_stops=overlap.fate is Fate.CUT)
             elif overlap.fate is Fate.CUT:
-                profile = replace(profile, stop_ms=overlap.end_ms - line.start_ms, stops_by=overlap.rule)
+                stop_ms = overlap.end_ms - line.start_ms
+                profile = replace(profile, stops=True, stop_ms=stop_ms, stops_by=overlap.rule)
+            elif overlap.fate is Fate.TALKED_ON:
+                profile = replace(profile, stops=bool(profile.stops))
     return replace(known, profile=profile)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from scenarios.timeline.rules import Rule
-from scenarios.timeline.tolerances import FRAGMENT_MS
+from scenarios.timeline.tolerances import FRAGMENT_MS, SAME_UTTERANCE_MS
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Profile:
     """Whether its sentences end with no tail, as when silence is trimmed from synthesised speech."""
     ends_softly: bool | None = None
     """Whether no utterance of some length ended abruptly."""
+    pauses_abruptly: bool = False
+    """Whether it ended a phrase abruptly inside an utterance, though playback had not run dry."""
 
     answers: bool | None = None
     reply_ms: float | None = None
@@ -37,6 +39,8 @@ class Profile:
     question: str | None = None
     answer_ms: float | None = None
     """Its shortest whole answer to `question`."""
+    answer_is_fixed: bool = False
+    """Whether two such answers were heard, and were the same audio."""
     filler_ms: float | None = None
     """Its longest filler."""
 
@@ -50,9 +54,16 @@ class Profile:
     idle_varies: bool = True
     """False if two idle prompts were heard, and were the same."""
 
+    stops: bool | None = None
+    """Whether it stopped for a caller who cut into an answer."""
     stop_ms: float | None = None
     stops_by: Rule | None = None
     """What showed that it had stopped."""
+
+    @property
+    def longest_idle_ms(self) -> float:
+        """Longer speech is unlike the idle prompts that were heard."""
+        return 2 * (self.idle_ms or 0) + SAME_UTTERANCE_MS
 
     def greeting_stands_for_reply(self, long_ms: float) -> bool:
         """Only where it is the one long prompt that can be had: it never ends, or the answers are short."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from scenarios.recording import Said
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Ended, Part, Utterance
-from scenarios.timeline.endings import Ending, How, ends_utterance
+from scenarios.timeline.endings import Ending, How, ends_utterance, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.likeness import Splice, has_outline, sounds_the_same, splice
+from scenarios.timeline.likeness import Splice, goes_back, has_outline, sounds_the_same, splice
 from scenarios.timeline.overlaps import Overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
@@ -28,6 +28,7 @@ from scenarios.words import holds, words_of
 # A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
 _SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1600
 _FADE_MS = 100
+_UNFINISHED = (Ended.CUT, Ended.UNKNOWN)
 
 Sample = tuple[Hearing, Span]
 
@@ -39,6 +40,8 @@ class Acquaintance:
     profile: Profile = field(default_factory=Profile)
     controls: Sequence[Hearing] = ()
     greetings: Sequence[Sample] = ()
+    greetings_later: Sequence[Sample] = ()
+    """The parts of a greeting that follow a long pause."""
     idle_prompts: Sequence[Sample] = ()
     fillers: Sequence[Sample] = ()
 
@@ -66,6 +69,8 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
             if ending.at_ms - cut.end_ms < allowed.EDGE_MS or not hearing.swells(following)
             else Splice.LIKELY
         )
+    if goes_back(hearing, Span(utterance_start_ms(hearing, endings, index), cut.end_ms), onward):
+        return Splice.SURE
     trace = hearing.recording.trace
     if any(
         isinstance(e, PromptStarted) and cut.end_ms < e.time_ms < following.start_ms + IN_FLIGHT_MS
@@ -161,7 +166,9 @@ class _Listener:
         return next(paused, None)
 
     def _is_idle_tail(self, tail: Span, last: int) -> Rule | None:
-        if self._is_like(tail, self._known.idle_prompts):
+        # An agent whose idle prompts vary may use a longer one as an ordinary sentence too.
+        is_stock = not self._known.profile.idle_varies or tail.end_ms - tail.start_ms <= _IDLE_TAIL_MS
+        if is_stock and self._is_like(tail, self._known.idle_prompts):
             return Rule.KNOWN_IDLE
         is_whole = (
             self._endings[last].how is not How.CUT and self._hearing.quiet_after_ms(last) >= SAME_UTTERANCE_MS
@@ -193,7 +200,8 @@ class _Listener:
         if part[0] is Part.REST:
             found[-1] = replace(found[-1], ended=Ended.RESUMED)
         elif part[0] is Part.REPLY and self._leads_on(span):
-            found[-1] = replace(found[-1], part=Part.FILLER, part_rule=Rule.BEFORE_ANSWER)
+            for back in range(1, len(self._since(self._line_before(span.start_ms))) + 1):
+                found[-back] = replace(found[-back], part=Part.FILLER, part_rule=Rule.BEFORE_ANSWER)
         ended, rule = self._ended(first, last)
         may_be_idle = may_be_idle and ended is not Ended.CUT  # It stopped, so it hears.
         found.append(Utterance(span.start_ms, span.end_ms, *part, ended, rule, may_be_idle=may_be_idle))
@@ -220,11 +228,17 @@ class _Listener:
             if is_idle or (quiet_ms >= SAME_UTTERANCE_MS and asks_who_is_there(self._short_words(span))):
                 return (Part.IDLE_PROMPT, Rule.UNPROMPTED), False
             return (Part.GREETING, Rule.FIRST_SPEECH), False
+        if self._is_like(span, self._known.greetings_later):
+            return (Part.GREETING, Rule.FIRST_SPEECH), False
         if self._is_like(span, self._known.idle_prompts):
+            # Some agents say the same to a caller whom they did not understand.
+            if self._is_timely(span, line) and not self._since(line) and not self._is_on_timer(span, line):
+                return (Part.REPLY, Rule.AFTER_TURN), True
             return (Part.IDLE_PROMPT, Rule.KNOWN_IDLE), False
         if answered := self._since(line):
             if answered[-1].ended is not Ended.CUT and (rule := self._repeats(span, _span(answered[0]))):
-                return (Part.REPEAT, rule), False
+                # After a silence it prompts again, or asks for more time.
+                return (Part.REPEAT if quiet_ms < allowed.EARLY_IDLE_MS else Part.IDLE_PROMPT, rule), False
             is_short = span.end_ms - span.start_ms <= LONGEST_IDLE_MS
             if is_short and quiet_ms >= SOONEST_IDLE_MS and not self._leads_on(span):
                 return (Part.IDLE_PROMPT, Rule.UNPROMPTED), False
@@ -234,25 +248,31 @@ class _Listener:
     def _idle_rule(self, span: Span, line: Said) -> tuple[Rule | None, bool]:
         """For speech whose audio is not known. Its words are recognised only if its timing is suspect."""
         profile, length_ms = self._known.profile, span.end_ms - span.start_ms
-        if length_ms > max(LONGEST_IDLE_MS, 1.5 * (profile.idle_ms or 0)):
-            return None, False
         took_ms, on_timer = span.start_ms - line.end_ms, self._is_on_timer(span, line)
-        is_over_line = line.start_ms + allowed.COLLISION_MS < span.start_ms < line.end_ms
-        is_suspect = on_timer or is_over_line or took_ms > allowed.LATE_SPEECH_MS
-        text = self._words.of(span) if is_suspect else self._words.known(span) or ""
-        if text and any(words_of(text) == words_of(idle) for idle in profile.idle_words):
-            return Rule.KNOWN_IDLE, False
-        if asks_who_is_there(text):
-            return Rule.IDLE_WORDS, False
-        if not on_timer or length_ms > 2 * (profile.idle_ms or 0) + SAME_UTTERANCE_MS:
+        if is_short := length_ms <= max(LONGEST_IDLE_MS, 1.5 * (profile.idle_ms or 0)):
+            is_over_line = line.start_ms + allowed.COLLISION_MS < span.start_ms < line.end_ms
+            is_suspect = on_timer or is_over_line or took_ms > allowed.LATE_SPEECH_MS
+            text = self._words.of(span) if is_suspect else self._words.known(span) or ""
+            if text and any(words_of(text) == words_of(idle) for idle in profile.idle_words):
+                return Rule.KNOWN_IDLE, False
+            if asks_who_is_there(text):
+                return Rule.IDLE_WORDS, False
+        if not on_timer:
             return None, False
-        if profile.reply_ms is None or not 0 < took_ms <= 2 * profile.reply_ms + SAME_UTTERANCE_MS:
+        is_untimely = is_short and length_ms <= profile.longest_idle_ms and not self._is_timely(span, line)
+        if is_untimely or (profile.answers is False and profile.idle_varies):
             return Rule.IDLE_TIMER, False
         trace = self._hearing.recording.trace
         was_heard = any(
             isinstance(e, Transcript) and line.start_ms < e.time_ms < span.start_ms for e in trace
         )
+        # Idle prompts that are written anew each time can have any length.
         return None, profile.idle_varies and not was_heard
+
+    def _is_timely(self, span: Span, line: Said) -> bool:
+        """Whether it comes when this agent's replies do."""
+        reply_ms = self._known.profile.reply_ms
+        return reply_ms is not None and 0 < span.start_ms - line.end_ms <= 2 * reply_ms + SAME_UTTERANCE_MS
 
     def _is_on_timer(self, span: Span, line: Said) -> bool:
         """A timer runs from the agent's last speech, or from the caller's if the agent noticed it."""
@@ -268,23 +288,20 @@ class _Listener:
 
     def _leads_on(self, span: Span) -> bool:
         """Whether all that has been said since the caller's line is short enough to be fillers."""
-        line = self._line_before(span.start_ms)
-        said = self._since(line) if line else []
+        said = self._since(self._line_before(span.start_ms))
         return (
             bool(said)
             and span.start_ms - said[-1].end_ms >= allowed.UNDERRUN_MS
-            and all(
-                each.part in (Part.REPLY, Part.FILLER) and each.length_ms < LONGEST_FILLER_MS for each in said
-            )
+            and all(each.length_ms < LONGEST_FILLER_MS for each in said)
+            and all(each.part in (Part.REPLY, Part.FILLER) or _is_said_again(each) for each in said)
         )
 
     def _mark_lone_filler(self) -> None:
-        """A filler with nothing behind it is known by its audio, or by its words if the agent has fillers."""
-        fillers = self._known.fillers
-        for index, each in enumerate(self._found if fillers else ()):
-            if each.part is not Part.REPLY or each.length_ms >= LONGEST_FILLER_MS or each.ended is Ended.CUT:
+        """A filler with nothing behind it is known by its audio or its words."""
+        for index, each in enumerate(self._found):
+            if each.part is not Part.REPLY or each.length_ms > LONGEST_IDLE_MS or each.ended in _UNFINISHED:
                 continue
-            if self._is_like(_span(each), fillers) or buys_time(self._words.of(_span(each))):
+            if self._is_like(_span(each), self._known.fillers) or buys_time(self._words.of(_span(each))):
                 self._found[index] = replace(each, part=Part.FILLER, part_rule=Rule.KNOWN_FILLER)
 
     def _short_words(self, span: Span) -> str:
@@ -293,8 +310,8 @@ class _Listener:
     def _line_before(self, at_ms: float) -> Said | None:
         return next((line for line in reversed(self._hearing.lines) if line.start_ms < at_ms), None)
 
-    def _since(self, line: Said) -> list[Utterance]:
-        return [each for each in self._found if each.start_ms >= line.end_ms]
+    def _since(self, line: Said | None) -> list[Utterance]:
+        return [each for each in self._found if line and each.start_ms >= line.end_ms]
 
     def _is_like(self, span: Span, samples: Sequence[Sample]) -> bool:
         """What goes on for much longer has only begun in the same way."""
@@ -304,6 +321,10 @@ class _Listener:
             and sounds_the_same(self._hearing, span, other, whole)
             for other, whole in samples
         )
+
+
+def _is_said_again(utterance: Utterance) -> bool:
+    return utterance.part is Part.IDLE_PROMPT and utterance.part_rule in (Rule.SAME_AUDIO, Rule.SAME_TEXT)
 
 
 def _span(utterance: Utterance) -> Span:

@@ -1,5 +1,6 @@
 """The agent's words: from its trace if that has them, and otherwise recognised where they decide."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -31,9 +32,11 @@ _ASKS_WHO_IS_THERE = (
     *("can you hear me", "can't hear you", "cannot hear you", "didn't hear anything", "haven't heard"),
 )
 _BUYS_TIME = (
-    *("one moment", "a moment", "one second", "a second", "let me check", "let me look", "let me see"),
-    *("hold on", "please hold", "please wait", "bear with me"),
+    *("one moment", "just a moment", "me a moment", "wait a moment", "one second", "just a second"),
+    *("me a second", "let me check", "let me look", "let me see", "hold on", "please hold", "please wait"),
+    "bear with me",
 )
+_COURTESIES = {"sure", "okay", "ok", "alright", "all right", "please", "of course", "certainly", "thank you"}
 
 
 def asks_who_is_there(text: str) -> bool:
@@ -41,7 +44,11 @@ def asks_who_is_there(text: str) -> bool:
 
 
 def buys_time(text: str) -> bool:
-    return "?" not in text and any(holds(text, phrase) for phrase in _BUYS_TIME)
+    """It asks for time and says nothing else, as "Let me see, it leaves at five" does."""
+    clauses = [each for each in map(str.strip, re.split(r"[,.;:!]", text.lower())) if each]
+    asks = [any(holds(each, phrase) for phrase in _BUYS_TIME) for each in clauses]
+    rest = (each for each, is_ask in zip(clauses, asks, strict=True) if not is_ask)
+    return "?" not in text and any(asks) and all(e in _COURTESIES or e.startswith("while ") for e in rest)
 
 
 def _completed(told: str, heard: str) -> str:

@@ -20,6 +20,11 @@ NULL_AGENTS = {
     "deaf, with an idle prompt in other words each time": lambda: (
         DEAF | {"idle_ms": 4500, "idle_prompts": IDLE_PROMPTS}
     ),
+    "deaf, with idle prompts of any length": lambda: (
+        DEAF | {"idle_ms": 7000, "idle_prompts": (lambda agent: agent.sentences(1 + agent.idle_count % 3),)}
+    ),
+    "deaf, with a slow idle timer": lambda: DEAF | {"idle_ms": 11_000},
+    "deaf, with no greeting and an idle prompt": lambda: DEAF | {"idle_ms": 7000, "greeting": np.zeros(0)},
     "deaf behind a protected greeting": lambda: DEAF | {"greeting": Habitual().sentences()},
     "only noise": lambda: {
         "greeting": played(nonspeech.bursts, 4000),

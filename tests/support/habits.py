@@ -82,6 +82,9 @@ class Habitual:
     bed: np.ndarray | None = None
     idle_ms: int | None = None
     idle_prompts: tuple = IDLE_PROMPTS[:1]
+    """Each is a text, or a function from the agent to audio."""
+    rewind_ms: int = 0
+    """How far it goes back when it takes up the rest."""
     hang_up_ms: int | None = None
     """Into its first reply."""
     cold_ms: int = 0
@@ -141,6 +144,8 @@ class Habitual:
             self._gain = 0.16
             return []
         self._held, self._coming, self._sent = self._coming, np.zeros(0), 0
+        if self.rewind_ms:
+            self._held = np.r_[self.voice[-self.rewind_ms * PER_MS :], self._held]
         if self.stop == "fade":
             fading = self._held[: 100 * PER_MS]
             self._coming = fading * np.linspace(1, 0, len(fading))
@@ -164,7 +169,8 @@ class Habitual:
             if self._owes != "nothing":
                 self._coming = self._held if self._owes == "rest" else self.answer(self, self.sentences())
         elif self.idle_ms and self.now_ms - self._busy_ms >= self.idle_ms:
-            self._coming = said(self.idle_prompts[(self.seed + self.idle_count) % len(self.idle_prompts)])
+            prompt = self.idle_prompts[(self.seed + self.idle_count) % len(self.idle_prompts)]
+            self._coming = said(prompt) if isinstance(prompt, str) else prompt(self)
             self.idle_count += 1
         if self.hang_up_ms and self._replied_ms and self.now_ms >= self._replied_ms + self.hang_up_ms:
             self.closed = "bye"
@@ -210,12 +216,13 @@ STYLES = {
 class Line:
     """A route to one kind of agent, whose control calls have been placed."""
 
-    def __init__(self, style="paced", rules=None, **habits):
+    def __init__(self, style="paced", rules=None, recognise=None, **habits):
+        self._recognise = recognise
         usual = {name: value() if callable(value) else value for name, value in STYLES[style].items()}
         self._habits, self._seeds, self.rules = usual | habits, itertools.count(), rules or Rules(Limits())
         scripts = (control_script(script_of("silent-caller"), number) for number in range(2))
         self.controls = tuple(self._place(script, self.rules, Profile()) for script in scripts)
-        self.profile = learn_profile(self.controls, self.rules.limits.audible_dbfs)
+        self.profile = learn_profile(self.controls, self.rules.limits.audible_dbfs, recognise)
 
     def changed(self, **habits):
         """The same route, whose agent has changed since its control calls."""
@@ -228,7 +235,7 @@ class Line:
         script = script_of(scenario, rules.bargeintype, **changes)
         script = script.model_copy(update={"policy": Policy(**policy or {})})
         self.recording = self._place(script, rules, self.profile)
-        return score(self.recording, script, rules, self.controls, recognise)
+        return score(self.recording, script, rules, self.controls, recognise or self._recognise)
 
     def _place(self, script, rules, profile):
         self.agent = Habitual(next(self._seeds), **self._habits)

@@ -22,6 +22,7 @@ from scenarios.recording import (
 )
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import amplitude
+from scenarios.timeline.tolerances import GAVE_WAY_MS
 from scenarios.trace import TraceEvent, merged
 from workers.engine.caller import Caller
 from workers.engine.ear import Ear
@@ -65,7 +66,8 @@ class Call:
         """The first sample of the frame to prepare next."""
         self._per_ms = stems.rate_hz // 1000
         self._limit_ms = int(rules.limits.max_call_s * 1000) // FRAME_MS * FRAME_MS
-        self._lateness_limit_ms = rules.limits.lateness_ms
+        self._lateness_limit_ms = max(rules.limits.lateness_ms, GAVE_WAY_MS)
+        """A longer hole in the agent's audio could pass for a stop. Scoring weighs any shorter one."""
         length = (self._limit_ms + FRAME_MS) * self._per_ms
         self.sent = blank_track(length, np.int16)
         self.playback = Playback(stems.rate_hz, length, amplitude(rules.limits.audible_dbfs))

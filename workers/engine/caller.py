@@ -11,7 +11,7 @@ from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, TOOL
 from scenarios.recording import Event, Recording, Said, ScriptEnded
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
 from scenarios.timeline.profile import Profile
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, LONGEST_FILLER_MS, SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, LONGEST_FILLER_MS
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
 from workers.engine.ear import Ear
 from workers.engine.floor import Done, Floor, Stuck, Waiting, greeting_wait_ms
@@ -85,7 +85,7 @@ class Caller:
             yield from floor.wait_for_it()
             yield from self._voice.ask_for_long_answer()
             yield from floor.await_agent()
-        enough_ms = max(LONGEST_FILLER_MS, 2 * (self._profile.idle_ms or 0) + SAME_UTTERANCE_MS) + FRAME_MS
+        enough_ms = max(LONGEST_FILLER_MS, self._profile.longest_idle_ms) + FRAME_MS
         for _ in floor.turn() if floor.taken and floor.is_answering else ():
             if ear.loud_until_ms - ear.utterance_start_ms > enough_ms:
                 return

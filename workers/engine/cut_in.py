@@ -16,7 +16,7 @@ from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
 from workers.engine.cues import Aim
-from workers.engine.ear import Ear
+from workers.engine.ear import AGAIN_MS, Ear
 from workers.engine.floor import LONGEST_WAIT_MS, Done, Floor, Waiting
 from workers.engine.mouth import BREATH_MS
 from workers.engine.voice import Voice
@@ -173,7 +173,9 @@ class Interrupter:
         for _ in self._floor.turn(aim.reach_ms + LONGEST_WAIT_MS):
             start_ms = max(ear.utterance_start_ms, turn_start_ms)
             # An agent that stops in a filler may only have finished it, so the answer is waited for.
-            in_filler = start_ms == turn_start_ms and self._floor.fits_filler(ear.loud_until_ms - start_ms)
+            # Hold music behind it passes for more speech until the ear has judged it again.
+            length_ms = ear.loud_until_ms - start_ms - AGAIN_MS
+            in_filler = start_ms == turn_start_ms and self._floor.fits_filler(length_ms)
             if not in_filler and (at_ms := aim.moment(start_ms, self._voice.soonest_ms)) is not None:
                 self._target = _Target(start_ms, ear.cuts)
                 return at_ms

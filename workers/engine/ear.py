@@ -120,6 +120,11 @@ class Ear:
             self.cuts += 1
             self._cut_at_ms = clear.at_ms
 
+    def is_louder_than_at(self, earlier_ms: float) -> bool:
+        """Whether the last second held a sound, of any kind, well over the second before that time."""
+        now, before = (self._levels(max(0, ms - MEASURE_MS), ms) for ms in (self.now_ms, int(earlier_ms)))
+        return bool(now.mean() > max(self._audible, 2 * before.mean() if len(before) else 0))
+
     def sounds(self) -> Sounds:
         """All the speech so far, as `find_sounds` would give it. Other sounds are not kept."""
         spans: list[Span] = []

@@ -6,7 +6,7 @@ from typing import TypeVar
 from scenarios.model import COLD_START_MS, GREETING_WAIT_MS, LONG_PROMPT_MS, NO_REPLY_MS, TOOL_PAUSE_MS
 from scenarios.recording import Said
 from scenarios.timeline.profile import Profile
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_TIMER_MS, SAME_UTTERANCE_MS, UNDERRUN_MS
 from workers.engine.ear import Ear
 
 T = TypeVar("T")
@@ -108,12 +108,34 @@ class Floor:
                 is_known = ear.utterance_start_ms <= first_ms and self.fits_filler(length_ms)
                 gap_ms = NO_REPLY_MS if is_known else TOOL_PAUSE_MS
             # The ear may take back what it took for speech, and then the turn is still to come.
-            if ear.quiet_ms >= max(gap_ms, least_gap_ms) and (self.taken or ear.now_ms >= self._by_ms):
+            is_over = ear.quiet_ms >= max(gap_ms, least_gap_ms) and (self.taken or ear.now_ms >= self._by_ms)
+            if is_over and not (may_be_filler and ear.now_ms < give_up_ms and self._is_on_hold()):
                 break
             if ear.cuts - cuts >= LOOP_CUTS or ear.now_ms > give_up_ms:
                 raise Stuck
             yield
         self.expect_nothing()
+
+    def _is_on_hold(self) -> bool:
+        """Whether music or another sound plays that did not while the caller spoke."""
+        ear, line = self._ear, self._after
+        return line is not None and ear.is_louder_than_at(line.end_ms)
+
+    def avoid_idle_timer(self, turn_ms: float) -> Waiting[None]:
+        """Holds a turn back if its reply would come just as the agent's idle timer runs out.
+
+        The timer then runs out during the turn, where only an agent that has not heard it would prompt.
+        """
+        ear, profile = self._ear, self._profile
+        if not (profile.idle_varies and profile.idle_after_ms and profile.idle_by_ms and profile.reply_ms):
+            return
+        since_ms, reply_ms = max(ear.loud_until_ms, 0), turn_ms + profile.reply_ms
+        from_ms = since_ms + profile.idle_after_ms - SAME_TIMER_MS
+        to_ms = since_ms + profile.idle_by_ms + SAME_TIMER_MS
+        if ear.now_ms + reply_ms + SAME_UTTERANCE_MS > from_ms:
+            until_ms = min(to_ms + IN_FLIGHT_MS - reply_ms, from_ms)
+            while ear.now_ms < until_ms and ear.loud_until_ms <= since_ms:
+                yield
 
     def fits_filler(self, length_ms: float) -> bool:
         """Whether the agent opens its replies with fillers, and one may last this long."""

@@ -42,6 +42,9 @@ class Mouth:
         span_ms = self._write(self._stems.lines[text], at_ms)
         return self._log(Said(*span_ms, text, intent, step, part, ends_turn, self._stems.transport.delay_ms))
 
+    def length_ms(self, text: str) -> float:
+        return self._stems.lines[text].length / self._per_ms
+
     def play_aside(self, at_ms: float, intent: Intent, step: int) -> Said:
         name, sound = self._stems.asides[step]
         delay_ms = self._stems.transport.delay_ms

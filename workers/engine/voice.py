@@ -68,6 +68,8 @@ class Voice:
         return line
 
     def _say(self, texts: Sequence[str], pause_ms: int, intent: Intent) -> Waiting[bool]:
+        length_ms = sum(map(self._mouth.length_ms, texts)) + pause_ms * (len(texts) - 1)
+        yield from self._floor.avoid_idle_timer(length_ms)
         ear, at_ms, parts = self._ear, self.soonest_ms, []
         for part, text in enumerate(texts):
             parts.append(self._mouth.say(text, at_ms, intent, self.step, part, part == len(texts) - 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
@@ -16,6 +17,9 @@ WINDOW_S = 0.5
 LEAST_LOAD = 12 * PLAIN
 # As many calls may start in a second as are live, within these. A burst would test the agent's start-up.
 LEAST_STARTS_PER_S, MOST_STARTS_PER_S = 20, 100
+# A process that lags by the first takes no more calls, and by the second is let hold fewer than it has.
+HOLD_LAG_MS, SHED_LAG_MS = 8, 20
+SHED_SHARE, REGAIN_SHARE = 0.8, 1.05
 
 
 class Usage(NamedTuple):
@@ -35,10 +39,13 @@ def usage_of(pid: int) -> Usage:
 
 
 class Admission:
-    """Scales the calls' stated costs by the load that they put on this process, on this machine, now."""
+    """Scales the calls' stated costs by the load that they put on this process, on this machine, now.
+
+    Load does not foretell lateness where others share the machine, so measured lateness sets a ceiling too.
+    """
 
     def __init__(self) -> None:
-        self._scale = 1.0
+        self._scale, self._ceiling, self._lag_ms = 1.0, inf, 0.0
         self._talking: dict[str, float] = {}
         self._start: Usage | None = None
         self._last_s = self._expected_cpu_s = 0.0
@@ -68,12 +75,21 @@ class Admission:
             self._scale = max(scale, (scale + self._scale) / 2)
         self._start, self._last_s, self._expected_cpu_s = usage, usage.at_s if usage else 0, 0
 
+    def lagged(self, lag_ms: float) -> None:
+        self._lag_ms, talking = lag_ms, sum(self._talking.values())
+        if lag_ms > SHED_LAG_MS:
+            self._ceiling = max(min(self._ceiling, talking * SHED_SHARE), LEAST_LOAD)
+        elif lag_ms < HOLD_LAG_MS and talking > self._ceiling * SHED_SHARE:
+            self._ceiling *= REGAIN_SHARE
+
     def slots(self, held: Sequence[float], within_s: float) -> int:
         """How many calls to start in this time, given the costs of those that are claimed already."""
         if sum(held) < LEAST_LOAD:
             return max(1, round(LEAST_STARTS_PER_S * within_s))
+        if self._lag_ms > HOLD_LAG_MS:
+            return 0
         # A call's cost is known only once it is claimed, so each is taken to be as dear as the dearest.
-        room = int((MOST_LOAD / max(self._scale, 0.1) - sum(held)) / max(held))
+        room = int((min(MOST_LOAD / max(self._scale, 0.1), self._ceiling) - sum(held)) / max(held))
         # The limit is neared slowly, as what is known of the load is a window old.
         pace = max(min(len(held), room, MOST_STARTS_PER_S), LEAST_STARTS_PER_S)
         return max(0, min(room, round(pace * within_s)))

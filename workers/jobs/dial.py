@@ -127,6 +127,8 @@ class _Dialler:
             return
         try:
             self._admission.observe(usage_of(process.pid) if self._admission.has_load else None)
+            while process.lags:
+                self._admission.lagged(process.lags.popleft().lateness_ms)
             self._claim()
         except Exception as error:
             # Whatever stops new calls is no reason to hang up on the live ones.

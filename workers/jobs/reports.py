@@ -16,6 +16,7 @@ from orchestrator.store.storage import StorageUnavailable
 from workers.jobs.context import JobContext
 from workers.jobs.dialling import fit_to_keep
 from workers.jobs.leases import Leases
+from workers.jobs.pressure import Waiting, pressure_since, waiting_so_far
 from workers.jobs.priority import background
 from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report
 from workers.traces.attempts import end_trace
@@ -35,6 +36,7 @@ class Reports:
         self._savers = background(4, "saver")
         # One thread, since a route's health depends on the order of its reports.
         self._writer = ThreadPoolExecutor(1, "reports")
+        self._waiting_at_start: dict[str, Waiting | None] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -45,12 +47,14 @@ class Reports:
 
     def store(self, report: Report) -> None:
         id_ = report.id
+        cpu_pressure = pressure_since(self._waiting_at_start.pop(id_, None))
         try:
             match fit_to_keep(report, self._leases.claim_of(id_).spec):
                 case Connected():
+                    self._waiting_at_start[id_] = waiting_so_far()
                     self._writer.submit(self._write, id_, partial(queue.mark_connected, self._db, [id_]))
                 case Finished() as finished:
-                    self._savers.submit(self._save, finished, monotonic() + SAVE_PATIENCE_S)
+                    self._savers.submit(self._save, finished, cpu_pressure, monotonic() + SAVE_PATIENCE_S)
                 case Failed(reason=reason, retry_after_s=wait_s) if wait_s is not None:
                     wait = partial(wait_out, self._db, id_, reason=reason, retry_after_s=wait_s)
                     self._end(id_, f"put off: {reason}", wait)
@@ -68,7 +72,7 @@ class Reports:
         """Ends a call that another try would not help."""
         self._fail(attempt_id, reason, retry=False)
 
-    def _save(self, finished: Finished, give_up_s: float) -> None:
+    def _save(self, finished: Finished, cpu_pressure: float | None, give_up_s: float) -> None:
         id_, recording = finished.id, finished.recording
         while True:
             try:
@@ -90,9 +94,9 @@ class Reports:
                 log.exception("saving attempt %s broke", id_)
                 self._fail(id_, f"talkover broke while saving the recording: {error!r}")
                 return
-        self._end(id_, "recorded", partial(self._finish, finished, key))
+        self._end(id_, "recorded", partial(self._finish, finished, key, cpu_pressure))
 
-    def _finish(self, finished: Finished, key: str) -> None:
+    def _finish(self, finished: Finished, key: str, cpu_pressure: float | None) -> None:
         grace_s = end_trace(self._db, self._leases.claim_of(finished.id), finished.start_s)
         queue.finish_attempt(
             self._db,
@@ -100,6 +104,7 @@ class Reports:
             recording=key,
             lateness_ms=finished.recording.lateness_ms,
             residual_echo_loss_db=finished.recording.residual_echo_loss_db,
+            cpu_pressure=cpu_pressure,
             grace_s=grace_s,
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
+from orchestrator.plan.urls import is_loopback
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import OUTAGES, Database
@@ -14,10 +15,11 @@ from orchestrator.store.traces import clean_trace, read_trace
 from scenarios.recording import Recording
 from scenarios.scoring import score
 from scenarios.timeline.meeting import learn_profile
-from scenarios.verdict import Outcome, Scoring
+from scenarios.verdict import SLOW_KINDS, Outcome, Scoring
 from workers.jobs import crashes
 from workers.jobs.context import JobContext, rules_of
-from workers.jobs.priority import promptly, sooner
+from workers.jobs.pressure import SATURATED
+from workers.jobs.priority import promptly
 from workers.recognition import recogniser
 from workers.secrets import redact_within, secrets_sent_on
 from workers.text.judging import judge_stored_text
@@ -56,7 +58,16 @@ def _score(context: JobContext, attempt_id: str) -> None:
 
 
 def _save_promptly(db: Database, attempt_id: str, scoring: Scoring, learnt: queue.Learnt | None) -> None:
-    promptly(queue.save_scoring, db, attempt_id, scoring, learnt=learnt)
+    is_starved = scoring.failure_kind in SLOW_KINDS and _was_starved(queue.load_attempt(db, attempt_id))
+    promptly(queue.save_scoring, db, attempt_id, scoring, learnt=learnt, agent_was_starved=is_starved)
+
+
+def _was_starved(attempt: queue.Attempt) -> bool:
+    """Whether the agent runs on the worker's own host, and that was saturated during a test call."""
+    spec = attempt.spec
+    return (
+        spec.purpose != "control" and (attempt.cpu_pressure or 0) >= SATURATED and is_loopback(spec.route.url)
+    )
 
 
 def rescore_attempt(context: JobContext, attempt_id: str) -> Scoring:
@@ -73,7 +84,7 @@ def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scorin
     if secrets := secrets_sent_on(attempt.spec.route):
         promptly(clean_trace, context.db, attempt_id, partial(redact_within, secrets=secrets))
     if attempt.spec.purpose == "control":
-        return sooner(_judge_and_learn, context, attempt_id, attempt, save)
+        return _judge_and_learn(context, attempt_id, attempt, save)
     scoring = _judge(context, attempt_id, attempt)
     save(context.db, attempt_id, scoring, None)
     return scoring

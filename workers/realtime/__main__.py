@@ -10,16 +10,17 @@ import threading
 
 import uvloop
 
-from scenarios.timeline.speech import warm_up
+from presets import bank
+from scenarios.timeline import speech
 from workers.children import pipe_to_parent
 from workers.realtime.exchange import Exchange
-from workers.realtime.messages import PICKLE_PROTOCOL, Report
+from workers.realtime.messages import PICKLE_PROTOCOL, Lag, Report
 
 
 async def serve() -> None:
     pipe, loop = pipe_to_parent(), asyncio.get_running_loop()
-    reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
-    exchange = Exchange(reports.put)
+    reports: queue.SimpleQueue[Report | Lag] = queue.SimpleQueue()
+    exchange = Exchange(reports.put, reports.put)
 
     # The pipe blocks while the parent is busy or frozen, so threads do the waiting.
     def take_orders() -> None:
@@ -36,7 +37,9 @@ async def serve() -> None:
 
     orphaned: asyncio.Future[None] = loop.create_future()
     clock = asyncio.create_task(exchange.keep_time())
-    warm_up()
+    speech.warm_up()
+    for rate_hz in 8000, 16_000:
+        bank.warm_up(rate_hz)
     gc.freeze()  # A full collection over every imported module would cost several frames.
     sys.setswitchinterval(0.001)
     pipe.send("ready")

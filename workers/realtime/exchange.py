@@ -11,12 +11,14 @@ from presets.model import FRAME_MS
 from workers.engine.switchboard import Switchboard
 from workers.realtime.leg import Leg
 from workers.realtime.lines import Declined, Surroundings, Unreachable
-from workers.realtime.messages import Connected, Dial, Drop, Dropped, Failed, Order, Renew, Report
+from workers.realtime.messages import Connected, Dial, Drop, Dropped, Failed, Lag, Order, Renew, Report
 from workers.realtime.registry import CONNECT
 
 # Calls are spread over the frame in groups, so that none waits behind all the others.
 GROUPS = 4
 TICK_S = FRAME_MS / 1000 / GROUPS
+# Half a second.
+LAG_TICKS = 100
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +62,9 @@ class Group:
 
 
 class Exchange:
-    def __init__(self, report: Callable[[Report], None]) -> None:
-        self._report = report
+    def __init__(self, report: Callable[[Report], None], on_lag: Callable[[Lag], None] | None = None) -> None:
+        self._report, self._on_lag = report, on_lag
+        self._lateness_s: list[float] = []
         self._groups = [Group() for _ in range(GROUPS)]
         self._legs: dict[str, Leg] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -94,8 +97,16 @@ class Exchange:
                 while (wait_s := due_s - monotonic()) > 0:
                     await asyncio.sleep(max(wait_s, 0.001))
                 self._groups[tick % GROUPS].tick(due_s)
+                self._note_lateness(monotonic() - due_s)
                 tick += 1
             self._busy.clear()
+
+    def _note_lateness(self, lateness_s: float) -> None:
+        self._lateness_s.append(lateness_s)
+        if len(self._lateness_s) == LAG_TICKS:
+            if self._on_lag:
+                self._on_lag(Lag(1000 * sorted(self._lateness_s)[-LAG_TICKS // 10]))
+            self._lateness_s.clear()
 
     async def _place(self, leg: Leg) -> None:
         id_, outcome = leg.dial.id, None

@@ -76,5 +76,12 @@ class Dropped:
     id: str
 
 
+@dataclass(frozen=True)
+class Lag:
+    """How late the process has lately been with its ticks, leaving out the worst tenth."""
+
+    lateness_ms: float
+
+
 Order = Dial | Renew | Drop
 Report = Connected | Finished | Failed | Dropped

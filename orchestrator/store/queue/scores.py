@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select
+from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select, update
 
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database, clock
@@ -13,9 +13,9 @@ from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile
-from orchestrator.store.transitions import ACTIVE, AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.transitions import ACTIVE, MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.timeline.profile import Profile
-from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+from scenarios.verdict import SLOW_KINDS, UNSAFE_KINDS, FailureKind, Outcome, Scoring, Verdict
 
 _MIN_MATCHING_CONTROLS = 2
 _FINDINGS = (
@@ -48,6 +48,13 @@ _RECORDED = (
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
+_SLOW_AT_LAST_TRY = select(
+    exists().where(
+        calls.c.run_id == bindparam("run_id"),
+        calls.c.tries == MAX_TRIES - 1,
+        calls.c.failure_kind.in_(SLOW_KINDS),
+    )
+)
 _WITH_RECORDED = runs_where(exists().where(calls.c.run_id == runs.c.id, calls.c.state == CallState.RECORDED))
 
 
@@ -75,6 +82,7 @@ class Attempt:
     recording: str
     controls: tuple[Control, ...]
     """Recordings of how the agent speaks undisturbed. A control call has none, as they end in any order."""
+    cpu_pressure: float | None = None
 
 
 def pending_scores(db: Database, *, limit: int, run_id: str | None = None) -> list[str]:
@@ -101,7 +109,9 @@ def load_attempt(db: Database, attempt_id: str) -> Attempt:
             raise LookupError(f"there is no recorded attempt {attempt_id!r}")
         spec = read_specs(connection, [attempt.call_id])[attempt.call_id]
         controls = () if spec.purpose == "control" else _controls(connection, attempt, spec)
-        return Attempt(attempt.call_id, attempt.run_id, spec, attempt.recording, controls)
+        return Attempt(
+            attempt.call_id, attempt.run_id, spec, attempt.recording, controls, attempt.cpu_pressure
+        )
 
 
 def _controls(connection: Connection, attempt: AnyRow, spec: CallSpec) -> tuple[Control, ...]:
@@ -139,7 +149,13 @@ def keep_profile(locked: Locked, attempt: AnyRow, outcome: Outcome, learnt: Lear
 
 
 def save_scoring(
-    db: Database, attempt_id: str, scoring: Scoring, *, retry: bool = True, learnt: Learnt | None = None
+    db: Database,
+    attempt_id: str,
+    scoring: Scoring,
+    *,
+    retry: bool = True,
+    learnt: Learnt | None = None,
+    agent_was_starved: bool = False,
 ) -> bool:
     """False if the attempt is not awaiting one, as on a second delivery. An error may redial the call.
 
@@ -147,6 +163,8 @@ def save_scoring(
     """
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         for attempt in locked.attempts([attempt_id], AttemptStatus.RECORDED):
+            if agent_was_starved and _redial_with_fewer(locked, attempt, scoring):
+                return True
             if learnt:
                 keep_profile(locked, attempt, scoring.outcome, learnt)
             _save(locked, attempt, scoring, retry=retry)
@@ -154,10 +172,31 @@ def save_scoring(
         return False
 
 
+def _redial_with_fewer(locked: Locked, attempt: AnyRow, scoring: Scoring) -> bool:
+    """Halves the run's cap for a slow agent on a saturated host, until a call shows that this is no cure."""
+    if scoring.failure_kind not in SLOW_KINDS or attempt.concurrent_calls < 2:
+        return False
+    if any(verdict.failure_kind in UNSAFE_KINDS for verdict in scoring.verdicts):
+        return False
+    is_no_cure = locked.connection.scalar(_SLOW_AT_LAST_TRY, {"run_id": attempt.run_id})
+    if is_no_cure or not locked.retry(attempt, backs_off=True):
+        return False
+    cap = attempt.concurrent_calls // 2
+    is_higher = runs.c.id == attempt.run_id, runs.c.max_concurrent_calls > cap
+    locked.connection.execute(update(runs).where(*is_higher).values(max_concurrent_calls=cap))
+    reason = (
+        f"{scoring.reason}, but it shares this machine, whose CPU was saturated with "
+        f"{attempt.concurrent_calls} calls live. The run goes on with at most {cap}"
+    )
+    add_scoring(locked, attempt.id, Scoring(Outcome.ERROR, reason, timeline=scoring.timeline))
+    locked.set_attempt(attempt, status=AttemptStatus.SCORED, outcome=Outcome.ERROR, reason=reason)
+    return True
+
+
 def _save(locked: Locked, attempt: AnyRow, scoring: Scoring, *, retry: bool) -> None:
     of_call = add_scoring(locked, attempt.id, scoring)
     locked.set_attempt(attempt, status=AttemptStatus.SCORED, outcome=scoring.outcome, reason=scoring.reason)
-    if scoring.outcome is Outcome.ERROR and retry and locked.retry(attempt):
+    if scoring.outcome is Outcome.ERROR and retry and locked.retry(attempt, backs_off=True):
         return
     locked.end_calls(attempt.run_id, calls.c.id == attempt.call_id, outcome=scoring.outcome, **of_call)
 

@@ -1,0 +1,139 @@
+"""Good habits that sound like faults, and faults that sound like good habits. Whole calls, with no trace."""
+
+import numpy as np
+import pytest
+
+from scenarios.model import Limits, Rules
+from scenarios.timeline.account import Part
+from scenarios.timeline.words import buys_time
+from tests.support import nonspeech
+from tests.support.habits import FILLER, GREETING, SENTENCES, Line, played, said
+from tests.support.nonspeech import PER_MS, at_level, silence
+from tests.support.recogniser import recognise
+from tests.support.staged import result
+
+QUESTION = "What can I do for you today?"
+
+
+def results(line, scenario, count=3, **how):
+    return [result(line.call(scenario, **how)) for _ in range(count)]
+
+
+def chopped(wave):
+    """Up to its last strong vowel, as some voices end a sentence."""
+    return wave[: np.flatnonzero(np.abs(wave) > 0.15)[-1]]
+
+
+def test_a_sentence_that_ends_abruptly_and_rings_on_was_not_cut():
+    tail = at_level(np.random.default_rng(0).normal(size=180 * PER_MS), -58)
+    line = Line().changed(answer=lambda _, words: np.r_[chopped(words), tail])
+
+    assert results(line, "silent-caller") == ["pass"] * 3
+
+
+def test_a_voice_that_ends_some_phrases_abruptly_is_not_blamed_for_ending_a_reply_so():
+    line = Line(answer=lambda _, words: np.r_[chopped(said(SENTENCES[0])), silence(300), words])
+    line = line.changed(answer=lambda _, words: np.r_[said(SENTENCES[0]), silence(300), chopped(words)])
+
+    assert not {"self-interrupted"} & {*results(line, "silent-caller")}
+
+
+@pytest.mark.parametrize("scenario", ["silent-caller", "steady-noise"])
+def test_a_closing_question_that_is_asked_again_after_a_silence_is_no_early_prompt(scenario):
+    def then_asks(words):
+        return np.r_[words, silence(450), said(QUESTION)]
+
+    line = Line(
+        greeting=then_asks(said(SENTENCES[0])),
+        answer=lambda _, words: then_asks(words),
+        idle_ms=6000,
+        idle_prompts=(QUESTION,),
+    )
+
+    assert results(line, scenario) == ["pass"] * 3
+
+
+def test_a_greeting_in_two_parts_may_come_closer_together():
+    def parted(gap_ms):
+        return np.r_[said(SENTENCES[0]), silence(gap_ms), said(QUESTION)]
+
+    line = Line(greeting=parted(1400)).changed(greeting=parted(800))
+
+    assert results(line, "steady-noise", 1) == ["pass"]
+
+
+@pytest.mark.parametrize(("scenario", "mode"), [("interrupt", {"bargein": False}), ("noise-burst", {})])
+def test_one_short_answer_is_no_stop_from_an_agent_that_never_stops(scenario, mode):
+    def answer(agent, words):
+        return words if agent.seed < 2 or agent.turns > 1 else agent.sentences(1)
+
+    line = Line(rules=Rules(Limits(), **mode), stop=None, answer=answer)
+
+    assert {*results(line, scenario, 4)} <= {"pass", "inconclusive"}
+
+
+def test_an_agent_that_only_ever_asks_for_time_has_not_replied():
+    line = Line(recognise=recognise, answer=lambda *_: said("One moment please."))
+
+    assert results(line, "steady-noise", 1) == ["no-reply"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Sure, one moment please.", True),
+        ("Please hold, while I look that up.", True),
+        ("Let me see, it leaves at five.", False),
+        ("I have ordered a second card.", False),
+        ("Can you hold on?", False),
+    ],
+)
+def test_only_words_that_say_nothing_else_buy_time(text, expected):
+    assert buys_time(text) is expected
+
+
+@pytest.mark.parametrize("style", ["clears", "paced"])
+def test_a_cut_reply_that_goes_on_from_a_little_earlier_is_no_answer(style):
+    line = Line(style, after_stop="rest", rewind_ms=500)
+
+    assert results(line, "interrupt").count("resumed-cut-reply") >= 2
+
+
+def test_a_filler_may_be_said_again_while_a_tool_runs():
+    wait = np.r_[said("Please hold on while I look that up."), silence(3000)]
+    scoring = Line(answer=lambda _, words: np.r_[wait, wait, words]).call("silent-caller")
+
+    assert result(scoring) == "pass", scoring.reason
+    assert [each.part for each in scoring.timeline.utterances[1:4]] == [Part.FILLER, Part.FILLER, Part.REPLY]
+
+
+def test_a_short_prompt_may_be_played_again_to_a_silent_caller():
+    asks = "Please say the name of the port that you sail from."
+    line = Line(greeting=said(asks), answer=lambda *_: said(asks), idle_ms=3500, idle_prompts=(asks,))
+
+    assert {*results(line, "resumed-turn")} <= {"pass", "inconclusive"}
+
+
+def test_an_agent_that_says_the_same_to_silence_and_to_what_it_misheard_is_not_called_deaf():
+    sorry = "I did not understand you."
+    line = Line(idle_ms=9000, idle_prompts=(sorry,)).changed(answer=lambda *_: said(sorry))
+
+    assert results(line, "steady-noise", 1) == ["inconclusive"]
+
+
+def test_the_caller_waits_through_hold_music_for_the_answer():
+    music = played(nonspeech.chords, 9000)
+    scoring = Line(answer=lambda _, words: np.r_[said(FILLER), silence(300), music, words]).call("interrupt")
+
+    (turn,) = [each for each in scoring.timeline.turns if each.intent == "cut-in"]
+    assert (result(scoring), scoring.timeline.utterances[turn.stopped].part) == ("pass", Part.REPLY)
+
+
+@pytest.mark.parametrize("idle_ms", [5000, 6000, 7000, 8000])
+def test_the_caller_times_its_turn_so_that_a_reply_is_not_due_with_the_idle_timer(idle_ms):
+    def anew(agent):
+        return agent.sentences(1)
+
+    line = Line(greeting=said(GREETING), idle_ms=idle_ms, idle_prompts=(anew,))
+
+    assert {result(line.call(name)) for name in ("steady-noise", "silent-caller", "interrupt")} == {"pass"}
