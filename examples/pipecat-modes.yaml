@@ -19,13 +19,14 @@ agent:
         mute: {axis: bargein, values: {true: "{settings.mute}", false: always}}
         allow_interruptions: "{kill_on_barge_in}"
 matrix:
+  # Only its greeting is long enough for two sounds, and it stops as its replies do.
   scenario:
-    - {name: yeah, check: ignores, steps: [{do: cut-in, say: Yeah, backchannel: true}]}
-    - {name: okay, check: ignores, steps: [{do: cut-in, say: Okay, backchannel: true}]}
+    - {name: yeah, check: ignores, steps: [{do: cut-in, say: Yeah, backchannel: true, prompt: greeting}]}
+    - {name: okay, check: ignores, steps: [{do: cut-in, say: Okay, backchannel: true, prompt: greeting}]}
     - name: noises
       check: ignores
       steps:
-        - {do: cut-in, sound: bark, at: {into_ms: 1000}}
+        - {do: cut-in, sound: bark, prompt: greeting, at: {into_ms: 1000}}
         - {do: cut-in, sound: door, prompt: same, at: {into_ms: 3500}}
     - dtmf
     - interrupt-greeting

@@ -25,6 +25,8 @@ matrix:
     steps:
       - {do: take-turn, say: I would like to book an appointment}
   settings.voice: [streamed, whole]
+limits:
+  audible_dbfs: -45  # The bot hums in place of speech.
 gate:
   max_percentile:
     endpoint_to_token_ms: {p50: 500}

@@ -89,11 +89,16 @@ def _lacks(timeline: Timeline) -> Iterator[str]:
     for index, step in enumerate(timeline.script.steps):
         if index in missed if isinstance(step, Listen) else index not in made:
             yield f"the caller never came to step {index + 1} ({step.do}). Fix: listen to the call"
-    stopped = {each.line for each in timeline.overlaps if each.cut_ms is not None and each.expected.taken}
+    # With kill_on_barge_in false, a line is answered once the prompt has played.
+    taken = {
+        each.line
+        for each in timeline.overlaps
+        if each.expected.taken and (each.cut_ms is not None or not timeline.rules.kill_on_barge_in)
+    }
     replies = (
         reply
         for line, reply in timeline.replies.items()
-        if reply.owed or line in stopped or line.intent in ("ask", "turn")
+        if reply.owed or line in taken or line.intent in ("ask", "turn")
     )
     if not any(each.part is Part.REPLY for reply in replies for each in reply.utterances):
         yield "the agent never answered, so nothing shows that it can hear. Fix: listen to the call"

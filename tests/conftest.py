@@ -8,7 +8,7 @@ import pytest
 from orchestrator.store.database import Database, open_database
 from tests.support.postgres import Postgres, find_binaries, running_postgres
 
-pytest_plugins = ["tests.support.alone"]
+pytest_plugins = ["tests.support.lanes", "tests.support.alone"]
 
 _DATABASES = ["sqlite", "postgresql"]
 

@@ -125,13 +125,15 @@ class _Judge:
         """The surest evidence comes first."""
         hearing, sound = self._hearing, self._hearing.sounds[index]
         end_ms, quiet_ms = sound.end_ms, hearing.quiet_after_ms(index)
-        if place and place.left_ms < NOTHING_LEFT_MS:
+        clears = _clears_at(hearing, index)
+        # An agent may cut itself at the same place in its control calls too.
+        is_cleared = any(clear.dropped_audible and clear.at_ms - end_ms < SAME_SOUND_MS for clear in clears)
+        if place and place.left_ms < NOTHING_LEFT_MS and not is_cleared:
             return Ending(How.COMPLETE, end_ms, Rule.ENDS_AS_CONTROLS, place)
         if hole := hearing.hole_after(index):
             return Ending(How.UNKNOWN, end_ms, hole=hole)
         if any(duck.start_ms <= end_ms <= duck.end_ms < hearing.sounds[-1].end_ms for duck in self._ducks):
             return Ending(How.DUCKED, end_ms, Rule.LOWERED)
-        clears = _clears_at(hearing, index)
         for clear in clears:
             if clear.dropped_audible or (sound.breaks_off and clear.at_ms - end_ms < SAME_SOUND_MS):
                 return Ending(How.CUT, max(end_ms, clear.at_ms), Rule.CLEARED, place, clear)

@@ -34,7 +34,7 @@ class Speech:
         samples = hearing.samples(start_ms, end_ms).astype(np.float32)
         loud = np.flatnonzero(np.abs(samples) > hearing.threshold)
         self.hearing = hearing
-        self.times_ms = start_ms + loud / hearing.per_ms
+        self.times_ms = max(start_ms, 0) + loud / hearing.per_ms
         self._block = BLOCK_MS * hearing.per_ms
         self._envelope_db = 20 * np.log10(window_rms(samples[loud], self._block))
 

@@ -191,7 +191,8 @@ def _answers(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
             is_idle = any(
                 line.start_ms < u.start_ms < until_ms for u in call.utterances if u.part is Part.IDLE_PROMPT
             )
-            unanswered |= not said and (is_idle or until_ms - line.end_ms >= NO_REPLY_MS)
+            is_silent = not said and until_ms - line.end_ms >= NO_REPLY_MS
+            unanswered |= is_silent or (is_idle and all(each.may_be_idle for each in said))
             due_ms = said[0].start_ms if said else until_ms
             thinks_aloud |= any(line.end_ms <= other.start_ms < due_ms for other in hearing.other)
             if said and not said[0].may_be_idle:

@@ -166,14 +166,15 @@ class _Listener:
         return next(paused, None)
 
     def _is_idle_tail(self, tail: Span, last: int) -> Rule | None:
+        if self._endings[last].how is How.CUT or self._hearing.quiet_after_ms(last) < SAME_UTTERANCE_MS:
+            return None
+        is_short = tail.end_ms - tail.start_ms <= _IDLE_TAIL_MS
         # An agent whose idle prompts vary may use a longer one as an ordinary sentence too.
-        is_stock = not self._known.profile.idle_varies or tail.end_ms - tail.start_ms <= _IDLE_TAIL_MS
-        if is_stock and self._is_like(tail, self._known.idle_prompts):
+        if (is_short or not self._known.profile.idle_varies) and self._is_like(
+            tail, self._known.idle_prompts
+        ):
             return Rule.KNOWN_IDLE
-        is_whole = (
-            self._endings[last].how is not How.CUT and self._hearing.quiet_after_ms(last) >= SAME_UTTERANCE_MS
-        )
-        if not is_whole or tail.end_ms - tail.start_ms > _IDLE_TAIL_MS:
+        if not is_short:
             return None
         # Where the trace gives the text, it also says whether a new prompt begins here.
         prompt = self._words.prompt_at(tail.start_ms + IN_FLIGHT_MS)

@@ -13,10 +13,10 @@ from statistics import median
 
 import numpy as np
 import pytest
-import soundfile
 from ruamel.yaml import YAML
 
 from orchestrator.store.archive import Archive
+from scenarios.recording import Said
 from tests.support.cli import PATIENT, rows, talkover, wait_for
 from tests.support.sockets import free_port
 
@@ -61,7 +61,7 @@ def only_the_extremes():
 def with_min_words():
     matrix = example("pipecat-modes.yaml", repeats=4, limits=PATIENT | {"max_call_s": 12})
     words = [
-        {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}},
+        {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}, "prompt": "greeting"},
         {"do": "cut-in", "say": "Okay", "backchannel": True, "at": {"into_ms": 5200}, "prompt": "same"},
     ]
     matrix["agent"]["max_concurrent_calls"] = 2  # The start of each such call stalls the others.
@@ -144,10 +144,15 @@ def findings(folder, check, where):
 
 
 def spoken_s(folder, where):
-    """For each call, the seconds of speech that the bot's energy makes. Gaps from starvation add nothing."""
+    """For each call, the seconds of speech before the caller's next question, by the bot's energy.
+
+    Gaps from starvation add nothing.
+    """
     for (key,) in rows(folder, f"SELECT recording FROM call_results WHERE outcome = 'pass' AND {where}"):
-        tracks, rate_hz = soundfile.read(folder / ".talkover" / key)
-        yield np.sum(tracks[:, 1] ** 2) / rate_hz / 10 ** (BOT_DBFS / 10)
+        call = Archive(str(folder / ".talkover")).load(key)
+        asked_ms = (each.start_ms for each in call.events if isinstance(each, Said) and each.intent == "ask")
+        samples = call.agent[: int(next(asked_ms, call.duration_ms)) * call.rate_hz // 1000] / 32768
+        yield np.sum(samples**2) / call.rate_hz / 10 ** (BOT_DBFS / 10)
 
 
 # A busy machine can starve the bot in any one call, so what should happen need do so in one of two.

@@ -33,7 +33,9 @@ def run(tmp_path_factory):
     folder, port, receiver = tmp_path_factory.mktemp("spans"), free_port(), f"127.0.0.1:{free_port()}"
     out, err = folder / "bot.out", folder / "bot.err"
     matrix = (EXAMPLES / "spans.yaml").read_text().replace("8765", str(port))
-    (folder / "m.yaml").write_text(matrix + "seed: 1\nlimits: {lateness_ms: 1000, max_call_s: 20}\n")
+    (folder / "m.yaml").write_text(
+        matrix.replace("limits:", "seed: 1\nlimits:\n  lateness_ms: 1000\n  max_call_s: 20")
+    )
 
     def listening():
         assert bot.poll() is None, err.read_text()

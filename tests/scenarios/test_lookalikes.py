@@ -125,7 +125,7 @@ def test_the_caller_waits_through_hold_music_for_the_answer():
     music = played(nonspeech.chords, 9000)
     scoring = Line(answer=lambda _, words: np.r_[said(FILLER), silence(300), music, words]).call("interrupt")
 
-    (turn,) = [each for each in scoring.timeline.turns if each.intent == "cut-in"]
+    turn = next(each for each in scoring.timeline.turns if each.intent == "cut-in")
     assert (result(scoring), scoring.timeline.utterances[turn.stopped].part) == ("pass", Part.REPLY)
 
 

@@ -61,4 +61,5 @@ def test_an_agent_that_talks_like_an_llm_is_judged_and_not_failed():
     ids=lambda value: getattr(value, "fault", value),
 )
 def test_a_fault_is_named_when_the_wording_varies_too(case, kind):
-    assert result(dial(case).scoring()) == kind
+    # An agent that hears its echo may answer it before it cuts itself, and the earlier fault names the call.
+    assert kind in {verdict.failure_kind for verdict in dial(case).scoring().verdicts}

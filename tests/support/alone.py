@@ -4,6 +4,8 @@ import fcntl
 
 import pytest
 
+from tests.support.lanes import only_computes
+
 _held = []
 
 
@@ -13,7 +15,7 @@ def _is_alone(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item, nextitem):
-    if hasattr(item.config, "workerinput") and not _held:
+    if hasattr(item.config, "workerinput") and not _held and not only_computes():
         folder = item.config._tmp_path_factory.getbasetemp().parent
         # Whoever waits for the room holds the door, so that the room empties.
         with (folder / "door.lock").open("w") as door:

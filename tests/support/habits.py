@@ -93,12 +93,16 @@ class Habitual:
 
     def __post_init__(self):
         self.now_ms = self.turns = self.idle_count = 0
-        self.voice = np.zeros(0)
-        """All of its speech that has played, with nothing mixed in."""
+        self._played = [np.zeros(0)]
         self._rng = np.random.default_rng(self.seed)
         self._coming, self._held, self._sent = np.r_[silence(300), self.greeting], None, 0
         self._began_ms = self._loud_ms = self._due_ms = self._replied_ms = None
         self._busy_ms, self._gain, self._stopped = 0, 1.0, False
+
+    @property
+    def voice(self):
+        """All of its speech that has played, with nothing mixed in."""
+        return np.concatenate(self._played)
 
     @property
     def speaking(self):
@@ -178,8 +182,10 @@ class Habitual:
     def _play(self):
         frame, ahead = self._coming[:FRAME] * self._gain, self._coming[self._sent :]
         self._coming = self._coming[FRAME:]
-        is_late, frame = np.isnan(frame).any(), np.pad(np.nan_to_num(frame), (0, FRAME - len(frame)))
-        self.voice = np.r_[self.voice, frame]
+        if is_late := np.isnan(frame.sum()):
+            frame = np.nan_to_num(frame)
+        frame = np.concatenate([frame, np.zeros(FRAME - len(frame))])
+        self._played.append(frame)
         if self.stop == "clear":
             self._sent = len(self._coming)
             return [self._media(ahead)] if len(ahead) else []

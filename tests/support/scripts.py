@@ -1,5 +1,6 @@
 """Built-in scenarios as scripts, and whole judged calls on virtual time."""
 
+from functools import cache
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -14,9 +15,13 @@ PERSONA = Persona(name="test", cut_in_ms=1000, pause_ms=600)
 DIALOGUE = Dialogue(hotwords=("operator",), ask_for_long_answer="Tell me more please")
 
 
+@cache
+def _written(name):
+    return YAML(typ="safe").load(Path(scenarios.__file__).parent / "library" / f"{name}.yaml")
+
+
 def script_of(name, bargeintype="speech", persona=PERSONA, **changes):
-    written = YAML(typ="safe").load(Path(scenarios.__file__).parent / "library" / f"{name}.yaml")
-    return Scenario.model_validate(written | changes).script(persona, DIALOGUE, bargeintype)
+    return Scenario.model_validate(_written(name) | changes).script(persona, DIALOGUE, bargeintype)
 
 
 def judge(

@@ -99,13 +99,24 @@ def sip_agent(make_callee):
         loop.close()
 
 
-def order(url, *, steps=CUT_IN, greets=True, guarded=False, parameters=None, max_call_s=None, **options):
+def order(
+    url,
+    *,
+    steps=CUT_IN,
+    greets=True,
+    guarded=False,
+    parameters=None,
+    max_call_s=None,
+    audible_dbfs=None,
+    **options,
+):
     script = script_of("interrupt", steps=steps).model_copy(update={"greets": greets})
     codec = options.get("codec", "g711-ulaw")
     rate_hz = 16000 if codec == "g722" else 8000
     wire = {"protocol": "sip", "wire_codec": codec, "rate_hz": rate_hz}
     route = Route(name="r", url=url, parameters=parameters or {}, options=options, **wire)
     rules = Rules(RULES.limits.model_copy(update={"max_call_s": max_call_s})) if max_call_s else RULES
+    rules = Rules(rules.limits.model_copy(update={"audible_dbfs": audible_dbfs}))
     stems = plain_stems(script, rate_hz)
     return {"route": route, "script": script, "rules": rules, "stems": stems, "guarded": guarded}
 

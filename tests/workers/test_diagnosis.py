@@ -118,7 +118,7 @@ def test_a_setting_is_suggested_only_where_it_is_missing(make_agent, options, se
 
 
 def test_calls_that_we_spoilt_name_nobody():
-    diagnosis = found(Deaf, stalls={2000: 400})
+    diagnosis = found(Deaf, stalls={2000: 500})
 
     assert (faults(diagnosis), diagnosis.profile) == ({}, None)
-    assert "our worker ran 400 ms late" in diagnosis.findings["hears"].detail
+    assert "our worker ran 500 ms late" in diagnosis.findings["hears"].detail

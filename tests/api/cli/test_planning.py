@@ -32,9 +32,10 @@ def test_plan_shows_counts_axes_and_an_estimate(talkover, tmp_path):
     assert "4 calls and 2 control calls to [red]bot" in output
     assert "clean, car" in output
     assert r"\x1b[2J" in output
-    assert "Estimate: 78 s of calls, about 39 s at 2 at once" in output
+    # Control calls of 42 and 38 s go first, side by side, and then four calls of 28 s.
+    assert "Estimate: 3 min of calls, about 98 s at 2 at once" in output
     written = json.loads((tmp_path / "plan.json").read_text())
-    assert (written["call_count"], written["estimated_wall_s"]) == (4, 39)
+    assert (written["call_count"], written["estimated_wall_s"]) == (4, 98)
     assert sorted(call["preset"] for call in written["first_calls"]) == ["car", "car", "clean", "clean"]
 
 

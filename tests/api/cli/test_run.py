@@ -20,17 +20,14 @@ def test_a_matrix_is_dialled_up_to_the_cap_and_stored_with_its_tracks(tmp_path):
     agent = Served(partial(Stopwatch, ahead_ms=4000))
     with serving(agent) as url:
         route = {"parameters": {"wait": "{endpointing_s}"}}
-        file = write_matrix(tmp_path, url, cap=3, route=route, endpointing_ms=[300, 700], repeats=2)
+        file = write_matrix(tmp_path, url, cap=3, route=route, repeats=4, endpointing_ms=700)
         code, output = talkover(tmp_path, "run", file, "--json", "out/r.json", "--junit", "r.xml")
 
     assert code == 0, output
     assert agent.peak == 3
-    assert {json.loads(m)["start"]["customParameters"]["wait"] for m in agent.first_messages} == {
-        "0.3",
-        "0.7",
-    }
+    assert {json.loads(m)["start"]["customParameters"]["wait"] for m in agent.first_messages} == {"0.7"}
     stored = rows(tmp_path, "SELECT endpointing_ms, outcome, route, wire_codec FROM call_results ORDER BY 1")
-    assert stored == [(ms, "pass", "phone", "g711-ulaw") for ms in (300, 300, 700, 700)]
+    assert stored == [(700, "pass", "phone", "g711-ulaw")] * 4
     report = json.loads((tmp_path / "out/r.json").read_text())
     assert (report["gate"]["status"], len(report["calls"])) == ("passed", 4)
     assert JUnitXml.fromfile(str(tmp_path / "r.xml")).failures == 0

@@ -53,6 +53,25 @@ def test_a_machine_too_slow_for_any_load_takes_no_more_once_that_is_known_but_ne
     assert Admission().slots([], POLL_S) == 1
 
 
+def held_after(*lags_ms, talking=100):
+    """How many of so many calls, once ended, are let back in."""
+    admission, held = Admission(), []
+    for number in range(talking):
+        admission.connected(str(number), PLAIN)
+    for lag_ms in lags_ms:
+        admission.lagged(lag_ms)
+    while (slots := admission.slots(held, POLL_S)) and len(held) < 200:
+        held += [PLAIN] * slots
+    return len(held)
+
+
+def test_a_process_that_lags_takes_fewer_calls_whatever_its_load_and_more_again_once_it_keeps_time():
+    assert held_after(1) >= 200
+    assert held_after(12) == 12
+    assert held_after(40, 1) == pytest.approx(84, abs=1)
+    assert held_after(40, *[1] * 20) > 100
+
+
 def test_every_codec_and_echo_control_has_a_cost():
     assert (CODEC.keys(), ECHO_CONTROL.keys()) == (CODECS.keys(), set(_NAMES["echo_control"]))
 

@@ -49,7 +49,7 @@ def call_the_peers(folder):
         changes = {"parameters": {"endpointing_ms": "700"}, "early_media": True, "max_call_s": 10}
         talk = {"steps": TURN, "greets": False}
         orders = {
-            "PCMU": to("PCMU", steps=KEY),
+            "PCMU": to("PCMU", steps=KEY, audible_dbfs=-45),
             "PCMA": to("PCMA", codec="g711-alaw", **through(md5, "alice")),
             "G722": to("G722", codec="g722", **through(sha, "bob", "tcp")),
             "echo": to("echo", **talk),

@@ -75,7 +75,7 @@ def test_the_smallest_agent_in_the_docs_is_played_and_cut_and_tells_its_trace(pr
     with serving(example["answer"]) as url:
         route = {"protocol": "pcm", "url": url, "options": {"output_rate_hz": 24000}}
         recording = place_together(
-            process, [order("a", route, cut_in_script(400), limits={"max_call_s": 3})]
+            process, [order("a", route, cut_in_script(400), limits={"max_call_s": 3, "audible_dbfs": -45})]
         )["a"].recording
 
     (cleared,) = (event for event in recording.events if isinstance(event, Cleared))

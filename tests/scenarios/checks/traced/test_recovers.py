@@ -104,7 +104,7 @@ def test_queued_prompts_must_not_play(reply, vouched, result):
 
 
 def test_a_long_filler_is_not_the_whole_reply_until_a_tool_has_had_its_time():
-    filler = "Of course, give me a moment while I look at the diary"
+    filler = "Of course, I shall go and have a look at the diary"
     assert results(check_recovers, replying(filler, end_ms=12_700)) == ["inconclusive"]
     assert results(check_recovers, replying(filler, end_ms=14_800)) == ["ignored-correction"]
 
