@@ -13,9 +13,10 @@ from pathlib import Path
 import picows
 import uvloop
 
-from benchmarks.speed_agent import Line
+from benchmarks.pipeline import StopwatchLine
 from tests.support.cli import rows, start, write_matrix
 from tests.support.sockets import free_port
+from tests.support.stopwatch import Stopwatch
 
 _ATTEMPTS = """SELECT count(*), max(a.concurrent_calls), round(avg(a.cpu_pressure), 2)
     FROM call_attempts a JOIN call_results USING (call_id)"""
@@ -74,7 +75,9 @@ def cold(folder: Path) -> str:
 
 
 async def _serve(port: int) -> None:
-    async with await picows.ws_create_server(lambda _: Line(ahead_ms=1000), "127.0.0.1", port):
+    async with await picows.ws_create_server(
+        lambda _: StopwatchLine(Stopwatch(ahead_ms=4000)), "127.0.0.1", port
+    ):
         await asyncio.Future()
 
 

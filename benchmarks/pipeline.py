@@ -53,10 +53,9 @@ class Watched:
     samples: dict[str, list[Sample]] = field(default_factory=lambda: {role: [] for role in ROLES})
 
 
-class _Line(picows.WSListener):
-    def __init__(self, agent: Stopwatch | None, watched: Watched) -> None:
+class StopwatchLine(picows.WSListener):
+    def __init__(self, agent: Stopwatch) -> None:
         self._agent = agent
-        watched.calls += 1
 
     def on_ws_frame(self, transport: picows.WSTransport, frame: picows.WSFrame) -> None:
         text = picows.WSMsgType.TEXT
@@ -71,7 +70,12 @@ class _Line(picows.WSListener):
 async def _watch(folder: Path, make_agent: Callable[[], Stopwatch], **matrix: object) -> Watched:
     """Has `talkover run` dial an agent in this process, and samples each of its processes."""
     watched = Watched()
-    serve = picows.ws_create_server(lambda _: _Line(make_agent(), watched), "127.0.0.1", 0)
+
+    def answer(_: object) -> StopwatchLine:
+        watched.calls += 1
+        return StopwatchLine(make_agent())
+
+    serve = picows.ws_create_server(answer, "127.0.0.1", 0)
     async with await serve as server:
         file = write_matrix(folder, f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}/ws", **matrix)
         began_s = time.monotonic()
@@ -130,7 +134,7 @@ def run(cap: int = 50, calls: int = 220) -> list[Figure]:
     matrix = {"scenario": "interrupt", "preset": "speakerphone", "echo_loss_db": 35, "cap": cap}
     with tempfile.TemporaryDirectory() as cold, tempfile.TemporaryDirectory() as warm:
         uvloop.run(_watch(Path(cold), agent, repeats=12, limits={"max_call_s": 2}, **matrix))
-        watched = uvloop.run(_watch(Path(warm), agent, repeats=calls, **matrix))
+        watched = uvloop.run(_watch(Path(warm), agent, repeats=calls, limits={"max_call_s": 180}, **matrix))
         ((call_s,),) = rows(warm, f"SELECT sum({_DURATION_S}) FROM attempts")
         outcomes = dict(rows(warm, "SELECT outcome, count(*) FROM call_attempts GROUP BY 1"))
     # Imports are left out: they are over when the agent takes its first call.

@@ -1,7 +1,7 @@
 from orchestrator.plan.spec import AgentSettings
 from orchestrator.store import queue
-from orchestrator.store.runs import progress
-from tests.support.specs import make_route, make_spec
+from orchestrator.store.runs import create_run, progress
+from tests.support.specs import make_plan, make_route, make_spec
 from tests.support.stored import ERROR, FAIL, PASS, complete, elapse, ready_run, record, rows, take
 
 
@@ -23,7 +23,7 @@ def test_controls_with_the_calls_own_settings_are_used_when_there_are_two(db):
     keys = tuple((claim.attempt_id, f"rec/{claim.attempt_id}") for claim in placed)
 
     assert queue.load_attempt(db, with_a.attempt_id) == queue.Attempt(
-        with_a.call_id, run_id, spec("a"), f"rec/{with_a.attempt_id}", keys[:2]
+        with_a.call_id, run_id, spec("a"), f"rec/{with_a.attempt_id}", keys[:2], 0.25
     )
     assert queue.load_attempt(db, with_b.attempt_id).controls == keys[:3]
     assert queue.load_attempt(db, placed[0].attempt_id).controls == ()
@@ -43,10 +43,74 @@ def test_a_call_scored_as_an_error_is_dialled_three_times_in_all(db):
     ready_run(db, 1)
     for _ in range(3):
         complete(db, take(db)[0], ERROR, retry=True)
-        elapse(db, 5)
+        assert take(db) == []
+        elapse(db, 10)
 
     assert take(db) == []
     assert rows(db, "SELECT outcome, attempts FROM call_results") == [("error", 3)]
+
+
+def starve(db, claims, scoring=FAIL):
+    for claim in claims:
+        record(db, claim)
+        queue.save_scoring(db, claim.attempt_id, scoring, agent_was_starved=True)
+    elapse(db, 10)
+
+
+def test_a_slow_agent_on_a_saturated_host_is_dialled_again_with_half_as_many_calls(db):
+    run_id = ready_run(db, 8, max_concurrent_calls=8)
+    starve(db, take(db))
+
+    assert progress(db, run_id).waiting_for == "a redial"
+    again = take(db)
+    assert len(again) == 4
+    starve(db, again, PASS)
+    starve(db, take(db), PASS)
+    assert rows(db, "SELECT DISTINCT outcome, attempts FROM call_results") == [("pass", 2)]
+    ((reason,),) = rows(db, "SELECT DISTINCT reason FROM call_attempts WHERE outcome = 'error'")
+    assert reason.startswith("stopped too late, but it shares this machine, whose CPU was saturated with 8")
+
+
+def test_once_fewer_calls_prove_no_cure_the_agent_is_blamed_and_the_cap_falls_no_further(db):
+    ready_run(db, 20, max_concurrent_calls=8)
+    waves = []
+    while claims := take(db):
+        waves.append(len(claims))
+        starve(db, claims)
+
+    assert waves == [8, 4, *[2] * 10]
+    assert rows(db, "SELECT outcome, count(*) FROM call_results GROUP BY 1") == [("fail", 20)]
+
+
+def test_a_slow_agent_that_had_the_host_to_itself_is_blamed_at_once(db):
+    ready_run(db, 1)
+    starve(db, take(db))
+
+    assert rows(db, "SELECT outcome, attempts FROM call_results") == [("fail", 1)]
+
+
+def test_progress_says_what_a_run_waits_for(db):
+    run_id = create_run(db, make_plan([make_spec(purpose="control"), make_spec()]))
+    said = [progress(db, run_id).waiting_for]
+    queue.mark_rendered(db, queue.pending_renders(db, limit=9))
+    for _ in range(2):
+        said.append(progress(db, run_id).waiting_for)
+        (claim,) = take(db)
+        said.append(progress(db, run_id).waiting_for)
+        record(db, claim)
+        said.append(progress(db, run_id).waiting_for)
+        queue.save_scoring(db, claim.attempt_id, PASS)
+
+    slot = "a free worker or a slot under the cap"
+    assert said == [
+        "the caller's audio to be rendered",
+        slot,
+        "control calls",
+        "scoring",
+        slot,
+        None,
+        "scoring",
+    ]
 
 
 def test_a_scorers_crash_never_redials(db):
