@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from math import inf
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
@@ -17,9 +16,13 @@ WINDOW_S = 0.5
 LEAST_LOAD = 12 * PLAIN
 # As many calls may start in a second as are live, within these. A burst would test the agent's start-up.
 LEAST_STARTS_PER_S, MOST_STARTS_PER_S = 20, 100
+# Waiting for a core grows faster than the load does, so it counts for more than running.
+WAIT_WEIGHT = 1.5
+# A load this near the limit shows where the limit is. It is heeded for about as long as a call lasts,
+# since calls are dearer in some phases than in others, and none can be taken back.
+TELLING_LOAD, MEMORY_S = 0.5, 20
 # A process that lags by the first takes no more calls, and by the second is let hold fewer than it has.
-HOLD_LAG_MS, SHED_LAG_MS = 8, 20
-SHED_SHARE, REGAIN_SHARE = 0.8, 1.05
+HOLD_LAG_MS, SHED_LAG_MS, SHED_SHARE = 8, 20, 0.8
 
 
 class Usage(NamedTuple):
@@ -45,7 +48,10 @@ class Admission:
     """
 
     def __init__(self) -> None:
-        self._scale, self._ceiling, self._lag_ms = 1.0, inf, 0.0
+        self._scale, self._lag_ms = 1.0, 0.0
+        self._ceilings: list[tuple[float, float]] = []
+        """Until when each holds, and the most that the calls may cost."""
+        self._now_s = 0.0
         self._talking: dict[str, float] = {}
         self._start: Usage | None = None
         self._last_s = self._expected_cpu_s = 0.0
@@ -60,27 +66,30 @@ class Admission:
     def has_load(self) -> bool:
         return sum(self._talking.values()) >= LEAST_LOAD
 
-    def observe(self, usage: Usage | None) -> None:
-        """None while there is too little load to learn from."""
-        if usage and self._start:
+    def observe(self, usage: Usage) -> None:
+        self._now_s = usage.at_s
+        if self._start and self.has_load:
             self._expected_cpu_s += sum(self._talking.values()) * (usage.at_s - self._last_s)
             self._last_s = usage.at_s
             wall_s, cpu_s, waited_s = (now - then for now, then in zip(usage, self._start, strict=True))
             if wall_s < WINDOW_S:
                 return
-            # Time spent waiting for a core was not there to be used.
-            load = cpu_s / max(wall_s - waited_s, cpu_s, 1e-3)
+            load = (cpu_s + WAIT_WEIGHT * waited_s) / wall_s
             scale = load / (self._expected_cpu_s / wall_s)
             # Quick to hold back and slower to let go, since calls are cheaper while nobody speaks.
             self._scale = max(scale, (scale + self._scale) / 2)
-        self._start, self._last_s, self._expected_cpu_s = usage, usage.at_s if usage else 0, 0
+            if load > TELLING_LOAD:
+                self._lower_ceiling(MOST_LOAD / scale)
+        self._start, self._last_s, self._expected_cpu_s = usage, usage.at_s, 0
 
     def lagged(self, lag_ms: float) -> None:
-        self._lag_ms, talking = lag_ms, sum(self._talking.values())
+        self._lag_ms = lag_ms
         if lag_ms > SHED_LAG_MS:
-            self._ceiling = max(min(self._ceiling, talking * SHED_SHARE), LEAST_LOAD)
-        elif lag_ms < HOLD_LAG_MS and talking > self._ceiling * SHED_SHARE:
-            self._ceiling *= REGAIN_SHARE
+            self._lower_ceiling(sum(self._talking.values()) * SHED_SHARE)
+
+    def _lower_ceiling(self, most: float) -> None:
+        self._ceilings = [(until_s, cost) for until_s, cost in self._ceilings if until_s > self._now_s]
+        self._ceilings.append((self._now_s + MEMORY_S, most))
 
     def slots(self, held: Sequence[float], within_s: float) -> int:
         """How many calls to start in this time, given the costs of those that are claimed already."""
@@ -89,7 +98,8 @@ class Admission:
         if self._lag_ms > HOLD_LAG_MS:
             return 0
         # A call's cost is known only once it is claimed, so each is taken to be as dear as the dearest.
-        room = int((min(MOST_LOAD / max(self._scale, 0.1), self._ceiling) - sum(held)) / max(held))
+        ceilings = (cost for until_s, cost in self._ceilings if until_s > self._now_s)
+        room = int((min([MOST_LOAD / max(self._scale, 0.1), *ceilings]) - sum(held)) / max(held))
         # The limit is neared slowly, as what is known of the load is a window old.
         pace = max(min(len(held), room, MOST_STARTS_PER_S), LEAST_STARTS_PER_S)
         return max(0, min(room, round(pace * within_s)))

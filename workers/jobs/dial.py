@@ -126,7 +126,7 @@ class _Dialler:
         if self._draining.is_set() or not process.is_ready(0):
             return
         try:
-            self._admission.observe(usage_of(process.pid) if self._admission.has_load else None)
+            self._admission.observe(usage_of(process.pid))
             while process.lags:
                 self._admission.lagged(process.lags.popleft().lateness_ms)
             self._claim()

@@ -17,7 +17,7 @@ def simulate(cost, cpu_per_call, *, core=1.0, most=200, seconds=20):
     """The live calls after each poll, in a process that has `core` of a core. No call ends."""
     admission, held, counts, usage = Admission(), [], [], Usage(0, 0)
     for _ in range(round(seconds / POLL_S)):
-        admission.observe(usage if admission.has_load else None)
+        admission.observe(usage)
         for _ in range(min(admission.slots(held, POLL_S), most - len(held))):
             admission.connected(str(len(held)), cost)
             held.append(cost)
@@ -43,7 +43,7 @@ def test_dear_calls_and_slow_machines_fill_the_process_to_its_limit_and_no_furth
 
 
 def test_a_process_that_gets_half_a_core_is_not_given_more_than_that():
-    assert 0.3 <= simulate(PLAIN, PLAIN, core=0.5)[-1] * PLAIN < 0.5
+    assert 0.25 <= simulate(PLAIN, PLAIN, core=0.5)[-1] * PLAIN < 0.4
 
 
 def test_a_machine_too_slow_for_any_load_takes_no_more_once_that_is_known_but_never_stands_idle():
@@ -53,13 +53,14 @@ def test_a_machine_too_slow_for_any_load_takes_no_more_once_that_is_known_but_ne
     assert Admission().slots([], POLL_S) == 1
 
 
-def held_after(*lags_ms, talking=100):
+def held_after(*lags_ms, talking=100, later_s=0):
     """How many of so many calls, once ended, are let back in."""
     admission, held = Admission(), []
     for number in range(talking):
         admission.connected(str(number), PLAIN)
     for lag_ms in lags_ms:
         admission.lagged(lag_ms)
+    admission.observe(Usage(later_s, 0))
     while (slots := admission.slots(held, POLL_S)) and len(held) < 200:
         held += [PLAIN] * slots
     return len(held)
@@ -68,8 +69,8 @@ def held_after(*lags_ms, talking=100):
 def test_a_process_that_lags_takes_fewer_calls_whatever_its_load_and_more_again_once_it_keeps_time():
     assert held_after(1) >= 200
     assert held_after(12) == 12
-    assert held_after(40, 1) == pytest.approx(84, abs=1)
-    assert held_after(40, *[1] * 20) > 100
+    assert held_after(40, 1) == pytest.approx(80, abs=1)
+    assert held_after(40, 1, later_s=30) >= 200
 
 
 def test_every_codec_and_echo_control_has_a_cost():
