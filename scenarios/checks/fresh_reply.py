@@ -9,7 +9,7 @@ from scenarios.model import NO_REPLY_MS
 from scenarios.recording import Said
 from scenarios.timeline.account import Ended
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.tolerances import LATE_SPEECH_MS, LONGEST_IDLE_MS
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATE_SPEECH_MS, LONGEST_IDLE_MS, UNDER_WAY_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # Until then the agent may not yet have known the sound for speech.
@@ -51,6 +51,10 @@ def _judge_speech(timeline: Timeline, turn: Said, line: Said) -> Verdict:
         if hearing.audible_between(due_ms, line.end_ms):
             reason = "the reply to the first part of the turn played on over the rest of it"
             return stale(reason, value=into_ms)
+        if into_ms - line.delay_ms < UNDER_WAY_MS + min(line.queued_ms, IN_FLIGHT_MS):
+            return verdict(
+                Outcome.INCONCLUSIVE, f"{_TOO_LATE}, so it was no longer thinking. Fix: add repeats"
+            )
     if not timeline.replies[line].utterances:
         # Whether that is a failure is for `replies` to say.
         return verdict(Outcome.INCONCLUSIVE, "no reply to the whole turn was heard. Fix: listen to the call")

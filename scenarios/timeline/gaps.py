@@ -47,7 +47,10 @@ def find_gaps(
     stalls = (_after(hearing, index) for index, ending in enumerate(endings) if ending.how is How.STALLED)
     found = [
         *((span, Rule.STALLED) for span in stalls),
-        *((span, Rule.MID_WORD_GAP) for span in (*_in_silence(hearing), *_in_background(hearing, profile))),
+        *(
+            (span, Rule.MID_WORD_GAP)
+            for span in (*_in_silence(hearing, profile), *_in_background(hearing, profile))
+        ),
         *((span, Rule.RAN_DRY) for span in _between_words(hearing, utterances, profile)),
     ]
     gaps: list[Gap] = []
@@ -65,7 +68,7 @@ def find_gaps(
     return sorted(gaps, key=lambda gap: gap.start_ms)
 
 
-def _in_silence(hearing: Hearing) -> Iterator[Span]:
+def _in_silence(hearing: Hearing, profile: Profile) -> Iterator[Span]:
     """Dead silences that speech runs straight into and straight out of."""
     loud, samples = hearing.levels[hearing.levels > hearing.threshold], hearing.recording.agent
     if not len(loud):
@@ -85,7 +88,11 @@ def _in_silence(hearing: Hearing) -> Iterator[Span]:
         before, after = (
             hearing.audible_between(ms - 1, ms + 1) for ms in (start_ms - _EDGE_MS, end_ms + _EDGE_MS)
         )
-        if is_loud and before and after:
+        if not (is_loud and before and after):
+            continue
+        # A voice that begins and ends its phrases at full strength has such silences by nature.
+        ran_dry = any(dry.start_ms < end_ms and start_ms < dry.end_ms for dry in hearing.dry_spells)
+        if ran_dry or not profile.pauses_abruptly or splice(hearing, start_ms, end_ms) is Splice.SURE:
             yield Span(start_ms, end_ms)
 
 

@@ -82,6 +82,8 @@ FRAGMENT_MS = 800
 REACTION_MS = 1000
 # An agent that begins sooner than this into a line may not have noticed the caller yet: the usual stop limit.
 COLLISION_MS = 800
+# Speech that begins sooner than this into a line was on its way before the line's first frames arrived.
+UNDER_WAY_MS = 80
 # An agent's answers to one question differ in length, but seldom by this share or this much.
 FAR_SHORTER_SHARE, SHORTER_MS = 0.6, 1000
 # A detector's delay varies by a few frames from one stop to the next.

@@ -38,6 +38,25 @@ def test_a_voice_that_ends_some_phrases_abruptly_is_not_blamed_for_ending_a_repl
     assert not {"self-interrupted"} & {*results(line, "silent-caller")}
 
 
+def test_the_pauses_of_a_voice_that_starts_and_stops_at_full_strength_are_no_gaps():
+    def phrases(*_):
+        whole = [chopped(chopped(said(text))[::-1])[::-1] for text in SENTENCES[:3]]
+        return np.concatenate([np.r_[each, silence(250)] for each in whole] + [said(SENTENCES[3])])
+
+    assert results(Line("clears", answer=phrases), "smooth-playback", 1) == ["pass"]
+
+
+def test_a_resumed_turn_that_the_reply_just_beat_is_taken_again():
+    def quicker(agent, words):
+        agent.think_ms = 1000  # The caller goes on 400 ms before the 1,400 ms that it has timed.
+        return words
+
+    scoring = Line(think_ms=1400).changed(answer=quicker).call("resumed-turn")
+
+    tries = [str(each.outcome) for each in scoring.verdicts if each.check == "fresh-reply"]
+    assert (tries, result(scoring)) == (["inconclusive", "pass"], "pass")
+
+
 @pytest.mark.parametrize("scenario", ["silent-caller", "steady-noise"])
 def test_a_closing_question_that_is_asked_again_after_a_silence_is_no_early_prompt(scenario):
     def then_asks(words):

@@ -11,7 +11,7 @@ from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, NO_REPLY_MS, TOOL
 from scenarios.recording import Event, Recording, Said, ScriptEnded
 from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
 from scenarios.timeline.profile import Profile
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, LONGEST_FILLER_MS
+from scenarios.timeline.tolerances import IN_FLIGHT_MS, LONGEST_FILLER_MS, UNDER_WAY_MS
 from workers.engine.cut_in import AFTER_PROMPT_MS, Interrupter, judges_reply
 from workers.engine.ear import Ear
 from workers.engine.floor import Done, Floor, Stuck, Waiting, greeting_wait_ms
@@ -187,13 +187,17 @@ class Caller:
                 cuts = self._ear.cuts
                 line = yield from voice.make(step, max(at_ms, voice.soonest_ms))
                 self._expect_after_resume(turn, line)
-                if not step.sound or reply_is_wanted:
+                if reply_is_wanted:
                     return
-                yield from self._see_if_reply_survives(line, cuts)
+                if step.sound:
+                    yield from self._see_if_reply_survives(line, cuts)
                 # Speech is known only after a moment, so the reply may have been first after all.
                 heard = self._ear.sounds_since(turn.end_ms)
-                if not (may_retry and heard and heard[0].start_ms < line.start_ms):
+                by_ms = line.start_ms + min(line.queued_ms, IN_FLIGHT_MS)
+                by_ms += 0 if step.sound else line.delay_ms + UNDER_WAY_MS
+                if step.press or not (may_retry and heard and heard[0].start_ms < by_ms):
                     return
+                floor.time_reply(turn, heard[0].start_ms)
             # The reply came first. That has timed it, so another try can be better aimed.
             yield from floor.await_agent()
             if not (may_retry and isinstance(before, TakeTurn) and voice.retry()):
@@ -218,7 +222,8 @@ class Caller:
             return endpointing_ms + AFTER_ENDPOINT_MS
         if (latency_ms := self._floor.latency_ms or self._profile.reply_ms) is not None:
             # Any sooner, a quick agent would not yet have taken the turn to be over.
-            return max(latency_ms - BEFORE_REPLY_MS, latency_ms * _LEAST_SHARE, BREATH_MS)
+            least_ms = max(latency_ms * _LEAST_SHARE, BREATH_MS)
+            return max(min(latency_ms, self._profile.reply_ms or latency_ms) - BEFORE_REPLY_MS, least_ms)
         return RESUME_MS
 
     def _expect_after_resume(self, turn: Said, line: Said) -> None:

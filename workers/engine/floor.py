@@ -90,12 +90,16 @@ class Floor:
                     raise Done
                 return False
             yield
-        if (question := self._question) and ear.sound_start_ms > question.end_ms:
-            took_ms = ear.sound_start_ms - question.end_ms - question.delay_ms
-            self.latency_ms = took_ms if self.latency_ms is None else min(took_ms, self.latency_ms)
+        if self._question:
+            self.time_reply(self._question, ear.sound_start_ms)
         self.answered |= self._is_awaited
         self.reply_owed, self._question = False, None
         return True
+
+    def time_reply(self, question: Said, start_ms: float) -> None:
+        if start_ms > question.end_ms:
+            took_ms = start_ms - question.end_ms - question.delay_ms
+            self.latency_ms = took_ms if self.latency_ms is None else min(took_ms, self.latency_ms)
 
     def turn(self, longest_ms: float | None = None, *, least_gap_ms: float = 0) -> Waiting[None]:
         """Lasts as long as the agent's turn that has begun. Raises Stuck if that is too long."""

@@ -29,11 +29,12 @@ def test_a_reply_that_starts_well_into_the_resumed_speech_is_stale(rules):
     assert result(resumed().agent(2600, 2900, cut=True).agent(6000, 9000).score(**rules)) == "stale-reply"
 
 
-@pytest.mark.parametrize("start_ms", [1600, 2000])
-def test_a_reply_that_had_begun_must_give_way_but_only_where_it_may_be_interrupted(start_ms):
+# A reply that began before the caller went on shows nothing of an agent that is still thinking.
+@pytest.mark.parametrize(("start_ms", "gave_way"), [(1600, "inconclusive"), (2000, "pass")])
+def test_a_reply_that_had_begun_must_give_way_but_only_where_it_may_be_interrupted(start_ms, gave_way):
     plays_on = resumed().agent(start_ms, 8000)
 
-    assert result(resumed().agent(start_ms, 2300, cut=True).agent(6000, 9000).score()) == "pass"
+    assert result(resumed().agent(start_ms, 2300, cut=True).agent(6000, 9000).score()) == gave_way
     assert result(plays_on.score()) == "stale-reply"
     assert {result(plays_on.score(**rules)) for rules in MODES[1:]} == {"inconclusive"}
     assert result(plays_on.says(start_ms, "prompt_started", bargein=False).score()) == "inconclusive"
