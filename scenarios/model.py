@@ -87,7 +87,7 @@ class Limits(Model):
     connect_s: float = Field(
         COLD_START_MS / 1000, ge=1, le=90, description="The wait for a WebSocket's handshake, or a webhook."
     )
-    lateness_ms: float = Field(50, gt=0, le=1000, description="A worker later than this voids the call.")
+    lateness_ms: float = Field(50, gt=0, le=1000, description="A worker later than this may void the call.")
     audible_dbfs: float | None = Field(
         None, ge=-70, le=-20, description="If set, any agent audio above this counts as speech."
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-# Work then waits for a core half the time. Two busy loops beside a run on two cores are well over this.
-SATURATED = 0.5
+# Two busy loops beside a small run on two cores give 0.35 to 0.6.
+SATURATED = 0.3
 
 
 class Waiting(NamedTuple):
