@@ -104,7 +104,7 @@ async def talkover(run: Run, url: str, calls: int) -> dict[str, str]:
     step = {"do": "cut-in", "say": "A tone", "recording": _LINE_FILE, "at": {"into_ms": CUT_IN_MS}}
     step["prompt"] = "greeting"
     axes = {"scenario": {"name": "speed", "check": "stop", "steps": [step]}, "preset": "speakerphone"}
-    file = write_matrix(run.folder, url, cap=calls, repeats=WAVES * calls, **axes)
+    file = write_matrix(run.folder, url, cap=calls, repeats=WAVES * calls, limits={"max_call_s": 14}, **axes)
     env = {"TALKOVER_CALLS_PER_WORKER": str(calls)}
     with start(run.folder, "run", file, env=env, stdout=subprocess.DEVNULL, stderr=None) as tool:
         children = psutil.Process(tool.pid).children
