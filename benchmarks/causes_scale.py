@@ -17,13 +17,13 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from benchmarks.causes import Design, simulate
-from benchmarks.simulated import write_run
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.findings import examine
 from orchestrator.store.database import Database, open_database
 from orchestrator.store.tables import calls
 from tests.support.postgres import find_binaries, running_postgres
+from tests.support.simulated import write_run
+from tests.support.trials import Design, simulate
 
 TEMPLATE_CALLS = 2_000
 _PRIME = 2_147_483_647

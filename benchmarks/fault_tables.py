@@ -1,31 +1,14 @@
 """Writes the tables of docs/faults.md from calls placed now."""
 
-from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from benchmarks.bench import MODES, ROOT, SCENARIOS, Case, Placed, dial
-from benchmarks.planted import IGNORED_SETTINGS, ROWS, Row, sound_cases
-from orchestrator.analysis.configuration import ConfigurationReport
-from orchestrator.analysis.summary import summarise_run
-from orchestrator.store.database import open_database
 from scenarios.verdict import Outcome, Scoring
+from tests.support.bench import MODES, ROOT, SCENARIOS, Case, configuration_of_run, dial
+from tests.support.faults import IGNORED_SETTINGS, ROWS, Row, sound_cases
 from tests.support.staged import result
-from tests.support.stored import scored_run
 
 DOC = ROOT / "docs" / "faults.md"
 MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.faults`. -->\n"
-
-
-def configuration_of_run(placed: Iterable[Placed], *, trace: bool) -> ConfigurationReport:
-    results = [(each.spec, each.scoring(trace=trace)) for each in placed]
-    with TemporaryDirectory() as folder:
-        db = open_database(f"sqlite:///{Path(folder) / 'talkover.db'}")
-        try:
-            return summarise_run(db, scored_run(db, results)).configuration
-        finally:
-            db.close()
 
 
 def write_tables(jobs: int) -> int:

@@ -6,13 +6,13 @@ With no fault or scenario named, it writes the tables in docs/faults.md.
 import argparse
 from dataclasses import fields, replace
 
-from benchmarks.bench import MODES, SCENARIOS, Case, Placed, dial
 from benchmarks.fault_tables import write_tables
-from benchmarks.planted import IGNORED_SETTINGS, ROWS
 from reference_agent.faults import Fault
 from scenarios.recording import MarkReturned, Said
 from scenarios.timeline.hearing import Hearing
 from scenarios.verdict import Scoring
+from tests.support.bench import MODES, SCENARIOS, Case, Placed, dial
+from tests.support.faults import IGNORED_SETTINGS, ROWS
 from tests.support.staged import result
 
 

@@ -7,29 +7,11 @@ a new version of the rules, and a reason under `changes` in the new set.
 import argparse
 import json
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
-from typing import Any
 
-from benchmarks.bench import ROOT, Case, dial
-from benchmarks.planted import ROWS, sound_cases
 from scenarios.verdict import RULES_VERSION
+from tests.support.bench import Case, dial
+from tests.support.faults import GOLDEN_FOLDER, cases, golden, name_of
 from tests.support.staged import result
-
-FOLDER = ROOT / "tests" / "scenarios" / "golden"
-
-
-def name_of(case: Case) -> str:
-    return f"{case.fault or 'no-fault'}/{case.scenario}/{case.mode}"
-
-
-def cases() -> list[Case]:
-    return [*(row.case for row in ROWS), *sound_cases()]
-
-
-@cache
-def golden(version: int = RULES_VERSION) -> dict[str, Any]:
-    """`verdicts` holds each call's result with its trace and without; `changes`, why one is new."""
-    return json.loads((FOLDER / f"rules-{version}.json").read_text("utf-8"))
 
 
 def _results(case: Case) -> str:
@@ -42,7 +24,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     with ProcessPoolExecutor(parser.parse_args().jobs) as pool:
         verdicts = dict(zip(map(name_of, cases()), pool.map(_results, cases()), strict=True))
-    path = FOLDER / f"rules-{RULES_VERSION}.json"
+    path = GOLDEN_FOLDER / f"rules-{RULES_VERSION}.json"
     kept = golden() if path.exists() else {"changes": {}, "verdicts": {}}
     if changed := [name for name, found in verdicts.items() if kept["verdicts"].get(name, found) != found]:
         rows = "".join(f"\n  {name}: {kept['verdicts'][name]}, now {verdicts[name]}" for name in changed)

@@ -21,8 +21,8 @@ import picows
 import psutil
 import uvloop
 
-from benchmarks.bench import ROOT
 from benchmarks.pipeline_costs import measure_costs
+from tests.support.bench import ROOT
 from tests.support.cli import rows, start, talkover, write_matrix
 from tests.support.stopwatch import Stopwatch
 

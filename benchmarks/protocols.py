@@ -10,8 +10,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from benchmarks.bench import Case
-from benchmarks.planted import ROWS, Row
+from tests.support.bench import Case
 from tests.support.conformance import (
     cut_in_script,
     order,
@@ -19,6 +18,7 @@ from tests.support.conformance import (
     reference_scoring,
     stopwatch_scoring,
 )
+from tests.support.faults import ROWS, Row
 from tests.support.staged import result
 from tests.support.stopwatch import utterance
 from tests.support.wires.base import all_wires

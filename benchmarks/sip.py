@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 import uvloop
 
-from benchmarks.planted import ROWS, sound_cases
 from reference_agent.sip.answering import Offer
 from reference_agent.sip.server import serving_sip
 from tests.support.cli import rows, start, write_matrix
 from tests.support.conformance import reference_scoring
+from tests.support.faults import ROWS, sound_cases
 from tests.support.sip import Answering, RtpStopwatch, rtp
 from tests.support.staged import result
 from tests.support.stopwatch import utterance

@@ -2,22 +2,17 @@
 
 import argparse
 import json
-import random
 from collections import defaultdict
-from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from benchmarks.bench import MODES, SCENARIOS, Case, dial
-from benchmarks.planted import NEED_TRACE, NOT_JUDGED
 from orchestrator.analysis.estimates import wilson_interval
 from orchestrator.plan.library import built_in
 from scenarios.verdict import Outcome
+from tests.support.bench import Case, dial
+from tests.support.faults import MILD_PRESETS, draw_cases
 from tests.support.staged import result
-
-# Three have echo and four have noise. `laptop` is not mild: its echo control removes the caller's words.
-MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")
 
 
 @dataclass(frozen=True)
@@ -26,19 +21,6 @@ class Found:
     outcome: Outcome
     result: str
     reason: str
-
-
-def draw_cases(count: int, style: str, seed: int, presets: Sequence[str] = MILD_PRESETS) -> list[Case]:
-    """Scenarios take turns, so each gets its share. A chatty agent has no trace, so gets audio ones only."""
-    rng, personas = random.Random(seed), sorted(built_in("persona"))
-    scenarios = [name for name in SCENARIOS if style != "chatty" or name not in NEED_TRACE]
-    cases = []
-    for number in range(count):
-        scenario = scenarios[number % len(scenarios)]
-        mode = rng.choice([mode for mode in MODES if (scenario, mode) not in NOT_JUDGED])
-        preset, persona = rng.choice(presets), rng.choice(personas)
-        cases.append(Case(scenario, None, mode, preset, persona, style, rng.getrandbits(31)))
-    return cases
 
 
 def judge(case: Case) -> Found:

@@ -1,6 +1,5 @@
 import pytest
 
-from benchmarks.simulated import write_run
 from orchestrator.analysis.gate import judge_run
 from orchestrator.baseline import find_baseline
 from orchestrator.errors import InputError
@@ -8,6 +7,7 @@ from orchestrator.scheduling import create_schedule
 from orchestrator.settings import Settings
 from orchestrator.store.runs import create_run, get_run
 from orchestrator.submit import plan_submission
+from tests.support.simulated import write_run
 from tests.support.specs import make_plan
 
 ROUTE = {"protocol": "twilio", "url": "ws://127.0.0.1:8765/ws"}

@@ -5,9 +5,8 @@ from functools import cache
 
 import pytest
 
-from benchmarks.bench import Case, dial
-from benchmarks.fault_tables import configuration_of_run
-from benchmarks.planted import IGNORED_SETTINGS
+from tests.support.bench import Case, configuration_of_run, dial
+from tests.support.faults import IGNORED_SETTINGS
 
 placed = cache(dial)
 with_and_without_trace = pytest.mark.parametrize("trace", [True, False], ids=["trace", "no trace"])

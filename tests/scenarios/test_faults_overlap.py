@@ -1,6 +1,6 @@
 """Planted faults in talking over the agent."""
 
-from benchmarks.planted import TALKING_OVER
+from tests.support.faults import TALKING_OVER
 from tests.support.planted import assert_caught, each_row
 
 

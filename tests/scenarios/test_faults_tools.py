@@ -1,6 +1,6 @@
 """Planted faults in tool calls and wording, in audio calls."""
 
-from benchmarks.planted import TOOLS_AND_WORDING
+from tests.support.faults import TOOLS_AND_WORDING
 from tests.support.planted import assert_caught, each_row
 
 

@@ -1,6 +1,6 @@
 """Planted faults in ending a turn, and the audio path."""
 
-from benchmarks.planted import TURNS_AND_PATH
+from tests.support.faults import TURNS_AND_PATH
 from tests.support.planted import assert_caught, each_row
 
 

@@ -1,6 +1,6 @@
 """Planted faults in words, and sounds that are not a turn."""
 
-from benchmarks.planted import WORDS_AND_SOUNDS
+from tests.support.faults import WORDS_AND_SOUNDS
 from tests.support.planted import assert_caught, each_row
 
 

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from benchmarks.golden import FOLDER, cases, golden, name_of
 from scenarios.verdict import RULES_VERSION
+from tests.support.faults import GOLDEN_FOLDER, cases, golden, name_of
 
-VERSIONS = sorted(int(path.stem.removeprefix("rules-")) for path in FOLDER.glob("rules-*.json"))
+VERSIONS = sorted(int(path.stem.removeprefix("rules-")) for path in GOLDEN_FOLDER.glob("rules-*.json"))
 
 
 def test_the_newest_set_is_of_these_rules_and_holds_every_call_of_the_fault_tables():

@@ -2,12 +2,11 @@
 
 import pytest
 
-from benchmarks.bench import EXAMPLE, SCENARIOS, Case, dial
-from benchmarks.planted import IGNORED_SETTINGS, ROWS
-from benchmarks.soundness import draw_cases
 from orchestrator.plan.library import built_in
 from orchestrator.plan.planner import plan_matrix
 from reference_agent.faults import Fault
+from tests.support.bench import EXAMPLE, SCENARIOS, Case, dial
+from tests.support.faults import IGNORED_SETTINGS, ROWS, draw_cases
 from tests.support.staged import result
 
 

@@ -7,7 +7,6 @@ from time import monotonic
 
 from pydantic import TypeAdapter
 
-from benchmarks.bench import ABOVE_PAUSE_MS, EXAMPLE, equipment
 from orchestrator.plan.placeholders import fill_route
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import CallSpec
@@ -15,6 +14,7 @@ from orchestrator.store.traces import PostedTrace
 from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
 from scenarios.trace import TraceEvent, merged
+from tests.support.bench import ABOVE_PAUSE_MS, EXAMPLE, equipment
 from tests.support.recogniser import recognise
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.virtual import converse, place, plain_stems
@@ -61,7 +61,7 @@ def stopwatch_scoring(wire, recording, script, rules, **times):
 
 
 def reference_scoring(wire, case, scenario=None, *, controls=True, **settings):
-    """How a `Case` of benchmarks.bench is judged over this wire. `settings` are more of the agent's."""
+    """How a `Case` of tests.support.bench is judged over this wire. `settings` are more of the agent's."""
 
     def plan(fault=case.fault, **axes):
         sent = {name: f"{{{name}}}" for name in ("bargeintype", "bargein", "endpointing_ms") if name in axes}

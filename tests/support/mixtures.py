@@ -1,7 +1,8 @@
 """Two-channel calls put together from speech, so that each onset and stop is known to the sample."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from scipy.signal import butter, fftconvolve, sosfilt
 from orchestrator.plan.library import load_persona
 from orchestrator.settings import Settings
 from personas.lines import line_key, speak_line, trim
+from scenarios.model import Limits, Rules
 from workers.cache import ArrayCache
+from workers.recorded.measure import Measured, measure
+from workers.recorded.reading import open_tracks
 
 Samples = NDArray[np.float32]
 Voice = Sequence[Samples]
@@ -28,6 +32,10 @@ PER_MS = RATE_HZ // 1000
 SHARED_AUDIO = Path(__file__).parents[3] / "shared" / "audio"
 AUDIBLE_DB = -25
 """Relative to the speaker's level."""
+WITHIN_MS = 50
+RULES = Rules(Limits())
+SPEAKERS = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
+PERSONAS = ("calm", "brisk")
 PHRASES = (
     "Sorry, that is not what I asked for",
     "We are open from nine until five on weekdays",
@@ -188,6 +196,98 @@ def save(call: Call, line: Line, path: Path, rng: Generator) -> Path:
     else:
         soundfile.write(path, pair.T.clip(-1, 1), RATE_HZ, "PCM_16")
     return path
+
+
+Change = Callable[[Line, Generator], Line]
+
+
+def noise(low_db: float, high_db: float) -> Change:
+    def change(line: Line, rng: Generator) -> Line:
+        name = rng.choice(["white", "coffee-shop", "city", "train", "wind"])
+        samples = None if name == "white" else read(SHARED_AUDIO / f"noise/{name}.ogg")
+        return replace(line, snr_db=rng.uniform(low_db, high_db), noise=samples)
+
+    return change
+
+
+def bleed(line: Line, rng: Generator) -> Line:
+    return replace(
+        line,
+        echo_loss_db=rng.uniform(15, 30),
+        echo_delay_ms=rng.choice([0, 3, rng.uniform(20, 400)]),
+        crosstalk_loss_db=rng.uniform(20, 35),
+        rt60_s=rng.choice([0, 0.3]),
+    )
+
+
+def apart(line: Line, rng: Generator) -> Line:
+    return replace(line, **{rng.choice(["caller_dbfs", "agent_dbfs"]): -42})
+
+
+def mu_law(line: Line, _: Generator) -> Line:
+    return replace(line, mu_law=True)
+
+
+def clutter(line: Line, _: Generator) -> Line:
+    return replace(line, clutter=True)
+
+
+CONDITIONS: dict[str, tuple[Change, ...]] = {
+    "Clean": (),
+    "Noise, SNR 15 to 30 dB": (noise(15, 30),),
+    "Bleed both ways": (bleed,),
+    "8 kHz mu-law": (mu_law,),
+    "Levels 20 dB apart": (apart,),
+    "Those four at once": (noise(15, 30), bleed, mu_law, apart),
+    "The same at SNR 30 to 40 dB": (noise(30, 40), bleed, mu_law, apart),
+    "Breaths and clicks": (clutter,),
+    "All five at once": (noise(15, 30), bleed, mu_law, apart, clutter),
+    "Loud noise, SNR 5 to 15 dB": (noise(5, 15),),
+}
+
+
+@dataclass
+class Errors:
+    """In ms, and infinite for what was missed."""
+
+    onsets: list[float] = field(default_factory=list)
+    stops: list[float] = field(default_factory=list)
+    invented: int = 0
+    """Overlaps, and stops with no caller behind them, that were not there."""
+
+    def add(self, truth: list[tuple[float, float | None]], measured: Measured) -> None:
+        matched = set()
+        for onset_ms, stop_ms in truth:
+            near = [each for each in measured.overlaps if abs(each.onset_ms - onset_ms) < 1000]
+            found = min(near, key=lambda each: abs(each.onset_ms - onset_ms), default=None)
+            self.onsets.append(found.onset_ms - onset_ms if found else math.inf)
+            if found and found.stop_ms is not None and stop_ms is not None:
+                self.stops.append(found.stop_ms - stop_ms)
+            else:
+                self.stops.append(0 if found and found.stop_ms is stop_ms else math.inf)
+            matched |= {found.onset_ms} if found else set()
+        self.invented += len(measured.overlaps) - len(matched) + len(measured.unprompted_stops_ms)
+
+
+def voices_of(folders: Sequence[Path], rng: Generator) -> list[Voice]:
+    if folders:
+        return [prompts(folders[index]) for index in rng.choice(len(folders), 2, replace=False)]
+    names = rng.choice([*SPEAKERS, *PERSONAS], 2, replace=False, p=[0.1] * 6 + [0.2] * 2)
+    return [(synthesised if name in PERSONAS else recorded)(name) for name in names]
+
+
+def trial(
+    changes: tuple[Change, ...], seed: int, folder: Path, folders: Sequence[Path] = ()
+) -> tuple[list[tuple[float, float | None]], Measured]:
+    """The truth, and what was measured."""
+    rng = np.random.default_rng(seed)
+    voices = voices_of(folders, rng)
+    stops_ms = [None if rng.random() < 0.1 else rng.uniform(150, 1500) for _ in range(rng.integers(1, 5))]
+    call, line = conversation(*voices, stops_ms, rng, caller_ms=rng.choice([100, 1200])), Line()
+    for change in changes:
+        line = change(line, rng)
+    with open_tracks(save(call, line, folder / "call.wav", rng)) as tracks:
+        return truth(call, line), measure(tracks, RULES)
 
 
 def _bleed(source: Samples, loss_db: float | None, delay_ms: float, rt60_s: float, rng: Generator) -> Samples:

@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from benchmarks.bench import dial
-from benchmarks.golden import golden, name_of
-from benchmarks.planted import NEED_TRACE, sound_cases
 from scenarios.verdict import Outcome
+from tests.support.bench import dial
+from tests.support.faults import NEED_TRACE, golden, name_of, sound_cases
 from tests.support.staged import result
 
 

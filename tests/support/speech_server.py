@@ -4,7 +4,6 @@ from concurrent.futures import wait
 from functools import cache
 from itertools import islice
 
-from benchmarks.bench import equipment
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import CallSpec
 from reference_agent.settings import CallSettings
@@ -13,6 +12,7 @@ from reference_agent.speech.session import RESOURCES, SpeechSession
 from reference_agent.speech.voice import Voice
 from reference_agent.speech.wire import read_request
 from scenarios.scoring import score
+from tests.support.bench import equipment
 from tests.support.recogniser import recognise
 from tests.support.virtual import place
 from workers.jobs.context import rules_of

@@ -2,10 +2,10 @@ import json
 from contextlib import closing
 from functools import partial
 
-from benchmarks.simulated import write_run
 from orchestrator.store.database import open_database
 from tests.support.cli import matrix, rows, talkover
 from tests.support.server import serve
+from tests.support.simulated import write_run
 from tests.support.sockets import Served, serving
 from tests.support.stopwatch import Stopwatch, utterance
 

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from api.cli.demo import names_the_echo
 from api.cli.main import app
-from benchmarks.simulated import write_run
 from orchestrator.analysis.causes import Scope, explain
 from orchestrator.errors import InputError
+from tests.support.simulated import write_run
 
 
 def talkover(db_url, *args):

@@ -3,8 +3,8 @@ from datetime import timedelta
 from itertools import product
 from pathlib import Path
 
-from benchmarks.simulated import START, write_run
 from orchestrator.store.readonly import read_only
+from tests.support.simulated import START, write_run
 
 PAGE = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))

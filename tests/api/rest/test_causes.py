@@ -1,10 +1,10 @@
 import csv
 import io
 
-from benchmarks.simulated import write_run
 from orchestrator.analysis.report import as_csv
 from orchestrator.plan.spec import GateRules
 from tests.support.rest import problem
+from tests.support.simulated import write_run
 
 CALLS = [
     {"route": route, "gain_db": -6, "failure_kind": "did-not-stop" if route == "=pstn" and n % 2 else None}

@@ -3,12 +3,12 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from benchmarks.simulated import START, write_run
 from orchestrator.store.rescore import save_rescoring, scored_calls
 from orchestrator.store.tables import runs
 from tests.support.heard import talked_over
 from tests.support.html import part, read_page, rows_of, text_of
 from tests.support.rest import client_on
+from tests.support.simulated import START, write_run
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import FAIL, PASS, scored_run
 

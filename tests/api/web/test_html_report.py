@@ -7,7 +7,6 @@ from junitparser import JUnitXml
 from playwright.sync_api import expect
 
 from api.web.report import MAX_CALLS, write_html
-from benchmarks.simulated import write_run
 from orchestrator.analysis.report import write_junit, write_markdown
 from orchestrator.plan.spec import AgentSettings
 from orchestrator.store.archive import Archive
@@ -15,6 +14,7 @@ from scenarios.trace import Transcript
 from scenarios.verdict import FailureKind
 from tests.support.browser import open_page
 from tests.support.heard import LINE_MS, SPY, heard_run, loud_ms, talked_over
+from tests.support.simulated import write_run
 from tests.support.specs import make_route, make_spec
 from tests.support.stored import ERROR, ready_run, scored_run
 

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from benchmarks.simulated import write_run
 from orchestrator.analysis.margins import Rounds
 from orchestrator.plan.probes import load_probes
 from orchestrator.plan.spec import AgentSettings, GateRules
@@ -14,6 +13,7 @@ from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.cli import matrix
 from tests.support.html import part, read_page, rows_of, text_of
 from tests.support.rest import client_on
+from tests.support.simulated import write_run
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import scored_run
 

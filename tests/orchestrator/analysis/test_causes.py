@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact
 
-from benchmarks.causes import DESIGNS, trial
-from benchmarks.simulated import START, write_run
 from orchestrator.analysis.causes import Explanation, Range, Scope, explain
 from orchestrator.analysis.causes.evidence import Split
 from orchestrator.store import queue
 from orchestrator.store.readonly import read_only
 from orchestrator.store.runs import get_run
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
+from tests.support.simulated import START, write_run
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import FAIL, PASS, complete, elapse, ready_run, scored_run
+from tests.support.trials import DESIGNS, cause_trial
 
 KIND = "self-interrupted"
 PRESETS = {
@@ -379,7 +379,9 @@ def test_the_exact_test_agrees_with_scipy(table):
     ],
 )
 def test_planted_causes_are_named_and_bystanders_seldom(lite_db, design, trials, least_first):
-    first, bystanders = np.sum([trial(lite_db, DESIGNS[design], seed) for seed in range(trials)], axis=0)
+    first, bystanders = np.sum(
+        [cause_trial(lite_db, DESIGNS[design], seed) for seed in range(trials)], axis=0
+    )
 
     assert first >= least_first
     assert bystanders <= 1

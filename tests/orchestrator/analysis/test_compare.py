@@ -10,8 +10,6 @@ from scipy.stats import binom, fisher_exact
 from sqlalchemy import update
 
 from api.rest.run_refs import describe_runs
-from benchmarks.gate import Case, fails_the_gate
-from benchmarks.simulated import write_run
 from orchestrator.analysis import gate_baseline
 from orchestrator.analysis.compare import Difference, as_data, compare
 from orchestrator.analysis.compare_cells import Pair
@@ -27,8 +25,10 @@ from orchestrator.store.rescore import save_rescoring, scored_calls
 from orchestrator.store.tables import scorings
 from scenarios.model import Limits
 from scenarios.verdict import RULES_VERSION
+from tests.support.simulated import write_run
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import FAIL, PASS, scored_run
+from tests.support.trials import GateCase, fails_the_gate
 
 LATE = {"failure_kind": "stopped-late"}
 
@@ -245,8 +245,8 @@ def test_mentions_links_and_line_breaks_are_inert_and_plain_words_are_left_alone
 
 
 def test_an_unchanged_flaky_agent_seldom_fails_and_a_worse_level_does(lite_db):
-    assert sum(fails_the_gate(lite_db, Case(cells=20), seed) for seed in range(30)) <= 1
-    assert sum(fails_the_gate(lite_db, Case(regression="level"), seed) for seed in range(6)) >= 5
+    assert sum(fails_the_gate(lite_db, GateCase(cells=20), seed) for seed in range(30)) <= 1
+    assert sum(fails_the_gate(lite_db, GateCase(regression="level"), seed) for seed in range(6)) >= 5
 
 
 @pytest.mark.parametrize(("broken", "blamed"), [("abc", []), ("a", [{"persona": "a"}])])

@@ -1,9 +1,9 @@
 import pytest
 
-from benchmarks.simulated import write_run
 from orchestrator.analysis.gate import Gate, GateStatus, judge_run
 from orchestrator.plan.spec import GateRules
 from orchestrator.store.runs import cancel_run
+from tests.support.simulated import write_run
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import ERROR, FAIL, INCONCLUSIVE, PASS, scored_run
 

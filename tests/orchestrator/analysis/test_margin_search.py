@@ -1,12 +1,12 @@
 import pytest
 
-from benchmarks.margin_simulated import ECHO, SHAPES, search_once, trial
 from orchestrator.analysis.margin_search import Search
+from tests.support.trials import ECHO, SHAPES, margin_trial, search_once
 
 
 @pytest.mark.parametrize(("shape", "within_db"), [("sharp", 1), ("sharp, 2% background", 1), ("soft", 4)])
 def test_the_interval_holds_the_edge_and_the_estimate_is_near_it(shape, within_db):
-    found = [trial(SHAPES[shape], seed) for seed in range(20)]
+    found = [margin_trial(SHAPES[shape], seed) for seed in range(20)]
     edges = [(result, edge) for result, edge, _ in found if result.fails == "below"]
 
     assert sum(result.low <= edge <= result.high for result, edge in edges) >= 17
@@ -15,7 +15,7 @@ def test_the_interval_holds_the_edge_and_the_estimate_is_near_it(shape, within_d
 
 
 def test_failures_that_ignore_the_number_make_no_edge():
-    assert {trial(SHAPES["no edge, 30% fail"], seed)[0].finding for seed in range(10)} == {"no-edge"}
+    assert {margin_trial(SHAPES["no edge, 30% fail"], seed)[0].finding for seed in range(10)} == {"no-edge"}
 
 
 @pytest.mark.parametrize(("failed", "finding"), [(False, "never"), (True, "always"), (None, "unjudged")])

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.simulated import write_run
 from orchestrator.analysis import compare_text
 from orchestrator.analysis.causes import Scope, explain
 from orchestrator.analysis.compare import compare
@@ -16,6 +15,7 @@ from orchestrator.plan.spec import GateRules
 from orchestrator.store.readonly import read_only
 from orchestrator.store.runs import create_run
 from orchestrator.store.tables import calls, runs
+from tests.support.simulated import write_run
 from tests.support.stored import rows
 from tests.support.texts import order_case
 

@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.simulated import write_run
 from orchestrator.analysis.neighbours import nearest_pass
+from tests.support.simulated import write_run
 
 FAILED = {"settings.vad": 1, "settings.gate": "on", "echo_loss_db": 10, "delay_ms": 0}
 

@@ -3,9 +3,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from benchmarks.simulated import START, write_run
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.stability import Change, _cell, _Visit, find_stability
+from tests.support.simulated import START, write_run
 
 
 def calls(failed, of, **cell):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.bench import equipment
 from reference_agent.speech.wire import BadRequest, read_request
+from tests.support.bench import equipment
 from tests.support.speech_server import InMemory, dial
 from tests.support.staged import result
 from workers.protocols.mrcp.messages import parse, request

@@ -1,9 +1,9 @@
 import re
 
-from benchmarks.check_tables import DOC, MARKER, tables
 from scenarios.checks.registry import CHECKS, judges, rule_text
 from scenarios.timeline.rules import Rule
 from scenarios.verdict import FailureKind
+from tests.support.check_tables import DOC, MARKER, tables
 
 
 def test_every_kind_of_failure_belongs_to_a_check_and_is_explained():
@@ -20,4 +20,4 @@ def test_every_checks_function_exists_and_every_rule_has_one_text():
 
 
 def test_the_docs_tables_are_those_of_the_registry():
-    assert DOC.read_text().split(MARKER)[1] == tables(), "Fix: run benchmarks.check_tables"
+    assert DOC.read_text().split(MARKER)[1] == tables(), "Fix: run tests.support.check_tables"

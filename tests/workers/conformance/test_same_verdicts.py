@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.bench import Case
 from orchestrator.plan.protocols import PROTOCOLS
 from scenarios.model import Limits, Rules
+from tests.support.bench import Case
 from tests.support.conformance import (
     CUT_IN,
     cut_in_script,

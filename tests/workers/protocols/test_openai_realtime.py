@@ -8,11 +8,11 @@ import pytest
 from openai.types.realtime import RealtimeClientEvent, RealtimeServerEvent
 from pydantic import TypeAdapter, ValidationError
 
-from benchmarks.bench import Case
 from orchestrator.plan.spec import AgentSettings
 from presets.model import FRAME_MS
 from reference_agent.sessions.openai_realtime import RealtimeSession
 from scenarios.model import Limits, Rules
+from tests.support.bench import Case
 from tests.support.conformance import CUT_IN, reference_scoring
 from tests.support.scripts import script_of
 from tests.support.staged import result

@@ -8,13 +8,16 @@ import soundfile
 import soxr
 from scipy.signal import hilbert
 
-from benchmarks.overlaps import CONDITIONS, RULES, WITHIN_MS, Errors, trial
 from orchestrator.blobs import BadAudio
 from tests.support.mixtures import (
+    CONDITIONS,
     PER_MS,
     RATE_HZ,
+    RULES,
     SHARED_AUDIO,
+    WITHIN_MS,
     Call,
+    Errors,
     Line,
     conversation,
     cut,
@@ -24,6 +27,7 @@ from tests.support.mixtures import (
     silence,
     synthesised,
     talk,
+    trial,
     truth,
 )
 from workers.recorded import listening, reading

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.bench import Case
+from tests.support.bench import Case
 from tests.support.conformance import reference_scoring
 from tests.support.staged import result
 from tests.support.wires.sip import WIRES

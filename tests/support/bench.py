@@ -1,17 +1,22 @@
 """Places calls to the reference agent on virtual time, through the real planner, studio and checks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import TypeAdapter
 from ruamel.yaml import YAML
 
+from orchestrator.analysis.configuration import ConfigurationReport
+from orchestrator.analysis.summary import summarise_run
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
+from orchestrator.store.database import open_database
 from reference_agent.resources import Resources, load
 from reference_agent.sessions.twilio import TwilioSession
 from scenarios.recording import Recording
@@ -21,11 +26,12 @@ from scenarios.timeline.profile import Profile
 from scenarios.trace import TraceEvent
 from scenarios.verdict import Scoring
 from tests.support.recogniser import recognise
+from tests.support.stored import scored_run
 from tests.support.virtual import place
 from workers.jobs.context import open_studio, rules_of
 from workers.stems import Studio
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 EXAMPLE = YAML(typ="safe").load(ROOT / "examples" / "reference.yaml")
 SCENARIOS: list[str] = EXAMPLE["matrix"]["scenario"]
 MODES = ("speech", "hotword", "off")
@@ -76,6 +82,16 @@ def dial(case: Case) -> Placed:
     controls, _ = _plan(Case(case.scenario, case.fault, style=case.style))
     heard = tuple(_control(control.model_dump_json()) for control in controls)
     return Placed(spec, _record(spec, learn_profile(heard, spec.limits.audible_dbfs, recognise)), heard)
+
+
+def configuration_of_run(placed: Iterable[Placed], *, trace: bool) -> ConfigurationReport:
+    results = [(each.spec, each.scoring(trace=trace)) for each in placed]
+    with TemporaryDirectory() as folder:
+        db = open_database(f"sqlite:///{Path(folder) / 'talkover.db'}")
+        try:
+            return summarise_run(db, scored_run(db, results)).configuration
+        finally:
+            db.close()
 
 
 def _plan(case: Case) -> tuple[list[CallSpec], CallSpec]:

@@ -1,10 +1,15 @@
 """Each planted fault, the call that must catch it, and what it must be called."""
 
-from collections.abc import Iterator
+import json
+import random
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from benchmarks.bench import MODES, SCENARIOS, Case
+from orchestrator.plan.library import built_in
+from scenarios.verdict import RULES_VERSION
+from tests.support.bench import MODES, ROOT, SCENARIOS, Case
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,9 @@ NEED_TRACE = frozenset(
 )
 NOT_JUDGED = frozenset({("stutter", "hotword"), ("stutter", "off")})
 _ECHOING = frozenset({"silent-caller", "echo-onset"})
+# Three have echo and four have noise. `laptop` is not mild: its echo control removes the caller's words.
+MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")
+GOLDEN_FOLDER = ROOT / "tests" / "scenarios" / "golden"
 
 
 def sound_cases() -> Iterator[Case]:
@@ -128,3 +136,30 @@ def sound_cases() -> Iterator[Case]:
         for mode in MODES:
             if (scenario, mode) not in NOT_JUDGED:
                 yield Case(scenario, mode=mode, preset="speakerphone" if scenario in _ECHOING else "clean")
+
+
+def draw_cases(count: int, style: str, seed: int, presets: Sequence[str] = MILD_PRESETS) -> list[Case]:
+    """Scenarios take turns, so each gets its share. A chatty agent has no trace, so gets audio ones only."""
+    rng, personas = random.Random(seed), sorted(built_in("persona"))
+    scenarios = [name for name in SCENARIOS if style != "chatty" or name not in NEED_TRACE]
+    cases = []
+    for number in range(count):
+        scenario = scenarios[number % len(scenarios)]
+        mode = rng.choice([mode for mode in MODES if (scenario, mode) not in NOT_JUDGED])
+        preset, persona = rng.choice(presets), rng.choice(personas)
+        cases.append(Case(scenario, None, mode, preset, persona, style, rng.getrandbits(31)))
+    return cases
+
+
+def name_of(case: Case) -> str:
+    return f"{case.fault or 'no-fault'}/{case.scenario}/{case.mode}"
+
+
+def cases() -> list[Case]:
+    return [*(row.case for row in ROWS), *sound_cases()]
+
+
+@cache
+def golden(version: int = RULES_VERSION) -> dict[str, Any]:
+    """`verdicts` holds each call's result with its trace and without; `changes`, why one is new."""
+    return json.loads((GOLDEN_FOLDER / f"rules-{version}.json").read_text("utf-8"))

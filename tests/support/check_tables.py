@@ -1,12 +1,12 @@
-"""Writes the tables of docs/checks.md from the registry: `uv run python -m benchmarks.check_tables`."""
+"""Writes the tables of docs/checks.md from the registry: `uv run python -m tests.support.check_tables`."""
 
 from pathlib import Path
 
 from scenarios.checks.registry import CHECKS
 from scenarios.timeline.rules import Rule
 
-DOC = Path(__file__).parent.parent / "docs" / "checks.md"
-MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.check_tables`. -->\n"
+DOC = Path(__file__).parents[2] / "docs" / "checks.md"
+MARKER = "<!-- Generated from here on by `uv run python -m tests.support.check_tables`. -->\n"
 
 
 def tables() -> str:
