@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, create_model
 from orchestrator.analysis.configuration import Flag
 from orchestrator.analysis.gate import Gate
 from orchestrator.plan.spec import CallSpec, Purpose, Scalar
+from orchestrator.store.factors import FACTORS, Source
 from orchestrator.store.filters import COLUMN_KINDS
 from orchestrator.store.tables import AttemptStatus, RunStatus
 from scenarios.timeline.profile import Profile
@@ -63,7 +64,7 @@ class RouteProfile(BaseModel):
     profile: Profile
 
 
-class Attempt(BaseModel):
+class _Attempt(BaseModel):
     attempt_id: str
     attempt: int
     status: AttemptStatus
@@ -75,15 +76,21 @@ class Attempt(BaseModel):
     lateness_ms: float | None
     concurrent_calls: int
     recording: str | None
-    cpu_pressure: float | None = Field(description="Of the worker's host, from 0 to 1. Null if unknown.")
 
 
 if TYPE_CHECKING:
+    Attempt = _Attempt
 
     class Call(BaseModel):
         call_id: str
 
 else:
+    _ADDED: dict[str, Any] = {
+        factor.name: (COLUMN_KINDS[factor.name] | None, Field(description=factor.description))
+        for factor in FACTORS
+        if factor.source in (Source.CLAIM, Source.ATTEMPT) and factor.name not in _Attempt.model_fields
+    }
+    Attempt = create_model("Attempt", __base__=_Attempt, **_ADDED)
     _COLUMNS: dict[str, Any] = {name: kind | None for name, kind in COLUMN_KINDS.items()}
     _COLUMNS |= {"call_id": str, "run_id": str, "metadata": dict[str, Scalar]}
     Call = create_model("Call", __doc__="A row of the view `call_results`.", **_COLUMNS)

@@ -9,14 +9,12 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Select, select
 
 from orchestrator.plan.spec import Scalar
+from orchestrator.store.factors import Source, factor_names
 from orchestrator.store.tables import calls, part_factors, runs, spec_parts
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 
-_ALWAYS = (
-    *("scenario", "persona", "preset", "route", "agent_version"),
-    *("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"),
-)
+_ALWAYS = ("scenario", "persona", "preset", "route", "agent_version", *factor_names(Source.SETTINGS))
 # These also vary from preset to preset, so they are axes only where the matrix names them.
 PATH_FIELDS = tuple(name for name in Conditions.model_fields if name != "name")
 

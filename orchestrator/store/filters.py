@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, ColumnElement, Connection, Double, Integer, literal, select
 
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.values import MAX_INTEGER, as_number
 from orchestrator.store.columns import AnyText, UtcTime
+from orchestrator.store.factors import FACTORS
 from orchestrator.store.tables import calls, part_factors
 from orchestrator.store.views import call_results
-from scenarios.model import BargeInType
 from scenarios.verdict import FailureKind, Outcome
 
 MAX_FILTER_VALUES = 200
@@ -21,7 +21,7 @@ BOUNDS = ("min.", "max.")
 CHOICES: dict[str, Sequence[str]] = {
     "outcome": [*map(str, Outcome)],
     "failure_kind": [*map(str, FailureKind)],
-    "bargeintype": get_args(BargeInType),
+    **{factor.name: factor.choices for factor in FACTORS if factor.choices},
 }
 _PARTS = {"metadata.": calls.c.agent_part, "settings.": calls.c.settings_part}
 _KINDS = {Boolean: bool, Integer: int, Double: float, UtcTime: datetime}
@@ -30,7 +30,7 @@ _SQL_TYPES: dict[type, Any] = {bool: Boolean, int: BigInteger, float: Double, da
 COLUMN_KINDS: dict[str, type] = {
     column.name: next((kind for sql, kind in _KINDS.items() if isinstance(column.type, sql)), str)
     for column in call_results.c
-} | {"applied_endpointing_ms": int}
+}
 ORDERED = [name for name, kind in COLUMN_KINDS.items() if kind in (int, float, datetime)]
 
 Pairs = Sequence[tuple[str, str]]

@@ -26,6 +26,7 @@ from orchestrator.plan.spec import (
 )
 from orchestrator.store.columns import storable
 from orchestrator.store.database import bulk_insert
+from orchestrator.store.factors import Source, factor_names
 from orchestrator.store.tables import CallKind, CallState, calls, part_factors, spec_parts
 from personas.model import Persona
 from presets.model import Conditions
@@ -36,16 +37,13 @@ from scenarios.model import Script
 _Values = tuple[object, ...]
 _BATCH_ROWS, _BATCH_CHARS = 5_000, 2_000_000
 _PARTS_KEPT = 50_000
-_PATH_VALUES = (
-    *("snr_db", "echo_loss_db", "echo_delay_ms", "echo_source", "echo_change_ms", "echo_control", "rt60_s"),
-    *("gain_db", "clip_dbfs", "distortion_pct", "loss_pct", "loss_burst_ms", "jitter_ms", "delay_ms"),
-)
-_path_values = attrgetter(*_PATH_VALUES)
+_PATH_VALUES, _SETTINGS = factor_names(Source.PATH), factor_names(Source.SETTINGS)
+_path_values, _settings_values = attrgetter(*_PATH_VALUES), attrgetter(*_SETTINGS)
 _COLUMNS = (
     *("id", "run_id", "position", "purpose", "seed", "repeat", "config_hash"),
     *("agent_part", "metadata_part", "agent", "agent_version"),
     *("route_part", "route", "protocol", "wire_codec"),
-    *("settings_part", "bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"),
+    *("settings_part", *_SETTINGS),
     *("persona_part", "persona"),
     *("script_part", "scenario", "kind", "state", "perturbation", "case_name"),
     *("conditions_part", "preset", "device", "room", "noise", "codec"),
@@ -164,7 +162,7 @@ class _Writer:
 
     def _settings(self, asked: AgentSettings) -> _Values:
         number = self._number(asked.model_dump_json(), _prefixed("settings", asked.custom))
-        return number, asked.bargeintype, asked.bargein, asked.kill_on_barge_in, asked.endpointing_ms
+        return number, *_settings_values(asked)
 
     def _conditions(self, path: Conditions) -> _Values:
         # A run may draw one of these for every call, and orjson is the quicker by far.

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Table, TableClause, column, table
 
+from orchestrator.store.factors import FACTORS
 from orchestrator.store.tables import calls, verdicts
 
 VIEW_NAMES = (
@@ -15,9 +16,8 @@ def _view(name: str, source: Table, *columns: str) -> TableClause:
     return table(name, *(column(each, types.get(each)) for each in columns))
 
 
-call_results = _view(
-    "call_results",
-    calls,
+# Users may read columns by position, so these keep their order and later factors go after them.
+_FIRST_RELEASED = (
     *("call_id", "run_id", "kind", "agent", "agent_version", "scenario", "persona", "preset", "seed"),
     *("repeat", "started_at", "device", "room", "noise", "snr_db", "echo_loss_db", "residual_echo_loss_db"),
     *("codec", "wire_codec", "loss_pct", "jitter_ms", "route", "protocol"),
@@ -28,8 +28,10 @@ call_results = _view(
     *("metadata", "config_hash", "outcome", "failure_kind", "reason", "stop_ms", "stop_after_match_ms"),
     *("reply_ms", "recovery_ms", "recovery_quality", "gap_ms", "attempts", "worker", "lateness_ms"),
     *("concurrent_calls", "recording", "perturbation", "case_name", "words_said", "word_errors", "file"),
-    "cpu_pressure",
 )
+_ADDED = (factor.name for factor in FACTORS if factor.name not in _FIRST_RELEASED)
+
+call_results = _view("call_results", calls, *_FIRST_RELEASED, *_ADDED)
 check_results = _view(
     "check_results",
     verdicts,

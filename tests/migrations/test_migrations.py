@@ -12,6 +12,7 @@ from sqlalchemy import inspect, text
 import migrations
 from orchestrator.errors import InputError
 from orchestrator.store.database import open_database
+from orchestrator.store.factors import FACTORS, Source, factor_names
 from orchestrator.store.tables import schema
 from orchestrator.store.views import VIEW_NAMES, call_results, check_results
 
@@ -34,6 +35,15 @@ def test_migrations_make_exactly_the_tables_and_views_that_the_code_expects(db):
         assert set(found.get_view_names()) == set(VIEW_NAMES)
         for view in (call_results, check_results):
             assert [column["name"] for column in found.get_columns(view.name)] == view.c.keys()
+
+
+def test_migrations_put_every_declared_factor_in_the_views(db):
+    with db.read() as connection:
+        found = inspect(connection)
+        listed = set(re.findall(r"'(\w+)'", found.get_view_definition("call_factors")))
+        assert {factor.name for factor in FACTORS} - listed == {"started_at"}
+        for view, sources in (("all_calls", Source), ("call_attempts", (Source.CLAIM, Source.ATTEMPT))):
+            assert set(factor_names(*sources)) <= {column["name"] for column in found.get_columns(view)}
 
 
 def test_every_view_and_column_is_in_the_manual(db):

@@ -1,4 +1,4 @@
-"""Which stored columns may be causes, and the terms that can be formed from them."""
+"""How the search for causes ranks the factors, and the terms that can be formed from them."""
 
 import math
 from collections.abc import Sequence
@@ -7,38 +7,29 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import Double, Integer
 
 from orchestrator.plan.spec import Scalar
+from orchestrator.store.factors import FACTORS, FROM_SPEC, Source, factor_names
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
 Codes = NDArray[np.integer[Any]]
 
 TIME = "started_at"
+NUMBERS = tuple(each.name for each in FACTORS if issubclass(each.sql_type, Double | Integer))
 # In order of preference among factors that pick the same calls: a physical number says the most.
-PATH_NUMBERS = (
-    *("echo_loss_db", "snr_db", "loss_pct", "jitter_ms", "delay_ms", "echo_delay_ms", "rt60_s"),
-    *("distortion_pct", "clip_dbfs", "gain_db", "echo_change_ms", "loss_burst_ms"),
-)
-PLANNED = (
-    *PATH_NUMBERS,
-    *("bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms", "agent", "agent_version"),
-    *("scenario", "persona", "preset", "route", "protocol", "wire_codec"),
-    *("device", "room", "noise", "codec", "echo_control", "echo_source", "perturbation", "case_name"),
-)
-LOAD = ("concurrent_calls", "cpu_pressure")
-DIALLED = ("worker", *LOAD, TIME)
-# Known only once the call is under way, so a failure may have shaped them. What the checks measure
-# (stop_ms, measured_bargeintype and so on) describes the failure itself, and is never searched.
-MEASURED = (
-    *("residual_echo_loss_db", "applied_bargeintype", "applied_endpointing_ms"),
-    *("supported_bargeintypes", "prompt_bargein", "lateness_ms"),
-)
+PATH_NUMBERS = tuple(name for name in factor_names(Source.PATH) if name in NUMBERS)
+PLANNED = factor_names(*FROM_SPEC)
+MEASURED = tuple(each.name for each in FACTORS if each.may_be_effect)
+DIALLED = tuple(each.name for each in FACTORS if each.name not in (*PLANNED, *MEASURED))
+SEARCHED = (*PLANNED, *DIALLED, *MEASURED)
+LOAD = tuple(each.name for each in FACTORS if each.is_load)
 # Here a null says only that nothing was measured, so it is never a cause.
-MAY_BE_UNKNOWN = (*MEASURED, "cpu_pressure")
-# No echo is the greatest echo loss of all. Any other null is a level apart, on no side of a threshold.
-NULL_MEANS = {"echo_loss_db": math.inf, "snr_db": math.inf, "echo_delay_ms": -math.inf, "rt60_s": -math.inf}
-_WORSE_WHEN_LOW = ("echo_loss_db", "snr_db", "clip_dbfs", "gain_db")
+MAY_BE_UNKNOWN = factor_names(Source.ATTEMPT, Source.RECORDING, Source.SCORING)
+# Any other null is a level apart, on no side of a threshold.
+NULL_MEANS = {each.name: each.null for each in FACTORS if each.null}
+_WORSE_WHEN_LOW = tuple(each.name for each in FACTORS if each.worse_when_low)
 
 _MOST_LEVELS = 250
 _MOST_STEPS = 16
@@ -103,13 +94,13 @@ class Term:
     @property
     def preference(self) -> tuple[int, int]:
         """Lowest for the term to name, among those that pick the same calls."""
-        name, known = self.factor.name, (*PLANNED, *DIALLED, *MEASURED)
+        name = self.factor.name
         if self.factor.is_users:
-            return 1, known.index("agent_version")
+            return 1, SEARCHED.index("agent_version")
         if name not in PATH_NUMBERS:
-            return 1 if name in PLANNED else 3 if self.is_heavy_load else 4, known.index(name)
+            return 1 if name in PLANNED else 3 if self.is_heavy_load else 4, SEARCHED.index(name)
         is_worse = self.low == -math.inf if name in _WORSE_WHEN_LOW else self.high == math.inf
-        return 0 if is_worse else 2, known.index(name)
+        return 0 if is_worse else 2, SEARCHED.index(name)
 
 
 def mask_of(terms: Sequence[Term]) -> Mask:
@@ -125,7 +116,7 @@ def of_levels(name: str, codes: Codes, levels: Sequence[Scalar | None]) -> Facto
     renumbered[kept] = np.arange(len(kept))
     bins = len(kept) + (len(by_name) > len(kept))
     factor = Factor(name, renumbered[codes], bins, levels=[levels[code] for code in kept])
-    nameable = [n for n, level in enumerate(factor.levels) if level is not None or name not in MEASURED]
+    nameable = [n for n, level in enumerate(factor.levels) if level is not None or name not in MAY_BE_UNKNOWN]
     factor.terms.extend(Term(factor, (n,), len(nameable)) for n in nameable)
     return factor
 
@@ -133,7 +124,7 @@ def of_levels(name: str, codes: Codes, levels: Sequence[Scalar | None]) -> Facto
 def of_numbers(name: str, numbers: Numbers) -> Factor:
     """Null is NaN."""
     if name in NULL_MEANS:
-        numbers = np.where(np.isnan(numbers), NULL_MEANS[name], numbers)
+        numbers = np.where(np.isnan(numbers), NULL_MEANS[name].number, numbers)
     missing = np.isnan(numbers)
     values = np.unique(numbers[~missing])
     firsts = _first_of_each_bin(values)

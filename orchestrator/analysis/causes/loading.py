@@ -27,9 +27,9 @@ from sqlalchemy import (
 from sqlalchemy.types import NullType
 
 from orchestrator.analysis.causes.factors import (
-    DIALLED,
-    MEASURED,
+    NUMBERS,
     PLANNED,
+    SEARCHED,
     TIME,
     Codes,
     Factor,
@@ -47,8 +47,7 @@ _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
 # PostgreSQL's text holds no zero byte, and UTF-8 never this one.
 _PACKED_NULL = b"\xff"
 _USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part"}
-_FACTORS = (*PLANNED, *DIALLED, *MEASURED)
-_NAMES = (*_FACTORS, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind", "kind")
+_NAMES = (*SEARCHED, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind", "kind")
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def _load(
 
     factors = [
         of_numbers(name, read.pop(name)[0]) if _is_number(name) else of_levels(name, *read[name])
-        for name in _FACTORS
+        for name in SEARCHED
         if name in read
     ]
     for prefix, part in _USERS_PARTS.items():
@@ -159,7 +158,7 @@ def _survey(connection: Connection, where: ColumnElement[bool]) -> tuple[int, in
 
 
 def _is_number(name: str) -> bool:
-    return name == TIME or (name in _FACTORS and isinstance(calls.c[name].type, Double | Integer))
+    return name == TIME or name in NUMBERS
 
 
 def _read(

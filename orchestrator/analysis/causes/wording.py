@@ -13,8 +13,6 @@ from orchestrator.analysis.causes.model import Factors, Range, Scope
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.columns import storable
 
-_NULLS = {"echo_loss_db": "no echo", "echo_delay_ms": "no echo", "snr_db": "no noise", "rt60_s": "no room"}
-
 
 def factors_of(terms: Sequence[Term]) -> Factors:
     return {term.factor.name: _values(term) for term in terms}
@@ -57,7 +55,7 @@ def in_words(factors: Factors) -> str:
 
 
 def _words(name: str, values: list[Scalar | None] | Range) -> str:
-    null = _NULLS.get(name, f"{name} unset")
+    null = NULL_MEANS[name].words if name in NULL_MEANS else f"{name} unset"
     if isinstance(values, list):
         return null if values == [None] else f"{name} {listed([value_text(v) for v in values], 'or')}"
     if name == TIME:

@@ -61,13 +61,16 @@ def finish_attempt(
     recording: str,
     lateness_ms: float,
     residual_echo_loss_db: float | None = None,
-    cpu_pressure: float | None = None,
     grace_s: float = 0,
+    **factors: float | str | None,
 ) -> bool:
-    """Frees the attempt's slot and offers it for scoring after `grace_s`. False if no longer the caller's."""
+    """Frees the attempt's slot and offers it for scoring after `grace_s`. False if no longer the caller's.
+
+    `factors` are those whose source is `Source.ATTEMPT`.
+    """
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         for attempt in _hung_up(locked, [attempt_id]):
-            kept = {"recording": recording, "lateness_ms": lateness_ms, "cpu_pressure": cpu_pressure}
+            kept = {"recording": recording, "lateness_ms": lateness_ms, **factors}
             locked.set_attempt(attempt, status=AttemptStatus.RECORDED, ended_at=locked.now, **kept)
             score_at = locked.now + timedelta(seconds=grace_s) if grace_s else None
             locked.set_call(

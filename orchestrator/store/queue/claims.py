@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, func, insert, update
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database, clock
+from orchestrator.store.factors import Source, factor_names
 from orchestrator.store.queue.attempts import requeue_expired
 from orchestrator.store.queue.pacing import note_started
 from orchestrator.store.queue.routes import PROBE_EVERY, set_health
@@ -24,7 +25,7 @@ _ADD_ATTEMPT = insert(attempts).values(status=AttemptStatus.LIVE)
 _DIALLING = (
     update(calls)
     .where(calls.c.id == bindparam("call_id"))
-    .values(state=CallState.DIALLING, recording=None, lateness_ms=None, cpu_pressure=None)
+    .values(state=CallState.DIALLING, recording=None, **dict.fromkeys(factor_names(Source.ATTEMPT)))
 )
 _NOW = bindparam("now", type_=UtcTime)
 _RUNNING = (
