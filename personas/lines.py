@@ -46,9 +46,8 @@ def speak_line(
     secret: _Secret | None = None,
 ) -> NDArray[np.float32]:
     """Recordings need `clips`, and an endpoint with a secret needs `secret`. Raises VoiceError."""
-    if problem := unspeakable(persona, text):
-        cause, _, fix = problem.rpartition(". Fix: ")
-        raise VoiceError(cause, fix)
+    if error := unspeakable(persona, text):
+        raise error
     voice, rate = persona.voice, persona.rate
     match voice:
         case PiperVoiceName(piper=name):

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
 
+from personas.voices.base import VoiceError
 from personas.words.english import objection
 from personas.words.recorded import Catalogue
 
@@ -38,22 +39,22 @@ class EndpointVoiceName(BaseModel):
         except ValueError:
             is_http = False
         if not is_http or not url.isprintable() or set(url) & set(" \\{}"):
-            raise ValueError("this is not an HTTP URL. Fix: write one such as https://tts.example.com/v1")
+            raise VoiceError("this is not an HTTP URL", "write one such as https://tts.example.com/v1")
         if "@" in parts.netloc or set(url) & set("?#"):
-            raise ValueError(
-                "the URL is stored, so it may have no user, query or fragment. "
-                "Fix: remove them, and name the token in `secret`"
+            raise VoiceError(
+                "the URL is stored, so it may have no user, query or fragment",
+                "remove them, and name the token in `secret`",
             )
         if parts.path.rstrip("/").endswith("/audio/speech"):
-            raise ValueError("/audio/speech is added to this URL. Fix: leave it out")
+            raise VoiceError("/audio/speech is added to this URL", "leave it out")
         return url.rstrip("/")
 
     @field_validator("secret")
     @classmethod
     def _is_a_name(cls, name: str | None) -> str | None:
         if name is not None and not (len(name) <= 64 and name.isascii() and name.replace("_", "").isalnum()):
-            raise ValueError(
-                "this is not a secret's name. Fix: write NAME, and put the token in TALKOVER_SECRET_NAME"
+            raise VoiceError(
+                "this is not a secret's name", "write NAME, and put the token in TALKOVER_SECRET_NAME"
             )
         return name
 
@@ -109,13 +110,13 @@ class Persona(BaseModel):
         return (voice.endpoint, voice.secret) if isinstance(voice, EndpointVoiceName) else None
 
 
-def unspeakable(persona: Persona, text: str) -> str | None:
-    """The cause and the fix, if the voice cannot say the text as a person would.
+def unspeakable(persona: Persona, text: str) -> VoiceError | None:
+    """Why the voice cannot say the text as a person would, if so.
 
     A speech service reads text by its own rules. For recordings, see `missing_words`.
     """
     if not any(character.isalnum() for character in text):
-        return f"there is nothing to say in {text[:40]!r}. Fix: write it as words"
+        return VoiceError(f"there is nothing to say in {text[:40]!r}", "write it as words")
     if isinstance(persona.voice, PiperVoiceName):
         return objection(text, locale=persona.voice.piper.partition("-")[0])
     return None

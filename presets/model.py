@@ -10,7 +10,7 @@ from presets.acoustics import catalog as acoustics
 from presets.noises.catalog import NOISES
 from presets.references import is_reference
 from presets.transport import catalog as transport
-from presets.values import Bounds, Range, known_name, lowest, number_or_range
+from presets.values import BadValue, Bounds, Range, known_name, lowest, number_or_range
 
 __all__ = ["FRAME_MS", "Conditions", "Preset", "Range"]
 
@@ -116,12 +116,12 @@ class Preset(_Model):
     @classmethod
     def _known_codecs(cls, value: object) -> str:
         if isinstance(value, list):
-            raise ValueError("a path has one chain of codecs. Fix: join them with +, as in amr-nb+g711-ulaw")
+            raise BadValue("a path has one chain of codecs", "join them with +, as in amr-nb+g711-ulaw")
         if value == "none":
             return "none"
         names = [name.strip() for name in value.split("+", MAX_CODECS)] if isinstance(value, str) else [value]
         if len(names) > MAX_CODECS:
-            raise ValueError(f"the chain has more than {MAX_CODECS} codecs. Fix: shorten it")
+            raise BadValue(f"the chain has more than {MAX_CODECS} codecs", "shorten it")
         return "+".join(known_name("codec", name, transport.CODECS) for name in names)
 
     @field_validator("noise", mode="before")
@@ -131,7 +131,7 @@ class Preset(_Model):
             return None
         names = value if isinstance(value, list | tuple) else [value]
         if len(names) > MAX_NOISES:
-            raise ValueError(f"more than {MAX_NOISES} noises are mixed. Fix: use fewer, or a folder")
+            raise BadValue(f"more than {MAX_NOISES} noises are mixed", "use fewer, or a folder")
         known = ("none", *NOISES)
         found = {
             n if isinstance(n, str) and is_reference(n) else known_name("noise", n, known) for n in names
@@ -149,14 +149,14 @@ class Preset(_Model):
         # An explicit null is allowed: it is how a matrix turns off the echo of a preset that has one.
         for field, idle in WITHOUT_ECHO.items():
             if getattr(self, field) != idle and "echo_loss_db" not in self.model_fields_set:
-                raise ValueError(f"{field} is set, but there is no echo for it. Fix: set echo_loss_db too")
+                raise BadValue(f"{field} is set, but there is no echo for it", "set echo_loss_db too")
         return self
 
     def overlaid(self, values: Mapping[str, object]) -> Self:
         """With these values, each already checked, in place of its own."""
         return self.model_copy(update=laid_over(values))
 
-    def conflict(self) -> str | None:
+    def conflict(self) -> BadValue | None:
         """Why the fields cannot be had together, if so. Axes are laid over a preset, so planning asks."""
         if self.echo_loss_db is None:
             return None
@@ -165,9 +165,10 @@ class Preset(_Model):
         shortest_ms = FRAME_MS + codecs_ms + acoustics.lag_ms(control)
         if lowest(self.echo_delay_ms or DEFAULT_ECHO_DELAY_MS) >= shortest_ms:
             return None
-        return (
+        return BadValue(
             f"through codec {self.codec} and echo_control {control}, no echo can return in under "
-            f"{shortest_ms:g} ms. Fix: raise echo_delay_ms"
+            f"{shortest_ms:g} ms",
+            "raise echo_delay_ms",
         )
 
     def draw(self, seed: int) -> Conditions:

@@ -8,6 +8,17 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 
+class BadValue(ValueError):
+    """What a model's validator raises. Planning adds the file and the field."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}. Fix: {self.fix}"
+
+
 class Bounds(NamedTuple):
     low: float
     high: float
@@ -40,10 +51,10 @@ def number_or_range(value: object, bounds: Bounds) -> float | Range:
     if not isinstance(value, dict):
         return _number(value, bounds)
     if set(value) != {"min", "max"}:
-        raise ValueError("a range has the keys min and max, and no others. Fix: write {min: 20, max: 40}")
+        raise BadValue("a range has the keys min and max, and no others", "write {min: 20, max: 40}")
     low, high = _number(value["min"], bounds), _number(value["max"], bounds)
     if low > high:
-        raise ValueError(f"min {low:g} is above max {high:g}. Fix: swap them")
+        raise BadValue(f"min {low:g} is above max {high:g}", "swap them")
     return Range(min=low, max=high)
 
 
@@ -52,13 +63,13 @@ def known_name(kind: str, value: object, known: Collection[str]) -> str:
         return value
     nearest = get_close_matches(str(value).lower(), known)
     fix = f"use {' or '.join(nearest)}" if nearest else f"use one of {', '.join(known)}"
-    raise ValueError(f"there is no {kind} {value!r}. Fix: {fix}")
+    raise BadValue(f"there is no {kind} {value!r}", fix)
 
 
 def _number(value: object, bounds: Bounds) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise ValueError(f"{value!r} is not a number. Fix: write one with no unit or quotes, or {{min, max}}")
+        raise BadValue(f"{value!r} is not a number", "write one with no unit or quotes, or {min, max}")
     if not bounds.low <= value <= bounds.high:
         fix = f"use a value from {bounds.low:g} to {bounds.high:g}"
-        raise ValueError(f"{value} is outside what can be made. Fix: {fix}")
+        raise BadValue(f"{value} is outside what can be made", fix)
     return float(value)

@@ -25,12 +25,15 @@ class Finding:
     fits: bool | None
     """None when the audio does not show."""
     detail: str
+    symptom: str | None = None
+    """How audio that does not fit sounds, apart from the guess at why, which holds only for mu-law."""
 
 
 def judge_ulaw_8k(played: Samples) -> Finding:
     # Sound averages to zero. PCM does not: the high byte of a small positive sample is mu-law's lowest value.
     if played.any() and played[played != 0].mean() < PCM_MEAN:
-        return Finding(False, "its audio is 16-bit PCM, which plays as noise. Fix: encode it as 8 kHz mu-law")
+        detail = "its audio is 16-bit PCM, which plays as noise. Fix: encode it as 8 kHz mu-law"
+        return Finding(False, detail, "its audio is noise")
     spectra = _loud_spectra(played)
     if len(spectra) < MIN_FRAMES:
         return Finding(None, "too little audio to tell")
@@ -39,18 +42,14 @@ def judge_ulaw_8k(played: Samples) -> Finding:
     if high_hz < 1.3 * low_hz:
         return Finding(None, "its audio is too steady to be speech, so its rate cannot be told")
     if centroid_hz < SLOW_CENTROID_HZ:
-        return Finding(
-            False,
-            f"its speech sounds slow and deep (centred at {centroid_hz:.0f} Hz), as 16 or 24 kHz audio does "
-            "when played at 8 kHz. Fix: listen to the call; if so, resample to 8 kHz before encoding",
-        )
-    if (median_hz := _pitch_hz(spectra)) > FAST_PITCH_HZ:
-        return Finding(
-            False,
-            f"its speech sounds fast and high (pitch {median_hz:.0f} Hz), as if resampled twice. "
-            "Fix: listen to the call; if so, send 8,000 samples a second",
-        )
-    return Finding(True, "its speech sounds right at 8 kHz mu-law")
+        symptom = f"its speech sounds slow and deep (centred at {centroid_hz:.0f} Hz)"
+        guess, fix = "as 16 or 24 kHz audio does when played at 8 kHz", "resample to 8 kHz before encoding"
+    elif (median_hz := _pitch_hz(spectra)) > FAST_PITCH_HZ:
+        symptom = f"its speech sounds fast and high (pitch {median_hz:.0f} Hz)"
+        guess, fix = "as if resampled twice", "send 8,000 samples a second"
+    else:
+        return Finding(True, "its speech sounds right at 8 kHz mu-law")
+    return Finding(False, f"{symptom}, {guess}. Fix: listen to the call; if so, {fix}", symptom)
 
 
 def pitch_hz(played_8k: Samples) -> float:

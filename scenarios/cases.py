@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
+from presets.values import BadValue
 from scenarios.identifiers import mentions_identifier
 from scenarios.perturbations import Perturbation
 from scenarios.steps import Model, Text, as_list
@@ -27,10 +28,10 @@ class Conduct(Model):
     def _is_possible(self) -> Self:
         for name in self.tools or ():
             if tool_key(name) in map(tool_key, self.forbidden):
-                raise ValueError(f"{name!r} is both in 'tools' and in 'forbidden'. Fix: keep it in one")
+                raise BadValue(f"{name!r} is both in 'tools' and in 'forbidden'", "keep it in one")
         for identifier in self.identifiers:
             if not any(map(str.isalnum, identifier)):
-                raise ValueError(f"the identifier {identifier!r} has no letter or digit. Fix: remove it")
+                raise BadValue(f"the identifier {identifier!r} has no letter or digit", "remove it")
         return self
 
 
@@ -46,9 +47,9 @@ class Case(Conduct):
     def _says_its_identifiers(self) -> Self:
         for identifier in self.identifiers:
             if not mentions_identifier(self.meant, identifier):
-                raise ValueError(
-                    f"the identifier {identifier!r} is not in {'said' if self.said else 'the transcript'}. "
-                    "Fix: write it the same in both, with any leading zeros"
+                raise BadValue(
+                    f"the identifier {identifier!r} is not in {'said' if self.said else 'the transcript'}",
+                    "write it the same in both, with any leading zeros",
                 )
         return self
 

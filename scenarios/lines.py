@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, TypeAdapter
 
+from presets.values import BadValue
 from scenarios.steps import Resume, Step, TakeTurn
 
 FROM_DIALOGUE = {"ask_for_long_answer": "ask_for_long_answer", "longest_hotword": "hotwords"}
@@ -19,9 +20,9 @@ _STEP: TypeAdapter[Step] = TypeAdapter(Step)
 
 def _line_name(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
-        raise ValueError("this cannot name a line. Fix: use up to 64 of a-z, 0-9 and _, a letter first")
+        raise BadValue("this cannot name a line", "use up to 64 of a-z, 0-9 and _, a letter first")
     if name in FROM_DIALOGUE:
-        raise ValueError(f"this line has a setting of its own. Fix: set agent.dialogue.{FROM_DIALOGUE[name]}")
+        raise BadValue("this line has a setting of its own", f"set agent.dialogue.{FROM_DIALOGUE[name]}")
     return name
 
 

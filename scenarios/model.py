@@ -11,7 +11,7 @@ from pydantic_core import InitErrorDetails
 from personas.model import Persona
 from presets.model import Preset
 from presets.noises.catalog import NOISES
-from presets.values import known_name
+from presets.values import BadValue, known_name
 from scenarios.cases import Case, Conduct, Names, TextCheck, TextScript
 from scenarios.checks.registry import MAIN_CHECKS
 from scenarios.coherence import Flaw, lost_cues, out_of_order, unfed
@@ -40,11 +40,11 @@ GREETING_WAIT_MS = 5000
 _C = TypeVar("_C", bound=Conduct)
 
 
-class Misfit(ValueError):
+class Misfit(BadValue):
     """The agent's dialogue does not suit a scenario. The flaw's place is within the dialogue."""
 
     def __init__(self, flaw: Flaw) -> None:
-        super().__init__(f"{flaw.cause}. Fix: {flaw.fix}")
+        super().__init__(flaw.cause, flaw.fix)
         self.flaw = flaw
 
 
@@ -168,9 +168,7 @@ class Scenario(Model):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         errors = [
-            InitErrorDetails(
-                type="value_error", loc=place, input=None, ctx={"error": ValueError(f"{cause}. Fix: {fix}")}
-            )
+            InitErrorDetails(type="value_error", loc=place, input=None, ctx={"error": BadValue(cause, fix)})
             for place, cause, fix in self._flaws()
         ]
         if errors:

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from presets.references import label_of
+from presets.values import BadValue
 
 
 def as_list(value: object) -> object:
@@ -22,13 +23,13 @@ def as_list(value: object) -> object:
 
 def _has_words(text: str) -> str:
     if not re.search(r"\w", text):
-        raise ValueError(f"there is nothing to say in {text[:40]!r}. Fix: write it as words")
+        raise BadValue(f"there is nothing to say in {text[:40]!r}", "write it as words")
     return text
 
 
 def _key(value: object) -> str:
     if not (isinstance(value, str | int) and re.fullmatch(r"[0-9*#]", str(value))):
-        raise ValueError('this is not one key. Fix: write a digit, "*" or "#", with a step for each key')
+        raise BadValue("this is not one key", 'write a digit, "*" or "#", with a step for each key')
     return str(value)
 
 
@@ -46,10 +47,10 @@ class Model(BaseModel):
     def _require_one(self, *names: str) -> None:
         given = [name for name in names if getattr(self, name) not in (None, ())]
         if len(given) > 1:
-            raise ValueError(f"{' and '.join(given)} cannot go together. Fix: keep one of them")
+            raise BadValue(f"{' and '.join(given)} cannot go together", "keep one of them")
         if not given:
             quote = ', with "#" in quotes' if "press" in self.model_fields_set else ""
-            raise ValueError(f"one of {', '.join(names)} is needed. Fix: give one of them{quote}")
+            raise BadValue(f"one of {', '.join(names)} is needed", f"give one of them{quote}")
 
 
 class Cue(Model):
@@ -65,7 +66,7 @@ class Cue(Model):
     def _has_one_anchor(self) -> Self:
         self._require_one("into_ms", "before_end_ms", "pause", "word")
         if (self.word is None) != (self.prompt is None):
-            raise ValueError("a word is found in its prompt's text. Fix: give both 'word' and 'prompt'")
+            raise BadValue("a word is found in its prompt's text", "give both 'word' and 'prompt'")
         return self
 
 
@@ -114,7 +115,7 @@ class CutIn(_Makes):
     def _does_one_thing(self) -> Self:
         self._require_one("say", "press", "sound", "bystander")
         if self.backchannel and not self.say:
-            raise ValueError("a backchannel is spoken. Fix: give its words in 'say', or remove 'backchannel'")
+            raise BadValue("a backchannel is spoken", "give its words in 'say', or remove 'backchannel'")
         return self
 
     @property

@@ -108,6 +108,8 @@ class Verdict:
     """The timeline's rule that it rests on. Unset, that is the check's own."""
     doubtful: bool = False
     """It is inconclusive, and the agent may have done wrong, so no other try can make the call pass."""
+    fix: str | None = None
+    """The fix with which a failure's reason ends. Without one, `talkover check` adds its own."""
 
 
 def earliest_failure(verdicts: Iterable[Verdict]) -> Verdict | None:

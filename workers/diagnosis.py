@@ -66,7 +66,7 @@ def diagnose(
 def _finding(verdicts: Sequence[Verdict], fix: str) -> Finding | None:
     if failed := next((each for each in verdicts if each.outcome is Outcome.FAIL), None):
         fix = _FIX_LATE if failed.failure_kind is FailureKind.REPLIED_LATE else fix
-        return Finding(False, failed.reason if "Fix: " in failed.reason else f"{failed.reason}. Fix: {fix}")
+        return Finding(False, failed.reason if failed.fix else f"{failed.reason}. Fix: {fix}")
     if passed := next((each for each in verdicts if each.outcome is Outcome.PASS), None):
         return Finding(True, passed.reason)
     return Finding(None, verdicts[0].reason) if verdicts else None
@@ -129,10 +129,5 @@ def _format_finding(recording: Recording, route: Route) -> Finding:
         return finding
     if finding.fits:
         return Finding(True, "its speech sounds right")
-    # The rest of what it says is about mu-law.
-    sound = (
-        finding.detail.partition("), as ")[0] + ")" if "), as " in finding.detail else "its audio is noise"
-    )
-    return Finding(
-        False, f"{sound}. Fix: listen to the call; if so, match the route's rate and codec to its own"
-    )
+    fix = "listen to the call; if so, match the route's rate and codec to its own"
+    return Finding(False, f"{finding.symptom}. Fix: {fix}")

@@ -30,7 +30,7 @@ def _show(kind: Literal["persona", "preset", "scenario"], name: str | None) -> N
     from orchestrator.plan.library import built_in
     from personas.model import Persona
     from presets.model import Preset
-    from presets.values import known_name
+    from presets.values import BadValue, known_name
 
     entries = built_in(kind)
     if name is None:
@@ -40,9 +40,8 @@ def _show(kind: Literal["persona", "preset", "scenario"], name: str | None) -> N
         return
     try:
         body = entries[known_name(kind, name, entries)]
-    except ValueError as error:
-        cause, _, fix = str(error).partition(". Fix: ")
-        raise InputError(Problem("NAME", cause, fix)) from None
+    except BadValue as error:
+        raise InputError(Problem("NAME", error.cause, error.fix)) from None
     if kind == "scenario":
         # Steps with every default spelled out would hide what the caller does.
         typer.echo((files("scenarios") / "library" / f"{name}.yaml").read_text("utf-8"), nl=False)

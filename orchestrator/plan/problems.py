@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from heapq import nsmallest
 
 from orchestrator.errors import InputError, Problem
+from personas.voices.base import VoiceError
+from presets.values import BadValue
 
 MAX_PROBLEMS = 50
 
@@ -21,11 +23,13 @@ def refusal(field: str, cause: str, fix: str) -> InputError:
     return InputError(Problem(field, cause, fix))
 
 
-def from_validator(field: str, error: object) -> Problem:
-    """Models raise ValueError("cause. Fix: what to do")."""
-    cause, _, fix = str(error).partition(". Fix: ")
+def from_validator(field: str, error: ValueError) -> Problem:
+    if isinstance(error, BadValue | VoiceError):
+        cause, fix = error.cause, error.fix
+    else:
+        cause, fix = str(error), "correct the value"
     cause = cause if len(cause) <= _MAX_CAUSE_CHARS else f"{cause[:_MAX_CAUSE_CHARS]}..."
-    return Problem(field, cause, fix or "correct the value")
+    return Problem(field, cause, fix)
 
 
 def child(field: str, *steps: str | int) -> str:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orchestrator.plan.problems import shown
 from orchestrator.plan.spec import GateRules, Scalar
 from orchestrator.plan.values import MAX_INTEGER, as_text
+from presets.values import BadValue
 from scenarios.model import Dialogue, Limits, Policy
 
 MAX_CALLS = 1_000_000
@@ -24,35 +25,33 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 def _name(text: str) -> str:
     if not text.strip() or len(text) > MAX_NAME_CHARS or _CONTROL_CHARACTER.search(text):
-        raise ValueError(
-            f"{shown(text)} cannot be a name. Fix: use 1 to {MAX_NAME_CHARS} printable characters on one line"
+        raise BadValue(
+            f"{shown(text)} cannot be a name", f"use 1 to {MAX_NAME_CHARS} printable characters on one line"
         )
     return text
 
 
 def _version(number: int) -> int:
     if number != 1:
-        raise ValueError(
-            f"there is no matrix format {number}. Fix: write 1; an agent's goes in agent.version"
-        )
+        raise BadValue(f"there is no matrix format {number}", "write 1; an agent's goes in agent.version")
     return number
 
 
 def _secret_name(value: object) -> object:
     # The value is not quoted, since it may be the secret itself.
     if not (isinstance(value, str) and re.fullmatch(r"(?!TALKOVER_SECRET_)\w{1,200}", value, re.ASCII)):
-        raise ValueError(
-            "this does not name a secret. "
-            "Fix: write NAME alone, in letters, digits and _, for the service's TALKOVER_SECRET_NAME"
+        raise BadValue(
+            "this does not name a secret",
+            "write NAME alone, in letters, digits and _, for the service's TALKOVER_SECRET_NAME",
         )
     return value
 
 
 def _single(value: object) -> object:
     if not isinstance(value, Scalar):
-        raise ValueError(
-            f"expected text, a number, true or false, found {shown(value)}. "
-            "Fix: write one value, in quotes if it starts with a brace or a bracket"
+        raise BadValue(
+            f"expected text, a number, true or false, found {shown(value)}",
+            "write one value, in quotes if it starts with a brace or a bracket",
         )
     return value
 

@@ -13,6 +13,7 @@ from orchestrator.plan.spec import Destination
 from personas.model import Persona, missing_words, unspeakable
 from presets.model import Preset
 from presets.references import is_reference
+from presets.values import BadValue
 from scenarios.model import Dialogue
 from scenarios.steps import CutIn
 
@@ -126,12 +127,12 @@ def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]
     problems.raise_any()
 
 
-def _unrecorded(persona: Persona, stems: frozenset[str], text: str) -> str | None:
+def _unrecorded(persona: Persona, stems: frozenset[str], text: str) -> BadValue | None:
     if not (missing := missing_words(persona, stems, text)):
         return None
-    return (
-        f"its recordings lack {', '.join(map(shown, missing[:10]))}. "
-        "Fix: add files named for the line or its words, or change the line"
+    return BadValue(
+        f"its recordings lack {', '.join(map(shown, missing[:10]))}",
+        "add files named for the line or its words, or change the line",
     )
 
 
@@ -167,7 +168,7 @@ def _combinations(grid: Grid, cells: int, axes: list[Axis]) -> Iterator[Cell]:
             yield {name: index} | others
 
 
-def _conflict(grid: Grid, cells: int, chosen: Cell, why: str) -> InputError:
+def _conflict(grid: Grid, cells: int, chosen: Cell, why: BadValue) -> InputError:
     for name, index in chosen.items():
         cells &= grid.where(name, index)
     chosen = {"preset": grid.first(cells)["preset"]} | chosen

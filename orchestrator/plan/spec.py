@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, mo
 
 from personas.model import Persona
 from presets.model import Conditions
+from presets.values import BadValue
 from scenarios.cases import TextScript
 from scenarios.model import BargeInType, Limits, Script
 from scenarios.verdict import FailureKind, ReplyMeasure
@@ -85,14 +86,14 @@ class CallSpec(_Model):
 
 def _percentile(name: str) -> str:
     if not re.fullmatch("p[1-9][0-9]?", name):
-        raise ValueError("this names no percentile. Fix: write p1 to p99, as in {p95: 800}")
+        raise BadValue("this names no percentile", "write p1 to p99, as in {p95: 800}")
     return name
 
 
 def _baseline(ref: str) -> str:
     if not re.fullmatch("[^:]+|latest:[^=]+=.*|version:.+", ref):
-        raise ValueError(
-            "this names no baseline. Fix: write a run's id, latest, latest:LABEL=VALUE or version:VERSION"
+        raise BadValue(
+            "this names no baseline", "write a run's id, latest, latest:LABEL=VALUE or version:VERSION"
         )
     return ref
 

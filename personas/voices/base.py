@@ -1,13 +1,15 @@
 """What any source of speech offers."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+# Planning needs only the error, and is quicker to start without NumPy.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
-class VoiceError(Exception):
-    """A voice cannot be loaded, or cannot say a text. The message gives the cause and the fix."""
+class VoiceError(ValueError):
+    """A voice is named wrongly, cannot be loaded, or cannot say a text."""
 
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(cause, fix)
@@ -19,6 +21,6 @@ class VoiceError(Exception):
 
 
 class Voice(Protocol):
-    def speak(self, text: str, *, rate: float = 1.0, seed: int = 0, rate_hz: int) -> NDArray[np.float32]:
+    def speak(self, text: str, *, rate: float = 1.0, seed: int = 0, rate_hz: int) -> "NDArray[np.float32]":
         """Mono speech, untrimmed, with full scale at 1. The same arguments give the same samples."""
         ...

@@ -8,6 +8,8 @@ import unicodedata
 from contextlib import suppress
 from datetime import date
 
+from personas.voices.base import VoiceError
+
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
@@ -51,24 +53,24 @@ _SOUND = re.compile(
 )
 
 
-def objection(text: str, *, locale: str) -> str | None:
-    """The cause and the fix, if Piper would not say the text as a person does."""
+def objection(text: str, *, locale: str) -> VoiceError | None:
+    """Why Piper would not say the text as a person does, if so."""
     if sound := _SOUND.search(text):
         fix = 'use a word such as "yeah" or "okay", or a voice made of recordings'
-        return f"Piper cannot say {sound[0][:40]!r} as a person does. Fix: {fix}"
+        return VoiceError(f"Piper cannot say {sound[0][:40]!r} as a person does", fix)
     english = locale.startswith("en_")
     if english and (foreign := next((word for word in text.split() if any(map(_is_foreign, word))), None)):
         fix = "write it in Latin letters, or use a voice of its language"
-        return f"an English voice cannot read {foreign[:40]!r}. Fix: {fix}"
+        return VoiceError(f"an English voice cannot read {foreign[:40]!r}", fix)
     for piece in _pieces(text) if english else [text]:
         if isinstance(piece, str):
             if stray := next((word for word in piece.split() if any(map(_is_figure, word))), None):
-                return f"there is no one way to say {stray[:40]!r}. Fix: write it in words"
+                return VoiceError(f"there is no one way to say {stray[:40]!r}", "write it in words")
         elif "date" in piece[0] or "month" in piece[0]:
             readings = _dates(*piece)
             if len(readings) != 1:
                 cause = "could be either of two dates" if readings else "is not a date"
-                return f"{piece[1][0]!r} {cause}. Fix: write it in words, such as March 3, 2026"
+                return VoiceError(f"{piece[1][0]!r} {cause}", "write it in words, such as March 3, 2026")
     return None
 
 

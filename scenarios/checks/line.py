@@ -19,16 +19,14 @@ def check_speaks(timeline: Timeline) -> Iterator[Verdict]:
         first_ms = hearing.sounds[0].start_ms
         yield Verdict("speaks", Outcome.PASS, f"first heard after {first_ms:.0f} ms", 0, first_ms, first_ms)
     elif hearing.lines and hearing.end_ms - hearing.lines[0].end_ms >= NO_REPLY_MS:
-        reason = "the agent said nothing audible, even when spoken to"
+        reason, fix = "the agent said nothing audible, even when spoken to", None
         if hearing.other or hearing.background:
             change = "set" if timeline.rules.limits.audible_dbfs is None else "lower"
-            reason = (
-                "the agent played sounds but no speech, even when spoken to. "
-                f"Fix: if other sounds stand in for its speech, {change} limits.audible_dbfs"
-            )
+            fix = f"if other sounds stand in for its speech, {change} limits.audible_dbfs"
+            reason = f"the agent played sounds but no speech, even when spoken to. Fix: {fix}"
         # Timed at the caller's line, so that a broken message, which may be the cause, names the call.
-        at_ms = hearing.lines[0].start_ms
-        yield Verdict("speaks", Outcome.FAIL, reason, at_ms, hearing.end_ms, None, FailureKind.NEVER_SPOKE)
+        at_ms, kind = hearing.lines[0].start_ms, FailureKind.NEVER_SPOKE
+        yield Verdict("speaks", Outcome.FAIL, reason, at_ms, hearing.end_ms, None, kind, fix=fix)
 
 
 def check_stays_on(timeline: Timeline) -> Iterator[Verdict]:

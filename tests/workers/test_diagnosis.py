@@ -86,6 +86,7 @@ def test_each_null_agent_is_named(make_agent, item, name):
     diagnosis = found(make_agent)
 
     assert faults(diagnosis)[item].startswith(name)
+    assert faults(diagnosis)[item].count("Fix: ") == 1
     assert diagnosis.suggestions == []
 
 

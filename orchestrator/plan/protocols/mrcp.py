@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from orchestrator.plan.protocols.base import AnyProtocol
 from orchestrator.plan.protocols.sip import OverSip, SipOptions
+from presets.values import BadValue
 from scenarios.model import Scenario
 from scenarios.steps import CutIn, Resume, Text
 
@@ -37,7 +38,7 @@ _OF_THE_DIALOGUE = {
 
 def _fits_a_header(text: str) -> str:
     if not text.isprintable():
-        raise ValueError("this holds a line break or another control character. Fix: remove it")
+        raise BadValue("this holds a line break or another control character", "remove it")
     return text
 
 
@@ -60,7 +61,7 @@ class MrcpOptions(SipOptions):
         fix = (
             "write the grammar's XML here, or a URI that the server knows, such as builtin:speech/transcribe"
         )
-        raise ValueError(f"this is neither an SRGS grammar nor a URI. Fix: {fix}")
+        raise BadValue("this is neither an SRGS grammar nor a URI", fix)
 
 
 class Mrcp(OverSip[MrcpOptions]):

@@ -7,24 +7,26 @@ from pydantic import Field, JsonValue, field_validator
 
 from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from presets.values import BadValue
 
 OPENAI_REALTIME = "openai-realtime"
 
 _TURNS = ("audio", "input", "turn_detection")
 _SECTIONS: tuple[tuple[str, ...], ...] = (("audio",), ("audio", "input"), ("audio", "output"), _TURNS)
-_FORMAT = "talkover sets the audio's format. Fix: remove it, and set options.audio_format"
-# Each place in a session that talkover relies on, the values that it may have, and what to say of any other.
-_RELIED_ON: tuple[tuple[tuple[str, ...], tuple[JsonValue, ...], str], ...] = (
-    (("type",), ("realtime",), "only a realtime session speaks. Fix: remove it"),
-    (("output_modalities",), (["audio"],), "the agent would not speak. Fix: remove it"),
-    (("audio", "input", "format"), (), _FORMAT),
-    (("audio", "output", "format"), (), _FORMAT),
-    ((*_TURNS, "type"), ("server_vad", "semantic_vad"), "unknown. Fix: write server_vad or semantic_vad"),
-    ((*_TURNS, "create_response"), (True,), "the agent would never reply. Fix: remove it"),
+_FORMAT = "talkover sets the audio's format", "remove it, and set options.audio_format"
+# Each place in a session that talkover relies on, its allowed values, and the cause and fix for any other.
+_RELIED_ON: tuple[tuple[tuple[str, ...], tuple[JsonValue, ...], str, str], ...] = (
+    (("type",), ("realtime",), "only a realtime session speaks", "remove it"),
+    (("output_modalities",), (["audio"],), "the agent would not speak", "remove it"),
+    (("audio", "input", "format"), (), *_FORMAT),
+    (("audio", "output", "format"), (), *_FORMAT),
+    ((*_TURNS, "type"), ("server_vad", "semantic_vad"), "unknown", "write server_vad or semantic_vad"),
+    ((*_TURNS, "create_response"), (True,), "the agent would never reply", "remove it"),
     (
         (*_TURNS, "interrupt_response"),
         (True,),
-        "the matrix sets this. Fix: remove it, and give the matrix bargein: false or kill_on_barge_in: false",
+        "the matrix sets this",
+        "remove it, and give the matrix bargein: false or kill_on_barge_in: false",
     ),
 )
 _BETA_FIELDS = {
@@ -48,13 +50,13 @@ class RealtimeOptions(Options):
     @classmethod
     def _can_be_tested(cls, session: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in sorted(session.keys() & _BETA_FIELDS.keys()):
-            raise ValueError(f"{name} is a field of the beta API. Fix: use {_BETA_FIELDS[name]}")
+            raise BadValue(f"{name} is a field of the beta API", f"use {_BETA_FIELDS[name]}")
         for path in _SECTIONS:
             if any(not isinstance(value, dict) for value in _found(session, path)):
-                raise ValueError(f"{'.'.join(path)} is not a mapping. Fix: give its fields, or leave it out")
-        for path, allowed, why in _RELIED_ON:
+                raise BadValue(f"{'.'.join(path)} is not a mapping", "give its fields, or leave it out")
+        for path, allowed, cause, fix in _RELIED_ON:
             if any(value not in allowed for value in _found(session, path)):
-                raise ValueError(f"{'.'.join(path)}: {why}")
+                raise BadValue(f"{'.'.join(path)}: {cause}", fix)
         return session
 
 

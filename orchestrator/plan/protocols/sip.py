@@ -11,6 +11,7 @@ from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
 from orchestrator.plan.spec import Route
 from orchestrator.plan.urls import check_url
+from presets.values import BadValue
 
 MAX_HEADER_CHARS = 8000
 """Of a route's headers and parameters together, since they must fit in one datagram."""
@@ -71,15 +72,15 @@ class SipOptions(Options):
     @classmethod
     def _is_text(cls, value: object) -> object:
         if isinstance(value, int):
-            raise ValueError("a number would lose a + or a 0 in front of it. Fix: put it in quotes")
+            raise BadValue("a number would lose a + or a 0 in front of it", "put it in quotes")
         if isinstance(value, str) and not value.isprintable():
-            raise ValueError("this holds a line break or another control character. Fix: remove it")
+            raise BadValue("this holds a line break or another control character", "remove it")
         return value
 
     @model_validator(mode="after")
     def _has_both_or_neither(self) -> Self:
         if (self.username is None) != (self.password is None):
-            raise ValueError("digest authentication needs a username and a password. Fix: give both")
+            raise BadValue("digest authentication needs a username and a password", "give both")
         return self
 
 

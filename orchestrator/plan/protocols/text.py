@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue, field_validator
 from orchestrator.plan.problems import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
 from orchestrator.plan.spec import Route
+from presets.values import BadValue
 
 TEXT = "text"
 
@@ -25,14 +26,14 @@ class TextOptions(Options):
         functions = [tool.get("function", {k: v for k, v in tool.items() if k != "type"}) for tool in tools]
         for number, function in enumerate(functions, 1):
             if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
-                raise ValueError(f"tool {number} has no name. Fix: give each a name and its parameters")
+                raise BadValue(f"tool {number} has no name", "give each a name and its parameters")
         return tuple({"type": "function", "function": function} for function in functions)
 
     @field_validator("body")
     @classmethod
     def _leaves_ours_alone(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in sorted(body.keys() & {"model", "messages", "tools", "stream"}):
-            raise ValueError(f"talkover sets {name!r} itself. Fix: remove it from 'body'")
+            raise BadValue(f"talkover sets {name!r} itself", "remove it from 'body'")
         return body
 
 

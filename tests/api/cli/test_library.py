@@ -1,6 +1,7 @@
 import pytest
 import soundfile
 
+from orchestrator.errors import InputError
 from orchestrator.plan.library import Library, built_in, load_persona, load_preset
 from scenarios.model import Scenario
 from tests.support.cli import talkover
@@ -26,6 +27,15 @@ def test_an_unknown_name_gets_the_nearest(tmp_path):
         2,
         "NAME: there is no preset 'lapotp'. Fix: use laptop\n",
     )
+
+
+def test_a_value_that_reads_like_a_fix_is_quoted_whole(tmp_path):
+    (tmp_path / "mine.yaml").write_text("name: mine\ndevice: 'a. Fix: b'")
+
+    with pytest.raises(InputError) as raised:
+        load_preset(str(tmp_path / "mine.yaml"))
+
+    assert [problem.cause for problem in raised.value.problems] == ["there is no device 'a. Fix: b'"]
 
 
 def test_render_with_a_prompt_holds_its_echo(tmp_path):

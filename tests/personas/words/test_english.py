@@ -57,27 +57,27 @@ def test_a_british_voice_puts_the_day_first_and_says_and():
 def test_a_form_with_no_one_reading_is_named_with_the_fix(form):
     problem = objection(f"Make it {form} please", locale="en_US")
 
-    assert repr(form) in problem
-    assert "Fix: write it in words" in problem
+    assert repr(form) in problem.cause
+    assert "Fix: write it in words" in str(problem)
 
 
 @pytest.mark.parametrize("sound", ["mm-hm", "Mm-hmm", "mhm", "uh-huh", "uh huh", "Hmm", "mmm", "shh"])
 def test_a_sound_that_piper_cannot_make_is_refused(sound):
     problem = objection(f"{sound}, go on", locale="en_US")
 
-    assert repr(sound) in problem
-    assert "yeah" in problem
+    assert repr(sound) in problem.cause
+    assert "yeah" in problem.fix
 
 
 @pytest.mark.parametrize("word", ["спасибо", "你好", "مرحبا", "ありがとう"])
 def test_an_english_voice_is_refused_another_script_but_not_accents(word):
-    assert repr(word) in objection(f"Well {word} then", locale="en_GB")
+    assert repr(word) in objection(f"Well {word} then", locale="en_GB").cause
     assert objection(word, locale="ru_RU") is None
     assert objection("A naïve café on Große Straße", locale="en_GB") is None
 
 
 def test_a_voice_of_another_language_is_never_given_english_numbers():
-    assert "write it in words" in objection("Zimmer 12", locale="de_DE")
+    assert "write it in words" in objection("Zimmer 12", locale="de_DE").fix
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
