@@ -17,7 +17,7 @@ from scenarios.timeline.profile import Profile
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.timeline.words import Recognise
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from workers.engine.floor import LONGEST_WAIT_MS
+from workers.engine.caller import LONGEST_WAIT_MS
 
 # What each check is called here, and what to do if it fails.
 _ITEMS = {
