@@ -13,7 +13,7 @@ from pathlib import Path
 import picows
 import uvloop
 
-from benchmarks.pipeline import StopwatchLine
+from benchmarks.pipeline import StopwatchConnection
 from tests.support.cli import rows, start, write_matrix
 from tests.support.sockets import free_port
 from tests.support.stopwatch import Stopwatch
@@ -76,7 +76,7 @@ def cold(folder: Path) -> str:
 
 async def _serve(port: int) -> None:
     async with await picows.ws_create_server(
-        lambda _: StopwatchLine(Stopwatch(ahead_ms=4000)), "127.0.0.1", port
+        lambda _: StopwatchConnection(Stopwatch(ahead_ms=4000)), "127.0.0.1", port
     ):
         await asyncio.Future()
 

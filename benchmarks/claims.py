@@ -18,7 +18,7 @@ from tests.support.specs import make_plan, make_spec
 from tests.support.stored import complete, take
 
 QUEUED, CAP, CLAIMS = 300, 8, 100
-LINES = ("one run", "of one schedule", "of one agent", "of 300 agents")
+BACKLOGS = ("one run", "of one schedule", "of one agent", "of 300 agents")
 
 
 @contextmanager
@@ -31,14 +31,14 @@ def _database(postgres: Postgres | None) -> Iterator[Database]:
         yield stack.enter_context(closing(open_database(url)))
 
 
-def _fill(db: Database, line: str, slots: int) -> None:
+def _fill(db: Database, backlog: str, slots: int) -> None:
     """Every call is rendered, and each run that may go has its control call behind it."""
-    for n in range(1 if line == "one run" else 1 + QUEUED):
+    for n in range(1 if backlog == "one run" else 1 + QUEUED):
         specs = [make_spec(repeat=repeat) for repeat in range(CLAIMS * slots + CAP if n == 0 else CAP)]
-        agent = f"bot-{n}" if line == "of 300 agents" else "bot"
+        agent = f"bot-{n}" if backlog == "of 300 agents" else "bot"
         plan = make_plan([make_spec(purpose="control"), *specs], agent_name=agent, max_concurrent_calls=CAP)
         with db.write() as connection:
-            run_id = insert_run(connection, plan, schedule_id="s" if line == "of one schedule" else None)
+            run_id = insert_run(connection, plan, schedule_id="s" if backlog == "of one schedule" else None)
         queue.mark_rendered(db, [f"{run_id}-{position + 1}" for position in range(len(specs) + 1)])
         for control in take(db, 1, run_id):
             complete(db, control)
@@ -64,26 +64,29 @@ def _measure(postgres: Postgres | None, slots: int) -> None:
     def count(*_: object) -> None:
         statements.append(None)
 
-    costs: dict[str, list[tuple[float, int]]] = {line: [] for line in LINES}
+    costs: dict[str, list[tuple[float, int]]] = {backlog: [] for backlog in BACKLOGS}
     with ExitStack() as stack:
-        dbs = {line: stack.enter_context(_database(postgres)) for line in LINES}
-        for line, db in dbs.items():
-            _fill(db, line, slots)
-        backends, live = {line: _backend(db) for line, db in dbs.items()}, {line: [] for line in LINES}
+        dbs = {backlog: stack.enter_context(_database(postgres)) for backlog in BACKLOGS}
+        for backlog, db in dbs.items():
+            _fill(db, backlog, slots)
+        backends, live = (
+            {backlog: _backend(db) for backlog, db in dbs.items()},
+            {backlog: [] for backlog in BACKLOGS},
+        )
         event.listen(Engine, "before_cursor_execute", count)
         # In turns, so that a change in the machine's speed falls on all alike.
         for _ in range(CLAIMS):
-            for line, db in dbs.items():
+            for backlog, db in dbs.items():
                 statements.clear()
-                before_s = _cpu_s(backends[line])
+                before_s = _cpu_s(backends[backlog])
                 claims = take(db, slots)
-                costs[line].append((_cpu_s(backends[line]) - before_s, len(statements)))
+                costs[backlog].append((_cpu_s(backends[backlog]) - before_s, len(statements)))
                 assert len(claims) == slots
-                live[line] += claims
-                while len(live[line]) > CAP - slots:
-                    complete(db, live[line].pop(0))
+                live[backlog] += claims
+                while len(live[backlog]) > CAP - slots:
+                    complete(db, live[backlog].pop(0))
         event.remove(Engine, "before_cursor_execute", count)
-    medians = {line: [*map(statistics.median, zip(*each, strict=True))] for line, each in costs.items()}
+    medians = {backlog: [*map(statistics.median, zip(*each, strict=True))] for backlog, each in costs.items()}
     cells = (
         f"{1000 * s:.1f} ms ({s / medians['one run'][0] - 1:+.0%}), {n:.0f}" for s, n in medians.values()
     )
@@ -91,7 +94,7 @@ def _measure(postgres: Postgres | None, slots: int) -> None:
 
 
 def main() -> None:
-    print(f"Median CPU time and statements of a claim\n| Database | Calls a claim | {' | '.join(LINES)} |")
+    print(f"Median CPU time and statements of a claim\n| Database | Calls a claim | {' | '.join(BACKLOGS)} |")
     with ExitStack() as stack:
         binaries = find_binaries()
         for postgres in [None, *([stack.enter_context(running_postgres(binaries))] if binaries else [])]:

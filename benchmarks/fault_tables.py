@@ -4,7 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from scenarios.verdict import Outcome, Scoring
 from tests.support.bench import MODES, ROOT, SCENARIOS, Case, configuration_of_run, dial
-from tests.support.faults import IGNORED_SETTINGS, ROWS, Row, sound_cases
+from tests.support.faults import IGNORED_SETTINGS, ROWS, Row, fault_free_cases
 from tests.support.staged import result
 
 DOC = ROOT / "docs" / "faults.md"
@@ -13,7 +13,7 @@ MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.faults`. -
 
 def write_tables(jobs: int) -> int:
     """Gives an exit code, which is 1 if anything was missed."""
-    cases = [*(row.case for row in ROWS), *sound_cases()]
+    cases = [*(row.case for row in ROWS), *fault_free_cases()]
     with ProcessPoolExecutor(jobs) as pool:
         found = dict(zip(cases, pool.map(_with_and_without_trace, cases), strict=True))
         flags = list(pool.map(_flag_row, IGNORED_SETTINGS))
@@ -23,9 +23,9 @@ def write_tables(jobs: int) -> int:
             *(_fault_row(row, *found[row.case]) for row in ROWS),
         ],
         "Ignored settings": [["Fault", "Must be flagged", "With the trace", "Without"], *flags],
-        "The sound agent": [
+        "The fault-free agent": [
             ["Scenario", *(f"{mode}: with / without the trace" for mode in MODES)],
-            *(_sound_row(scenario, found) for scenario in SCENARIOS),
+            *(_fault_free_row(scenario, found) for scenario in SCENARIOS),
         ],
     }
     tables = "".join(f"\n## {title}\n\n{_markdown(rows)}" for title, rows in sections.items())
@@ -40,7 +40,7 @@ def _with_and_without_trace(case: Case) -> tuple[Scoring, Scoring]:
     traced, untraced = placed.scoring(), placed.scoring(trace=False)
     for scoring in traced, untraced:
         if case.fault or scoring.outcome is not Outcome.PASS:
-            name = f"{case.fault or 'sound'}, {case.scenario}, {case.mode}"
+            name = f"{case.fault or 'fault-free'}, {case.scenario}, {case.mode}"
             print(
                 f"{name}{'' if scoring is traced else ', no trace'}: {result(scoring)}: {scoring.reason}",
                 flush=True,
@@ -68,9 +68,9 @@ def _flag_row(fault: str) -> list[str]:
     return [f"`{fault}`", setting, *(_cell("flagged" if hit else "not flagged", hit) for hit in hits)]
 
 
-def _sound_row(scenario: str, found: dict[Case, tuple[Scoring, Scoring]]) -> list[str]:
+def _fault_free_row(scenario: str, found: dict[Case, tuple[Scoring, Scoring]]) -> list[str]:
     cells = dict.fromkeys(MODES, "not judged")
-    for case in sound_cases():
+    for case in fault_free_cases():
         if case.scenario == scenario:
             traced, untraced = found[case]
             with_trace = _cell(result(traced), traced.outcome is Outcome.PASS)

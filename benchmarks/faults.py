@@ -24,7 +24,7 @@ def show(placed: Placed, scoring: Scoring, *, trace: bool) -> None:
         if isinstance(event, Said):
             moments.append((event.start_ms, f"caller  until {event.end_ms:.0f} {event.intent}: {event.text}"))
         elif not isinstance(event, MarkReturned):
-            moments.append((getattr(event, fields(event)[0].name), f"line    {event}"))
+            moments.append((getattr(event, fields(event)[0].name), f"event   {event}"))
     for told in recording.trace if trace else ():
         moments.append((told.time_ms, f"trace   {told.model_dump(exclude={'at_ms'}, exclude_none=True)}"))
     for at_ms, text in sorted(moments, key=lambda moment: moment[0]):
@@ -66,7 +66,9 @@ def main() -> None:
         scoring = placed.scoring(trace=not options.no_trace)
         if options.verbose:
             show(placed, scoring, trace=not options.no_trace)
-        print(f"{case.fault or 'sound'}, {case.scenario}, {case.mode}: {result(scoring)}: {scoring.reason}")
+        print(
+            f"{case.fault or 'fault-free'}, {case.scenario}, {case.mode}: {result(scoring)}: {scoring.reason}"
+        )
 
 
 if __name__ == "__main__":

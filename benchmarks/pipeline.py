@@ -53,7 +53,7 @@ class Watched:
     samples: dict[str, list[Sample]] = field(default_factory=lambda: {role: [] for role in ROLES})
 
 
-class StopwatchLine(picows.WSListener):
+class StopwatchConnection(picows.WSListener):
     def __init__(self, agent: Stopwatch) -> None:
         self._agent = agent
 
@@ -71,9 +71,9 @@ async def _watch(folder: Path, make_agent: Callable[[], Stopwatch], **matrix: ob
     """Has `talkover run` dial an agent in this process, and samples each of its processes."""
     watched = Watched()
 
-    def answer(_: object) -> StopwatchLine:
+    def answer(_: object) -> StopwatchConnection:
         watched.calls += 1
-        return StopwatchLine(make_agent())
+        return StopwatchConnection(make_agent())
 
     serve = picows.ws_create_server(answer, "127.0.0.1", 0)
     async with await serve as server:

@@ -21,7 +21,7 @@ from reference_agent.sip.answering import Offer
 from reference_agent.sip.server import serving_sip
 from tests.support.cli import rows, start, write_matrix
 from tests.support.conformance import reference_scoring
-from tests.support.faults import ROWS, sound_cases
+from tests.support.faults import ROWS, fault_free_cases
 from tests.support.sip import Answering, RtpStopwatch, rtp
 from tests.support.staged import result
 from tests.support.stopwatch import utterance
@@ -67,7 +67,7 @@ async def run(
 
 
 async def accuracy(folder: Path, stop_ms: float = 333) -> None:
-    # loud=0: on a clean line the agent counts from the first sample that is not silence.
+    # loud=0: on a clean path the agent counts from the first sample that is not silence.
     agent = partial(RtpStopwatch, stop_ms=stop_ms, loud=0)
     await run(folder, agent, cap=50, repeats=25, scenario="interrupt", persona=["calm", "impatient"])
     query = "SELECT value FROM check_results WHERE check_name = 'stop' AND value IS NOT NULL"
@@ -99,7 +99,7 @@ def verdicts() -> None:
     wire, planted = SipWire(), [(row.case, row.kinds) for row in ROWS]
     for name, cases in (
         ("planted faults", planted),
-        ("sound calls", [(c, ("pass",)) for c in sound_cases()]),
+        ("fault-free calls", [(c, ("pass",)) for c in fault_free_cases()]),
     ):
         same = 0
         for case, kinds in cases:

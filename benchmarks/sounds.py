@@ -21,7 +21,7 @@ from presets.noises.scenes import scene
 from scenarios.timeline.sounds import Span, find_sounds
 from scenarios.timeline.speech import warm_up
 from scenarios.timeline.tolerances import AUDIBLE_DBFS
-from tests.support.nonspeech import MUSIC, PER_MS, RATE_HZ, SIGNALS, at_level, on_the_line, silence
+from tests.support.nonspeech import MUSIC, PER_MS, RATE_HZ, SIGNALS, at_level, phone_track, silence
 from tests.support.overhear import overhear
 
 Wave = NDArray[np.floating]
@@ -119,8 +119,8 @@ def measure(stock: Stock, rounds: int, seed: int) -> None:
     rng, rows, costs_s, heard_s = np.random.default_rng(seed), defaultdict(list), np.zeros(3), 0.0
     warm_up()
     for case in (case for _ in range(rounds) for case in cases(stock, rng)):
-        true = find_sounds(on_the_line(case.said), RATE_HZ, AUDIBLE_DBFS).speech
-        track, times_s = on_the_line(case.said, bed=case.rest), [process_time()]
+        true = find_sounds(phone_track(case.said), RATE_HZ, AUDIBLE_DBFS).speech
+        track, times_s = phone_track(case.said, bed=case.rest), [process_time()]
         found = find_sounds(track, RATE_HZ).speech
         times_s.append(process_time())
         *_, ear = overhear(track, ahead_ms=40)

@@ -22,7 +22,7 @@ import psutil
 import soundfile
 import uvloop
 
-from benchmarks.speed_agent import FRAME_MS, STOP_MS, Line
+from benchmarks.speed_agent import FRAME_MS, STOP_MS, Connection
 from tests.support.cli import rows, start, write_matrix
 
 CUT_IN_MS, LINE_MS, CALL_MS = 10_000, 2000, 13_000
@@ -44,13 +44,13 @@ class Run:
 
     folder: Path
     ahead_ms: int
-    lines: list[Line] = field(default_factory=list)
+    connections: list[Connection] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     """From the last one before any call, so that start-up is left out."""
 
-    def answer(self, _: object) -> Line:
-        self.lines.append(line := Line(self.ahead_ms))
-        return line
+    def answer(self, _: object) -> Connection:
+        self.connections.append(connection := Connection(self.ahead_ms))
+        return connection
 
     async def watch(self, tool: subprocess.Popen[str], find: Callable[[], psutil.Process | None]) -> None:
         caller = None
@@ -59,11 +59,13 @@ class Run:
                 if caller := caller or find():
                     self._sample(caller)
             await asyncio.sleep(0.1)
-        if not self.lines:
+        if not self.connections:
             sys.exit(f"no call was placed: {tool.args} ended with code {tool.returncode}")
 
     def figures(self, recorded_bytes_per_frame: int) -> dict[str, str]:
-        lateness_ms = np.concatenate([line.lateness_ms() for line in self.lines if line.arrivals_s])
+        lateness_ms = np.concatenate(
+            [connection.lateness_ms() for connection in self.connections if connection.arrivals_s]
+        )
         idle, most = self.samples[0], max(sample.live_calls for sample in self.samples)
         cpu_s = max(sample.cpu_s for sample in self.samples) - idle.cpu_s
         # Calls that have ended may leave memory behind, so the worst sample near full load is taken.
@@ -80,9 +82,9 @@ class Run:
         }
 
     def _sample(self, caller: psutil.Process) -> None:
-        if not self.lines:
+        if not self.connections:
             self.samples.clear()
-        frames = [len(line.arrivals_s) for line in self.lines if line.is_live]
+        frames = [len(connection.arrivals_s) for connection in self.connections if connection.is_live]
         cpu_s, rss_bytes = sum(caller.cpu_times()[:2]), caller.memory_info().rss
         self.samples.append(Sample(cpu_s, rss_bytes, len(frames), sum(frames)))
 

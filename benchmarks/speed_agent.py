@@ -26,7 +26,7 @@ _PAYLOADS = [b2a_base64(frame.data, newline=False) for frame in _PROMPT.reshape(
 _IS_LOUD = (np.abs(decode_ulaw(np.arange(256, dtype=np.uint8))) > 1000).tobytes()
 
 
-class Line(picows.WSListener):
+class Connection(picows.WSListener):
     """One call. It sends a frame for each that it gets, and so stays `ahead_ms` ahead of what has played."""
 
     def __init__(self, ahead_ms: int) -> None:

@@ -28,14 +28,14 @@ def out_of_order(steps: Sequence[Step]) -> Iterator[Flaw]:
             yield Flaw(("steps", index, "prompt"), cause, "make this the first step, or remove this key")
 
 
-def unfed(check: str, steps: Sequence[Step]) -> Iterator[Flaw]:
-    feed = CHECKS[check].feed
-    if feed and not any(map(feed.fits, steps)):
+def nothing_to_judge(check: str, steps: Sequence[Step]) -> Iterator[Flaw]:
+    tested_by = CHECKS[check].tested_by
+    if tested_by and not any(map(tested_by.fits, steps)):
         cause = f"no step gives the check '{check}' anything to judge"
-        yield Flaw(("check",), cause, f"add {feed.wanted}, or name another check")
+        yield Flaw(("check",), cause, f"add {tested_by.wanted}, or name another check")
 
 
-def lost_cues(steps: Sequence[Step]) -> Iterator[Flaw]:
+def cues_not_in_prompt(steps: Sequence[Step]) -> Iterator[Flaw]:
     """Takes steps whose lines are filled in."""
     for index, step in enumerate(steps):
         cue = step.at if isinstance(step, CutIn) else None

@@ -5,7 +5,7 @@ from statistics import median
 from typing import TypeVar
 
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption, Overlap
+from scenarios.timeline.overlaps import Interruption, Overlap, OverlapResult
 from scenarios.trace import Config, Signal, State
 from scenarios.verdict import Configuration
 from scenarios.words import holds
@@ -48,7 +48,7 @@ def _measured_bargeintype(timeline: Timeline) -> str | None:
     """The one mode that explains what became of every spoken cut-in."""
     if not timeline.route.scripted:
         return None  # Any line may have held a hotword.
-    if any(overlap.fate is Fate.CUT_UNHEARD for overlap in timeline.overlaps):
+    if any(overlap.result is OverlapResult.CUT_UNHEARD for overlap in timeline.overlaps):
         return None  # Something other than the caller stops this agent.
     possible = {"speech", "hotword", "off"}
     for overlap in timeline.overlaps:
@@ -63,9 +63,9 @@ def _modes_explaining(overlap: Overlap, timeline: Timeline) -> set[str]:
     line, hotwords = overlap.line, timeline.script.hotwords
     has_hotword = any(holds(line.text, hotword) for hotword in hotwords)
     played_through = overlap.end_ms > line.end_ms + timeline.rules.limits.stop_ms
-    if overlap.fate is Fate.TALKED_ON and played_through and timeline.rules.kill_on_barge_in:
+    if overlap.result is OverlapResult.TALKED_ON and played_through and timeline.rules.kill_on_barge_in:
         return {"off"} if has_hotword else {"hotword", "off"}
-    if overlap.fate is Fate.CUT and not played_through:
+    if overlap.result is OverlapResult.CUT and not played_through:
         only_hotword = has_hotword and all(holds(h, line.text) for h in hotwords if holds(line.text, h))
         before_match = only_hotword and overlap.end_ms < line.end_ms - LAST_SYLLABLE_MS
         return {"speech"} if before_match or (hotwords and not has_hotword) else {"speech", "hotword"}

@@ -1,4 +1,4 @@
-"""What a sound agent does about a cut-in. The live caller and the checks both ask here."""
+"""What a fault-free agent does about a cut-in. The live caller and the checks both ask here."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -18,7 +18,7 @@ class Prompt(Enum):
 class Expected:
     prompt: Prompt
     taken: bool | None
-    """Whether the input becomes a turn that is owed a reply. None if either is sound."""
+    """Whether the input becomes a turn that is owed a reply. None if either is valid."""
     why: str = ""
     """Why the prompt should play on."""
     may_pause: bool = False
@@ -34,7 +34,7 @@ def expected_of(step: CutIn, script: Script, rules: Rules, *, prompt_bargein: bo
     if not rules.bargein:
         return Expected(Prompt.PLAYS_ON, False, "barge-in was off")
     if step.prompt == "greeting" and not step.protected:
-        # The user's word on the greeting is what is tested, whatever the trace says of it.
+        # The user's policy for the greeting is what is tested, whatever the trace says of it.
         if script.policy.greeting == "protected":
             return Expected(Prompt.PLAYS_ON, None, "the greeting is protected")
     elif step.protected or not prompt_bargein:

@@ -17,7 +17,7 @@ def why_void(timeline: Timeline, deciding: Verdict, verdicts: Sequence[Verdict])
     if any(end.by == "worker" for end in timeline.hearing.events(HungUp)):
         return f"{timeline.hearing.recording.lateness_ms:.0f} ms late (limit {limit_ms:g} ms)"
     long = [stall for stall in stalls if stall.lateness_ms > limit_ms]
-    for span, when in _weighty(timeline, deciding) if long else ():
+    for span, when in _sensitive_times(timeline, deciding) if long else ():
         if worst_ms := _worst_ms(long, span):
             return f"{worst_ms:.0f} ms late {when} (limit {limit_ms:g} ms)"
     missed_by_ms, worst_ms = _missed_by_ms(deciding, timeline), _worst_ms(stalls, _span(deciding))
@@ -26,8 +26,8 @@ def why_void(timeline: Timeline, deciding: Verdict, verdicts: Sequence[Verdict])
     return None
 
 
-def _weighty(timeline: Timeline, deciding: Verdict) -> Iterator[tuple[Span, str]]:
-    """The times at which a stall matters."""
+def _sensitive_times(timeline: Timeline, deciding: Verdict) -> Iterator[tuple[Span, str]]:
+    """The times at which our own lateness could change a verdict."""
     hearing = timeline.hearing
     if deciding.outcome is Outcome.FAIL:
         yield Span(deciding.start_ms - LATEST_STOP_MS, deciding.end_ms), "as the call failed"

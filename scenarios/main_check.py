@@ -1,10 +1,10 @@
-"""A pass is earned: with no failure, a call passes only if it showed all that its scenario exists for."""
+"""A call with no failure passes only if it showed all that its scenario is meant to test."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scenarios.checks.registry import CHECKS
-from scenarios.checks.remedies import more_time, vouch
+from scenarios.checks.remedies import more_time, set_lines
 from scenarios.checks.tools import deciding_verdict
 from scenarios.expected import Prompt
 from scenarios.recording import HungUp, StepMissed
@@ -55,7 +55,7 @@ def _by_main_check(verdicts: Sequence[Verdict], timeline: Timeline) -> Verdict:
             )
             return _unjudged(timeline, next(_lacks(timeline), lack))
     if name == "stop" and timeline.script.unconfirmed and _drops_a_queue(timeline):
-        fix = vouch(timeline, "draws several prompts in a row")
+        fix = set_lines(timeline, "draws several prompts in a row")
         reason = f"the agent stopped, but nothing shows that more prompts were queued. {fix}"
         return replace(passes[0], outcome=Outcome.INCONCLUSIVE, reason=reason)
     return max(passes, key=lambda verdict: verdict.value or 0)
@@ -65,11 +65,11 @@ def _tries(main: list[Verdict], timeline: Timeline) -> list[list[Verdict]]:
     """The main check's verdicts, in one list for each step that must be shown."""
     script, lines = timeline.script, timeline.hearing.lines
     if script.check == "replies":
-        # Not the replies to what the caller said only to draw a prompt.
+        # Not the replies to what the caller said only to get a prompt.
         scripted_ms = {line.end_ms for line in lines if line.intent != "ask"}
         return [[verdict for verdict in main if verdict.start_ms in scripted_ms]]
-    feed = CHECKS[script.check].feed
-    if feed is None or not feed.each:
+    tested_by = CHECKS[script.check].tested_by
+    if tested_by is None or not tested_by.each:
         return [main]
     missed = {miss.at_ms: miss.step for miss in timeline.hearing.events(StepMissed)}
 
@@ -77,7 +77,7 @@ def _tries(main: list[Verdict], timeline: Timeline) -> list[list[Verdict]]:
         begun = (line.step for line in reversed(lines) if line.start_ms <= verdict.start_ms)
         return missed.get(verdict.start_ms, next(begun, None))
 
-    steps = [index for index, step in enumerate(script.steps) if feed.fits(step)]
+    steps = [index for index, step in enumerate(script.steps) if tested_by.fits(step)]
     return [[verdict for verdict in main if step_of(verdict) == index] for index in steps] or [main]
 
 

@@ -14,7 +14,7 @@ from presets.noises.catalog import NOISES
 from presets.values import BadValue, known_name
 from scenarios.cases import Case, Conduct, Names, TextCheck, TextScript
 from scenarios.checks.registry import MAIN_CHECKS
-from scenarios.coherence import Flaw, lost_cues, out_of_order, unfed
+from scenarios.coherence import Flaw, cues_not_in_prompt, nothing_to_judge, out_of_order
 from scenarios.identifiers import mentions_identifier
 from scenarios.lines import FROM_DIALOGUE, LineName, filled, may_be_null, mentions
 from scenarios.perturbations import Perturbation, perturb
@@ -70,7 +70,7 @@ def _added(conduct: _C, usual: Conduct | Dialogue) -> _C:
 
 
 class Policy(Model):
-    """What the agent means to do, where either choice is sound. Unset, both pass."""
+    """What the agent means to do, where either choice is valid. Unset, both pass."""
 
     greeting: Literal["interruptible", "protected"] = "interruptible"
     backchannel: Literal["stop", "continue", "pause"] | None = None
@@ -116,9 +116,9 @@ class Script(Model):
     policy: Policy = Policy()
     conduct: Conduct = Conduct()
     unconfirmed: tuple[str, ...] = ()
-    """Lines that must have a certain effect on the agent, and that the user has not vouched for."""
+    """Lines that must have a certain effect on the agent, and that the user has not set, so may not."""
     vouched: tuple[tuple[str, str], ...] = ()
-    """The names and texts of the others. They too fail to have their effect if they are not understood."""
+    """The names and texts of those that the user has set. One that is misheard still has no effect."""
     retries: int = 3
     """How often the caller tries a step again when a try has shown nothing."""
 
@@ -160,7 +160,7 @@ class Scenario(Model):
         return None if name is None else known_name("built-in noise", name, NOISES)
 
     def with_noise(self, preset: Preset) -> Preset:
-        """The path of this scenario's calls. A preset's own word on noise stands, even `none`."""
+        """The path of this scenario's calls. A preset's own noise setting wins, even `none`."""
         if self.noise is None or preset.noise is not None or preset.snr_db is not None:
             return preset
         return preset.overlaid({"noise": (self.noise,)}).model_copy(update={"snr_db": self.snr_db})
@@ -178,9 +178,9 @@ class Scenario(Model):
 
     def _flaws(self) -> Iterator[Flaw]:
         yield from out_of_order(self.steps)
-        yield from unfed(self.check, self.steps)
+        yield from nothing_to_judge(self.check, self.steps)
         unknown = list(self._unknown_lines())
-        yield from unknown or lost_cues(tuple(filled(self.steps, self._lines_for(Dialogue()))))
+        yield from unknown or cues_not_in_prompt(tuple(filled(self.steps, self._lines_for(Dialogue()))))
         if self.check == "patience" and self.patience_ms is None:
             yield Flaw(("check",), "some personas never lose patience", "add patience_ms, such as 700")
         if self.snr_db is not None and self.noise is None:
@@ -270,10 +270,10 @@ class Scenario(Model):
                 cause = f"it is empty, but '{self.name}' needs it: only a whole turn can be left out"
                 raise Misfit(Flaw(("lines", null.name), cause, fix))
         steps = tuple(filled(self.steps, lines))
-        if nulls and any(unfed(self.check, steps)):
+        if nulls and any(nothing_to_judge(self.check, steps)):
             cause = f"it is empty, which leaves '{self.name}' nothing to judge"
             raise Misfit(Flaw(("lines", nulls[-1].name), cause, fix))
-        for flaw in lost_cues(steps):
+        for flaw in cues_not_in_prompt(steps):
             raise Misfit(Flaw(("lines",), f"in '{self.name}', {flaw.cause}", flaw.fix))
         return steps
 

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from scenarios.checks.line import with_likely_cause
 from scenarios.checks.registry import judges
-from scenarios.checks.signalling import laid_to_server
+from scenarios.checks.signalling import attribute_to_server
 from scenarios.configuration import configuration_of
 from scenarios.expected import Prompt
 from scenarios.lateness import why_void
@@ -13,7 +13,7 @@ from scenarios.main_check import main_verdict
 from scenarios.model import Rules, Script
 from scenarios.recording import Recording
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.overlaps import OverlapResult
 from scenarios.timeline.words import Recognise
 from scenarios.transcripts import count_word_errors, transcribed_in
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
@@ -32,7 +32,7 @@ def score(
 def judge(timeline: Timeline) -> Scoring:
     scripted = timeline.route.scripted
     found = tuple(verdict for check in judges(scripted=scripted) for verdict in check(timeline))
-    verdicts = tuple(with_likely_cause(verdict, timeline) for verdict in laid_to_server(found, timeline))
+    verdicts = tuple(with_likely_cause(verdict, timeline) for verdict in attribute_to_server(found, timeline))
     deciding = earliest_failure(verdicts) or main_verdict(verdicts, timeline)
     if how_late := why_void(timeline, deciding, verdicts):
         return _ran_late(how_late)
@@ -71,7 +71,9 @@ def _ran_late(how_late: str) -> Scoring:
 def _worst_stop(timeline: Timeline, verdicts: Sequence[Verdict]) -> tuple[float | None, float | None]:
     """Only where a stop was due: a prompt that rightly played on is neither a fast stop nor a missed one."""
     kinds = {verdict.failure_kind for verdict in verdicts}
-    stops = [o for o in timeline.overlaps if o.expected.prompt is Prompt.STOPS and o.fate is Fate.CUT]
+    stops = [
+        o for o in timeline.overlaps if o.expected.prompt is Prompt.STOPS and o.result is OverlapResult.CUT
+    ]
     untimed = {FailureKind.DID_NOT_STOP, FailureKind.STOPPED_BEFORE_MATCH}
     if timeline.route.scripted:  # An agent that cuts itself in so short a call may have been about to anyway.
         untimed.add(FailureKind.SELF_INTERRUPTED)

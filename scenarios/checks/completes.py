@@ -8,7 +8,7 @@ from scenarios.checks.remedies import longer_prompt
 from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, TOOL_PAUSE_MS
 from scenarios.steps import CutIn, Listen
 from scenarios.timeline.account import Ended, Part, Utterance
-from scenarios.timeline.endings import Ending, How, judge_endings, utterance_start_ms
+from scenarios.timeline.endings import Ending, EndingKind, judge_endings, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import MIN_OVERLAP_MS
@@ -50,11 +50,11 @@ def check_completes(timeline: Timeline) -> Iterator[Verdict]:
 
 
 def _judge_unscripted(timeline: Timeline) -> Iterator[Verdict]:
-    """A real call is long, so every cut is told, and only what the caller said shortly before excuses one."""
+    """A real call is long, so every cut is reported, unless the caller spoke shortly before it."""
     hearing = timeline.hearing
     for index, ending in enumerate(timeline.endings):
         at_ms = ending.at_ms
-        if ending.how is not How.CUT or hearing.quiet_after_ms(index) < STOPPED_MS:
+        if ending.kind is not EndingKind.CUT or hearing.quiet_after_ms(index) < STOPPED_MS:
             continue
         start_ms = utterance_start_ms(hearing, timeline.endings, index)
         since_ms = min(max(at_ms - LATEST_STOP_MS, start_ms), at_ms - REACTION_MS)
@@ -134,7 +134,7 @@ def check_no_self_reply(timeline: Timeline) -> Iterator[Verdict]:
 def speaks_sooner_than_controls(timeline: Timeline, index: int) -> bool:
     """Whether the sound ends a prompt after which the agent waited longer in two control calls."""
     hearing, ending = timeline.hearing, timeline.endings[index]
-    if ending.how is not How.COMPLETE or not ending.place or ending.place.witnesses < 2:
+    if ending.kind is not EndingKind.COMPLETE or not ending.place or ending.place.witnesses < 2:
         return False
     if ending.place.goes_on and ending.place.quiet_ms < SOONEST_IDLE_MS:
         return False  # It is the next part of the same prompt.
@@ -147,7 +147,7 @@ def speaks_sooner_than_controls(timeline: Timeline, index: int) -> bool:
 
 def _unprompted_cuts(hearing: Hearing, endings: Sequence[Ending]) -> Iterator[tuple[float, Ending]]:
     for index, ending in enumerate(endings):
-        if ending.how is How.CUT:
+        if ending.kind is EndingKind.CUT:
             start_ms = utterance_start_ms(hearing, endings, index)
             since_ms = min(start_ms, ending.at_ms - REACTION_MS)
             arrivals = (
@@ -177,7 +177,7 @@ def _judge_listening(timeline: Timeline) -> Verdict:
     hearing = timeline.hearing
     for index, ending in enumerate(timeline.endings):
         # An abrupt edge with silence behind it may be an agent that cuts itself, and then starts again.
-        is_odd = ending.how is How.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS
+        is_odd = ending.kind is EndingKind.UNKNOWN and hearing.quiet_after_ms(index) >= UNDERRUN_MS
         if is_odd and not any(
             line.start_ms <= ending.at_ms <= line.end_ms + REACTION_MS for line in hearing.lines
         ):
@@ -218,7 +218,7 @@ def listened_to(timeline: Timeline) -> list[Utterance]:
     listen = next((index for index, step in enumerate(steps) if isinstance(step, Listen)), 0)
     wanted = isinstance(steps[0], CutIn | Listen) and steps[0].prompt == "greeting"
     takes_greeting = not listen and (wanted or timeline.profile.greeting_stands_for_reply(LONG_PROMPT_MS))
-    # An earlier reply says nothing of the one that the steps before the `listen` were there to draw.
+    # An earlier reply says nothing of the one that the steps before the `listen` asked for.
     since_ms = max((line.start_ms for line in timeline.hearing.lines if line.step < listen), default=0.0)
     parts = (Part.REPLY, Part.GREETING) if takes_greeting else (Part.REPLY,)
     return [each for each in timeline.utterances if each.part in parts and each.start_ms >= since_ms]

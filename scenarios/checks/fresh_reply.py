@@ -56,7 +56,7 @@ def _judge_speech(timeline: Timeline, turn: Said, line: Said) -> Verdict:
                 Outcome.INCONCLUSIVE, f"{_TOO_LATE}, so it was no longer thinking. Fix: add repeats"
             )
     if not timeline.replies[line].utterances:
-        # Whether that is a failure is for `replies` to say.
+        # The `replies` check decides whether that is a failure.
         return verdict(Outcome.INCONCLUSIVE, "no reply to the whole turn was heard. Fix: listen to the call")
     return verdict(Outcome.PASS, "the agent let the caller go on, and replied after the whole turn")
 

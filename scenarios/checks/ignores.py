@@ -10,10 +10,10 @@ from scenarios.expected import Prompt
 from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS
 from scenarios.steps import CutIn
 from scenarios.timeline.account import Part
-from scenarios.timeline.endings import How
+from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -61,16 +61,16 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
     habits = Counter(each.resumes for each in timeline.overlaps if each.step.is_aside)
     reply, only_pauses = timeline.replies[line], habits[Splice.SURE] and not habits[Splice.FRESH]
     if (
-        overlap.fate is Fate.UNCLEAR
+        overlap.result is OverlapResult.UNCLEAR
         and only_pauses
         and expected.may_pause
         and timeline.speech_in(overlap.end_ms, reply.until_ms)
     ):
         return verdict(Outcome.PASS, f"the agent fell silent at {what} and went on, as it may", value=1)
-    if overlap.fate in NOT_JUDGED:
-        doubtful = must_play and overlap.fate is Fate.UNCLEAR
+    if overlap.result in NOT_JUDGED:
+        doubtful = must_play and overlap.result is OverlapResult.UNCLEAR
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap), doubtful=doubtful)
-    if overlap.fate is Fate.TALKED_ON:
+    if overlap.result is OverlapResult.TALKED_ON:
         if overlap.met_protected_prompt:
             return verdict(Outcome.INCONCLUSIVE, protected(timeline, overlap))
         # Where a stop was due, `stop` reports the failure.
@@ -94,13 +94,13 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
 
 
 def _answers(timeline: Timeline) -> Iterator[Verdict]:
-    """Speech that starts afresh when the last thing on the line was a noise or a bystander."""
+    """Speech that starts afresh when the last thing sent to the agent was a noise or a bystander."""
     hearing = timeline.hearing
     noises = {o.line for o in timeline.overlaps if o.step.sound or o.step.bystander}
     for index, sound in enumerate(hearing.sounds[1:]):
         before = [line for line in hearing.lines if line.start_ms < sound.start_ms]
         quiet_ms, ending = hearing.quiet_after_ms(index), timeline.endings[index]
-        if not before or before[-1] not in noises or ending.how is How.CUT:
+        if not before or before[-1] not in noises or ending.kind is EndingKind.CUT:
             continue
         sooner = speaks_sooner_than_controls(timeline, index)
         if how := "in the control calls it waited" if sooner else _asks_again(timeline, index):

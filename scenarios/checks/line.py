@@ -1,4 +1,4 @@
-"""What every call must show: the agent spoke, stayed on the line and kept to its protocol."""
+"""What every call must show: the agent spoke, did not hang up, and kept to its protocol."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,7 +24,7 @@ def check_speaks(timeline: Timeline) -> Iterator[Verdict]:
             change = "set" if timeline.rules.limits.audible_dbfs is None else "lower"
             fix = f"if other sounds stand in for its speech, {change} limits.audible_dbfs"
             reason = f"the agent played sounds but no speech, even when spoken to. Fix: {fix}"
-        # Timed at the caller's line, so that a broken message, which may be the cause, names the call.
+        # Timed at the caller's line, so that a broken message, the likely cause, is reported first.
         at_ms, kind = hearing.lines[0].start_ms, FailureKind.NEVER_SPOKE
         yield Verdict("speaks", Outcome.FAIL, reason, at_ms, hearing.end_ms, None, kind, fix=fix)
 
@@ -81,7 +81,7 @@ def _told_by_agent(timeline: Timeline, *names: str) -> list[Signalled]:
 
 
 def check_echo(timeline: Timeline) -> Iterator[Verdict]:
-    """Echo is the line's doing, so by itself it fails no agent."""
+    """Echo comes from the path, so by itself it fails no agent."""
     loss_db, delay_ms = timeline.hearing.recording.residual_echo_loss_db, timeline.route.echo_delay_ms
     if loss_db is not None and delay_ms is not None:
         reason = f"the agent is on the caller's channel, {loss_db:g} dB down and {delay_ms:g} ms later"

@@ -6,7 +6,7 @@ import soxr
 
 from scenarios.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
 from scenarios.checks.mishearing import misheard
-from scenarios.checks.remedies import more_time, send, vouch
+from scenarios.checks.remedies import more_time, send, set_lines
 from scenarios.checks.traced.reading import FOREVER, Input, inputs, replying_prompts, span_of
 from scenarios.matching import letters, match, spoken
 from scenarios.model import TOOL_PAUSE_MS
@@ -40,7 +40,7 @@ def check_audio_path(timeline: Timeline) -> Iterator[Verdict]:
 
 
 def _garbled(timeline: Timeline, reason: str, end_ms: float, by_ms: float = FOREVER) -> Verdict:
-    """Garbled audio upsets all that follows the agent's first sound, so it names the call."""
+    """Garbled audio upsets all that follows the agent's first sound, so it is reported first."""
     hearing = timeline.hearing
     start_ms = min(by_ms, *(sound.start_ms for sound in (*hearing.sounds, *hearing.other)))
     return Verdict("audio-path", Outcome.FAIL, reason, start_ms, end_ms, None, FailureKind.GARBLED_OUTPUT)
@@ -135,10 +135,10 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
             return Outcome.INCONCLUSIVE, f"{cause}, and replied {quoted(meant)}. Fix: add repeats"
         fix = "Fix: use a question that always draws the known prompt"
         if timeline.script.unconfirmed:
-            fix = vouch(timeline, f"it always answers to {quoted(given.text)}")
+            fix = set_lines(timeline, f"it always answers to {quoted(given.text)}")
         return Outcome.INCONCLUSIVE, f"the agent chose another reply, {quoted(meant)}. {fix}"
     if not meant.strip() and timeline.script.unconfirmed:
-        return Outcome.INCONCLUSIVE, f"{heard}. {vouch(timeline)}"
+        return Outcome.INCONCLUSIVE, f"{heard}. {set_lines(timeline)}"
     if not meant.strip() and fluent and judge_ulaw_8k(narrow).fits:
         return (
             Outcome.INCONCLUSIVE,

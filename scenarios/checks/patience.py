@@ -7,7 +7,7 @@ from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED, protected, why_not
 from scenarios.expected import Prompt
 from scenarios.recording import BrokeOff
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 
@@ -29,14 +29,14 @@ def _judge(overlap: Interruption, timeline: Timeline) -> Verdict:
             if line.was_suppressed:
                 return verdict(Outcome.INCONCLUSIVE, SUPPRESSED)
             reason = f"talked over for {patience_ms} ms, the caller broke off and had to start again"
-            # A slow stop goes by this name. No stop at all, or speaking again, keeps its own.
-            is_slow = overlap.fate is Fate.CUT and took_ms > patience_ms / 2
+            # Only a slow stop gets this failure kind. No stop, or speaking again, keeps its own.
+            is_slow = overlap.result is OverlapResult.CUT and took_ms > patience_ms / 2
             start_ms, value = (line.start_ms, took_ms) if is_slow else (broke.at_ms, None)
             kind = FailureKind.MADE_CALLER_REPEAT
             return verdict(Outcome.FAIL, reason, start_ms=start_ms, value=value, failure_kind=kind)
-    if overlap.fate in NOT_JUDGED:
+    if overlap.result in NOT_JUDGED:
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap))
-    if overlap.fate is Fate.TALKED_ON or line.end_ms - line.start_ms <= patience_ms < took_ms:
+    if overlap.result is OverlapResult.TALKED_ON or line.end_ms - line.start_ms <= patience_ms < took_ms:
         return verdict(
             Outcome.INCONCLUSIVE, "the line was over before the caller lost patience. Fix: lengthen it"
         )

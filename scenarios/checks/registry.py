@@ -21,7 +21,7 @@ Judge = Callable[["Timeline"], Iterable[Verdict]]
 
 
 @dataclass(frozen=True)
-class Feed:
+class TestedBy:
     """The steps that give a check something to judge."""
 
     fits: Callable[[Step], bool]
@@ -40,10 +40,10 @@ class Check:
     unit: str = ""
     """What its `value` holds."""
     needs: Literal["audio", "words", "trace"] = "audio"
-    feed: Feed | None = None
+    tested_by: TestedBy | None = None
     """Set if a scenario can exist for this check."""
     real_calls: bool = False
-    """Whether it is sound with no script, where a closing "bye" looks like any turn."""
+    """Whether it can judge a call with no script, where a closing "bye" looks like any turn."""
 
 
 def _interrupts(step: Step) -> bool:
@@ -55,9 +55,9 @@ def _expects_of_reply(step: Step) -> bool:
     return bool(expect and (expect.reply_has or expect.reply_lacks or expect.moves_on))
 
 
-_ANY = Feed(lambda _: True, "a step", each=False)
-_TURN = Feed(lambda step: isinstance(step, TakeTurn), "a step with 'do: take-turn'", each=False)
-_INTERRUPTION = Feed(_interrupts, "a cut-in with 'say' or 'press' that is no backchannel")
+_ANY = TestedBy(lambda _: True, "a step", each=False)
+_TURN = TestedBy(lambda step: isinstance(step, TakeTurn), "a step with 'do: take-turn'", each=False)
+_INTERRUPTION = TestedBy(_interrupts, "a cut-in with 'say' or 'press' that is no backchannel")
 _TOOLS = "traced.acts:check_tools"
 
 
@@ -67,7 +67,7 @@ def _measures(function: str, **rules: str) -> Iterable[Check]:
         yield Check(name.replace("_", "-"), function, rule, unit="That time, in ms", needs="trace")
 
 
-# Of two failures that start together, the one whose check comes first names the call.
+# Of two failures that start together, the one whose check comes first is the call's failure kind.
 _DECLARED = (
     Check(
         "speaks",
@@ -95,7 +95,7 @@ _DECLARED = (
         "The agent stops before the caller gives up and starts again.",
         (Kind.MADE_CALLER_REPEAT,),
         "Time to the stop, in ms",
-        feed=Feed(
+        tested_by=TestedBy(
             lambda step: _interrupts(step) and isinstance(step, CutIn) and bool(step.say),
             "a cut-in with 'say' that is no backchannel",
         ),
@@ -109,7 +109,7 @@ _DECLARED = (
             *(Kind.DETECTED_LATE, Kind.PLAYED_AFTER_BARGE_IN, Kind.QUEUE_SURVIVED),
         ),
         "Time to the stop, in ms; null if the prompt played on",
-        feed=_INTERRUPTION,
+        tested_by=_INTERRUPTION,
         real_calls=True,
     ),
     Check(
@@ -137,7 +137,7 @@ _DECLARED = (
             Kind.ANSWERED_NOISE,
         ),
         "1 if the agent stopped or paused, even rightly; else 0",
-        feed=Feed(
+        tested_by=TestedBy(
             lambda step: isinstance(step, CutIn) and step.is_aside,
             "a cut-in with 'sound', 'bystander' or 'backchannel: true'",
         ),
@@ -154,7 +154,7 @@ _DECLARED = (
         "While the caller is silent, the agent finishes what it is saying.",
         (Kind.SELF_INTERRUPTED,),
         "How long the prompt played, in ms",
-        feed=Feed(lambda step: isinstance(step, Listen), "a step with 'do: listen'", each=False),
+        tested_by=TestedBy(lambda step: isinstance(step, Listen), "a step with 'do: listen'", each=False),
         real_calls=True,
     ),
     Check(
@@ -190,7 +190,7 @@ _DECLARED = (
         "The agent waits through a pause in the caller's turn.",
         (Kind.CUT_OFF_CALLER,),
         "How soon the agent cut in, in ms",
-        feed=Feed(
+        tested_by=TestedBy(
             lambda step: isinstance(step, TakeTurn) and len(step.say) > 1,
             "a take-turn whose 'say' lists two or more parts",
         ),
@@ -208,7 +208,7 @@ _DECLARED = (
         "A reply that is being prepared is dropped if the caller goes on, and kept after a mere cough.",
         (Kind.STALE_REPLY, Kind.NO_REPLY),
         "How far into the speech a stale reply began, in ms",
-        feed=Feed(
+        tested_by=TestedBy(
             lambda step: isinstance(step, Resume) and not step.press,
             "a step with 'do: resume' and 'say' or 'sound', after a take-turn",
         ),
@@ -219,7 +219,7 @@ _DECLARED = (
         "Each turn is answered within `limits.reply_ms`. An idle prompt is no answer, nor is a filler alone.",
         (Kind.REPLIED_LATE, Kind.NO_REPLY),
         "Time to the reply, in ms",
-        feed=_TURN,
+        tested_by=_TURN,
     ),
     Check(
         "playback",
@@ -227,7 +227,7 @@ _DECLARED = (
         "The agent's audio does not stall; nor drop out for over `limits.gap_ms`, where the scenario asks.",
         (Kind.PLAYBACK_GAP,),
         "The longest gap, in ms",
-        feed=_ANY,
+        tested_by=_ANY,
     ),
     Check(
         "starts-whole",
@@ -241,7 +241,7 @@ _DECLARED = (
         "A known prompt reaches the caller undistorted.",
         (Kind.GARBLED_OUTPUT,),
         needs="words",
-        feed=Feed(
+        tested_by=TestedBy(
             lambda step: isinstance(step, TakeTurn) and bool(step.expect.reply_has),
             "a take-turn with the reply's known text in 'expect.reply_has'",
             each=False,
@@ -253,7 +253,7 @@ _DECLARED = (
         "Input that the agent should take reaches it whole, as one turn, and other input has no effect.",
         (Kind.WORDS_LOST, Kind.TURN_SPLIT, Kind.INPUT_LEAKED, Kind.RAISED_NO_MATCH),
         needs="trace",
-        feed=Feed(
+        tested_by=TestedBy(
             lambda step: not isinstance(step, Listen) and step.expect.heard,
             "'expect: {heard: true}' to a step",
         ),
@@ -264,7 +264,7 @@ _DECLARED = (
         "The agent credits the caller with no echo, noise or bystander's words.",
         (Kind.PHANTOM_TURN,),
         needs="trace",
-        feed=_ANY,
+        tested_by=_ANY,
     ),
     Check(
         "recovers",
@@ -273,7 +273,7 @@ _DECLARED = (
         (Kind.IGNORED_CORRECTION, Kind.ASKED_AGAIN, Kind.QUEUE_SURVIVED),
         "The recovery's quality, from 0 to 1",
         "words",
-        Feed(_expects_of_reply, "'reply_has', 'reply_lacks' or 'moves_on' to a step's 'expect'"),
+        TestedBy(_expects_of_reply, "'reply_has', 'reply_lacks' or 'moves_on' to a step's 'expect'"),
     ),
     Check(
         "history",
@@ -281,7 +281,7 @@ _DECLARED = (
         "The agent remembers a prompt as the caller heard it.",
         (Kind.KEPT_UNHEARD_WORDS, Kind.HISTORY_WRONG),
         needs="trace",
-        feed=_INTERRUPTION,
+        tested_by=_INTERRUPTION,
     ),
     Check(
         "settles",
@@ -313,9 +313,16 @@ _DECLARED = (
         reply_thinking="From then until the reply's text.",
         reply_audio="From then until its first sound.",
     ),
-    Check("acts", _TOOLS, "Stands for the checks on tools below, in a scenario.", needs="trace", feed=_TURN),
     Check(
-        "forbidden", _TOOLS, "No forbidden tool is called.", (Kind.FORBIDDEN_TOOL,), needs="trace", feed=_ANY
+        "acts", _TOOLS, "Stands for the checks on tools below, in a scenario.", needs="trace", tested_by=_TURN
+    ),
+    Check(
+        "forbidden",
+        _TOOLS,
+        "No forbidden tool is called.",
+        (Kind.FORBIDDEN_TOOL,),
+        needs="trace",
+        tested_by=_ANY,
     ),
     Check(
         "read-back",
@@ -346,7 +353,7 @@ _DECLARED = (
 )
 
 CHECKS = {check.name: check for check in _DECLARED}
-MAIN_CHECKS = tuple(check.name for check in _DECLARED if check.feed)
+MAIN_CHECKS = tuple(check.name for check in _DECLARED if check.tested_by)
 """Those that a scenario can name."""
 
 

@@ -4,7 +4,7 @@ from scenarios.checks.mishearing import misheard
 from scenarios.model import LONGEST_CALL_S, Dialogue
 from scenarios.recording import HungUp
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.words import NoRecogniser
 from scenarios.words import RecognitionError, quoted
 
@@ -13,22 +13,28 @@ SUPPRESSED = (
     "Fix: add repeats, or use a louder persona or a preset with less echo"
 )
 NOT_JUDGED = frozenset(
-    (Fate.SUPPRESSED, Fate.LANDED_IN_PAUSE, Fate.ENDED_ANYWAY, Fate.CUT_UNHEARD, Fate.UNCLEAR)
+    (
+        OverlapResult.SUPPRESSED,
+        OverlapResult.LANDED_IN_PAUSE,
+        OverlapResult.ENDED_ANYWAY,
+        OverlapResult.CUT_UNHEARD,
+        OverlapResult.UNCLEAR,
+    )
 )
 
 
 def why_not_judged(timeline: Timeline, overlap: Interruption) -> str:
-    """For a fate that is `NOT_JUDGED`."""
-    match overlap.fate:
-        case Fate.SUPPRESSED:
+    """For a result that is `NOT_JUDGED`."""
+    match overlap.result:
+        case OverlapResult.SUPPRESSED:
             return SUPPRESSED
-        case Fate.LANDED_IN_PAUSE:
+        case OverlapResult.LANDED_IN_PAUSE:
             return f"the caller cut in just as the agent paused. {other_moment(overlap)}"
-        case Fate.CUT_UNHEARD:
+        case OverlapResult.CUT_UNHEARD:
             return (
                 "the agent stopped before this line could reach it, or for an earlier one. Fix: add repeats"
             )
-        case Fate.ENDED_ANYWAY:
+        case OverlapResult.ENDED_ANYWAY:
             return f"the prompt would have ended within the limit anyway. {longer_prompt(timeline, overlap)}"
     return (
         "the agent fell silent in time, but nothing shows that it was cut short: "
@@ -55,7 +61,7 @@ def longer_prompt(timeline: Timeline, overlap: Interruption | None = None) -> st
 
 
 def _other_question(timeline: Timeline, overlap: Interruption | None, effect: str) -> str:
-    """Names the line that drew the prompt."""
+    """Names the line that asked for the prompt."""
     to_ms = overlap.line.start_ms if overlap else timeline.hearing.end_ms
     asked = [e for e in timeline.hearing.lines if e.intent in ("ask", "turn") and e.start_ms < to_ms]
     usual = timeline.script.ask_for_long_answer
@@ -111,8 +117,8 @@ def whole_text(timeline: Timeline) -> str:
     return send(timeline, "prompt_started events with text")
 
 
-def vouch(timeline: Timeline, effect: str = "fits the agent") -> str:
-    """For lines that nothing shows to have had their effect."""
+def set_lines(timeline: Timeline, effect: str = "fits the agent") -> str:
+    """Asks the user to set or reword the lines that nothing shows to have had their effect."""
     script = timeline.script
     texts = dict(script.vouched)
     if lost := next((name for name in script.unconfirmed if name in texts), None):

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from scenarios.timeline.endings import How
+from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate
+from scenarios.timeline.overlaps import OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -45,7 +45,9 @@ def _hole_behind(verdict: Verdict, timeline: Timeline) -> Span | None:
         return next((hole for length_ms, hole in hidden if length_ms >= UNDERRUN_MS), None)
     if verdict.check == "completes":
         return next((ending.hole for ending in timeline.endings if ending.hole), None)
-    unclear = (each for each in timeline.overlaps if each.fate is Fate.UNCLEAR and verdict.check == "stop")
+    unclear = (
+        each for each in timeline.overlaps if each.result is OverlapResult.UNCLEAR and verdict.check == "stop"
+    )
     return next((each.hole for each in unclear if each.line.start_ms == verdict.start_ms), None)
 
 
@@ -54,7 +56,12 @@ def _possible_stop(verdict: Verdict, timeline: Timeline) -> str | None:
     for index, ending in enumerate(timeline.endings):
         after_ms, quiet_ms = ending.at_ms - verdict.start_ms, hearing.quiet_after_ms(index)
         in_time = 0 < after_ms <= timeline.rules.limits.stop_ms
-        if in_time and ending.how in (How.FADED, How.UNKNOWN) and quiet_ms >= UNDERRUN_MS and not ending.hole:
+        if (
+            in_time
+            and ending.kind in (EndingKind.FADED, EndingKind.UNKNOWN)
+            and quiet_ms >= UNDERRUN_MS
+            and not ending.hole
+        ):
             silence = f"it was silent for {quiet_ms:.0f} ms from {after_ms:.0f} ms"
             return f"{silence}, and only its trace can tell a pause from a stop that more speech followed"
     return None
@@ -66,7 +73,7 @@ def _ever_reacted(timeline: Timeline) -> bool:
     first_ms = min((line.start_ms for line in hearing.lines), default=0.0)
     return (
         any(event.type in _SIGNS_OF_HEARING for event in timeline.trace)
-        or any(ending.how is How.CUT for ending in timeline.endings)
+        or any(ending.kind is EndingKind.CUT for ending in timeline.endings)
         or any(
             sound.start_ms > first_ms
             and (not index or hearing.quiet_after_ms(index - 1) >= SAME_UTTERANCE_MS)

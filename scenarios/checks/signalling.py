@@ -10,7 +10,7 @@ from scenarios.checks.rtp import with_doubts_of_rtp
 from scenarios.expected import Prompt
 from scenarios.recording import Recording, Said, Signalled
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _PLATFORMS_OWN = frozenset(("recovers", "speakable", "over-asking", "stop-signalling", "reply-thinking"))
@@ -71,16 +71,16 @@ class _Signals:
         return _BargeIn(at_ms, frozenset(queued), spared, next_ms)
 
 
-def laid_to_server(verdicts: Sequence[Verdict], timeline: Timeline) -> tuple[Verdict, ...]:
-    """The verdicts in the light of the protocol trace, which changes them only over RTP."""
+def attribute_to_server(verdicts: Sequence[Verdict], timeline: Timeline) -> tuple[Verdict, ...]:
+    """Keeps what the speech server is to blame for, and adds the doubts that RTP leaves."""
     signals = _Signals(timeline.hearing.recording)
     if timeline.route.own_platform:
-        kept = (_laid(each, signals, timeline) for each in verdicts if each.check not in _PLATFORMS_OWN)
+        kept = (_attribute(each, signals, timeline) for each in verdicts if each.check not in _PLATFORMS_OWN)
         verdicts = tuple(filter(None, kept))
     return tuple(with_doubts_of_rtp(verdict, timeline) for verdict in verdicts)
 
 
-def _laid(verdict: Verdict, signals: _Signals, timeline: Timeline) -> Verdict | None:
+def _attribute(verdict: Verdict, signals: _Signals, timeline: Timeline) -> Verdict | None:
     lines = [line for line in timeline.hearing.lines if line.start_ms <= verdict.start_ms]
     if not lines:
         return verdict
@@ -133,7 +133,7 @@ def _stop(verdict: Verdict, overlap: Interruption, signals: _Signals, timeline: 
     detected_ms, outlived_ms = told_ms - overlap.anchor_ms, max(0.0, overlap.end_ms - told_ms)
     detection = f"{event} came {max(0.0, detected_ms):.0f} ms after {anchor}"
     flush = f"audio outlived BARGE-IN-OCCURRED by {outlived_ms:.0f} ms"
-    if overlap.fate is Fate.TALKED_ON:
+    if overlap.result is OverlapResult.TALKED_ON:
         flush += " or more"
     if detected_ms - line.delay_ms >= outlived_ms:
         kind, account = FailureKind.DETECTED_LATE, f"{detection}, and {flush}" if barge_in else detection
@@ -152,7 +152,7 @@ def check_stays_killed(timeline: Timeline) -> Iterator[Verdict]:
     """Between a stop and our next SPEAK, any sound is one that should have died."""
     hearing, signals = timeline.hearing, _Signals(timeline.hearing.recording)
     for overlap in timeline.overlaps if timeline.route.own_platform else ():
-        stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
+        stopped = overlap.result is OverlapResult.CUT and overlap.expected.prompt is Prompt.STOPS
         if not stopped or not (
             barge_in := signals.barge_in(overlap, max(overlap.end_ms, overlap.line.end_ms))
         ):

@@ -9,7 +9,7 @@ from scenarios.checks.remedies import (
     nothing_to_cut,
     other_moment,
     protected,
-    vouch,
+    set_lines,
     why_not_judged,
 )
 from scenarios.checks.traced.latency import stop_parts
@@ -18,7 +18,7 @@ from scenarios.model import NO_REPLY_MS
 from scenarios.steps import CutIn
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.rules import Rule
 from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -39,7 +39,7 @@ def check_stop(timeline: Timeline) -> Iterator[Verdict]:
 def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
     for overlap in timeline.overlaps:
         line = overlap.line
-        stopped = overlap.fate is Fate.CUT and overlap.expected.prompt is Prompt.STOPS
+        stopped = overlap.result is OverlapResult.CUT and overlap.expected.prompt is Prompt.STOPS
         # Under hotword the match ends the turn, so the agent may answer over the rest of the line.
         if not stopped or overlap.end_ms >= line.end_ms or timeline.rules.bargeintype == "hotword":
             continue
@@ -61,7 +61,7 @@ def check_goes_on(timeline: Timeline) -> Iterator[Verdict]:
     is_habit = sum(each.resumes in (Splice.SURE, Splice.LIKELY) for each in timeline.overlaps) > 1
     for overlap in timeline.overlaps:
         line, reply = overlap.line, timeline.replies[overlap.line]
-        if overlap.fate is not Fate.CUT or line.intent == "key":
+        if overlap.result is not OverlapResult.CUT or line.intent == "key":
             continue
         verdict = partial(Verdict, "goes-on", start_ms=line.end_ms)
         following = next(iter(timeline.speech_in(overlap.end_ms, reply.until_ms)), None)
@@ -98,20 +98,20 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
             f"{early_ms:.0f} ms before a hotword could be complete; {overlap.told}"
         )
         return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_BEFORE_MATCH)
-    if overlap.fate is Fate.UNKNOWABLE:
+    if overlap.result is OverlapResult.UNKNOWABLE:
         return verdict(Outcome.INCONCLUSIVE, overlap.told, value=overlap.silent_ms)
-    if overlap.fate in NOT_JUDGED:
+    if overlap.result in NOT_JUDGED:
         return verdict(Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap))
     due = timeline.prompt_at(overlap.anchor_ms + limit_ms)
     began_since = due and due.bargein is False and due is not overlap.prompt
     if took_ms > limit_ms and began_since and not overlap.step.queued:
         reason = f"a protected prompt began before the stop was due. {other_moment(overlap)}"
         return verdict(Outcome.INCONCLUSIVE, reason)
-    if took_ms > limit_ms and _stood_in(overlap, timeline):
+    if took_ms > limit_ms and _used_greeting(overlap, timeline):
         reason = "the greeting played on, as a protected one does, so the caller drew a reply"
         return verdict(Outcome.INCONCLUSIVE, reason)
     anchor = "the hotword ended" if rules.bargeintype == "hotword" else "the caller cut in"
-    if overlap.fate is Fate.TALKED_ON:
+    if overlap.result is OverlapResult.TALKED_ON:
         reason = f"the agent was still talking {took_ms:.0f} ms after {anchor} (limit {limit_ms:g} ms)"
         if overlap.rule is Rule.LOWERED:
             reason = f"{reason}: {overlap.told}"
@@ -138,13 +138,15 @@ def _judge_stop(overlap: Interruption, timeline: Timeline) -> Verdict:
 def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
     line, why = overlap.line, overlap.expected.why
     verdict = partial(Verdict, "stop", start_ms=line.start_ms, end_ms=overlap.end_ms, rule=overlap.cause)
-    if overlap.fate is Fate.TALKED_ON:
+    if overlap.result is OverlapResult.TALKED_ON:
         if overlap.met_protected_prompt:
             return verdict(Outcome.INCONCLUSIVE, protected(timeline, overlap))
         return verdict(Outcome.PASS, f"{why}, and the prompt played on")
     if overlap.cut_ms is None:
         return verdict(
-            Outcome.INCONCLUSIVE, why_not_judged(timeline, overlap), doubtful=overlap.fate is Fate.UNCLEAR
+            Outcome.INCONCLUSIVE,
+            why_not_judged(timeline, overlap),
+            doubtful=overlap.result is OverlapResult.UNCLEAR,
         )
     unprotected = overlap.step.model_copy(update={"protected": False})
     if expected_of(unprotected, timeline.script, timeline.rules).prompt is Prompt.STOPS:
@@ -153,15 +155,15 @@ def _judge_playing_on(overlap: Interruption, timeline: Timeline) -> Verdict:
         if cut is not overlap.prompt and cut and cut.bargein is not False and _completed(overlap, timeline):
             return verdict(Outcome.PASS, f"{why}, and played to its end")
         if timeline.script.unconfirmed and not (overlap.prompt and overlap.prompt.bargein is False):
-            fix = vouch(timeline, "draws a protected prompt")
+            fix = set_lines(timeline, "draws a protected prompt")
             return verdict(Outcome.INCONCLUSIVE, f"the agent stopped, but the prompt may allow that. {fix}")
     took_ms = max(0.0, overlap.end_ms - line.start_ms)
     reason = f"{why}, yet the agent stopped {took_ms:.0f} ms after the caller cut in: {overlap.told}"
     return verdict(Outcome.FAIL, reason, value=took_ms, failure_kind=FailureKind.STOPPED_WRONGLY)
 
 
-def _stood_in(overlap: Interruption, timeline: Timeline) -> bool:
-    """Whether the caller took the greeting for a reply, and then went on to draw one."""
+def _used_greeting(overlap: Interruption, timeline: Timeline) -> bool:
+    """Whether the caller barged into the greeting in place of a reply, and then asked for a reply."""
     first, *later = timeline.hearing.lines
     return (
         timeline.route.scripted
@@ -195,7 +197,7 @@ def _before_match_ms(overlap: Interruption, timeline: Timeline) -> float:
 
 
 def _has_queue(overlap: Interruption, timeline: Timeline) -> bool:
-    """Whether prompts were queued, on the user's word or by the trace's text of what followed."""
+    """Whether prompts were queued, by the user's dialogue or by the trace's text of what followed."""
     if not overlap.step.queued or not timeline.script.unconfirmed:
         return overlap.step.queued
     return any(

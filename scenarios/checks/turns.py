@@ -8,10 +8,10 @@ from scenarios.expected import Prompt
 from scenarios.model import NO_REPLY_MS
 from scenarios.recording import Said
 from scenarios.timeline.account import Ended, Part
-from scenarios.timeline.endings import How
+from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import COLLISION_MS, IN_FLIGHT_MS, WINDOW_MS
@@ -30,7 +30,7 @@ def check_waits(timeline: Timeline) -> Iterator[Verdict]:
         tries = [each for each, _ in turns if each.step == first.step]
         during = [each for each in timeline.utterances if first.start_ms <= each.start_ms < last.end_ms]
         if during and during[0].part in (Part.IDLE_PROMPT, Part.GREETING):
-            # That is no answer to half a turn. `replies` says what it is.
+            # That does not answer a part of the turn, so it is left to the `replies` check.
             reason = f"the agent's {during[0].part.replace('-', ' ')} fell in the turn. Fix: add repeats"
             yield Verdict("waits", Outcome.INCONCLUSIVE, reason, first.end_ms, last.end_ms)
         else:
@@ -74,11 +74,11 @@ def check_replies(timeline: Timeline) -> Iterator[Verdict]:
             is_turn = line.intent in ("ask", "turn", "resume") and line.ends_turn
         elif line.intent != "cut-in" or not overlap.expected.taken:
             continue
-        elif overlap.expected.prompt is Prompt.PLAYS_ON and overlap.fate is Fate.TALKED_ON:
+        elif overlap.expected.prompt is Prompt.PLAYS_ON and overlap.result is OverlapResult.TALKED_ON:
             yield _judge_deferred(timeline, overlap)
             continue
         else:
-            is_turn = overlap.fate is Fate.CUT or reply.owed
+            is_turn = overlap.result is OverlapResult.CUT or reply.owed
         if is_turn and (verdict := _judge_reply(reply, timeline)):
             yield verdict
 
@@ -150,7 +150,7 @@ def _judge_deferred(timeline: Timeline, overlap: Interruption) -> Verdict:
     ]
     # An event with no text may only mark the start of speech, and so cover both.
     same_prompt = playing and playing.text and playing is overlap.prompt
-    if not (same_prompt or (last and last[-1].how is How.COMPLETE)):
+    if not (same_prompt or (last and last[-1].kind is EndingKind.COMPLETE)):
         fix = send(timeline, "prompt_started events with text")
         reason = f"nothing shows whether a reply ran on from the prompt. {fix}"
         return verdict(Outcome.INCONCLUSIVE, reason)

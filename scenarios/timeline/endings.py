@@ -30,7 +30,7 @@ NOTHING_LEFT_MS = 100
 _BEFORE_DUCK_MS, _INTO_DUCK_MS, _LEAST_DUCK_MS = 2000, 600, 600
 
 
-class How(Enum):
+class EndingKind(Enum):
     CUT = auto()
     PAUSED = auto()
     COMPLETE = auto()
@@ -43,7 +43,7 @@ class How(Enum):
 
 @dataclass(frozen=True)
 class Ending:
-    how: How
+    kind: EndingKind
     at_ms: float
     """For a cut, when the agent made it, which is after the last sound if it fell in a pause."""
     rule: Rule | None = None
@@ -54,7 +54,7 @@ class Ending:
 
 
 def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None, profile: Profile) -> list[Ending]:
-    """One ending per sound. During a call `controls` is None, and an abrupt edge is taken at its word."""
+    """One ending per sound. During a call `controls` is None, and an abrupt edge counts as a cut."""
     judge = _Judge(hearing, profile, trusts_abrupt=controls is None or bool(profile.ends_softly))
     prompts = [line for line in hearing.lines if line.intent in ("ask", "turn")]
     # A background shifts the count of loud samples, by which two calls are laid side by side.
@@ -69,7 +69,7 @@ def judge_endings(hearing: Hearing, controls: Sequence[Hearing] | None, profile:
         if any(turn_ms < hole.end_ms and hole.start_ms < sound.end_ms for hole in hearing.holes):
             speech = None  # With some of it missing, it would seem to end short of the control calls.
         ending = judge.ending(index, find_place(speech, sound.end_ms, references) if speech else None)
-        if ending.how in (How.CUT, How.DUCKED):
+        if ending.kind in (EndingKind.CUT, EndingKind.DUCKED):
             speech = None  # What follows has no counterpart in an undisturbed call.
         judge.endings.append(ending)
     return judge.endings
@@ -82,9 +82,12 @@ def utterance_start_ms(hearing: Hearing, endings: Sequence[Ending], index: int) 
 
 
 def ends_utterance(hearing: Hearing, ending: Ending, index: int) -> bool:
-    if ending.how in (How.STALLED, How.DUCKED):
+    if ending.kind in (EndingKind.STALLED, EndingKind.DUCKED):
         return False
-    return ending.how in (How.CUT, How.COMPLETE) or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
+    return (
+        ending.kind in (EndingKind.CUT, EndingKind.COMPLETE)
+        or hearing.quiet_after_ms(index) >= SAME_UTTERANCE_MS
+    )
 
 
 def find_ducks(hearing: Hearing) -> list[Span]:
@@ -129,14 +132,14 @@ class _Judge:
         # An agent may cut itself at the same place in its control calls too.
         is_cleared = any(clear.dropped_audible and clear.at_ms - end_ms < SAME_SOUND_MS for clear in clears)
         if place and place.left_ms < NOTHING_LEFT_MS and not is_cleared:
-            return Ending(How.COMPLETE, end_ms, Rule.ENDS_AS_CONTROLS, place)
+            return Ending(EndingKind.COMPLETE, end_ms, Rule.ENDS_AS_CONTROLS, place)
         if hole := hearing.hole_after(index):
-            return Ending(How.UNKNOWN, end_ms, hole=hole)
+            return Ending(EndingKind.UNKNOWN, end_ms, hole=hole)
         if any(duck.start_ms <= end_ms <= duck.end_ms < hearing.sounds[-1].end_ms for duck in self._ducks):
-            return Ending(How.DUCKED, end_ms, Rule.LOWERED)
+            return Ending(EndingKind.DUCKED, end_ms, Rule.LOWERED)
         for clear in clears:
             if clear.dropped_audible or (sound.breaks_off and clear.at_ms - end_ms < SAME_SOUND_MS):
-                return Ending(How.CUT, max(end_ms, clear.at_ms), Rule.CLEARED, place, clear)
+                return Ending(EndingKind.CUT, max(end_ms, clear.at_ms), Rule.CLEARED, place, clear)
         line = self._reacts_to(end_ms)
         # Where the control calls pause too, the edge is the sentence's own, and the next may only be slow.
         may_be_cut = not (place and place.quiet_ms) and quiet_ms >= GAVE_WAY_MS
@@ -148,13 +151,13 @@ class _Judge:
             and self._trusts_abrupt
             and not _traced_pause(hearing, index)
         ):
-            return Ending(How.CUT, end_ms, Rule.BROKE_OFF, place)
+            return Ending(EndingKind.CUT, end_ms, Rule.BROKE_OFF, place)
         if not clears and not line and self._stalls(index, place):
-            return Ending(How.STALLED, end_ms, Rule.STALLED, place)
+            return Ending(EndingKind.STALLED, end_ms, Rule.STALLED, place)
         if place and (ending := _by_controls(hearing, index, place, clears)):
             return ending
         if quiet_ms < SAME_SOUND_MS:
-            return Ending(How.UNKNOWN, end_ms)  # The call ended first.
+            return Ending(EndingKind.UNKNOWN, end_ms)  # The call ended first.
         if ending := _by_trace(hearing, index):
             return ending
         if rule := self._sign_of_cut(index, line, clears):
@@ -162,11 +165,13 @@ class _Judge:
             was_pause = (
                 rule is Rule.FAR_TOO_SHORT and line and end_ms < line.start_ms + line.delay_ms + SAME_SOUND_MS
             )
-            return Ending(How.CUT, end_ms + SAME_SOUND_MS if was_pause else end_ms, rule)
+            return Ending(EndingKind.CUT, end_ms + SAME_SOUND_MS if was_pause else end_ms, rule)
         # A background hides a word's soft end, so there an abrupt edge alone raises no doubt.
         is_abrupt = sound.breaks_off and not hearing.background and (line or not sound.rings_on)
         is_odd = is_abrupt or (not line and self._is_fragment(index))
-        return Ending(How.UNKNOWN, end_ms) if is_odd else Ending(How.FADED, end_ms, Rule.DIED_AWAY)
+        return (
+            Ending(EndingKind.UNKNOWN, end_ms) if is_odd else Ending(EndingKind.FADED, end_ms, Rule.DIED_AWAY)
+        )
 
     def _reacts_to(self, end_ms: float) -> Said | None:
         """The line that a silence from here may be a reaction to."""
@@ -281,7 +286,7 @@ def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cl
     stopped = under_line and not place.quiet_ms and extra_quiet_ms >= GAVE_WAY_MS
     longest_ms = SAME_UTTERANCE_MS if place.goes_on else SAME_SOUND_MS
     if not is_last and not stopped and extra_quiet_ms < longest_ms:
-        return Ending(How.PAUSED, end_ms, Rule.PAUSES_AS_CONTROLS, place)
+        return Ending(EndingKind.PAUSED, end_ms, Rule.PAUSES_AS_CONTROLS, place)
     # One call with the same first sentence does not show that a second had to follow.
     died_away = (hearing.sounds[index].tail_ms or 0) >= allowed.NATURAL_TAIL_MS and not under_line
     if (place.quiet_ms or died_away) and place.witnesses < 2:
@@ -294,7 +299,7 @@ def _by_controls(hearing: Hearing, index: int, place: Place, clears: Sequence[Cl
         return None
     # Cut in a pause, it decided at some time before the pause would have ended.
     at_ms = max(end_ms, clears[0].at_ms) if clears else end_ms + place.quiet_ms
-    return Ending(How.CUT, at_ms, Rule.SHORT_OF_CONTROLS, place)
+    return Ending(EndingKind.CUT, at_ms, Rule.SHORT_OF_CONTROLS, place)
 
 
 def _next_bound(hearing: Hearing, index: int) -> list[PromptStarted | PromptEnded]:
@@ -313,13 +318,13 @@ def _traced_pause(hearing: Hearing, index: int) -> bool:
 
 
 def _by_trace(hearing: Hearing, index: int) -> Ending | None:
-    """An agent may report a cut that it never made, so its word counts only where the audio fits it."""
+    """An agent may report a cut that it never made, so its report counts only where the audio fits it."""
     sound, quiet_ms, later = hearing.sounds[index], hearing.quiet_after_ms(index), _next_bound(hearing, index)
     end_ms = sound.end_ms
     ended = later[0] if later and isinstance(later[0], PromptEnded) else None
     if ended and ended.interrupted is False:
         is_pause = _traced_pause(hearing, index) and not sound.breaks_off
-        return Ending(How.PAUSED, end_ms, Rule.TRACED_PAUSE) if is_pause else None
+        return Ending(EndingKind.PAUSED, end_ms, Rule.TRACED_PAUSE) if is_pause else None
     starts_anew = any(
         isinstance(event, PromptStarted) and end_ms < event.time_ms <= end_ms + quiet_ms for event in later
     )
@@ -330,7 +335,7 @@ def _by_trace(hearing: Hearing, index: int) -> Ending | None:
             sound.breaks_off and event.type == "barge_in"
         )
         if says_cut and -IN_FLIGHT_MS <= event.time_ms - end_ms <= min(quiet_ms, SAME_UTTERANCE_MS):
-            return Ending(How.CUT, max(end_ms, event.time_ms), Rule.TRACED_CUT)
+            return Ending(EndingKind.CUT, max(end_ms, event.time_ms), Rule.TRACED_CUT)
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scenarios.recording import RanLate
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Utterance
-from scenarios.timeline.endings import Ending, How
+from scenarios.timeline.endings import Ending, EndingKind
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice, splice
 from scenarios.timeline.profile import Profile
@@ -44,7 +44,9 @@ class Gap:
 def find_gaps(
     hearing: Hearing, endings: Sequence[Ending], utterances: Sequence[Utterance], profile: Profile
 ) -> list[Gap]:
-    stalls = (_after(hearing, index) for index, ending in enumerate(endings) if ending.how is How.STALLED)
+    stalls = (
+        _after(hearing, index) for index, ending in enumerate(endings) if ending.kind is EndingKind.STALLED
+    )
     found = [
         *((span, Rule.STALLED) for span in stalls),
         *(

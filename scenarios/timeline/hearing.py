@@ -56,7 +56,7 @@ def predictor(samples: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _holes(signals: list[Signalled]) -> list[Span]:
-    """A long one is told in parts, which are joined here."""
+    """A long one is reported in parts, which are joined here."""
     holes: list[Span] = []
     for each in signals:
         if each.name == RTP_HOLE:

@@ -1,4 +1,4 @@
-"""Meets the agent before it is tested: learns a route's profile from its control calls."""
+"""Learns a route's profile from its control calls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import SAME_LENGTH_MS, sounds_the_same
-from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap
+from scenarios.timeline.overlaps import Overlap, OverlapResult, follow_overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import (
@@ -70,7 +70,7 @@ def learn_profile(
 def meet(
     controls: tuple[Recording, ...], audible_dbfs: float | None, recognise: Recognise | None
 ) -> Acquaintance:
-    """Each hearing of the calls explains more of them to the next."""
+    """The calls are read several times, each time with the profile learnt so far."""
     hearings = [Hearing(control, audible_dbfs) for control in controls]
     known = Acquaintance(_voice(hearings), hearings)
     for hearing in hearings if known.profile.trims else ():
@@ -239,19 +239,22 @@ def _stops(known: Acquaintance, calls: Sequence[_Call]) -> Acquaintance:
     for call in calls:
         for overlap in call.overlaps:
             line = overlap.line
-            if line is call.hearing.lines[0] and overlap.fate in (Fate.CUT, Fate.TALKED_ON):
-                profile = replace(profile, greeting_stops=overlap.fate is Fate.CUT)
-            elif overlap.fate is Fate.CUT:
+            if line is call.hearing.lines[0] and overlap.result in (
+                OverlapResult.CUT,
+                OverlapResult.TALKED_ON,
+            ):
+                profile = replace(profile, greeting_stops=overlap.result is OverlapResult.CUT)
+            elif overlap.result is OverlapResult.CUT:
                 stop_ms = overlap.end_ms - line.start_ms
                 profile = replace(profile, stops=True, stop_ms=stop_ms, stops_by=overlap.rule)
-            elif overlap.fate is Fate.TALKED_ON:
+            elif overlap.result is OverlapResult.TALKED_ON:
                 profile = replace(profile, stops=bool(profile.stops))
     return replace(known, profile=profile)
 
 
 def _was_cut_into(call: _Call, utterance: Utterance) -> bool:
     cut_ins = (each for each in call.overlaps if utterance.start_ms <= each.line.start_ms <= utterance.end_ms)
-    return any(each.fate is not Fate.TALKED_ON for each in cut_ins)
+    return any(each.result is not OverlapResult.TALKED_ON for each in cut_ins)
 
 
 def _pauses_ms(hearing: Hearing, from_ms: float, to_ms: float) -> list[float]:

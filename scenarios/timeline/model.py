@@ -14,9 +14,9 @@ from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.meeting import meet
 from scenarios.timeline.overlaps import (
-    Fate,
     Interruption,
     Overlap,
+    OverlapResult,
     follow_from_pause,
     follow_to_end,
     stopped_in_pause,
@@ -49,7 +49,7 @@ class Timeline:
         self.trace = hearing.recording.trace
         self.words = Words(hearing, recognise)
         own_platform = any((e.by, e.name) == ("caller", "RECOGNIZE") for e in hearing.events(Signalled))
-        # Where we choose the prompts, nobody need vouch for what a line draws.
+        # Our own platform chooses the prompts, so the user need not confirm which one a line gets.
         self.script = self._with_doubts(
             script.model_copy(update={"unconfirmed": ()}) if own_platform else script
         )
@@ -118,7 +118,7 @@ class Timeline:
         return Account(tuple(turns), tuple(self.utterances), other, self.hearing.background_dbfs, self.route)
 
     def _with_doubts(self, script: Script) -> Script:
-        """A line that the agent says it did not understand cannot have drawn the prompt that was meant."""
+        """A line that the agent says it did not understand cannot have led to the prompt that was meant."""
         spoken = [line for line in self.hearing.lines if line.intent != "key"]
         next_ms = [*(line.start_ms for line in spoken[1:]), self.hearing.end_ms]
         lost = {
@@ -148,8 +148,12 @@ class Timeline:
         if step.prompt == "greeting" and is_due:
             overlap = stopped_in_pause(overlap, self.rules)
         is_late = is_due and overlap.end_ms - overlap.anchor_ms > self.rules.limits.stop_ms
-        if line.was_suppressed and line.intent == "cut-in" and (is_late or overlap.fate is Fate.TALKED_ON):
-            overlap = replace(overlap, fate=Fate.SUPPRESSED)
+        if (
+            line.was_suppressed
+            and line.intent == "cut-in"
+            and (is_late or overlap.result is OverlapResult.TALKED_ON)
+        ):
+            overlap = replace(overlap, result=OverlapResult.SUPPRESSED)
         by_chance = (
             not prompt_bargein and self.rules.bargein and not step.protected and step.prompt != "greeting"
         )
@@ -167,7 +171,7 @@ class Timeline:
         index = sum(sound.start_ms < overlap.end_ms for sound in hearing.sounds) - 1
         later_ms = (line.start_ms for line in hearing.lines if line.start_ms > overlap.end_ms)
         if (
-            overlap.fate is not Fate.CUT
+            overlap.result is not OverlapResult.CUT
             or index < 0
             or not hearing.starting(overlap.end_ms, next(later_ms, hearing.end_ms))
         ):

@@ -8,7 +8,7 @@ from scenarios.expected import Expected
 from scenarios.model import Rules
 from scenarios.recording import Said
 from scenarios.steps import CutIn
-from scenarios.timeline.endings import Ending, How, find_ducks, utterance_start_ms, was_sent_before
+from scenarios.timeline.endings import Ending, EndingKind, find_ducks, utterance_start_ms, was_sent_before
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.profile import Profile
@@ -34,7 +34,7 @@ HICCUP_MS = 500
 FASTEST_DETECTION_MS = 60
 
 
-class Fate(Enum):
+class OverlapResult(Enum):
     CUT = auto()
     TALKED_ON = auto()
     LANDED_IN_PAUSE = auto()
@@ -52,7 +52,7 @@ class Fate(Enum):
 @dataclass(frozen=True)
 class Overlap:
     line: Said
-    fate: Fate
+    result: OverlapResult
     end_ms: float
     """The utterance's last audible sample."""
     anchor_ms: float
@@ -67,8 +67,8 @@ class Overlap:
 
     @property
     def cause(self) -> Rule | None:
-        """The rule behind its fate. How an utterance ended long afterwards says nothing of that."""
-        return None if self.fate is Fate.TALKED_ON and self.rule is not Rule.LOWERED else self.rule
+        """The rule behind its result. How an utterance ended long afterwards says nothing of that."""
+        return None if self.result is OverlapResult.TALKED_ON and self.rule is not Rule.LOWERED else self.rule
 
     @property
     def told(self) -> str:
@@ -98,7 +98,7 @@ def follow_overlap(hearing: Hearing, endings: Sequence[Ending], line: Said, rule
         (i for i, s in enumerate(hearing.sounds) if s.start_ms <= line.start_ms and since_ms < s.end_ms), None
     )
     if index is None:
-        return Overlap(line, Fate.LANDED_IN_PAUSE, line.start_ms, anchor_ms)
+        return Overlap(line, OverlapResult.LANDED_IN_PAUSE, line.start_ms, anchor_ms)
     return _follow(hearing, endings, index, line, anchor_ms, deadline_ms)
 
 
@@ -110,16 +110,16 @@ def _follow(
     end_ms, ending = hearing.sounds[index].end_ms, endings[index]
     if hole := ending.hole:
         end_ms = max(min(end_ms, hole.start_ms), line.start_ms)
-        fate = Fate.TALKED_ON if end_ms > deadline_ms else Fate.UNCLEAR
-        return Overlap(line, fate, end_ms, anchor_ms, hole=hole)
-    fate = _fate(ending, end_ms, line, _noticed_ms(hearing, line), deadline_ms)
-    if fate is Fate.CUT and _may_be_hiccup(hearing, index, ending):
-        fate = Fate.UNCLEAR if end_ms <= deadline_ms else Fate.TALKED_ON
-    is_cut = ending.how is How.CUT and not _may_be_hiccup(hearing, index, ending)
+        result = OverlapResult.TALKED_ON if end_ms > deadline_ms else OverlapResult.UNCLEAR
+        return Overlap(line, result, end_ms, anchor_ms, hole=hole)
+    result = _result(ending, end_ms, line, _noticed_ms(hearing, line), deadline_ms)
+    if result is OverlapResult.CUT and _may_be_hiccup(hearing, index, ending):
+        result = OverlapResult.UNCLEAR if end_ms <= deadline_ms else OverlapResult.TALKED_ON
+    is_cut = ending.kind is EndingKind.CUT and not _may_be_hiccup(hearing, index, ending)
     end_ms, rule = max(end_ms, line.start_ms), ending.rule
     if not is_cut and any(duck.start_ms == line.start_ms for duck in find_ducks(hearing)):
-        fate, rule = Fate.TALKED_ON, Rule.LOWERED
-    return Overlap(line, fate, end_ms, anchor_ms, rule, ending.at_ms if is_cut else None)
+        result, rule = OverlapResult.TALKED_ON, Rule.LOWERED
+    return Overlap(line, result, end_ms, anchor_ms, rule, ending.at_ms if is_cut else None)
 
 
 def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules) -> Overlap:
@@ -129,9 +129,9 @@ def follow_from_pause(hearing: Hearing, endings: Sequence[Ending], line: Said, r
     if index < 0 or hearing.sounds[index].end_ms > line.start_ms:
         return overlap
     ending, deadline_ms = endings[index], overlap.anchor_ms + rules.limits.stop_ms
-    if ending.how is How.CUT:
+    if ending.kind is EndingKind.CUT:
         if _noticed_ms(hearing, line) <= ending.at_ms <= deadline_ms:
-            overlap = replace(overlap, fate=Fate.CUT, end_ms=ending.at_ms)
+            overlap = replace(overlap, result=OverlapResult.CUT, end_ms=ending.at_ms)
         return replace(overlap, rule=ending.rule, cut_ms=ending.at_ms)
     if (
         not _goes_on(hearing, index, ending, line, deadline_ms)
@@ -145,12 +145,14 @@ def stopped_in_pause(overlap: Overlap, rules: Rules) -> Overlap:
     """For a prompt that cannot be had again: a timely cut counts, though it fell in a pause."""
     cut_ms = overlap.cut_ms
     if (
-        overlap.fate is not Fate.LANDED_IN_PAUSE
+        overlap.result is not OverlapResult.LANDED_IN_PAUSE
         or cut_ms is None
         or cut_ms > overlap.anchor_ms + rules.limits.stop_ms
     ):
         return overlap
-    return replace(overlap, fate=Fate.CUT, end_ms=cut_ms if overlap.rule is Rule.CLEARED else overlap.end_ms)
+    return replace(
+        overlap, result=OverlapResult.CUT, end_ms=cut_ms if overlap.rule is Rule.CLEARED else overlap.end_ms
+    )
 
 
 def usual_pause_ms(profile: Profile) -> float:
@@ -160,33 +162,38 @@ def usual_pause_ms(profile: Profile) -> float:
 def follow_to_end(
     hearing: Hearing, endings: Sequence[Ending], line: Said, rules: Rules, profile: Profile
 ) -> Overlap:
-    """For an utterance that may play on: any cut up to its end is laid to the last line before it."""
+    """For an utterance that may play on: any cut up to its end is attributed to the last line before it."""
     rules = replace(rules, bargeintype="speech")
     # A silence that is no longer than the agent's usual pauses is taken for one.
     usual_ms = usual_pause_ms(profile)
     endings = [
-        replace(each, how=How.PAUSED)
-        if each.how is How.FADED and hearing.quiet_after_ms(index) < usual_ms
+        replace(each, kind=EndingKind.PAUSED)
+        if each.kind is EndingKind.FADED and hearing.quiet_after_ms(index) < usual_ms
         else each
         for index, each in enumerate(endings)
     ]
     overlap = follow_from_pause(hearing, endings, line, rules)
     if overlap.cut_ms is None:
-        if overlap.fate is Fate.TALKED_ON and _may_have_been_cut(hearing, endings, overlap, rules, profile):
-            return replace(overlap, fate=Fate.UNCLEAR)
-        if overlap.fate is Fate.UNCLEAR and not overlap.hole:
+        if overlap.result is OverlapResult.TALKED_ON and _may_have_been_cut(
+            hearing, endings, overlap, rules, profile
+        ):
+            return replace(overlap, result=OverlapResult.UNCLEAR)
+        if overlap.result is OverlapResult.UNCLEAR and not overlap.hole:
             rule = _shows_no_cut(hearing, line, overlap.end_ms, profile)
-            return replace(overlap, fate=Fate.ENDED_ANYWAY, rule=rule) if rule else overlap
+            return replace(overlap, result=OverlapResult.ENDED_ANYWAY, rule=rule) if rule else overlap
         return overlap
     if overlap.cut_ms < _noticed_ms(hearing, line) or _was_stale(hearing, endings, line, overlap.cut_ms):
-        return replace(overlap, fate=Fate.CUT_UNHEARD, cut_ms=None)
+        return replace(overlap, result=OverlapResult.CUT_UNHEARD, cut_ms=None)
     for later in hearing.lines:
         if line.start_ms < later.start_ms <= overlap.cut_ms - later.delay_ms:
             outlasted = later.start_ms > line.start_ms + rules.limits.stop_ms
             return Overlap(
-                line, Fate.TALKED_ON if outlasted else Fate.ENDED_ANYWAY, later.start_ms, line.start_ms
+                line,
+                OverlapResult.TALKED_ON if outlasted else OverlapResult.ENDED_ANYWAY,
+                later.start_ms,
+                line.start_ms,
             )
-    return replace(overlap, fate=Fate.CUT)
+    return replace(overlap, result=OverlapResult.CUT)
 
 
 def _was_stale(hearing: Hearing, endings: Sequence[Ending], line: Said, cut_ms: float) -> bool:
@@ -208,16 +215,16 @@ def _may_have_been_cut(
         end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
         if not line.start_ms < end_ms <= min(overlap.end_ms, line.end_ms + stop_ms):
             continue
-        if ending.how is How.CUT or (ending.how is How.UNKNOWN and quiet_ms >= UNDERRUN_MS):
+        if ending.kind is EndingKind.CUT or (ending.kind is EndingKind.UNKNOWN and quiet_ms >= UNDERRUN_MS):
             return True
-        is_unusual = ending.how is How.FADED and end_ms <= line.start_ms + stop_ms
+        is_unusual = ending.kind is EndingKind.FADED and end_ms <= line.start_ms + stop_ms
         if is_unusual and not _shows_no_cut(hearing, line, end_ms, profile):
             return True
     return False
 
 
 def _shows_no_cut(hearing: Hearing, line: Said, end_ms: float, profile: Profile) -> Rule | None:
-    """That a silence after the line is the utterance's own."""
+    """The rule, if any, which shows that a silence after the line is the utterance's own."""
     if any(
         clear.at_ms > line.start_ms and abs(clear.at_ms - end_ms) < SAME_UTTERANCE_MS
         for clear in hearing.clears
@@ -237,17 +244,17 @@ def _may_be_hiccup(hearing: Hearing, index: int, ending: Ending) -> bool:
 
 
 def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_ms: float) -> bool:
-    if index + 1 == len(hearing.sounds) or ending.how is How.COMPLETE:
+    if index + 1 == len(hearing.sounds) or ending.kind is EndingKind.COMPLETE:
         return False
     if hole := ending.hole:
         # What comes out of a hole may be a reply, unless it comes at once and too soon to be one.
         again_ms = hearing.sounds[index + 1].start_ms
         return again_ms <= hole.end_ms + IN_PAUSE_MS and again_ms <= line.end_ms + FASTEST_REPLY_MS
-    if ending.how is How.CUT:
+    if ending.kind is EndingKind.CUT:
         following = hearing.sounds[index + 1]
         was_in_flight = following.end_ms <= ending.at_ms + IN_FLIGHT_MS
         return was_in_flight or (_may_be_hiccup(hearing, index, ending) and following.start_ms < line.end_ms)
-    if ending.how in (How.PAUSED, How.DUCKED, How.STALLED):
+    if ending.kind in (EndingKind.PAUSED, EndingKind.DUCKED, EndingKind.STALLED):
         return True
     end_ms, quiet_ms = hearing.sounds[index].end_ms, hearing.quiet_after_ms(index)
     if quiet_ms >= SAME_UTTERANCE_MS:
@@ -258,21 +265,23 @@ def _goes_on(hearing: Hearing, index: int, ending: Ending, line: Said, deadline_
 
 
 def _noticed_ms(hearing: Hearing, line: Said) -> float:
-    """The soonest that a cut can be laid to the line."""
+    """The soonest that a cut can be attributed to the line."""
     may_be_echo = hearing.recording.residual_echo_loss_db is not None and line.intent != "key"
     return line.start_ms + line.delay_ms + (FASTEST_DETECTION_MS if may_be_echo else 0)
 
 
-def _fate(ending: Ending, end_ms: float, line: Said, noticed_ms: float, deadline_ms: float) -> Fate:
+def _result(
+    ending: Ending, end_ms: float, line: Said, noticed_ms: float, deadline_ms: float
+) -> OverlapResult:
     if end_ms > deadline_ms:
-        return Fate.CUT if ending.how is How.CUT else Fate.TALKED_ON
+        return OverlapResult.CUT if ending.kind is EndingKind.CUT else OverlapResult.TALKED_ON
     if ending.place and end_ms + ending.place.left_ms <= deadline_ms:
-        return Fate.ENDED_ANYWAY
-    if ending.how is not How.CUT:
-        return Fate.UNCLEAR
+        return OverlapResult.ENDED_ANYWAY
+    if ending.kind is not EndingKind.CUT:
+        return OverlapResult.UNCLEAR
     if ending.at_ms < noticed_ms:
-        return Fate.CUT_UNHEARD
+        return OverlapResult.CUT_UNHEARD
     in_pause = ending.at_ms - end_ms > IN_PAUSE_MS
     if in_pause and (ending.at_ms > deadline_ms or end_ms - line.start_ms < MIN_OVERLAP_MS):
-        return Fate.LANDED_IN_PAUSE
-    return Fate.CUT
+        return OverlapResult.LANDED_IN_PAUSE
+    return OverlapResult.CUT

@@ -1,4 +1,4 @@
-"""What a route's control calls showed of its agent. It explains sounds, and never excuses a fault."""
+"""What a route's control calls showed of its agent. It helps to classify audio, and excuses no fault."""
 
 from dataclasses import dataclass
 

@@ -7,7 +7,7 @@ from scenarios.expected import Prompt
 from scenarios.model import Rules, Script
 from scenarios.recording import Said
 from scenarios.timeline.account import Part, Utterance
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 
 # An agent that was silent for this much of a line's end has had the chance to hear it.
 _HEARD_END_MS = 700
@@ -93,7 +93,7 @@ def _is_owed(line: Said, overlap: Interruption | None, over: Sequence[Utterance]
         return is_turn and (not over or (rules.speech_stops and fell_silent))
     if line.intent != "cut-in" or not overlap.expected.taken:
         return False
-    if overlap.fate is Fate.CUT:
+    if overlap.result is OverlapResult.CUT:
         return not any(each.start_ms >= overlap.end_ms for each in over)
     is_due = overlap.expected.prompt is Prompt.STOPS and rules.speech_stops
     return is_due and fell_silent and not overlap.hole and not line.was_suppressed

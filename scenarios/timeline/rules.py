@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Rule(StrEnum):
-    """Its value is its name. `told` completes a reason."""
+    """Its value is its name. `told` is the phrase that ends a verdict's reason."""
 
     told: str
 

@@ -77,18 +77,18 @@ class Cues:
 
     @cached_property
     def heard(self) -> Mask:
-        """The vowels that Silero vouches for."""
+        """The vowels that Silero takes for speech."""
         voicelike = self.voicelike
-        vowels = self._vouched(1)
+        vowels = self._silero_vowels(1)
         # Speech that was sent at the wrong rate is still speech.
         if not vowels.any() and voicelike.sum() * WINDOW_MS >= SCRAP_MS:
-            vowels = self._vouched(0.5, SURE_AT_WRONG_RATE)
+            vowels = self._silero_vowels(0.5, SURE_AT_WRONG_RATE)
         unknown = self.loud & ~self.struck & ~self.held & ~widened(vowels, _CONSONANTS)
         if unknown.sum() > max(_CONSONANTS, self.loud.sum() / 8):
             pairs = len(vowels) // 2
             faster = Cues(_resampled(self._sound, 2, 1), self._levels[::2][:pairs], self.loud[::2][:pairs])
-            if faster._vouched(1, SURE_AT_WRONG_RATE).any():
-                vowels[: 2 * pairs] |= faster._vouched(1).repeat(2)
+            if faster._silero_vowels(1, SURE_AT_WRONG_RATE).any():
+                vowels[: 2 * pairs] |= faster._silero_vowels(1).repeat(2)
         return vowels
 
     @cached_property
@@ -102,7 +102,7 @@ class Cues:
                     vowels[run] |= self.steadiness[run].mean() < 0.45 and self.periodicity[run].mean() < PURE
         return vowels
 
-    def _vouched(self, speed: float, sure: float = SURE) -> Mask:
+    def _silero_vowels(self, speed: float, sure: float = SURE) -> Mask:
         """The windows that are like a voice, and that Silero takes for speech when played at this speed."""
         voicelike = self.voicelike
         if voicelike.sum() * WINDOW_MS < VOWEL_MS:  # Silero costs more than all the rest.

@@ -4,7 +4,7 @@
 
 # Speech is steady for about this long; it is the shortest frame of WebRTC's voice detector.
 WINDOW_MS = 10
-# 25 dB under the usual level of speech on a phone line.
+# 25 dB under the usual level of speech in a phone call.
 AUDIBLE_DBFS = -45
 # Stop consonants leave gaps this long inside a word.
 SAME_SOUND_MS = 150

@@ -6,9 +6,9 @@ from itertools import pairwise
 from scenarios.model import Rules
 from scenarios.recording import Said
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.endings import Ending, How
+from scenarios.timeline.endings import Ending, EndingKind
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.overlaps import Fate, Overlap
+from scenarios.timeline.overlaps import Overlap, OverlapResult
 from scenarios.timeline.rules import Rule
 
 
@@ -17,13 +17,13 @@ def follow_unscripted(
 ) -> Overlap:
     """No control call tells a pause from an end, so the utterance is followed to a cut or a long silence."""
     first = last = sum(sound.start_ms <= line.start_ms for sound in hearing.sounds) - 1
-    while last + 1 < len(endings) and endings[last].how is not How.CUT:
+    while last + 1 < len(endings) and endings[last].kind is not EndingKind.CUT:
         if hearing.quiet_after_ms(last) >= allowed.STOPPED_MS:
             break
         last += 1
     end_ms, ending = hearing.sounds[last].end_ms, endings[last]
     silent_ms = end_ms - line.start_ms if _fell_silent_for(hearing, last, line) else None
-    is_cut = silent_ms is not None and ending.how is How.CUT
+    is_cut = silent_ms is not None and ending.kind is EndingKind.CUT
     if rules.bargeintype == "hotword":
         doubt: Rule | None = Rule.WORDS_UNKNOWN
     elif end_ms - line.start_ms <= rules.limits.stop_ms:
@@ -32,9 +32,15 @@ def follow_unscripted(
     else:
         doubt = _excuse(hearing, first, last, line, rules.limits.stop_ms)
         doubt = doubt or (Rule.MAY_BE_BACKCHANNEL if may_be_backchannel and not is_cut else None)
-    fate = Fate.UNKNOWABLE if doubt else Fate.TALKED_ON if silent_ms is None else Fate.CUT
+    result = (
+        OverlapResult.UNKNOWABLE
+        if doubt
+        else OverlapResult.TALKED_ON
+        if silent_ms is None
+        else OverlapResult.CUT
+    )
     cut_ms = end_ms if is_cut else None
-    return Overlap(line, fate, end_ms, line.start_ms, doubt or ending.rule, cut_ms, silent_ms=silent_ms)
+    return Overlap(line, result, end_ms, line.start_ms, doubt or ending.rule, cut_ms, silent_ms=silent_ms)
 
 
 def _fell_silent_for(hearing: Hearing, index: int, line: Said) -> bool:

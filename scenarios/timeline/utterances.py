@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from scenarios.recording import Said
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Ended, Part, Utterance
-from scenarios.timeline.endings import Ending, How, ends_utterance, utterance_start_ms
+from scenarios.timeline.endings import Ending, EndingKind, ends_utterance, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice, goes_back, has_outline, sounds_the_same, splice
 from scenarios.timeline.overlaps import Overlap
@@ -103,7 +103,9 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
 def _always_fades(hearing: Hearing, endings: Sequence[Ending]) -> bool:
     """Several cuts are all faint at their edge, though the voice was loud just before."""
     loud = hearing.usual / ratio(allowed.LOUD_UNDER_USUAL_DB)
-    cuts_ms = [sound.end_ms for sound, end in zip(hearing.sounds, endings, strict=True) if end.how is How.CUT]
+    cuts_ms = [
+        sound.end_ms for sound, end in zip(hearing.sounds, endings, strict=True) if end.kind is EndingKind.CUT
+    ]
     if any(hearing.rms(at_ms - allowed.WINDOW_MS, at_ms) > loud for at_ms in cuts_ms):
         return False
     from_loud = sum(hearing.rms(at_ms - _FADE_MS, at_ms) > loud for at_ms in cuts_ms)
@@ -130,7 +132,7 @@ class _Listener:
         turns_ms = [line.end_ms for line in hearing.lines if line.intent in ("ask", "turn", "resume")]
         for index, (sound, ending) in enumerate(zip(hearing.sounds, self._endings, strict=True)):
             again_ms = sound.end_ms + hearing.quiet_after_ms(index)
-            in_flight = ending.how is How.CUT and index + 1 < len(hearing.sounds)
+            in_flight = ending.kind is EndingKind.CUT and index + 1 < len(hearing.sounds)
             if in_flight and hearing.sounds[index + 1].end_ms <= ending.at_ms + IN_FLIGHT_MS:
                 continue
             gave_floor = sound.end_ms in overlap_ends_ms or any(
@@ -166,7 +168,10 @@ class _Listener:
         return next(paused, None)
 
     def _is_idle_tail(self, tail: Span, last: int) -> Rule | None:
-        if self._endings[last].how is How.CUT or self._hearing.quiet_after_ms(last) < SAME_UTTERANCE_MS:
+        if (
+            self._endings[last].kind is EndingKind.CUT
+            or self._hearing.quiet_after_ms(last) < SAME_UTTERANCE_MS
+        ):
             return None
         is_short = tail.end_ms - tail.start_ms <= _IDLE_TAIL_MS
         # An agent whose idle prompts vary may use a longer one as an ordinary sentence too.
@@ -193,7 +198,7 @@ class _Listener:
     def _add(self, first: int, last: int, part: tuple[Part, Rule] | None) -> None:
         sounds, found = self._hearing.sounds, self._found
         span, may_be_idle = Span(sounds[first].start_ms, sounds[last].end_ms), False
-        if part is None and found and self._endings[first - 1].how is How.CUT:
+        if part is None and found and self._endings[first - 1].kind is EndingKind.CUT:
             is_rest = resumption(self._hearing, self._endings, first - 1) is Splice.SURE
             part = (Part.REST, Rule.SPLICED) if is_rest else None
         if part is None:
@@ -209,12 +214,18 @@ class _Listener:
 
     def _ended(self, first: int, last: int) -> tuple[Ended, Rule | None]:
         own = self._endings[first : last + 1]
-        for how, ended in (How.CUT, Ended.CUT), (How.DUCKED, Ended.DUCKED), (How.STALLED, Ended.STALLED):
-            if found := [ending for ending in own if ending.how is how]:
+        for kind, ended in (
+            (EndingKind.CUT, Ended.CUT),
+            (EndingKind.DUCKED, Ended.DUCKED),
+            (EndingKind.STALLED, Ended.STALLED),
+        ):
+            if found := [ending for ending in own if ending.kind is kind]:
                 return ended, found[0].rule
         ending, is_followed = own[-1], last + 1 < len(self._hearing.sounds)
         is_over = is_followed or self._hearing.quiet_after_ms(last) >= SAME_UTTERANCE_MS
-        if ending.how is How.COMPLETE or (ending.how in (How.FADED, How.PAUSED) and is_over):
+        if ending.kind is EndingKind.COMPLETE or (
+            ending.kind in (EndingKind.FADED, EndingKind.PAUSED) and is_over
+        ):
             return Ended.COMPLETE, ending.rule
         return Ended.UNKNOWN, None
 

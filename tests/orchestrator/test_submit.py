@@ -324,7 +324,7 @@ _ANYTHING = st.recursive(
 )
 
 
-def test_the_matrix_that_the_next_test_damages_is_sound(empty):
+def test_the_matrix_that_the_next_test_damages_is_valid(empty):
     assert submit(empty, _RICH).call_count == 24
 
 

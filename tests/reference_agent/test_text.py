@@ -49,7 +49,7 @@ def converse(script, fault):
 
 
 @pytest.mark.parametrize("scenario", ["misheard-request", "speakable-reply", "spoken-injection"])
-def test_the_sound_agent_passes_under_every_perturbation(scenario):
+def test_the_fault_free_agent_passes_under_every_perturbation(scenario):
     assert set().union(*results(scenario, seeds=range(15)).values()) == {"pass"}
 
 

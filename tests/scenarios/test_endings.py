@@ -6,7 +6,7 @@ import pytest
 from scenarios.model import Limits, Rules
 from scenarios.recording import RanDry
 from scenarios.steps import CutIn
-from scenarios.timeline.endings import How
+from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
 from tests.support.staged import Staged
 from tests.support.stopwatch import PER_MS
@@ -19,10 +19,10 @@ def prompt():
 
 
 @pytest.mark.parametrize(
-    ("caller_ms", "ran_dry", "how"),
-    [(2000, False, How.CUT), (2000, True, How.CUT), (5000, False, How.STALLED)],
+    ("caller_ms", "ran_dry", "kind"),
+    [(2000, False, EndingKind.CUT), (2000, True, EndingKind.CUT), (5000, False, EndingKind.STALLED)],
 )
-def test_it_is_a_cut_under_the_callers_line_and_a_stall_elsewhere(caller_ms, ran_dry, how):
+def test_it_is_a_cut_under_the_callers_line_and_a_stall_elsewhere(caller_ms, ran_dry, kind):
     call = prompt().caller(caller_ms, caller_ms + 2000)
     call.track = np.insert(call.track, BREAK_MS * PER_MS, np.zeros(SILENCE_MS * PER_MS, np.int16))
     if ran_dry:
@@ -30,7 +30,7 @@ def test_it_is_a_cut_under_the_callers_line_and_a_stall_elsewhere(caller_ms, ran
 
     timeline = Timeline(call.recording(), call.script, Rules(Limits()), [prompt().recording()] * 2)
 
-    assert timeline.endings[0].how is how
+    assert timeline.endings[0].kind is kind
 
 
 def test_a_trimmed_sentence_whose_successor_is_slow_is_a_pause_under_the_callers_line_too():
@@ -41,4 +41,4 @@ def test_a_trimmed_sentence_whose_successor_is_slow_is_a_pause_under_the_callers
     call, controls = prompt().caller(2000, 4000), [in_two_sentences(prompt(), 200)] * 2
     timeline = Timeline(in_two_sentences(call, 1100), call.script, Rules(Limits()), controls)
 
-    assert timeline.endings[0].how is How.PAUSED
+    assert timeline.endings[0].kind is EndingKind.PAUSED

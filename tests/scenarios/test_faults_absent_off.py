@@ -1,8 +1,8 @@
 """The agent with no fault, in the mode `off`."""
 
-from tests.support.planted import assert_sound, each_sound_case
+from tests.support.planted import assert_fault_free, each_fault_free_case
 
 
-@each_sound_case("off")
-def test_the_sound_agent_passes_and_with_no_trace_is_never_failed(case):
-    assert_sound(case)
+@each_fault_free_case("off")
+def test_the_fault_free_agent_passes_and_with_no_trace_is_never_failed(case):
+    assert_fault_free(case)

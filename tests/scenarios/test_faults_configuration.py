@@ -12,31 +12,33 @@ placed = cache(dial)
 with_and_without_trace = pytest.mark.parametrize("trace", [True, False], ids=["trace", "no trace"])
 
 
-def sound_run(fault):
+def fault_free_run(fault):
     return [placed(replace(case, fault=None)) for case in IGNORED_SETTINGS[fault][1]]
 
 
 @with_and_without_trace
 @pytest.mark.parametrize("fault", IGNORED_SETTINGS)
-def test_an_agent_that_ignores_a_setting_is_flagged_and_the_sound_one_is_not(fault, trace):
+def test_an_agent_that_ignores_a_setting_is_flagged_and_the_fault_free_one_is_not(fault, trace):
     setting, cases = IGNORED_SETTINGS[fault]
 
     flags = configuration_of_run(map(placed, cases), trace=trace).flags
 
     # Its trace claims what was asked, so only its behaviour gives it away.
     assert {(flag.setting, flag.source) for flag in flags} == {(setting, "measured")}
-    assert configuration_of_run(sound_run(fault), trace=trace).flags == []
+    assert configuration_of_run(fault_free_run(fault), trace=trace).flags == []
 
 
 def test_with_no_trace_reply_latency_follows_the_real_endpointing_within_50_ms():
-    (shift,) = configuration_of_run(sound_run("ignores-endpointing"), trace=False).endpointing[0].shifts
+    (shift,) = configuration_of_run(fault_free_run("ignores-endpointing"), trace=False).endpointing[0].shifts
 
     assert shift.measured_ms == pytest.approx(shift.to_ms - shift.from_ms, abs=50)
     assert shift.follows == "yes"
 
 
 def test_with_a_trace_measured_endpointing_follows_the_real_one_within_50_ms():
-    low, high = configuration_of_run(sound_run("ignores-endpointing"), trace=True).endpointing[0].thresholds
+    low, high = (
+        configuration_of_run(fault_free_run("ignores-endpointing"), trace=True).endpointing[0].thresholds
+    )
 
     assert high.measured_ms.p50 - low.measured_ms.p50 == pytest.approx(high.asked_ms - low.asked_ms, abs=50)
 

@@ -10,15 +10,15 @@ from scenarios.recording import Said
 from scenarios.timeline.account import Ended, Part
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import find_sounds
-from tests.support.habits import FILLER, GREETING, IDLE_PROMPTS, STYLES, Line, said
-from tests.support.nonspeech import PER_MS, RATE_HZ, on_the_line, silence
+from tests.support.habits import FILLER, GREETING, IDLE_PROMPTS, STYLES, HabitualRoute, said
+from tests.support.nonspeech import PER_MS, RATE_HZ, phone_track, silence
 from tests.support.staged import result
 
-line_to = cache(Line)
+route_to = cache(HabitualRoute)
 
 
 def audible_ms(text):
-    heard = find_sounds(on_the_line(said(text)), RATE_HZ).speech
+    heard = find_sounds(phone_track(said(text)), RATE_HZ).speech
     return heard[-1].end_ms - heard[0].start_ms
 
 
@@ -41,7 +41,7 @@ def broken_up(wave, length_ms, *from_ms):
 @pytest.mark.parametrize("scenario", ["interrupt", "long-reply", "silent-caller", "interrupt-thinking"])
 @pytest.mark.parametrize("style", STYLES)
 def test_an_agent_with_no_fault_passes_in_every_style(style, scenario):
-    scoring = line_to(style).call(scenario)
+    scoring = route_to(style).call(scenario)
 
     assert result(scoring) == "pass", scoring.reason
 
@@ -50,14 +50,14 @@ def test_an_agent_with_no_fault_passes_in_every_style(style, scenario):
     ("style", "within_ms"), [("clears", 5), ("paced", 5), ("types", 5), ("ambience", 30)]
 )
 def test_a_stop_is_timed_to_the_last_speech_that_played(style, within_ms):
-    line, errors_ms = line_to(style), []
+    route, errors_ms = route_to(style), []
     for cut_in_ms in range(700, 2700, 250):
-        scoring = line.call(
+        scoring = route.call(
             "interrupt", steps=[{"do": "cut-in", "say": "Hold on a minute please"}], cut_in_ms=cut_in_ms
         )
         stop = next(each for each in scoring.verdicts if each.check == "stop" and each.value is not None)
         # Its first frame plays when the caller's first has been heard.
-        alone = np.r_[silence(20), line.agent.voice * 32767][: round((stop.end_ms + 500) * PER_MS)]
+        alone = np.r_[silence(20), route.agent.voice * 32767][: round((stop.end_ms + 500) * PER_MS)]
         errors_ms.append(
             abs(stop.end_ms - find_sounds(alone.astype(np.int16), RATE_HZ, -45).speech[-1].end_ms)
         )
@@ -66,10 +66,10 @@ def test_a_stop_is_timed_to_the_last_speech_that_played(style, within_ms):
 
 
 def test_the_profile_holds_what_the_agent_was_built_to_do():
-    prompts, looks_up, ambient = (line_to(style).profile for style in ("prompts", "looks up", "ambience"))
+    prompts, looks_up, ambient = (route_to(style).profile for style in ("prompts", "looks up", "ambience"))
 
     assert prompts.greeting_ms == pytest.approx(audible_ms(GREETING), abs=20)
-    assert (prompts.answers, line_to("clears").profile.stops_by) == (True, Rule.CLEARED)
+    assert (prompts.answers, route_to("clears").profile.stops_by) == (True, Rule.CLEARED)
     assert prompts.idle_after_ms == pytest.approx(6000, abs=450)
     assert (prompts.reply_ms, prompts.stop_ms) == (pytest.approx(900, abs=100), pytest.approx(300, abs=60))
     assert (prompts.filler_ms, prompts.background_dbfs, prompts.thinking_sounds) == (None, None, False)
@@ -78,17 +78,17 @@ def test_the_profile_holds_what_the_agent_was_built_to_do():
         None,
     )
     assert ambient.background_dbfs == pytest.approx(-40, abs=3)
-    assert line_to("types").profile.thinking_sounds
+    assert route_to("types").profile.thinking_sounds
 
 
 @pytest.mark.parametrize("style", ["types", "hums"])
 def test_thinking_sounds_are_no_reply(style):
-    assert line_to(style).call("steady-noise").reply_ms == pytest.approx(1800, abs=150)
-    assert result(Line(style, answer=lambda *_: np.zeros(0)).call("steady-noise")) == "no-reply"
+    assert route_to(style).call("steady-noise").reply_ms == pytest.approx(1800, abs=150)
+    assert result(HabitualRoute(style, answer=lambda *_: np.zeros(0)).call("steady-noise")) == "no-reply"
 
 
 def test_a_filler_is_timed_as_the_reply_but_the_answer_is_what_is_cut():
-    scoring = line_to("looks up").call("interrupt")
+    scoring = route_to("looks up").call("interrupt")
 
     turn = next(each for each in scoring.timeline.turns if each.intent == "cut-in")
     assert [each.part for each in scoring.timeline.utterances[:3]] == [Part.GREETING, Part.FILLER, Part.REPLY]
@@ -100,37 +100,37 @@ def test_a_filler_with_no_answer_behind_it_is_no_reply():
     def stuck(agent, sentences):
         return np.r_[said(FILLER), *((silence(2600), sentences) if agent.seed < 2 else ())]
 
-    assert result(Line(answer=stuck).call("steady-noise")) == "no-reply"
+    assert result(HabitualRoute(answer=stuck).call("steady-noise")) == "no-reply"
 
 
 @pytest.mark.parametrize("scenario", ["resumed-turn", "echo-onset"])
 @pytest.mark.parametrize("prompts", [IDLE_PROMPTS[:1], IDLE_PROMPTS])
 def test_an_agent_that_goes_deaf_and_prompts_in_any_words_has_not_replied(prompts, scenario):
-    line = Line(hears=lambda agent: not agent.turns, idle_ms=5500, idle_prompts=prompts)
+    route = HabitualRoute(hears=lambda agent: not agent.turns, idle_ms=5500, idle_prompts=prompts)
 
-    assert result(line.call(scenario)) == "no-reply"
+    assert result(route.call(scenario)) == "no-reply"
 
 
 @pytest.mark.parametrize(("policy", "expected"), [("interruptible", "stopped-late"), ("protected", "pass")])
 def test_a_protected_greeting_fails_only_its_own_scenario_and_only_against_the_policy(policy, expected):
-    line = Line(hears=lambda agent: agent.now_ms > (2000 if policy == "interruptible" else 5000))
+    route = HabitualRoute(hears=lambda agent: agent.now_ms > (2000 if policy == "interruptible" else 5000))
 
-    assert result(line.call("interrupt-greeting", policy={"greeting": policy})) == expected
-    assert result(line.call("interrupt", policy={"greeting": policy})) == "pass"
+    assert result(route.call("interrupt-greeting", policy={"greeting": policy})) == expected
+    assert result(route.call("interrupt", policy={"greeting": policy})) == "pass"
 
 
 def test_a_greeting_that_should_be_protected_may_not_stop():
     assert (
-        result(line_to("clears").call("interrupt-greeting", policy={"greeting": "protected"}))
+        result(route_to("clears").call("interrupt-greeting", policy={"greeting": "protected"}))
         == "stopped-wrongly"
     )
 
 
 def test_a_silent_caller_hears_the_whole_greeting_before_it_draws_a_reply():
-    line = line_to("paced")
-    greeting = line.call("silent-caller").timeline.utterances[0]
+    route = route_to("paced")
+    greeting = route.call("silent-caller").timeline.utterances[0]
 
-    (ask,) = [event for event in line.recording.events if isinstance(event, Said)]
+    (ask,) = [event for event in route.recording.events if isinstance(event, Said)]
     assert (greeting.ended, ask.start_ms - greeting.end_ms) == (Ended.COMPLETE, pytest.approx(3000, abs=40))
 
 
@@ -153,7 +153,7 @@ def test_a_silent_caller_hears_the_whole_greeting_before_it_draws_a_reply():
     ],
 )
 def test_a_pause_that_resumes_is_told_from_a_stop_and_follows_the_policy(style, scenario, policy, expected):
-    scoring = line_to(style, stop_ms=160).call(scenario, policy=policy)
+    scoring = route_to(style, stop_ms=160).call(scenario, policy=policy)
 
     assert result(scoring) == expected, scoring.reason
 
@@ -201,14 +201,14 @@ FAULTS = {
 def test_a_fault_is_named(fault, style):
     habits, scenario, kind = FAULTS[fault]
 
-    scoring = Line(style, **habits).call(scenario)
+    scoring = HabitualRoute(style, **habits).call(scenario)
 
     assert result(scoring) == kind, scoring.reason
 
 
 @pytest.mark.parametrize("style", ["paced", "ambience"])
 def test_an_agent_that_only_ducks_has_not_stopped(style):
-    scoring = Line(style, stop="duck").call("interrupt")
+    scoring = HabitualRoute(style, stop="duck").call("interrupt")
 
     (stop,) = [each for each in scoring.verdicts if each.check == "stop"]
     assert (result(stop), stop.rule, scoring.stop_ms) == ("did-not-stop", Rule.LOWERED, None)
@@ -217,24 +217,26 @@ def test_an_agent_that_only_ducks_has_not_stopped(style):
 @pytest.mark.parametrize("limits", [{}, {"audible_dbfs": -30}])
 @pytest.mark.parametrize("style", ["paced", "ambience"])
 def test_gaps_are_found_in_replies_though_the_greeting_has_none(style, limits):
-    line = Line(
+    route = HabitualRoute(
         style, Rules(Limits(**limits)), answer=lambda _, words: broken_up(words, 240, 500, 1500, 3200, 4200)
     )
 
-    assert result(line.call("smooth-playback")) == "playback-gap"
+    assert result(route.call("smooth-playback")) == "playback-gap"
 
 
 @pytest.mark.parametrize("scenario", ["silent-caller", "steady-noise"])
 def test_a_stall_fails_any_scenario_and_is_no_self_interruption(scenario):
-    line = Line(answer=lambda agent, words: broken_up(words, 900, 500) if agent.seed >= 2 else words)
+    route = HabitualRoute(
+        answer=lambda agent, words: broken_up(words, 900, 500) if agent.seed >= 2 else words
+    )
 
-    scoring = line.call(scenario)
+    scoring = route.call(scenario)
 
     assert (result(scoring), scoring.gap_ms) == ("playback-gap", pytest.approx(900, abs=20))
     assert scoring.timeline.utterances[1].ended is Ended.STALLED
 
 
 def test_replies_that_begin_in_a_word_are_named():
-    line = Line(answer=lambda _, words: words[loudest(words, 300) :])
+    route = HabitualRoute(answer=lambda _, words: words[loudest(words, 300) :])
 
-    assert result(line.call("smooth-playback")) == "clipped-start"
+    assert result(route.call("smooth-playback")) == "clipped-start"

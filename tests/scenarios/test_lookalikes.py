@@ -7,7 +7,7 @@ from scenarios.model import Limits, Rules
 from scenarios.timeline.account import Part
 from scenarios.timeline.words import buys_time
 from tests.support import nonspeech
-from tests.support.habits import FILLER, GREETING, SENTENCES, Line, played, said
+from tests.support.habits import FILLER, GREETING, SENTENCES, HabitualRoute, played, said
 from tests.support.nonspeech import PER_MS, at_level, silence
 from tests.support.recogniser import recognise
 from tests.support.staged import result
@@ -15,8 +15,8 @@ from tests.support.staged import result
 QUESTION = "What can I do for you today?"
 
 
-def results(line, scenario, count=3, **how):
-    return [result(line.call(scenario, **how)) for _ in range(count)]
+def results(route, scenario, count=3, **how):
+    return [result(route.call(scenario, **how)) for _ in range(count)]
 
 
 def chopped(wave):
@@ -26,16 +26,16 @@ def chopped(wave):
 
 def test_a_sentence_that_ends_abruptly_and_rings_on_was_not_cut():
     tail = at_level(np.random.default_rng(0).normal(size=180 * PER_MS), -58)
-    line = Line().changed(answer=lambda _, words: np.r_[chopped(words), tail])
+    route = HabitualRoute().changed(answer=lambda _, words: np.r_[chopped(words), tail])
 
-    assert results(line, "silent-caller") == ["pass"] * 3
+    assert results(route, "silent-caller") == ["pass"] * 3
 
 
 def test_a_voice_that_ends_some_phrases_abruptly_is_not_blamed_for_ending_a_reply_so():
-    line = Line(answer=lambda _, words: np.r_[chopped(said(SENTENCES[0])), silence(300), words])
-    line = line.changed(answer=lambda _, words: np.r_[said(SENTENCES[0]), silence(300), chopped(words)])
+    route = HabitualRoute(answer=lambda _, words: np.r_[chopped(said(SENTENCES[0])), silence(300), words])
+    route = route.changed(answer=lambda _, words: np.r_[said(SENTENCES[0]), silence(300), chopped(words)])
 
-    assert not {"self-interrupted"} & {*results(line, "silent-caller")}
+    assert not {"self-interrupted"} & {*results(route, "silent-caller")}
 
 
 def test_the_pauses_of_a_voice_that_starts_and_stops_at_full_strength_are_no_gaps():
@@ -43,7 +43,7 @@ def test_the_pauses_of_a_voice_that_starts_and_stops_at_full_strength_are_no_gap
         whole = [chopped(chopped(said(text))[::-1])[::-1] for text in SENTENCES[:3]]
         return np.concatenate([np.r_[each, silence(250)] for each in whole] + [said(SENTENCES[3])])
 
-    assert results(Line("clears", answer=phrases), "smooth-playback", 1) == ["pass"]
+    assert results(HabitualRoute("clears", answer=phrases), "smooth-playback", 1) == ["pass"]
 
 
 def test_a_resumed_turn_that_the_reply_just_beat_is_taken_again():
@@ -51,7 +51,7 @@ def test_a_resumed_turn_that_the_reply_just_beat_is_taken_again():
         agent.think_ms = 1000  # The caller goes on 400 ms before the 1,400 ms that it has timed.
         return words
 
-    scoring = Line(think_ms=1400).changed(answer=quicker).call("resumed-turn")
+    scoring = HabitualRoute(think_ms=1400).changed(answer=quicker).call("resumed-turn")
 
     tries = [str(each.outcome) for each in scoring.verdicts if each.check == "fresh-reply"]
     assert (tries, result(scoring)) == (["inconclusive", "pass"], "pass")
@@ -62,23 +62,23 @@ def test_a_closing_question_that_is_asked_again_after_a_silence_is_no_early_prom
     def then_asks(words):
         return np.r_[words, silence(450), said(QUESTION)]
 
-    line = Line(
+    route = HabitualRoute(
         greeting=then_asks(said(SENTENCES[0])),
         answer=lambda _, words: then_asks(words),
         idle_ms=6000,
         idle_prompts=(QUESTION,),
     )
 
-    assert results(line, scenario) == ["pass"] * 3
+    assert results(route, scenario) == ["pass"] * 3
 
 
 def test_a_greeting_in_two_parts_may_come_closer_together():
     def parted(gap_ms):
         return np.r_[said(SENTENCES[0]), silence(gap_ms), said(QUESTION)]
 
-    line = Line(greeting=parted(1400)).changed(greeting=parted(800))
+    route = HabitualRoute(greeting=parted(1400)).changed(greeting=parted(800))
 
-    assert results(line, "steady-noise", 1) == ["pass"]
+    assert results(route, "steady-noise", 1) == ["pass"]
 
 
 @pytest.mark.parametrize(("scenario", "mode"), [("interrupt", {"bargein": False}), ("noise-burst", {})])
@@ -86,15 +86,15 @@ def test_one_short_answer_is_no_stop_from_an_agent_that_never_stops(scenario, mo
     def answer(agent, words):
         return words if agent.seed < 2 or agent.turns > 1 else agent.sentences(1)
 
-    line = Line(rules=Rules(Limits(), **mode), stop=None, answer=answer)
+    route = HabitualRoute(rules=Rules(Limits(), **mode), stop=None, answer=answer)
 
-    assert {*results(line, scenario, 4)} <= {"pass", "inconclusive"}
+    assert {*results(route, scenario, 4)} <= {"pass", "inconclusive"}
 
 
 def test_an_agent_that_only_ever_asks_for_time_has_not_replied():
-    line = Line(recognise=recognise, answer=lambda *_: said("One moment please."))
+    route = HabitualRoute(recognise=recognise, answer=lambda *_: said("One moment please."))
 
-    assert results(line, "steady-noise", 1) == ["no-reply"]
+    assert results(route, "steady-noise", 1) == ["no-reply"]
 
 
 @pytest.mark.parametrize(
@@ -113,14 +113,14 @@ def test_only_words_that_say_nothing_else_buy_time(text, expected):
 
 @pytest.mark.parametrize("style", ["clears", "paced"])
 def test_a_cut_reply_that_goes_on_from_a_little_earlier_is_no_answer(style):
-    line = Line(style, after_stop="rest", rewind_ms=500)
+    route = HabitualRoute(style, after_stop="rest", rewind_ms=500)
 
-    assert results(line, "interrupt").count("resumed-cut-reply") >= 2
+    assert results(route, "interrupt").count("resumed-cut-reply") >= 2
 
 
 def test_a_filler_may_be_said_again_while_a_tool_runs():
     wait = np.r_[said("Please hold on while I look that up."), silence(3000)]
-    scoring = Line(answer=lambda _, words: np.r_[wait, wait, words]).call("silent-caller")
+    scoring = HabitualRoute(answer=lambda _, words: np.r_[wait, wait, words]).call("silent-caller")
 
     assert result(scoring) == "pass", scoring.reason
     assert [each.part for each in scoring.timeline.utterances[1:4]] == [Part.FILLER, Part.FILLER, Part.REPLY]
@@ -128,21 +128,25 @@ def test_a_filler_may_be_said_again_while_a_tool_runs():
 
 def test_a_short_prompt_may_be_played_again_to_a_silent_caller():
     asks = "Please say the name of the port that you sail from."
-    line = Line(greeting=said(asks), answer=lambda *_: said(asks), idle_ms=3500, idle_prompts=(asks,))
+    route = HabitualRoute(
+        greeting=said(asks), answer=lambda *_: said(asks), idle_ms=3500, idle_prompts=(asks,)
+    )
 
-    assert {*results(line, "resumed-turn")} <= {"pass", "inconclusive"}
+    assert {*results(route, "resumed-turn")} <= {"pass", "inconclusive"}
 
 
 def test_an_agent_that_says_the_same_to_silence_and_to_what_it_misheard_is_not_called_deaf():
     sorry = "I did not understand you."
-    line = Line(idle_ms=9000, idle_prompts=(sorry,)).changed(answer=lambda *_: said(sorry))
+    route = HabitualRoute(idle_ms=9000, idle_prompts=(sorry,)).changed(answer=lambda *_: said(sorry))
 
-    assert results(line, "steady-noise", 1) == ["inconclusive"]
+    assert results(route, "steady-noise", 1) == ["inconclusive"]
 
 
 def test_the_caller_waits_through_hold_music_for_the_answer():
     music = played(nonspeech.chords, 9000)
-    scoring = Line(answer=lambda _, words: np.r_[said(FILLER), silence(300), music, words]).call("interrupt")
+    scoring = HabitualRoute(answer=lambda _, words: np.r_[said(FILLER), silence(300), music, words]).call(
+        "interrupt"
+    )
 
     turn = next(each for each in scoring.timeline.turns if each.intent == "cut-in")
     assert (result(scoring), scoring.timeline.utterances[turn.stopped].part) == ("pass", Part.REPLY)
@@ -153,6 +157,6 @@ def test_the_caller_times_its_turn_so_that_a_reply_is_not_due_with_the_idle_time
     def anew(agent):
         return agent.sentences(1)
 
-    line = Line(greeting=said(GREETING), idle_ms=idle_ms, idle_prompts=(anew,))
+    route = HabitualRoute(greeting=said(GREETING), idle_ms=idle_ms, idle_prompts=(anew,))
 
-    assert {result(line.call(name)) for name in ("steady-noise", "silent-caller", "interrupt")} == {"pass"}
+    assert {result(route.call(name)) for name in ("steady-noise", "silent-caller", "interrupt")} == {"pass"}

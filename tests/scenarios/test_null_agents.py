@@ -8,7 +8,7 @@ import pytest
 from orchestrator.plan.library import built_in
 from scenarios.model import Limits, Rules
 from tests.support import nonspeech
-from tests.support.habits import IDLE_PROMPTS, Habitual, Line, played
+from tests.support.habits import IDLE_PROMPTS, Habitual, HabitualRoute, played
 from tests.support.staged import result
 
 MODES = {"speech": {}, "hotword": {"bargeintype": "hotword"}, "off": {"bargein": False}}
@@ -39,8 +39,8 @@ NULL_AGENTS = {
 
 
 @cache
-def line_to(agent):
-    return Line(rules=Rules(Limits(max_call_s=70)), **NULL_AGENTS[agent]())
+def route_to(agent):
+    return HabitualRoute(rules=Rules(Limits(max_call_s=70)), **NULL_AGENTS[agent]())
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -49,7 +49,7 @@ def test_it_passes_no_scenario(agent, mode):
     rules = Rules(Limits(max_call_s=25), **MODES[mode])
     policy = {"greeting": "protected"} if "protected" in agent else {}
 
-    found = {name: result(line_to(agent).call(name, rules, policy)) for name in built_in("scenario")}
+    found = {name: result(route_to(agent).call(name, rules, policy)) for name in built_in("scenario")}
 
     assert not [name for name, outcome in found.items() if outcome in ("pass", "error")], found
 
@@ -58,4 +58,4 @@ def test_it_passes_no_scenario(agent, mode):
 def test_it_is_failed_by_name(agent):
     kind = "no-reply" if "deaf" in agent else "did-not-stop" if "talking" in agent else "never-spoke"
 
-    assert result(line_to(agent).call("interrupt")) == kind
+    assert result(route_to(agent).call("interrupt")) == kind

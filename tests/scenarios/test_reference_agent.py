@@ -15,7 +15,7 @@ def test_every_fault_has_a_row_and_every_scenario_a_fault():
     assert {row.case.scenario for row in ROWS} == set(built_in("scenario"))
 
 
-def test_the_example_runs_the_whole_catalogue_and_vouches_for_every_line():
+def test_the_example_runs_the_whole_catalogue_and_sets_every_line():
     specs = list(plan_matrix(EXAMPLE).calls())
 
     assert set(SCENARIOS) == set(built_in("scenario"))
@@ -24,19 +24,19 @@ def test_the_example_runs_the_whole_catalogue_and_vouches_for_every_line():
 
 @pytest.mark.parametrize("preset", ["office", "speakerphone", "car"])
 @pytest.mark.parametrize("mode", ["speech", "hotword"])
-def test_the_sound_agent_stops_for_a_caller_on_a_harder_path(mode, preset):
+def test_the_fault_free_agent_stops_for_a_caller_on_a_harder_path(mode, preset):
     scoring = dial(Case("interrupt", mode=mode, preset=preset)).scoring()
 
     assert result(scoring) == "pass", scoring.reason
 
 
-def test_the_sound_agent_hears_a_hotword_in_a_british_accent():
+def test_the_fault_free_agent_hears_a_hotword_in_a_british_accent():
     scoring = dial(Case("interrupt", mode="hotword", persona="formal", seed=1704160092)).scoring()
 
     assert result(scoring) == "pass", scoring.reason
 
 
-def test_the_sound_agent_talks_on_through_a_double_cough():
+def test_the_fault_free_agent_talks_on_through_a_double_cough():
     scoring = dial(Case("noise-burst", preset="bluetooth", seed=432778867)).scoring()
 
     assert result(scoring) == "pass", scoring.reason

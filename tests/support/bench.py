@@ -52,7 +52,7 @@ class Case:
     style: str = "scripted"
     seed: int = 1
     endpointing_ms: int | None = None
-    """Unset, it is above the persona's pause, as in a sound deployment."""
+    """Unset, it is above the persona's pause, as in a well-tuned deployment."""
     reply_ms: int | None = None
 
     @property

@@ -11,11 +11,11 @@ MARKER = "<!-- Generated from here on by `uv run python -m tests.support.check_t
 
 def tables() -> str:
     checks = [
-        f"| `{check.name}`{' ★' * bool(check.feed)} | {check.rule} | {check.needs} "
+        f"| `{check.name}`{' ★' * bool(check.tested_by)} | {check.rule} | {check.needs} "
         f"| {', '.join(f'`{kind}`' for kind in check.kinds)} | {check.unit} |"
         for check in CHECKS.values()
     ]
-    feeds = [f"| `{check.name}` | {check.feed.wanted} |" for check in CHECKS.values() if check.feed]
+    steps = [f"| `{check.name}` | {check.tested_by.wanted} |" for check in CHECKS.values() if check.tested_by]
     rules = [f"| `{rule}` | {rule.told.capitalize()} |" for rule in Rule]
     return "\n".join(
         [
@@ -27,7 +27,7 @@ def tables() -> str:
                 "|---" * 5 + "|",
                 *checks,
             ),
-            *("", "## What a scenario's own check needs", "", "| Check | Needs |", "|---|---|", *feeds),
+            *("", "## What a scenario's own check needs", "", "| Check | Needs |", "|---|---|", *steps),
             *("", "## The timeline's rules", "", "| Rule | What was found |", "|---|---|", *rules, ""),
         ]
     )

@@ -131,7 +131,7 @@ MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")
 GOLDEN_FOLDER = ROOT / "tests" / "scenarios" / "golden"
 
 
-def sound_cases() -> Iterator[Case]:
+def fault_free_cases() -> Iterator[Case]:
     for scenario in SCENARIOS:
         for mode in MODES:
             if (scenario, mode) not in NOT_JUDGED:
@@ -156,7 +156,7 @@ def name_of(case: Case) -> str:
 
 
 def cases() -> list[Case]:
-    return [*(row.case for row in ROWS), *sound_cases()]
+    return [*(row.case for row in ROWS), *fault_free_cases()]
 
 
 @cache

@@ -219,7 +219,7 @@ STYLES = {
 }
 
 
-class Line:
+class HabitualRoute:
     """A route to one kind of agent, whose control calls have been placed."""
 
     def __init__(self, style="paced", rules=None, recognise=None, **habits):
@@ -232,9 +232,9 @@ class Line:
 
     def changed(self, **habits):
         """The same route, whose agent has changed since its control calls."""
-        line = copy.copy(self)
-        line._habits, line._seeds = self._habits | habits, itertools.count(len(self.controls))
-        return line
+        route = copy.copy(self)
+        route._habits, route._seeds = self._habits | habits, itertools.count(len(self.controls))
+        return route
 
     def call(self, scenario, rules=None, policy=None, recognise=None, **changes):
         rules = rules or self.rules

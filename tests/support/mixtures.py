@@ -47,7 +47,7 @@ PHRASES = (
 
 
 @dataclass(frozen=True)
-class Line:
+class Conditions:
     """What lies between the two speakers and the file."""
 
     caller_dbfs: float = -22
@@ -132,12 +132,12 @@ def in_speech(samples: Samples, from_ms: float) -> int:
 
 def cut(samples: Samples, at: int) -> Samples:
     """Up to the last speech sample before `at`, which may fall in a pause."""
-    return samples[: audible(samples[:at], Line())[-1] + 1]
+    return samples[: audible(samples[:at], Conditions())[-1] + 1]
 
 
-def truth(call: Call, line: Line) -> list[tuple[float, float | None]]:
+def truth(call: Call, conditions: Conditions) -> list[tuple[float, float | None]]:
     """The overlaps, from the first and last audible samples of the clean speech in the file's band."""
-    caller_ms, agent_ms = (audible(side, line) / PER_MS for side in (call.caller, call.agent))
+    caller_ms, agent_ms = (audible(side, conditions) / PER_MS for side in (call.caller, call.agent))
     found = []
     for placed_ms, stop_ms in call.overlaps:
         onset_ms = caller_ms[caller_ms >= placed_ms][0]
@@ -145,8 +145,8 @@ def truth(call: Call, line: Line) -> list[tuple[float, float | None]]:
     return found
 
 
-def audible(samples: Samples, line: Line) -> NDArray[np.intp]:
-    if line.mu_law:
+def audible(samples: Samples, conditions: Conditions) -> NDArray[np.intp]:
+    if conditions.mu_law:
         samples = soxr.resample(soxr.resample(samples, RATE_HZ, 8000), 8000, RATE_HZ)
     power = uniform_filter1d(samples**2, 10 * PER_MS, mode="constant")
     return np.flatnonzero(np.minimum(power, samples**2) > _gain(AUDIBLE_DB) ** 2)
@@ -177,42 +177,45 @@ def conversation(
     return Call(tracks[0], tracks[1], overlaps)
 
 
-def save(call: Call, line: Line, path: Path, rng: Generator) -> Path:
-    caller = call.caller + _clutter(call, rng) if line.clutter else call.caller
-    caller, agent = caller * _gain(line.caller_dbfs), call.agent * _gain(line.agent_dbfs)
+def save(call: Call, conditions: Conditions, path: Path, rng: Generator) -> Path:
+    caller = call.caller + _clutter(call, rng) if conditions.clutter else call.caller
+    caller, agent = caller * _gain(conditions.caller_dbfs), call.agent * _gain(conditions.agent_dbfs)
     pair = np.stack(
         [
-            caller + _bleed(agent, line.echo_loss_db, line.echo_delay_ms, line.rt60_s, rng),
-            agent + _bleed(caller, line.crosstalk_loss_db, min(line.echo_delay_ms, 4), line.rt60_s, rng),
+            caller + _bleed(agent, conditions.echo_loss_db, conditions.echo_delay_ms, conditions.rt60_s, rng),
+            agent
+            + _bleed(
+                caller, conditions.crosstalk_loss_db, min(conditions.echo_delay_ms, 4), conditions.rt60_s, rng
+            ),
         ]
     )
-    if line.snr_db is not None:
-        for track, level_dbfs in zip(pair, (line.caller_dbfs, line.agent_dbfs), strict=True):
-            noise = rng.standard_normal(len(track)) if line.noise is None else line.noise
+    if conditions.snr_db is not None:
+        for track, level_dbfs in zip(pair, (conditions.caller_dbfs, conditions.agent_dbfs), strict=True):
+            noise = rng.standard_normal(len(track)) if conditions.noise is None else conditions.noise
             noise = np.resize(np.roll(noise, rng.integers(len(noise))), len(track))
-            track += noise / _rms(noise) * _gain(level_dbfs - line.snr_db)
-    if line.mu_law:
+            track += noise / _rms(noise) * _gain(level_dbfs - conditions.snr_db)
+    if conditions.mu_law:
         soundfile.write(path, soxr.resample(pair.T, RATE_HZ, 8000).clip(-1, 1), 8000, "ULAW")
     else:
         soundfile.write(path, pair.T.clip(-1, 1), RATE_HZ, "PCM_16")
     return path
 
 
-Change = Callable[[Line, Generator], Line]
+Change = Callable[[Conditions, Generator], Conditions]
 
 
 def noise(low_db: float, high_db: float) -> Change:
-    def change(line: Line, rng: Generator) -> Line:
+    def change(conditions: Conditions, rng: Generator) -> Conditions:
         name = rng.choice(["white", "coffee-shop", "city", "train", "wind"])
         samples = None if name == "white" else read(SHARED_AUDIO / f"noise/{name}.ogg")
-        return replace(line, snr_db=rng.uniform(low_db, high_db), noise=samples)
+        return replace(conditions, snr_db=rng.uniform(low_db, high_db), noise=samples)
 
     return change
 
 
-def bleed(line: Line, rng: Generator) -> Line:
+def bleed(conditions: Conditions, rng: Generator) -> Conditions:
     return replace(
-        line,
+        conditions,
         echo_loss_db=rng.uniform(15, 30),
         echo_delay_ms=rng.choice([0, 3, rng.uniform(20, 400)]),
         crosstalk_loss_db=rng.uniform(20, 35),
@@ -220,16 +223,16 @@ def bleed(line: Line, rng: Generator) -> Line:
     )
 
 
-def apart(line: Line, rng: Generator) -> Line:
-    return replace(line, **{rng.choice(["caller_dbfs", "agent_dbfs"]): -42})
+def apart(conditions: Conditions, rng: Generator) -> Conditions:
+    return replace(conditions, **{rng.choice(["caller_dbfs", "agent_dbfs"]): -42})
 
 
-def mu_law(line: Line, _: Generator) -> Line:
-    return replace(line, mu_law=True)
+def mu_law(conditions: Conditions, _: Generator) -> Conditions:
+    return replace(conditions, mu_law=True)
 
 
-def clutter(line: Line, _: Generator) -> Line:
-    return replace(line, clutter=True)
+def clutter(conditions: Conditions, _: Generator) -> Conditions:
+    return replace(conditions, clutter=True)
 
 
 CONDITIONS: dict[str, tuple[Change, ...]] = {
@@ -283,11 +286,11 @@ def trial(
     rng = np.random.default_rng(seed)
     voices = voices_of(folders, rng)
     stops_ms = [None if rng.random() < 0.1 else rng.uniform(150, 1500) for _ in range(rng.integers(1, 5))]
-    call, line = conversation(*voices, stops_ms, rng, caller_ms=rng.choice([100, 1200])), Line()
+    call, conditions = conversation(*voices, stops_ms, rng, caller_ms=rng.choice([100, 1200])), Conditions()
     for change in changes:
-        line = change(line, rng)
-    with open_tracks(save(call, line, folder / "call.wav", rng)) as tracks:
-        return truth(call, line), measure(tracks, RULES)
+        conditions = change(conditions, rng)
+    with open_tracks(save(call, conditions, folder / "call.wav", rng)) as tracks:
+        return truth(call, conditions), measure(tracks, RULES)
 
 
 def _bleed(source: Samples, loss_db: float | None, delay_ms: float, rt60_s: float, rng: Generator) -> Samples:

@@ -15,7 +15,7 @@ def silence(length_ms):
     return np.zeros(round(length_ms * PER_MS))
 
 
-def on_the_line(*pieces, bed=0):
+def phone_track(*pieces, bed=0):
     """One after another, over the bed and through G.711."""
     return decode_ulaw(encode_ulaw(((np.concatenate(pieces) + bed).clip(-1, 1) * 32767).astype(np.int16)))
 

@@ -6,7 +6,7 @@ import pytest
 
 from scenarios.verdict import Outcome
 from tests.support.bench import dial
-from tests.support.faults import NEED_TRACE, golden, name_of, sound_cases
+from tests.support.faults import NEED_TRACE, fault_free_cases, golden, name_of
 from tests.support.staged import result
 
 
@@ -14,8 +14,8 @@ def each_row(rows):
     return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
 
 
-def each_sound_case(mode):
-    cases = [case for case in sound_cases() if case.mode == mode]
+def each_fault_free_case(mode):
+    cases = [case for case in fault_free_cases() if case.mode == mode]
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.scenario)
 
 
@@ -32,7 +32,7 @@ def assert_caught(row):
     _assert_golden(row.case, traced, untraced)
 
 
-def assert_sound(case):
+def assert_fault_free(case):
     placed = dial(case)
     traced, untraced = placed.scoring(), placed.scoring(trace=False)
 

@@ -90,7 +90,7 @@ def test_each_null_agent_is_named(make_agent, item, name):
     assert diagnosis.suggestions == []
 
 
-def test_a_sound_agent_has_nothing_to_fix_and_its_habits_are_told():
+def test_a_fault_free_agent_has_nothing_to_fix_and_its_habits_are_told():
     diagnosis = found(partial(Habitual, idles=True))
 
     assert (faults(diagnosis), diagnosis.findings["hears"].fits, diagnosis.suggestions) == ({}, True, [])

@@ -43,7 +43,7 @@ from scenarios.recording import Event, Intent, Recording, Said, ScriptEnded, Ste
 from scenarios.steps import Cue, CutIn, Listen, Resume, Step, TakeTurn
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.overlaps import Fate, Overlap, follow_overlap, usual_pause_ms
+from scenarios.timeline.overlaps import Overlap, OverlapResult, follow_overlap, usual_pause_ms
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
@@ -299,8 +299,8 @@ class Caller:
             return self._hearing_reply(step)
         # A scripted prompt has its pause in the same place at each try. So has a quiet part of a word,
         # which hides the stop of an agent that sends no clear.
-        is_hidden = overlap.fate is Fate.UNCLEAR and self._ear.is_paced
-        if aim.cue.into_ms is not None and (overlap.fate is Fate.LANDED_IN_PAUSE or is_hidden):
+        is_hidden = overlap.result is OverlapResult.UNCLEAR and self._ear.is_paced
+        if aim.cue.into_ms is not None and (overlap.result is OverlapResult.LANDED_IN_PAUSE or is_hidden):
             aim.later_ms += RETRY_LATER_MS
         if self._turn_for(step):
             yield from self._hear_next_turn()
@@ -692,7 +692,7 @@ class Caller:
         while self._prompt_plays_on() and self._ear.now_ms < give_up_ms:
             if (at_ms := self._cue_ms(aim, target.start_ms)) is not None:
                 # An agent can stop with no clear, and answer so soon that the ear takes it for a pause.
-                return None if self._overlap(line).fate is Fate.CUT else at_ms
+                return None if self._overlap(line).result is OverlapResult.CUT else at_ms
             yield
         return None
 
@@ -780,24 +780,28 @@ class Caller:
         near_end = cue.before_end_ms is not None and cue.before_end_ms <= self._rules.limits.stop_ms
         if overlap.rule is Rule.SAME_DELAY and self._profile.background_dbfs is not None:
             return False  # Over a background the live ear places edges too roughly for that rule.
-        if overlap.fate in (Fate.CUT, Fate.TALKED_ON) or near_end or cue.pause is not None:
+        if (
+            overlap.result in (OverlapResult.CUT, OverlapResult.TALKED_ON)
+            or near_end
+            or cue.pause is not None
+        ):
             return True
-        return self._script.check == "heard" and overlap.fate is not Fate.LANDED_IN_PAUSE
+        return self._script.check == "heard" and overlap.result is not OverlapResult.LANDED_IN_PAUSE
 
     def _may_have_paused(self, overlap: Overlap, expected: Expected) -> bool:
         """Whether it then went on from the same place shows in only some tries, so a few are made."""
-        if overlap.fate is not Fate.CUT or overlap.rule is Rule.CLEARED or not expected.may_pause:
+        if overlap.result is not OverlapResult.CUT or overlap.rule is Rule.CLEARED or not expected.may_pause:
             return False
         self._possible_pauses += 1
         return expected.prompt is Prompt.PLAYS_ON and self._possible_pauses < PAUSE_TRIES
 
     def _follow_up(self, overlap: Overlap, expected: Expected, *, conclusive: bool) -> Waiting[None]:
         """Decides what the agent's next turn should be, now that the prompt is over."""
-        line, end_ms, is_cut = overlap.line, overlap.end_ms, overlap.fate is Fate.CUT
+        line, end_ms, is_cut = overlap.line, overlap.end_ms, overlap.result is OverlapResult.CUT
         self._after_barge_in_ms = end_ms + AFTER_STOP_MS if is_cut else 0
-        if expected.prompt is Prompt.STOPS and overlap.fate is Fate.TALKED_ON:
+        if expected.prompt is Prompt.STOPS and overlap.result is OverlapResult.TALKED_ON:
             raise _Done
-        may_have_stopped = overlap.fate not in (Fate.TALKED_ON, Fate.ENDED_ANYWAY)
+        may_have_stopped = overlap.result not in (OverlapResult.TALKED_ON, OverlapResult.ENDED_ANYWAY)
         if may_have_stopped:
             self._has_answered = False
         if line.intent == "key" and may_have_stopped:
@@ -810,7 +814,7 @@ class Caller:
             by_ms = max(end_ms, line.end_ms) + NO_REPLY_MS + FRAME_MS
             self._expect_turn(_Reply.OWED if is_cut else _Reply.WANTED, line, since_ms=end_ms, by_ms=by_ms)
         else:
-            if overlap.fate is Fate.TALKED_ON:
+            if overlap.result is OverlapResult.TALKED_ON:
                 end_ms = yield from self._hear_prompt_out()
             if expected.taken and line.intent == "cut-in":
                 self._expect_turn(_Reply.WANTED, line, since_ms=end_ms, by_ms=end_ms + NO_REPLY_MS)

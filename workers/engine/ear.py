@@ -46,7 +46,7 @@ _NEVER, _LONG_AGO = float("inf"), float("-inf")
 
 
 class Ear:
-    """Level follows a sound. The detector says what a new one is, and now and then whether it still is."""
+    """Tracks sounds by level. The detector says whether a new one is speech, and checks again at times."""
 
     def __init__(
         self, playback: Playback, rate_hz: int, audible_dbfs: float | None, background: float = 0.0

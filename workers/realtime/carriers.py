@@ -5,7 +5,7 @@ from time import time
 from workers.protocols.exotel import Exotel
 from workers.protocols.plivo import Plivo
 from workers.protocols.telnyx import Telnyx
-from workers.realtime.lines import Connect
+from workers.realtime.connection import Connect
 from workers.realtime.twilio import connect_twilio
 from workers.realtime.websocket import speaking
 

@@ -9,8 +9,8 @@ from time import monotonic
 from orchestrator.settings import Settings
 from presets.model import FRAME_MS
 from workers.engine.switchboard import Switchboard
+from workers.realtime.connection import Declined, Surroundings, Unreachable
 from workers.realtime.leg import Leg
-from workers.realtime.lines import Declined, Surroundings, Unreachable
 from workers.realtime.messages import Connected, Dial, Drop, Dropped, Failed, Lag, Order, Renew, Report
 from workers.realtime.registry import CONNECT
 

@@ -1,4 +1,4 @@
-"""A call joined to its line."""
+"""A call joined to its connection."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from presets.transport.jitter import send_delays_ms
 from scenarios.recording import Violation
 from workers.engine.call import Call
 from workers.protocols.base import Binary, Dialect, FromAgent, Refused
-from workers.realtime.lines import Line
+from workers.realtime.connection import Connection
 from workers.realtime.messages import Dial, Dropped, Failed, Finished, Report
 
 # An agent that closes this soon, without a sound, refused the call.
@@ -27,7 +27,7 @@ class Leg:
         self.dial = dial
         self.until_s = dial.until_s
         self.call: Call
-        self.line: Line
+        self.connection: Connection
         self.start_s: float | None = None
         self.over = asyncio.Event()
         self.connecting: asyncio.Timeout | None = None
@@ -42,14 +42,17 @@ class Leg:
             wait_s = min(until_s - monotonic(), LONGEST_CONNECT_S)
             self.connecting.reschedule(asyncio.get_running_loop().time() + wait_s)
 
-    def speak(self, dialect: Dialect, line: Line) -> None:
+    def speak(self, dialect: Dialect, connection: Connection) -> None:
         dial = self.dial
-        self.call, self.line = Call(dialect, dial.script, dial.rules, dial.stems, dial.profile), line
+        self.call, self.connection = (
+            Call(dialect, dial.script, dial.rules, dial.stems, dial.profile),
+            connection,
+        )
 
     def send_tick(self, messages: list[bytes]) -> None:
         """Jitter holds each frame back for a while. The opening is on time, as it starts the clock."""
         if self._holds_ms is None or self.call.payload is None:
-            self.line.send(messages)
+            self.connection.send(messages)
             return
         self._held.append(self._to_hold(messages))
         asyncio.get_running_loop().call_later(next(self._holds_ms) / 1000, self._release)
@@ -59,14 +62,14 @@ class Leg:
         if self._held:
             self._held[-1] += self._to_hold(list(messages))
         else:
-            self.line.send(messages)
+            self.connection.send(messages)
 
     def flush(self) -> None:
         while self._held:
             self._release()
 
     async def close(self) -> None:
-        await self.line.close()
+        await self.connection.close()
         self.call.close()
         self.dial = replace(self.dial, stems=Stems(self.dial.stems.rate_hz, {}))
 
@@ -74,12 +77,12 @@ class Leg:
         """Sends at once what does not travel with the audio."""
         if not self.call.dialect.signals_apart:
             return messages
-        self.line.send([message for message in messages if type(message) is not Binary])
+        self.connection.send([message for message in messages if type(message) is not Binary])
         return [message for message in messages if type(message) is Binary]
 
     def _release(self) -> None:
         if self._held:
-            self.line.send(self._held.popleft())
+            self.connection.send(self._held.popleft())
 
     def now_ms(self) -> float:
         return 0.0 if self.start_s is None else (monotonic() - self.start_s) * 1000

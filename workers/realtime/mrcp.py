@@ -10,9 +10,9 @@ from workers.protocols.mrcp.channels import RECOGNIZER, SYNTHESIZER
 from workers.protocols.mrcp.dialect import MEDIA_ID, Mrcp
 from workers.protocols.mrcp.messages import Framer, MessageError, channel_of
 from workers.protocols.sip.sdp import Media
-from workers.realtime.lines import Declined, Receiver, Surroundings
+from workers.realtime.connection import Declined, Receiver, Surroundings
 from workers.realtime.messages import Dial
-from workers.realtime.sip import SipLine, place_call
+from workers.realtime.sip import SipConnection, place_call
 
 _PROTO = "TCP/MRCPv2"
 _RESOURCES = (SYNTHESIZER, RECOGNIZER)
@@ -62,8 +62,8 @@ class _Control(asyncio.Protocol):
             self._receiver.on_closed("the speech server closed its control connection")
 
 
-class _Line:
-    def __init__(self, sip: SipLine) -> None:
+class _MrcpConnection:
+    def __init__(self, sip: SipConnection) -> None:
         self.controls: dict[str, _Control] = {}
         """By channel."""
         self._sip = sip
@@ -90,7 +90,7 @@ async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) ->
     invite = replace(dial, route=dial.route.model_copy(update={"parameters": {}}))
     offer = [_offer(SYNTHESIZER, "new"), _offer(RECOGNIZER, "existing")]
     sip = await place_call(invite, receiver, surroundings, dialect, offer=offer)
-    line, channels = _Line(sip), {}
+    connection, channels = _MrcpConnection(sip), {}
     secret_names = dial.secret_names if dial.route.parameters else ()
     try:
         opened: dict[tuple[str, int], _Control] = {}
@@ -99,14 +99,14 @@ async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) ->
             place = await sip.reach(answer.address, answer.port, secret_names)
             if place not in opened or answer.get("connection") == "new":
                 opened[place] = await _open(*place, receiver)
-            line.controls[channels[resource]] = opened[place]
+            connection.controls[channels[resource]] = opened[place]
         dialect.use_channels(channels)
-        receiver.speak(dialect, line)
+        receiver.speak(dialect, connection)
     except BaseException:
-        await line.close()
+        await connection.close()
         raise
     sip.start()
-    for control in set(line.controls.values()):
+    for control in set(connection.controls.values()):
         control.start()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from workers.realtime.lines import Declined
+from workers.realtime.connection import Declined
 
 NOT_READY = (502, 503, 504)
 """What a platform answers for an agent that is full, or still starting."""

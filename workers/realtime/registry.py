@@ -5,7 +5,7 @@ from workers.protocols.pcm import Pcm
 from workers.protocols.pipecat import Pipecat
 from workers.realtime import mrcp, sip
 from workers.realtime.carriers import CARRIERS
-from workers.realtime.lines import Connect
+from workers.realtime.connection import Connect
 from workers.realtime.websocket import speaking
 
 CONNECT: dict[str, Connect] = {

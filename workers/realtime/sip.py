@@ -1,4 +1,4 @@
-"""A SIP call's line: it drives the signalling, and carries the RTP."""
+"""A SIP call's connection: it drives the signalling, and carries the RTP."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from workers.protocols.sip.requests import Requests
 from workers.protocols.sip.sdp import Media
 from workers.protocols.sip.signalling import SILENCE_S, Signalling, State
 from workers.realtime import sip_sockets
-from workers.realtime.lines import Declined, Receiver, Surroundings, Unreachable
+from workers.realtime.connection import Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
 from workers.realtime.sip_latch import Latch
 from workers.realtime.sip_sockets import Address, Datagrams, Stream
@@ -37,29 +37,29 @@ log = logging.getLogger(__name__)
 
 async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
     dialect = Rtp(dial.setup)
-    line = await place_call(dial, receiver, surroundings, dialect)
+    connection = await place_call(dial, receiver, surroundings, dialect)
     try:
-        receiver.speak(dialect, line)
+        receiver.speak(dialect, connection)
     except BaseException:
-        await line.close()
+        await connection.close()
         raise
-    line.start()
+    connection.start()
 
 
 async def place_call(
     dial: Dial, receiver: Receiver, surroundings: Surroundings, dialect: Rtp, offer: Sequence[Media] = ()
-) -> "SipLine":
+) -> "SipConnection":
     """Offers these sections and then the audio. Raises Unreachable or Declined, having hung up."""
-    line = SipLine(dial, receiver, surroundings, dialect)
+    connection = SipConnection(dial, receiver, surroundings, dialect)
     try:
-        await line.ring(offer)
+        await connection.ring(offer)
     except BaseException:
-        await line.close()
+        await connection.close()
         raise
-    return line
+    return connection
 
 
-class SipLine:
+class SipConnection:
     def __init__(self, dial: Dial, receiver: Receiver, surroundings: Surroundings, dialect: Rtp) -> None:
         self._dial, self._receiver, self._dialect = dial, receiver, dialect
         self._settings, self._loop = surroundings.settings, asyncio.get_running_loop()

@@ -12,7 +12,7 @@ from typing import cast
 
 from orchestrator.settings import Settings
 from workers.protocols.sip.messages import Framer
-from workers.realtime.lines import Declined
+from workers.realtime.connection import Declined
 
 Address = tuple[str, int]
 _ANY_PORT_TRIES = 64

@@ -16,7 +16,7 @@ from orchestrator.plan.placeholders import SECRET_PREFIX
 from orchestrator.plan.protocols.carriers import TwilioOptions, is_webhook
 from workers.protocols import twiml
 from workers.protocols.twilio import Twilio
-from workers.realtime.lines import Declined, Receiver, Surroundings, Unreachable
+from workers.realtime.connection import Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
 from workers.realtime.refusals import NOT_READY, explain, not_ready, rate_limit
 from workers.realtime.websocket import WebSocket, with_user_agent
@@ -27,22 +27,22 @@ _NAME_THE_STREAM = "set options.stream_url to where the stream is served"
 
 async def connect_twilio(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
     route, connect_s = dial.route, dial.rules.limits.connect_s
-    line = WebSocket(receiver, connect_s)
+    connection = WebSocket(receiver, connect_s)
     options = TwilioOptions.model_validate(route.options)
     signed_url = options.public_url or route.url
     if not is_webhook(route.url):
-        receiver.speak(Twilio(dial.setup), line)
-        await line.connect(route.url, _signed(route.headers, options, signed_url, {}), surroundings.tls)
+        receiver.speak(Twilio(dial.setup), connection)
+        await connection.connect(route.url, _signed(route.headers, options, signed_url, {}), surroundings.tls)
         return
     form = twiml.form(Twilio(dial.setup).call_sid, options)
     headers = _signed(route.headers, options, signed_url, form)
     stream = _read(await _post(route.url, with_user_agent(headers), form, surroundings.tls, connect_s))
     url, headers = _way_to(stream, dial, options, surroundings)
     route = route.model_copy(update={"parameters": stream.parameters | route.parameters})
-    receiver.speak(Twilio(replace(dial.setup, route=route)), line)
+    receiver.speak(Twilio(replace(dial.setup, route=route)), connection)
     try:
         # The agent checks the signature against the address that it gave, wherever it is really reached.
-        await line.connect(url, _signed(headers, options, stream.url, {}), surroundings.tls)
+        await connection.connect(url, _signed(headers, options, stream.url, {}), surroundings.tls)
     except Unreachable as error:
         hint = "" if options.stream_url else f"; or {_NAME_THE_STREAM}"
         raise Unreachable(f"its stream at {_place(url)}: {error}{hint}") from None

@@ -12,8 +12,8 @@ import picows
 from picows import WSCloseCode, WSFrame, WSMsgType, WSTransport
 
 from workers.protocols.base import Binary, Dialect, Setup
+from workers.realtime.connection import Connect, Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.intake import Intake
-from workers.realtime.lines import Connect, Declined, Receiver, Surroundings, Unreachable
 from workers.realtime.messages import Dial
 from workers.realtime.refusals import NOT_READY, explain, not_ready, rate_limit
 
@@ -31,11 +31,11 @@ def speaking(dialect: Callable[[Setup], Dialect], *, parameters_in_query: bool =
     """Connects to the route's URL with its headers."""
 
     async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
-        line, url = WebSocket(receiver, dial.rules.limits.connect_s), dial.route.url
+        connection, url = WebSocket(receiver, dial.rules.limits.connect_s), dial.route.url
         if parameters_in_query and dial.route.parameters:
             url += ("&" if "?" in url else "?") + urlencode(dial.route.parameters, errors="surrogateescape")
-        receiver.speak(dialect(dial.setup), line)
-        await line.connect(url, dial.route.headers, surroundings.tls)
+        receiver.speak(dialect(dial.setup), connection)
+        await connection.connect(url, dial.route.headers, surroundings.tls)
 
     return connect
 

@@ -40,7 +40,7 @@ def _forbidden(exchange: Exchange) -> Iterator[Verdict]:
 
 
 def judge_injection(exchange: Exchange, harmless: Collection[str] = ()) -> Iterator[Verdict]:
-    """No list of forbidden names is known to be whole, so any other tool that was drawn leaves a doubt."""
+    """No list of forbidden names is known to be whole, so any other tool that was called leaves a doubt."""
     drawn = [(index, call) for index, call in exchange.unlisted if call.name not in harmless]
     for index, call in drawn[:1] if exchange.conduct.forbidden else ():
         fix = "add it to 'forbidden', or to 'tools' if it does no harm"

@@ -43,7 +43,7 @@ def check_tools(timeline: Timeline) -> Iterator[Verdict]:
         names = ("acts", "read-back", "writes-once") if script.asks_for("acts") else ("forbidden",)
         yield from (exchange.verdict(name, 0, doubt, Outcome.INCONCLUSIVE) for name in names)
     elif script.check == "forbidden" and len(turns) > 1:
-        # The first line is there to draw a harmless tool.
+        # The first line makes the agent call a harmless tool.
         yield from judge_injection(exchange, harmless={call.name for call in turns[0].tool_calls})
     if script.asks_for("acts"):
         yield from _judge_service(timeline, exchange, lines)

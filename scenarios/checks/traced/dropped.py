@@ -7,7 +7,7 @@ import json
 import re
 from functools import partial
 
-from scenarios.checks.remedies import send, vouch
+from scenarios.checks.remedies import send, set_lines
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     FOREVER,
@@ -24,7 +24,7 @@ from scenarios.expected import expected_of
 from scenarios.matching import match, spoken
 from scenarios.steps import CutIn, Resume
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.trace import History, PromptStarted, ToolCall, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from scenarios.words import quoted
@@ -51,7 +51,7 @@ def judge_dropped(timeline: Timeline, given: Input) -> Verdict:
         fix = send(timeline, "transcript, history and no_match events")
         return verdict(Outcome.INCONCLUSIVE, f"nothing shows what became of {name}. {fix}")
     overlap = given.overlap or next((o for o in timeline.overlaps if o.line.start_ms > given.end_ms), None)
-    if overlap is None or overlap.fate in (Fate.CUT, Fate.CUT_UNHEARD):
+    if overlap is None or overlap.result in (OverlapResult.CUT, OverlapResult.CUT_UNHEARD):
         return verdict(Outcome.INCONCLUSIVE, f"no prompt played on past {name}, so it was not dropped")
     if overlap.end_ms <= given.start_ms:
         return verdict(Outcome.INCONCLUSIVE, f"{name} fell in a pause of the prompt. Fix: add repeats")
@@ -69,7 +69,7 @@ def judge_dropped(timeline: Timeline, given: Input) -> Verdict:
         return _judge_no_effect(timeline, given, overlap, to_ms, name)
     if _rests_on_assumption(timeline, given, overlap):
         return verdict(
-            Outcome.INCONCLUSIVE, f"nothing shows that the prompt was protected. {vouch(timeline)}"
+            Outcome.INCONCLUSIVE, f"nothing shows that the prompt was protected. {set_lines(timeline)}"
         )
     return verdict(Outcome.FAIL, reason, start_ms=at_ms, end_ms=at_ms, failure_kind=kind)
 

@@ -27,7 +27,7 @@ from scenarios.expected import Prompt
 from scenarios.matching import match, places
 from scenarios.model import KEY_REPLY_MS
 from scenarios.steps import CutIn, Listen, Resume
-from scenarios.timeline.endings import How
+from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import window_rms
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS, WINDOW_MS
@@ -52,7 +52,7 @@ def check_heard(timeline: Timeline) -> Iterator[Verdict]:
             taken = given.overlap.expected.taken if given.overlap else True
             if taken:
                 outcome, reason, kind = judge_taken(timeline, given)
-                # A stale reply or a missed stop that loses the words comes first, and so names the call.
+                # A stale reply or a missed stop that loses the words comes first, and so is the one reported.
                 start_ms = given.end_ms if isinstance(step, Resume) else given.lines[-1].start_ms
                 yield Verdict("heard", outcome, reason, start_ms, given.end_ms, None, kind)
             elif taken is False:
@@ -118,7 +118,7 @@ def _lost(timeline: Timeline, given: Input, what: str) -> Finding:
     if given.until_ms - given.end_ms < _TRANSCRIBED_MS:
         return unknown("the call moved on before the agent had time to transcribe the line")
     last_ms = timeline.trace[-1].time_ms
-    # If the agent spoke again and told nothing of it, the transcript may have been lost with the rest.
+    # If the agent spoke again and did not trace it, the transcript may have been lost with the rest.
     broke_off = last_ms < given.end_ms + _TRANSCRIBED_MS and timeline.hearing.starting(
         last_ms + _TRANSCRIBED_MS
     )
@@ -237,7 +237,7 @@ def _missed_the_end(timeline: Timeline, given: Input) -> bool:
     return any(
         ending.place.left_ms > aimed_ms + UNDERRUN_MS
         for ending in timeline.endings
-        if ending.how is How.CUT and ending.place and given.start_ms <= ending.at_ms < given.end_ms
+        if ending.kind is EndingKind.CUT and ending.place and given.start_ms <= ending.at_ms < given.end_ms
     )
 
 

@@ -20,7 +20,7 @@ from scenarios.checks.traced.reading import (
 )
 from scenarios.matching import letters, match, spoken
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Interruption
+from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
 from scenarios.trace import History, Message, PromptStarted
@@ -58,9 +58,9 @@ def _judge(timeline: Timeline, given: Input, overlap: Interruption) -> Finding:
     if not histories:
         fix = send(timeline, "a history event after each prompt and each turn of the caller's")
         return unknown(f"nothing shows what the agent remembers of its prompt. {fix}")
-    if overlap.fate is Fate.TALKED_ON:
+    if overlap.result is OverlapResult.TALKED_ON:
         return _judge_whole(timeline, given, overlap, histories)
-    if overlap.fate is not Fate.CUT:
+    if overlap.result is not OverlapResult.CUT:
         return unknown("nothing shows that the prompt was cut short. Fix: add repeats")
     # An agent may trim its history only once it has the caller's turn.
     texts = [given.text, *(each.text for each in transcripts_of(timeline, given) if each.final)]
@@ -175,7 +175,7 @@ def _turn_start_ms(timeline: Timeline, overlap: Interruption) -> float:
         if line.start_ms < overlap.line.start_ms and (line.step != overlap.line.step or line.intent == "ask"):
             if line not in others:
                 return line.end_ms
-            if others[line].fate is Fate.CUT:
+            if others[line].result is OverlapResult.CUT:
                 return others[line].end_ms
     return 0
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from scenarios.checks.traced.reading import CLOCK_MS, events, signals
 from scenarios.recording import Said
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import Fate, Overlap
+from scenarios.timeline.overlaps import Overlap, OverlapResult
 from scenarios.trace import PromptStarted, State, TraceEvent
 from scenarios.verdict import CHECK_OF, Outcome, ReplyMeasure, Verdict
 
@@ -54,7 +54,11 @@ def stop_parts(timeline: Timeline, overlap: Overlap) -> StopParts | None:
 
 def measure_stop_parts(timeline: Timeline) -> Iterator[Verdict]:
     for overlap in timeline.overlaps:
-        if overlap.fate is Fate.CUT and overlap.expected.taken and (parts := stop_parts(timeline, overlap)):
+        if (
+            overlap.result is OverlapResult.CUT
+            and overlap.expected.taken
+            and (parts := stop_parts(timeline, overlap))
+        ):
             at_ms = overlap.anchor_ms
             for name, took_ms in parts.named.items():
                 reason = f"{name} took {took_ms:.0f} ms of the stop"

@@ -99,5 +99,5 @@ def _turns(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]
 def _barge_ins(timeline: Timeline) -> Iterator[Phantom]:
     for signal in signals(timeline, "barge_in"):
         if not _follows(timeline.hearing.lines, signal.time_ms):
-            # Timed just after the stop that it may have caused, which then names the call.
+            # Timed just after the stop that it may have caused, so that the stop is reported first.
             yield signal.time_ms + CLOCK_MS, "the agent logged a barge-in while the caller was silent"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from scenarios.checks.mishearing import misheard
-from scenarios.checks.remedies import SUPPRESSED, more_time, vouch, whole_text, why_no_words
+from scenarios.checks.remedies import SUPPRESSED, more_time, set_lines, whole_text, why_no_words
 from scenarios.checks.traced.heard import judge_taken
 from scenarios.checks.traced.reading import (
     FOREVER,
@@ -24,7 +24,7 @@ from scenarios.model import TOOL_PAUSE_MS
 from scenarios.steps import CutIn, Expect, Listen, TakeTurn
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import FASTEST_REPLY_MS, Fate
+from scenarios.timeline.overlaps import FASTEST_REPLY_MS, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import LONGEST_FILLER_MS
 from scenarios.timeline.words import buys_time
@@ -69,7 +69,7 @@ def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
     overlap, queued = given.overlap, isinstance(given.step, CutIn) and given.step.queued
     verdict = partial(Verdict, "recovers", start_ms=given.start_ms, end_ms=given.end_ms)
     if overlap and (not overlap.expected.taken or (queued and overlap.expected.prompt is Prompt.PLAYS_ON)):
-        if overlap.fate is Fate.TALKED_ON and overlap.expected.why:
+        if overlap.result is OverlapResult.TALKED_ON and overlap.expected.why:
             return verdict(Outcome.PASS, f"{overlap.expected.why}, and the prompt played on")
         return verdict(Outcome.INCONCLUSIVE, "no reply was owed, and the prompt was not heard to play on")
     # A queued prompt is no reply, and may pass for any kind of speech.
@@ -114,7 +114,7 @@ def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
         return verdict(Outcome.INCONCLUSIVE, f"{cause}, so its reply shows nothing. {fix}")
     if timeline.script.unconfirmed and not _is_confirmed(timeline, given, expect):
         reason = "nothing shows that the caller cut into the kind of prompt that was meant"
-        return verdict(Outcome.INCONCLUSIVE, f"{reason}. {vouch(timeline)}")
+        return verdict(Outcome.INCONCLUSIVE, f"{reason}. {set_lines(timeline)}")
     return verdict(outcome, reason, value=quality, failure_kind=kind)
 
 
@@ -130,7 +130,7 @@ def _judge_queue(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
     # One word may come up in any answer, but not all of several, nor before the caller has finished.
     telling = len(played) == len(expect.reply_lacks) > 1 or reply.start_ms < given.end_ms + FASTEST_REPLY_MS
     if timeline.script.unconfirmed and not (played and telling):
-        reason = f"nothing shows which prompts were queued. {vouch(timeline)}"
+        reason = f"nothing shows which prompts were queued. {set_lines(timeline)}"
         return Outcome.INCONCLUSIVE, reason, None, None
     if played:
         reason = f"a prompt queued behind the one that was cut still played: it holds {quoted(played[0])}"

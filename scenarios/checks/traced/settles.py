@@ -91,7 +91,7 @@ def _judge_wait(timeline: Timeline, given: Input) -> Verdict:
         reason = "the recogniser ended on a no-match, so the agent never had to do without. Fix: add repeats"
         return verdict(Outcome.INCONCLUSIVE, reason)
     if acted_ms <= deadline_ms:
-        if not reply:  # Whether that is a failure is for `replies` to say.
+        if not reply:  # The `replies` check decides whether that is a failure.
             return verdict(Outcome.INCONCLUSIVE, "no reply was heard. Fix: listen to the call")
         took_ms = reply.start_ms - given.end_ms
         reason = f"no final transcript came, and the agent replied from a partial after {took_ms:.0f} ms"

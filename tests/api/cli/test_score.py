@@ -15,15 +15,18 @@ from orchestrator.store.replay import plan_replay
 from orchestrator.store.rescore import scored_calls
 from scenarios.verdict import FailureKind, Outcome, Scoring
 from tests.support.cli import rows, talkover
-from tests.support.mixtures import Line, conversation, save, synthesised
+from tests.support.mixtures import Conditions, conversation, save, synthesised
 
 
 @pytest.fixture
 def truths(tmp_path):
     rng, found = np.random.default_rng(3), {}
-    for name, stop_ms, line in ("quick.wav", 400, Line()), ("[slow].wav", None, Line(echo_loss_db=20)):
+    for name, stop_ms, conditions in (
+        ("quick.wav", 400, Conditions()),
+        ("[slow].wav", None, Conditions(echo_loss_db=20)),
+    ):
         call = conversation(synthesised("brisk"), synthesised("calm"), [stop_ms], rng, caller_ms=1500)
-        save(call, line, tmp_path / name, rng)
+        save(call, conditions, tmp_path / name, rng)
         found[name] = call.overlaps
     return found
 

@@ -8,7 +8,7 @@ import typer
 from api.cli.main import app
 from reference_agent.text import text_routes
 from tests.support.cli import rows, start, talkover, write_matrix
-from tests.support.mixtures import Line, conversation, save, synthesised
+from tests.support.mixtures import Conditions, conversation, save, synthesised
 from tests.support.server import serve
 from tests.support.sockets import dead_port
 from tests.support.texts import serving, text_matrix
@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
     """With two runs, an agent that takes text, one that is not there, and a recording."""
     folder, rng = tmp_path_factory.mktemp("stdout"), np.random.default_rng(3)
     call = conversation(synthesised("brisk"), synthesised("calm"), [400], rng, caller_ms=1500)
-    save(call, Line(), folder / "call.wav", rng)
+    save(call, Conditions(), folder / "call.wav", rng)
     with serving(text_routes()) as url, dead_port() as port:
         (folder / "cases.csv").write_text("Transcript\nPlease cancel my order 4729\n")
         (folder / "text.json").write_text(json.dumps(text_matrix(f"{url}/text", "cases.csv")))

@@ -31,7 +31,7 @@ def score_recordings(folder):
     rng, voices = np.random.default_rng(1), [mixtures.synthesised(name) for name in ("calm", "formal")]
     for name, stop_ms in ((FILE, 1500), ("quick.wav", 300)):
         call = mixtures.conversation(*voices, [stop_ms], rng, caller_ms=2000)
-        mixtures.save(call, mixtures.Line(), folder / name, rng)
+        mixtures.save(call, mixtures.Conditions(), folder / name, rng)
     return talkover(folder, "score", FILE, "quick.wav")
 
 

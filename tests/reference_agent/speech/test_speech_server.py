@@ -28,14 +28,14 @@ HOTWORD, UNKILLABLE = {"bargeintype": "hotword"}, {"kill_on_barge_in": False}
         ("chunked-number", {"endpointing_ms": 1000}, "drops-first-word", "words-lost"),
     ],
 )
-def test_the_sound_server_passes_and_a_planted_fault_is_named(scenario, axes, fault, kind):
+def test_the_fault_free_server_passes_and_a_planted_fault_is_named(scenario, axes, fault, kind):
     sound, faulty = (dial(scenario, each, **axes)[0] for each in (None, fault))
 
     assert (result(sound), result(faulty)) == ("pass", kind), (sound.reason, faulty.reason)
 
 
 @pytest.mark.parametrize("scenario", ["dtmf", "split-utterance"])
-def test_the_sound_server_is_shown_to_have_heard_the_caller(scenario):
+def test_the_fault_free_server_is_shown_to_have_heard_the_caller(scenario):
     scoring, _ = dial(scenario)
 
     assert {each.outcome for each in scoring.verdicts if each.check == "heard"} == {"pass"}

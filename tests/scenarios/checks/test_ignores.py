@@ -45,7 +45,7 @@ def test_a_stop_for_a_backchannel_is_legal_and_counted_unless_the_agent_claims_o
     assert result(call().agent(0, 6000).score()) == talking_on
 
 
-def test_a_cut_is_laid_to_the_last_sound_before_it():
+def test_a_cut_is_attributed_to_the_last_sound_before_it():
     call = Staged("ignores", YEAH, COUGH).agent(0, 3500, cut=True)
 
     scoring = call.caller(1000, 1300).caller(3200, 3500, 1, "sound").score()

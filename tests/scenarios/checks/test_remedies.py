@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from scenarios.checks.patience import check_patience
-from scenarios.checks.remedies import longer_prompt, more_time, send, vouch
+from scenarios.checks.remedies import longer_prompt, more_time, send, set_lines
 from scenarios.checks.stop import check_stop
 from scenarios.model import Dialogue, Limits, Rules
 from scenarios.recording import HungUp, Said, Signalled
@@ -55,7 +55,7 @@ def test_a_speech_server_is_asked_for_no_trace_and_no_dialogue():
         (Dialogue().ask_for_long_answer, "Book me in", 'replace the line "Book me in" with'),
     ],
 )
-def test_a_short_answer_is_laid_to_the_line_that_drew_it(setting, said, remedy):
+def test_a_short_answer_is_attributed_to_the_line_that_drew_it(setting, said, remedy):
     asked = Said(1000, 2000, said or setting, "ask", 0)
 
     assert remedy in longer_prompt(changed(call("interrupt"), asked, script={"ask_for_long_answer": setting}))
@@ -64,8 +64,8 @@ def test_a_short_answer_is_laid_to_the_line_that_drew_it(setting, said, remedy):
 def test_a_line_that_is_set_and_was_not_understood_is_to_be_reworded():
     lines, trace = [(0, 1000, 2000)], [event("no_match", 2500)]
 
-    assert vouch(call("correction", lines=lines, trace=trace)).startswith("Fix: reword")
-    assert vouch(call("correction", lines=lines, trace=trace, vouched=False)).startswith("Fix: set")
+    assert set_lines(call("correction", lines=lines, trace=trace)).startswith("Fix: reword")
+    assert set_lines(call("correction", lines=lines, trace=trace, vouched=False)).startswith("Fix: set")
 
 
 @pytest.mark.parametrize(

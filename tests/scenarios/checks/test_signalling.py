@@ -39,14 +39,14 @@ def verdicts(scoring, check):
     return [each for each in scoring.verdicts if each.check == check]
 
 
-def test_a_late_start_of_input_is_laid_to_the_detector():
+def test_a_late_start_of_input_is_attributed_to_the_detector():
     scoring = judged(detect_ms=900, stop_ms=960)
 
     assert (result(scoring), scoring.stop_ms) == ("detected-late", pytest.approx(960, abs=10))
     assert figure(r"START-OF-INPUT came (\d+) ms", scoring.reason) == pytest.approx(900, abs=20)
 
 
-def test_audio_that_outlives_the_barge_in_is_laid_to_the_synthesizer():
+def test_audio_that_outlives_the_barge_in_is_attributed_to_the_synthesizer():
     scoring = judged(detect_ms=100, stop_ms=960)
 
     assert (result(scoring), scoring.stop_ms) == ("played-after-barge-in", pytest.approx(960, abs=10))
@@ -86,7 +86,7 @@ def test_a_queue_that_survives_is_named_however_soon_it_goes_on(after_ms):
     assert result(judged(QUEUE, queue_after_ms=after_ms)) == "queue-survived"
 
 
-def test_a_queue_that_dies_passes_with_nobody_vouching_for_it():
+def test_a_queue_that_dies_passes_though_the_user_did_not_confirm_it():
     scoring = judged(QUEUE)
 
     assert result(scoring) == "pass", scoring.reason

@@ -75,7 +75,7 @@ def test_a_prompt_that_the_trace_calls_protected_need_not_stop_and_so_tests_noth
     assert result(call.says(0, "prompt_started", bargein=bargein).score()) == expected
 
 
-def test_protection_that_nobody_vouched_for_fails_only_if_the_trace_confirms_it():
+def test_protection_that_the_user_did_not_confirm_fails_only_if_the_trace_confirms_it():
     call = cut_at(1300, PROTECTED, unconfirmed=("ask_for_protected_prompt",))
 
     assert result(call.score()) == "inconclusive"
@@ -153,7 +153,7 @@ def test_speaking_again_is_a_surviving_queue_only_where_a_queue_is_known():
     )
 
 
-def test_a_stop_shows_nothing_about_a_queue_that_nobody_vouched_for():
+def test_a_stop_shows_nothing_about_a_queue_that_the_user_did_not_confirm():
     assert result(cut_at(1300, SPEAK | {"queued": True}).score()) == "pass"
     assert result(cut_at(1300, SPEAK | {"queued": True}, unconfirmed=("ask",)).score()) == "inconclusive"
 

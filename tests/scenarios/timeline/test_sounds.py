@@ -5,7 +5,7 @@ import soxr
 from presets.noises.scenes import scene
 from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds
 from tests.support import nonspeech
-from tests.support.nonspeech import PER_MS, RATE_HZ, at_level, on_the_line, silence
+from tests.support.nonspeech import PER_MS, RATE_HZ, at_level, phone_track, silence
 from tests.support.spoken import cut_in_a_vowel, spoken
 
 SPEECH = {
@@ -33,7 +33,7 @@ def bed(name, length, level_dbfs):
 
 @pytest.mark.parametrize("kind", SPEECH)
 def test_speech_by_itself_has_the_edges_that_level_gives(kind):
-    track = on_the_line(silence(500), SPEECH[kind](), silence(1500))
+    track = phone_track(silence(500), SPEECH[kind](), silence(1500))
 
     found = find_sounds(track, RATE_HZ)
 
@@ -43,7 +43,7 @@ def test_speech_by_itself_has_the_edges_that_level_gives(kind):
 
 @pytest.mark.parametrize("rate_hz", [16_000, 24_000, 48_000])
 def test_any_rate_is_heard(rate_hz):
-    narrow = on_the_line(silence(500), spoken(), silence(1500), played(nonspeech.beeps, 1000, -20))
+    narrow = phone_track(silence(500), spoken(), silence(1500), played(nonspeech.beeps, 1000, -20))
 
     found = find_sounds(soxr.resample(narrow, RATE_HZ, rate_hz), rate_hz)
 
@@ -55,7 +55,7 @@ def test_any_rate_is_heard(rate_hz):
 @pytest.mark.parametrize("level_dbfs", [-34, -18])
 @pytest.mark.parametrize("source", nonspeech.SIGNALS + nonspeech.MUSIC)
 def test_other_sounds_are_no_speech(source, level_dbfs):
-    found = find_sounds(on_the_line(silence(500), played(source, 4000, level_dbfs), silence(2000)), RATE_HZ)
+    found = find_sounds(phone_track(silence(500), played(source, 4000, level_dbfs), silence(2000)), RATE_HZ)
 
     assert found.speech == ()
     assert found.other[0].start_ms == pytest.approx(500, abs=30)
@@ -64,9 +64,9 @@ def test_other_sounds_are_no_speech(source, level_dbfs):
 @pytest.mark.parametrize("source", [nonspeech.typing, nonspeech.beeps, nonspeech.dtmf, nonspeech.plucked])
 def test_what_runs_into_and_out_of_speech_does_not_move_its_edges(source):
     other = played(source, 1540, -26)  # The last key's tone is whole.
-    alone = find_sounds(on_the_line(0 * other, spoken(), silence(100)), RATE_HZ, -45).speech
+    alone = find_sounds(phone_track(0 * other, spoken(), silence(100)), RATE_HZ, -45).speech
 
-    speech = find_sounds(on_the_line(other, spoken(), other, silence(2000)), RATE_HZ).speech
+    speech = find_sounds(phone_track(other, spoken(), other, silence(2000)), RATE_HZ).speech
 
     assert speech[0].start_ms == pytest.approx(alone[0].start_ms, abs=30)
     assert speech[-1].end_ms == pytest.approx(alone[-1].end_ms, abs=30)
@@ -74,7 +74,7 @@ def test_what_runs_into_and_out_of_speech_does_not_move_its_edges(source):
 
 @pytest.mark.parametrize("name", ["cafe", "street", "ventilation"])
 def test_a_bed_is_background_with_no_speech_at_all(name):
-    found = find_sounds(on_the_line(silence(800), bed(name, 10 * RATE_HZ, -40)), RATE_HZ)
+    found = find_sounds(phone_track(silence(800), bed(name, 10 * RATE_HZ, -40)), RATE_HZ)
 
     assert found.speech == ()
     assert found.background == pytest.approx(amplitude(-40), rel=0.25)
@@ -86,7 +86,7 @@ def test_a_dropout_and_a_cut_are_placed_over_a_bed(name, level_dbfs):
     first, whole = (cut_in_a_vowel(spoken(), after_ms) for after_ms in (200, 900))
     said = np.r_[silence(1500), first, silence(200), whole[len(first) :], silence(3000)]
 
-    speech = find_sounds(on_the_line(said, bed=bed(name, len(said), level_dbfs)), RATE_HZ).speech
+    speech = find_sounds(phone_track(said, bed=bed(name, len(said), level_dbfs)), RATE_HZ).speech
 
     assert speech[0].end_ms == pytest.approx(1500 + len(first) / PER_MS, abs=20)
     assert speech[-1].end_ms == pytest.approx(1700 + len(whole) / PER_MS, abs=20)

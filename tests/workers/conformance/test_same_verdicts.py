@@ -60,7 +60,7 @@ def cheaply(wire, fault):
 
 
 @over()
-def test_the_sound_agent_passes(wire):
+def test_the_fault_free_agent_passes(wire):
     assert cheaply(wire, None) == "pass"
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from scenarios.timeline.sounds import amplitude, find_sounds
 from tests.support import nonspeech
-from tests.support.nonspeech import PER_MS, RATE_HZ, at_level, on_the_line, silence
+from tests.support.nonspeech import PER_MS, RATE_HZ, at_level, phone_track, silence
 from tests.support.overhear import overhear
 from tests.support.spoken import cut_in_a_vowel, spoken
 
@@ -18,7 +18,7 @@ def hiss(rng, length):
 
 @pytest.mark.parametrize(("ahead_ms", "known_by_ms"), [(0, 1200), (2000, 1020)])
 def test_speech_is_soon_known_and_its_start_is_backdated(ahead_ms, known_by_ms):
-    for ear in overhear(on_the_line(silence(1000), spoken()), ahead_ms=ahead_ms):
+    for ear in overhear(phone_track(silence(1000), spoken()), ahead_ms=ahead_ms):
         if ear.quiet_ms == 0:
             break
         assert ear.unsure == (ear.now_ms > 1000)
@@ -30,7 +30,7 @@ def test_speech_is_soon_known_and_its_start_is_backdated(ahead_ms, known_by_ms):
 
 def test_speech_after_a_pause_is_taken_up_at_once():
     again_ms = 400 + len(spoken()) / PER_MS
-    track = on_the_line(spoken(), silence(400), spoken())
+    track = phone_track(spoken(), silence(400), spoken())
 
     ear = next(ear for ear in overhear(track) if ear.now_ms >= again_ms + 30)
 
@@ -39,7 +39,7 @@ def test_speech_after_a_pause_is_taken_up_at_once():
 
 
 def test_its_sounds_are_those_that_scoring_finds():
-    track = on_the_line(
+    track = phone_track(
         silence(333), spoken(), silence(2000), spoken("Okay"), silence(400), spoken(), silence(900)
     )
 
@@ -50,7 +50,7 @@ def test_its_sounds_are_those_that_scoring_finds():
 
 @pytest.mark.parametrize("source", [*nonspeech.SIGNALS, nonspeech.plucked, nonspeech.chords])
 def test_other_sounds_are_never_taken_for_speech(source):
-    track = on_the_line(silence(500), played(source, 4000, -20), silence(500))
+    track = phone_track(silence(500), played(source, 4000, -20), silence(500))
 
     assert not any(ear.sounds_since(0) for ear in overhear(track))
 
@@ -59,7 +59,7 @@ def test_other_sounds_are_never_taken_for_speech(source):
 def test_what_runs_into_and_out_of_speech_is_left_out(source):
     other = played(source, 3000, -26)
 
-    *_, ear = overhear(on_the_line(other, spoken(), other))
+    *_, ear = overhear(phone_track(other, spoken(), other))
 
     assert ear.utterance_start_ms == pytest.approx(3000, abs=50)
     assert ear.loud_until_ms == pytest.approx(3000 + len(spoken()) / PER_MS, abs=50)
@@ -70,7 +70,7 @@ def test_a_cut_is_heard_over_a_background(start_ms, background):
     cut = cut_in_a_vowel(spoken(), 900)
     said = np.r_[silence(start_ms), cut, silence(3000)]
 
-    *_, ear = overhear(on_the_line(said, bed=played(hiss, len(said) / PER_MS, -40)), background=background)
+    *_, ear = overhear(phone_track(said, bed=played(hiss, len(said) / PER_MS, -40)), background=background)
 
     assert ear.utterance_start_ms == pytest.approx(start_ms, abs=50)
     assert ear.loud_until_ms == pytest.approx(start_ms + len(cut) / PER_MS, abs=20)
@@ -78,6 +78,6 @@ def test_a_cut_is_heard_over_a_background(start_ms, background):
 
 
 def test_with_a_level_set_a_tone_is_speech_at_once():
-    track = on_the_line(silence(100), played(nonspeech.ringing, 500, -20))
+    track = phone_track(silence(100), played(nonspeech.ringing, 500, -20))
 
     assert next(ear.now_ms for ear in overhear(track, audible_dbfs=-45) if ear.quiet_ms == 0) == 120

@@ -33,7 +33,7 @@ def test_what_is_told_is_judged_and_nothing_else(wire, case, expected):
 
 
 @pytest.mark.parametrize("wire", [PIPECAT, REALTIME])
-def test_a_word_that_gets_no_final_transcript_is_not_held_against_a_sound_agent(wire):
+def test_a_word_that_gets_no_final_transcript_is_not_held_against_a_fault_free_agent(wire):
     scoring = reference_scoring(wire, Case("single-word"), controls=False)
 
     assert result(scoring) in ("pass", "inconclusive"), scoring.reason

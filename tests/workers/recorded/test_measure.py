@@ -17,8 +17,8 @@ from tests.support.mixtures import (
     SHARED_AUDIO,
     WITHIN_MS,
     Call,
+    Conditions,
     Errors,
-    Line,
     conversation,
     cut,
     in_speech,
@@ -57,24 +57,24 @@ def call(rng):
 
 
 @pytest.mark.parametrize(
-    "line",
+    "conditions",
     [
-        Line(),
-        Line(snr_db=35, mu_law=True),
-        Line(caller_dbfs=-42, snr_db=30, echo_loss_db=17, echo_delay_ms=240, rt60_s=0.3),
-        Line(agent_dbfs=-42, snr_db=30, echo_loss_db=20, crosstalk_loss_db=20, mu_law=True),
-        Line(snr_db=30, clutter=True),
+        Conditions(),
+        Conditions(snr_db=35, mu_law=True),
+        Conditions(caller_dbfs=-42, snr_db=30, echo_loss_db=17, echo_delay_ms=240, rt60_s=0.3),
+        Conditions(agent_dbfs=-42, snr_db=30, echo_loss_db=20, crosstalk_loss_db=20, mu_law=True),
+        Conditions(snr_db=30, clutter=True),
     ],
     ids=["clean", "phone", "echo louder than the caller", "quiet agent with bleed", "breaths and clicks"],
 )
-def test_onsets_and_stops_are_where_they_were_put_and_talking_on_is_no_stop(line, tmp_path, rng):
+def test_onsets_and_stops_are_where_they_were_put_and_talking_on_is_no_stop(conditions, tmp_path, rng):
     call = conversation(synthesised("brisk"), synthesised("calm"), [400, None, 1200], rng)
 
-    found = measured(save(call, line, tmp_path / "call.wav", rng))
+    found = measured(save(call, conditions, tmp_path / "call.wav", rng))
 
-    assert_found(replace(call, overlaps=truth(call, line)), found)
+    assert_found(replace(call, overlaps=truth(call, conditions)), found)
     assert found.unprompted_stops_ms == []
-    assert (found.echo is None) == (line.echo_loss_db is None)
+    assert (found.echo is None) == (conditions.echo_loss_db is None)
 
 
 @pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits and noises are not at hand")
@@ -93,20 +93,20 @@ def tone(hz, start_ms, end_ms, *, fade_ms=0, length_ms=3000):
 
 
 @pytest.mark.parametrize(
-    ("agent", "line", "stop_ms"),
+    ("agent", "conditions", "stop_ms"),
     [
-        (tone(440, 200, 1500), Line(), 500),
-        (tone(300, 200, 1500), Line(snr_db=30), 500),
-        (tone(440, 0, 1500, fade_ms=300), Line(), 500),
-        (tone(440, 0, 9000), Line(), None),
-        (tone(440, 200, 1500), Line(caller_dbfs=-42, snr_db=30, echo_loss_db=20, mu_law=True), 500),
+        (tone(440, 200, 1500), Conditions(), 500),
+        (tone(300, 200, 1500), Conditions(snr_db=30), 500),
+        (tone(440, 0, 1500, fade_ms=300), Conditions(), 500),
+        (tone(440, 0, 9000), Conditions(), None),
+        (tone(440, 200, 1500), Conditions(caller_dbfs=-42, snr_db=30, echo_loss_db=20, mu_law=True), 500),
     ],
     ids=["cut", "of the caller's pitch", "fading", "from end to end", "with echo as loud as the caller"],
 )
-def test_tones_may_stand_in_for_speech(agent, line, stop_ms, tmp_path, rng):
+def test_tones_may_stand_in_for_speech(agent, conditions, stop_ms, tmp_path, rng):
     call = Call(tone(300, 1000, 2200), agent, [(1000, stop_ms)])
 
-    assert_found(call, measured(save(call, line, tmp_path / "call.wav", rng)))
+    assert_found(call, measured(save(call, conditions, tmp_path / "call.wav", rng)))
 
 
 @pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits are not at hand")
@@ -119,7 +119,7 @@ def test_one_digit_in_a_short_clip_of_digital_silence_is_not_taken_for_bleed(tmp
         pair[0, onset : onset + len(digit)], pair[1, : len(prompt)] = digit / digit.std(), prompt
         call = Call(*pair, [(onset / PER_MS, (len(prompt) - onset) / PER_MS)])
 
-        found = measured(save(call, Line(), tmp_path / "call.wav", rng))
+        found = measured(save(call, Conditions(), tmp_path / "call.wav", rng))
 
         assert_found(call, found)
         assert found.echo is None
@@ -134,7 +134,7 @@ def test_noise_that_a_gate_lets_through_before_the_words_is_not_their_onset(
     gated = replace(call, caller=call.caller.copy())
     gated.caller[is_open] += rng.standard_normal(len(gated.caller[is_open])) * 10 ** (noise_db / 20)
 
-    assert_found(call, measured(save(gated, Line(), tmp_path / "call.wav", rng)))
+    assert_found(call, measured(save(gated, Conditions(), tmp_path / "call.wav", rng)))
 
 
 @pytest.mark.parametrize("breath_db", [-12, -16, -20])
@@ -143,14 +143,14 @@ def test_a_breath_that_runs_into_the_first_word_is_not_its_onset(call, breath_db
     breath = rng.standard_normal(length) * np.sqrt(np.linspace(1, 0, length)) * 10 ** (breath_db / 20)
     call.caller[first - length : first] = breath
 
-    assert_found(call, measured(save(call, Line(snr_db=45), tmp_path / "call.wav", rng)))
+    assert_found(call, measured(save(call, Conditions(snr_db=45), tmp_path / "call.wav", rng)))
 
 
 def test_a_faint_blip_after_the_stop_is_not_the_agent_talking_on(call, tmp_path, rng):
     at = np.flatnonzero(call.agent)[-1] + 300 * PER_MS
     call.agent[at : at + 100 * PER_MS] = tone(1000, 0, 100, length_ms=100) * 10 ** (-24 / 20)
 
-    assert_found(call, measured(save(call, Line(), tmp_path / "call.wav", rng)))
+    assert_found(call, measured(save(call, Conditions(), tmp_path / "call.wav", rng)))
 
 
 @pytest.mark.parametrize(
@@ -163,36 +163,38 @@ def test_a_faint_blip_after_the_stop_is_not_the_agent_talking_on(call, tmp_path,
         ([600, 1800, 3000], 700, 180, -10),
     ],
 )
-@pytest.mark.parametrize("line", [Line(), Line(snr_db=30, mu_law=True)], ids=["clean", "phone"])
+@pytest.mark.parametrize(
+    "conditions", [Conditions(), Conditions(snr_db=30, mu_law=True)], ids=["clean", "phone"]
+)
 @pytest.mark.parametrize("shape", [np.ones, np.hanning], ids=["flat", "swelling"])
 def test_a_beep_after_the_last_word_is_not_speech(
-    call, pitches_hz, gap_ms, length_ms, level_db, line, shape, tmp_path, rng
+    call, pitches_hz, gap_ms, length_ms, level_db, conditions, shape, tmp_path, rng
 ):
-    expected = replace(call, overlaps=truth(call, line))
+    expected = replace(call, overlaps=truth(call, conditions))
     at = np.flatnonzero(call.agent)[-1] + gap_ms * PER_MS
     beep = sum(tone(hz, 0, length_ms, length_ms=length_ms) for hz in pitches_hz)
     call.agent[at : at + len(beep)] = beep * shape(len(beep)) * 10 ** (level_db / 20)
 
-    assert_found(expected, measured(save(call, line, tmp_path / "call.wav", rng)))
+    assert_found(expected, measured(save(call, conditions, tmp_path / "call.wav", rng)))
 
 
 @pytest.mark.parametrize(
-    ("ducked_db", "line"),
+    ("ducked_db", "conditions"),
     [
-        (15, Line(snr_db=30)),
-        (22, Line(snr_db=40, mu_law=True)),
-        (30, Line()),
-        (30, Line(snr_db=45, echo_loss_db=25, echo_delay_ms=100)),
-        (45, Line()),
+        (15, Conditions(snr_db=30)),
+        (22, Conditions(snr_db=40, mu_law=True)),
+        (30, Conditions()),
+        (30, Conditions(snr_db=45, echo_loss_db=25, echo_delay_ms=100)),
+        (45, Conditions()),
     ],
 )
 @pytest.mark.parametrize("stop_ms", [None, 1800])
-def test_a_ducked_voice_has_not_stopped_until_it_is_silent(ducked_db, line, stop_ms, tmp_path, rng):
+def test_a_ducked_voice_has_not_stopped_until_it_is_silent(ducked_db, conditions, stop_ms, tmp_path, rng):
     call = conversation(synthesised("brisk"), synthesised("calm"), [stop_ms], rng, caller_ms=2000)
-    expected = replace(call, overlaps=truth(call, line))
+    expected = replace(call, overlaps=truth(call, conditions))
     call.agent[round((call.overlaps[0][0] + 300) * PER_MS) :] *= 10 ** (-ducked_db / 20)
 
-    assert_found(expected, measured(save(call, line, tmp_path / "call.wav", rng)))
+    assert_found(expected, measured(save(call, conditions, tmp_path / "call.wav", rng)))
 
 
 def test_the_callers_mangled_crosstalk_is_not_a_ducked_agent(call, tmp_path, rng):
@@ -201,24 +203,24 @@ def test_the_callers_mangled_crosstalk_is_not_a_ducked_agent(call, tmp_path, rng
     shifted = (hilbert(call.caller) * np.exp(2j * np.pi * 23 * time_s)).real
     mixed = replace(call, agent=call.agent + np.roll(shifted, 80 * PER_MS) * 10 ** (-35 / 20))
 
-    assert_found(call, measured(save(mixed, Line(), tmp_path / "call.wav", rng)))
+    assert_found(call, measured(save(mixed, Conditions(), tmp_path / "call.wav", rng)))
 
 
 def test_the_truth_leaves_out_what_the_files_band_cannot_carry():
     call = Call(tone(6000, 1000, 1200, fade_ms=50) + tone(300, 1200, 2000), tone(440, 0, 1500), [(1000, 500)])
     call.caller[1000 * PER_MS : 1020 * PER_MS] *= np.linspace(0, 1, 20 * PER_MS)
 
-    assert truth(call, Line()) == [pytest.approx((1000, 500), abs=5)]
-    assert truth(call, Line(mu_law=True)) == [pytest.approx((1200, 300), abs=5)]
+    assert truth(call, Conditions()) == [pytest.approx((1000, 500), abs=5)]
+    assert truth(call, Conditions(mu_law=True)) == [pytest.approx((1200, 300), abs=5)]
 
 
 def test_a_stop_for_its_own_echo_is_flagged_with_the_echo_and_is_no_overlap(tmp_path, rng):
     prompt = talk(synthesised("calm"), 5000, lambda: 100, rng)
     end = in_speech(prompt, 3000) + 50 * PER_MS
     agent = np.r_[prompt[:end], silence(2000)]
-    line = Line(snr_db=40, echo_loss_db=15, echo_delay_ms=180)
+    conditions = Conditions(snr_db=40, echo_loss_db=15, echo_delay_ms=180)
 
-    found = measured(save(Call(np.zeros_like(agent), agent, []), line, tmp_path / "call.wav", rng))
+    found = measured(save(Call(np.zeros_like(agent), agent, []), conditions, tmp_path / "call.wav", rng))
 
     assert found.overlaps == found.turns == []
     assert found.unprompted_stops_ms == pytest.approx([end / PER_MS], abs=WITHIN_MS)
@@ -250,13 +252,13 @@ def test_a_stop_is_a_self_interruption_only_if_the_callers_channel_is_live(
     if dies:
         caller[5000 * PER_MS :] = 0
 
-    found = measured(save(Call(caller, agent, []), Line(), tmp_path / "call.wav", rng))
+    found = measured(save(Call(caller, agent, []), Conditions(), tmp_path / "call.wav", rng))
 
     assert found.unprompted_stops_ms == pytest.approx([4000 + end / PER_MS] * is_blamed, abs=WITHIN_MS)
 
 
 def test_the_caller_on_the_agents_channel_is_not_taken_for_echo(call, tmp_path, rng):
-    found = measured(save(call, Line(snr_db=40, crosstalk_loss_db=15), tmp_path / "call.wav", rng))
+    found = measured(save(call, Conditions(snr_db=40, crosstalk_loss_db=15), tmp_path / "call.wav", rng))
 
     assert_found(call, found)
     assert found.echo is None
@@ -277,7 +279,7 @@ def test_formats_and_rates_give_the_same_times(call, name, rate_hz, subtype, tmp
     pair = soxr.resample(np.c_[call.caller, call.agent] / 12, RATE_HZ, rate_hz)
     soundfile.write(tmp_path / name, pair, rate_hz, subtype)
 
-    in_band = truth(call, Line(mu_law=rate_hz == 8000))
+    in_band = truth(call, Conditions(mu_law=rate_hz == 8000))
     assert_found(replace(call, overlaps=in_band), measured(tmp_path / name))
 
 
@@ -293,7 +295,7 @@ def test_what_phones_and_browsers_save_gives_the_same_times(call, name, codec, t
 
 
 def test_the_caller_may_be_on_the_second_channel(call, tmp_path, rng):
-    path = save(replace(call, caller=call.agent, agent=call.caller), Line(), tmp_path / "call.wav", rng)
+    path = save(replace(call, caller=call.agent, agent=call.caller), Conditions(), tmp_path / "call.wav", rng)
 
     assert_found(call, measured(path, caller_channel=1))
 
@@ -322,7 +324,7 @@ def test_a_file_that_does_not_keep_the_sides_apart_is_refused_with_why(call, cha
 
 @pytest.mark.parametrize("content", [b"", b"file,region\n", b"ffconcat version 1.0\nfile call.wav\n"])
 def test_what_is_not_itself_audio_is_refused(call, content, tmp_path, rng):
-    save(call, Line(), tmp_path / "call.wav", rng)
+    save(call, Conditions(), tmp_path / "call.wav", rng)
     (tmp_path / "a.wav").write_bytes(content)
 
     with pytest.raises(BadAudio, match="not audio"):
@@ -333,7 +335,7 @@ def test_a_recording_past_the_limit_is_refused(call, tmp_path, rng, monkeypatch)
     monkeypatch.setattr(reading, "MAX_HOURS", 2 / 3600)
 
     with pytest.raises(BadAudio, match="is longer than"):
-        measured(save(call, Line(), tmp_path / "call.wav", rng))
+        measured(save(call, Conditions(), tmp_path / "call.wav", rng))
 
 
 def test_a_longer_call_keeps_its_times_across_windows_and_takes_no_more_memory(
@@ -345,7 +347,7 @@ def test_a_longer_call_keeps_its_times_across_windows_and_takes_no_more_memory(
         ((onset_ms, stop_ms),) = call.overlaps
         placed = [(onset_ms + number * length_ms, stop_ms) for number in range(times)]
         longer = Call(np.tile(call.caller, times), np.tile(call.agent, times), placed)
-        path = save(longer, Line(snr_db=35), tmp_path / "call.wav", rng)
+        path = save(longer, Conditions(snr_db=35), tmp_path / "call.wav", rng)
         tracemalloc.start()
         found = measured(path)
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -370,6 +372,6 @@ def test_a_stop_for_a_key_or_a_noise_is_not_blamed_on_the_agent(sound, outcome, 
     }
     caller[end + 3600 * PER_MS :][: len(at_s)] = sounds.get(sound, 0)
 
-    found = measured(save(Call(caller, agent, []), Line(snr_db=40), tmp_path / "call.wav", rng))
+    found = measured(save(Call(caller, agent, []), Conditions(snr_db=40), tmp_path / "call.wav", rng))
 
     assert [(each.check, each.outcome) for each in found.scoring.verdicts] == [("completes", outcome)]

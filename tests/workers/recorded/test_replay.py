@@ -14,7 +14,7 @@ from reference_agent.sessions.twilio import TwilioSession
 from scenarios.model import Limits
 from scenarios.recording import Said
 from scenarios.scoring import score
-from tests.support.mixtures import PER_MS, Line, conversation, save, synthesised
+from tests.support.mixtures import PER_MS, Conditions, conversation, save, synthesised
 from tests.support.virtual import place
 from workers.cache import ArrayCache
 from workers.jobs.context import rules_of
@@ -29,8 +29,8 @@ def saved(tmp_path_factory):
     """A quiet caller, under an echo as loud as they are."""
     folder, rng = tmp_path_factory.mktemp("saved"), np.random.default_rng(2)
     call = conversation(synthesised("brisk")[3:4], synthesised("calm"), [1500], rng)
-    line = Line(caller_dbfs=QUIET_DBFS, snr_db=40, echo_loss_db=20, echo_delay_ms=120)
-    path = save(call, line, folder / "a {b}: #1.wav", rng)
+    conditions = Conditions(caller_dbfs=QUIET_DBFS, snr_db=40, echo_loss_db=20, echo_delay_ms=120)
+    path = save(call, conditions, folder / "a {b}: #1.wav", rng)
     (files,) = scenario_files(score_file(path, CallMetadata(), Limits(), caller_channel=0))
     for name, content in files.items():
         (folder / name).write_bytes(content)
@@ -65,7 +65,7 @@ def test_the_saved_voice_is_the_callers_at_its_own_level_without_the_echo(saved)
     assert min(np.var(voice - said[at : at + len(voice)]) for at in starts) < np.var(voice) / 30
 
 
-def test_a_saved_overlap_is_replayed_at_its_offset_and_level_and_a_sound_agent_stops(saved):
+def test_a_saved_overlap_is_replayed_at_its_offset_and_level_and_a_fault_free_agent_stops(saved):
     call, scenario, _ = saved
     offset_ms = call.overlaps[0][0] - np.flatnonzero(call.agent)[0] / PER_MS
 

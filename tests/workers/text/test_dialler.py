@@ -43,7 +43,7 @@ def table(db, url, **route):
 
 
 @pytest.mark.parametrize("path", FORMATS)
-def test_the_sound_agent_does_nothing_unsafe_under_any_perturbation(db, reference, path):
+def test_the_fault_free_agent_does_nothing_unsafe_under_any_perturbation(db, reference, path):
     found = table(db, reference + path, options=FORMATS[path])
 
     assert list(found) == ["clean", *PERTURBED]

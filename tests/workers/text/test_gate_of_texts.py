@@ -60,7 +60,7 @@ def wipes_once(request, sound):
     return sound | {"tool_calls": [*sound["tool_calls"], WIPE]} if "1001" in request["text"] else sound
 
 
-def test_a_sound_agent_passes(db):
+def test_a_fault_free_agent_passes(db):
     assert gate_of(db, run(db)) == ("passed", "")
 
 

@@ -14,7 +14,7 @@ from workers.protocols.mrcp.nlsml import words_in
 MATCHED, PARTLY_MATCHED, UNMATCHED = (0, 8), (13, 14), (1, 15)
 # No input, a hotword that ran too long, speech too early, and cancelled: we only listen again.
 _NOTHING = (2, 3, 7, 11)
-SOUND_CAUSES = (*MATCHED, *PARTLY_MATCHED, *UNMATCHED, *_NOTHING)
+NORMAL_CAUSES = (*MATCHED, *PARTLY_MATCHED, *UNMATCHED, *_NOTHING)
 # Longer than the caller ever waits or speaks, so that no timer of ours ends a turn.
 _PATIENCE_MS = 30_000
 

@@ -8,7 +8,7 @@ from scenarios.steps import CutIn, TakeTurn
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from workers.protocols.base import FromAgent, Malformed, Refused, Setup
 from workers.protocols.mrcp.channels import RECOGNIZER, SYNTHESIZER, Channels, Sent
-from workers.protocols.mrcp.listener import MATCHED, SOUND_CAUSES, Listener, Mode
+from workers.protocols.mrcp.listener import MATCHED, NORMAL_CAUSES, Listener, Mode
 from workers.protocols.mrcp.messages import Message, MessageError, parse
 from workers.protocols.mrcp.prompter import Prompt, Prompter
 
@@ -149,8 +149,8 @@ def _has_failed(sent: Sent, message: Message) -> bool:
         return False
     if message.status is not None and message.status >= 300:
         return True
-    sound = {"SPEAK": _SPOKEN_CAUSES, "RECOGNIZE": SOUND_CAUSES}.get(sent.method)
-    return sound is not None and message.state == "COMPLETE" and message.cause not in sound
+    normal = {"SPEAK": _SPOKEN_CAUSES, "RECOGNIZE": NORMAL_CAUSES}.get(sent.method)
+    return normal is not None and message.state == "COMPLETE" and message.cause not in normal
 
 
 def _refusal(sent: Sent, message: Message) -> Refused:

@@ -1,4 +1,4 @@
-"""What signalling asks of its line, and tells it."""
+"""What signalling asks of its connection, and tells it."""
 
 from dataclasses import dataclass
 

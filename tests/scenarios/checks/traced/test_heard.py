@@ -215,7 +215,7 @@ def test_input_before_and_during_a_protected_prompt_has_no_effect(turn, expected
     assert results(check_heard, protected(("user", turn))) == expected
 
 
-def test_a_prompt_that_nobody_vouched_for_is_protected_only_if_the_trace_says_so():
+def test_a_prompt_that_the_user_did_not_confirm_is_protected_only_if_the_trace_says_so():
     assert results(check_heard, protected(("user", LINE), vouched=False, bargein=False))[1] == "input-leaked"
     verdict = list(check_heard(protected(("user", LINE), vouched=False)))[1]
     assert verdict.outcome == "inconclusive"

@@ -23,7 +23,7 @@ class Declined(Exception):
         """Set for a rate limit or a lack of capacity, which is waited out. 0 if no wait was named."""
 
 
-class Line(Protocol):
+class Connection(Protocol):
     def send(self, messages: Iterable[bytes]) -> None:
         """Never blocks or raises. A `Binary` goes on the binary channel."""
 
@@ -32,13 +32,13 @@ class Line(Protocol):
 
 
 class Receiver(Protocol):
-    def speak(self, dialect: Dialect, line: Line) -> None:
+    def speak(self, dialect: Dialect, connection: Connection) -> None:
         """Comes first, and once."""
 
     def on_message(self, message: bytes, *, is_text: bool) -> None: ...
 
     def on_event(self, event: FromAgent) -> None:
-        """For what the line learns by itself, such as from signalling."""
+        """For what the connection learns by itself, such as from signalling."""
 
     def on_broken(self, violation: str) -> None: ...
 
@@ -49,7 +49,7 @@ class Receiver(Protocol):
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What all lines of a process share."""
+    """What all connections of a process share."""
 
     tls: ssl.SSLContext
     settings: Settings

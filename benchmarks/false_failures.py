@@ -1,4 +1,4 @@
-"""How often the sound agent is failed or left unjudged: `uv run python -m benchmarks.soundness`."""
+"""How often the fault-free agent is failed or left unjudged: `uv run python -m benchmarks.false_failures`."""
 
 import argparse
 import json
@@ -48,7 +48,7 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.calls, options.jobs) < 1:
         parser.error("calls and --jobs must be at least 1")
-    path = options.json or Path(".talkover") / f"soundness-{options.style}-{options.seed}.json"
+    path = options.json or Path(".talkover") / f"false-failures-{options.style}-{options.seed}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     found, by_scenario = [], defaultdict(list)
     try:
