@@ -12,12 +12,25 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tests.support.mixtures import CONDITIONS, RULES, SHARED_AUDIO, WITHIN_MS, Errors, trial
+from tests.support.mixtures import (
+    CONDITIONS,
+    RULES,
+    SHARED_AUDIO,
+    WITHIN_MS,
+    Errors,
+    Voice,
+    mostly_real_voices,
+    prompts,
+    trial,
+)
 from workers.recorded.measure import measure
 from workers.recorded.reading import open_tracks
 
 
-def constructed(first_seed: int, calls: int, prompts: Sequence[Path]) -> None:
+def constructed(first_seed: int, calls: int, folders: Sequence[Path]) -> None:
+    def prompt_voices(rng: np.random.Generator) -> list[Voice]:
+        return [prompts(folders[index]) for index in rng.choice(len(folders), 2, replace=False)]
+
     print(
         "| Condition | Overlaps | Onsets within 50 ms | Stops within 50 ms | Median errors, ms | Invented |"
     )
@@ -26,7 +39,9 @@ def constructed(first_seed: int, calls: int, prompts: Sequence[Path]) -> None:
         errors = Errors()
         with TemporaryDirectory() as folder:
             for seed in range(first_seed + number * calls, first_seed + (number + 1) * calls):
-                errors.add(*trial(changes, seed, Path(folder), prompts))
+                errors.add(
+                    *trial(changes, seed, Path(folder), prompt_voices if folders else mostly_real_voices)
+                )
         both = np.abs([errors.onsets, errors.stops])
         shares = " | ".join(f"{np.mean(each <= WITHIN_MS):.1%}" for each in both)
         medians = ", ".join(f"{np.median(each):.0f}" for each in both)

@@ -30,12 +30,14 @@ Voice = Sequence[Samples]
 RATE_HZ = 16_000
 PER_MS = RATE_HZ // 1000
 SHARED_AUDIO = Path(__file__).parents[3] / "shared" / "audio"
+"""Real recordings, which may lie beside the repository."""
 AUDIBLE_DB = -25
 """Relative to the speaker's level."""
 WITHIN_MS = 50
 RULES = Rules(Limits())
 SPEAKERS = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
 PERSONAS = ("calm", "brisk")
+NOISES = ("white", "coffee-shop", "city", "train", "wind")
 PHRASES = (
     "Sorry, that is not what I asked for",
     "We are open from nine until five on weekdays",
@@ -74,20 +76,28 @@ class Call:
     """Each onset_ms and stop_ms."""
 
 
+def if_recorded(*cases):
+    """A test's further cases, which need the real recordings."""
+    return cases if SHARED_AUDIO.is_dir() else ()
+
+
 @cache
-def synthesised(persona_name: str) -> Voice:
+def synthesised(persona_name: str, texts: Sequence[str] = PHRASES) -> Voice:
     persona, kept = load_persona(persona_name), ArrayCache(Settings().cache_dir / "stems")
     return [
         kept.get(
             ("mixture", *line_key(persona, text, 0)),
             lambda text=text: speak_line(persona, text, take=0, rate_hz=RATE_HZ),
         )
-        for text in PHRASES
+        for text in texts
     ]
 
 
 @cache
-def recorded(speaker: str) -> Voice:
+def digits(speaker: str) -> Voice:
+    """From 0 to 9, as a persona or one of the recorded SPEAKERS says them."""
+    if speaker not in SPEAKERS:
+        return synthesised(speaker, tuple("0123456789"))
     return [trim(read(path), RATE_HZ) for path in sorted(SHARED_AUDIO.glob(f"digits/*_{speaker}_0.wav"))]
 
 
@@ -204,9 +214,9 @@ def save(call: Call, conditions: Conditions, path: Path, rng: Generator) -> Path
 Change = Callable[[Conditions, Generator], Conditions]
 
 
-def noise(low_db: float, high_db: float) -> Change:
+def noise(low_db: float, high_db: float, names: Sequence[str] = NOISES) -> Change:
     def change(conditions: Conditions, rng: Generator) -> Conditions:
-        name = rng.choice(["white", "coffee-shop", "city", "train", "wind"])
+        name = rng.choice(names)
         samples = None if name == "white" else read(SHARED_AUDIO / f"noise/{name}.ogg")
         return replace(conditions, snr_db=rng.uniform(low_db, high_db), noise=samples)
 
@@ -272,19 +282,17 @@ class Errors:
         self.invented += len(measured.overlaps) - len(matched) + len(measured.unprompted_stops_ms)
 
 
-def voices_of(folders: Sequence[Path], rng: Generator) -> list[Voice]:
-    if folders:
-        return [prompts(folders[index]) for index in rng.choice(len(folders), 2, replace=False)]
+def mostly_real_voices(rng: Generator) -> list[Voice]:
     names = rng.choice([*SPEAKERS, *PERSONAS], 2, replace=False, p=[0.1] * 6 + [0.2] * 2)
-    return [(synthesised if name in PERSONAS else recorded)(name) for name in names]
+    return [(synthesised if name in PERSONAS else digits)(name) for name in names]
 
 
 def trial(
-    changes: tuple[Change, ...], seed: int, folder: Path, folders: Sequence[Path] = ()
+    changes: tuple[Change, ...], seed: int, folder: Path, draw_voices: Callable[[Generator], list[Voice]]
 ) -> tuple[list[tuple[float, float | None]], Measured]:
     """The truth, and what was measured."""
     rng = np.random.default_rng(seed)
-    voices = voices_of(folders, rng)
+    voices = draw_voices(rng)
     stops_ms = [None if rng.random() < 0.1 else rng.uniform(150, 1500) for _ in range(rng.integers(1, 5))]
     call, conditions = conversation(*voices, stops_ms, rng, caller_ms=rng.choice([100, 1200])), Conditions()
     for change in changes:

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import soundfile
@@ -9,8 +7,7 @@ from personas.lines import speak_line, trim
 from personas.model import Persona, missing_words
 from personas.voices.base import VoiceError
 from personas.words.recorded import Catalogue
-
-DIGITS = Path(__file__).parents[4] / "shared/audio/digits"
+from tests.support.mixtures import PERSONAS, RATE_HZ, SHARED_AUDIO, digits, if_recorded
 
 
 def recorded(**voice):
@@ -79,12 +76,13 @@ def test_a_line_that_cannot_be_made_says_why(voice, text, error):
         speak_line(recorded(**voice), text, take=0, rate_hz=8000, clips=lambda *_: audio)
 
 
-@pytest.mark.skipif(not DIGITS.is_dir(), reason="the Free Spoken Digit recordings are absent")
-@pytest.mark.parametrize("speaker", ["jackson", "nicolas", "theo"])
-def test_real_digits_are_the_chosen_speakers_and_in_order(speaker):
+@pytest.mark.parametrize("speaker", [*PERSONAS, *if_recorded("jackson", "nicolas", "theo")])
+def test_spoken_digits_are_the_chosen_speakers_and_in_order(speaker):
+    files = {f"{n}_{name}_0": (said, RATE_HZ) for name in PERSONAS for n, said in enumerate(digits(name))}
+    files |= {file.stem: soundfile.read(file, dtype="float32") for file in SHARED_AUDIO.glob("digits/*.wav")}
+
     def clips(_, rate_hz):
-        read = {file.stem: soundfile.read(file, dtype="float32") for file in DIGITS.glob("*.wav")}
-        return {stem: soxr.resample(samples, own_hz, rate_hz) for stem, (samples, own_hz) in read.items()}
+        return {stem: soxr.resample(samples, own_hz, rate_hz) for stem, (samples, own_hz) in files.items()}
 
     line = speak_line(recorded(speaker=speaker), "Seven, 09", take=0, rate_hz=8000, clips=clips)
 

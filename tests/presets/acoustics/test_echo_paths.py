@@ -1,17 +1,17 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+import soxr
 from scipy.signal import fftconvolve
 
 from presets.acoustics.catalog import DEVICES, ROOMS
 from presets.acoustics.echo import Echo, EchoBank
 from tests.support.acoustics import echo_of, echo_path, lag_of, level_db, speech
+from tests.support.mixtures import SHARED_AUDIO, if_recorded, synthesised
 
 RATES = [8000, 16000]
-CALLS = Path(__file__).parents[4] / "shared" / "audio" / "calls"
 
 
 def tone(hz, rate_hz, seconds):
@@ -33,12 +33,22 @@ def test_every_room_and_device_has_the_loss_and_delay_asked_for_a_low_and_a_high
             assert lag_of(echo, agent[: 2 * rate_hz]) * 1000 / rate_hz == pytest.approx(100, abs=2), device
 
 
-@pytest.mark.skipif(not CALLS.is_dir(), reason="the recordings of production agents are absent")
+def synthesised_agents():
+    """In the telephone's band, with pauses."""
+    for persona in "calm", "brisk", "formal":
+        said = np.concatenate([np.pad(phrase, (0, 8000)) for phrase in synthesised(persona)])
+        yield soxr.resample(soxr.resample(said, 16000, 8000), 8000, 16000)
+
+
+def production_agents():
+    return (soundfile.read(file, dtype="float32")[0][:, 1] for file in SHARED_AUDIO.glob("calls/agent-*"))
+
+
+@pytest.mark.parametrize("agents", [synthesised_agents, *if_recorded(production_agents)])
 @pytest.mark.parametrize("room", ["none", *ROOMS])
-def test_the_loss_holds_for_recordings_of_a_production_agent(room):
-    agents = [soundfile.read(file, dtype="float32")[0][:, 1] for file in CALLS.glob("agent-*")]
+def test_the_loss_holds_for_an_agents_side_of_a_call(room, agents):
     paths = [echo_path(16000, room=room, device=device) for device in DEVICES]
-    losses = [loss_db(agent, path.response) for agent in agents for path in paths]
+    losses = [loss_db(agent, path.response) for agent in agents() for path in paths]
     assert 9 < min(losses) <= max(losses) < 11
 
 

@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from presets.acoustics.render import from_afar, through_microphone
 from presets.model import Conditions
 from presets.noises.catalog import NOISES
 from presets.noises.render import render_noise
+from tests.support.mixtures import SHARED_AUDIO, if_recorded
 
 RATE_HZ = 8000
 FRAME = RATE_HZ // 50
@@ -25,7 +25,6 @@ LABEL_DBFS = SPEECH_DBFS - SNR_DB
 BEDS = [name for name, noise in NOISES.items() if noise.kind != "event"]
 EVENTS = [name for name, noise in NOISES.items() if noise.kind == "event"]
 MINE = f"mine#{'0' * 64}"
-RECORDINGS = Path(__file__).parents[4] / "shared" / "audio" / "noise"
 
 
 class Studio:
@@ -279,21 +278,35 @@ def test_a_silent_file_is_named():
         Studio(good=hiss(4), empty=np.zeros(RATE_HZ)).render(MINE)
 
 
+def passing_traffic():
+    """A rumble that swells by 12 dB every 11 s."""
+    rumble = lfilter([0.1], [1, -0.95], hiss(30))
+    return rumble * 2 ** np.sin(2 * np.pi * np.arange(len(rumble)) / RATE_HZ / 11)
+
+
+def slam():
+    """It dies away into the hiss of the room."""
+    bang = 6 * hiss(1.5) * np.geomspace(1, 1e-4, round(1.5 * RATE_HZ))
+    return np.pad(bang, (RATE_HZ // 2, 0)) + hiss(2, seed=1) / 100
+
+
 def recorded(stem):
-    if not RECORDINGS.is_dir():
-        pytest.skip(f"there are no real recordings in {RECORDINGS}")
-    samples, rate_hz = soundfile.read(RECORDINGS / f"{stem}.ogg", always_2d=True)
+    if made := {"passing-traffic": passing_traffic, "slam": slam}.get(stem):
+        return Studio(file=made())
+    samples, rate_hz = soundfile.read(SHARED_AUDIO / "noise" / f"{stem}.ogg", always_2d=True)
     return Studio(file=soxr.resample(samples.mean(axis=1), rate_hz, RATE_HZ))
 
 
-@pytest.mark.parametrize("stem", ["car-motor", "city", "coffee-shop", "train", "wind"])
+@pytest.mark.parametrize(
+    "stem", ["passing-traffic", *if_recorded("car-motor", "city", "coffee-shop", "train", "wind")]
+)
 @pytest.mark.parametrize("device", ["none", "handset"])
-def test_a_real_scene_is_steady_at_the_label(stem, device):
+def test_a_recorded_scene_is_steady_at_the_label(stem, device):
     assert worst_stretch_db(recorded(stem).render(MINE, device=device)) < 1
 
 
-@pytest.mark.parametrize("stem", ["car-horn", "dog-bark", "door-slam"])
-def test_a_real_short_sound_is_an_event_at_the_label(stem):
+@pytest.mark.parametrize("stem", ["slam", *if_recorded("car-horn", "dog-bark", "door-slam")])
+def test_a_recorded_short_sound_is_an_event_at_the_label(stem):
     levels = [level for _, level in events_in(recorded(stem).render(MINE, device="handset"))]
 
     assert len(levels) >= 3

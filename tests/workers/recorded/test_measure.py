@@ -12,17 +12,23 @@ from orchestrator.blobs import BadAudio
 from tests.support.mixtures import (
     CONDITIONS,
     PER_MS,
+    PERSONAS,
     RATE_HZ,
     RULES,
-    SHARED_AUDIO,
     WITHIN_MS,
     Call,
     Conditions,
     Errors,
+    apart,
+    bleed,
     conversation,
     cut,
+    digits,
+    if_recorded,
     in_speech,
-    recorded,
+    mostly_real_voices,
+    mu_law,
+    noise,
     save,
     silence,
     synthesised,
@@ -77,11 +83,23 @@ def test_onsets_and_stops_are_where_they_were_put_and_talking_on_is_no_stop(cond
     assert (found.echo is None) == (conditions.echo_loss_db is None)
 
 
-@pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits and noises are not at hand")
-def test_real_voices_with_faint_noise_bleed_mu_law_and_unequal_levels_are_mostly_within_50_ms(tmp_path):
+def synthesised_voices(rng):
+    return [(digits if rng.random() < 0.5 else synthesised)(name) for name in rng.permutation(PERSONAS)]
+
+
+@pytest.mark.parametrize(
+    ("voices", "changes"),
+    [
+        (synthesised_voices, (noise(30, 40, ["white"]), bleed, mu_law, apart)),
+        *if_recorded((mostly_real_voices, CONDITIONS["The same at SNR 30 to 40 dB"])),
+    ],
+)
+def test_voices_with_faint_noise_bleed_mu_law_and_unequal_levels_are_mostly_within_50_ms(
+    voices, changes, tmp_path
+):
     errors = Errors()
     for seed in range(50_000, 50_004):
-        errors.add(*trial(CONDITIONS["The same at SNR 30 to 40 dB"], seed, tmp_path))
+        errors.add(*trial(changes, seed, tmp_path, voices))
 
     assert np.mean(np.abs([errors.onsets, errors.stops]) <= WITHIN_MS) >= 0.85
 
@@ -109,10 +127,10 @@ def test_tones_may_stand_in_for_speech(agent, conditions, stop_ms, tmp_path, rng
     assert_found(call, measured(save(call, conditions, tmp_path / "call.wav", rng)))
 
 
-@pytest.mark.skipif(not SHARED_AUDIO.exists(), reason="the spoken digits are not at hand")
-def test_one_digit_in_a_short_clip_of_digital_silence_is_not_taken_for_bleed(tmp_path, rng):
-    for digit in recorded("nicolas"):
-        prompt = talk(recorded("theo"), 3000, lambda: 0, rng)
+@pytest.mark.parametrize(("caller", "agent"), [("brisk", "calm"), *if_recorded(("nicolas", "theo"))])
+def test_one_digit_in_a_short_clip_of_digital_silence_is_not_taken_for_bleed(caller, agent, tmp_path, rng):
+    for digit in digits(caller):
+        prompt = talk(digits(agent), 3000, lambda: 0, rng)
         onset = in_speech(prompt, 1000)
         prompt = cut(prompt, onset + 500 * PER_MS)
         pair = np.zeros((2, 3000 * PER_MS))
