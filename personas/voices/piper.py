@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from personas.voices.base import VoiceError
-from personas.voices.hub import fetch
+from personas.voices.hub import REVISIONS, fetch
 
 if TYPE_CHECKING:
     import onnx
@@ -120,13 +120,13 @@ def _fetch(name: str) -> list[Path]:
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     model = "/".join([name.partition("_")[0], *name.split("-"), f"{name}.onnx"])
-    files = [model, f"{model}.json"]
+    files, revision = [model, f"{model}.json"], REVISIONS[_REPOSITORY]
     try:
         return [fetch(_REPOSITORY, file) for file in files]
     except RemoteEntryNotFoundError as error:
         raise VoiceError(
             f"there is no Piper voice {name}",
-            f"choose one from https://huggingface.co/{_REPOSITORY}, such as en_US-john-medium",
+            f"choose one at https://huggingface.co/{_REPOSITORY}/tree/{revision}, such as en_US-john-medium",
         ) from error
     except Exception as error:  # The hub's client lets those of its HTTP library through.
         if isinstance(error, OSError) and error.errno in _CANNOT_STORE:
@@ -137,6 +137,6 @@ def _fetch(name: str) -> list[Path]:
         raise VoiceError(
             f"the voice {name} is not cached and could not be downloaded ({type(error).__name__})",
             f"on a machine with a network, run `uvx --from huggingface-hub hf download {_REPOSITORY} "
-            f"{' '.join(files)} --cache-dir voices`, "
+            f"{' '.join(files)} --revision {revision} --cache-dir voices`, "
             f"and copy what is in voices/ into {constants.HF_HUB_CACHE}",
         ) from error

@@ -1,15 +1,19 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from personas.voices.base import VoiceError
+from personas.voices.hub import REVISIONS, fetch
 from personas.voices.piper import PiperVoice
 from tests.support.sockets import dead_port
 
 JOHN = "en_US-john-medium"
+PINNED = REVISIONS["rhasspy/piper-voices"]
 
 
 def test_the_seed_alone_decides_the_take():
@@ -48,4 +52,22 @@ def test_offline_with_no_cached_voice_the_first_refusal_says_what_to_fetch_and_w
     assert "Retrying" not in done.stderr
     assert "VoiceError" in error
     assert f"en/en_US/john/medium/{JOHN}.onnx.json" in error
+    assert f"--revision {PINNED}" in error
     assert str(tmp_path) in error
+
+
+@pytest.mark.parametrize("held", [[PINNED], ["a" * 40], [PINNED, "a" * 40]], ids=["pinned", "other", "both"])
+def test_a_cached_file_is_not_fetched_again_and_the_pinned_one_comes_first(held, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    folder = tmp_path / "models--rhasspy--piper-voices"
+    for path, text in {"refs/main": "a" * 40, **{f"snapshots/{each}/voice": each for each in held}}.items():
+        (folder / path).parent.mkdir(parents=True)
+        (folder / path).write_text(text)
+
+    assert fetch("rhasspy/piper-voices", "voice").read_text() == held[0]
+
+
+@pytest.mark.parametrize("file", ["docs/commands.md", "docs/personas.md", "examples/pipecat_bot.py"])
+def test_the_manual_and_the_example_name_the_pinned_revision(file):
+    assert PINNED in (Path(__file__).parents[3] / file).read_text("utf-8")
