@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
+from reference_agent.intents import DIGITS
+
 Words = tuple[str, ...]
 Transition = tuple[int, int, float, str] | tuple[int, int, float]
 """From a state to a state, with a chance and perhaps a word."""
 
-DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 SILENCE = "<sil>"
 _PHONES = "AA AE AH AO AW AY B CH D EH ER EY F G HH IH IY JH K L M N NG OW P R S SH T UW V W Y Z"
 STRAY_SOUNDS = {f"[{phone}]": phone for phone in _PHONES.split()}

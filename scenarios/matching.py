@@ -8,7 +8,7 @@ from functools import lru_cache
 from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
 
-from scenarios.number_words import SMALL, TENS
+from personas.words.numbers import cardinal, ordinal
 
 Words = Sequence[str]
 
@@ -17,11 +17,11 @@ _SAME_WORD = 85
 _LIKE = 0.6
 # No prompt or turn is longer, and comparing costs the product of two lengths.
 _MOST_CHARACTERS = 20_000
-_CARDINALS = {word: n for n, word in enumerate(SMALL)} | {word: 20 + 10 * n for n, word in enumerate(TENS)}
+_CARDINALS = {cardinal(n): n for n in (*range(20), *range(20, 100, 10))}
 _VALUES = (
     _CARDINALS
-    | {re.sub("y$", "ie", word) + "th": n for word, n in _CARDINALS.items()}
-    | {"first": 1, "second": 2, "third": 3, "fifth": 5, "eighth": 8, "ninth": 9, "twelfth": 12}
+    | {ordinal(n): n for n in _CARDINALS.values()}
+    | {f"{word}th": n for word, n in _CARDINALS.items() if n < 20}  # Misspelt, as "nineth" is.
 )
 _SCALES = {"hundred": 100, "thousand": 1000, "million": 1_000_000}
 _SPELLINGS = {"yeah": "yes", "yep": "yes", "yup": "yes", "ok": "okay", "nope": "no", "sometime": "some time"}

@@ -4,21 +4,15 @@ import random
 import re
 from itertools import groupby
 
-SMALL = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
-    *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"),
-)
-TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"}
-_ORDINALS |= {"nine": "ninth", "twelve": "twelfth"}
+from personas.words.numbers import cardinal, ordinal
+
 _LONGEST_WHOLE = 6
 
 
 def say_number(written: str, draw: random.Random, *, is_code: bool) -> str:
     """A code may be said in any of its forms. An amount, a date or a time has one."""
-    if ordinal := re.fullmatch(r"([0-9]{1,6})[a-z]{2}", written):
-        *first, last = _whole(int(ordinal[1])).split()
-        return " ".join([*first, _ORDINALS.get(last) or re.sub("y$", "ie", last) + "th"])
+    if nth := re.fullmatch(r"([0-9]{1,6})[a-z]{2}", written):
+        return ordinal(nth[1]).replace("-", " ")
     if time := re.fullmatch(r"([0-9]{1,2}):([0-9]{2})", written):
         return f"{_whole(int(time[1]))} " + ("o'clock" if time[2] == "00" else _pair(time[2]))
     head, *decimals = re.sub(r",(?=[0-9]{3}\b)", "", written).split(".")
@@ -47,7 +41,7 @@ def _can_be_whole(digits: str) -> bool:
 
 
 def _singly(digits: str) -> str:
-    return " ".join(SMALL[int(digit)] for digit in digits)
+    return " ".join(map(cardinal, digits))
 
 
 def _with_doubles(digits: str) -> str:
@@ -64,12 +58,4 @@ def _pair(digits: str) -> str:
 
 
 def _whole(number: int) -> str:
-    if number < len(SMALL):
-        return SMALL[number]
-    if number < 100:
-        head, rest = TENS[number // 10 - 2], number % 10
-    elif number < 1000:
-        head, rest = f"{SMALL[number // 100]} hundred", number % 100
-    else:
-        head, rest = f"{_whole(number // 1000)} thousand", number % 1000
-    return f"{head} {_whole(rest)}" if rest else head
+    return cardinal(number).replace("-", " ")

@@ -1,21 +1,20 @@
-"""Numbers in English words. Loading this takes over a second, so planning never does."""
+"""Numbers in English words."""
 
 import re
 
-import inflect
+from num2words import num2words
 
-_ENGINE = inflect.engine()
 _CURRENCIES = {"$": ("dollar", "cent"), "£": ("pound", "penny"), "€": ("euro", "cent")}
 
 
 def cardinal(written: str | int, british: bool = False) -> str:
     whole, _, fraction = re.sub("[, ]", "", str(written)).partition(".")
-    words = str(_ENGINE.number_to_words(whole or "0", andword="and" if british else "")).replace(",", "")
+    words = _in_words(whole or 0, "cardinal", british)
     return f"{words} point {digits(fraction)}" if fraction else words
 
 
 def ordinal(written: str | int, british: bool = False) -> str:
-    return _ENGINE.ordinal(cardinal(written, british))
+    return _in_words(str(written).replace(",", ""), "ordinal", british)
 
 
 def digits(written: str) -> str:
@@ -51,6 +50,11 @@ def money(sign: str, amount: str, scale: str | None, british: bool) -> str:
     said_units = f"{cardinal(units, british)} {unit}{'s' * (units != 1)}"
     said_coins = f"{cardinal(coins)} {coin if coins == 1 else 'pence' if sign == '£' else 'cents'}"
     return f"{said_units} and {said_coins}" if units and coins else said_coins if coins else said_units
+
+
+def _in_words(number: str | int, kind: str, british: bool) -> str:
+    words: str = num2words(int(number), to=kind).replace(",", "")
+    return words if british else words.replace(" and ", " ")
 
 
 def _pair(number: int) -> str:

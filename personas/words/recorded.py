@@ -4,10 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from personas.words.numbers import cardinal
+
 Words = tuple[str, ...]
 
-_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_NUMERALS = {word: str(digit) for digit, word in enumerate(_DIGITS)}
+_NUMERALS = {cardinal(digit): str(digit) for digit in range(10)}
 _TAKE = re.compile(r"(?P<text>.+)_(?P<speaker>[^\W\d_][^_]*)_\d+")
 # In a quantity the signs matter: $4.50 is not the digits 4, 5 and 0.
 _WORD = re.compile(r"[$£€]\d[\d.,]*\d%?|[$£€]\d|\d+(?:[.,:/]\d+)+%?|\d+(?:%|st\b|nd\b|rd\b|th\b)|\d|[^\s\d]+")

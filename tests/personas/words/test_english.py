@@ -93,7 +93,7 @@ def test_planning_loads_nothing_heavy():
     code = (
         "import sys; from personas.model import Persona, unspeakable;"
         "assert unspeakable(Persona(name='p'), '$4.50 on March 3') is None;"
-        "assert not {'numpy', 'inflect', 'httpx'} & set(sys.modules)"
+        "assert not {'numpy', 'httpx'} & set(sys.modules)"
     )
 
     subprocess.run([sys.executable, "-c", code], check=True)
