@@ -3,7 +3,7 @@
 from orchestrator.hosts import require_allowed, require_route_allowed
 from orchestrator.plan import placeholders
 from orchestrator.plan.problems import Problems, child
-from orchestrator.plan.spec import Plan
+from orchestrator.plan.spec import CallSpec, Plan, TextSpec
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database
 from orchestrator.store.replay import plan_replay
@@ -14,10 +14,11 @@ def plan_served_replay(db: Database, settings: Settings, call_id: str) -> Plan:
     """Raises InputError. The call may come from a local run, or from before the host lists changed."""
     plan = plan_replay(db, call_id)
     *_, spec = plan.calls()
+    assert isinstance(spec, CallSpec | TextSpec)
     problems = Problems()
     with problems.gather():
         require_route_allowed(spec.route, settings)
-    if spec.persona.endpoint:
+    if isinstance(spec, CallSpec) and spec.persona.endpoint:
         url, secret = spec.persona.endpoint
         with problems.gather():
             require_allowed(url, [secret] if secret else [], settings, field="persona.voice.endpoint")

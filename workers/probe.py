@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 
 from orchestrator.plan.placeholders import takes_trace
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.spec import CallSpec, Spec, TextSpec
 from orchestrator.settings import Settings
 from orchestrator.store import traces
 from orchestrator.store.database import Database, open_database
@@ -56,14 +56,14 @@ class _Intake:
 
 
 def probe_routes(
-    checks: Mapping[str, Sequence[CallSpec]],
+    checks: Mapping[str, Sequence[Spec]],
     cap: int,
     studio: Studio,
     settings: Settings,
     calls_per_s: float | None = None,
 ) -> Iterator[Probe]:
     """Nothing is judged until every audio call has ended, since that work could make a live one late."""
-    spoken = [spec for specs in checks.values() for spec in specs if not spec.text]
+    spoken = [spec for specs in checks.values() for spec in specs if isinstance(spec, CallSpec)]
     with ExitStack() as stack:
         intake = None
         if any(takes_trace(spec.route) for spec in spoken):
@@ -73,12 +73,12 @@ def probe_routes(
         placed = _place(spoken, cap, gap_s(calls_per_s), studio, intake) if spoken else {}
         if intake:
             sleep(traces.GRACE_S)
-        for route, specs in checks.items():
-            if route in placed:
-                yield _probe(route, placed[route], intake, settings)
-            else:
+        for route, (first, *_) in checks.items():
+            if isinstance(first, TextSpec):
                 sleep(gap_s(calls_per_s))
-                yield Probe(route, Diagnosis(probe_text(specs[0])))
+                yield Probe(route, Diagnosis(probe_text(first)))
+            else:
+                yield _probe(route, placed[route], intake, settings)
 
 
 def _place(

@@ -15,7 +15,7 @@ from orchestrator.words import counted
 
 if TYPE_CHECKING:
     from orchestrator.plan.sampling import Coverage
-    from orchestrator.plan.spec import CallSpec, Plan
+    from orchestrator.plan.spec import Plan, Spec
 
 _CALLS_SHOWN = 10
 _VALUES_SHOWN = 12
@@ -38,7 +38,7 @@ def plan(
     _show(planned, first, cells.coverage)
 
 
-def _as_json(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> dict[str, object]:
+def _as_json(plan: Plan, first: list[Spec], coverage: Coverage | None) -> dict[str, object]:
     return {
         "name": plan.name,
         "agent": plan.agent_name,
@@ -56,7 +56,7 @@ def _as_json(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> di
     }
 
 
-def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
+def _show(plan: Plan, first: list[Spec], coverage: Coverage | None) -> None:
     from orchestrator.plan.axes import label
     from orchestrator.plan.placeholders import SECRET_PREFIX
 
@@ -71,7 +71,7 @@ def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
     typer.echo("\nFirst calls, after the control calls")
     varied = [name for name, values in plan.axes.items() if len(values) > 1 or name == "scenario"]
     cells = [_cell(plan, call) for call in first]
-    varied += ["transcript"] if all(call.text for call in first) else []
+    varied += ["transcript"] if all("transcript" in cell for cell in cells) else []
     _table([varied, *([label(cell[name]) for name in varied] for cell in cells)])
     _echo("")
     if coverage and coverage.pairs:
@@ -88,21 +88,13 @@ def _show(plan: Plan, first: list[CallSpec], coverage: Coverage | None) -> None:
     )
 
 
-def _cell(plan: Plan, call: CallSpec) -> dict[str, object]:
+def _cell(plan: Plan, call: Spec) -> dict[str, object]:
     """The call's value on each axis, with ranges drawn."""
-    values = {
-        **dict(call.conditions),
-        **dict(call.settings),
-        **{f"settings.{name}": value for name, value in call.settings.custom.items()},
-        "scenario": call.script.name,
-        "persona": call.persona.name,
-        "preset": call.conditions.name,
-        "route": call.route.name,
-        "perturbation": call.text.perturbation if call.text else None,
-    }
-    return {name: values[name] for name in plan.axes} | (
-        {"transcript": call.text.opening} if call.text else {}
-    )
+    from orchestrator.plan.spec import TextSpec
+
+    factors = call.factors()
+    cell = {name: factors.get(name) for name in plan.axes}
+    return cell | {"transcript": call.script.opening} if isinstance(call, TextSpec) else cell
 
 
 def _listed(values: tuple[str, ...]) -> str:

@@ -12,12 +12,10 @@ from api.rest.lanes import Lane, Lanes
 from api.rest.openapi import any_of, gives
 from api.rest.reports import RunLane, spooled
 from api.rest.run_refs import RUN_PATH, RunId
-from api.rest.shapes import Call, CallDetail
+from api.rest.shapes import Call, CallDetail, CallSpec
 from orchestrator.analysis.report.as_csv import write_calls_csv
 from orchestrator.errors import Problem
-from orchestrator.plan.credentials import masked_route
 from orchestrator.plan.problems import refusal, shown
-from orchestrator.plan.spec import Route
 from orchestrator.store import listing
 from orchestrator.store.filters import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
 from orchestrator.store.turns import read_conversation
@@ -98,8 +96,7 @@ def get_call(context: Context, call_id: CallId) -> CallDetail:
         if call is None:
             raise no_such_call(call_id)
         written = call["attempts"] and read_conversation(connection, call["attempts"][-1]["attempt_id"])
-    route = Route(**masked_route(call["spec"].route.model_dump()))
-    spec = call["spec"].model_copy(update={"route": route})
+    spec = CallSpec.of(call["spec"])
     return CallDetail.model_validate(call | {"spec": spec, "turns": written.turns if written else []})
 
 

@@ -1,16 +1,23 @@
 """What runs and calls look like in answers."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, Field, create_model
 
 from orchestrator.analysis.configuration import Flag
 from orchestrator.analysis.gate import Gate
-from orchestrator.plan.spec import CallSpec, Purpose, Scalar
+from orchestrator.plan import spec
+from orchestrator.plan.credentials import masked_route
+from orchestrator.plan.spec import Purpose, RecordingSpec, Route, Scalar, TextSpec
 from orchestrator.store.factors import FACTORS, Source
 from orchestrator.store.filters import COLUMN_KINDS
+from orchestrator.store.real_calls import SCRIPT
 from orchestrator.store.tables import AttemptStatus, RunStatus
+from personas.model import Persona
+from presets.model import Conditions
+from scenarios.cases import TextScript
+from scenarios.model import Script
 from scenarios.timeline.profile import Profile
 from scenarios.turns import Turn
 from scenarios.verdict import Outcome
@@ -94,6 +101,37 @@ else:
     _COLUMNS: dict[str, Any] = {name: kind | None for name, kind in COLUMN_KINDS.items()}
     _COLUMNS |= {"call_id": str, "run_id": str, "metadata": dict[str, Scalar]}
     Call = create_model("Call", __doc__="A row of the view `call_results`.", **_COLUMNS)
+
+
+class CallSpec(spec.CallSpec):
+    """Everything about one call. The parts that a text call or a recording lacks are placeholders."""
+
+    text: TextScript | None = None
+
+    @classmethod
+    def of(cls, call: spec.Spec) -> Self:
+        fields = dict(call)
+        if isinstance(call, TextSpec):
+            script = Script(
+                name=call.script.name,
+                check="replies",
+                steps=(),
+                cut_in_ms=0,
+                pause_ms=0,
+                ask_for_long_answer="None",
+            )
+            fields |= {"persona": Persona(name="none"), "conditions": Conditions(name="none")}
+            fields |= {"script": script, "text": call.script}
+        elif isinstance(call, RecordingSpec):
+            path = {name: fields.pop(name) for name in ("device", "codec", "echo_loss_db", "echo_delay_ms")}
+            path |= dict.fromkeys(("name", "room", "echo_source", "echo_control"), "unknown")
+            route = Route(name=call.route, protocol="none", wire_codec="unknown", rate_hz=16_000, url="")
+            fields |= {
+                "persona": Persona(name="unknown"),
+                "conditions": Conditions(noise=("unknown",), **path),
+            }
+            fields |= {"script": SCRIPT, "route": route}
+        return cls(**fields | {"route": masked_route(fields["route"].model_dump())})
 
 
 class CallDetail(Call):

@@ -9,16 +9,12 @@ from orchestrator.analysis.neighbours import (
     flattened,
 )
 from orchestrator.plan.credentials import masked_route
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.drafts import PARTS
+from orchestrator.plan.spec import Spec
 from orchestrator.store.tables import CallKind
 
 # A report travels, and these may hold a credential that nothing marks as one.
 _ADDRESSES = ("route.url", "route.headers.", "route.parameters.", "route.options.", "persona.voice.endpoint")
-# The parts of a spec that are only placeholders in a call of this kind.
-_UNUSED: dict[str, set[str]] = {
-    CallKind.TEXT: {"persona", "conditions", "script"},
-    CallKind.RECORDING: {"persona", "conditions", "script", "route"},
-}
 
 
 def settings_rows(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
@@ -41,11 +37,12 @@ def settings_rows(call: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
     return [*rows, *((name, clipped(value), "", "") for name, value in custom)]
 
 
-def plan_rows(spec: CallSpec, kind: str, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
-    parts = spec.model_dump(mode="json", exclude={"settings", *_UNUSED.get(kind, ())}, exclude_none=True)
+def plan_rows(spec: Spec, with_addresses: bool) -> dict[str, list[tuple[str, str]]]:
+    fields = spec.model_dump(mode="json", exclude={"settings"}, exclude_none=True)
+    parts = {name: fields[name] for name in PARTS if isinstance(fields.get(name), dict)}
     if "route" in parts:
         parts["route"] = masked_route(parts["route"])
-    loose = {name: parts.pop(name) for name in ("purpose", "seed", "repeat")}
+    loose = {name: fields[name] for name in ("purpose", "seed", "repeat")}
     return {
         part: [
             (name, value if with_addresses or not f"{part}.{name}".startswith(_ADDRESSES) else "(left out)")

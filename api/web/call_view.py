@@ -18,7 +18,7 @@ from orchestrator.analysis.neighbours import (
     nearest_pass,
     standing_of,
 )
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.spec import CallSpec, Spec, TextSpec
 from orchestrator.store.archive import Archive
 from orchestrator.store.columns import without_queries
 from orchestrator.store.database import Database
@@ -121,7 +121,7 @@ def view_call(
         apart = differences(call["spec"], other["spec"])
         neighbour = Neighbour(other, apart, heard, is_nearest, _conversation(db, other))
     verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")
-    plan, heard = plan_rows(call["spec"], call["kind"], with_addresses), take(call, check, whole=True)
+    plan, heard = plan_rows(call["spec"], with_addresses), take(call, check, whole=True)
     settings = settings_rows(call)
     return CallView(
         call,
@@ -144,9 +144,9 @@ def _conversation(db: Database, call: Mapping[str, Any]) -> list[Entry]:
     return written(found, _cleaner(call["spec"])) if found else []
 
 
-def _cleaner(spec: CallSpec) -> Callable[[str], str]:
+def _cleaner(spec: Spec) -> Callable[[str], str]:
     """Texts were redacted when they were stored, but perhaps by a process that lacked a secret."""
-    secrets = secrets_sent_on(spec.route)
+    secrets = secrets_sent_on(spec.route) if isinstance(spec, CallSpec | TextSpec) else {}
     return lambda text: without_queries(redact(text, secrets))
 
 

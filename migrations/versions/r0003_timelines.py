@@ -1,5 +1,7 @@
 """Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
 
+import re
+
 from alembic import op
 from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Text
 
@@ -30,11 +32,41 @@ def upgrade() -> None:
             v.failure_kind, v.start_ms, v.end_ms, v.rule
         FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
     )
+    _allow_calls_without_audio()
     _add_cpu_pressure()
     _add_call_rate()
     _index_the_line()
     op.add_column("schedules", Column("idempotency_key", Text))
     op.create_index("ix_schedules_idempotency_key", "schedules", ["idempotency_key"], unique=True)
+
+
+def _allow_calls_without_audio() -> None:
+    parts = ("route_part", "persona_part", "script_part", "conditions_part")
+    numbers = ("gain_db", "clip_dbfs", "distortion_pct", "loss_pct", "loss_burst_ms", "jitter_ms", "delay_ms")
+    _allow_null_in_calls(*parts, *numbers)
+    # These parts were stand-ins, which no view shows. The numbers stay as they were stored.
+    op.execute("UPDATE calls SET persona_part = NULL, conditions_part = NULL WHERE kind <> 'audio'")
+    op.execute("UPDATE calls SET route_part = NULL, script_part = NULL WHERE kind = 'recording'")
+
+
+def _allow_null_in_calls(*columns: str) -> None:
+    connection = op.get_bind()
+    if connection.dialect.name == "postgresql":
+        for name in columns:
+            op.alter_column("calls", name, nullable=True)
+        return
+    # SQLite must make the table again. Alembic would rename a copy, which fails under views and foreign keys.
+    run = connection.exec_driver_sql
+    made = "SELECT sql FROM sqlite_master WHERE tbl_name = 'calls' AND sql NOT NULL ORDER BY type <> 'table'"
+    table, *indexes = run(made).scalars().all()
+    run("PRAGMA defer_foreign_keys = ON")
+    run("CREATE TABLE calls_before AS SELECT * FROM calls")
+    run("DROP TABLE calls")
+    run(re.sub(rf"\b((?:{'|'.join(columns)}) [A-Z ]+?) NOT NULL", r"\1", table))
+    run("INSERT INTO calls SELECT * FROM calls_before")
+    run("DROP TABLE calls_before")
+    for index in indexes:
+        run(index)
 
 
 def _index_the_line() -> None:

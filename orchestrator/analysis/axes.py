@@ -4,13 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, select
+from sqlalchemy import Column, ColumnElement, Connection, Select, case, literal_column, select
 
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.factors import Source, factor_names
-from orchestrator.store.tables import calls, part_factors, runs, spec_parts
+from orchestrator.store.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs, spec_parts
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 
@@ -35,6 +36,14 @@ def of_run(run_id: str) -> ColumnElement[bool]:
 def measured_in(run_id: str) -> ColumnElement[bool]:
     """Those whose measures count. What we measured while we ourselves ran late says nothing."""
     return of_run(run_id) & (calls.c.outcome != Outcome.ERROR)
+
+
+@cache
+def comparable(column: Column[Any]) -> ColumnElement[Any]:
+    """The column, null wherever it would be null today, whichever release stored the row."""
+    # The kind is written out, since PostgreSQL cannot group by an expression with a parameter.
+    is_audio = calls.c.kind == literal_column(f"'{CallKind.AUDIO}'")
+    return case((is_audio, column)).label(column.name) if column.name in AUDIO_ONLY else column
 
 
 def part_bodies(connection: Connection, run_id: str, used: Select[int]) -> dict[int, str]:

@@ -47,7 +47,9 @@ def describer(connection: Connection, run_id: str) -> Callable[[Mapping[Any, Any
     """Gives a function of a row of `calls` that has its parts' numbers, its scenario and its persona."""
 
     @cache
-    def part(name: str, number: int) -> Values:
+    def part(name: str, number: int | None) -> Values:
+        if number is None:
+            return {}
         body = read_parts(connection, run_id, [number])[number]
         if name == "agent":
             return {"agent_version": body["version"]} | flatten("metadata", body["metadata"])

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from orchestrator.analysis.axes import Axis, of_run
+from orchestrator.analysis.axes import Axis, comparable, of_run
 from orchestrator.analysis.compare_cells import Matching, Pair, key_of, match_cells
 from orchestrator.analysis.compare_sides import Key, Side
 from orchestrator.analysis.estimates import (
@@ -215,7 +215,9 @@ def _timings(connection: Connection, side: Side, axes: list[Axis]) -> _Timings:
     )
     measures = (timing(name).label(name) for name in get_args(Timing))
     query = select(
-        *{axis.column for axis in axes}, *measures, slowest_turn.scalar_subquery().label(_TEXT_REPLY)
+        *{comparable(axis.column) for axis in axes},
+        *measures,
+        slowest_turn.scalar_subquery().label(_TEXT_REPLY),
     )
     query = query.where(side.calls(), calls.c.outcome != Outcome.ERROR).execution_options(yield_per=10_000)
     found: _Timings = defaultdict(list)

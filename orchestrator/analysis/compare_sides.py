@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from orchestrator.analysis.axes import PATH_FIELDS, Axis, of_run, value_text
+from orchestrator.analysis.axes import PATH_FIELDS, Axis, comparable, of_run, value_text
 from orchestrator.analysis.changes import Values, flatten
 from orchestrator.store.retention import REMOVED
 from orchestrator.store.specs import read_parts
@@ -83,8 +83,11 @@ class Reading:
 
     def __init__(self, connection: Connection, side: Side, axes: list[Axis]) -> None:
         self._axes = axes
-        by = [*(axis.column for axis in axes), *calls.c[("kind", "agent", *_PARTS)]]
-        spanned = [*calls.c[(*PATH_FIELDS, "wire_codec")], case((_JUDGED, scorings.c.rules_version))]
+        by = [*(comparable(axis.column) for axis in axes), *calls.c[("kind", "agent", *_PARTS)]]
+        spanned = [
+            *map(comparable, calls.c[(*PATH_FIELDS, "wire_codec")]),
+            case((_JUDGED, scorings.c.rules_version)),
+        ]
         query = select(
             *by,
             *(end(column) for column in spanned for end in (func.min, func.max)),
@@ -109,7 +112,7 @@ class Reading:
             for row in connection.execute(query)
         ]
         bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
-        self._part = cache(lambda name, number: _as_text(flatten(name, bodies[number])))
+        self._part = cache(lambda name, number: _as_text(flatten(name, bodies.get(number))))
         self._case = lambda number: json.dumps(bodies[number]["case"], sort_keys=True)
 
     def varies(self, index: int) -> bool:

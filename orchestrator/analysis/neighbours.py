@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Connection, case, cast, func, literal, select
 from orchestrator.analysis.axes import of_run, run_axes, value_text
 from orchestrator.analysis.causes import Cause
 from orchestrator.analysis.summary import sort_key
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.spec import Spec
 from orchestrator.store.tables import calls, runs
 from presets.model import Conditions
 from scenarios.verdict import Outcome
@@ -61,26 +61,10 @@ def nearest_pass(connection: Connection, call_id: str) -> str | None:
     return found
 
 
-def differences(here: CallSpec, there: CallSpec) -> list[Difference]:
-    ours, theirs = _factors(here), _factors(there)
+def differences(here: Spec, there: Spec) -> list[Difference]:
+    ours, theirs = dict(flattened(here.factors())), dict(flattened(there.factors()))
     both = (Difference(name, ours.get(name, "unset"), theirs.get(name, "unset")) for name in ours | theirs)
     return [each for each in both if each.here != each.there]
-
-
-def _factors(spec: CallSpec) -> dict[str, str]:
-    named = {
-        "scenario": spec.script.name,
-        **({"case": spec.text.case.label, "perturbation": spec.text.perturbation} if spec.text else {}),
-        "persona": spec.persona.name,
-        "preset": spec.conditions.name,
-        "route": spec.route.name,
-        "agent_version": spec.agent.version,
-        **spec.settings.model_dump(mode="json", exclude={"custom"}),
-        "settings": spec.settings.custom,
-        "metadata": spec.agent.metadata,
-        **spec.conditions.model_dump(mode="json", exclude={"name"}),
-    }
-    return dict(flattened(named))
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -88,7 +72,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     for name, value in values.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{name}.")
-        elif not isinstance(value, list):
+        elif not isinstance(value, list | tuple):
             yield prefix + name, value_text(round(value, 2) if isinstance(value, float) else value)
         elif all(isinstance(each, str) for each in value):
             yield prefix + name, ", ".join(value) or "none"

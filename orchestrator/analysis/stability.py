@@ -11,7 +11,7 @@ from typing import Literal, get_args
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from orchestrator.analysis.axes import of_run, run_axes
+from orchestrator.analysis.axes import comparable, of_run, run_axes
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.changes import Change, changes_between, describer
 from orchestrator.analysis.estimates import Rate, is_common, is_rare, rate_of
@@ -114,7 +114,7 @@ def _visits(
     """What the run sweeps tells its cells apart. What it holds constant is their configuration."""
     path = [axis.name for axis in run_axes(connection, run_id) if axis.name in Conditions.model_fields]
     names = (*_NAMES, *path)
-    groups = *_PARTS, *(calls.c[name] for name in names)
+    groups = *_PARTS, *map(comparable, calls.c[names])
     failed = calls.c.outcome == Outcome.FAIL
     counts = (func.count().filter(failed, *judged), func.count().filter(*judged))
     example = func.min(calls.c.id).filter(failed, *judged)

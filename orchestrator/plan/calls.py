@@ -61,7 +61,9 @@ class Calls:
 
     def of_cell(self, number: int, repeat: int) -> CallSpec:
         """Any repeat of a cell, whatever the matrix's `repeats`."""
-        return next(self._drafts(lambda: iter([_draft(self._describe(number), self._seed, repeat)]))())
+        (call,) = self._drafts(lambda: iter([_draft(self._describe(number), self._seed, repeat)]))()
+        assert isinstance(call, CallSpec)
+        return call
 
     def _drafts(self, each: Callable[[], Iterator[Draft]]) -> Drafts:
         persona, limits = self._values["persona"].__getitem__, limits_by_scenario(self._file, self._grid)

@@ -4,7 +4,7 @@ from itertools import islice
 
 from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE
 from orchestrator.plan.sound import recordings_of
-from orchestrator.plan.spec import CallSpec, Plan
+from orchestrator.plan.spec import CallSpec, Plan, Spec, TextSpec
 from scenarios.model import Script, control_script
 from scenarios.steps import Cue, CutIn, TakeTurn
 
@@ -12,20 +12,19 @@ _QUESTION = "Hello, can you tell me your opening hours?"
 _INTO_GREETING_MS = 1000
 
 
-def plan_check(plan: Plan) -> dict[str, list[CallSpec]]:
+def plan_check(plan: Plan) -> dict[str, list[Spec]]:
     """By route. Its calls are set up as its first control call is; a text route has its first clean case."""
-    checks: dict[str, list[CallSpec]] = {}
-    for control in islice(plan.calls(), plan.control_count):
-        if control.route.name not in checks:
+    checks: dict[str, list[Spec]] = {}
+    for call in islice(plan.calls(), None if plan.text_count else plan.control_count):
+        if isinstance(call, TextSpec) and call.script.perturbation == "clean":
+            checks.setdefault(call.route.name, [call.model_copy(update={"purpose": "check"})])
+        elif isinstance(call, CallSpec) and call.route.name not in checks:
             # A recorded persona has been checked for the matrix's lines alone.
-            question = control.script.ask_for_long_answer if recordings_of(control.persona) else _QUESTION
-            checks[control.route.name] = [
-                control.model_copy(update={"purpose": "check", "script": script})
-                for script in check_scripts(control.script, question)
+            question = call.script.ask_for_long_answer if recordings_of(call.persona) else _QUESTION
+            checks[call.route.name] = [
+                call.model_copy(update={"purpose": "check", "script": script})
+                for script in check_scripts(call.script, question)
             ]
-    for call in plan.calls() if plan.text_count else ():
-        if call.text and call.text.perturbation == "clean" and call.route.name not in checks:
-            checks[call.route.name] = [call.model_copy(update={"purpose": "check"})]
     return checks
 
 

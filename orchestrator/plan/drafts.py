@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel
-
-from orchestrator.plan.spec import CallSpec, Purpose
+from orchestrator.plan.spec import CallSpec, Purpose, Spec, TextSpec
 
 PARTS = ("agent", "route", "settings", "persona", "script", "conditions", "limits")
 _PARTS_KEPT = 1_000
@@ -20,13 +18,15 @@ Draft = tuple[Purpose, int, int, tuple[Hashable, ...]]
 class Drafts:
     each: Callable[[], Iterator[Draft]]
     makers: tuple[Callable[[Any], Any], ...]
-    """For each of PARTS, what makes it from its key."""
+    """For each of PARTS, what makes it from its key. It gives None for a part that the call lacks."""
 
-    def __call__(self) -> Iterator[CallSpec]:
+    def __call__(self) -> Iterator[Spec]:
         makers = [lru_cache(_PARTS_KEPT)(make) for make in self.makers]
         for purpose, seed, repeat, keys in self.each():
             parts = {name: make(key) for name, make, key in zip(PARTS, makers, keys, strict=True)}
-            yield CallSpec(purpose=purpose, seed=seed, repeat=repeat, **parts)
+            parts = {name: part for name, part in parts.items() if part is not None}
+            model = CallSpec if "persona" in parts else TextSpec
+            yield model(purpose=purpose, seed=seed, repeat=repeat, **parts)
 
 
 def joined(*sources: Drafts) -> Drafts:
@@ -45,16 +45,15 @@ def joined(*sources: Drafts) -> Drafts:
     return Drafts(each, tuple(map(maker, range(len(PARTS)))))
 
 
-def as_drafts(calls: Callable[[], Iterable[CallSpec]]) -> Drafts:
+def as_drafts(calls: Callable[[], Iterable[Spec]]) -> Drafts:
     """Takes a plan's `calls`, which are drafts already if they come from a matrix."""
     if isinstance(calls, Drafts):
         return calls
-    held: dict[int, BaseModel] = {}
+    held: dict[int, object] = {}
 
     def each() -> Iterator[Draft]:
         for spec in calls():
-            fields = dict(spec) | {"script": spec.text or spec.script}
-            parts = [fields[name] for name in PARTS]
+            parts = [getattr(spec, name, None) for name in PARTS]
             held.update((id(part), part) for part in parts)
             yield spec.purpose, spec.seed, spec.repeat, tuple(map(id, parts))
 

@@ -5,9 +5,9 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from personas.model import Persona
 from presets.model import Conditions
@@ -56,32 +56,69 @@ class Route(_Model):
     options: dict[str, JsonValue] = {}
 
 
-_SILENT = Script(name="", check="replies", steps=(), cut_in_ms=0, pause_ms=0, ask_for_long_answer="None")
-
-
-class CallSpec(_Model):
-    """Everything about one call. Calls of a run share their parts, which are stored once."""
+class Spec(_Model):
+    """What a call of any kind has. Calls of a run share their parts, which are stored once."""
 
     purpose: Purpose
     agent: AgentIdentity
-    route: Route
     settings: AgentSettings
-    persona: Persona
-    script: Script
-    conditions: Conditions
     limits: Limits
     seed: int
     repeat: int
-    text: TextScript | None = None
-    """A text call's script. It is given, and stored, as `script`, which is then left with its name alone."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _set_text_apart(cls, fields: Any) -> Any:
-        script = fields.get("script")
-        if not isinstance(script, TextScript):
-            return fields
-        return fields | {"text": script, "script": _SILENT.model_copy(update={"name": script.name})}
+    def factors(self) -> dict[str, Any]:
+        """What may set this call apart from another, by the names that a matrix uses."""
+        return {
+            "agent_version": self.agent.version,
+            **self.settings.model_dump(exclude={"custom"}),
+            **{f"settings.{name}": value for name, value in self.settings.custom.items()},
+            **{f"metadata.{name}": value for name, value in self.agent.metadata.items()},
+        }
+
+
+class CallSpec(Spec):
+    """Everything about one audio call."""
+
+    route: Route
+    persona: Persona
+    script: Script
+    conditions: Conditions
+
+    def factors(self) -> dict[str, Any]:
+        path = dict(self.conditions)
+        names = {"scenario": self.script.name, "persona": self.persona.name, "preset": path.pop("name")}
+        return names | {"route": self.route.name} | super().factors() | path
+
+
+class TextSpec(Spec):
+    """Everything about one text call."""
+
+    route: Route
+    script: TextScript
+
+    def factors(self) -> dict[str, Any]:
+        script = self.script
+        names = {"scenario": script.name, "case": script.case.label, "perturbation": script.perturbation}
+        return names | {"route": self.route.name} | super().factors() | NO_AUDIO
+
+
+class RecordingSpec(Spec):
+    """What is known of a real call: what its metadata says, and the echo that was measured."""
+
+    route: str
+    device: str
+    codec: str
+    echo_loss_db: float | None
+    echo_delay_ms: float | None
+
+    def factors(self) -> dict[str, Any]:
+        return {"route": self.route} | super().factors() | self.model_dump(exclude=set(Spec.model_fields))
+
+
+SpecT = TypeVar("SpecT", bound=Spec)
+NO_AUDIO = dict.fromkeys(("persona", "preset", "device", "room", "noise", "codec"), "none")
+NO_AUDIO |= {"echo_source": "acoustic", "echo_control": "off"}
+"""The names under which a call with no caller and no path is listed."""
 
 
 def _percentile(name: str) -> str:
@@ -142,7 +179,7 @@ class Plan:
     """The matrix as submitted, for the record."""
     call_count: int
     control_count: int
-    calls: Callable[[], Iterator[CallSpec]]
+    calls: Callable[[], Iterator[Spec]]
     """In dialling order: control calls, then the rest shuffled. Lazy, since a run may be huge."""
     secret_names: frozenset[str] = frozenset()
     """The NAME of every `{secret.NAME}` that some call needs."""

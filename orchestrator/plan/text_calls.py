@@ -6,18 +6,15 @@ from functools import cache
 from orchestrator.plan.calls import Calls, call_seed, shuffled
 from orchestrator.plan.drafts import Draft, Drafts
 from orchestrator.plan.grid import Grid
-from orchestrator.plan.library import built_in, clean_preset
+from orchestrator.plan.library import built_in
 from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
 from orchestrator.plan.schema import MatrixFile
-from personas.model import Persona
-from presets.model import Conditions
 from scenarios.cases import Case, TextScript
 from scenarios.model import Dialogue, Misfit, Scenario
 from scenarios.perturbations import Perturbation
 
 # Two turns of an LLM.
 CALL_S = 3.0
-_NONE = "none"
 
 _ScriptKey = tuple[int, int, Perturbation, int]
 """The scenario's index, the case's, the perturbation and the call's seed."""
@@ -63,8 +60,7 @@ class TextCalls:
                 script = scenario, case, perturbation, 0 if perturbation == "clean" else seed
                 yield "test", seed, repeat, (*keys[number], None, script, None, None)
 
-        persona, limits, path = Persona(name=_NONE), self._file.limits, _no_path()
-        makers = lambda _: persona, self._script, lambda _: path, lambda _: limits
+        makers = lambda _: None, self._script, lambda _: None, lambda _: self._file.limits
         return Drafts(each, (*calls.agent_makers, *makers))
 
     def _describe(self, number: int) -> tuple[int, Perturbation]:
@@ -83,10 +79,6 @@ class TextCalls:
         index, number, perturbation, seed = key
         scenario, case = self._scenarios[index], self._cases[index][number]
         return scenario.text_script(case, self._file.agent.dialogue, perturbation, seed)
-
-
-def _no_path() -> Conditions:
-    return clean_preset().draw(0).model_copy(update=dict.fromkeys(("name", "device", "room", "codec"), _NONE))
 
 
 def _by_scenario(grid: Grid, cases: list[tuple[str, Case]], dialogue: Dialogue) -> dict[int, list[Case]]:

@@ -9,9 +9,10 @@ from sqlalchemy import Connection, bindparam, column, func, select, table
 
 from orchestrator.errors import InputError
 from orchestrator.plan.problems import child, nearest, refusal, shown
+from orchestrator.plan.spec import Spec
 from orchestrator.store.database import clock
 from orchestrator.store.filters import Pairs, call_conditions, grouped, require_choice
-from orchestrator.store.specs import read_specs
+from orchestrator.store.specs import read_spec
 from orchestrator.store.tables import AttemptStatus, RunStatus, attempts, calls, runs
 from orchestrator.store.transitions import AnyRow
 from orchestrator.store.views import call_results, check_results
@@ -106,7 +107,7 @@ def read_call(connection: Connection, call_id: str) -> dict[str, Any] | None:
     return _call(row) | {
         "checks": [check._asdict() for check in sorted(checks, key=lambda c: (c.check_name, c.occurrence))],
         "attempts": [attempt._asdict() for attempt in connection.execute(dialled)],
-        "spec": read_specs(connection, [call_id])[call_id],
+        "spec": read_spec(connection, call_id, Spec),
     }
 
 

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import delete, insert, update
+from sqlalchemy import insert, update
 
 from orchestrator.call_metadata import CallMetadata
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, GateRules, Plan, Route
+from orchestrator.plan.spec import NO_AUDIO, AgentIdentity, AgentSettings, GateRules, Plan, RecordingSpec
 from orchestrator.store.database import Database, clock
 from orchestrator.store.queue import add_scoring
 from orchestrator.store.runs import insert_run, write_with_plan
-from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, route_health, runs
+from orchestrator.store.specs import REAL_CALL
+from orchestrator.store.tables import AttemptStatus, attempts, calls, runs
 from orchestrator.store.transitions import Locked
 from personas.model import Persona
-from presets.model import Conditions
 from scenarios.model import Dialogue, Limits, Scenario
 from scenarios.steps import CutIn
 from scenarios.verdict import Scoring
@@ -22,7 +22,7 @@ from scenarios.verdict import Scoring
 _UNKNOWN = "unknown"
 _CALLER = Persona(name=_UNKNOWN)
 _STEPS = CutIn(do="cut-in", say=_UNKNOWN), CutIn(do="cut-in", say=_UNKNOWN, backchannel=True)
-SCRIPT = Scenario(name="real-call", check="stop", steps=_STEPS).script(_CALLER, Dialogue(), None)
+SCRIPT = Scenario(name=REAL_CALL, check="stop", steps=_STEPS).script(_CALLER, Dialogue(), None)
 """Each turn of a real caller is laid to a step, by whether it is short enough to be a backchannel."""
 WORDY_STEP, BRIEF_STEP = 0, 1
 
@@ -48,7 +48,6 @@ def store_real_calls(
         # No other transaction can see the run yet, so it needs no lock.
         locked = Locked(connection, clock(connection))
         connection.execute(update(runs).where(runs.c.id == run_id).values(started_at=locked.now, local=True))
-        connection.execute(delete(route_health).where(route_health.c.run_id == run_id))
         call_ids = [f"{run_id}-{position}" for position in range(1, len(scored) + 1)]
         for call_id, call in zip(call_ids, scored, strict=True):
             _finish(locked, run_id, call_id, call)
@@ -61,30 +60,21 @@ def attach_audio(db: Database, call_id: str, key: str) -> None:
         connection.execute(update(attempts).where(attempts.c.call_id == call_id).values(recording=key))
 
 
-def _spec(call: RealCall, number: int, agent: str, limits: Limits) -> CallSpec:
+def _spec(call: RealCall, number: int, agent: str, limits: Limits) -> RecordingSpec:
     said = call.metadata
-    return CallSpec(
+    return RecordingSpec(
         purpose="test",
         agent=AgentIdentity(name=agent, version=said.agent_version, metadata=said.other),
-        route=Route(name=said.route, protocol="none", wire_codec=_UNKNOWN, rate_hz=16_000, url=""),
         settings=AgentSettings(bargeintype=said.bargeintype, endpointing_ms=said.endpointing_ms),
-        persona=_CALLER,
-        script=SCRIPT,
-        conditions=Conditions(
-            name=_UNKNOWN,
-            device=said.device,
-            room=_UNKNOWN,
-            noise=(_UNKNOWN,),
-            codec=said.codec,
-            echo_loss_db=call.echo_loss_db,
-            echo_delay_ms=call.echo_delay_ms,
-            echo_source=_UNKNOWN,
-            echo_control=_UNKNOWN,
-        ),
         limits=limits,
         # The search for causes counts calls that share a seed as one piece of evidence.
         seed=number,
         repeat=0,
+        route=said.route,
+        device=said.device,
+        codec=said.codec,
+        echo_loss_db=call.echo_loss_db,
+        echo_delay_ms=call.echo_delay_ms,
     )
 
 
@@ -112,11 +102,13 @@ def _finish(locked: Locked, run_id: str, call_id: str, call: RealCall) -> None:
         run_id,
         calls.c.id == call_id,
         outcome=scoring.outcome,
-        kind=CallKind.RECORDING,
         file=call.file,
         attempts=1,
         attempt_id=attempt_id,
         started_at=started_at,
+        echo_delay_ms=call.echo_delay_ms,
+        echo_loss_db=call.echo_loss_db,
         residual_echo_loss_db=call.echo_loss_db,
+        **dict.fromkeys(NO_AUDIO, _UNKNOWN) | {"device": call.metadata.device, "codec": call.metadata.codec},
         **add_scoring(locked, attempt_id, scoring),
     )

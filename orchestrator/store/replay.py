@@ -9,7 +9,7 @@ from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE, call_seed
 from orchestrator.plan.library import clean_preset
 from orchestrator.plan.placeholders import secret_names
 from orchestrator.plan.problems import refusal, shown
-from orchestrator.plan.spec import CallSpec, GateRules, Plan
+from orchestrator.plan.spec import CallSpec, GateRules, Plan, TextSpec
 from orchestrator.store.database import Database
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import calls, runs, verdicts
@@ -65,22 +65,22 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
     """For `create_run`. The agent may have changed, so its control calls are placed afresh too."""
     with db.read() as connection:
         run = connection.execute(
-            select(
-                *runs.c["seed", "max_concurrent_calls", "max_calls_per_s", "words_removed_at"], calls.c.kind
-            )
+            select(*runs.c["seed", "max_concurrent_calls", "max_calls_per_s", "words_removed_at"])
             .join_from(calls, runs, runs.c.id == calls.c.run_id)
             .where(calls.c.id == call_id)
         ).first()
         if run is None:
             raise refusal("CALL", f"there is no call {shown(call_id)}", _HOW_TO_NAME_A_CALL)
-        if run.kind == "recording":
+        spec = read_specs(connection, [call_id])[call_id]
+        if not isinstance(spec, CallSpec | TextSpec):
             fix = "save its overlaps with `talkover score --save-overlaps DIR`, and run those"
             raise refusal("CALL", "this is a recording of a real call, which cannot be dialled", fix)
         if run.words_removed_at:
             raise refusal("CALL", "retention has removed what its caller said", "run its matrix again")
-        spec = read_specs(connection, [call_id])[call_id]
-    controls = [] if spec.text else [_control(spec, run.seed, n) for n in range(MIN_CONTROLS_PER_ROUTE)]
-    voice_secret = spec.persona.endpoint and spec.persona.endpoint[1]
+    controls, voice_secret = [], None
+    if isinstance(spec, CallSpec):
+        controls = [_control(spec, run.seed, n) for n in range(MIN_CONTROLS_PER_ROUTE)]
+        voice_secret = spec.persona.endpoint and spec.persona.endpoint[1]
     return Plan(
         name=f"replay of {call_id}",
         labels={},

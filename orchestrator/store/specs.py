@@ -1,4 +1,4 @@
-"""Stores a run's CallSpecs with each shared part kept once, and puts them back together."""
+"""Stores a run's specs with each shared part kept once, and puts them back together."""
 
 import hashlib
 import json
@@ -16,12 +16,17 @@ from sqlalchemy import Connection, MetaData, Table, bindparam, func, select
 
 from orchestrator.plan.drafts import PARTS, Drafts, as_drafts
 from orchestrator.plan.spec import (
+    NO_AUDIO,
     AgentIdentity,
     AgentSettings,
     CallSpec,
     Plan,
+    RecordingSpec,
     Route,
     Scalar,
+    Spec,
+    SpecT,
+    TextSpec,
     config_hasher,
 )
 from orchestrator.store.columns import storable
@@ -37,6 +42,9 @@ from scenarios.model import Script
 _Values = tuple[object, ...]
 _BATCH_ROWS, _BATCH_CHARS = 5_000, 2_000_000
 _PARTS_KEPT = 50_000
+REAL_CALL = "real-call"
+"""The scenario under which a recording is listed."""
+_PATH_NAMES = ("preset", "device", "room", "noise", "codec")
 _PATH_VALUES, _SETTINGS = factor_names(Source.PATH), factor_names(Source.SETTINGS)
 _path_values, _settings_values = attrgetter(*_PATH_VALUES), attrgetter(*_SETTINGS)
 _COLUMNS = (
@@ -46,7 +54,7 @@ _COLUMNS = (
     *("settings_part", *_SETTINGS),
     *("persona_part", "persona"),
     *("script_part", "scenario", "kind", "state", "perturbation", "case_name"),
-    *("conditions_part", "preset", "device", "room", "noise", "codec"),
+    *("conditions_part", *_PATH_NAMES),
     *_PATH_VALUES,
     "limits_part",
 )
@@ -114,7 +122,7 @@ class _Writer:
         of_agent = _columns_of(make_agent, self._agent)
         of_route = _columns_of(make_route, self._route)
         of_settings = _columns_of(make_settings, self._settings)
-        of_persona = _columns_of(make_persona, self._named)
+        of_persona = _columns_of(make_persona, self._persona)
         of_script = _columns_of(make_script, self._script)
         of_conditions = _columns_of(make_path, self._conditions)
         of_limits = _columns_of(make_limits, self._bare)
@@ -156,7 +164,10 @@ class _Writer:
             agent.version and _text(agent.version),
         )
 
-    def _route(self, route: Route) -> _Values:
+    def _route(self, route: Route | str) -> _Values:
+        if isinstance(route, str):
+            # Of a recording's route only the name is known.
+            return None, _text(route), "none", "unknown"
         self._routes.add(_text(route.name))
         return *self._named(route), _text(route.protocol), _text(route.wire_codec)
 
@@ -164,7 +175,12 @@ class _Writer:
         number = self._number(asked.model_dump_json(), _prefixed("settings", asked.custom))
         return number, *_settings_values(asked)
 
-    def _conditions(self, path: Conditions) -> _Values:
+    def _persona(self, persona: Persona | None) -> _Values:
+        return self._named(persona) if persona else (None, NO_AUDIO["persona"])
+
+    def _conditions(self, path: Conditions | None) -> _Values:
+        if path is None:
+            return None, *map(NO_AUDIO.get, (*_PATH_NAMES, *_PATH_VALUES))
         # A run may draw one of these for every call, and orjson is the quicker by far.
         return (
             self._number(orjson.dumps(vars(path)).decode()),
@@ -172,7 +188,9 @@ class _Writer:
             *_path_values(path),
         )
 
-    def _script(self, script: Script | TextScript) -> _Values:
+    def _script(self, script: Script | TextScript | None) -> _Values:
+        if script is None:
+            return None, REAL_CALL, CallKind.RECORDING.value, CallState.PLANNED.value, None, None
         if isinstance(script, Script):
             return *self._named(script), CallKind.AUDIO.value, CallState.PLANNED.value, None, None
         # There is nothing to render.
@@ -213,8 +231,14 @@ def _prefixed(prefix: str, factors: dict[str, Scalar]) -> Iterable[_Values]:
             yield name, None, float(value)
 
 
+_MODELS: dict[str, type[Spec]] = {
+    CallKind.AUDIO: CallSpec,
+    CallKind.TEXT: TextSpec,
+    CallKind.RECORDING: RecordingSpec,
+}
+_OF_RECORDING = [name for name in RecordingSpec.model_fields if name not in Spec.model_fields]
 _CALLS = select(
-    *calls.c["id", "run_id", "kind", "purpose", "seed", "repeat"],
+    *calls.c["id", "run_id", "kind", "purpose", "seed", "repeat", *_OF_RECORDING],
     *(calls.c[f"{part}_part"] for part in PARTS),
 ).where(calls.c.id.in_(bindparam("ids")))
 _BODIES = select(spec_parts.c.number, spec_parts.c.body).where(
@@ -222,17 +246,27 @@ _BODIES = select(spec_parts.c.number, spec_parts.c.body).where(
 )
 
 
-def read_specs(connection: Connection, call_ids: Sequence[str]) -> dict[str, CallSpec]:
+def read_spec(connection: Connection, call_id: str, model: type[SpecT]) -> SpecT:
+    """Of a call that is known to exist, and to be of this kind."""
+    spec = read_specs(connection, [call_id])[call_id]
+    assert isinstance(spec, model)
+    return spec
+
+
+def read_specs(connection: Connection, call_ids: Sequence[str]) -> dict[str, Spec]:
     rows = connection.execute(_CALLS, {"ids": call_ids}).all()
-    specs = {}
+    specs: dict[str, Spec] = {}
     for run_id in {row.run_id for row in rows}:
         of_run = [row for row in rows if row.run_id == run_id]
         bodies = read_parts(connection, run_id, {n for row in of_run for n in row[-len(PARTS) :]})
-        for call_id, _, kind, purpose, seed, repeat, *numbers in of_run:
-            parts = {part: bodies[number] for part, number in zip(PARTS, numbers, strict=True)}
-            if kind == CallKind.TEXT:
-                parts["script"] = TextScript.model_validate(parts["script"])
-            specs[call_id] = CallSpec(purpose=purpose, seed=seed, repeat=repeat, **parts)
+        for row in of_run:
+            fields = {"purpose": row.purpose, "seed": row.seed, "repeat": row.repeat}
+            fields |= {
+                part: bodies[n] for part, n in zip(PARTS, row[-len(PARTS) :], strict=True) if n is not None
+            }
+            if row.kind == CallKind.RECORDING:
+                fields |= {name: getattr(row, name) for name in _OF_RECORDING}
+            specs[row.id] = _MODELS[row.kind].model_validate(fields)
     return specs
 
 

@@ -148,13 +148,14 @@ calls = Table(
     Column("seed", BigInteger, nullable=False),
     Column("repeat", Integer, nullable=False),
     Column("replay_of", AnyText),
+    # A part is null where the call's kind has none.
     Column("agent_part", Integer, nullable=False),
     Column("metadata_part", Integer, nullable=False),
-    Column("route_part", Integer, nullable=False),
+    Column("route_part", Integer),
     Column("settings_part", Integer, nullable=False),
-    Column("persona_part", Integer, nullable=False),
-    Column("script_part", Integer, nullable=False),
-    Column("conditions_part", Integer, nullable=False),
+    Column("persona_part", Integer),
+    Column("script_part", Integer),
+    Column("conditions_part", Integer),
     Column("limits_part", Integer, nullable=False),
     *factor_columns(*FROM_SPEC),
     Column("config_hash", AnyText, nullable=False),
@@ -189,6 +190,9 @@ calls = Table(
     Index("ix_calls_state", "run_id", "state", "position"),
     Index("ix_calls_purpose", "run_id", "purpose", "position"),
 )
+
+AUDIO_ONLY = ("gain_db", "clip_dbfs", "distortion_pct", "loss_pct", "loss_burst_ms", "jitter_ms", "delay_ms")
+"""Null for other kinds of call. Release 0.1.0 stored defaults there, which must not read as a difference."""
 
 attempts = Table(
     "attempts",

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from orchestrator.plan.spec import TextSpec
 from orchestrator.store.database import Database
 from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
 from orchestrator.store.retention import REMOVED
-from orchestrator.store.specs import read_specs
+from orchestrator.store.specs import read_spec
 from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, text_turns
 from orchestrator.store.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.cases import TextScript
@@ -94,8 +95,7 @@ def load_text_attempt(connection: Connection, attempt_id: str) -> tuple[TextScri
     if not (conversation := read_conversation(connection, attempt_id)):
         return None
     call_id = connection.execute(select(attempts.c.call_id).where(attempts.c.id == attempt_id)).scalar_one()
-    script = read_specs(connection, [call_id])[call_id].text
-    assert script
+    script = read_spec(connection, call_id, TextSpec).script
     return None if script.case.transcript == REMOVED else (script, conversation)
 
 

@@ -12,14 +12,21 @@ from alembic.config import Config
 from sqlalchemy import MetaData, create_engine, select, text
 
 import migrations
+from orchestrator.analysis.causes import Scope
+from orchestrator.analysis.causes.loading import load
+from orchestrator.analysis.compare import compare
+from orchestrator.analysis.compare_sides import Side
 from orchestrator.plan.load import load_plan
 from orchestrator.store.database import open_database
 from orchestrator.store.specs import read_specs
+from orchestrator.store.tables import AUDIO_ONLY, runs
+from reference_agent.text import text_routes
 from tests.support import offer
 from tests.support.cli import rows, talkover
 from tests.support.housekeeping import context_on
 from tests.support.rest import client_on
 from tests.support.search import holding
+from tests.support.texts import run_texts, serving
 from workers.housekeeping.retention import delete_run, remove_old_audio
 
 pytestmark = pytest.mark.parametrize(
@@ -78,10 +85,31 @@ def test_its_calls_open_with_their_specs_recordings_and_pages(release, home, old
         with client_on(db, home) as client:
             assert len(client.get("/v1/schedules").raise_for_status().json()["items"]) == 1
             for call in calls:
-                assert client.get(f"/v1/calls/{call['call_id']}").json()["outcome"] == call["outcome"]
+                shown = client.get(f"/v1/calls/{call['call_id']}").json()
+                assert shown["outcome"] == call["outcome"]
+                parts = [shown["spec"][part]["name"] for part in ("route", "persona", "script", "conditions")]
+                assert parts == [call[name] for name in ("route", "persona", "scenario", "preset")]
                 client.get(f"/calls/{call['call_id']}").raise_for_status()
             for run_id in {call["run_id"] for call in calls}:
                 client.get(f"/runs/{run_id}").raise_for_status()
+
+
+def test_its_text_calls_differ_in_no_persona_or_path_from_the_same_calls_today(release, old_url):
+    (old,) = {call["run_id"] for call in kept(release, "rows")["all_calls"] if call["kind"] == "text"}
+
+    with closing(open_database(old_url)) as db, serving(text_routes()) as url:
+        with db.read() as connection:
+            matrix = connection.scalar(select(runs.c.matrix).where(runs.c.id == old))
+        matrix["agent"]["routes"]["words"]["url"] = f"{url}/text"
+        new = run_texts(db, matrix)
+        with db.read() as connection:
+            comparison = compare(connection, Side(old), Side(new))
+            (judged,) = (each for each in load(connection, Scope(agent="bot")) if each.kind == "text")
+
+    # Later releases have other default limits and rules.
+    assert {each.name.partition(".")[0] for each in comparison.differences} == {"limits", "rules_version"}
+    assert len(judged) == 4
+    assert not {factor.name for factor in judged.factors} & set(AUDIO_ONLY)
 
 
 def test_its_recordings_are_judged_again_as_their_agent_was_built_to_be(release, home):
@@ -113,6 +141,7 @@ def on_postgresql(home, postgres):
                 content = reader.execute(select(stored.tables[table.name])).mappings().all()
                 if content and table.name != migrations.VERSION_TABLE:
                     writer.execute(table.insert(), content)
+            writer.execute(text("SELECT setval('runs_number_seq', max(number)) FROM runs"))
         target.dispose()
         yield postgres.url(name)
     source.dispose()

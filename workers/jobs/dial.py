@@ -13,6 +13,7 @@ from time import monotonic, sleep
 from orchestrator.errors import InputError
 from orchestrator.hosts import require_route_allowed
 from orchestrator.plan.placeholders import takes_trace
+from orchestrator.plan.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.trace_urls import service_base
@@ -49,7 +50,7 @@ def dial(
     `trace_base` gives the URL of what takes traces, if that is not the service.
     """
     trace_base = trace_base or partial(service_base, context.settings)
-    leases = Leases(context.db, context.settings.lease_s)
+    leases = Leases[CallSpec](context.db, context.settings.lease_s)
     with (
         _texts_beside(context, draining, run_id),
         leases.heartbeat(),
@@ -82,7 +83,7 @@ class _Dialler:
     def __init__(
         self,
         context: JobContext,
-        leases: Leases,
+        leases: Leases[CallSpec],
         reports: Reports,
         preparers: ThreadPoolExecutor,
         draining: threading.Event,
@@ -159,7 +160,7 @@ class _Dialler:
             self._preparers.submit(self._prepare, claim, asked_s + POLL_S * place / len(claims))
         self._idle = self._until_idle and len(self._leases) == 0 and not queue.has_active_runs(db)
 
-    def _prepare(self, claim: queue.Claim, start_s: float) -> None:
+    def _prepare(self, claim: queue.Claim[CallSpec], start_s: float) -> None:
         """Slow when stems must be fetched, or rendered again."""
         sleep(max(start_s - monotonic(), 0))  # Calls that started together would make live ones late.
         id_ = claim.attempt_id
@@ -190,7 +191,7 @@ class _Dialler:
             else:
                 self._reports.store(Dropped(id_))
 
-    def _trace_url(self, claim: queue.Claim) -> str:
+    def _trace_url(self, claim: queue.Claim[CallSpec]) -> str:
         if not takes_trace(claim.spec.route):
             promptly(expect_spans, self._context, claim, None if self._run_id is None else self._trace_base)
             return ""

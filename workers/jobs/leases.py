@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from time import monotonic
+from typing import Generic
 
+from orchestrator.plan.spec import SpecT
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES, Database
 from workers.realtime.messages import Dial, Drop, Order, Renew
@@ -26,20 +28,20 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Lease:
-    claim: queue.Claim
+class _Lease(Generic[SpecT]):
+    claim: queue.Claim[SpecT]
     until_s: float
     """When to hang up unless renewed; zero once the attempt is known to be no longer ours."""
     stuck_s: float | None = None
     """Set while the call is in the call process."""
 
 
-class Leases:
+class Leases(Generic[SpecT]):
     """An attempt is held from its claim until its end is stored. May be shared by threads."""
 
     def __init__(self, db: Database, lease_s: float) -> None:
         self._db, self._lease_s = db, lease_s
-        self._held: dict[str, _Lease] = {}
+        self._held: dict[str, _Lease[SpecT]] = {}
         self._process: CallProcess | None = None
         self._lock = threading.Lock()
         # The pipe blocks while the call process starts or stalls.
@@ -48,7 +50,7 @@ class Leases:
     def __len__(self) -> int:
         return len(self._held)
 
-    def hold(self, claims: Sequence[queue.Claim], asked_s: float) -> None:
+    def hold(self, claims: Sequence[queue.Claim[SpecT]], asked_s: float) -> None:
         with self._lock:
             self._held |= {claim.attempt_id: _Lease(claim, self._until_s(asked_s)) for claim in claims}
 
@@ -56,10 +58,10 @@ class Leases:
         with self._lock:
             del self._held[attempt_id]
 
-    def claim_of(self, attempt_id: str) -> queue.Claim:
+    def claim_of(self, attempt_id: str) -> queue.Claim[SpecT]:
         return self._held[attempt_id].claim
 
-    def claims(self) -> list[queue.Claim]:
+    def claims(self) -> list[queue.Claim[SpecT]]:
         with self._lock:
             return [lease.claim for lease in self._held.values()]
 

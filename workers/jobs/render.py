@@ -3,6 +3,7 @@
 import logging
 
 from orchestrator.errors import InputError
+from orchestrator.plan.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from workers.jobs import crashes
@@ -27,6 +28,7 @@ def render_call(context: JobContext, call_id: str) -> None:
 def _render(context: JobContext, call_id: str) -> None:
     try:
         spec = queue.load_spec(context.db, call_id)
+        assert isinstance(spec, CallSpec)
         if (endpoint := spec.persona.endpoint) and not queue.is_local(context.db, call_id):
             from orchestrator.hosts import require_allowed  # Loads two HTTP clients.
 

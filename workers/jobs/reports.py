@@ -8,6 +8,7 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Self
 
+from orchestrator.plan.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.queue.attempts import wait_out
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 class Reports:
     """Each attempt is ended once, by `store` or `refuse`. Its lease is kept until that is written."""
 
-    def __init__(self, context: JobContext, leases: Leases, draining: threading.Event) -> None:
+    def __init__(self, context: JobContext, leases: Leases[CallSpec], draining: threading.Event) -> None:
         self._db, self._archive = context.db, context.archive
         self._leases, self._draining = leases, draining
         self._savers = background(4, "saver")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 from orchestrator.plan.placeholders import fill_route, secret_names
-from orchestrator.plan.spec import CallSpec, Route
+from orchestrator.plan.spec import Route, TextSpec
 from orchestrator.store.turns import Conversation
 from scenarios.model import NO_REPLY_MS
 from scenarios.text_call import MOST_TURNS, next_turn
@@ -25,16 +25,15 @@ class Crash(Failed):
 
 
 async def place_text(
-    endpoints: Endpoints, spec: CallSpec, *, id_: str, call_id: str, most_turns: int = MOST_TURNS
+    endpoints: Endpoints, spec: TextSpec, *, id_: str, call_id: str, most_turns: int = MOST_TURNS
 ) -> Conversation | Failed:
     """What comes back holds no secret. Raises InputError if one is missing."""
-    assert spec.text
     route = fill_route(
         spec.route, call_id=call_id, secrets=read_secrets(secret_names(spec.route)).__getitem__
     )
     secrets = secrets_sent_on(spec.route)
-    agent, turns, start_s = format_for(route, spec.text.case, call_id), list[Turn](), monotonic()
-    while len(turns) < most_turns and (text := next_turn(spec.text, turns)) is not None:
+    agent, turns, start_s = format_for(route, spec.script.case, call_id), list[Turn](), monotonic()
+    while len(turns) < most_turns and (text := next_turn(spec.script, turns)) is not None:
         start_ms, tool_calls = (monotonic() - start_s) * 1000, list[ToolUse]()
         reply, kind, detail, refusal = None, None, "", None
         try:
@@ -55,7 +54,7 @@ async def place_text(
         if refusal:
             broken = Conversation(tuple(turns), None, detail)
             # Another try could go well, and hide an unsafe action.
-            if judge_text(spec.text, broken).outcome is Outcome.FAIL:
+            if judge_text(spec.script, broken).outcome is Outcome.FAIL:
                 return broken
             if isinstance(refusal, Crashed):
                 return Crash(id_, detail, conversation=broken)

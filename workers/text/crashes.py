@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from orchestrator.plan.spec import TextSpec
 from orchestrator.store.queue import Claim
 from orchestrator.store.turns import Conversation
 from scenarios.verdict import FailureKind
@@ -15,7 +16,7 @@ _GREETING = "Hello"
 
 
 async def blame_or_excuse(
-    endpoints: Endpoints, claim: Claim, crash: Crash, served: str | None
+    endpoints: Endpoints, claim: Claim[TextSpec], crash: Crash, served: str | None
 ) -> Conversation | Failed:
     """For a call's last try. `served` is a first turn that the route has answered before."""
     witness = served or _GREETING
@@ -29,9 +30,8 @@ async def blame_or_excuse(
     return replace(ended.conversation, failure_kind=FailureKind.NO_REPLY, failure=failure)
 
 
-async def _serves(endpoints: Endpoints, claim: Claim, opening: str) -> bool:
-    assert claim.spec.text
-    spec = claim.spec.model_copy(update={"text": claim.spec.text.model_copy(update={"opening": opening})})
+async def _serves(endpoints: Endpoints, claim: Claim[TextSpec], opening: str) -> bool:
+    spec = claim.spec.model_copy(update={"script": claim.spec.script.model_copy(update={"opening": opening})})
     for _ in range(_WITNESSES_EACH_SIDE):
         ended = await place_text(endpoints, spec, id_="", call_id=f"{claim.call_id}-witness", most_turns=1)
         if isinstance(ended, Failed) or ended.failure:

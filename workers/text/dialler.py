@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.errors import InputError
 from orchestrator.hosts import require_route_allowed
+from orchestrator.plan.spec import TextSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.tables import CallKind
@@ -43,7 +44,7 @@ _Ending = Judged | Failed | Dropped | _Refused
 
 def dial_texts(context: JobContext, stopping: Callable[[], bool], worker: str, run_id: str | None) -> None:
     """Dials one run, or the service's. Returns when it is `stopping` and it holds no call."""
-    leases = Leases(context.db, context.settings.lease_s)
+    leases = Leases[TextSpec](context.db, context.settings.lease_s)
     with leases.heartbeat():
         asyncio.run(_Dialler(context, leases, stopping, worker, run_id).run())
 
@@ -52,7 +53,7 @@ class _Dialler:
     def __init__(
         self,
         context: JobContext,
-        leases: Leases,
+        leases: Leases[TextSpec],
         stopping: Callable[[], bool],
         worker: str,
         run_id: str | None,
@@ -88,7 +89,7 @@ class _Dialler:
             if self._leases.has_lapsed(attempt_id):
                 call.cancel()
 
-    def _claim(self) -> list[queue.Claim]:
+    def _claim(self) -> list[queue.Claim[TextSpec]]:
         slots, asked_s = self._settings.calls_per_worker - len(self._leases), monotonic()
         if slots <= 0 or self._stopping():
             return []
@@ -99,7 +100,7 @@ class _Dialler:
         self._leases.hold(claims, asked_s)
         return claims
 
-    async def _place(self, claim: queue.Claim, stack: AsyncExitStack) -> _Ending:
+    async def _place(self, claim: queue.Claim[TextSpec], stack: AsyncExitStack) -> _Ending:
         # Only now, so that a worker with no text calls never loads an HTTP client.
         from workers.text.call import Crash, place_text
         from workers.text.crashes import blame_or_excuse
@@ -151,10 +152,9 @@ class _Dialler:
                 queue.fail_attempt(self._db, each.id, reason=each.reason, retry=False)
 
 
-def _judged(claim: queue.Claim, conversation: Conversation) -> Scoring:
-    assert claim.spec.text
+def _judged(claim: queue.Claim[TextSpec], conversation: Conversation) -> Scoring:
     try:
-        return judge_text(claim.spec.text, conversation)
+        return judge_text(claim.spec.script, conversation)
     except Exception as error:
         log.exception("scoring attempt %s broke", claim.attempt_id)
         return Scoring(Outcome.ERROR, f"talkover broke while scoring the call: {error!r}")

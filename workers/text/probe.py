@@ -2,7 +2,7 @@
 
 import asyncio
 
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.spec import TextSpec
 from orchestrator.store.turns import Conversation
 from scenarios.audio_format import Finding
 from workers.realtime.messages import Failed
@@ -10,7 +10,7 @@ from workers.text.call import place_text
 from workers.text.endpoint import Endpoints
 
 
-def probe_text(spec: CallSpec) -> dict[str, Finding]:
+def probe_text(spec: TextSpec) -> dict[str, Finding]:
     async def place() -> Conversation | Failed:
         async with Endpoints() as endpoints:
             return await place_text(endpoints, spec, id_="check", call_id="check")

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from orchestrator.plan import placeholders
-from orchestrator.plan.spec import Route
+from orchestrator.plan.spec import CallSpec, Route
 from orchestrator.store import spans, traces
 from orchestrator.store.database import Database
 from orchestrator.store.queue import Claim
 from workers.jobs.context import JobContext
 
 
-def expect_spans(context: JobContext, claim: Claim, listen: Callable[[], object] | None) -> None:
+def expect_spans(context: JobContext, claim: Claim[CallSpec], listen: Callable[[], object] | None) -> None:
     """For a route with no trace URL, whose agent may name the call by its id. `listen` is a local run's."""
     if not _gives_call_id(claim.spec.route):
         return
@@ -20,7 +20,7 @@ def expect_spans(context: JobContext, claim: Claim, listen: Callable[[], object]
     traces.open_trace(context.db, claim.attempt_id, claim.run_id, max_call_s=claim.spec.limits.max_call_s)
 
 
-def end_trace(db: Database, claim: Claim, start_s: float | None) -> float:
+def end_trace(db: Database, claim: Claim[CallSpec], start_s: float | None) -> float:
     """Notes when the stream began, on this machine's monotonic clock. Returns how long scoring is to wait."""
     posts = placeholders.takes_trace(claim.spec.route)
     if not posts and not _gives_call_id(claim.spec.route):

@@ -40,7 +40,7 @@ from orchestrator.analysis.causes.factors import (
 from orchestrator.analysis.causes.model import Scope
 from orchestrator.plan.spec import Scalar
 from orchestrator.store.columns import AnyText
-from orchestrator.store.tables import CallKind, calls, part_factors, runs
+from orchestrator.store.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs
 from scenarios.verdict import Outcome
 
 _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
@@ -99,7 +99,7 @@ def _load(
     factors = [
         of_numbers(name, read.pop(name)[0]) if _is_number(name) else of_levels(name, *read[name])
         for name in SEARCHED
-        if name in read
+        if name in read and (fixed["kind"] == CallKind.AUDIO or name not in AUDIO_ONLY)
     ]
     for prefix, part in _USERS_PARTS.items():
         factors += _users_factors(connection, prefix, labels("run_id"), labels(part))

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any, Generic
 
 from sqlalchemy import bindparam, func, insert, update
 
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.spec import SpecT
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database, clock
 from orchestrator.store.factors import Source, factor_names
@@ -46,12 +47,12 @@ _RAISE_LOAD = [
 
 
 @dataclass(frozen=True)
-class Claim:
+class Claim(Generic[SpecT]):
     attempt_id: str
     call_id: str
     run_id: str
     number: int
-    spec: CallSpec
+    spec: SpecT
     profile: Profile | None = None
     """Its route's. A control call has none, so that it is the same call in any order."""
 
@@ -64,8 +65,8 @@ def claim(
     lease_s: float,
     run_id: str | None = None,
     kind: CallKind = CallKind.AUDIO,
-) -> list[Claim]:
-    """Takes up to `slots` calls, after requeueing those whose lease ran out."""
+) -> list[Claim[Any]]:
+    """Takes up to `slots` calls of one kind, after requeueing those whose lease ran out."""
     with db.read() as connection:
         now = clock(connection)
         shares = share_out(connection, now, slots=slots, run_id=run_id, kind=kind)
@@ -97,7 +98,7 @@ def _must_give_notice(share: Share, now: datetime) -> bool:
     return share.run.waiting_until is None or share.run.waiting_until < now + _WAIT_NOTICE / 2
 
 
-def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Claim]:
+def _dial(locked: Locked, share: Share, worker: str, lease_s: float) -> list[Claim[Any]]:
     connection, run_id = locked.connection, share.run.id
     specs = read_specs(connection, [call.id for call in share.taken])
     profiles = read_profiles(connection, run_id)

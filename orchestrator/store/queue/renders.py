@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, Integer, bindparam, exists, func, or_, select, update
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.plan.spec import CallSpec
+from orchestrator.plan.spec import Spec
 from orchestrator.store.database import Database
 from orchestrator.store.queue.line import MAY_GO
 from orchestrator.store.queue.polling import poll, runs_where
@@ -89,7 +89,7 @@ def is_local(db: Database, call_id: str) -> bool:
         return bool(connection.scalar(select(runs.c.local).where(runs.c.id.in_(runs_of_calls([call_id])))))
 
 
-def load_spec(db: Database, call_id: str) -> CallSpec:
+def load_spec(db: Database, call_id: str) -> Spec:
     with db.read() as connection:
         specs = read_specs(connection, [call_id])
     if not specs:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select,
 from orchestrator.plan.spec import CallSpec
 from orchestrator.store.database import Database, clock
 from orchestrator.store.queue.polling import poll, runs_where
-from orchestrator.store.specs import read_parts, read_specs
+from orchestrator.store.specs import read_parts, read_spec
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile
 from orchestrator.store.transitions import ACTIVE, MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
@@ -107,7 +107,7 @@ def load_attempt(db: Database, attempt_id: str) -> Attempt:
         attempt = connection.execute(_ATTEMPT, {"id": attempt_id}).first()
         if attempt is None or attempt.recording is None:
             raise LookupError(f"there is no recorded attempt {attempt_id!r}")
-        spec = read_specs(connection, [attempt.call_id])[attempt.call_id]
+        spec = read_spec(connection, attempt.call_id, CallSpec)
         controls = () if spec.purpose == "control" else _controls(connection, attempt, spec)
         return Attempt(
             attempt.call_id, attempt.run_id, spec, attempt.recording, controls, attempt.cpu_pressure

@@ -115,7 +115,7 @@ def test_a_call_has_its_checks_attempts_and_spec_even_if_it_is_a_control(api, db
 
     call = api.get(f"/v1/calls/{run_id}-1").json()
 
-    assert (call["purpose"], call["spec"]) == ("control", spec.model_dump(mode="json"))
+    assert (call["purpose"], call["spec"]) == ("control", spec.model_dump(mode="json") | {"text": None})
     assert [(c["check_name"], c["value"]) for c in call["checks"]] == [("stop", 200)]
     assert [(a["attempt"], a["status"], a["worker"]) for a in call["attempts"]] == [(1, "scored", "w1")]
     assert api.get("/v1/calls").json()["items"] == []

@@ -96,6 +96,12 @@ def test_every_route_that_reads_a_run_or_a_call_answers(site):
     assert refused == dict.fromkeys(tracks, "a text call has no recording")
 
 
+def test_the_paths_numbers_are_null_where_nobody_set_or_measured_them(site):
+    names = ("gain_db", "clip_dbfs", "distortion_pct", "loss_pct", "loss_burst_ms", "jitter_ms", "delay_ms")
+
+    assert {call[name] for call in site.calls for name in names} == {None}
+
+
 def test_a_text_runs_page_has_the_table_of_perturbations_and_nothing_to_hear(text):
     page = text_of(text.get(f"/runs/{text.run_id}"))
 

@@ -25,7 +25,7 @@ def mixed(**axes):
 def test_the_clean_control_runs_unasked_and_a_case_with_nothing_to_perturb_is_not_placed_twice():
     plan = plan_matrix(text_matrix(URL, CASES, perturbation="digits-as-words") | {"repeats": 2})
 
-    placed = Counter((call.text.case.name, call.text.perturbation) for call in plan.calls())
+    placed = Counter((call.script.case.name, call.script.perturbation) for call in plan.calls())
     assert placed == {(None, "clean"): 2, ("no-digits", "clean"): 2, (None, "digits-as-words"): 2}
     assert (plan.call_count, plan.control_count) == (6, 0)
 
@@ -34,7 +34,7 @@ def test_two_settings_meet_the_same_words_whatever_the_order_of_the_cases():
     def openings(cases):
         route, axes = {"parameters": {"p": "{settings.p}"}}, {"settings.p": [1, 2]}
         calls = plan_matrix(text_matrix(URL, cases, route=route, perturbation="homophones", **axes)).calls()
-        return Counter((call.seed, call.text.opening) for call in calls)
+        return Counter((call.seed, call.script.opening) for call in calls)
 
     cases = [order_case(f"12{n}") for n in range(5)]
     assert openings(cases) == openings(cases[::-1])

@@ -14,6 +14,7 @@ from sqlalchemy import update
 from orchestrator.analysis.gate import judge_run
 from orchestrator.errors import InputError
 from orchestrator.plan.load import load_plan
+from orchestrator.plan.spec import TextSpec
 from orchestrator.store import queue, tables
 from orchestrator.store.audio import keep_audio
 from orchestrator.store.location import open_storage
@@ -106,8 +107,8 @@ def place(context, run_id, word):
     while claims := claim_all() or claim_all(kind=tables.CallKind.TEXT):
         for claim in claims:
             id_ = claim.attempt_id
-            if claim.spec.text:
-                turn = Turn(claim.spec.text.opening, f"Hi {word}", (ToolUse("find", {"who": word}),), 0, 1)
+            if isinstance(claim.spec, TextSpec):
+                turn = Turn(claim.spec.script.opening, f"Hi {word}", (ToolUse("find", {"who": word}),), 0, 1)
                 finish_texts(db, [Judged(id_, Conversation((turn,)), Scoring(Outcome.PASS, said, found))])
                 continue
             event = TRACE_EVENT.validate_python({"type": "transcript", "at_ms": 1, "text": word})

@@ -38,7 +38,7 @@ def call(*answers, **route):
     with serving([web.post("/", answer)]) as url:
         (spec,) = plan_matrix(text_matrix(url, CASE, route=route)).calls()
         ended = asyncio.run(place(spec))
-    return ended, judge_text(spec.text, ended) if hasattr(ended, "turns") else None, requests
+    return ended, judge_text(spec.script, ended) if hasattr(ended, "turns") else None, requests
 
 
 def http(status, text="", **headers):
