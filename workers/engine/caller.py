@@ -431,7 +431,7 @@ class Caller:
             if may_be_filler := may_be_filler and length_ms < LONG_PROMPT_MS:
                 is_known = ear.utterance_start_ms <= first_ms and self._fits_filler(length_ms)
                 gap_ms = NO_REPLY_MS if is_known else TOOL_PAUSE_MS
-            is_quiet = ear.quiet_ms >= max(gap_ms, least_gap_ms)
+            is_quiet = ear.quiet_ms >= gap_ms and ear.quiet_ms >= least_gap_ms
             # The ear may take back what it took for speech, and then the turn is still to come.
             is_over = is_quiet and (self._turn_has_begun or ear.now_ms >= turn.by_ms)
             if is_over and not (may_be_filler and ear.now_ms < give_up_ms and self._is_on_hold()):
