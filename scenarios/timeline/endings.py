@@ -6,6 +6,7 @@ Silence alone cannot tell these apart, so each answer names the rule that it res
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 
 from scenarios.recording import Cleared, Said
 from scenarios.timeline import tolerances as allowed
@@ -184,9 +185,25 @@ class _Judge:
         if not (sound.breaks_off and self._trusts_abrupt and hearing.onsets_swell):
             return False
         joint = splice(hearing, sound.end_ms, following.start_ms)
+        # A stall in a consonant's closure is followed by a swell, as a new start is.
+        if joint is not Splice.FRESH and self._stalls_by_habit(sound.end_ms, following.start_ms):
+            return True
         # A stall is far commoner than a new start so soon, unless the speech plainly begins anew.
         is_new = joint is Splice.FRESH or hearing.has_lead_in(following.start_ms)
         return joint is Splice.SURE or not (is_new or hearing.background or hearing.swells(following))
+
+    def _stalls_by_habit(self, from_ms: float, to_ms: float) -> bool:
+        """Whether this silence is more likely a stall than a stop, by what the agent does elsewhere."""
+        hearing = self._hearing
+        if any(from_ms < line.start_ms < to_ms for line in hearing.lines):
+            return False
+        return self._profile.stops_by is Rule.CLEARED or any(
+            before.breaks_off
+            and after.start_ms - before.end_ms >= allowed.STALL_MS
+            and not self._reacts_to(before.end_ms)
+            and splice(hearing, before.end_ms, after.start_ms) is Splice.SURE
+            for before, after in pairwise(hearing.sounds)
+        )
 
     def _sign_of_cut(self, index: int, line: Said | None, clears: Sequence[Cleared]) -> Rule | None:
         """With no message to go by. The weaker a sign, the more must agree with it."""

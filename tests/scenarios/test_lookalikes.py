@@ -46,6 +46,18 @@ def test_the_pauses_of_a_voice_that_starts_and_stops_at_full_strength_are_no_gap
     assert results(Line("clears", answer=phrases), "smooth-playback", 1) == ["pass"]
 
 
+def test_a_stall_that_ends_in_a_swell_is_no_self_interruption_in_a_call_with_other_stalls():
+    late = np.full(800 * PER_MS, np.nan)
+
+    def stalling(*_):
+        first, second = said(SENTENCES[0]), said(SENTENCES[1])
+        at = np.abs(second).argmax() // (20 * PER_MS) * (20 * PER_MS)
+        opening = first[: np.flatnonzero(np.abs(first) > 0.02)[-1] // (20 * PER_MS) * (20 * PER_MS) - 800]
+        return np.r_[opening, late, second[:at], late, second[at:]]
+
+    assert results(Line().changed(answer=stalling), "smooth-playback", 1) == ["playback-gap"]
+
+
 def test_a_resumed_turn_that_the_reply_just_beat_is_taken_again():
     def quicker(agent, words):
         agent.think_ms = 1000  # The caller goes on 400 ms before the 1,400 ms that it has timed.
