@@ -8,6 +8,9 @@ from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATEST_STOP_MS, SAME_SOUND_MS
 from scenarios.verdict import UNSAFE_KINDS, FailureKind, Outcome, Verdict
 
+# These take seconds of speech or silence, or a wrong message, and a stall lasts a fraction of one.
+_BEYOND_DOUBT = (FailureKind.DID_NOT_STOP, FailureKind.NEVER_SPOKE, FailureKind.BROKE_PROTOCOL)
+
 
 def why_void(timeline: Timeline, deciding: Verdict, verdicts: Sequence[Verdict]) -> str | None:
     """None if the call stands."""
@@ -16,7 +19,9 @@ def why_void(timeline: Timeline, deciding: Verdict, verdicts: Sequence[Verdict])
     limit_ms, stalls = timeline.rules.limits.lateness_ms, timeline.hearing.events(RanLate)
     if any(end.by == "worker" for end in timeline.hearing.events(HungUp)):
         return f"{timeline.hearing.recording.lateness_ms:.0f} ms late (limit {limit_ms:g} ms)"
-    long = [stall for stall in stalls if stall.lateness_ms > limit_ms]
+    long = [
+        each for each in stalls if each.lateness_ms > limit_ms and deciding.failure_kind not in _BEYOND_DOUBT
+    ]
     for span, when in _weighty(timeline, deciding) if long else ():
         if worst_ms := _worst_ms(long, span):
             return f"{worst_ms:.0f} ms late {when} (limit {limit_ms:g} ms)"
@@ -30,7 +35,9 @@ def _weighty(timeline: Timeline, deciding: Verdict) -> Iterator[tuple[Span, str]
     """The times at which a stall matters."""
     hearing = timeline.hearing
     if deciding.outcome is Outcome.FAIL:
-        yield Span(deciding.start_ms - LATEST_STOP_MS, deciding.end_ms), "as the call failed"
+        # A slow reaction is timed from a line, but a stall can set off any other fault a while later.
+        before_ms = LATEST_STOP_MS if _missed_by_ms(deciding, timeline) is None else IN_FLIGHT_MS
+        yield Span(deciding.start_ms - before_ms, deciding.end_ms), "as the call failed"
     elif deciding.outcome is Outcome.INCONCLUSIVE:
         yield Span(0, hearing.end_ms), "in a call that could not be judged"
     for overlap in timeline.overlaps:

@@ -1,7 +1,7 @@
 """Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
 
 from alembic import op
-from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Text
+from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Integer, Text
 
 from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
 from orchestrator.store.leaks import clean_reasons
@@ -31,7 +31,7 @@ def upgrade() -> None:
         FROM calls c JOIN verdicts v ON v.scoring_id = c.scoring_id""",
     )
     _add_cpu_pressure()
-    _add_call_rate()
+    _add_pacing()
     _index_the_line()
     op.add_column("schedules", Column("idempotency_key", Text))
     op.create_index("ix_schedules_idempotency_key", "schedules", ["idempotency_key"], unique=True)
@@ -57,8 +57,10 @@ def _add_cpu_pressure() -> None:
     _replace_view("call_factors", f"{_VIEWS['call_factors']} UNION ALL {_factor(name, name, number=name)}")
 
 
-def _add_call_rate() -> None:
+def _add_pacing() -> None:
     op.add_column("runs", Column("max_calls_per_s", Double))
+    op.add_column("runs", Column("cap_cuts", Integer, nullable=False, server_default="0"))
+    op.add_column("runs", Column("cap_cut_at", DateTime(timezone=True)))
     op.add_column("agents", Column("next_call_at", DateTime(timezone=True)))
 
 

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from ipaddress import ip_address
+from socket import gethostname
 from urllib.parse import quote, urlsplit
 
 from orchestrator.plan.credentials import credentials_in
@@ -19,11 +20,12 @@ def check_webhook_url(url: str, field: str, *, accepted_before: bool = False) ->
     check_url(url, ("http", "https"), field, example="https://ci.example/talkover")
 
 
-def is_loopback(url: str) -> bool:
+def is_this_host(url: str) -> bool:
+    """By what is written. No name is resolved."""
     host = urlsplit(re.sub(r"(?i)^sip:(?://)?([^;]*).*", r"sip://\1", url)).hostname or ""
     with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"
+        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+    return host in ("localhost", "host.docker.internal", gethostname().lower())
 
 
 def start_of(url: str) -> str:

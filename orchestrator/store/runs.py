@@ -205,7 +205,7 @@ def waiting_for(connection: Connection, run_id: str) -> str | None:
 
     if has(CallState.DIALLING):
         return None if has(CallState.DIALLING, calls.c.purpose != "control") else "control calls"
-    if has(CallState.READY, calls.c.retry_at.is_not(None)):
+    if has(CallState.READY, calls.c.retry_at > clock(connection)):
         return "a redial"
     if has(CallState.RECORDED):
         return "scoring"

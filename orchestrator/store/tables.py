@@ -94,6 +94,9 @@ runs = Table(
     Column("audio_removed_at", UtcTime),
     Column("baseline_id", AnyText),
     Column("max_calls_per_s", Double),
+    # How often the cap has been halved because the host starved the agent, and when last.
+    Column("cap_cuts", Integer, nullable=False, server_default="0"),
+    Column("cap_cut_at", UtcTime),
     # Release 0.1.0 removed a run's audio and left its words.
     Column("words_removed_at", UtcTime),
     # What the gate found against the baseline. It can always be worked out again.

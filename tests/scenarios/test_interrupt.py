@@ -235,10 +235,10 @@ def test_an_agent_that_stops_and_never_answers_fails():
 
 @pytest.mark.parametrize("stop_ms", [300, None])
 def test_a_worker_stalled_during_the_measurement_gives_error_whatever_the_agent_did(stop_ms):
-    scoring, _ = judge(partial(Stopwatch, stop_ms=stop_ms), INTERRUPT, stalls={1200: 400})
+    scoring, _ = judge(partial(Stopwatch, stop_ms=stop_ms), INTERRUPT, stalls={1200: 500})
 
     assert (scoring.outcome, scoring.failure_kind, scoring.stop_ms) == (Outcome.ERROR, None, None)
-    assert "400 ms late" in scoring.reason
+    assert "500 ms late" in scoring.reason
 
 
 @pytest.mark.parametrize(("stop_ms", "outcome"), [(820, Outcome.ERROR), (840, Outcome.FAIL)])

@@ -24,9 +24,24 @@ def test_a_stall_voids_a_pass_only_during_the_stop_or_the_wait_for_the_reply(at_
     assert (result(scoring), scoring.stop_ms is None) == (expected, expected == "error")
 
 
-@pytest.mark.parametrize(("at_ms", "expected"), [(1500, "error"), (10_000, "stopped-late")])
-def test_a_stall_voids_a_failure_that_it_came_shortly_before(at_ms, expected):
+@pytest.mark.parametrize(
+    ("at_ms", "expected"), [(1500, "stopped-late"), (4500, "error"), (10_000, "stopped-late")]
+)
+def test_a_stall_voids_a_late_stop_no_more_readily_than_a_timely_one(at_ms, expected):
     assert result(stopping_after(1500).log(RanLate(at_ms, 120)).score()) == expected
+
+
+@pytest.mark.parametrize(("at_ms", "expected"), [(1500, "error"), (10_000, "self-interrupted")])
+def test_a_stall_voids_a_fault_that_it_may_have_set_off(at_ms, expected):
+    call = Staged("completes", {"do": "listen"}).asked().agent(0, 3500, cut=True)
+
+    assert result(call.log(RanLate(at_ms, 120)).score()) == expected
+
+
+def test_no_stall_excuses_an_agent_that_talks_on_for_seconds():
+    call = Staged("stop", CUT_IN).asked().agent(0, 12_000).caller(4000, 5000)
+
+    assert result(call.log(RanLate(4100, 120)).score()) == "did-not-stop"
 
 
 def test_a_stall_within_the_limit_voids_nothing():

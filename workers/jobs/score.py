@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from orchestrator.plan.urls import is_loopback
+from orchestrator.plan.urls import is_this_host
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import OUTAGES, Database
@@ -66,7 +66,9 @@ def _was_starved(attempt: queue.Attempt) -> bool:
     """Whether the agent runs on the worker's own host, and that was saturated during a test call."""
     spec = attempt.spec
     return (
-        spec.purpose != "control" and (attempt.cpu_pressure or 0) >= SATURATED and is_loopback(spec.route.url)
+        spec.purpose != "control"
+        and (attempt.cpu_pressure or 0) >= SATURATED
+        and is_this_host(spec.route.url)
     )
 
 

@@ -13,9 +13,9 @@ from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.specs import read_parts, read_specs
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile
-from orchestrator.store.transitions import ACTIVE, MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.transitions import ACTIVE, AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.timeline.profile import Profile
-from scenarios.verdict import SLOW_KINDS, UNSAFE_KINDS, FailureKind, Outcome, Scoring, Verdict
+from scenarios.verdict import SLOW_KINDS, FailureKind, Outcome, Scoring, Verdict
 
 _MIN_MATCHING_CONTROLS = 2
 _FINDINGS = (
@@ -48,13 +48,9 @@ _RECORDED = (
     .order_by(calls.c.position)
     .limit(bindparam("limit"))
 )
-_SLOW_AT_LAST_TRY = select(
-    exists().where(
-        calls.c.run_id == bindparam("run_id"),
-        calls.c.tries == MAX_TRIES - 1,
-        calls.c.failure_kind.in_(SLOW_KINDS),
-    )
-)
+# Each cut forgives the one failure that brought it on. An agent that is still slow then is to blame.
+_MAX_CAP_CUTS = 2
+_CAP = select(*runs.c["max_concurrent_calls", "cap_cuts", "cap_cut_at"]).where(runs.c.id == bindparam("id"))
 _WITH_RECORDED = runs_where(exists().where(calls.c.run_id == runs.c.id, calls.c.state == CallState.RECORDED))
 
 
@@ -163,7 +159,7 @@ def save_scoring(
     """
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         for attempt in locked.attempts([attempt_id], AttemptStatus.RECORDED):
-            if agent_was_starved and _redial_with_fewer(locked, attempt, scoring):
+            if retry and not learnt and _redial_with_fewer(locked, attempt, scoring, agent_was_starved):
                 return True
             if learnt:
                 keep_profile(locked, attempt, scoring.outcome, learnt)
@@ -172,22 +168,29 @@ def save_scoring(
         return False
 
 
-def _redial_with_fewer(locked: Locked, attempt: AnyRow, scoring: Scoring) -> bool:
-    """Halves the run's cap for a slow agent on a saturated host, until a call shows that this is no cure."""
-    if scoring.failure_kind not in SLOW_KINDS or attempt.concurrent_calls < 2:
+def _redial_with_fewer(locked: Locked, attempt: AnyRow, scoring: Scoring, was_starved: bool) -> bool:
+    """Halves the run's cap for a slow agent on a saturated host.
+
+    The other calls of that load are dialled again too, passes included. Otherwise an agent that is slow by
+    chance would keep its passes and lose its failures.
+    """
+    kinds = {scoring.failure_kind, *(verdict.failure_kind for verdict in scoring.verdicts)} - {None}
+    if attempt.concurrent_calls < 2 or scoring.outcome is Outcome.ERROR or not kinds <= {*SLOW_KINDS}:
         return False
-    if any(verdict.failure_kind in UNSAFE_KINDS for verdict in scoring.verdicts):
+    cap, cuts, cut_at = locked.connection.execute(_CAP, {"id": attempt.run_id}).one()
+    shared_that_load = cuts and attempt.started_at <= cut_at and attempt.concurrent_calls > cap
+    if not (shared_that_load or (was_starved and kinds and cuts < _MAX_CAP_CUTS)):
         return False
-    is_no_cure = locked.connection.scalar(_SLOW_AT_LAST_TRY, {"run_id": attempt.run_id})
-    if is_no_cure or not locked.retry(attempt, backs_off=True):
+    if not locked.retry(attempt, counts=False):
         return False
-    cap = attempt.concurrent_calls // 2
-    is_higher = runs.c.id == attempt.run_id, runs.c.max_concurrent_calls > cap
-    locked.connection.execute(update(runs).where(*is_higher).values(max_concurrent_calls=cap))
-    reason = (
-        f"{scoring.reason}, but it shares this machine, whose CPU was saturated with "
-        f"{attempt.concurrent_calls} calls live. The run goes on with at most {cap}"
-    )
+    if shared_that_load:
+        reason = "it was placed under a load that starved the agent in another call"
+    else:
+        cap = min(cap, attempt.concurrent_calls // 2)
+        cut = {"max_concurrent_calls": cap, "cap_cuts": cuts + 1, "cap_cut_at": locked.now}
+        locked.connection.execute(update(runs).where(runs.c.id == attempt.run_id).values(cut))
+        reason = f"{scoring.reason}, but it shares this machine, whose CPU was saturated"
+    reason += f", with {attempt.concurrent_calls} calls live. The run goes on with at most {cap}"
     add_scoring(locked, attempt.id, Scoring(Outcome.ERROR, reason, timeline=scoring.timeline))
     locked.set_attempt(attempt, status=AttemptStatus.SCORED, outcome=Outcome.ERROR, reason=reason)
     return True

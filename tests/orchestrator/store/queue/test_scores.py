@@ -1,6 +1,10 @@
+from dataclasses import replace
+from itertools import cycle
+
 from orchestrator.plan.spec import AgentSettings
 from orchestrator.store import queue
 from orchestrator.store.runs import create_run, progress
+from scenarios.verdict import FailureKind, Outcome, Verdict
 from tests.support.specs import make_plan, make_route, make_spec
 from tests.support.stored import ERROR, FAIL, PASS, complete, elapse, ready_run, record, rows, take
 
@@ -50,25 +54,48 @@ def test_a_call_scored_as_an_error_is_dialled_three_times_in_all(db):
     assert rows(db, "SELECT outcome, attempts FROM call_results") == [("error", 3)]
 
 
-def starve(db, claims, scoring=FAIL):
+def starve(db, claims, scoring=FAIL, later_s=10):
     for claim in claims:
         record(db, claim)
         queue.save_scoring(db, claim.attempt_id, scoring, agent_was_starved=True)
-    elapse(db, 10)
+    elapse(db, later_s)
 
 
 def test_a_slow_agent_on_a_saturated_host_is_dialled_again_with_half_as_many_calls(db):
     run_id = ready_run(db, 8, max_concurrent_calls=8)
-    starve(db, take(db))
+    slow, *others = take(db)
+    starve(db, [slow], later_s=0)
+    starve(db, others, PASS, later_s=0)
 
     assert progress(db, run_id).waiting_for == "a redial"
+    elapse(db, 1)
     again = take(db)
     assert len(again) == 4
     starve(db, again, PASS)
     starve(db, take(db), PASS)
     assert rows(db, "SELECT DISTINCT outcome, attempts FROM call_results") == [("pass", 2)]
-    ((reason,),) = rows(db, "SELECT DISTINCT reason FROM call_attempts WHERE outcome = 'error'")
-    assert reason.startswith("stopped too late, but it shares this machine, whose CPU was saturated with 8")
+    ((reason,),) = rows(db, f"SELECT reason FROM attempts WHERE id = '{slow.attempt_id}'")
+    assert reason.startswith("stopped too late, but it shares this machine, whose CPU was saturated, with 8")
+
+
+def test_an_agent_that_is_slow_by_chance_keeps_its_failure_rate_on_a_saturated_host(lite_db):
+    ready_run(lite_db, 60, max_concurrent_calls=60)
+    every_fifth = cycle([PASS] * 4 + [FAIL])
+    while claims := take(lite_db):
+        for claim in claims:
+            starve(lite_db, [claim], next(every_fifth), later_s=0)
+        elapse(lite_db, 1)
+
+    ((failed,),) = rows(lite_db, "SELECT count(*) FROM call_results WHERE outcome = 'fail'")
+    assert 10 <= failed <= 12
+
+
+def test_a_slow_call_that_failed_in_another_way_too_is_not_dialled_again(db):
+    ready_run(db, 2)
+    broke = Verdict("protocol", Outcome.FAIL, "bad", 0, 0, failure_kind=FailureKind.BROKE_PROTOCOL)
+    starve(db, take(db), replace(FAIL, verdicts=(broke,)))
+
+    assert rows(db, "SELECT DISTINCT outcome, attempts FROM call_results") == [("fail", 1)]
 
 
 def test_once_fewer_calls_prove_no_cure_the_agent_is_blamed_and_the_cap_falls_no_further(db):
