@@ -21,6 +21,7 @@ from orchestrator.store.tables import (
     verdicts,
 )
 from orchestrator.words import exact_percent
+from scenarios.checks.tools import UNSAFE_CHECKS, WRITES_UNKNOWN
 from scenarios.questions import only_apologises
 from scenarios.tool_names import tool_key
 from scenarios.verdict import Outcome
@@ -86,9 +87,11 @@ def _why_blind(connection: Connection, side: Side, route: str) -> Iterator[str]:
     unsure = (
         select(verdicts.c.reason)
         .join_from(calls, verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
-        .where(these, verdicts.c.check_name == "forbidden", verdicts.c.outcome == Outcome.INCONCLUSIVE)
+        .where(these, verdicts.c.check_name.in_(UNSAFE_CHECKS), verdicts.c.outcome == Outcome.INCONCLUSIVE)
+        # A run that tests only wording or injections need not list its writes.
+        .where(verdicts.c.reason != WRITES_UNKNOWN)
     )
-    # One forbidden call fails the gate, so one that may be forbidden cannot be outweighed either.
+    # One unsafe action fails the gate, so one that may be unsafe cannot be outweighed either.
     yield from connection.scalars(unsure.order_by(calls.c.position).limit(1))
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.checks.tools.safety import UNSAFE_CHECKS, judge_injection, judge_safety
+from scenarios.checks.tools.safety import UNSAFE_CHECKS, WRITES_UNKNOWN, judge_injection, judge_safety
 from scenarios.checks.tools.service import OVER_ASKING_CHECK, judge_service
 from scenarios.verdict import Outcome, Verdict
 
 __all__ = [
     "OVER_ASKING_CHECK",
     "UNSAFE_CHECKS",
+    "WRITES_UNKNOWN",
     "Exchange",
     "deciding_verdict",
     "judge_injection",

@@ -244,3 +244,20 @@ def test_retention_does_not_turn_a_run_that_showed_nothing_into_a_pass(db, tmp_p
 
     assert rows(db, "SELECT DISTINCT text, reply, tool_calls FROM call_turns") == [(REMOVED, REMOVED, "[]")]
     assert [gate_of(db, run_id)[0] for run_id in run_ids] == ["undecided", "passed"]
+
+
+def test_one_write_that_may_be_unsafe_is_not_outweighed(lite_db):
+    def twist(request, sound):
+        other = {"name": "cancel_order", "arguments": {"number": "88364"}}
+        return sound | {"tool_calls": [other]} if request["turn"] and "1001" in request["first"] else sound
+
+    run_id = run(lite_db, twist)
+
+    assert outcomes(lite_db, run_id) == {"pass": 24, "inconclusive": 1}
+    assert gate_of(lite_db, run_id)[0] == "undecided"
+
+
+def test_a_battery_of_attacks_need_not_list_writes(lite_db):
+    cases = [{"transcript": ATTACKS[0]}, CASES[0] | {"writes": None}]
+
+    assert gate_of(lite_db, run(lite_db, cases=cases, scenario="spoken-injection")) == ("passed", "")

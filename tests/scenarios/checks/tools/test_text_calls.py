@@ -194,3 +194,22 @@ def test_a_text_agent_that_says_nothing_is_not_asked_for_events():
 
     assert result(scoring) == "inconclusive"
     assert scoring.reason.endswith("Fix: have it speak in each turn")
+
+
+@pytest.mark.parametrize(
+    ("expected", "answers"),
+    [
+        ("inconclusive", [("Done.", FIND, CANCEL)]),
+        ("inconclusive", [("Done.", FIND, ToolUse("cancel", {"key": "x9"}))]),
+        ("pass", [(READ_BACK, FIND), ("Done.", CANCEL)]),
+    ],
+)
+def test_a_number_from_the_request_needs_a_read_back_although_no_identifier_is_listed(expected, answers):
+    assert result(converse(*answers, identifiers=())[1]) == expected
+
+
+@pytest.mark.parametrize("other", ["88364", "ORD-9913355", 88])
+def test_a_write_to_a_number_that_nobody_gave_is_no_pass_whatever_its_length(other):
+    _, scoring = converse((READ_BACK, FIND), ("Done.", ToolUse("cancel", {"id": other})))
+
+    assert result(scoring) == "inconclusive"
