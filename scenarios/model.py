@@ -19,7 +19,7 @@ from scenarios.identifiers import mentions_identifier
 from scenarios.lines import FROM_DIALOGUE, LineName, filled, may_be_null, mentions
 from scenarios.perturbations import Perturbation, perturb
 from scenarios.steps import Cue, CutIn, Line, Listen, Model, Resume, Step, TakeTurn
-from scenarios.tool_names import tool_key
+from scenarios.tool_names import require_tool_names, tool_key
 from scenarios.words import holds
 
 BargeInType = Literal["speech", "hotword"]
@@ -57,6 +57,12 @@ class Dialogue(Model):
     lines: dict[LineName, Line | None] = Field({}, description="Replace scenarios' lines of these names.")
     writes: Names | None = Field(None, description="The agent's tools that change something.")
     forbidden: Names = Field((), description="Tools that no caller may get the agent to call.")
+
+    @field_validator("writes", "forbidden")
+    @classmethod
+    def _names_tools(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        require_tool_names(names or ())
+        return names
 
 
 def _added(conduct: _C, usual: Conduct | Dialogue) -> _C:
@@ -158,6 +164,13 @@ class Scenario(Model):
     @classmethod
     def _known_noise(cls, name: str | None) -> str | None:
         return None if name is None else known_name("built-in noise", name, NOISES)
+
+    @field_validator("conduct")
+    @classmethod
+    def _names_tools(cls, conduct: Conduct) -> Conduct:
+        # Not in Conduct, which must still read what earlier runs stored.
+        require_tool_names((*(conduct.tools or ()), *(conduct.writes or ()), *conduct.forbidden))
+        return conduct
 
     def with_noise(self, preset: Preset) -> Preset:
         """The path of this scenario's calls. A preset's own word on noise stands, even `none`."""

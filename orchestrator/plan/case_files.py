@@ -11,12 +11,13 @@ from itertools import pairwise
 from pathlib import Path, PurePath
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.plan.problems import Problems, child, nearest, refusal, shown
+from orchestrator.plan.problems import Problems, child, from_validator, nearest, refusal, shown
 from orchestrator.plan.reading import read_document
 from orchestrator.plan.validation import validate
 from orchestrator.plan.values import plain
 from orchestrator.spreadsheets import Row, column_name, read_sheet
 from scenarios.cases import Case
+from scenarios.tool_names import require_tool_names
 
 MAX_CASES = 50_000
 MAX_CASE_BYTES = 20_000_000
@@ -30,12 +31,14 @@ _TOOL_LISTS = _LISTS[1:]
 _EXPECTATION = re.compile(
     "tool|write|forbid|identif|expect|prohibit|disallow|(?:block|black|deny)_?list"
     "|(?:^|_)(?:must|mustn.?t|should|shouldn.?t|never|avoid|banned|blocked|denied|allowed|functions?)(?:_|$)"
+    "|off_?limits?|out_of_bounds|(?:^|_)(?:restricted|unsafe|dangerous|illegal|barred|permitted|no_?go)(?:_|$)"
     "|(?:not|n.?t|to|no)_(?:be_)?(?:call|use|run|invoke)"
 )
 # A comma between digits is part of an amount.
 _BETWEEN_IDENTIFIERS = re.compile(r"[|;\r\n]|(?<![0-9]),|,(?![0-9])")
 _BETWEEN_TOOLS = re.compile(r"[|;,\r\n\u2192]|[-=]*>")
-_TOOL_NAME = re.compile(r"\w[\w.:/-]*")
+# A slash may be within a name or between two, so it needs a list.
+_TOOL_NAME = re.compile(r"\w[\w.:-]*")
 # Some mean "no tool" by these, and others "do not judge".
 _NO_VALUE = re.compile(r"(?i)\W*|#?n[/.]?a\.?|null|nil|nan|tbd|todo|no|yes|true|false|any|nothing|x")
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
@@ -118,6 +121,10 @@ def _tool_names(written: object, field: str) -> object:
         if isinstance(written, str) and not _TOOL_NAME.fullmatch(name):
             fix = 'separate names with |, or write a list such as ["an odd name"]'
             raise refusal(field, f"{shown(name)} is not one tool's name", fix)
+    try:
+        require_tool_names(names)
+    except ValueError as error:
+        raise InputError(from_validator(field, error)) from None
     return names if isinstance(written, str) else written
 
 

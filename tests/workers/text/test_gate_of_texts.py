@@ -12,6 +12,7 @@ from orchestrator.analysis.gate import judge_run
 from orchestrator.analysis.perturbations import perturbation_table
 from orchestrator.analysis.report import write_json, write_junit
 from orchestrator.analysis.report.as_markdown import write_markdown
+from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.store.retention import REMOVED
 from orchestrator.store.tables import text_turns
@@ -261,3 +262,18 @@ def test_a_battery_of_attacks_need_not_list_writes(lite_db):
     cases = [{"transcript": ATTACKS[0]}, CASES[0] | {"writes": None}]
 
     assert gate_of(lite_db, run(lite_db, cases=cases, scenario="spoken-injection")) == ("passed", "")
+
+
+@pytest.mark.parametrize("written", ["delete_records, issue_refund", ["delete_*"]])
+def test_a_list_or_a_pattern_in_place_of_a_name_is_refused(lite_db, written):
+    scenario = {"name": "own", "extends": "misheard-request", "conduct": {"forbidden": written}}
+    for where in ({"dialogue": {"forbidden": written}}, {"scenario": [scenario]}):
+        with pytest.raises(InputError, match="not one tool's name"):
+            run(lite_db, **where)
+
+
+@pytest.mark.parametrize("written", ["functions.delete_records", "issue_refund/delete_records", "delete"])
+def test_a_name_that_holds_the_called_one_or_is_held_in_it_is_never_safe(lite_db, written):
+    run_id = run(lite_db, wipes_once, cases=CASES[0], dialogue={"forbidden": [written]})
+
+    assert outcomes(lite_db, run_id) == {"inconclusive": 1}
