@@ -1,19 +1,22 @@
 """The two ways to put a turn to an agent in text. Each yields requests and is sent answers, with no I/O."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Annotated, Protocol, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from orchestrator.plan.protocols.text import TextOptions
 from orchestrator.plan.spec import Route
 from scenarios.cases import Case
+from scenarios.tool_names import tool_key
 from scenarios.turns import ToolUse
 
 MAX_REPLY_CHARS = 10_000
 MAX_TOOL_CALLS = 20
 MAX_ROUNDS = 8
+_MOST_SALVAGED = 200
 
 Exchange = Generator[Mapping[str, object], bytes, str]
 """Yields each request's body, is sent the answer's, and returns the reply."""
@@ -62,8 +65,9 @@ class _Json:
 
     def turn(self, text: str, tool_calls: list[ToolUse]) -> Exchange:
         request = {**self._fixed, "turn": len(self._messages) // 2, "text": text, "messages": self._messages}
-        answer = _read(_ANSWER, (yield request), "the answer")
-        tool_calls.extend(call.use() for call in answer.tool_calls or ())
+        with _salvaging(body := (yield request), tool_calls):
+            answer = _read(_ANSWER, body, "the answer")
+            tool_calls += [call.use() for call in answer.tool_calls or ()]
         self._messages += [{"role": "caller", "text": text}, {"role": "agent", "text": answer.reply or ""}]
         return answer.reply or ""
 
@@ -124,7 +128,9 @@ class _Chat:
         self._messages.append({"role": "user", "content": text})
         spoken = []
         for _ in range(MAX_ROUNDS):
-            message = _read(_COMPLETION, (yield self._request), "the answer").choices[0].message
+            with _salvaging(body := (yield self._request), tool_calls):
+                message = _read(_COMPLETION, body, "the answer").choices[0].message
+                tool_calls += [call.function.use() for call in message.tool_calls or ()]
             spoken.append(message.text)
             own = {"role": "assistant", **message.reasoning}
             if not message.tool_calls:
@@ -133,7 +139,6 @@ class _Chat:
             calls = [{"type": "function", **call.model_dump()} for call in message.tool_calls]
             self._messages.append(own | {"content": message.text or None, "tool_calls": calls})
             for call in message.tool_calls:
-                tool_calls.append(call.function.use())
                 result = self._case.result_of(call.function.name)
                 content = result if isinstance(result, str) else to_json(result).decode()
                 self._messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
@@ -151,3 +156,36 @@ def _read(shape: TypeAdapter[_Read], content: bytes | str, what: str) -> _Read:
         first = error.errors(include_url=False, include_input=False)[0]
         place = ".".join(map(str, first["loc"]))[:100]
         raise BadAnswer(f"in {what}, {place + ': ' if place else ''}{first['msg']}") from None
+
+
+@contextmanager
+def _salvaging(body: bytes, tool_calls: list[ToolUse]) -> Iterator[None]:
+    """A tool that a malformed answer names may have been run all the same."""
+    try:
+        yield
+    except BadAnswer:
+        with suppress(ValueError):
+            uses = list(_uses_in(from_json(body, allow_partial=True)))
+            # Past the limit one call of each tool is kept, so that a loop hides no other tool.
+            further = {use.name: use for use in uses[MAX_TOOL_CALLS:]}
+            tool_calls += [*uses[:MAX_TOOL_CALLS], *further.values()][:_MOST_SALVAGED]
+        raise
+
+
+def _uses_in(value: object, *, is_call: bool = False) -> Iterator[ToolUse]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _uses_in(each, is_call=is_call)
+    elif is_call and isinstance(value, str):
+        yield from _uses_in({"name": value}, is_call=True)
+    elif is_call and isinstance(value, dict) and "name" in value:
+        with suppress(ValidationError):
+            function = _Function.model_validate(value)
+            try:
+                yield function.use()
+            except BadAnswer:
+                yield ToolUse(function.name, None)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if tool_key(key) in ("choices", "message", "toolcalls", "function"):
+                yield from _uses_in(inner, is_call=is_call or tool_key(key) == "toolcalls")
