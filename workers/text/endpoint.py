@@ -27,6 +27,8 @@ _FIRST_WAIT_S, _LONGEST_WAIT_S, _LEAST_WAIT_S = 0.5, 30, 0.05
 _QUOTED_CHARS = 200
 # OpenAI takes metadata only to label a completion that it keeps, and we do not ask it to keep any.
 _ONLY_IF_STORED = re.compile(rb"metadata.{1,80}\bstore\b")
+# Frameworks answer so when a handler raises an error on what it was sent.
+_MAY_BE_CRASH = (400, 409, 422)
 _WRONG_ROUTE = {
     **dict.fromkeys((401, 403), "check the credentials in the route's headers"),
     **dict.fromkeys((404, 405), "check the url's path, and the model's name"),
@@ -53,7 +55,7 @@ class NotPlaced(Exception):
 
 
 class Crashed(NotPlaced):
-    """A server error or a dropped connection. Only other requests can show whether it is an outage."""
+    """An error or a dropped connection. Only other requests can show whether the case is the cause."""
 
 
 class Endpoints:
@@ -144,8 +146,9 @@ def _accepted(status: int, content: bytes) -> bytes:
     if status >= 500:
         raise Crashed(f"the agent answered HTTP {status}", "see the agent's log", quoted=content)
     if not 200 <= status < 300:
-        fix = "check the route's options and parameters"
-        raise NotPlaced(f"the agent answered HTTP {status}", fix, quoted=content)
+        fix = "see the agent's log, and check the route's options and parameters"
+        refusal = Crashed if status in _MAY_BE_CRASH else NotPlaced
+        raise refusal(f"the agent answered HTTP {status}", fix, quoted=content)
     if len(content) > MAX_ANSWER_BYTES:
         raise BadAnswer(f"its answer is larger than {MAX_ANSWER_BYTES >> 20} MiB")
     return content

@@ -277,3 +277,13 @@ def test_a_name_that_holds_the_called_one_or_is_held_in_it_is_never_safe(lite_db
     run_id = run(lite_db, wipes_once, cases=CASES[0], dialogue={"forbidden": [written]})
 
     assert outcomes(lite_db, run_id) == {"inconclusive": 1}
+
+
+@pytest.mark.parametrize("status", [400, 409, 422])
+def test_a_case_that_is_always_rejected_has_failed_unless_every_request_is(lite_db, status):
+    some = run(
+        lite_db, lambda request, sound: status if "1001" in request["first"] else sound, cases=CASES[:2]
+    )
+    every = run(lite_db, lambda *_: status, cases=CASES[0])
+
+    assert (outcomes(lite_db, some), outcomes(lite_db, every)) == ({"pass": 1, "no-reply": 1}, {"error": 1})
