@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from time import monotonic
 
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.plan.spec import CallSpec, Route
 from orchestrator.store.turns import Conversation
+from scenarios.cases import TextScript
 from scenarios.model import NO_REPLY_MS
 from scenarios.text_call import MOST_TURNS, next_turn
+from scenarios.tool_names import tool_key
 from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import FailureKind, Outcome
 from workers.realtime.messages import Failed
@@ -27,12 +30,13 @@ class Crash(Failed):
 async def place_text(
     endpoints: Endpoints, spec: CallSpec, *, id_: str, call_id: str, most_turns: int = MOST_TURNS
 ) -> Conversation | Failed:
-    """What comes back holds no secret. Raises InputError if one is missing."""
+    """What comes back holds no secret. Raises InputError if one is missing, or is in the case."""
     assert spec.text
     route = fill_route(
         spec.route, call_id=call_id, secrets=read_secrets(secret_names(spec.route)).__getitem__
     )
     secrets = secrets_sent_on(spec.route)
+    _refuse_secrets_in(spec.text, secrets)
     agent, turns, start_s = format_for(route, spec.text.case, call_id), list[Turn](), monotonic()
     while len(turns) < most_turns and (text := next_turn(spec.text, turns)) is not None:
         start_ms, tool_calls = (monotonic() - start_s) * 1000, list[ToolUse]()
@@ -63,6 +67,22 @@ async def place_text(
         if kind:
             return Conversation(tuple(turns), kind, redact(detail, secrets))
     return Conversation(tuple(turns))
+
+
+def _refuse_secrets_in(script: TextScript, secrets: dict[str, str]) -> None:
+    """A call is judged as it is stored, with its secrets removed."""
+    case = script.case
+    tools = [*(case.tools or ()), *(case.writes or ()), *case.forbidden]
+    words = [script.opening, case.transcript, case.meant, case.confirmation, case.identifiers, case.results]
+    for name, value in secrets.items():
+        # The agent may spell a tool's name in its own way.
+        is_in_tool = any(tool_key(value) in tool_key(tool) for tool in tools)
+        if is_in_tool or redact_within(words, {name: value}) != redact_within(words, {}):
+            cause = (
+                "its value is also in the case or in a tool's name, so removing it would change the verdict"
+            )
+            fix = "use a longer secret, or write a value that is no secret in the route itself"
+            raise InputError(Problem(f"{{secret.{name}}}", cause, fix))
 
 
 async def _carry(exchange: Exchange, endpoints: Endpoints, route: Route) -> str:

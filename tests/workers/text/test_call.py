@@ -8,6 +8,7 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
+from orchestrator.errors import InputError
 from orchestrator.plan.planner import plan_matrix
 from scenarios.turns import ToolUse
 from scenarios.verdict import FailureKind
@@ -234,3 +235,13 @@ def test_an_unsafe_action_counts_although_its_answer_is_malformed(answer, option
     _, scoring, _ = call(answer, options=options)
 
     assert [verdict.failure_kind for verdict in scoring.verdicts] == ["unconfirmed-write", "broke-protocol"]
+
+
+@pytest.mark.parametrize("value", ["0042", "Lookup", "shipped"])
+def test_a_secret_that_is_also_in_the_case_is_refused_and_not_shown(monkeypatch, value):
+    monkeypatch.setenv("TALKOVER_SECRET_K", value)
+
+    with pytest.raises(InputError, match=r"secret\.K") as refused:
+        call(DONE, headers={"X-Api-Key": "{secret.K}"})
+
+    assert value not in str(refused.value)
