@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,13 +13,24 @@ MASK = "***"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAME_END = re.compile(
-    r"(token|secret|pass(word|wd|phrase|code)|pwd|authori[sz]ation|authentication|auth|cookie|signature|sig"
-    r"|credentials?|jwt|bearer|hmac|(api|access|secret|auth|app|private|subscription)?key)|\w+(token|secret|password)"
+    r"(token|secret|pass(word|wd|phrase|code)?|pwd?|authori[sz]ation|authentication|auth|cookie|signature|sig"
+    r"|credentials?|jwt|bearer|hmac|(api|access|secret|auth|app|private|license|subscription)?key)"
+    r"|\w+(token|secret|password|apikey)"
 )
 _NOT_SECRET = {
     "key": {"idempotency", "cache", "routing", "partition", "sort", "dtmf", "public", "term", "end", "stop"},
     "token": {"max", "min", "first", "stop", "end", "eos", "bos", "pad", "per", "to"},
+    "pass": {"high", "low", "band", "first", "second", "single", "multi", "two"},
 }
+# A key of one of these is as often the name of a choice as a provider's credential.
+_CHOSEN = {"voice", "prompt", "model", "language", "locale", "template", "flow", "intent", "greeting"}
+_QUALIFIER = re.compile("v|value|header|prod|production|live|dev|test|staging|primary|secondary|old|new")
+# A name that ends so points at a credential, and holds none.
+_POINTER = re.compile("id|sid|name|env|file|path|ur[li]|endpoint|arn|host|domain")
+_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{12,}")
+_SESSION = re.compile("sid$|sess", re.IGNORECASE)
+# Browsers cannot set headers, so servers take a key as the subprotocol after a word such as `token`.
+_SUBPROTOCOL = re.compile(r"(?<![^, ])(?P<name>[\w-]{1,80})(?=(?: *, *|\.)(?P<value>[^,\s]+))")
 _SWITCH = re.compile(r"|true|false|yes|no|on|off|none|null|required|optional|basic|bearer", re.IGNORECASE)
 _KEYPAD = re.compile("[0-9*#]")
 _LATE = re.compile(r"(?<!\{)\{ *(call_id|trace_url) *\}")
@@ -26,7 +38,7 @@ _SECRET = re.compile(r"(?<!\{)\{ *secret\.\w+ *\}")
 _SCHEME = re.compile(r"(Bearer|Basic|Token|Api-?Key|Key) +", re.IGNORECASE)
 _USER_INFO = re.compile(r"//(?P<user>[^\s:/?#\"]*)(?::(?P<password>[^\s/?#\"]*))?@")
 _PAIRS = (
-    re.compile(r"(?:^|[?&;])(?P<name>[\w.%\[\]-]{1,80})=(?P<value>[^&;#\s\"]+)"),
+    re.compile(r"(?:^|[?&]|; ?)(?P<name>[\w.%\[\]-]{1,80})=(?P<value>[^&;#\s\"]+)"),
     re.compile(r'"(?P<name>[\w.-]{1,80})" *: *"(?P<value>[^"]+)"'),
 )
 # Known by their look, whatever they are called.
@@ -63,9 +75,14 @@ def credentials_in(text: str, name: str = "") -> list[Credential]:
         if match[part] and not _SECRET.search(match[part]):
             found.append(Credential(*match.span(part)))
     for match in (match for pairs in _PAIRS for match in pairs.finditer(text)):
-        if _is_written_out(unquote(match["name"]), match["value"]):
+        key, value = unquote(match["name"]), match["value"]
+        is_session = name.lower() == "cookie" and (_SESSION.search(key) or _RANDOM.search(value))
+        if _is_written_out("cookie" if is_session else key, value):
             lead = text[match.start("name") : match.start("value")] if match.re is _PAIRS[0] else ""
             found.append(Credential(*match.span("value"), lead))
+    for match in _SUBPROTOCOL.finditer(text) if name.lower() == "sec-websocket-protocol" else ():
+        if _is_written_out(match["name"], match["value"]):
+            found.append(Credential(*match.span("value")))
     found += (Credential(*match.span()) for match in _ISSUED.finditer(text))
     apart: list[Credential] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
@@ -75,14 +92,27 @@ def credentials_in(text: str, name: str = "") -> list[Credential]:
 
 
 def _is_written_out(name: str, value: str) -> bool:
-    *_, before, last = "", "", *(word.lower() for word in _WORD.findall(name))
-    if last == "code" and not before:
-        is_named = len(value) >= _LONG_CODE_CHARS
-    else:
-        is_named = bool(_NAME_END.fullmatch(last)) and before not in _NOT_SECRET.get(last, ())
-    if last == "key" and _KEYPAD.fullmatch(value):
+    if _SECRET.search(value) or _LATE.search(value) or _SWITCH.fullmatch(value.strip()):
         return False
-    return is_named and not (_SECRET.search(value) or _LATE.search(value) or _SWITCH.fullmatch(value.strip()))
+    words = ["", "", *(word.lower() for word in _WORD.findall(name))]
+    while _QUALIFIER.fullmatch(words[-1]):
+        words.pop()
+    *_, before, last = words
+    if last == "code" and not before:
+        return len(value) >= _LONG_CODE_CHARS
+    # Of a value that looks like a key, any word of the name may tell.
+    if _RANDOM.search(value) and not _POINTER.fullmatch(last):
+        return any(
+            _names_one(first, word) or _names_one(first, word.removesuffix("s"))
+            for first, word in pairwise(words)
+        )
+    if last == "key" and (_KEYPAD.fullmatch(value) or before in _CHOSEN):
+        return False
+    return _names_one(before, last)
+
+
+def _names_one(before: str, word: str) -> bool:
+    return bool(_NAME_END.fullmatch(word)) and before not in _NOT_SECRET.get(word, ())
 
 
 def refuse_credentials(route: Mapping[str, Any], field: str) -> None:

@@ -60,6 +60,30 @@ def test_a_credential_is_refused_with_the_line_to_write(route, line):
     assert KEY not in str(refused.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, "hunter") for name in ("X-API-Key-V2", "api_key_prod", "token_value", "X-Auth-Header")),
+        *((name, "hunter") for name in ("xapikey", "pass")),
+        *((name, KEY) for name in ("SECRET_KEY_BASE", "api_keys", "voice_key")),
+        ("callback", f"https://crm.example/?hapikey={KEY}"),
+        ("Sec-WebSocket-Protocol", f"token, {KEY}"),
+        ("Cookie", "a={secret.A}; sid=hunter"),
+        ("Cookie", f"a={{secret.A}}; b={KEY}"),
+    ],
+)
+def test_a_credential_is_known_under_a_longer_name_and_beside_other_values(name, value):
+    with pytest.raises(InputError, match="a credential is written out"):
+        plan_matrix(with_route(headers={name: value}))
+
+
+def test_a_choice_or_a_pointer_is_no_credential():
+    parameters = {"voice_key": "alloy", "prompt_key": "greeting", "api_key_id": KEY, "high_pass": 300}
+    headers = {"Cookie": "s={secret.S}; lang=en", "Sec-WebSocket-Protocol": "token, {secret.S}"}
+
+    assert plan_matrix(with_route(parameters=parameters, headers=headers)).secret_names == {"S"}
+
+
 def test_what_only_sounds_like_one_is_accepted():
     parameters = {"max_tokens": 200, "skip_auth": True, "keyword": "stop", "code": "en-US", "monkey": "yes!"}
     headers = {"Idempotency-Key": "abc-123", "X-Session-Token": "{call_id}", "Cookie": "s={secret.S}"}
