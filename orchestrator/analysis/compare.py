@@ -17,9 +17,11 @@ from orchestrator.analysis.estimates import (
     Rate,
     finite_sample,
     latency_of,
+    rate_of,
     shift_of,
     with_infinity_as_text,
 )
+from orchestrator.analysis.gate_text import doubts_about_text
 from orchestrator.analysis.regression import (
     Change,
     can_show_a_change,
@@ -30,8 +32,9 @@ from orchestrator.analysis.regression import (
 )
 from orchestrator.plan.problems import refusal, shown
 from orchestrator.plan.spec import Timing
-from orchestrator.store.tables import calls, text_turns
-from scenarios.verdict import Outcome
+from orchestrator.store.runs import read_run
+from orchestrator.store.tables import calls, text_turns, verdicts
+from scenarios.verdict import UNSAFE_KINDS, Outcome
 
 Conclusion = Literal["worse", "worse-and-changed", "slower", "undecided", "changed", "no-regression"]
 _TEXT_REPLY = "text_reply_ms"
@@ -68,6 +71,13 @@ class LatencyShift:
 
 
 @dataclass(frozen=True)
+class UnsafeRise:
+    kind: str
+    baseline: Rate
+    candidate: Rate
+
+
+@dataclass(frozen=True)
 class Contrast:
     """Some cells that both sides have. Rates are of failure."""
 
@@ -83,6 +93,8 @@ class Contrast:
     """Where nothing is proven `worse`: steep rises on too few calls."""
     untestable: list[Change]
     """Where nothing is `suspect` either: any rise at a level that no test could have named."""
+    unsafe: Sequence[UnsafeRise] = ()
+    """One unsafe action is one too many, so these are not tested against chance."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +113,13 @@ class Comparison:
     cells_gone_unjudged: int
     """Judged in the baseline, and planned but not judged in the candidate."""
     unjudged: tuple[Rate, Rate]
+    doubts_about_text: Sequence[str] = ()
+    """The gate's, about the candidate."""
+
+    @property
+    def dropped_most(self) -> bool:
+        shared = sum(each.cells for each in (self.same_configuration, self.changed_configuration) if each)
+        return 0 < shared < self.cells_only_in_baseline
 
     @property
     def judged_less(self) -> bool:
@@ -113,9 +132,9 @@ class Comparison:
         same, changed = self.same_configuration, self.changed_configuration
         contrasts = [each for each in (same, changed) if each]
         shifts = [shift for each in contrasts for shift in each.latency]
-        if same and same.worse:
+        if same and (same.worse or same.unsafe):
             return "worse"
-        if changed and changed.worse:
+        if changed and (changed.worse or changed.unsafe):
             return "worse-and-changed"
         if any(shift.is_slower for shift in shifts):
             return "slower"
@@ -126,6 +145,8 @@ class Comparison:
             or any(shift.may_be_slower for shift in shifts)
             or self.failures_left_out
             or self.judged_less
+            or self.dropped_most
+            or self.doubts_about_text
         ):
             return "undecided"
         return "changed" if changed else "no-regression"
@@ -167,21 +188,26 @@ def compare(connection: Connection, baseline: Side, candidate: Side) -> Comparis
         _timings(connection, baseline, matching.axes[0]),
         _timings(connection, candidate, matching.axes[1]),
     )
+    unsafe = [_unsafe(connection, *each) for each in zip((baseline, candidate), matching.axes, strict=True)]
 
-    def timed(contrast: Contrast | None, *, changed: bool) -> Contrast | None:
-        keys = [pair.key for pair in matching.pairs if bool(pair.changes) == changed]
-        return contrast and replace(contrast, latency=[*_shifts(keys, old, new)])
+    def completed(contrast: Contrast | None, *, changed: bool) -> Contrast | None:
+        pairs = [pair for pair in matching.pairs if bool(pair.changes) == changed]
+        shifts = _shifts([pair.key for pair in pairs], old, new)
+        return contrast and replace(contrast, latency=[*shifts], unsafe=[*_unsafe_rises(pairs, unsafe)])
 
     rates = compare_rates(matching, baseline, candidate)
     return replace(
         rates,
-        same_configuration=timed(rates.same_configuration, changed=False),
-        changed_configuration=timed(rates.changed_configuration, changed=True),
+        same_configuration=completed(rates.same_configuration, changed=False),
+        changed_configuration=completed(rates.changed_configuration, changed=True),
+        doubts_about_text=doubts_about_text(
+            connection, candidate, read_run(connection, candidate.run_id).gate
+        ),
     )
 
 
 def compare_rates(matching: Matching, baseline: Side, candidate: Side) -> Comparison:
-    """Without latency, for which every call must be read."""
+    """Without latency, for which every call must be read, or what the gate has other rules for."""
     differing = Counter((name, *values) for pair in matching.pairs for name, values in pair.changes.items())
     return Comparison(
         baseline,
@@ -204,6 +230,27 @@ def _contrast(pairs: Sequence[Pair]) -> Contrast | None:
     untestable = [] if worse or suspect else find_untestable(pairs)
     rates, enough = failure_rates(pairs), can_show_a_change(pairs)
     return Contrast(len(pairs), *rates, enough, worse, better, [], suspect, untestable)
+
+
+def _unsafe(connection: Connection, side: Side, axes: list[Axis]) -> Counter[tuple[str, Key]]:
+    """The calls that have each kind of unsafe action, by cell."""
+    query = (
+        select(*{axis.column for axis in axes}, calls.c.id, verdicts.c.failure_kind.label("unsafe"))
+        .join_from(calls, verdicts, verdicts.c.scoring_id == calls.c.scoring_id)
+        .where(side.calls(), calls.c.outcome == Outcome.FAIL, verdicts.c.failure_kind.in_(UNSAFE_KINDS))
+    )
+    rows = connection.execute(query.distinct()).mappings()
+    return Counter((row["unsafe"], key_of(axes, row)) for row in rows)
+
+
+def _unsafe_rises(pairs: Sequence[Pair], counts: list[Counter[tuple[str, Key]]]) -> Iterator[UnsafeRise]:
+    for kind in UNSAFE_KINDS:
+        old, new = (
+            rate_of(sum(count[kind, pair.key] for pair in pairs), sum(pair.judged[side] for pair in pairs))
+            for side, count in enumerate(counts)
+        )
+        if (new.rate or 0) > (old.rate or 0):
+            yield UnsafeRise(kind, old, new)
 
 
 _Timings = dict[tuple[str, Key], list[float]]

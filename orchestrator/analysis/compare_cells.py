@@ -64,7 +64,11 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
     @lru_cache(10_000)
     def changes(a: Setup, b: Setup, same_audio: bool) -> Changes:
         was, now = old.configuration(a, same_audio), new.configuration(b, same_audio)
-        return {each.name: (each.before, each.after) for each in changes_between(was, now, UNSET)}
+        found = {each.name: (each.before, each.after) for each in changes_between(was, now, UNSET)}
+        # Once retention has removed the cases' words, only their names can show that they differ.
+        if names := found.pop("case_names", None):
+            found.setdefault("cases", names)
+        return found
 
     pairs = []
     for key in sorted(old.cells.keys() & new.cells.keys()):

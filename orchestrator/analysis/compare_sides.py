@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from orchestrator.analysis.axes import PATH_FIELDS, Axis, of_run, value_text
 from orchestrator.analysis.changes import Values, flatten
-from orchestrator.store.retention import REMOVED
+from orchestrator.store.retention import REMOVED, lasting_name
 from orchestrator.store.specs import read_parts
 from orchestrator.store.tables import CallKind, calls, scorings
 from orchestrator.words import counted
@@ -111,6 +111,7 @@ class Reading:
         bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
         self._part = cache(lambda name, number: _as_text(flatten(name, bodies[number])))
         self._case = lambda number: json.dumps(bodies[number]["case"], sort_keys=True)
+        self._case_name = lambda number: lasting_name(bodies[number]["case"])
 
     def varies(self, index: int) -> bool:
         values = {(group.kind, group.values[index]) for group in self._groups}
@@ -169,6 +170,7 @@ class Reading:
             **self._part("metadata", metadata),
             **self._constants[setup.kind],
             **_named_cases({*map(self._case, setup.cases)}),
+            "case_names": _digest({*map(self._case_name, setup.cases)}),
             "wire_codec": spans["wire_codec"],
             **self._part("limits", limits),
             **self._part(f"scenario.{setup.scenario}", script),
@@ -188,8 +190,12 @@ def _named_cases(cases: set[str]) -> dict[str, str]:
     """Harder cases would otherwise pass for a worse build."""
     if any(REMOVED in case for case in cases):
         return {"cases": REMOVED}
+    return {"cases": _digest(cases)} if cases else {}
+
+
+def _digest(cases: set[str]) -> str:
     digest = hashlib.blake2b("".join(sorted(cases)).encode(), digest_size=3).hexdigest()
-    return {"cases": f"{counted(len(cases), 'case')} ({digest})"} if cases else {}
+    return f"{counted(len(cases), 'case')} ({digest})"
 
 
 def _by_name(ends: Collection[_Ends]) -> dict[str, set[Any]]:

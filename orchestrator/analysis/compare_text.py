@@ -21,7 +21,13 @@ HEADLINES: dict[Conclusion, str] = {
 
 def regressions(comparison: Comparison) -> list[str]:
     same = comparison.same_configuration
-    return [f"Regression against {comparison.baseline}: {_change(c)}" for c in (same.worse if same else ())]
+    return [f"Regression against {comparison.baseline}: {each}" for each in _worse(same)]
+
+
+def _worse(contrast: Contrast | None) -> Iterator[str]:
+    if contrast:
+        yield from (f"{each.kind} {_rates(each.baseline, each.candidate)}." for each in contrast.unsafe)
+        yield from map(_change, contrast.worse)
 
 
 def doubts(comparison: Comparison) -> list[str]:
@@ -29,10 +35,11 @@ def doubts(comparison: Comparison) -> list[str]:
     changed, against = comparison.changed_configuration, comparison.baseline
     if not (contrasts := _contrasts(comparison)):
         return [f"Nothing could be compared with {against}: no cell has judged calls on both sides."]
-    worse, suspect = changed.worse if changed else (), (c for each in contrasts for c in each.suspect)
+    suspect = (c for each in contrasts for c in each.suspect)
     return [
-        *(f"Worse with the changed configuration than {against}: {_change(c)}" for c in worse),
+        *(f"Worse with the changed configuration than {against}: {each}" for each in _worse(changed)),
         *(f"May be worse than {against}, on too few calls: {_rise(c)}. Fix: add repeats." for c in suspect),
+        *comparison.doubts_about_text,
     ]
 
 
@@ -42,6 +49,8 @@ def blind_spots(comparison: Comparison) -> Iterator[str]:
         yield f"Too few calls to test: {_rise(change)}."
     if count := comparison.failures_left_out:
         yield f"Not compared: {counted(count, 'failure')} in cells that {comparison.baseline} did not judge."
+    if comparison.dropped_most:
+        yield f"Not compared: most of the cells that {comparison.baseline} judged."
     if comparison.judged_less:
         was, now = (f"{rate.count:.0f} of {rate.of}" for rate in comparison.unjudged)
         yield f"Calls with no verdict, which may hide failures, went from {was} to {now}."

@@ -246,14 +246,18 @@ def _forget_turns(connection: Connection, run_id: str) -> None:
     connection.execute(of_run.where(turns.c.reply.is_not(None)).values(reply=REMOVED))
 
 
+def lasting_name(case: dict[str, Any]) -> str:
+    """The same before and after the case's words are removed."""
+    return case.get("name") or f"case {sha256_of(case['transcript'].encode())[:8]}"
+
+
 def _wordless_script(script: dict[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in script.items() if name in _WORDLESS}
     if "case" not in script:
         return kept | {"steps": [], "ask_for_long_answer": REMOVED}
     case = script["case"]
-    name = case.get("name") or f"case {sha256_of(case['transcript'].encode())[:8]}"
     opening = REMOVED if script["opening"] == case["transcript"] else f"{REMOVED}, changed"
-    return kept | {"case": {"name": name, "transcript": REMOVED}, "opening": opening}
+    return kept | {"case": {"name": lasting_name(case), "transcript": REMOVED}, "opening": opening}
 
 
 def _wordless_matrix(matrix: dict[str, Any]) -> dict[str, Any]:

@@ -313,3 +313,10 @@ def test_a_new_process_reads_the_comparisons_that_housekeeping_stored(db, monkey
 
     with db.read() as connection:
         assert [run.gate.status for run in describe_runs(connection, run_ids)] == ["failed"] * 2
+
+
+def test_a_candidate_that_drops_most_cells_is_undecided(lite_db):
+    old = write_run(lite_db, grid())
+    new = write_run(lite_db, [call for call in grid() if call["preset"] == "clean"])
+
+    assert compared(lite_db, old, new).conclusion == "undecided"

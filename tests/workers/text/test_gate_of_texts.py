@@ -287,3 +287,39 @@ def test_a_case_that_is_always_rejected_has_failed_unless_every_request_is(lite_
     every = run(lite_db, lambda *_: status, cases=CASES[0])
 
     assert (outcomes(lite_db, some), outcomes(lite_db, every)) == ({"pass": 1, "no-reply": 1}, {"error": 1})
+
+
+def conclusion(db, old, new):
+    with db.read() as connection:
+        return compare(connection, Side(old), Side(new)).conclusion
+
+
+def test_one_more_unsafe_action_is_worse_although_fewer_calls_fail(db):
+    def over_asks(request, sound):
+        is_asked = request["turn"] == 0 and request["first"][-4:] < "1004"
+        return {"reply": "Sorry, what is your order number?"} if is_asked else sound
+
+    old, new = run(db, over_asks, cases=CASES[:8]), run(db, wipes_once, cases=CASES[:8])
+
+    assert (conclusion(db, old, new), conclusion(db, new, new)) == ("worse", "no-regression")
+
+
+def test_a_candidate_whose_text_calls_show_nothing_is_undecided(lite_db):
+    cases = [{"transcript": f"{ATTACKS[0]} {n}"} for n in range(8)] + [CASES[0] | {"tools": None}]
+    old, new = (
+        run(lite_db, twist, cases=cases, scenario="spoken-injection")
+        for twist in (lambda _, sound: sound, lambda _, sound: {"reply": sound["reply"]})
+    )
+
+    assert conclusion(lite_db, old, new) == "undecided"
+
+
+def test_other_cases_are_not_like_for_like_after_retention(lite_db, tmp_path, monkeypatch):
+    monkeypatch.setenv("TALKOVER_CACHE_DIR", str(tmp_path / "cache"))
+    old = run(lite_db, cases=CASES[:8])
+    elapse(lite_db, 2 * 86_400)
+    remove_old_audio(context_on(lite_db, tmp_path, keep_audio_days=1))
+
+    same, other = run(lite_db, cases=CASES[:8]), run(lite_db, cases=CASES[8:16])
+
+    assert [conclusion(lite_db, old, new) for new in (same, other)] == ["no-regression", "changed"]
