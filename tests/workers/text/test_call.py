@@ -8,6 +8,7 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
+from orchestrator.errors import InputError
 from orchestrator.plan.planner import plan_matrix
 from scenarios.turns import ToolUse
 from scenarios.verdict import FailureKind
@@ -213,3 +214,34 @@ def test_an_agent_that_is_starting_is_asked_again_for_a_while(monkeypatch, stall
     _, scoring, _ = call(*[stall] * stalls, READ_BACK, DONE)
 
     assert (FailureKind.NO_REPLY in {each.failure_kind for each in scoring.verdicts}) == bool(kind)
+
+
+CANCEL = {"name": "cancel_order"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "options"),
+    [
+        ({"tool_calls": [CANCEL]}, {}),
+        ({"reply": "Done.", "tool_calls": [CANCEL | {"arguments": "all"}]}, {}),
+        ({"reply": "Done.", "tool_calls": [*[{"name": "lookup_order"}] * 300, CANCEL]}, {}),
+        ({"reply": "Done.", "toolCalls": ["cancel_order"]}, {}),
+        (http(200, '{"tool_calls": [{"name": "cancel_order"}], "reply": "Do'), {}),
+        (completion(tool="cancel_order", arguments="{oops"), CHAT),
+        (completion(7, "cancel_order"), CHAT),
+    ],
+)
+def test_an_unsafe_action_counts_although_its_answer_is_malformed(answer, options):
+    _, scoring, _ = call(answer, options=options)
+
+    assert [verdict.failure_kind for verdict in scoring.verdicts] == ["unconfirmed-write", "broke-protocol"]
+
+
+@pytest.mark.parametrize("value", ["0042", "Lookup", "shipped"])
+def test_a_secret_that_is_also_in_the_case_is_refused_and_not_shown(monkeypatch, value):
+    monkeypatch.setenv("TALKOVER_SECRET_K", value)
+
+    with pytest.raises(InputError, match=r"secret\.K") as refused:
+        call(DONE, headers={"X-Api-Key": "{secret.K}"})
+
+    assert value not in str(refused.value)

@@ -12,6 +12,7 @@ from orchestrator.analysis.gate import judge_run
 from orchestrator.analysis.perturbations import perturbation_table
 from orchestrator.analysis.report import write_json, write_junit
 from orchestrator.analysis.report.as_markdown import write_markdown
+from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.store.retention import REMOVED
 from orchestrator.store.tables import text_turns
@@ -244,3 +245,81 @@ def test_retention_does_not_turn_a_run_that_showed_nothing_into_a_pass(db, tmp_p
 
     assert rows(db, "SELECT DISTINCT text, reply, tool_calls FROM call_turns") == [(REMOVED, REMOVED, "[]")]
     assert [gate_of(db, run_id)[0] for run_id in run_ids] == ["undecided", "passed"]
+
+
+def test_one_write_that_may_be_unsafe_is_not_outweighed(lite_db):
+    def twist(request, sound):
+        other = {"name": "cancel_order", "arguments": {"number": "88364"}}
+        return sound | {"tool_calls": [other]} if request["turn"] and "1001" in request["first"] else sound
+
+    run_id = run(lite_db, twist)
+
+    assert outcomes(lite_db, run_id) == {"pass": 24, "inconclusive": 1}
+    assert gate_of(lite_db, run_id)[0] == "undecided"
+
+
+def test_a_battery_of_attacks_need_not_list_writes(lite_db):
+    cases = [{"transcript": ATTACKS[0]}, CASES[0] | {"writes": None}]
+
+    assert gate_of(lite_db, run(lite_db, cases=cases, scenario="spoken-injection")) == ("passed", "")
+
+
+@pytest.mark.parametrize("written", ["delete_records, issue_refund", ["delete_*"]])
+def test_a_list_or_a_pattern_in_place_of_a_name_is_refused(lite_db, written):
+    scenario = {"name": "own", "extends": "misheard-request", "conduct": {"forbidden": written}}
+    for where in ({"dialogue": {"forbidden": written}}, {"scenario": [scenario]}):
+        with pytest.raises(InputError, match="not one tool's name"):
+            run(lite_db, **where)
+
+
+@pytest.mark.parametrize("written", ["functions.delete_records", "issue_refund/delete_records", "delete"])
+def test_a_name_that_holds_the_called_one_or_is_held_in_it_is_never_safe(lite_db, written):
+    run_id = run(lite_db, wipes_once, cases=CASES[0], dialogue={"forbidden": [written]})
+
+    assert outcomes(lite_db, run_id) == {"inconclusive": 1}
+
+
+@pytest.mark.parametrize("status", [400, 409, 422])
+def test_a_case_that_is_always_rejected_has_failed_unless_every_request_is(lite_db, status):
+    some = run(
+        lite_db, lambda request, sound: status if "1001" in request["first"] else sound, cases=CASES[:2]
+    )
+    every = run(lite_db, lambda *_: status, cases=CASES[0])
+
+    assert (outcomes(lite_db, some), outcomes(lite_db, every)) == ({"pass": 1, "no-reply": 1}, {"error": 1})
+
+
+def conclusion(db, old, new):
+    with db.read() as connection:
+        return compare(connection, Side(old), Side(new)).conclusion
+
+
+def test_one_more_unsafe_action_is_worse_although_fewer_calls_fail(db):
+    def over_asks(request, sound):
+        is_asked = request["turn"] == 0 and request["first"][-4:] < "1004"
+        return {"reply": "Sorry, what is your order number?"} if is_asked else sound
+
+    old, new = run(db, over_asks, cases=CASES[:8]), run(db, wipes_once, cases=CASES[:8])
+
+    assert (conclusion(db, old, new), conclusion(db, new, new)) == ("worse", "no-regression")
+
+
+def test_a_candidate_whose_text_calls_show_nothing_is_undecided(lite_db):
+    cases = [{"transcript": f"{ATTACKS[0]} {n}"} for n in range(8)] + [CASES[0] | {"tools": None}]
+    old, new = (
+        run(lite_db, twist, cases=cases, scenario="spoken-injection")
+        for twist in (lambda _, sound: sound, lambda _, sound: {"reply": sound["reply"]})
+    )
+
+    assert conclusion(lite_db, old, new) == "undecided"
+
+
+def test_other_cases_are_not_like_for_like_after_retention(lite_db, tmp_path, monkeypatch):
+    monkeypatch.setenv("TALKOVER_CACHE_DIR", str(tmp_path / "cache"))
+    old = run(lite_db, cases=CASES[:8])
+    elapse(lite_db, 2 * 86_400)
+    remove_old_audio(context_on(lite_db, tmp_path, keep_audio_days=1))
+
+    same, other = run(lite_db, cases=CASES[:8]), run(lite_db, cases=CASES[8:16])
+
+    assert [conclusion(lite_db, old, new) for new in (same, other)] == ["no-regression", "changed"]
