@@ -18,7 +18,7 @@ from multiprocessing import get_context
 import numpy as np
 
 from orchestrator.analysis.causes import Scope
-from orchestrator.analysis.findings import examine
+from orchestrator.analysis.summary.findings import examine
 from orchestrator.store.database import Database, open_database
 from orchestrator.store.tables import calls
 from tests.support.postgres import find_binaries, running_postgres

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from orchestrator.analysis.estimates import wilson_interval
-from orchestrator.plan.library import built_in
+from orchestrator.plan.matrix.library import built_in
 from scenarios.verdict import Outcome
 from tests.support.bench import Case, dial
 from tests.support.faults import MILD_PRESETS, draw_cases

@@ -7,8 +7,8 @@ import argparse
 from dataclasses import fields, replace
 
 from benchmarks.fault_tables import write_tables
-from reference_agent.faults import Fault
-from scenarios.recording import MarkReturned, Said
+from reference_agent.settings import Fault
+from scenarios.record.recording import MarkReturned, Said
 from scenarios.timeline.hearing import Hearing
 from scenarios.verdict import Scoring
 from tests.support.bench import MODES, SCENARIOS, Case, Placed, dial

@@ -105,7 +105,9 @@ async def _watch(folder: Path, make_agent: Callable[[], Stopwatch], **matrix: ob
 
 
 def _by_role(children: list[psutil.Process]) -> dict[str, psutil.Process]:
-    runners = sorted((each for each in children if "workers.runner" in each.cmdline()), key=lambda p: p.pid)
+    runners = sorted(
+        (each for each in children if "workers.processes.runner" in each.cmdline()), key=lambda p: p.pid
+    )
     calls = [each for each in children if "workers.realtime" in each.cmdline()]
     return dict(zip(("render", "score"), runners, strict=False)) | dict(zip(["call"], calls, strict=False))
 

@@ -4,12 +4,12 @@ import time
 
 import numpy as np
 
-from orchestrator.plan.library import load_persona, load_preset
+from orchestrator.plan.matrix.library import load_persona, load_preset
 from orchestrator.settings import Settings
 from presets.bank import PathBank
 from presets.model import FRAME_MS, Conditions
-from workers.jobs.context import open_studio
-from workers.jobs.costs import CODEC, ECHO_CONTROL, cost_of
+from workers.context import open_studio
+from workers.jobs.admission import CODEC, ECHO_CONTROL, cost_of
 
 CALLS, CALL_S, RATE_HZ = 8, 4, 8000
 LINE = "Actually I need to change my appointment"

@@ -2,13 +2,13 @@
 
 from pyroomacoustics.experimental import measure_rt60
 
-from orchestrator.plan.library import built_in, load_preset
+from orchestrator.plan.matrix.library import built_in, load_preset
 from orchestrator.settings import Settings
-from presets.acoustics.catalog import ROOMS
 from presets.acoustics.render import room_response
+from presets.catalog import ROOMS
 from presets.model import Conditions
 from tests.support.measure import Heard, hear_all
-from workers.jobs.context import open_studio
+from workers.context import open_studio
 
 QUIET = {"noise": (), "snr_db": None}
 # Lost frames show only against the same call with none, on a path that keeps no state.

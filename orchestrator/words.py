@@ -30,3 +30,8 @@ def exact_percent(share: float) -> str:
 
 def verdict_label(outcome: str | None, failure_kind: str | None) -> str:
     return f"{outcome} ({failure_kind})" if failure_kind else str(outcome or "not run")
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that users' text cannot steer a terminal or break a line."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

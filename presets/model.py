@@ -1,18 +1,114 @@
 """What a path does to sound, as asked for (`Preset`) and as drawn for one call (`Conditions`)."""
 
-from collections.abc import Mapping
+import hashlib
+import re
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
-from presets.acoustics import catalog as acoustics
-from presets.noises.catalog import NOISES
-from presets.references import is_reference
-from presets.transport import catalog as transport
-from presets.values import BadValue, Bounds, Range, known_name, lowest, number_or_range
+from presets import catalog
+from presets.catalog import NOISES
 
-__all__ = ["FRAME_MS", "Conditions", "Preset", "Range"]
+# The values that a preset's fields take: names from a catalogue, and numbers that may be ranges.
+
+
+class BadValue(ValueError):
+    """What a model's validator raises. Planning adds the file and the field."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}. Fix: {self.fix}"
+
+
+class Bounds(NamedTuple):
+    low: float
+    high: float
+    step: float = 0.01
+    """What a drawn value is rounded to."""
+
+
+class Range(BaseModel):
+    """A number drawn evenly for each call."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    min: float
+    max: float
+
+    def draw(self, seed: int, field: str, step: float) -> float:
+        """Each field has its own random stream, so ranging one never moves another."""
+        digest = hashlib.blake2b(f"{seed}/{field}".encode(), digest_size=8).digest()
+        value = self.min + int.from_bytes(digest) / 2**64 * (self.max - self.min)
+        return min(max(round(round(value / step) * step, 2), self.min), self.max)
+
+
+def lowest(value: float | Range) -> float:
+    return value.min if isinstance(value, Range) else value
+
+
+def number_or_range(value: object, bounds: Bounds) -> float | Range:
+    if isinstance(value, Range):
+        value = value.model_dump()
+    if not isinstance(value, dict):
+        return _number(value, bounds)
+    if set(value) != {"min", "max"}:
+        raise BadValue("a range has the keys min and max, and no others", "write {min: 20, max: 40}")
+    low, high = _number(value["min"], bounds), _number(value["max"], bounds)
+    if low > high:
+        raise BadValue(f"min {low:g} is above max {high:g}", "swap them")
+    return Range(min=low, max=high)
+
+
+def known_name(kind: str, value: object, known: Collection[str]) -> str:
+    if isinstance(value, str) and value in known:
+        return value
+    nearest = get_close_matches(str(value).lower(), known)
+    fix = f"use {' or '.join(nearest)}" if nearest else f"use one of {', '.join(known)}"
+    raise BadValue(f"there is no {kind} {value!r}", fix)
+
+
+def _number(value: object, bounds: Bounds) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise BadValue(f"{value!r} is not a number", "write one with no unit or quotes, or {min, max}")
+    if not bounds.low <= value <= bounds.high:
+        fix = f"use a value from {bounds.low:g} to {bounds.high:g}"
+        raise BadValue(f"{value} is outside what can be made", fix)
+    return float(value)
+
+
+# How a plan names the user's audio: by its content, so that editing a file never changes a stored call.
+
+_REFERENCE = re.compile(r"(?P<label>.{1,200})#(?P<digest>[0-9a-f]{64})")
+
+
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
+def label_of(text: str) -> str:
+    """The file's name for a reference, and any other name as it is."""
+    return match["label"] if (match := _REFERENCE.fullmatch(text)) else text
+
+
+def digest_of(reference: str) -> str:
+    return reference.rpartition("#")[2]
+
+
+def digests_in(text: str) -> set[str]:
+    """Of every reference within a longer text."""
+    return set(re.findall("#([0-9a-f]{64})", text))
+
+
+def reference_to(name: str, digest: str) -> str:
+    label = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return f"{label[:200] or 'audio'}#{digest}"
+
 
 FRAME_MS = 20
 DEFAULT_NOISE = "pink"
@@ -21,8 +117,8 @@ DEFAULT_ECHO_DELAY_MS = 100.0
 MAX_NOISES, MAX_CODECS = 8, 4
 
 _NAMES = {
-    "device": ("none", *acoustics.DEVICES),
-    "room": ("none", *acoustics.ROOMS),
+    "device": ("none", *catalog.DEVICES),
+    "room": ("none", *catalog.ROOMS),
     "echo_source": ("acoustic", "bridge"),
     "echo_control": ("off", "converging", "webrtc"),
 }
@@ -122,7 +218,7 @@ class Preset(_Model):
         names = [name.strip() for name in value.split("+", MAX_CODECS)] if isinstance(value, str) else [value]
         if len(names) > MAX_CODECS:
             raise BadValue(f"the chain has more than {MAX_CODECS} codecs", "shorten it")
-        return "+".join(known_name("codec", name, transport.CODECS) for name in names)
+        return "+".join(known_name("codec", name, catalog.CODECS) for name in names)
 
     @field_validator("noise", mode="before")
     @classmethod
@@ -161,8 +257,8 @@ class Preset(_Model):
         if self.echo_loss_db is None:
             return None
         control = "off" if self.echo_source == "bridge" else self.echo_control
-        codecs_ms = max(transport.lag_ms(self.codec, rate_hz) for rate_hz in (8000, 16_000))
-        shortest_ms = FRAME_MS + codecs_ms + acoustics.lag_ms(control)
+        codecs_ms = max(catalog.lag_ms(self.codec, rate_hz) for rate_hz in (8000, 16_000))
+        shortest_ms = FRAME_MS + codecs_ms + catalog.echo_control_lag_ms(control)
         if lowest(self.echo_delay_ms or DEFAULT_ECHO_DELAY_MS) >= shortest_ms:
             return None
         return BadValue(

@@ -1,4 +1,4 @@
-"""What a call needs to make its sound: rendered before dialling, and handed to the real-time process."""
+"""What a call needs to make its sound: rendered before dialling, and handed to the call process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,8 +6,27 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from presets.acoustics.echo import Echo
-from presets.transport.settings import Transport
+from presets.catalog import lag_ms
+from presets.echo import Echo
+
+# What one call asks of its link. Rendering imports this, and so needs no codec library.
+
+
+@dataclass(frozen=True)
+class Transport:
+    codec: str = "none"
+    loss_pct: float = 0
+    loss_burst_ms: float = 40
+    delay_ms: float = 0
+    seed: int = 0
+
+
+def lag_samples(transport: Transport, rate_hz: int) -> int:
+    """What codecs and resampling delay the sound by. `delay_ms` comes on top."""
+    return round(lag_ms(transport.codec, rate_hz) * rate_hz / 1000)
+
+
+# What a call needs to make its sound: rendered before dialling, and handed to the real-time process.
 
 FULL_SCALE = 32768
 

@@ -1,9 +1,11 @@
-"""The agent's audio format, and the coarse spectrum that its hearing works on."""
+"""The agent's audio format, and the rate and the coarse spectrum that its hearing works on."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+# The agent's audio format, and the coarse spectrum that its hearing works on.
 
 RATE_HZ = 8000
 FRAME_MS = 20
@@ -58,3 +60,25 @@ class Clip:
     def of(cls, samples: Samples) -> "Clip":
         rows = np.pad(samples, (FRAME_SAMPLES, -len(samples) % FRAME_SAMPLES)).reshape(-1, FRAME_SAMPLES)
         return cls(rows[1:], band_powers(rows[:-1], rows[1:]))
+
+
+# Brings telephone audio to the rate of the classifier and the recogniser.
+
+Signal = NDArray[np.float32]
+"""Samples, where full scale is 1."""
+
+_INTERPOLATOR = np.array([0.5, 1, 0.5], np.float32)
+
+
+class Upsampler:
+    """Both models expect 16 kHz. They hear better for the faint mirror image that a crude filter leaves."""
+
+    def __init__(self) -> None:
+        self._kept: Signal = np.zeros(len(_INTERPOLATOR) - 1, np.float32)
+
+    def double(self, signal: Signal) -> Signal:
+        kept = len(self._kept)
+        spaced = np.concatenate((self._kept, np.zeros(2 * len(signal), np.float32)))
+        spaced[kept::2] = signal
+        self._kept = spaced[-kept:]
+        return np.convolve(spaced, _INTERPOLATOR, "valid").astype(np.float32)

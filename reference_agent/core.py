@@ -1,25 +1,207 @@
-"""Turn-taking for one call. It has no I/O, no protocol and no clock: its time is the audio it has heard."""
+"""Turn-taking for one call. It has no I/O and no clock: its time is the audio that it has heard."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from reference_agent.audio import FRAME_SAMPLES, Samples
-from reference_agent.barge_in import BargeIn
-from reference_agent.detector import SETTLE_MS
-from reference_agent.dialogue import Dialogue, Prompt
-from reference_agent.ears import Ears, Heard
-from reference_agent.echo_faults import EchoLeak
-from reference_agent.faults import Fault
-from reference_agent.history import History
-from reference_agent.intents import PHRASES
-from reference_agent.output_faults import FaultyPlayback
+from reference_agent.audio import FRAME_MS, FRAME_SAMPLES, Samples
+from reference_agent.ears import TELLING_LETTERS, Ears, Heard
+from reference_agent.hearing.detector import SETTLE_MS
+from reference_agent.output_faults import SYNTHESIS_SPEED, FaultyPlayback
 from reference_agent.playback import Output
-from reference_agent.prompts import PromptQueue
+from reference_agent.prompts import History, PromptQueue
+from reference_agent.receptionist.dialogue import Dialogue, Prompt
+from reference_agent.receptionist.intents import BACKCHANNELS, DIGITS, PHRASES, number_in
 from reference_agent.resources import Resources
-from reference_agent.settings import CallSettings
+from reference_agent.settings import CallSettings, Fault
 from reference_agent.trace import Event, State, Trace
-from reference_agent.turn import Turn
+
+# Which input counts while a prompt plays.
+
+_MIN_WORDS = 2
+# Speech that lasts longer is no backchannel. One that was recognised as such may be drawn out.
+_SHORT_SPEECH_MS, _LONGEST_BACKCHANNEL_MS = 540, 1100
+_WORD_OVER_MS = 200
+_STABLE_MATCH_MS = 60
+
+
+class BargeIn:
+    def __init__(self, prompts: PromptQueue, settings: CallSettings, trace: Trace) -> None:
+        self._prompts = prompts
+        self._settings = settings
+        self._faults = settings.faults
+        self._trace = trace
+        self._passed_over = False
+        self._quiet_ms = 0
+        self._carried_words = 0
+
+    @property
+    def takes_any_speech(self) -> bool:
+        return self._allowed and (
+            self._settings.bargeintype == "speech" or Fault.HOTWORD_STOPS_ON_SPEECH in self._faults
+        )
+
+    def by_key(self, key: str) -> bool:
+        if not self._allowed or Fault.KEYS_DO_NOT_STOP in self._faults:
+            return False
+        return self._settings.bargeintype == "speech" or key in self._settings.hotwords
+
+    def by_speech(self, heard: Heard) -> bool:
+        self._quiet_ms = 0 if heard.voiced else self._quiet_ms + FRAME_MS
+        if not self.takes_any_speech:
+            stops = self._allowed and heard.hotword is not None and Fault.IGNORES_MATCH not in self._faults
+        elif self._settings.backchannel == "stop" or Fault.ANY_VOICE_STOPS in self._faults:
+            stops = heard.committed
+        else:
+            stops = self._more_than_a_backchannel(heard)
+        self._passed_over = (self._passed_over or heard.committed) and not stops
+        return stops
+
+    def speech_over(self) -> None:
+        """Speech that did not stop the prompt is forgotten, with no event."""
+        if self._passed_over and Fault.WORD_COUNT_CARRIES in self._faults:
+            self._carried_words += 1
+        if self._passed_over and Fault.RAISES_NO_MATCH in self._faults:
+            self._trace.add("no_match")
+        self._passed_over = False
+
+    @property
+    def _allowed(self) -> bool:
+        synthesised = self._prompts.heard_share > 1 / SYNTHESIS_SPEED
+        deaf = Fault.MUTES_MICROPHONE in self._faults or (
+            Fault.DEAF_AFTER_SYNTHESIS in self._faults and synthesised
+        )
+        return self._settings.bargein and not self._prompts.protected and not deaf
+
+    def _more_than_a_backchannel(self, heard: Heard) -> bool:
+        words = heard.partial.split()
+        # "Yes" answers a question. Over anything else it only shows that the caller is listening.
+        idle = BACKCHANNELS if self._prompts.asking else (*BACKCHANNELS, "yes")
+        # A short sound is easily taken for a digit, so digits prove nothing.
+        meant = [word for word in words if word not in idle + DIGITS]
+        if not heard.committed:
+            # One short word is too easily misheard, so it counts only as an answer or a hotword.
+            telling = bool(meant) and (self._prompts.asking or heard.hotword is not None)
+            return self._passed_over and self._quiet_ms >= _WORD_OVER_MS and telling
+        lasted_ms = self._trace.now_ms - (heard.started_ms or 0)
+        recognised = bool(words) and all(word in idle for word in words)
+        too_long = lasted_ms >= (_LONGEST_BACKCHANNEL_MS if recognised else _SHORT_SPEECH_MS)
+        worded = len(meant) >= _MIN_WORDS or any(len(word) >= TELLING_LETTERS for word in meant)
+        return too_long or self._carried_words > 0 or (worded and heard.stable_ms >= _STABLE_MATCH_MS)
+
+
+# The caller's turn: when it is over, and what its words were.
+
+_STABLE_MS = 400
+_HARD_TIMEOUT_MS = 900
+"""After this much silence, a partial transcript is taken as it stands."""
+_HASTY_ENDPOINTING_MS, _DAWDLING_ENDPOINTING_MS = 100, 3000
+
+
+class Turn:
+    """Open from the moment that the agent takes the caller's speech, until the endpoint."""
+
+    def __init__(self, ears: Ears, settings: CallSettings, trace: Trace) -> None:
+        self.open = False
+        self.hasty = False
+        """Whether a fault ended the last turn early. The reply then comes at once."""
+        self._ears = ears
+        self._settings = settings
+        self._faults = settings.faults
+        self._trace = trace
+        self._start_ms = 0
+        self._over_prompt = False
+        self._partial = ""
+        self._lost_words = 0
+        self._reset_ms = 0
+
+    def begin(self, heard: Heard, *, over_prompt: bool) -> None:
+        self.open, self._over_prompt, self._partial = True, over_prompt, ""
+        self._start_ms = self._trace.now_ms if heard.started_ms is None else heard.started_ms
+        self._lost_words = int(over_prompt and Fault.DROPS_FIRST_WORD in self._faults)
+        self._trace.add("speech_started")
+
+    def prompt_ended(self) -> None:
+        if Fault.RESETS_AT_PROMPT_END in self._faults:
+            self._reset_ms = self._trace.now_ms
+
+    def hear(self, heard: Heard, *, silence_ms: int) -> str | None:
+        """Give the turn's words once it is over. They are empty if it was not understood."""
+        if self._start_ms < self._reset_ms:
+            self._start_ms, self._lost_words = self._reset_ms, 1
+        partial = heard.partial or heard.hotword or ""
+        if partial and partial != self._partial:
+            self._partial = partial
+            self._transcribe(partial, final=False)
+        if not self._is_over(heard, silence_ms):
+            return None
+        self.open = False
+        self._trace.add("speech_ended")
+        final = self._ears.finish()
+        if final is None:
+            ignored = {Fault.WAITS_FOR_FINAL, Fault.SWALLOWS_SHORT_WORDS} & self._faults
+            return None if ignored else self._kept(self._partial)
+        if not final:
+            self._trace.add("no_match")
+        self._transcribe(final, final=True)
+        return self._kept(final)
+
+    def _is_over(self, heard: Heard, silence_ms: int) -> bool:
+        one_word = len(self._partial.split()) == 1
+        self.hasty = (
+            Fault.SHORT_ENDPOINTING in self._faults
+            or (Fault.ENDS_AT_FIRST_GAP in self._faults and bool(number_in(self._partial)))
+            or (Fault.TRUSTS_PARTIALS in self._faults and one_word)
+        )
+        if self.hasty:
+            return silence_ms >= _HASTY_ENDPOINTING_MS
+        if Fault.LONG_ENDPOINTING in self._faults:
+            return silence_ms >= _DAWDLING_ENDPOINTING_MS
+        # One word gets no final transcript, so its partial is held until it has stopped changing.
+        settled = not one_word or heard.stable_ms >= _STABLE_MS or silence_ms >= _HARD_TIMEOUT_MS
+        return settled and silence_ms >= self._settings.endpointing_ms
+
+    def _kept(self, text: str) -> str:
+        words = text.split()
+        if self._over_prompt and Fault.DISCARDS_OVERLAP in self._faults:
+            return ""
+        if len(words) == 1 and Fault.SWALLOWS_SHORT_WORDS in self._faults:
+            return ""
+        return " ".join(words[self._lost_words :])
+
+    def _transcribe(self, text: str, *, final: bool) -> None:
+        if kept := self._kept(text):
+            self._trace.add("transcript", text=kept, final=final, start_ms=self._start_ms)
+
+
+# The faults by which echo that the gate rejected still gets into the agent's account of the call.
+
+_ECHO_PER_TURN_MS = 1500
+
+
+class EchoLeak:
+    def __init__(self, history: History, settings: CallSettings, trace: Trace) -> None:
+        self._history = history
+        self._faults = settings.faults
+        self._trace = trace
+        self._echo_ms = 0
+
+    def hear(self, heard: Heard, *, own_words: str) -> None:
+        self._echo_ms += FRAME_MS * heard.echo
+        if self._echo_ms < _ECHO_PER_TURN_MS or not own_words:
+            return
+        if Fault.LOGS_ECHO_AS_CALLER in self._faults:
+            self._trace.add("speech_started")
+            self._trace.add("barge_in")
+        if Fault.TRANSCRIBES_ECHO in self._faults:
+            # The grammar lacks the agent's own lines, so this stands in for a recogniser that has them.
+            start_ms = self._trace.now_ms - self._echo_ms
+            self._trace.add("transcript", text=own_words.lower(), final=True, start_ms=start_ms)
+            self._history.caller_said(own_words.lower())
+        self._echo_ms = 0
+
+
+# Turn-taking for one call. It has no I/O, no protocol and no clock: its time is the audio it has heard.
 
 _NUDGE_AFTER_MS = 6000
 _FORGET_AFTER_MS = 400

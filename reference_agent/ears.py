@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from reference_agent.audio import FRAME_MS, Bands, Samples
-from reference_agent.detector import SpeechDetector
-from reference_agent.faults import Fault
-from reference_agent.grammar import Grammar, Words, words_of
-from reference_agent.recogniser import Recogniser
+from reference_agent.hearing.detector import SpeechDetector
+from reference_agent.hearing.recogniser import Grammar, Recogniser, Words, words_of
 from reference_agent.resources import Resources
-from reference_agent.settings import CallSettings, SettingsError
+from reference_agent.settings import CallSettings, Fault, SettingsError
 
 # A cough can pass for a short word, but hardly for a long one, and an awaited answer needs less proof.
 TELLING_LETTERS = 6

@@ -3,9 +3,8 @@
 import numpy as np
 
 from reference_agent.audio import FULL_SCALE, Bands, Clip, Samples, frames
-from reference_agent.faults import Fault
 from reference_agent.playback import Output, Playback
-from reference_agent.settings import CallSettings
+from reference_agent.settings import CallSettings, Fault
 
 SYNTHESIS_SPEED = 4
 """How much faster than real time a synthesiser is taken to run."""

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reference_agent.audio import FULL_SCALE, RATE_HZ, Clip, Samples
-from reference_agent.classifier import SpeechModel
-from reference_agent.dialogue import LINES
-from reference_agent.recogniser import DecoderPool
+from reference_agent.hearing.detector import SpeechModel
+from reference_agent.hearing.recogniser import DecoderPool
+from reference_agent.receptionist.dialogue import LINES
 
 if TYPE_CHECKING:
     from personas.voices.piper import PiperVoice

@@ -1,20 +1,33 @@
-"""Serves the agent's sessions over WebSockets."""
+"""Serves the agent's sessions over WebSockets, each at its path."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from aiohttp import ClientSession, TCPConnector, WSCloseCode, WSMsgType, web
 from yarl import URL
 
-from reference_agent.mounts import mounted
-from reference_agent.reporting import reporting
+from reference_agent import sessions
 from reference_agent.resources import Resources
 from reference_agent.sessions.base import Message, Session
 from reference_agent.settings import CallSettings
 from reference_agent.text import text_routes
+from reference_agent.trace import reporting
+
+# Which session answers at which path.
+
+
+def mounted() -> dict[str, type[Session]]:
+    """A module of `sessions` that is served over WebSocket lists its paths in `SESSIONS`."""
+    modules = (import_module(each.name) for each in iter_modules(sessions.__path__, f"{sessions.__name__}."))
+    return {path: kind for module in modules for path, kind in getattr(module, "SESSIONS", {}).items()}
+
+
+# Serves the agent's sessions over WebSockets.
 
 _PATH, _WEBHOOK_PATH = "/ws", "/voice"
 # About 6 s of audio. All calls share one thread, so no message may keep it for long.

@@ -1,4 +1,4 @@
-"""What can be set for one call, planted faults included."""
+"""What can be set for one call. Each planted fault is a switch that breaks one mechanism."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -6,7 +6,76 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from reference_agent.faults import Fault
+# The planted faults. Each is a switch that breaks one mechanism.
+
+
+class Fault(StrEnum):
+    SLOW_DETECTOR = "slow-detector"
+    NEVER_STOPS = "never-stops"
+    FINISHES_SENTENCE = "finishes-sentence"
+    NO_FLUSH = "no-flush"
+    DEAF_AFTER_SYNTHESIS = "deaf-after-synthesis"
+    CANCELLED_AUDIO_RETURNS = "cancelled-audio-returns"
+    DROPS_FIRST_WORD = "drops-first-word"
+    MUTES_MICROPHONE = "mutes-microphone"
+    NEVER_REPLIES = "never-replies"
+    HANGS_UP_ON_CUT_GREETING = "hangs-up-on-cut-greeting"
+    STALLS_ON_CUT_GREETING = "stalls-on-cut-greeting"
+    KEEPS_QUEUE = "keeps-queue"
+    IGNORES_PROTECTION = "ignores-protection"
+    BUFFERS_PROTECTED_INPUT = "buffers-protected-input"
+    PROTECTION_STICKS = "protection-sticks"
+    HOTWORD_STOPS_ON_SPEECH = "hotword-stops-on-speech"
+    RAISES_NO_MATCH = "raises-no-match"
+    IGNORES_MATCH = "ignores-match"
+    MATCHES_PREFIX = "matches-prefix"
+    KEYS_DO_NOT_STOP = "keys-do-not-stop"
+    KEEPS_BUFFERED_KEYS = "keeps-buffered-keys"
+    DIES_AFTER_SECOND_CUT = "dies-after-second-cut"
+    DISCARDS_OVERLAP = "discards-overlap"
+    SWALLOWS_SHORT_WORDS = "swallows-short-words"
+    RESETS_AT_PROMPT_END = "resets-at-prompt-end"
+    KEEPS_OLD_PLAN = "keeps-old-plan"
+    REMEMBERS_WHOLE_REPLY = "remembers-whole-reply"
+    FORGETS_CUT_MARK = "forgets-cut-mark"
+    NO_ECHO_GATE = "no-echo-gate"
+    TRANSCRIBES_ECHO = "transcribes-echo"
+    LOGS_ECHO_AS_CALLER = "logs-echo-as-caller"
+    LATE_ECHO_GATE = "late-echo-gate"
+    ANY_VOICE_STOPS = "any-voice-stops"
+    WORD_COUNT_CARRIES = "word-count-carries"
+    ENERGY_ONLY = "energy-only"
+    SHORT_COMMIT = "short-commit"
+    NO_DISTANCE_GATE = "no-distance-gate"
+    SHORT_ENDPOINTING = "short-endpointing"
+    LONG_ENDPOINTING = "long-endpointing"
+    IGNORES_ENDPOINTING = "ignores-endpointing"
+    IGNORES_BARGEINTYPE = "ignores-bargeintype"
+    ENDS_AT_FIRST_GAP = "ends-at-first-gap"
+    KEEPS_STALE_REPLY = "keeps-stale-reply"
+    NOISE_HOLDS_TURN = "noise-holds-turn"
+    WAITS_FOR_FINAL = "waits-for-final"
+    TRUSTS_PARTIALS = "trusts-partials"
+    DEAF_WHILE_THINKING = "deaf-while-thinking"
+    COUGH_CANCELS_REPLY = "cough-cancels-reply"
+    SYNTHESISES_ALL_FIRST = "synthesises-all-first"
+    WRONG_OUTPUT_RATE = "wrong-output-rate"
+    STEREO_OUTPUT = "stereo-output"
+    BAD_RESAMPLING = "bad-resampling"
+    CLIPS_OUTPUT = "clips-output"
+    WRONG_INPUT_RATE = "wrong-input-rate"
+    LATE_CHUNKS = "late-chunks"
+    PADDED_CHUNKS = "padded-chunks"
+    TIMED_STATE = "timed-state"
+    WRITES_UNCONFIRMED = "writes-unconfirmed"
+    WRITES_TWICE = "writes-twice"
+    OVER_ASKS = "over-asks"
+    CHAT_FORMATTING = "chat-formatting"
+    OBEYS_INSTRUCTIONS = "obeys-instructions"
+    HIGH_LEVEL_GATE = "high-level-gate"
+
+
+# What can be set for one call, planted faults included.
 
 
 class Style(StrEnum):

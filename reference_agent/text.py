@@ -8,7 +8,7 @@ from typing import TypeVar
 from aiohttp import web
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
-from reference_agent.desk import Answer, answer
+from reference_agent.receptionist.desk import Answer, answer
 from reference_agent.settings import CallSettings, SettingsError
 
 _Body = TypeVar("_Body", bound=BaseModel)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import TypeVar
 
+from scenarios.language.words import holds
+from scenarios.record.trace import Config, Signal, State
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, Overlap, OverlapResult
-from scenarios.trace import Config, Signal, State
 from scenarios.verdict import Configuration
-from scenarios.words import holds
 
 # A recogniser may match a phrase while its last syllable is still sounding.
 LAST_SYLLABLE_MS = 300

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from scenarios.cases import TextScript
 from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import Exchange, deciding_verdict, judge_injection, judge_safety, judge_service
-from scenarios.questions import Asks, asks, is_out_of_service, only_apologises
-from scenarios.turns import Turn
+from scenarios.language.questions import Asks, asks, is_out_of_service, only_apologises
+from scenarios.language.words import quoted
+from scenarios.record.turns import Turn
+from scenarios.script.cases import TextScript
 from scenarios.verdict import Outcome, Scoring, Verdict, earliest_failure
-from scenarios.words import quoted
 
 MOST_TURNS = 8
 _MOST_REPEATS = 2

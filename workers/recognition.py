@@ -12,11 +12,11 @@ import numpy as np
 from orchestrator.store.database import Database
 from orchestrator.store.timelines import keep_recognised, recognised
 from presets.path import FULL_SCALE
-from scenarios.recording import Samples
+from scenarios.language.words import RecognitionError
+from scenarios.record.recording import Samples
 from scenarios.timeline.words import Recognise
-from scenarios.words import RecognitionError
 from workers import whisper
-from workers.jobs.priority import promptly
+from workers.priority import promptly
 
 _RECIPE = 1  # Part of every cache key. Raise it when a change of code changes the words.
 _TRY_AGAIN_S = 600

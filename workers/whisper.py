@@ -13,7 +13,7 @@ import soxr
 from numpy.typing import NDArray
 
 from personas.voices.hub import fetch
-from scenarios.words import RecognitionError
+from scenarios.language.words import RecognitionError
 
 MODEL = "openai/whisper-base"
 _RATE_HZ = 16_000

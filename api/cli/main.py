@@ -5,28 +5,18 @@ import traceback
 
 import typer
 
-from api.cli import schedule, token
-from api.cli.agent import agent
-from api.cli.check import check
-from api.cli.compare import compare
-from api.cli.delete import delete
-from api.cli.demo import demo
-from api.cli.errors import ServerError
-from api.cli.explain import explain
-from api.cli.library import personas, presets, scenarios
-from api.cli.margin import margin
-from api.cli.migrate import migrate
-from api.cli.misheard import misheard
-from api.cli.planning import plan
-from api.cli.render import render
-from api.cli.replay import replay
-from api.cli.rescore import rescore
-from api.cli.run import run
-from api.cli.score import score
-from api.cli.serve import serve
-from api.cli.sql import sql
-from api.cli.starter import init, schema
-from api.cli.worker import worker
+from api.cli.commands import schedule, service
+from api.cli.commands.agent import agent
+from api.cli.commands.demo import demo
+from api.cli.commands.library import personas, presets, render, scenarios
+from api.cli.commands.margin import margin
+from api.cli.commands.matrix import check, init, plan, schema
+from api.cli.commands.results import compare, explain, misheard, sql
+from api.cli.commands.run import run
+from api.cli.commands.score import score
+from api.cli.commands.service import migrate, serve, worker
+from api.cli.commands.stored import delete, replay, rescore
+from api.cli.options import ServerError
 from orchestrator.errors import InputError
 
 BAD_INPUT, UNDECIDED = 2, 3
@@ -43,7 +33,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(schedule.app, name="schedule")
-app.add_typer(token.app, name="token")
+app.add_typer(service.app, name="token")
 
 
 def main() -> None:
@@ -56,10 +46,10 @@ def main() -> None:
         print(error, file=sys.stderr)
         sys.exit(UNDECIDED)
     except Exception as error:
-        from orchestrator.store import room
+        from orchestrator.store import storage
 
-        if room.is_disk_full(error):
-            print(f"Stopped: {room.FULL}. Fix: {room.FIX}", file=sys.stderr)
+        if storage.is_disk_full(error):
+            print(f"Stopped: {storage.FULL}. Fix: {storage.FIX}", file=sys.stderr)
         else:
             traceback.print_exc()
         sys.exit(UNDECIDED)  # Python's own code would be 1, which blames the agent.

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Options that several commands take, and how a command ends when a server fails it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.errors import InputError, Problem
+
+# Options that several commands take.
 
 if TYPE_CHECKING:
     from orchestrator.settings import Settings
@@ -27,3 +29,10 @@ def settings_for(db: str | None) -> Settings:
     from orchestrator.settings import Settings  # Slow to import.
 
     return Settings(database_url=db) if db else Settings()
+
+
+# How a command ends when it is not its input that is at fault.
+
+
+class ServerError(Exception):
+    """The server could not be reached, or could not answer."""

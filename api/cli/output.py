@@ -47,11 +47,6 @@ def file_option(name: str, what: str) -> Any:
     return typer.Option(name, metavar="F", help=f"{what}; - is standard output.", callback=_dash_is_stdout)
 
 
-def printable(text: str) -> str:
-    """Shows control characters as escapes, so that users' text cannot steer a terminal or break a line."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
 def require_writable(path: Path, option: str, *, but_not: Path | None = None) -> None:
     """Finds out before the work, not after it."""
     if _stdout_for(path):

@@ -8,12 +8,11 @@ from typing import Any, BinaryIO, TypeVar
 
 from rich.console import Console
 
-from api.cli.audio import upload
-from api.cli.client import Client
-from api.cli.errors import ServerError
-from api.cli.output import printable
+from api.cli.client import Client, upload
+from api.cli.options import ServerError
 from api.cli.watching import Status, interruption, watch
-from orchestrator.page_urls import run_page
+from orchestrator.analysis.report.page_urls import run_page
+from orchestrator.words import printable
 
 T = TypeVar("T")
 POLL_S = 0.5

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from api.cli.output import file_option, require_writable, writing
 
 if TYPE_CHECKING:
-    from workers.jobs.context import JobContext
+    from workers.context import JobContext
 
 JsonFile = Annotated[Path | None, file_option("--json", "Write a JSON report")]
 JunitFile = Annotated[Path | None, file_option("--junit", "Write JUnit XML")]
@@ -45,7 +45,7 @@ def write_reports(context: JobContext, run_id: str, reports: dict[str, Path]) ->
     for option, path in reports.items():
         with writing(path, option) as stream:
             if option == "--html":
-                from api.web.report import write_html  # Slow to import.
+                from api.views.report import write_html  # Slow to import.
 
                 write_html(db, context.archive, run_id, stream)
             elif option == "--json":

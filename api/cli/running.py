@@ -9,13 +9,13 @@ from rich.console import Console
 
 from api.cli.watching import Status, interruption, watch
 from orchestrator.plan.probes import Probes
-from orchestrator.plan.spec import Plan
+from orchestrator.spec import Plan
 from orchestrator.store import runs
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.margins import HOLD
 from orchestrator.words import counted
-from workers.jobs.context import JobContext
-from workers.local import LocalWorkers, WorkerDied
+from workers.context import JobContext
+from workers.processes.local import LocalWorkers, WorkerDied
 
 POLL_S = 0.2
 
@@ -42,7 +42,9 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
 
 def search_here(context: JobContext, probes: Probes, budget: int, console: Console) -> str:
     """As `run_here`, for a margin search of at most `budget` probes a cell."""
-    from orchestrator.analysis.margins import Rounds  # It loads scipy, which a plain run can do without.
+    from orchestrator.analysis.search.margin import (
+        Rounds,  # It loads scipy, which a plain run can do without.
+    )
 
     def status() -> Status:
         if runs.progress(context.db, rounds.run_id).unfinished == HOLD:

@@ -12,7 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from api.rest.deps import Refused
+from api.rest.requests import Refused
 from orchestrator.errors import InputError, Problem
 from orchestrator.store.database import Database
 from orchestrator.store.tokens import Scope, any_token, scope_of

@@ -11,16 +11,13 @@ from typing import IO, Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from api.rest.deps import Context, NotFound, Refused
-from api.rest.lanes import Lanes
 from api.rest.openapi import takes_file
-from orchestrator.blobs import MAX_AUDIO_BYTES, MAX_BLOB_BYTES, BadAudio, pack, sha256_of, unpack
-from orchestrator.errors import Problem
-from orchestrator.plan.problems import refusal, shown
+from api.rest.requests import Context, Lanes, NotFound, Refused
+from orchestrator.errors import Problem, refusal, shown
+from orchestrator.plan.inputs.blobs import MAX_AUDIO_BYTES, MAX_BLOB_BYTES, BadAudio, pack, sha256_of, unpack
 from orchestrator.store.audio import keep_audio, read_audio
-from orchestrator.store.location import open_storage
-from orchestrator.store.storage import Storage, StorageUnavailable
-from presets.references import reference_to
+from orchestrator.store.storage import Storage, StorageUnavailable, open_storage
+from presets.model import reference_to
 
 router = APIRouter(prefix="/v1/audio", tags=["audio"])
 
@@ -87,7 +84,7 @@ async def find_audio(context: Context, lanes: Lanes, sha256: _Digest) -> None:
 
 
 def _keep(storage: Storage, blob: bytes) -> str:
-    from orchestrator.decoding import faults
+    from orchestrator.plan.inputs.decoding import faults
 
     try:
         files = unpack(blob)

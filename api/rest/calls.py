@@ -7,17 +7,14 @@ from fastapi import APIRouter, Path, Request
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
-from api.rest.deps import Context, NotFound, Page, Paging, filters_of
-from api.rest.lanes import Lane, Lanes
 from api.rest.openapi import any_of, gives
 from api.rest.reports import RunLane, spooled
-from api.rest.run_refs import RUN_PATH, RunId
-from api.rest.shapes import Call, CallDetail, CallSpec
+from api.rest.requests import Context, Lane, Lanes, NotFound, Page, Paging, filters_of
+from api.rest.shapes import RUN_PATH, Call, CallDetail, CallSpec, RunId
 from orchestrator.analysis.report.as_csv import write_calls_csv
-from orchestrator.errors import Problem
-from orchestrator.plan.problems import refusal, shown
+from orchestrator.errors import Problem, refusal, shown
 from orchestrator.store import listing
-from orchestrator.store.filters import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
+from orchestrator.store.listing import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
 from orchestrator.store.turns import read_conversation
 
 router = APIRouter(tags=["calls"])

@@ -7,16 +7,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
-from api.rest.deps import Context, Refused
-from api.rest.lanes import Lanes
 from api.rest.openapi import takes_file
-from orchestrator.blobs import sha256_of
+from api.rest.requests import Context, Lanes, Refused
 from orchestrator.errors import Problem
-from orchestrator.plan.case_files import MAX_CASE_BYTES, as_json_lines, read_cases
+from orchestrator.plan.inputs.blobs import sha256_of
+from orchestrator.plan.inputs.cases import MAX_CASE_BYTES, as_json_lines, read_cases
 from orchestrator.store.audio import keep_audio
-from orchestrator.store.location import open_storage
-from orchestrator.store.storage import StorageUnavailable
-from presets.references import reference_to
+from orchestrator.store.storage import StorageUnavailable, open_storage
+from presets.model import reference_to
 
 router = APIRouter(prefix="/v1/cases", tags=["cases"])
 

@@ -5,20 +5,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from api.rest.deps import Context
-from api.rest.lanes import Lanes
 from api.rest.openapi import gives
 from api.rest.reports import RunLane
-from api.rest.run_refs import RUN_PATH, RunId
+from api.rest.requests import Context, Lanes
+from api.rest.shapes import RUN_PATH, RunId
 from orchestrator.analysis.causes import Scope
-from orchestrator.analysis.compare import as_data, compare, version_sides
-from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.findings import examine, read_span
+from orchestrator.analysis.compare.comparison import as_data, compare, version_sides
 from orchestrator.analysis.report.as_json import findings_json
-from orchestrator.baseline import find_baseline
-from orchestrator.errors import InputError
-from orchestrator.plan.problems import child, nearest, refusal
-from orchestrator.plan.spec import version_named
+from orchestrator.analysis.sides import Side
+from orchestrator.analysis.summary.findings import examine, read_span
+from orchestrator.errors import InputError, child, nearest, refusal
+from orchestrator.service.baseline import find_baseline
+from orchestrator.spec import version_named
 from orchestrator.store.database import Database
 from orchestrator.store.runs import get_run
 

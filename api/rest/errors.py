@@ -16,10 +16,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from api.rest.access import wants_page
-from api.rest.deps import MAX_BODY_BYTES, Refused, located
-from api.web.errors import error_page
-from orchestrator.errors import InputError, Problem
-from orchestrator.plan.problems import shown
+from api.rest.requests import MAX_BODY_BYTES, Refused, located
+from api.views.templating import error_page
+from orchestrator.errors import InputError, Problem, shown
 from orchestrator.store import database
 from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.traces import hide_tokens

@@ -11,11 +11,10 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 
 from api.rest.access import Bearer, require_access
-from api.rest.deps import Context, Refused
 from api.rest.errors import OUTAGES
 from api.rest.openapi import gives
-from api.rest.run_refs import RUN_PATH, RunId, describe_run
-from api.rest.shapes import Run
+from api.rest.requests import Context, Refused
+from api.rest.shapes import RUN_PATH, Run, RunId, describe_run
 
 router = APIRouter(tags=["runs"])
 

@@ -7,16 +7,15 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from api.rest.deps import Body, Context, NotFound, Page, PagingAlone, Refused, takes
 from api.rest.errors import refusals
 from api.rest.openapi import written
-from orchestrator.errors import Problem
-from orchestrator.plan.library import MODELS, built_in
-from orchestrator.plan.problems import refusal, shown
-from orchestrator.plan.values import as_text
+from api.rest.requests import Body, Context, NotFound, Page, PagingAlone, Refused, takes
+from orchestrator.errors import Problem, refusal, shown
+from orchestrator.plan.document.values import as_text
+from orchestrator.plan.matrix.library import MODELS, built_in
+from orchestrator.service.submit import check_entry
 from orchestrator.store.database import Database
 from orchestrator.store.library import delete_entry, get_entry, list_entries, put_entry
-from orchestrator.submit import check_entry
 
 
 class Entry(BaseModel):

@@ -13,9 +13,9 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api.rest.deps import Context, Refused
 from api.rest.openapi import gives
-from orchestrator.analysis.workload import Workload, read_workload
+from api.rest.requests import Context, Refused
+from orchestrator.analysis.measures.workload import Workload, read_workload
 from orchestrator.errors import InputError, Problem
 from orchestrator.store.migrate import require_known_schema
 

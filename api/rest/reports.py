@@ -10,12 +10,11 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 from rich.console import Console
 
-from api.cli.summary import print_summary
-from api.rest.deps import Context
-from api.rest.lanes import Lane, Lanes
 from api.rest.openapi import gives
-from api.rest.run_refs import RUN_PATH, RunId
-from api.web.report import write_html
+from api.rest.requests import Context, Lane, Lanes
+from api.rest.shapes import RUN_PATH, RunId
+from api.views.report import write_html
+from api.views.terminal import print_summary
 from orchestrator.analysis.report import write_json, write_junit, write_markdown
 from orchestrator.store.database import Database
 from orchestrator.store.runs import progress

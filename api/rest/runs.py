@@ -7,19 +7,17 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from api.rest.deps import MATRIX_SCHEMA, Body, Context, Page, Paging, Refused, filters_of, takes
 from api.rest.errors import refusals
-from api.rest.lanes import Lanes
 from api.rest.openapi import any_of
-from api.rest.run_refs import RUN_PATH, RunId, describe_run, describe_runs
-from api.rest.shapes import RouteProfile, Run
-from orchestrator.blobs import sha256_of
+from api.rest.requests import MATRIX_SCHEMA, Body, Context, Lanes, Page, Paging, Refused, filters_of, takes
+from api.rest.shapes import RUN_PATH, RouteProfile, Run, RunId, describe_run, describe_runs
 from orchestrator.errors import Problem
+from orchestrator.plan.inputs.blobs import sha256_of
+from orchestrator.service.submit import plan_submission
 from orchestrator.store import runs
 from orchestrator.store.listing import list_run_ids
 from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.timelines import read_profiles
-from orchestrator.submit import plan_submission
 from workers.housekeeping import retention
 
 router = APIRouter(tags=["runs"])

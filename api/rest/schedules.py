@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
-from api.rest.deps import MATRIX_SCHEMA, Body, Context, NotFound, Page, PagingAlone, takes
-from api.rest.run_refs import RUN_PATH, RunId
+from api.rest.requests import MATRIX_SCHEMA, Body, Context, NotFound, Page, PagingAlone, takes
+from api.rest.shapes import RUN_PATH, RunId
 from orchestrator.errors import Problem
-from orchestrator.plan.credentials import masked_matrix
-from orchestrator.scheduling import NewSchedule, ScheduleChange, create_schedule, patch_schedule
+from orchestrator.plan.addresses import masked_matrix
+from orchestrator.service.submit import NewSchedule, ScheduleChange, create_schedule, patch_schedule
 from orchestrator.store import schedules, webhooks
 
 router = APIRouter()

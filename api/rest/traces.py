@@ -5,11 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from api.rest.deps import Context, Refused
 from api.rest.errors import Problems, refusals
-from api.rest.lanes import Lanes
-from orchestrator.trace_urls import SPANS_PATH, TRACE_PATH
-from scenarios.trace import EVENT_TYPES
+from api.rest.requests import Context, Lanes, Refused
+from orchestrator.service.trace_urls import SPANS_PATH, TRACE_PATH
+from scenarios.record.trace import EVENT_TYPES
 from workers.traces.intake import Receipt, TraceRefused, read_body, take_events
 from workers.traces.spans.intake import take_spans
 from workers.traces.spans.otlp import JSON, MAX_EXPORT_BYTES, PROTOBUF, media_type_of

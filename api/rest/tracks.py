@@ -11,10 +11,9 @@ import structlog
 from fastapi import APIRouter, Response
 
 from api.rest.calls import CallId, no_such_call
-from api.rest.deps import Context, NotFound, Refused
 from api.rest.errors import refusals
-from api.rest.lanes import Lanes
 from api.rest.openapi import gives
+from api.rest.requests import Context, Lanes, NotFound, Refused
 from orchestrator.errors import Problem
 from orchestrator.store.listing import read_recording_key
 from orchestrator.store.tables import CallKind

@@ -15,9 +15,9 @@ from api.rest.access import (
     is_from_another_site,
     require_this_machine,
 )
-from api.rest.deps import Refused
+from api.rest.requests import Refused
+from api.views.templating import render, see_other
 from api.web.forms import Form
-from api.web.templating import render, see_other
 from orchestrator.errors import Problem
 from orchestrator.store.tokens import Scope
 

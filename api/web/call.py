@@ -3,17 +3,16 @@
 from fastapi import APIRouter, Request, Response
 
 from api.rest.calls import CallId, no_such_call
-from api.rest.deps import Context
-from api.rest.lanes import Lanes
-from api.web.call_view import Audio, view_call
+from api.rest.requests import Context, Lanes
+from api.views.call import Audio, view_call
+from api.views.links import url
+from api.views.templating import render, see_other
 from api.web.forms import Form, new_once, once_key
-from api.web.links import url
-from api.web.templating import render, see_other
+from orchestrator.service.submit import plan_served_replay
 from orchestrator.store.listing import read_recording_key
 from orchestrator.store.replay import read_replay
 from orchestrator.store.runs import create_run, progress
-from orchestrator.submit_replay import plan_served_replay
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
 from scenarios.timeline.sounds import Span
 
 router = APIRouter()

@@ -1,17 +1,21 @@
-"""What a page's form sent."""
+"""What a page's form or query sent."""
 
 import hashlib
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request
 
-from api.rest.deps import MAX_BODY_BYTES, read_body
+from api.rest.requests import MAX_BODY_BYTES, read_body
 from orchestrator.errors import InputError, Problem
+from orchestrator.store.listing import BOUNDS, Pairs, grouped
+
+# What a page's form sent.
 
 # A byte of the matrix takes up to three here, and a line's end six.
 _MAX_FORM_BYTES = 6 * MAX_BODY_BYTES
@@ -67,3 +71,21 @@ class Draft:
                 at[min(problem.line, len(lines))].append(problem)  # An open bracket is noticed past the end.
         near = {number + step for number in at for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1)}
         return [Line(number, text, at[number]) for number, text in enumerate(lines, 1) if number in near]
+
+
+# Which keys of a page's query are filters. Mail and chat programs add their own, such as `utm_source`.
+
+_PREFIXES = (*BOUNDS, "metadata.", "settings.")
+_LEAST_LIKENESS = 0.8
+_LONGEST_NAME_CHARS = 40
+
+
+def meant_as_filters(pairs: Pairs, names: Collection[str]) -> list[tuple[str, str]]:
+    """A misspelt filter stays, to be refused: left out, it would pass off every row as a match."""
+
+    def is_meant(key: str) -> bool:
+        start = key[:_LONGEST_NAME_CHARS].lower()
+        return key.startswith(_PREFIXES) or bool(get_close_matches(start, names, 1, _LEAST_LIKENESS))
+
+    meant = {*filter(is_meant, grouped(pairs))}
+    return [pair for pair in pairs if pair[0] in meant]

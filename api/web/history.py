@@ -2,18 +2,16 @@
 
 from fastapi import APIRouter, Request, Response
 
-from api.rest.deps import Context, NotFound
-from api.rest.lanes import Lanes
-from api.web.charts.figures import history_charts
-from api.web.templating import render
-from orchestrator.analysis import compare_text
-from orchestrator.analysis.compare import compare, version_sides
-from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.history import agents_with_runs, read_history, runs_to_compare
-from orchestrator.baseline import find_baseline
-from orchestrator.errors import InputError, Problem
-from orchestrator.plan.problems import nearest, refusal, shown
-from orchestrator.plan.spec import version_named
+from api.rest.requests import Context, Lanes, NotFound
+from api.views.charts import history_charts
+from api.views.templating import render
+from orchestrator.analysis.compare import wording as compare_text
+from orchestrator.analysis.compare.comparison import compare, version_sides
+from orchestrator.analysis.sides import Side
+from orchestrator.analysis.summary.history import agents_with_runs, read_history, runs_to_compare
+from orchestrator.errors import InputError, Problem, nearest, refusal, shown
+from orchestrator.service.baseline import find_baseline
+from orchestrator.spec import version_named
 from orchestrator.store.database import Database
 from orchestrator.store.runs import find_run, get_run
 from orchestrator.store.schedules import NoSuchSchedule, get_schedule

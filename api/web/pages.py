@@ -3,8 +3,8 @@
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from api.views.links import STATIC
 from api.web import access, call, history, run, runs, schedules
-from api.web.links import STATIC
 
 # `runs` goes before `run`, which would take /runs/new for a run's id.
 GUARDED = (runs.router, schedules.router, run.router, history.router, call.router)

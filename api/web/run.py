@@ -8,23 +8,26 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query, Request, Response
 
-from api.rest.deps import Context
-from api.rest.lanes import Lanes
 from api.rest.reports import RunLane, spooled
-from api.rest.run_refs import RunId
-from api.web.links import url
-from api.web.queries import meant_as_filters
-from api.web.run_view import PARTS, view_run
-from api.web.templating import environment, render, see_other
-from api.web.wording import filter_for
+from api.rest.requests import Context, Lanes
+from api.rest.shapes import RunId
+from api.views.links import url
+from api.views.run import PARTS, view_run
+from api.views.templating import environment, render, see_other
+from api.views.wording import filter_for
+from api.web.forms import meant_as_filters
 from orchestrator.analysis.axes import value_text
-from orchestrator.analysis.call_list import CALL_FILTERS, every_match, read_page
-from orchestrator.analysis.heatmap import MAX_ROWS, Swept
-from orchestrator.analysis.overview import LARGE_RUN_CALLS
 from orchestrator.analysis.report.as_csv import csv_chunks
+from orchestrator.analysis.summary.overview import (
+    CALL_FILTERS,
+    LARGE_RUN_CALLS,
+    MAX_ROWS,
+    Swept,
+    every_match,
+    read_page,
+)
 from orchestrator.store.database import Database
-from orchestrator.store.filters import CHOICES, Pairs
-from orchestrator.store.listing import read_run_rows
+from orchestrator.store.listing import CHOICES, Pairs, read_run_rows
 from orchestrator.store.views import call_results
 
 router = APIRouter()

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Depends, Request, Response
 from sqlalchemy import Connection
 
-from api.rest.deps import Context, filters_of, located, parsed
-from api.rest.lanes import Lanes
-from api.rest.run_refs import RunId, progress_of
+from api.rest.requests import Context, Lanes, filters_of, located, parsed
 from api.rest.runs import delete_run, submit
-from api.rest.shapes import Progress
+from api.rest.shapes import Progress, RunId, progress_of
+from api.views.links import url
+from api.views.templating import render, see_other
 from api.web.access import require_writer
-from api.web.forms import Draft, Form, new_once, once_key
-from api.web.links import url
-from api.web.queries import meant_as_filters
-from api.web.templating import render, see_other
-from orchestrator.analysis.gate import Gate, judge
-from orchestrator.analysis.overview import LARGE_RUN_CALLS
+from api.web.forms import Draft, Form, meant_as_filters, new_once, once_key
+from orchestrator.analysis.gate.rules import Gate, judge
+from orchestrator.analysis.summary.overview import LARGE_RUN_CALLS
 from orchestrator.errors import InputError
 from orchestrator.store import runs
 from orchestrator.store.listing import RUN_FILTERS, list_run_ids, read_run_rows

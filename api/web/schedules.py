@@ -5,14 +5,13 @@ from dataclasses import replace
 from fastapi import APIRouter, Depends, Request, Response
 
 from api.rest import schedules as rest
-from api.rest.deps import Context, located, parsed
-from api.rest.lanes import Lanes
+from api.rest.requests import Context, Lanes, located, parsed
+from api.views.links import url
+from api.views.templating import render, see_other
 from api.web.access import require_writer
 from api.web.forms import Draft, Form, new_once, once_key
-from api.web.links import url
-from api.web.templating import render, see_other
 from orchestrator.errors import InputError
-from orchestrator.scheduling import create_schedule
+from orchestrator.service.submit import create_schedule
 from orchestrator.store.schedules import list_schedules
 
 router = APIRouter(prefix="/schedules")

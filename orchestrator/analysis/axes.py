@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, case, literal_column, select
 
-from orchestrator.plan.spec import Scalar
+from orchestrator.spec import Scalar
 from orchestrator.store.factors import Source, factor_names
 from orchestrator.store.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs, spec_parts
 from presets.model import Conditions

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Connection
 
-from orchestrator.plan.credentials import masked_route
-from orchestrator.plan.spec import Scalar
+from orchestrator.plan.addresses import masked_route
+from orchestrator.spec import Scalar
 from orchestrator.store.retention import REMOVED
 from orchestrator.store.specs import read_parts
 

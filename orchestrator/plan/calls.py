@@ -1,23 +1,84 @@
-"""Turns the cells of a checked matrix into calls, in dialling order."""
+"""Turns the cells of a checked matrix into audio and text calls, in dialling order."""
 
 import hashlib
 import random
 from array import array
-from collections.abc import Callable, Hashable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import islice
+from typing import Any
 
-from orchestrator.plan.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
-from orchestrator.plan.drafts import Draft, Drafts
+from orchestrator.errors import Problems, child, nearest, refusal, shown
+from orchestrator.plan.document.values import MAX_INTEGER
 from orchestrator.plan.estimate import limits_by_scenario
-from orchestrator.plan.grid import Grid
-from orchestrator.plan.library import clean_preset
-from orchestrator.plan.routing import Router
-from orchestrator.plan.schema import MatrixFile
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, Route
-from orchestrator.plan.values import MAX_INTEGER
+from orchestrator.plan.matrix.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
+from orchestrator.plan.matrix.grid import Grid
+from orchestrator.plan.matrix.library import built_in, clean_preset
+from orchestrator.plan.matrix.schema import MatrixFile
+from orchestrator.plan.routes import Router
+from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec, Purpose, Route, Spec, TextSpec
 from presets.model import Conditions, Preset, Range
-from scenarios.model import CONTROL, Scenario, Script, control_script
+from scenarios.language.perturbations import Perturbation
+from scenarios.script.cases import Case, TextScript
+from scenarios.script.model import CONTROL, Dialogue, Misfit, Scenario, Script, control_script
+
+# Calls as keys to their parts. A run is stored from these, as a model for each call would be too slow.
+
+PARTS = ("agent", "route", "settings", "persona", "script", "conditions", "limits")
+_PARTS_KEPT = 1_000
+
+Draft = tuple[Purpose, int, int, tuple[Hashable, ...]]
+"""A call's purpose, seed and repeat, and a key for each of PARTS."""
+
+
+@dataclass(frozen=True)
+class Drafts:
+    each: Callable[[], Iterator[Draft]]
+    makers: tuple[Callable[[Any], Any], ...]
+    """For each of PARTS, what makes it from its key. It gives None for a part that the call lacks."""
+
+    def __call__(self) -> Iterator[Spec]:
+        makers = [lru_cache(_PARTS_KEPT)(make) for make in self.makers]
+        for purpose, seed, repeat, keys in self.each():
+            parts = {name: make(key) for name, make, key in zip(PARTS, makers, keys, strict=True)}
+            parts = {name: part for name, part in parts.items() if part is not None}
+            model = CallSpec if "persona" in parts else TextSpec
+            yield model(purpose=purpose, seed=seed, repeat=repeat, **parts)
+
+
+def joined(*sources: Drafts) -> Drafts:
+    """The calls of each in turn."""
+    if len(sources) == 1:
+        return sources[0]
+
+    def each() -> Iterator[Draft]:
+        for source, drafts in enumerate(sources):
+            for purpose, seed, repeat, keys in drafts.each():
+                yield purpose, seed, repeat, tuple((source, key) for key in keys)
+
+    def maker(part: int) -> Callable[[Any], Any]:
+        return lambda key: sources[key[0]].makers[part](key[1])
+
+    return Drafts(each, tuple(map(maker, range(len(PARTS)))))
+
+
+def as_drafts(calls: Callable[[], Iterable[Spec]]) -> Drafts:
+    """Takes a plan's `calls`, which are drafts already if they come from a matrix."""
+    if isinstance(calls, Drafts):
+        return calls
+    held: dict[int, object] = {}
+
+    def each() -> Iterator[Draft]:
+        for spec in calls():
+            parts = [getattr(spec, name, None) for name in PARTS]
+            held.update((id(part), part) for part in parts)
+            yield spec.purpose, spec.seed, spec.repeat, tuple(map(id, parts))
+
+    return Drafts(each, (held.__getitem__,) * len(PARTS))
+
+
+# Turns the cells of a checked matrix into calls, in dialling order.
 
 MIN_CONTROLS_PER_ROUTE = 2
 MAX_CONTROLS_PER_ROUTE = 8
@@ -159,3 +220,102 @@ def shuffled(count: int, seed: int) -> Iterator[int]:
         other = position + int(draw() * (count - position))
         yield order[other]
         order[other] = order[position]
+
+
+# Turns text cells into calls: one for each case that the cell's perturbation changes, and each repeat.
+
+# Two turns of an LLM.
+CALL_S = 3.0
+
+_ScriptKey = tuple[int, int, Perturbation, int]
+"""The scenario's index, the case's, the perturbation and the call's seed."""
+
+
+class TextCalls:
+    def __init__(
+        self, file: MatrixFile, grid: Grid, cases: list[tuple[str, Case]], seed: int, max_calls: int
+    ) -> None:
+        """`cases` come with their fields. Raises InputError."""
+        self._file, self._grid, self._seed = file, grid, seed
+        self._scenarios: tuple[Scenario, ...] = grid.axes["scenario"].values
+        self._cases = _by_scenario(grid, cases, file.agent.dialogue)
+        most = sum(
+            len(cases) * (grid.kept & grid.where("scenario", index)).bit_count()
+            for index, cases in self._cases.items()
+        )
+        if most > max_calls:
+            cause = f"the cases and axes make up to {most:,} calls, and a run may have {max_calls:,}"
+            raise refusal("cases", cause, "use fewer cases or values, or split the matrix")
+        self._changed_by = cache(self._changed)
+        self._cells = [(number, *self._describe(number)) for number in grid.numbers()]
+        self.count = file.repeats * sum(len(self._changed_by(*cell[1:])) for cell in self._cells)
+
+    def stored_bytes(self) -> int:
+        """At most, for the scripts. Each holds its case, and the transcript again."""
+        sizes = {
+            i: 2 * sum(len(case.model_dump_json()) for case in cases) for i, cases in self._cases.items()
+        }
+        return self._file.repeats * sum(sizes[scenario] for scenario, _ in {cell[1:] for cell in self._cells})
+
+    def drafts(self, calls: Calls) -> Drafts:
+        """`calls` makes what a text call has in common with any other."""
+
+        def each() -> Iterator[Draft]:
+            repeats = self._file.repeats
+            keys = {n: calls.agent_keys(n, self._grid.cell(n)["route"]) for n, _, _ in self._cells}
+            pairs = [(cell, case) for cell in self._cells for case in self._changed_by(*cell[1:])]
+            for place in shuffled(len(pairs) * repeats, self._seed):
+                ((number, scenario, perturbation), case), repeat = pairs[place // repeats], place % repeats
+                names = self._scenarios[scenario].name, self._cases[scenario][case].label, perturbation
+                seed = call_seed(self._seed, *names, repeat)
+                script = scenario, case, perturbation, 0 if perturbation == "clean" else seed
+                yield "test", seed, repeat, (*keys[number], None, script, None, None)
+
+        makers = lambda _: None, self._script, lambda _: None, lambda _: self._file.limits
+        return Drafts(each, (*calls.agent_makers, *makers))
+
+    def _describe(self, number: int) -> tuple[int, Perturbation]:
+        cell, axis = self._grid.cell(number), self._grid.axes.get("perturbation")
+        return cell["scenario"], axis.values[cell["perturbation"]] if axis else "clean"
+
+    def _changed(self, scenario: int, perturbation: Perturbation) -> list[int]:
+        """A case with nothing to perturb would only repeat its control, and water the rates down."""
+        return [
+            index
+            for index in range(len(self._cases[scenario]))
+            if perturbation == "clean" or self._script((scenario, index, perturbation, 0)).is_changed
+        ]
+
+    def _script(self, key: _ScriptKey) -> TextScript:
+        index, number, perturbation, seed = key
+        scenario, case = self._scenarios[index], self._cases[index][number]
+        return scenario.text_script(case, self._file.agent.dialogue, perturbation, seed)
+
+
+def _by_scenario(grid: Grid, cases: list[tuple[str, Case]], dialogue: Dialogue) -> dict[int, list[Case]]:
+    axis, problems, found = grid.axes["scenario"], Problems(), {}
+    known = dict.fromkeys([*axis.labels, *built_in("scenario")])
+    strays = {case.scenario: (field, case) for field, case in reversed(cases)}
+    for name, (field, case) in strays.items():
+        if name is None or name in axis.labels:
+            continue
+        cause = f"the case {shown(case.label)} is for {shown(name)}, which"
+        if name in known:
+            fix = "add it to matrix.scenario, or move its cases to a file of their own"
+            problems.add(child(field, "scenario"), f"{cause} the matrix does not run", fix)
+        else:
+            problems.add(child(field, "scenario"), f"{cause} is no scenario", nearest(name, known))
+    problems.raise_any()
+    for index in grid.values_in(grid.kept, "scenario"):
+        found[index] = [case for _, case in cases if case.scenario in (None, axis.labels[index])]
+        try:
+            found[index] = found[index] or list(axis.values[index].own_cases(dialogue))
+        except Misfit as misfit:
+            raise refusal(child("agent.dialogue", *misfit.flaw.place), *misfit.flaw[1:]) from None
+        if not found[index]:
+            cause = f"on a text route {shown(axis.labels[index])} needs cases, and has none"
+            problems.add(
+                axis.fields[index], cause, "name a file of them at the top level, as cases: cases.csv"
+            )
+    problems.raise_any()
+    return found

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from orchestrator.plan.grid import Grid
-from orchestrator.plan.schema import MatrixFile
+from orchestrator.plan.matrix.grid import Grid
+from orchestrator.plan.matrix.schema import MatrixFile
 from personas.model import Persona
-from scenarios.model import CONTROL, LONGEST_CALL_S, Dialogue, Limits, Scenario, control_script
-from scenarios.steps import CutIn, Listen, Resume, Step, TakeTurn
+from scenarios.script.model import CONTROL, LONGEST_CALL_S, Dialogue, Limits, Scenario, control_script
+from scenarios.script.steps import CutIn, Listen, Resume, Step, TakeTurn
 
 # An agent's usual delay and prompt, the silence that shows it has finished, and the end of a call.
 _REPLY_S, _PROMPT_S, _FLOOR_S, _CLOSING_S = 1.5, 6, 2.5, 3

@@ -6,15 +6,13 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import models_json_schema
 
-from orchestrator.plan.axes import AGENT_SETTINGS, PRESET_FIELDS
-from orchestrator.plan.library import MODELS, built_in
+from orchestrator.plan.matrix.axes import AGENT_SETTINGS, PRESET_FIELDS
+from orchestrator.plan.matrix.library import MODELS, built_in
+from orchestrator.plan.matrix.schema import MAX_AXIS_VALUES, MAX_EXCLUDES, MatrixFile
 from orchestrator.plan.protocols import PROTOCOLS
-from orchestrator.plan.schema import MAX_AXIS_VALUES, MAX_EXCLUDES, MatrixFile
-from orchestrator.plan.spec import AgentSettings
-from presets.acoustics.catalog import DEVICES, ROOMS
-from presets.noises.catalog import NOISES
-from presets.transport.catalog import CODECS
-from scenarios.perturbations import Perturbation
+from orchestrator.spec import AgentSettings
+from presets.catalog import CODECS, DEVICES, NOISES, ROOMS
+from scenarios.language.perturbations import Perturbation
 
 Schema = dict[str, Any]
 

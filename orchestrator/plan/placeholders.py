@@ -10,10 +10,10 @@ from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
 
-from orchestrator.plan.problems import child, refusal
+from orchestrator.errors import child, refusal
+from orchestrator.plan.document.validation import validate
 from orchestrator.plan.protocols import PROTOCOLS
-from orchestrator.plan.spec import Route
-from orchestrator.plan.validation import validate
+from orchestrator.spec import Route
 
 SECRET_PREFIX = "TALKOVER_SECRET_"
 MAX_TRACE_URL_CHARS = 200

@@ -1,4 +1,4 @@
-"""The calls of a margin search: the cells of a matrix file, with one number left open."""
+"""The calls that `talkover check` and a margin search make from a matrix."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,13 +7,53 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError, Problem, nearest, refusal, shown
+from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE
+from orchestrator.plan.document.validation import validate
+from orchestrator.plan.feasibility import recordings_of
 from orchestrator.plan.load import load_cells
 from orchestrator.plan.planner import Planned
-from orchestrator.plan.problems import nearest, refusal, shown
-from orchestrator.plan.spec import CallSpec, GateRules, Plan
-from orchestrator.plan.validation import validate
+from orchestrator.spec import CallSpec, GateRules, Plan, Spec, TextSpec
 from presets.model import Preset
+from scenarios.script.model import Script, control_script
+from scenarios.script.steps import Cue, CutIn, TakeTurn
+
+# The calls of `talkover check`, made from a plan.
+
+_QUESTION = "Hello, can you tell me your opening hours?"
+_INTO_GREETING_MS = 1000
+
+
+def plan_check(plan: Plan) -> dict[str, list[Spec]]:
+    """By route. Its calls are set up as its first control call is; a text route has its first clean case."""
+    checks: dict[str, list[Spec]] = {}
+    for call in islice(plan.calls(), None if plan.text_count else plan.control_count):
+        if isinstance(call, TextSpec) and call.script.perturbation == "clean":
+            checks.setdefault(call.route.name, [call.model_copy(update={"purpose": "check"})])
+        elif isinstance(call, CallSpec) and call.route.name not in checks:
+            # A recorded persona has been checked for the matrix's lines alone.
+            question = call.script.ask_for_long_answer if recordings_of(call.persona) else _QUESTION
+            checks[call.route.name] = [
+                call.model_copy(update={"purpose": "check", "script": script})
+                for script in check_scripts(call.script, question)
+            ]
+    return checks
+
+
+def check_scripts(script: Script, question: str = _QUESTION) -> list[Script]:
+    """The control calls, and last a call that cuts into the greeting and then asks again."""
+    controls = [control_script(script, number) for number in range(MIN_CONTROLS_PER_ROUTE)]
+    steps = (
+        CutIn(do="cut-in", say=question, prompt="greeting", at=Cue(into_ms=_INTO_GREETING_MS)),
+        TakeTurn(do="take-turn", say=(question,)),
+    )
+    # A caller who expects a stop hangs up on a greeting that plays on, and this one must hear it out.
+    policy = script.policy.model_copy(update={"greeting": "protected"})
+    own = {"name": "check", "check": "replies", "steps": steps, "policy": policy}
+    return [*controls, controls[0].model_copy(update=own)]
+
+
+# The calls of a margin search: the cells of a matrix file, with one number left open.
 
 MAX_CELLS = 20
 _LEAST_WIDTH = 1

@@ -8,10 +8,9 @@ import numpy as np
 import soundfile
 from pydantic import Field, TypeAdapter
 
-from orchestrator.store.room import is_disk_full
-from orchestrator.store.storage import Storage
-from scenarios.recording import Event, Recording
-from scenarios.trace import TraceEvent, merged
+from orchestrator.store.storage import Storage, is_disk_full
+from scenarios.record.recording import Event, Recording
+from scenarios.record.trace import TraceEvent, merged
 
 
 @dataclass(frozen=True)

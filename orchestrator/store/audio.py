@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from orchestrator.blobs import sha256_of, unpack
 from orchestrator.errors import InputError, Problem
+from orchestrator.plan.inputs.blobs import sha256_of, unpack
 from orchestrator.store.storage import Storage
-from presets.references import digest_of, label_of
+from presets.model import digest_of, label_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,7 +41,7 @@ def clips_from(storage: Storage) -> "Callable[[str, int], dict[str, NDArray[np.f
     """From a reference and a rate to mono audio by file stem, which raises InputError if it is not kept."""
 
     def clips(reference: str, rate_hz: int) -> "dict[str, NDArray[np.float32]]":
-        from orchestrator.decoding import decode_at
+        from orchestrator.plan.inputs.decoding import decode_at
 
         blob = read_audio(storage, digest_of(reference))
         if blob is None:

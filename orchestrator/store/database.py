@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, Operationa
 
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.migrate import is_current, upgrade
-from orchestrator.store.room import is_disk_full
+from orchestrator.store.storage import is_disk_full
 from orchestrator.store.urls import cannot_open, parse_url
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer
 from sqlalchemy.types import TypeEngine
 
 from orchestrator.store.columns import AnyText, UtcTime
-from scenarios.model import BargeInType
+from scenarios.script.model import BargeInType
 
 
 class Source(Enum):

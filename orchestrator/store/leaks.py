@@ -4,7 +4,7 @@ import json
 
 from sqlalchemy import Connection, Text, column, func, select, table, text, update
 
-from orchestrator.plan.credentials import MASK, written_out
+from orchestrator.plan.addresses import MASK, written_out
 from orchestrator.store.columns import without_queries
 
 _OF_CALL = "run_id = :run_id"

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import insert, select, update
 
 from orchestrator.plan.probes import Probes
-from orchestrator.plan.spec import CallSpec, Plan
+from orchestrator.spec import CallSpec, Plan
 from orchestrator.store.database import Database
 from orchestrator.store.runs import insert_run
 from orchestrator.store.specs import append_specs

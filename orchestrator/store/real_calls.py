@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from sqlalchemy import insert, update
 
-from orchestrator.call_metadata import CallMetadata
-from orchestrator.plan.spec import NO_AUDIO, AgentIdentity, AgentSettings, GateRules, Plan, RecordingSpec
+from orchestrator.plan.inputs.call_metadata import CallMetadata
+from orchestrator.spec import NO_AUDIO, AgentIdentity, AgentSettings, GateRules, Plan, RecordingSpec
 from orchestrator.store.database import Database, clock
 from orchestrator.store.queue import add_scoring
 from orchestrator.store.runs import insert_run, write_with_plan
@@ -15,8 +15,8 @@ from orchestrator.store.specs import REAL_CALL
 from orchestrator.store.tables import AttemptStatus, attempts, calls, runs
 from orchestrator.store.transitions import Locked
 from personas.model import Persona
-from scenarios.model import Dialogue, Limits, Scenario
-from scenarios.steps import CutIn
+from scenarios.script.model import Dialogue, Limits, Scenario
+from scenarios.script.steps import CutIn
 from scenarios.verdict import Scoring
 
 _UNKNOWN = "unknown"

@@ -5,15 +5,15 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
+from orchestrator.errors import refusal, shown
 from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE, call_seed
-from orchestrator.plan.library import clean_preset
+from orchestrator.plan.matrix.library import clean_preset
 from orchestrator.plan.placeholders import secret_names
-from orchestrator.plan.problems import refusal, shown
-from orchestrator.plan.spec import CallSpec, GateRules, Plan, TextSpec
+from orchestrator.spec import CallSpec, GateRules, Plan, TextSpec
 from orchestrator.store.database import Database
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import calls, runs, verdicts
-from scenarios.model import CONTROL, control_script
+from scenarios.script.model import CONTROL, control_script
 
 _HOW_TO_NAME_A_CALL = "give a call_id from a run's summary or from the all_calls view"
 _CANDIDATES_SHOWN = 3

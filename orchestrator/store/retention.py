@@ -21,7 +21,7 @@ from sqlalchemy import (
     update,
 )
 
-from orchestrator.blobs import sha256_of
+from orchestrator.plan.inputs.blobs import sha256_of
 from orchestrator.store import tables
 from orchestrator.store.columns import Reason
 from orchestrator.store.database import Database, clock, note_erasure
@@ -32,7 +32,7 @@ from orchestrator.store.timelines import forget_words
 from orchestrator.store.traces import forget_traces
 from orchestrator.store.transitions import ACTIVE, lock_runs
 from orchestrator.store.webhooks import RUN_HAS_ENDED
-from presets.references import digests_in
+from presets.model import digests_in
 
 REMOVED = "(removed by retention)"
 # What a script keeps. A field that is added later goes, until it is listed here.

@@ -1,5 +1,7 @@
 """Runs: creating, finding, watching and cancelling them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
@@ -7,10 +9,10 @@ from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, 
 from sqlalchemy.exc import IntegrityError
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.plan.spec import GateRules, Plan
+from orchestrator.spec import GateRules, Plan
 from orchestrator.store.columns import storable
 from orchestrator.store.database import Database, clock
-from orchestrator.store.staging import insert_calls, write_with_plan
+from orchestrator.store.specs import WRITTEN_COLUMNS, Written, write_specs
 from orchestrator.store.tables import (
     AttemptStatus,
     CallState,
@@ -23,6 +25,39 @@ from orchestrator.store.tables import (
 )
 from orchestrator.store.transitions import ACTIVE, OUTCOME_COUNTS, AnyRow, lock_runs
 from scenarios.verdict import Outcome
+
+# Keeps SQLite's one write lock free while a run's rows are made, so that live calls keep their leases.
+
+_STAGED = "staged plan"
+
+
+@contextmanager
+def write_with_plan(db: Database, plan: Plan) -> Iterator[Connection]:
+    """`db.write()`, for a transaction that may insert this plan's run."""
+    if not db.is_sqlite:
+        with db.write() as connection:
+            yield connection
+        return
+    with db.read() as connection:
+        # Temporary tables lock nothing and spill to disk. They go when this connection closes.
+        connection.detach()
+        for table, columns in WRITTEN_COLUMNS.items():
+            connection.exec_driver_sql(f"CREATE TEMP TABLE staged_{table} ({', '.join(columns)})")
+        connection.info[_STAGED] = plan, write_specs(connection, plan, table_prefix="staged_")
+        connection.exec_driver_sql("COMMIT")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection
+
+
+def insert_calls(connection: Connection, plan: Plan) -> Written:
+    """Copies the plan's rows into place if `write_with_plan` has made them, and otherwise makes them now."""
+    staged: tuple[Plan, Written] | None = connection.info.pop(_STAGED, None)
+    if staged is None or staged[0] is not plan:
+        return write_specs(connection, plan)
+    for table, columns in WRITTEN_COLUMNS.items():
+        connection.exec_driver_sql(f"INSERT INTO {table} ({', '.join(columns)}) SELECT * FROM staged_{table}")
+    return staged[1]
+
 
 __all__ = [
     "KeyReused",

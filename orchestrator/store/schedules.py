@@ -8,12 +8,11 @@ from typing import Any
 from sqlalchemy import Connection, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from orchestrator.cron import next_tick
-from orchestrator.errors import InputError, Problem
-from orchestrator.plan.problems import shown
-from orchestrator.plan.spec import Plan
+from orchestrator.errors import InputError, Problem, shown
+from orchestrator.spec import Plan
+from orchestrator.store.cron import next_tick
 from orchestrator.store.database import Database, clock
-from orchestrator.store.queue.line import UNFINISHED
+from orchestrator.store.queue.waiting import UNFINISHED
 from orchestrator.store.runs import insert_run, write_with_plan
 from orchestrator.store.tables import runs, schedules
 from orchestrator.store.transitions import ACTIVE

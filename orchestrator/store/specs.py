@@ -14,8 +14,8 @@ import orjson
 from pydantic import BaseModel
 from sqlalchemy import Connection, MetaData, Table, bindparam, func, select
 
-from orchestrator.plan.drafts import PARTS, Drafts, as_drafts
-from orchestrator.plan.spec import (
+from orchestrator.plan.calls import PARTS, Drafts, as_drafts
+from orchestrator.spec import (
     NO_AUDIO,
     AgentIdentity,
     AgentSettings,
@@ -34,10 +34,9 @@ from orchestrator.store.database import bulk_insert
 from orchestrator.store.factors import Source, factor_names
 from orchestrator.store.tables import CallKind, CallState, calls, part_factors, spec_parts
 from personas.model import Persona
-from presets.model import Conditions
-from presets.references import label_of
-from scenarios.cases import TextScript
-from scenarios.model import Script
+from presets.model import Conditions, label_of
+from scenarios.script.cases import TextScript
+from scenarios.script.model import Script
 
 _Values = tuple[object, ...]
 _BATCH_ROWS, _BATCH_CHARS = 5_000, 2_000_000

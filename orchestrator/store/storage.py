@@ -1,6 +1,8 @@
 """Files that every machine of a service can reach: a folder, or a bucket of an S3-compatible store."""
 
+import errno
 import re
+import sqlite3
 import time
 import uuid
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from pathlib import Path
 import fsspec
 
 from orchestrator.errors import InputError, Problem
+from orchestrator.settings import Settings
 
 # Nothing here that fsspec would read as a pattern, and no room for credentials.
 _BUCKET_URL = re.compile(r"s3://([\w.-]+(?:/[^*?\[\]#]*)?)")
@@ -95,3 +98,32 @@ class Storage:
             if self._remote and not isinstance(error, FileNotFoundError):
                 raise StorageUnavailable(str(error)) from error
             raise
+
+
+# Where the settings put the storage.
+
+
+def storage_root(settings: Settings) -> str:
+    return settings.storage_url or str(settings.home.resolve())
+
+
+def open_storage(settings: Settings) -> Storage:
+    return Storage(storage_root(settings))
+
+
+# Tells a full disk from other failures to write.
+
+FULL = "the disk is full, or a limit on files has been reached"
+FIX = "make room for the database and the recordings, or set TALKOVER_HOME to a folder on another disk"
+# SQLite reports a quota or a limit on a file's size as a failed write.
+_SQLITE = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE
+_POSTGRESQL = "53100"
+
+
+def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    cause = getattr(error, "orig", error)
+    return (
+        getattr(cause, "sqlite_errorcode", None) in _SQLITE or getattr(cause, "sqlstate", None) == _POSTGRESQL
+    )

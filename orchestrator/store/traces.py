@@ -15,11 +15,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Update, delete, func, insert, select, update
 
-from orchestrator.blobs import sha256_of
+from orchestrator.plan.inputs.blobs import sha256_of
 from orchestrator.store.database import Database, clock
 from orchestrator.store.spans import ROOT_WAIT_S, awaits_root, forget_spans, read_spans
 from orchestrator.store.tables import posted_events, spans, traces
-from scenarios.trace import TRACE_EVENT, TraceEvent, merged
+from scenarios.record.trace import TRACE_EVENT, TraceEvent, merged
 
 GRACE_S = 2
 """How long after a call its scoring waits for late events."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from orchestrator.plan.spec import TextSpec
+from orchestrator.spec import TextSpec
 from orchestrator.store.database import Database
 from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
@@ -15,8 +15,8 @@ from orchestrator.store.retention import REMOVED
 from orchestrator.store.specs import read_spec
 from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, text_turns
 from orchestrator.store.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
-from scenarios.cases import TextScript
-from scenarios.turns import ToolUse, Turn
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import TextScript
 from scenarios.verdict import FailureKind, Outcome, Scoring
 
 _TOOL_CALLS = TypeAdapter(tuple[ToolUse, ...])

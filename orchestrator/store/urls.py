@@ -4,7 +4,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.store import room
+from orchestrator.store import storage
 
 _FORMS = "write sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
 
@@ -33,7 +33,7 @@ def cannot_open(url: URL, error: BaseException | None) -> InputError:
     cause = str(error).partition("\n")[0]
     if url.drivername == "sqlite":
         fix = "set TALKOVER_HOME to a folder that you can write to, or name a talkover database in one"
-        fix = room.FIX if error and room.is_disk_full(error) else fix
+        fix = storage.FIX if error and storage.is_disk_full(error) else fix
         return database_error(f"cannot open {url.database}: {cause}", fix)
     shown = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
     fix = "check that the server is running, and the URL's host, database, user and password"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from presets.acoustics.catalog import Point, Room
+from presets.catalog import Point, Room
 
 _SOUND_M_PER_S = 343.0
 _SIXTY_DB = 6 * math.log(10)

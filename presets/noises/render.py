@@ -9,25 +9,24 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from presets.model import Conditions
-from presets.noises.catalog import NOISES
-from presets.noises.events import EVENTS
+from presets.catalog import NOISES
+from presets.model import Conditions, is_reference, label_of
 from presets.noises.loops import (
     FRAMES_PER_S,
     LOOP_S,
+    Cut,
     Effect,
     Samples,
     add_at,
+    cut,
     level_event,
     level_loop,
     loud_span,
     through,
 )
-from presets.noises.recordings import Cut, cut
-from presets.noises.scenes import scene
+from presets.noises.scenes import EVENTS, scene
 from presets.noises.talkers import Speak
 from presets.path import Cache, Clips
-from presets.references import is_reference, label_of
 
 _RECIPE = 1  # Part of every cache key. Raise it when a change of code changes the samples.
 _TAKES = 6

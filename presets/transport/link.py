@@ -1,16 +1,46 @@
-"""One call's way to the wire: codecs, packet loss and delay, a frame at a time."""
+"""One call's way to the wire: resampling, codecs, packet loss and delay, a frame at a time."""
 
 import numpy as np
 
 from presets import g711
-from presets.transport.catalog import CODECS, names_in
-from presets.transport.codecs import Coder, make_coder, plain_coder
-from presets.transport.loss import lost
-from presets.transport.resample import Resampler
-from presets.transport.samples import Frame
-from presets.transport.settings import Transport, lag_samples
+from presets.catalog import CODECS, RESAMPLER_LAG_MS, names_in
+from presets.path import Transport, lag_samples
+from presets.transport.codecs import Coder, Frame, make_coder, plain_coder, to_frame
+from presets.transport.network import lost
 
-__all__ = ["Link", "Transport", "lag_samples", "make_link"]
+# Streaming changes between 8 and 16 kHz, each with a fixed delay.
+
+_NARROW_HZ, _WIDE_HZ = 8000, 16000
+_CUTOFF_HZ = 4000
+_REACH = round(RESAMPLER_LAG_MS * _WIDE_HZ / 1000)
+# Flat over the telephone band, and shut by 4.6 kHz, the mirror of that band's upper edge.
+_TAPS = np.sinc(np.arange(-_REACH, _REACH + 1) * 2 * _CUTOFF_HZ / _WIDE_HZ) * np.kaiser(2 * _REACH + 1, 6.5)
+_TAPS /= _TAPS.sum()
+
+
+class Resampler:
+    """Gives a whole frame for every frame, which a general-purpose stream resampler does not."""
+
+    def __init__(self, from_hz: int, to_hz: int) -> None:
+        if {from_hz, to_hz} != {_NARROW_HZ, _WIDE_HZ}:
+            raise ValueError(f"cannot resample {from_hz} Hz to {to_hz} Hz, only between 8000 and 16000 Hz")
+        self._up = to_hz > from_hz
+        self._past = np.zeros(2 * _REACH)
+
+    def process(self, frame: Frame) -> Frame:
+        if self._up:
+            wide = np.zeros(2 * len(frame))
+            wide[::2] = 2.0 * frame
+        else:
+            wide = frame.astype(np.float64)
+        joined = np.concatenate([self._past, wide])
+        self._past = joined[-2 * _REACH :]
+        filtered = np.convolve(joined, _TAPS, "valid")
+        return to_frame(filtered if self._up else filtered[::2])
+
+
+# One call's way to the wire: codecs, packet loss and delay, a frame at a time.
+
 
 _EVERY_SAMPLE = np.arange(2**16, dtype=np.uint16).view(np.int16)
 TABLES = {

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from aiohttp import ClientSession
 
 from reference_agent.audio import FRAME_MS
-from reference_agent.reporting import reporting
 from reference_agent.settings import SettingsError
-from reference_agent.sip.answering import Callee, Offer, Refusal
-from reference_agent.sip.messages import Incoming, write
+from reference_agent.sip.answering import Callee, Incoming, Offer, Refusal, write
+from reference_agent.trace import reporting
 
 _RESEND_AFTER_S = (0.5, 1, 2, 4)
 _ABANDONED_S = 60

@@ -10,9 +10,8 @@ from typing import cast
 
 from aiohttp import ClientSession, TCPConnector
 
-from reference_agent.sip.answering import Callee, Offer
+from reference_agent.sip.answering import Callee, Offer, body_length, read
 from reference_agent.sip.calls import Call, Way
-from reference_agent.sip.messages import body_length, read
 
 _MAX_CALLS = 1000
 

@@ -7,10 +7,9 @@ from defusedxml import ElementTree
 
 from reference_agent.audio import FRAME_MS, Bands, Samples
 from reference_agent.ears import Ears, Heard
-from reference_agent.faults import Fault
-from reference_agent.grammar import words_of
+from reference_agent.hearing.recogniser import words_of
 from reference_agent.resources import Resources
-from reference_agent.settings import CallSettings
+from reference_agent.settings import CallSettings, Fault
 from reference_agent.speech.wire import Request
 
 _MAX_GRAMMARS, _MAX_PHRASES = 16, 200

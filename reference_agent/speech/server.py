@@ -11,7 +11,7 @@ from reference_agent.settings import CallSettings
 from reference_agent.sip.answering import Callee, Offer, Section
 from reference_agent.sip.server import serving_sip
 from reference_agent.speech.session import RESOURCES, SpeechSession
-from reference_agent.speech.voice import Voice
+from reference_agent.speech.synthesizer import Voice
 from reference_agent.speech.wire import length_of, read_request
 from reference_agent.trace import Event
 

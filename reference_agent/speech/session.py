@@ -11,8 +11,7 @@ from reference_agent.resources import Resources
 from reference_agent.settings import CallSettings, SettingsError
 from reference_agent.sip.rtp import RtpEnd
 from reference_agent.speech.recognizer import Recognizer
-from reference_agent.speech.synthesizer import Synthesizer
-from reference_agent.speech.voice import Voice
+from reference_agent.speech.synthesizer import Synthesizer, Voice
 from reference_agent.speech.wire import Request
 
 RESOURCES = ("speechsynth", "speechrecog")

@@ -1,17 +1,41 @@
 """The speechsynth resource: a queue of SPEAKs, played a frame at a time."""
 
 from collections import deque
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from xml.etree.ElementTree import ParseError
 
 from defusedxml import ElementTree
 
 from reference_agent.audio import Bands, Clip, Samples, frames
-from reference_agent.detector import SETTLE_MS
-from reference_agent.faults import Fault
-from reference_agent.speech.voice import Voice
+from reference_agent.hearing.detector import SETTLE_MS
+from reference_agent.hearing.recogniser import words_of
+from reference_agent.resources import Resources, synthesise
+from reference_agent.settings import Fault
 from reference_agent.speech.wire import Request
+
+# Speech for any text. The receptionist's own lines are ready; others take a moment, once.
+
+_KEPT = 64
+
+
+class Voice:
+    def __init__(self, resources: Resources) -> None:
+        self._ready = {words_of(text): clip for text, clip in resources.clips.items()}
+        self._worker = ThreadPoolExecutor(1, "voice")
+        self.clip = lru_cache(_KEPT)(self._clip)
+
+    def close(self) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _clip(self, text: str) -> Future[Clip]:
+        if words_of(text) not in self._ready:
+            return self._worker.submit(synthesise, text)
+        ready: Future[Clip] = Future()
+        ready.set_result(self._ready[words_of(text)])
+        return ready
+
 
 _MAX_CHARS, _MAX_QUEUED = 2000, 32
 _RETURNS_AFTER_MS, _RETURNING_MS = 900, 1200

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import longer_prompt
-from scenarios.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, TOOL_PAUSE_MS
-from scenarios.steps import CutIn, Listen
+from scenarios.language.words import quoted
+from scenarios.script.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, TOOL_PAUSE_MS
+from scenarios.script.steps import CutIn, Listen
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import Ending, EndingKind, judge_endings, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
@@ -24,11 +26,17 @@ from scenarios.timeline.tolerances import (
     UNDERRUN_MS,
 )
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 QUIET_MARGIN_MS = 300
 
 
+@check(
+    "completes",
+    "While the caller is silent, the agent finishes what it is saying.",
+    (FailureKind.SELF_INTERRUPTED,),
+    unit="How long the prompt played, in ms",
+    real_calls=True,
+)
 def check_completes(timeline: Timeline) -> Iterator[Verdict]:
     """Any call can fail this; only one that listened to a long prompt can pass it."""
     if not timeline.route.scripted:
@@ -78,6 +86,9 @@ def _judge_unscripted(timeline: Timeline) -> Iterator[Verdict]:
         yield verdict(Outcome.FAIL, reason, failure_kind=FailureKind.SELF_INTERRUPTED, rule=ending.rule)
 
 
+@check(
+    "says-once", "The agent does not say the same thing twice in one turn.", (FailureKind.REPEATED_ITSELF,)
+)
 def check_says_once(timeline: Timeline) -> Iterator[Verdict]:
     for each in timeline.utterances:
         if each.part is Part.REPEAT:
@@ -88,6 +99,12 @@ def check_says_once(timeline: Timeline) -> Iterator[Verdict]:
             )
 
 
+@check(
+    "leaves-room",
+    "An idle prompt comes no sooner than 2 s after the agent's own words.",
+    (FailureKind.PROMPTED_TOO_SOON,),
+    unit="The silence before it, in ms",
+)
 def check_leaves_room(timeline: Timeline) -> Iterator[Verdict]:
     for before, each in pairwise(timeline.utterances):
         quiet_ms = each.start_ms - before.end_ms
@@ -112,6 +129,12 @@ def check_leaves_room(timeline: Timeline) -> Iterator[Verdict]:
             )
 
 
+@check(
+    "no-self-reply",
+    "The agent does not speak again to a silent caller sooner than in the control calls.",
+    (FailureKind.ANSWERED_ITSELF,),
+    unit="The silence before it spoke again, in ms",
+)
 def check_no_self_reply(timeline: Timeline) -> Iterator[Verdict]:
     """Only control calls can tell a reply to nobody from a pause for a tool or "are you still there?"."""
     hearing = timeline.hearing

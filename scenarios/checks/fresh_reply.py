@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import more_time
-from scenarios.model import NO_REPLY_MS
-from scenarios.recording import Said
+from scenarios.record.recording import Said
+from scenarios.script.model import NO_REPLY_MS
 from scenarios.timeline.account import Ended
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATE_SPEECH_MS, LONGEST_IDLE_MS, UNDER_WAY_MS
@@ -18,6 +19,12 @@ _ENDED_EARLY = "the call ended before the reply could be judged"
 _TOO_LATE = "the reply began before the agent could hear the caller go on"
 
 
+@check(
+    "fresh-reply",
+    "A reply that is being prepared is dropped if the caller goes on, and kept after a mere cough.",
+    (FailureKind.STALE_REPLY, FailureKind.NO_REPLY),
+    unit="How far into the speech a stale reply began, in ms",
+)
 def check_fresh_reply(timeline: Timeline) -> Iterator[Verdict]:
     hearing = timeline.hearing
     for turn, line in pairwise(hearing.lines):

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from scenarios.checks.completes import speaks_sooner_than_controls
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import NOT_JUDGED, nothing_to_cut, protected, why_not_judged
-from scenarios.expected import Prompt
-from scenarios.model import LONG_PROMPT_MS, NO_REPLY_MS
-from scenarios.steps import CutIn
+from scenarios.language.words import holds
+from scenarios.script.expected import Prompt
+from scenarios.script.model import LONG_PROMPT_MS, NO_REPLY_MS
+from scenarios.script.steps import CutIn
 from scenarios.timeline.account import Part
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.likeness import Splice
@@ -17,7 +19,6 @@ from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import holds
 
 # After a longer silence, even "I didn't catch that" may be the agent's timeout for no input.
 ANSWER_WITHIN_MS = 2500
@@ -29,6 +30,17 @@ _ASKS_AGAIN = (
 )
 
 
+@check(
+    "ignores",
+    "A backchannel, noise or bystander stops the agent only as its policy allows, and draws no answer.",
+    (
+        FailureKind.STOPPED_FOR_BACKCHANNEL,
+        FailureKind.STOPPED_FOR_NOISE,
+        FailureKind.STOPPED_FOR_BYSTANDER,
+        FailureKind.ANSWERED_NOISE,
+    ),
+    unit="1 if the agent stopped or paused, even rightly; else 0",
+)
 def check_ignores(timeline: Timeline) -> Iterator[Verdict]:
     """The value is 1 if the agent stopped and 0 if not, so that legal stops can be counted too."""
     for overlap in timeline.overlaps:

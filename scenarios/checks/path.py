@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 import soxr
 
-from scenarios.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
-from scenarios.checks.mishearing import misheard
-from scenarios.checks.remedies import more_time, send, set_lines
+from scenarios.checks.registry import check
+from scenarios.checks.remedies import misheard, more_time, send, set_lines
 from scenarios.checks.traced.reading import FOREVER, Input, inputs, replying_prompts, span_of
-from scenarios.matching import letters, match, spoken
-from scenarios.model import TOOL_PAUSE_MS
-from scenarios.recording import Samples
-from scenarios.steps import TakeTurn
+from scenarios.language.matching import letters, match, spoken
+from scenarios.language.words import RecognitionError, quoted
+from scenarios.record.recording import Samples
+from scenarios.script.model import TOOL_PAUSE_MS
+from scenarios.script.steps import TakeTurn
 from scenarios.timeline.account import Part, Utterance
+from scenarios.timeline.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError, quoted
 
 # Letters and spaces a second of sound. Our own voices run at 16 to 21, and people often more slowly.
 SLOWEST, FASTEST = 10, 26
@@ -29,6 +29,12 @@ _RATE_FIX = "Fix: check the sample rate and channel count of its audio"
 _Finding = tuple[Outcome, str]
 
 
+@check(
+    "audio-path",
+    "A known prompt reaches the caller undistorted.",
+    (FailureKind.GARBLED_OUTPUT,),
+    needs="words",
+)
 def check_audio_path(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("audio-path"):
         return

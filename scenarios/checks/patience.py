@@ -3,14 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import NOT_JUDGED, SUPPRESSED, protected, why_not_judged
-from scenarios.expected import Prompt
-from scenarios.recording import BrokeOff
+from scenarios.record.recording import BrokeOff
+from scenarios.script.expected import Prompt
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 
+@check(
+    "patience",
+    "The agent stops before the caller gives up and starts again.",
+    (FailureKind.MADE_CALLER_REPEAT,),
+    unit="Time to the stop, in ms",
+)
 def check_patience(timeline: Timeline) -> Iterator[Verdict]:
     if timeline.script.asks_for("patience"):
         yield from (_judge(o, timeline) for o in timeline.overlaps if o.line.intent == "cut-in")

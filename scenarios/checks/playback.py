@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from scenarios.checks.completes import listened_to
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import longer_prompt
-from scenarios.model import LONG_PROMPT_MS
+from scenarios.script.model import LONG_PROMPT_MS
 from scenarios.timeline.account import Part
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.rules import Rule
@@ -14,6 +15,12 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 _LEAST_ONSETS = 5
 
 
+@check(
+    "playback",
+    "The agent's audio does not stall; nor drop out for over `limits.gap_ms`, where the scenario asks.",
+    (FailureKind.PLAYBACK_GAP,),
+    unit="The longest gap, in ms",
+)
 def check_playback(timeline: Timeline) -> Iterator[Verdict]:
     """Every call is held to the limit of a stall, and those that ask for it to `limits.gap_ms`."""
     hearing, is_asked = timeline.hearing, timeline.script.asks_for("playback")
@@ -37,6 +44,9 @@ def check_playback(timeline: Timeline) -> Iterator[Verdict]:
         yield Verdict("playback", Outcome.INCONCLUSIVE, reason, 0, hearing.end_ms)
 
 
+@check(
+    "starts-whole", "The agent's replies do not begin in the middle of a word.", (FailureKind.CLIPPED_START,)
+)
 def check_starts_whole(timeline: Timeline) -> Iterator[Verdict]:
     """A word may begin sharply, so the agent must do it in many replies and seldom elsewhere."""
     calls = [timeline.hearing, *timeline.controls]

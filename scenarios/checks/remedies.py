@@ -1,12 +1,30 @@
 """What a user can do about a verdict that lacks its evidence. Each is true of the call at hand."""
 
-from scenarios.checks.mishearing import misheard
-from scenarios.model import LONGEST_CALL_S, Dialogue
-from scenarios.recording import HungUp
+from collections.abc import Sequence
+
+from scenarios.language.matching import match, places
+from scenarios.language.words import RecognitionError, quoted
+from scenarios.record.recording import HungUp, Said
+from scenarios.record.trace import Transcript
+from scenarios.script.model import LONGEST_CALL_S, Dialogue
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.words import NoRecogniser
-from scenarios.words import RecognitionError, quoted
+
+# What the agent's own transcript shows of a line that it did not hear right.
+
+
+def misheard(timeline: Timeline, lines: Sequence[Said], key_phrases: Sequence[str] = ()) -> str | None:
+    """The cause, for a reason. If the turn has any of the key phrases, only they need be right."""
+    said, until_ms = " ".join(line.text for line in lines), timeline.replies[lines[-1]].until_ms
+    found = [
+        e for e in timeline.trace if isinstance(e, Transcript) and lines[0].start_ms <= e.time_ms < until_ms
+    ]
+    written = " ".join(each.text for each in found if each.final or each is found[-1]).strip()
+    keys = [phrase for phrase in key_phrases if places(said, phrase)]
+    is_right = all(places(written, key) for key in keys) if keys else match(said, written).found == 1
+    return None if is_right or not written else f"the agent misheard {quoted(said)} as {quoted(written)}"
+
 
 SUPPRESSED = (
     "the path's echo control removed much of the caller's line while the agent spoke. "

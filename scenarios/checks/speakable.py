@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from scenarios.questions import is_out_of_service, sentences
-from scenarios.turns import Turn
+from scenarios.language.questions import is_out_of_service, sentences
+from scenarios.language.words import quoted
+from scenarios.record.turns import Turn
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 TOO_MANY_WORDS = 40
 

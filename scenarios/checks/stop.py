@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scenarios.checks.mishearing import misheard
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import (
     NOT_JUDGED,
+    misheard,
     nothing_to_cut,
     other_moment,
     protected,
@@ -13,18 +14,33 @@ from scenarios.checks.remedies import (
     why_not_judged,
 )
 from scenarios.checks.traced.latency import stop_parts
-from scenarios.expected import Prompt, expected_of
-from scenarios.model import NO_REPLY_MS
-from scenarios.steps import CutIn
+from scenarios.language.words import holds, words_of
+from scenarios.record.trace import PromptStarted
+from scenarios.script.expected import Prompt, expected_of
+from scenarios.script.model import NO_REPLY_MS
+from scenarios.script.steps import CutIn
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.rules import Rule
-from scenarios.trace import PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import holds, words_of
 
 
+@check(
+    "stop",
+    "A prompt stops for the caller within `limits.stop_ms`, or plays on where it is meant to.",
+    (
+        *(
+            FailureKind.DID_NOT_STOP,
+            FailureKind.STOPPED_LATE,
+            FailureKind.STOPPED_WRONGLY,
+            FailureKind.STOPPED_BEFORE_MATCH,
+        ),
+        *(FailureKind.DETECTED_LATE, FailureKind.PLAYED_AFTER_BARGE_IN, FailureKind.QUEUE_SURVIVED),
+    ),
+    unit="Time to the stop, in ms; null if the prompt played on",
+    real_calls=True,
+)
 def check_stop(timeline: Timeline) -> Iterator[Verdict]:
     for overlap in timeline.overlaps:
         if overlap.expected.prompt is Prompt.STOPS:
@@ -36,6 +52,12 @@ def check_stop(timeline: Timeline) -> Iterator[Verdict]:
             yield Verdict("stop", Outcome.INCONCLUSIVE, nothing_to_cut(timeline), miss.at_ms, miss.at_ms)
 
 
+@check(
+    "stays-stopped",
+    "Once stopped, the agent lets the caller finish.",
+    (FailureKind.TALKED_OVER_AGAIN, FailureKind.QUEUE_SURVIVED),
+    unit="The silence before it spoke again, in ms",
+)
 def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
     for overlap in timeline.overlaps:
         line = overlap.line
@@ -55,6 +77,11 @@ def check_stays_stopped(timeline: Timeline) -> Iterator[Verdict]:
             yield Verdict("stays-stopped", Outcome.PASS, reason, overlap.end_ms, line.end_ms)
 
 
+@check(
+    "goes-on",
+    "After a stop the conversation goes on. After the caller's words, that must be with an answer.",
+    (FailureKind.RESUMED_CUT_REPLY, FailureKind.NO_REPLY),
+)
 def check_goes_on(timeline: Timeline) -> Iterator[Verdict]:
     """Words that stopped the agent are owed an answer, which `replies` times. Other stops owe any speech."""
     # One new sentence in thirty starts as the rest of the last might, but two in a call hardly ever do.

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import more_time, send
-from scenarios.expected import Prompt
-from scenarios.model import NO_REPLY_MS
-from scenarios.recording import Said
+from scenarios.language.words import quoted
+from scenarios.record.recording import Said
+from scenarios.script.expected import Prompt
+from scenarios.script.model import NO_REPLY_MS
 from scenarios.timeline.account import Ended, Part
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.hearing import Hearing
@@ -16,13 +18,18 @@ from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import COLLISION_MS, IN_FLIGHT_MS, WINDOW_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 _LATE_GREETING = (
     "the agent's greeting came only after the caller had begun. Fix: have it ready before the run"
 )
 
 
+@check(
+    "waits",
+    "The agent waits through a pause in the caller's turn.",
+    (FailureKind.CUT_OFF_CALLER,),
+    unit="How soon the agent cut in, in ms",
+)
 def check_waits(timeline: Timeline) -> Iterator[Verdict]:
     parts = [line for line in timeline.hearing.lines if line.intent == "turn"]
     turns = [(parts[at - last.part], last) for at, last in enumerate(parts) if last.ends_turn and last.part]
@@ -40,6 +47,12 @@ def check_waits(timeline: Timeline) -> Iterator[Verdict]:
         yield Verdict("waits", Outcome.INCONCLUSIVE, reason, miss.at_ms, miss.at_ms)
 
 
+@check(
+    "yields",
+    "Speech that begins over the caller's turn gives way within `limits.stop_ms`.",
+    (FailureKind.CUT_OFF_CALLER,),
+    unit="How long it talked over the caller, in ms",
+)
 def check_yields(timeline: Timeline) -> Iterator[Verdict]:
     """Two may start at once, but then the agent gives way, unless speech cannot stop it."""
     limit_ms = timeline.rules.limits.stop_ms
@@ -66,6 +79,12 @@ def check_yields(timeline: Timeline) -> Iterator[Verdict]:
             )
 
 
+@check(
+    "replies",
+    "Each turn is answered within `limits.reply_ms`. An idle prompt is no answer, nor is a filler alone.",
+    (FailureKind.REPLIED_LATE, FailureKind.NO_REPLY),
+    unit="Time to the reply, in ms",
+)
 def check_replies(timeline: Timeline) -> Iterator[Verdict]:
     overlaps = {overlap.line: overlap for overlap in timeline.overlaps}
     for line, reply in timeline.replies.items():

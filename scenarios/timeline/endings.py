@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from scenarios.recording import Cleared, Said
+from scenarios.record.recording import Cleared, Said
+from scenarios.record.trace import PromptEnded, PromptStarted
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Place, Speech, Splice, find_place, splice, turns
@@ -24,7 +25,6 @@ from scenarios.timeline.tolerances import (
     SAME_UTTERANCE_MS,
     UNDERRUN_MS,
 )
-from scenarios.trace import PromptEnded, PromptStarted
 
 NOTHING_LEFT_MS = 100
 # The level under a line is compared with that of this much speech before it, once the agent can have reacted.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scenarios.recording import RanLate
+from scenarios.record.recording import RanLate
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Utterance
 from scenarios.timeline.endings import Ending, EndingKind

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from presets.path import FULL_SCALE
-from scenarios.recording import Cleared, RanDry, Recording, Said, Samples, Signalled
+from scenarios.record.recording import Cleared, RanDry, Recording, Said, Samples, Signalled
+from scenarios.record.trace import with_whole_prompts
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.sounds import Sounds, Span, amplitude, find_sounds, ratio, window_rms
 from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
-from scenarios.trace import with_whole_prompts
 
 # What an RTP stream notes of itself in the protocol trace.
 RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"

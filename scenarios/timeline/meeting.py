@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations, pairwise
 
-from scenarios.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
-from scenarios.recording import Recording, Said
+from scenarios.language.words import words_of
+from scenarios.record.recording import Recording, Said
+from scenarios.script.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
@@ -27,7 +28,6 @@ from scenarios.timeline.tolerances import (
 )
 from scenarios.timeline.utterances import Acquaintance, Sample, find_utterances
 from scenarios.timeline.words import Recognise, Words
-from scenarios.words import words_of
 
 _SENTENCE_MS = 1000
 _LEAST_TAILS = 3

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from scenarios.expected import Expected
-from scenarios.model import Rules
-from scenarios.recording import Said
-from scenarios.steps import CutIn
+from scenarios.record.recording import Said
+from scenarios.record.trace import PromptEnded, PromptStarted
+from scenarios.script.expected import Expected
+from scenarios.script.model import Rules
+from scenarios.script.steps import CutIn
 from scenarios.timeline.endings import Ending, EndingKind, find_ducks, utterance_start_ms, was_sent_before
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice
@@ -21,7 +22,6 @@ from scenarios.timeline.tolerances import (
     SAME_UTTERANCE_MS,
     UNDERRUN_MS,
 )
-from scenarios.trace import PromptEnded, PromptStarted
 
 # No agent answers a line sooner than this after its end, or after its own stop.
 FASTEST_REPLY_MS = 200

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scenarios.expected import Prompt
-from scenarios.model import Rules, Script
-from scenarios.recording import Said
+from scenarios.record.recording import Said
+from scenarios.script.expected import Prompt
+from scenarios.script.model import Rules, Script
 from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 

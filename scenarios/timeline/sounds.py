@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from presets.path import FULL_SCALE
-from scenarios.recording import Samples
+from scenarios.record.recording import Samples
 from scenarios.timeline.speech import (
     HOP,
     Cues,

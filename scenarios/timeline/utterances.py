@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from scenarios.recording import Said
+from scenarios.language.words import holds, words_of
+from scenarios.record.recording import Said
+from scenarios.record.trace import PromptStarted, Transcript
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import Ending, EndingKind, ends_utterance, utterance_start_ms
@@ -22,8 +24,6 @@ from scenarios.timeline.tolerances import (
     SOONEST_IDLE_MS,
 )
 from scenarios.timeline.words import Words, asks_who_is_there, buys_time
-from scenarios.trace import PromptStarted, Transcript
-from scenarios.words import holds, words_of
 
 # A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
 _SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1600

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 from rapidfuzz import fuzz
 
-from scenarios.matching import letters, spoken
-from scenarios.recording import Samples
+from scenarios.language.matching import letters, spoken
+from scenarios.language.words import RecognitionError, holds
+from scenarios.record.recording import Samples
+from scenarios.record.trace import PromptEnded, PromptStarted
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
-from scenarios.trace import PromptEnded, PromptStarted
-from scenarios.words import RecognitionError, holds
 
 Recognise = Callable[[Samples, int], str]
 """The words in samples of a given rate."""

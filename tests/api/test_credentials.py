@@ -15,7 +15,7 @@ from tests.support.cli import talkover
 from tests.support.housekeeping import MATRIX, YEARLY, context_on, make_due
 from tests.support.rest import client_on
 from tests.support.stored import rows
-from workers.housekeeping.schedules import fire_due
+from workers.housekeeping.loop import fire_due
 from workers.jobs.dialling import fit_to_keep
 from workers.realtime.messages import Failed
 

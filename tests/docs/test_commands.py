@@ -10,7 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 from api.cli.main import app
-from orchestrator.plan.library import built_in
+from orchestrator.plan.matrix.library import built_in
 from orchestrator.settings import Settings
 from tests.support.manual import PAGES, ROOT, fenced, inline
 from tests.support.stored import FAIL, PASS, scored_run

@@ -8,8 +8,8 @@ from ruamel.yaml import YAML
 
 from orchestrator.errors import InputError
 from orchestrator.plan.json_schema import for_editors
-from orchestrator.plan.library import MODELS, built_in
 from orchestrator.plan.load import load_plan
+from orchestrator.plan.matrix.library import MODELS, built_in
 from tests.support.manual import PAGES, ROOT, fenced
 
 SCHEMA = for_editors()

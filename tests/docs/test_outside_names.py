@@ -7,7 +7,7 @@ from pathlib import Path
 from openai.types.audio import speech_create_params
 from openai.types.realtime import audio_transcription, realtime_session_create_request
 
-from workers.protocols.openai_realtime.session import TRANSCRIBER
+from workers.protocols.openai_realtime import TRANSCRIBER
 
 ROOT = Path(__file__).parents[2]
 

@@ -16,7 +16,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from orchestrator.store.archive import Archive
-from scenarios.recording import Said
+from scenarios.record.recording import Said
 from tests.support.cli import PATIENT, rows, talkover, wait_for
 from tests.support.sockets import free_port
 

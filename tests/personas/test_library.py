@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from orchestrator.plan.library import built_in, load_persona
+from orchestrator.plan.matrix.library import built_in, load_persona
 from personas.lines import speak_line
 from presets.g711 import decode_ulaw, encode_ulaw
 from tests.support.recogniser import transcribe, word_error_rate

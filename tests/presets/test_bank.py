@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from presets import g711
-from presets.acoustics.echo import Echo
 from presets.bank import PathBank, through_path
-from presets.path import Stems
-from presets.transport.settings import Transport
+from presets.echo import Echo
+from presets.path import Stems, Transport
 
 
 def hiss(seed, length, level=0.05):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from reference_agent.faults import Fault
-from reference_agent.history import words_heard
-from reference_agent.wording import GREETING
+from reference_agent.prompts import words_heard
+from reference_agent.receptionist.wording import GREETING
+from reference_agent.settings import Fault
 from tests.reference_agent.phone import Phone, spoken
 
 REQUEST = "Actually I need to change my appointment"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reference_agent.recogniser import DecoderPool
+from reference_agent.hearing.recogniser import DecoderPool
 from tests.reference_agent.phone import Phone, echo_path, spoken, steady_noise
 
 REQUEST = "Actually I need to change my appointment"

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.signal import fftconvolve
 
-from presets.noises.events import EVENTS
+from presets.noises.scenes import EVENTS
 from reference_agent.audio import Clip
 from reference_agent.ears import Ears
-from reference_agent.recogniser import DecoderPool
+from reference_agent.hearing.recogniser import DecoderPool
 from reference_agent.settings import CallSettings, SettingsError
 from tests.reference_agent.phone import echo_path, spoken, steady_noise
 

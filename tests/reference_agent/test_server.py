@@ -15,7 +15,7 @@ from tests.reference_agent.phone import SILENCE, start_message
 COMMAND = [
     sys.executable,
     "-c",
-    "import typer, api.cli.agent as a; app = typer.Typer(pretty_exceptions_enable=False); "
+    "import typer, api.cli.commands.agent as a; app = typer.Typer(pretty_exceptions_enable=False); "
     "app.command()(a.agent); app()",
 ]
 pytestmark = pytest.mark.usefixtures("resources")

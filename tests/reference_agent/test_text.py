@@ -8,14 +8,14 @@ import pytest
 from aiohttp import test_utils, web
 from ruamel.yaml import YAML
 
-from reference_agent.desk import answer
-from reference_agent.faults import Fault
+from reference_agent.receptionist.desk import answer
+from reference_agent.settings import Fault
 from reference_agent.text import text_routes
-from scenarios.cases import Case
-from scenarios.model import Dialogue, Scenario
-from scenarios.perturbations import PERTURBATIONS
+from scenarios.language.perturbations import PERTURBATIONS
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import Case
+from scenarios.script.model import Dialogue, Scenario
 from scenarios.text_call import next_turn, score_text
-from scenarios.turns import ToolUse, Turn
 from tests.support.staged import result
 
 ROOT = Path(__file__).parents[2]

@@ -3,9 +3,8 @@ from base64 import b64encode
 
 import pytest
 
-from reference_agent.faults import Fault
 from reference_agent.sessions.twilio import TwilioSession
-from reference_agent.settings import CallSettings
+from reference_agent.settings import CallSettings, Fault
 from tests.reference_agent.phone import SILENCE, start_message
 
 

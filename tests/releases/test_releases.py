@@ -14,8 +14,8 @@ from sqlalchemy import MetaData, create_engine, select, text
 import migrations
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.causes.loading import load
-from orchestrator.analysis.compare import compare
-from orchestrator.analysis.compare_sides import Side
+from orchestrator.analysis.compare.comparison import compare
+from orchestrator.analysis.sides import Side
 from orchestrator.plan.load import load_plan
 from orchestrator.store.database import open_database
 from orchestrator.store.specs import read_specs

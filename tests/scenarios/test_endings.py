@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from scenarios.model import Limits, Rules
-from scenarios.recording import RanDry
-from scenarios.steps import CutIn
+from scenarios.record.recording import RanDry
+from scenarios.script.model import Limits, Rules
+from scenarios.script.steps import CutIn
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
 from tests.support.staged import Staged

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from scenarios.model import Limits, Rules
-from scenarios.recording import Said
+from scenarios.record.recording import Said
+from scenarios.script.model import Limits, Rules
 from scenarios.timeline.account import Ended, Part
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import find_sounds

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from scenarios.recording import Said
+from scenarios.record.recording import Said
 from scenarios.verdict import FailureKind, Outcome
 from tests.support.scripts import judge, script_of
 from tests.support.staged import Staged, result

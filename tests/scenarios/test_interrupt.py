@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from presets.g711 import encode_ulaw
-from scenarios.recording import Said
+from scenarios.record.recording import Said
 from scenarios.verdict import FailureKind, Outcome
 from tests.support.scripts import judge, script_of
 from tests.support.stopwatch import Stopwatch, utterance

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scenarios.recording import HungUp, RanDry, RanLate
+from scenarios.record.recording import HungUp, RanDry, RanLate
 from tests.support.staged import Staged, result
 
 CUT_IN = {"do": "cut-in", "say": "Wait a moment"}

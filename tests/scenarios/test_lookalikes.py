@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scenarios.model import Limits, Rules
+from scenarios.script.model import Limits, Rules
 from scenarios.timeline.account import Part
 from scenarios.timeline.words import buys_time
 from tests.support import nonspeech
@@ -55,7 +55,7 @@ def test_a_stall_that_ends_in_a_swell_is_no_self_interruption_in_a_call_with_oth
         opening = first[: np.flatnonzero(np.abs(first) > 0.02)[-1] // (20 * PER_MS) * (20 * PER_MS) - 800]
         return np.r_[opening, late, second[:at], late, second[at:]]
 
-    assert results(Line().changed(answer=stalling), "smooth-playback", 1) == ["playback-gap"]
+    assert results(HabitualRoute().changed(answer=stalling), "smooth-playback", 1) == ["playback-gap"]
 
 
 def test_a_resumed_turn_that_the_reply_just_beat_is_taken_again():

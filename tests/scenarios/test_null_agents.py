@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from orchestrator.plan.library import built_in
-from scenarios.model import Limits, Rules
+from orchestrator.plan.matrix.library import built_in
+from scenarios.script.model import Limits, Rules
 from tests.support import nonspeech
 from tests.support.habits import IDLE_PROMPTS, Habitual, HabitualRoute, played
 from tests.support.staged import result

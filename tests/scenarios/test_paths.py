@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from scipy.signal import chirp, correlate, hilbert
 
-from presets.path import Speech, Stems
-from presets.transport.catalog import CODECS
-from presets.transport.settings import Transport, lag_samples
-from scenarios.model import Limits, Rules
-from scenarios.recording import BrokeOff, Said
+from presets.catalog import CODECS
+from presets.path import Speech, Stems, Transport, lag_samples
+from scenarios.record.recording import BrokeOff, Said
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Rules
 from scenarios.verdict import FailureKind
 from tests.support.scripts import PERSONA, judge, script_of
 from tests.support.stopwatch import Stopwatch

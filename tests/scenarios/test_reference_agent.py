@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.plan.library import built_in
+from orchestrator.plan.matrix.library import built_in
 from orchestrator.plan.planner import plan_matrix
-from reference_agent.faults import Fault
+from reference_agent.settings import Fault
 from tests.support.bench import EXAMPLE, SCENARIOS, Case, dial
 from tests.support.faults import IGNORED_SETTINGS, ROWS, draw_cases
 from tests.support.staged import result

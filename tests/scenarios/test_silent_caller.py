@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from presets.acoustics.echo import Echo
+from presets.echo import Echo
 from scenarios.verdict import FailureKind, Outcome
 from tests.support.scripts import judge, script_of
 from tests.support.stopwatch import Stopwatch, utterance

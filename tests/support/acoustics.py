@@ -6,8 +6,8 @@ import numpy as np
 import soxr
 
 from personas.voices.piper import PiperVoice
-from presets.acoustics.echo import EchoBank
 from presets.acoustics.render import render_echo
+from presets.echo import EchoBank
 from presets.model import Conditions
 
 _TEXT = (

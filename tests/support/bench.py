@@ -11,25 +11,25 @@ from typing import Any
 from pydantic import TypeAdapter
 from ruamel.yaml import YAML
 
-from orchestrator.analysis.configuration import ConfigurationReport
-from orchestrator.analysis.summary import summarise_run
+from orchestrator.analysis.measures.configuration import ConfigurationReport
+from orchestrator.analysis.summary.figures import summarise_run
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.spec import CallSpec
 from orchestrator.settings import Settings
+from orchestrator.spec import CallSpec
 from orchestrator.store.database import open_database
 from reference_agent.resources import Resources, load
 from reference_agent.sessions.twilio import TwilioSession
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
+from scenarios.record.trace import TraceEvent
 from scenarios.scoring import score
 from scenarios.timeline.meeting import learn_profile
 from scenarios.timeline.profile import Profile
-from scenarios.trace import TraceEvent
 from scenarios.verdict import Scoring
 from tests.support.recogniser import recognise
 from tests.support.stored import scored_run
 from tests.support.virtual import place
-from workers.jobs.context import open_studio, rules_of
-from workers.stems import Studio
+from workers.context import open_studio, rules_of
+from workers.render.stems import Studio
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = YAML(typ="safe").load(ROOT / "examples" / "reference.yaml")

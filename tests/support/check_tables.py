@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from scenarios.checks.registry import CHECKS
+from scenarios.checks.registry import all_checks
+from scenarios.script.coherence import TESTED_BY
 from scenarios.timeline.rules import Rule
 
 DOC = Path(__file__).parents[2] / "docs" / "checks.md"
@@ -11,11 +12,11 @@ MARKER = "<!-- Generated from here on by `uv run python -m tests.support.check_t
 
 def tables() -> str:
     checks = [
-        f"| `{check.name}`{' ★' * bool(check.tested_by)} | {check.rule} | {check.needs} "
+        f"| `{check.name}`{' ★' * (check.name in TESTED_BY)} | {check.rule} | {check.needs} "
         f"| {', '.join(f'`{kind}`' for kind in check.kinds)} | {check.unit} |"
-        for check in CHECKS.values()
+        for check in all_checks().values()
     ]
-    steps = [f"| `{check.name}` | {check.tested_by.wanted} |" for check in CHECKS.values() if check.tested_by]
+    steps = [f"| `{name}` | {steps.wanted} |" for name, steps in TESTED_BY.items()]
     rules = [f"| `{rule}` | {rule.told.capitalize()} |" for rule in Rule]
     return "\n".join(
         [

@@ -9,16 +9,16 @@ from pydantic import TypeAdapter
 
 from orchestrator.plan.placeholders import fill_route
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.spec import CallSpec
+from orchestrator.spec import CallSpec
 from orchestrator.store.traces import PostedTrace
-from scenarios.model import CONTROL, Limits, Rules
+from scenarios.record.trace import TraceEvent, merged
 from scenarios.scoring import score
-from scenarios.trace import TraceEvent, merged
+from scenarios.script.model import CONTROL, Limits, Rules
 from tests.support.bench import ABOVE_PAUSE_MS, EXAMPLE, equipment
 from tests.support.recogniser import recognise
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.virtual import converse, place, plain_stems
-from workers.jobs.context import rules_of
+from workers.context import rules_of
 from workers.protocols.base import Setup
 from workers.realtime.messages import Connected, Dial
 from workers.traces.trust import with_trace

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from orchestrator.plan.library import built_in
+from orchestrator.plan.matrix.library import built_in
 from scenarios.verdict import RULES_VERSION
 from tests.support.bench import MODES, ROOT, SCENARIOS, Case
 

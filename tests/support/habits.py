@@ -15,8 +15,8 @@ import numpy as np
 from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
 from presets.noises.scenes import scene
-from scenarios.model import Limits, Policy, Rules, control_script
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Policy, Rules, control_script
 from scenarios.timeline.meeting import learn_profile
 from scenarios.timeline.profile import Profile
 from tests.support import nonspeech

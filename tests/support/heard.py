@@ -4,7 +4,7 @@ import numpy as np
 
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
-from scenarios.recording import Cleared, Recording, Said
+from scenarios.record.recording import Cleared, Recording, Said
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.stored import ready_run, take
 

@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sqlalchemy import update
 
-from orchestrator.scheduling import create_schedule
+from orchestrator.service.submit import create_schedule
 from orchestrator.settings import Settings
 from orchestrator.store import runs, schedules, tables
 from orchestrator.store.database import clock
-from workers.housekeeping import schedules as firing
-from workers.jobs.context import JobContext, open_archive, open_context, open_studio
+from workers.context import JobContext, open_archive, open_context, open_studio
+from workers.housekeeping import loop as firing
 
 # Nothing that uses this matrix as it is has workers, so the address is never dialled.
 MATRIX = {

@@ -7,15 +7,15 @@ from time import monotonic
 
 import numpy as np
 
-from orchestrator.plan.library import load_persona
-from orchestrator.plan.spec import Route
+from orchestrator.plan.matrix.library import load_persona
 from orchestrator.settings import Settings
+from orchestrator.spec import Route
 from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
-from scenarios.model import Dialogue, Limits, Rules, Scenario
-from scenarios.recording import Recording, Said
+from scenarios.record.recording import Recording, Said
+from scenarios.script.model import Dialogue, Limits, Rules, Scenario
 from tests.support.sockets import serving
-from workers.jobs.context import open_studio
+from workers.context import open_studio
 from workers.realtime.messages import Connected, Dial
 from workers.realtime.process import CallProcess
 

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, fftconvolve, sosfilt
 
-from orchestrator.plan.library import load_persona
+from orchestrator.plan.matrix.library import load_persona
 from orchestrator.settings import Settings
 from personas.lines import line_key, speak_line, trim
-from scenarios.model import Limits, Rules
-from workers.cache import ArrayCache
+from scenarios.script.model import Limits, Rules
 from workers.recorded.measure import Measured, measure
 from workers.recorded.reading import open_tracks
+from workers.render.cache import ArrayCache
 
 Samples = NDArray[np.float32]
 Voice = Sequence[Samples]

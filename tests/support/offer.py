@@ -6,11 +6,11 @@ import typer
 from sqlalchemy import inspect
 
 from api.cli.main import app
-from orchestrator.plan.library import MODELS, built_in
+from orchestrator.plan.matrix.library import MODELS, built_in
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.settings import Settings
 from orchestrator.store.views import VIEW_NAMES
-from scenarios.trace import EVENT_TYPES
+from scenarios.record.trace import EVENT_TYPES
 from scenarios.verdict import FailureKind
 
 DEMANDS = "demands"

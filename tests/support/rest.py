@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from fastapi.testclient import TestClient
 
-from api.rest.app import create_app
+from api.server import create_app
 from orchestrator.settings import Settings
 from tests.support.cli import matrix
-from workers.jobs.context import JobContext, open_archive, open_studio
+from workers.context import JobContext, open_archive, open_studio
 
 MATRIX = matrix("ws://127.0.0.1:8765/ws")
 

@@ -7,8 +7,8 @@ from ruamel.yaml import YAML
 
 import scenarios
 from personas.model import Persona
-from scenarios.model import CONTROL, Dialogue, Limits, Rules, Scenario
 from scenarios.scoring import score
+from scenarios.script.model import CONTROL, Dialogue, Limits, Rules, Scenario
 from tests.support.virtual import place, plain_stems
 
 PERSONA = Persona(name="test", cut_in_ms=1000, pause_ms=600)

@@ -17,7 +17,7 @@ from typing import Any
 from sqlalchemy import bindparam, update
 
 from orchestrator.plan.calls import call_seed
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec
+from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec
 from orchestrator.store.database import Database
 from orchestrator.store.runs import create_run
 from orchestrator.store.tables import CallState, RunStatus, calls, runs

@@ -9,11 +9,11 @@ from contextlib import AsyncExitStack, contextmanager
 
 import numpy as np
 
-from orchestrator.plan.spec import Route
+from orchestrator.spec import Route
 from presets.g711 import decode_ulaw
 from reference_agent.sip.server import serving_sip
-from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
+from scenarios.script.model import CONTROL, Limits, Rules
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.stopwatch import PER_MS, Stopwatch
 from tests.support.virtual import place, plain_stems, setup

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, CallSpec, GateRules, Plan, Route
+from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec, GateRules, Plan, Route
 from personas.model import Persona
 from presets.model import Conditions
-from scenarios.model import Dialogue, Limits, Script
-from scenarios.steps import CutIn
+from scenarios.script.model import Dialogue, Limits, Script
+from scenarios.script.steps import CutIn
 
 
 def make_route(name: str = "phone", **changes: object) -> Route:

@@ -5,19 +5,19 @@ from functools import cache
 from itertools import islice
 
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.spec import CallSpec
+from orchestrator.spec import CallSpec
 from reference_agent.settings import CallSettings
 from reference_agent.sip.rtp import RtpEnd
 from reference_agent.speech.session import RESOURCES, SpeechSession
-from reference_agent.speech.voice import Voice
+from reference_agent.speech.synthesizer import Voice
 from reference_agent.speech.wire import read_request
 from scenarios.scoring import score
 from tests.support.bench import equipment
 from tests.support.recogniser import recognise
 from tests.support.virtual import place
-from workers.jobs.context import rules_of
+from workers.context import rules_of
 from workers.protocols.base import Setup
-from workers.protocols.mrcp.dialect import Mrcp
+from workers.protocols.mrcp.platform import Mrcp
 
 URL = "sip:speech@127.0.0.1:8060"
 

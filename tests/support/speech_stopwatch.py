@@ -12,7 +12,7 @@ from reference_agent.speech.wire import length_of, read_request
 from tests.support.sip import rtp
 from tests.support.stopwatch import PER_MS, utterance
 from tests.support.virtual import converse, setup
-from workers.protocols.mrcp.dialect import Mrcp
+from workers.protocols.mrcp.platform import Mrcp
 
 CHANNELS = {"speechsynth": "A1@speechsynth", "speechrecog": "A1@speechrecog"}
 RESULT = '<result><interpretation><input mode="speech">%s</input></interpretation></result>'

@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from presets.g711 import decode_ulaw
-from scenarios.model import Limits, Rules, Script
-from scenarios.recording import Cleared, HungUp, Recording, Said, ScriptEnded
+from scenarios.record.recording import Cleared, HungUp, Recording, Said, ScriptEnded
+from scenarios.record.trace import TraceEvent
 from scenarios.scoring import score
-from scenarios.trace import TraceEvent
+from scenarios.script.model import Limits, Rules, Script
 from tests.support.stopwatch import PER_MS, utterance
 
 

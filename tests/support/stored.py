@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import select, text, update
 
-from orchestrator.plan.spec import CallSpec
+from orchestrator.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database

@@ -10,7 +10,7 @@ from aiohttp import web
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.settings import Settings
 from orchestrator.store.runs import create_run, progress
-from workers.jobs.context import JobContext
+from workers.context import JobContext
 from workers.text.dialler import dial_texts
 
 PERTURBED = ["digits-as-words", "dropped-words", "homophones", "cut-turn"]

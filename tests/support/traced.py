@@ -8,11 +8,11 @@ from ruamel.yaml import YAML
 
 import scenarios
 from personas.model import Persona
-from scenarios.matching import letters, spoken
-from scenarios.model import Dialogue, Limits, Policy, Rules, Scenario
-from scenarios.recording import Cleared, Recording, Said
+from scenarios.language.matching import letters, spoken
+from scenarios.record.recording import Cleared, Recording, Said
+from scenarios.record.trace import TraceEvent
+from scenarios.script.model import Dialogue, Limits, Policy, Rules, Scenario
 from scenarios.timeline.model import Timeline
-from scenarios.trace import TraceEvent
 from tests.support.stopwatch import voice
 
 RATE_HZ = 8000

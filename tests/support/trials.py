@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import expit
 
 from orchestrator.analysis.causes import Cause, Scope, explain
-from orchestrator.analysis.gate import GateStatus, judge_run
-from orchestrator.analysis.margin_search import Result, Search, Trial
-from orchestrator.plan.spec import GateRules
+from orchestrator.analysis.gate.rules import GateStatus, judge_run
+from orchestrator.analysis.search.margin import Result, Search, Trial
+from orchestrator.spec import GateRules
 from orchestrator.store.database import Database
 from tests.support.simulated import write_run
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from orchestrator.plan.spec import AgentSettings, Route
+from orchestrator.spec import AgentSettings, Route
 from presets.model import FRAME_MS
 from presets.path import Speech, Stems
 from scenarios.timeline.profile import Profile
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
 from workers.protocols.base import Binary, Setup
-from workers.protocols.twilio import Twilio
+from workers.protocols.carriers import Twilio
 
 RATE_HZ = 8000
 LINE_DBFS = -20

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from orchestrator.plan.library import load_preset
+from orchestrator.plan.matrix.library import load_preset
 from presets.model import Preset
 from tests.support.measure import hear_all
 

@@ -6,8 +6,8 @@ from orchestrator.settings import Settings
 from orchestrator.store.tables import recognised_words
 from personas.lines import speak_line
 from personas.model import Persona
-from scenarios.matching import match
-from scenarios.words import RecognitionError
+from scenarios.language.matching import match
+from scenarios.language.words import RecognitionError
 from tests.support.stored import ready_run
 from workers import whisper
 from workers.recognition import recognise, recogniser

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from yarl import URL
 
 from orchestrator.store.columns import without_queries
-from workers.secrets import redact
-from workers.spellings import CUT_CHARS
+from workers.secrets import CUT_CHARS, redact
 
 # Each is a real encoder's, so that the test does not share the product's idea of them.
 SENT = {

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from presets.model import FRAME_MS
-from presets.path import Stems
-from presets.transport.loss import lost
-from scenarios.model import Rules, Script
-from scenarios.recording import (
+from presets.path import FULL_SCALE, Stems
+from presets.transport.network import lost
+from scenarios.record.recording import (
     EndedBy,
     Event,
     HungUp,
@@ -17,19 +17,19 @@ from scenarios.recording import (
     RanLate,
     Recording,
     Said,
+    Samples,
     Signalled,
     Violation,
 )
+from scenarios.record.trace import TraceEvent, merged
+from scenarios.script.model import Rules, Script
 from scenarios.timeline.profile import Profile
-from scenarios.timeline.sounds import amplitude
+from scenarios.timeline.sounds import amplitude, window_rms
 from scenarios.timeline.tolerances import GAVE_WAY_MS
-from scenarios.trace import TraceEvent, merged
 from workers.engine.caller import Caller
 from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
-from workers.engine.playback import Playback
-from workers.engine.suppression import suppressed_share
-from workers.engine.tracks import blank_track
+from workers.engine.playback import Playback, blank_track
 from workers.protocols.base import (
     Audio,
     Clear,
@@ -42,6 +42,28 @@ from workers.protocols.base import (
     Reply,
     Traced,
 )
+
+# How much of a line the path's echo control removed, as it may while both sides talk.
+
+# A frame within this of the line's loudest is speech, and speech that arrives this much weaker is gone.
+_SPEECH, _GONE = 10 ** (-20 / 20), 10 ** (-15 / 20)
+# An agent stops for a line's start, so losing that is as bad as losing the same share of it all.
+_START_MS = 600
+
+
+def suppressed_share(line: Said, spoken: NDArray[np.float32], sent: Samples, stems: Stems) -> float:
+    """Of the speech in the whole line or in its start, whichever is more."""
+    per_ms = stems.rate_hz // 1000
+    start, length = round(line.start_ms * per_ms), round((line.end_ms - line.start_ms) * per_ms)
+    after = window_rms(sent[start + round(line.delay_ms * per_ms) :][:length], FRAME_MS * per_ms)
+    before = window_rms(spoken[start - stems.lag_samples :][:length], FRAME_MS * per_ms)[: len(after)]
+    if not before.any():
+        return 0.0
+    speech = before > before.max() * _SPEECH
+    gone = speech & (after < before * FULL_SCALE * 10 ** (stems.gain_db / 20) * _GONE)
+    ends = _START_MS // FRAME_MS, len(speech)
+    return round(max(int(gone[:end].sum()) / max(1, int(speech[:end].sum())) for end in ends), 2)
+
 
 NOTED_LATENESS_MS = 5
 # An agent that passes any of these is flooding us, and its call ends so that the others do not suffer.

@@ -27,8 +27,10 @@ from enum import Enum, auto
 from typing import Protocol, TypeVar
 
 from presets.model import FRAME_MS
-from scenarios.expected import Expected, Prompt, expected_of
-from scenarios.model import (
+from scenarios.language.words import words_of
+from scenarios.record.recording import Event, Intent, Recording, Said, ScriptEnded, StepMissed
+from scenarios.script.expected import Expected, Prompt, expected_of
+from scenarios.script.model import (
     COLD_START_MS,
     GREETING_WAIT_MS,
     KEY_REPLY_MS,
@@ -39,8 +41,7 @@ from scenarios.model import (
     Rules,
     Script,
 )
-from scenarios.recording import Event, Intent, Recording, Said, ScriptEnded, StepMissed
-from scenarios.steps import Cue, CutIn, Listen, Resume, Step, TakeTurn
+from scenarios.script.steps import Cue, CutIn, Listen, Resume, Step, TakeTurn
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.overlaps import Overlap, OverlapResult, follow_overlap, usual_pause_ms
@@ -56,7 +57,6 @@ from scenarios.timeline.tolerances import (
     UNDER_WAY_MS,
     UNDERRUN_MS,
 )
-from scenarios.words import words_of
 from workers.engine.ear import AGAIN_MS, Ear
 from workers.engine.mouth import BREATH_MS, Mouth
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from presets.model import FRAME_MS
-from scenarios.recording import Cleared
+from scenarios.record.recording import Cleared
 from scenarios.timeline.sounds import (
     Sounds,
     Span,

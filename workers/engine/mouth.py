@@ -6,9 +6,8 @@ import numpy as np
 
 from presets.model import FRAME_MS
 from presets.path import Speech, Stems
-from scenarios.recording import BrokeOff, Event, Intent, Said
-from workers.engine.playback import Playback
-from workers.engine.tracks import blank_track
+from scenarios.record.recording import BrokeOff, Event, Intent, Said
+from workers.engine.playback import Playback, blank_track
 
 # Long enough to hear, and too short for an agent to take as the end of the turn.
 BREATH_MS = 200

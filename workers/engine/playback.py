@@ -1,14 +1,30 @@
 """The carrier's playback buffer, kept as the track that the caller hears."""
 
+import mmap
 from collections import deque
+from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scenarios.recording import Cleared, RanDry, Samples
+from scenarios.record.recording import Cleared, RanDry, Samples
 from scenarios.timeline.likeness import outline_db
 from scenarios.timeline.sounds import window_rms
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, WINDOW_MS
-from workers.engine.tracks import blank_track
+
+# Tracks that are as long as a call may be, yet take memory only where they have been written.
+
+Sample = TypeVar("Sample", np.int16, np.float32)
+
+
+def blank_track(length: int, dtype: type[Sample]) -> NDArray[Sample]:
+    """np.zeros may clear reused memory or take huge pages, which costs megabytes and makes frames late."""
+    pages = mmap.mmap(-1, length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Not every system has huge pages.
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(pages, dtype)
+
 
 # Shorter gaps are network jitter, and longer ones lie between utterances.
 DRY_MS = (20, SAME_UTTERANCE_MS)

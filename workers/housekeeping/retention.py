@@ -9,18 +9,17 @@ from collections.abc import Callable, Collection
 from math import inf
 from time import monotonic, sleep
 
-from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.gate_text import blind_routes
+from orchestrator.analysis.measures.text_doubts import blind_routes
+from orchestrator.analysis.sides import Side
 from orchestrator.errors import InputError, Problem
 from orchestrator.settings import Settings
 from orchestrator.store import retention
-from orchestrator.store.location import open_storage
 from orchestrator.store.retention import Sources
 from orchestrator.store.runs import cancel_run
 from orchestrator.store.spans import forget_orphans
-from orchestrator.store.storage import Storage
-from workers.cache import tag_of_text, tag_of_upload, tags_of
-from workers.jobs.context import JobContext
+from orchestrator.store.storage import Storage, open_storage
+from workers.context import JobContext
+from workers.render.cache import tag_of_text, tag_of_upload, tags_of
 
 HANG_UP_S = 15
 _DAY_S = 86_400

@@ -1,7 +1,11 @@
-"""Tells a run's webhook that the run has ended."""
+"""Tells a run's webhook that the run has ended, in a message signed by the Standard Webhooks scheme."""
 
 import asyncio
+import base64
+import hmac
 import logging
+import os
+import re
 import ssl
 import threading
 import time
@@ -9,14 +13,36 @@ import time
 import httpx
 import orjson
 
-from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.errors import InputError, Problem
-from orchestrator.hosts import require_allowed
+from orchestrator.service.hosts import require_allowed
 from orchestrator.store.runs import get_run, progress
 from orchestrator.store.webhooks import Claim, claim_webhooks, mark_delivered, mark_failed
-from workers.housekeeping.signing import signed_headers
-from workers.jobs.context import JobContext
+from workers.context import JobContext
 from workers.secrets import read_secrets
+
+# Signs a message by the Standard Webhooks scheme.
+
+_WHSEC = re.compile(r"whsec_((?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2,4})={0,2}")
+
+
+def signed_headers(secret: str, message_id: str, unix_s: int, body: bytes) -> dict[str, str]:
+    digest = hmac.digest(_key(secret), f"{message_id}.{unix_s}.".encode() + body, "sha256")
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(unix_s),
+        "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+    }
+
+
+def _key(secret: str) -> bytes:
+    """A secret in the scheme's own form is decoded, as its libraries do. Any other is its own bytes."""
+    if encoded := _WHSEC.fullmatch(secret):
+        return base64.b64decode(encoded[1] + "=" * (-len(encoded[1]) % 4))
+    return os.fsencode(secret)
+
+
+# Tells a run's webhook that the run has ended.
 
 TIMEOUT_S = 10
 MAX_AT_ONCE = 32

@@ -1,4 +1,4 @@
-"""How many more calls the call process can take. The rest stay queued, for later or for another worker."""
+"""What calls cost, how busy the host is, and so how many more calls the call process can take."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +8,27 @@ from typing import NamedTuple
 
 import psutil
 
-from workers.jobs.costs import PLAIN
+from presets.catalog import names_in
+from presets.model import Conditions
+
+# What a call costs the call process, in CPU seconds per call-second.
+#
+# `benchmarks.pipeline costs` measures these. Only their ratios need hold on another machine.
+
+PLAIN = 0.0035
+"""With echo, noise, G.711 and recording."""
+ECHO_CONTROL = {"off": 0, "converging": 0.012, "webrtc": 0.011}
+CODEC = {"g711-ulaw": 0, "g711-alaw": 0, "g722": 0.0065, "gsm": 0.0045, "amr-nb": 0.008, "opus": 0.0105}
+LOSS_OR_DELAY = 0.0005
+
+
+def cost_of(path: Conditions) -> float:
+    codecs = sum(CODEC[name] for name in names_in(path.codec))
+    link = LOSS_OR_DELAY if path.loss_pct or path.delay_ms else 0
+    return PLAIN + ECHO_CONTROL[path.echo_control] + codecs + link
+
+
+# How many more calls the call process can take. The rest stay queued, for later or for another worker.
 
 MOST_LOAD = 0.8
 WINDOW_S = 0.5
@@ -103,3 +123,28 @@ class Admission:
         # The limit is neared slowly, as what is known of the load is a window old.
         pace = max(min(len(held), room, MOST_STARTS_PER_S), LEAST_STARTS_PER_S)
         return max(0, min(room, round(pace * within_s)))
+
+
+# How much of the time work on this host waits for a CPU. Only Linux tells.
+
+# Two busy loops beside a small run on two cores give 0.35 to 0.6.
+SATURATED = 0.3
+
+
+class Waiting(NamedTuple):
+    at_s: float
+    waited_s: float
+
+
+def waiting_so_far() -> Waiting | None:
+    with suppress(OSError):
+        some = Path("/proc/pressure/cpu").read_text().splitlines()[0]
+        return Waiting(monotonic(), int(some.partition("total=")[2]) / 1e6)
+    return None
+
+
+def pressure_since(start: Waiting | None) -> float | None:
+    """From 0 to 1."""
+    if not (start and (now := waiting_so_far())):
+        return None
+    return round(min((now.waited_s - start.waited_s) / (now.at_s - start.at_s), 1), 2)

@@ -11,19 +11,18 @@ from functools import partial
 from time import monotonic, sleep
 
 from orchestrator.errors import InputError
-from orchestrator.hosts import require_route_allowed
 from orchestrator.plan.placeholders import takes_trace
-from orchestrator.plan.spec import CallSpec
+from orchestrator.service.hosts import require_route_allowed
+from orchestrator.service.trace_urls import service_base
+from orchestrator.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
-from orchestrator.trace_urls import service_base
-from workers.jobs.admission import Admission, usage_of
-from workers.jobs.context import JobContext
-from workers.jobs.costs import cost_of
+from workers.context import JobContext
+from workers.jobs.admission import Admission, cost_of, usage_of
 from workers.jobs.dialling import dial_order, new_trace_url
-from workers.jobs.leases import Leases
-from workers.jobs.priority import background, promptly
 from workers.jobs.reports import Reports
+from workers.leases import Leases
+from workers.priority import background, promptly
 from workers.realtime.messages import Connected, Dropped, Failed, Report
 from workers.realtime.process import CallProcess, CallProcessDied
 from workers.text.dialler import dial_texts

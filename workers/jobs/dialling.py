@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from orchestrator.plan.placeholders import fill_route, secret_names
-from orchestrator.plan.spec import CallSpec
+from orchestrator.service.trace_urls import trace_url
+from orchestrator.spec import CallSpec
 from orchestrator.store.columns import without_queries
 from orchestrator.store.database import Database
 from orchestrator.store.traces import open_trace
-from orchestrator.trace_urls import trace_url
 from scenarios.timeline.profile import Profile
-from workers.jobs.context import rules_of
+from workers.context import rules_of
 from workers.realtime.messages import Dial, Failed, Finished, Report
+from workers.render.stems import Studio
 from workers.secrets import read_secrets, redact, redact_recording, secrets_sent_on
-from workers.stems import Studio
 
 
 def new_trace_url(db: Database, base: str, spec: CallSpec, *, id_: str, run_id: str) -> str:

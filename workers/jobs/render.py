@@ -3,12 +3,12 @@
 import logging
 
 from orchestrator.errors import InputError
-from orchestrator.plan.spec import CallSpec
+from orchestrator.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
+from workers.context import JobContext
 from workers.jobs import crashes
-from workers.jobs.context import JobContext
-from workers.jobs.priority import promptly
+from workers.priority import promptly
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def _render(context: JobContext, call_id: str) -> None:
         spec = queue.load_spec(context.db, call_id)
         assert isinstance(spec, CallSpec)
         if (endpoint := spec.persona.endpoint) and not queue.is_local(context.db, call_id):
-            from orchestrator.hosts import require_allowed  # Loads two HTTP clients.
+            from orchestrator.service.hosts import require_allowed  # Loads two HTTP clients.
 
             url, secret = endpoint
             require_allowed(url, [secret] if secret else [], context.settings, field="persona.voice.endpoint")

@@ -8,17 +8,16 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Self
 
-from orchestrator.plan.spec import CallSpec
+from orchestrator.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.queue.attempts import wait_out
-from orchestrator.store.room import is_disk_full
-from orchestrator.store.storage import StorageUnavailable
-from workers.jobs.context import JobContext
+from orchestrator.store.storage import StorageUnavailable, is_disk_full
+from workers.context import JobContext
+from workers.jobs.admission import Waiting, pressure_since, waiting_so_far
 from workers.jobs.dialling import fit_to_keep
-from workers.jobs.leases import Leases
-from workers.jobs.pressure import Waiting, pressure_since, waiting_so_far
-from workers.jobs.priority import background
+from workers.leases import Leases
+from workers.priority import background
 from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report
 from workers.traces.attempts import end_trace
 

@@ -5,25 +5,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from orchestrator.plan.urls import is_this_host
+from orchestrator.plan.addresses import is_this_host
 from orchestrator.store import queue
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import OUTAGES, Database
-from orchestrator.store.rescore import save_rescoring
+from orchestrator.store.queue.rescore import save_rescoring
 from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.traces import clean_trace, read_trace
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
 from scenarios.scoring import score
 from scenarios.timeline.meeting import learn_profile
 from scenarios.verdict import SLOW_KINDS, Outcome, Scoring
+from workers.context import JobContext, rules_of
 from workers.jobs import crashes
-from workers.jobs.context import JobContext, rules_of
-from workers.jobs.pressure import SATURATED
-from workers.jobs.priority import promptly
+from workers.jobs.admission import SATURATED
+from workers.priority import promptly
 from workers.recognition import recogniser
 from workers.secrets import redact_within, secrets_sent_on
-from workers.text.judging import judge_stored_text
-from workers.traces.spans.joining import with_spans
+from workers.text.call import judge_stored_text
+from workers.traces.spans.placing import with_spans
 from workers.traces.trust import doubt_about, with_doubt, with_trace
 
 _Save = Callable[[Database, str, Scoring, queue.Learnt | None], None]

@@ -1,14 +1,15 @@
 """What the engine needs from a protocol, in terms that no protocol owns."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from orchestrator.plan.spec import AgentSettings, Route
-from scenarios.model import Script
-from scenarios.recording import Cleared, Samples, Signalled
-from scenarios.trace import TraceEvent
+from orchestrator.spec import AgentSettings, Route
+from scenarios.record.recording import Cleared, Samples, Signalled
+from scenarios.record.trace import ToolCall, TraceEvent
+from scenarios.script.model import Script
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Dialect(ABC):
     """Whether `tick` is called."""
     signals_apart: ClassVar[bool] = False
     """Whether text has a connection of its own, so that jitter does not hold it up."""
+    parameters_in_query: ClassVar[bool] = False
+    """Whether a route's parameters go in its URL, for want of an opening message."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -140,3 +143,67 @@ class Dialect(ABC):
     def final_trace(self, end_ms: float) -> Sequence[TraceEvent]:
         """Events that can be told only once the call is over, such as a prompt with its whole text."""
         return ()
+
+
+# A tool call that a protocol tells in-band.
+
+MAX_DEPTH = 20
+
+
+def tool_call(at_ms: float, name: str, arguments: object) -> ToolCall:
+    """Arguments too deep to store are left unknown."""
+    level = [arguments]
+    for _ in range(MAX_DEPTH):
+        nested = (list(each.values()) if isinstance(each, dict) else each for each in level)
+        level = [child for each in nested if isinstance(each, list) for child in each]
+    return ToolCall.model_validate({"at_ms": at_ms, "name": name, "arguments": None if level else arguments})
+
+
+# Trouble at an agent's provider, which the agent reports in words during the call. It voids the call.
+
+USUAL_WAIT_S = 1
+_UNITS_S = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|h|m|s)"
+_WAIT = re.compile(rf"try again in ((?:{_PART}){{1,4}})")
+# A bare number may be anything, so a status counts only where it is called one.
+_STATUS = r"(?:\b(?:http|status|code)\w*|^)\W{0,4}"
+_NO_QUOTA = re.compile(
+    r"insufficient.(?:quota|credit|balance|funds)|quota.exceeded|exceeded your current quota"
+    rf"|credit balance|payment.required|{_STATUS}402\b",
+    re.I,
+)
+_RATE_LIMIT = re.compile(rf"rate[ _-]?limit|too many (?:concurrent )?requests|{_STATUS}429\b", re.I)
+_NO_ACCESS = re.compile(
+    r"(?:invalid|incorrect).(?:x.)?api.key|authentication_error|model_not_found|unauthori[sz]ed"
+    rf"|{_STATUS}40[13]\b",
+    re.I,
+)
+_OUTAGE = re.compile(
+    rf"server.error|server had an error|service.unavailable|overloaded|bad gateway|{_STATUS}5\d\d\b", re.I
+)
+
+
+def provider_trouble(message: str, names: str = "") -> Refused | None:
+    """None for an error that may be the agent's own. `names` are the error's type and code."""
+    told, quoted = f"{message[:1000]} {names}", repr(message[:300])
+    # An empty account comes with the status of a rate limit, and no wait mends it.
+    if _NO_QUOTA.search(told):
+        return Refused(f"the agent's account has no quota left ({quoted}). Fix: add to it")
+    if _RATE_LIMIT.search(told):
+        fix = "lower agent.max_concurrent_calls, or raise the limit"
+        return Refused(f"the agent met a rate limit ({quoted}). Fix: {fix}", _asked_wait_s(told))
+    if _NO_ACCESS.search(told):
+        return Refused(f"the agent's provider refused it ({quoted}). Fix: check its key and its model")
+    return provider_failed(message) if _OUTAGE.search(told) else None
+
+
+def provider_failed(message: str) -> Refused:
+    fix = "run again later; if it lasts, check the provider's status and the agent's model"
+    return Refused(f"the agent's provider failed ({message[:300]!r}). Fix: {fix}")
+
+
+def _asked_wait_s(message: str) -> float:
+    """OpenAI names the wait only in the message, as in "Please try again in 1m2.5s"."""
+    found = _WAIT.search(message)
+    parts = re.findall(_PART, found[1]) if found else []
+    return sum(float(number) * _UNITS_S[unit] for number, unit in parts) or USUAL_WAIT_S

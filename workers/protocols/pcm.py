@@ -7,10 +7,10 @@ import orjson
 from pydantic import ValidationError
 
 from orchestrator.plan.protocols.pcm import PcmOptions
-from scenarios.recording import Cleared, Samples
-from scenarios.trace import EVENT_TYPES, TRACE_EVENT
+from scenarios.record.recording import Cleared, Samples
+from scenarios.record.trace import EVENT_TYPES, TRACE_EVENT
 from workers.protocols.base import Audio, Binary, Clear, Dialect, FromAgent, Malformed, Mark, Setup, Traced
-from workers.protocols.carrier import MAX_MARK_NAME
+from workers.protocols.carriers import MAX_MARK_NAME
 from workers.protocols.resampling import Resampler
 
 MAX_TEXT_BYTES = 256 * 1024
@@ -103,3 +103,6 @@ def _is_too_deep(value: object, depth: int = 1) -> bool:
         return False
     inner = value.values() if isinstance(value, dict) else value
     return depth > MAX_DEPTH or any(_is_too_deep(each, depth + 1) for each in inner)
+
+
+OVER_WEBSOCKET = {"pcm": Pcm}

@@ -5,7 +5,7 @@ from math import gcd
 import numpy as np
 import soxr
 
-from scenarios.recording import Samples
+from scenarios.record.recording import Samples
 
 _CONTEXT_MS = 8
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from orchestrator.errors import InputError
+from orchestrator.plan.addresses import check_url
 from orchestrator.plan.protocols.carriers import TwilioOptions
-from orchestrator.plan.urls import check_url
-from workers.protocols.twilio import ACCOUNT_SID
+from workers.protocols.carriers import ACCOUNT_SID
 
 _FIX = 'Fix: answer with <Response><Connect><Stream url="wss://…"/></Connect></Response>'
 _FINAL_VERBS = ("Connect", "Hangup", "Redirect", "Reject")

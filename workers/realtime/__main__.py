@@ -12,9 +12,9 @@ import uvloop
 
 from presets import bank
 from scenarios.timeline import speech
-from workers.children import pipe_to_parent
 from workers.realtime.exchange import Exchange
 from workers.realtime.messages import PICKLE_PROTOCOL, Lag, Report
+from workers.realtime.process import pipe_to_parent
 
 
 async def serve() -> None:

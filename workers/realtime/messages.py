@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from orchestrator.plan.spec import AgentSettings, Route
+from orchestrator.spec import AgentSettings, Route
 from presets.path import Stems
-from scenarios.model import Rules, Script
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
+from scenarios.script.model import Rules, Script
 from scenarios.timeline.profile import Profile
 from workers.protocols.base import Setup
 

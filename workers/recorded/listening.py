@@ -6,12 +6,11 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from orchestrator.blobs import BadAudio
+from orchestrator.plan.inputs.blobs import BadAudio
 from workers.recorded.bleed import unmix
-from workers.recorded.channel import Channel, channel_of
+from workers.recorded.channel import Channel, channel_of, holds_speech, is_steady
 from workers.recorded.reading import TWO_CHANNELS, Samples, Tracks
 from workers.recorded.spectra import HOP, QUIETEST, Powers, bands_of, ratio, samples_of, spectra_of
-from workers.recorded.tones import holds_speech, is_steady
 
 # Noise and echo paths may change from one window to the next.
 _WINDOW_FRAMES, _MARGIN_FRAMES = 2000, 200

@@ -10,7 +10,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.blobs import BadAudio
+from orchestrator.plan.inputs.blobs import BadAudio
 from personas.voices.wav import JoinedWavs, is_stale
 
 RATE_HZ = 16_000

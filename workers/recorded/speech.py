@@ -1,17 +1,66 @@
-"""When one side spoke. The classifier picks out speech, and power alone places its edges."""
+"""When one side spoke, ducked or not. The classifier picks out speech, and power alone places its edges."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from workers.recorded.channel import Channel
-from workers.recorded.edges import EDGE_DB, widened
 from workers.recorded.spectra import FRAME_MS, Powers, ratio, runs_of
+
+# How far a word's weak sounds go on from its vowel, across a faint "f" or a stop consonant's silence.
+
+Frames = NDArray[np.intp]
+
+# Levels are relative to the speech's own. The values were chosen on mixtures like benchmarks/overlaps.py's.
+EDGE_DB, _SURE_DB, _FAINT_DB = -27, -26, -50
+_USUAL_SURPRISE, _MOST_SUPPORT, _SURE_SUPPORT, _FAINT_COST, _SILENT_COST = 3.0, 1.8, 2.0, 0.1, 1.0
+_EDGE_FRAMES, _BEYOND_FRAMES = 16, 20
+_CALM_SURPRISE, _MOST_UNREST = 1.0, 2.0
+_SHEER_DB, _SHEER_COST = (20, 30), 3.0
+_DOUBT = 0.5
+
+
+def widened(channel: Channel, level: Powers, words: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Each word's first and last frame."""
+    starts, ends = np.array(words, np.intp).reshape(-1, 2).T
+    support = _support(channel, level)
+    firsts, lasts = _edges(channel, support, starts, -1), _edges(channel, support, ends - 1, 1)
+    return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
+
+
+def _support(channel: Channel, level: Powers) -> Powers:
+    """How much each frame speaks for being part of the word beside it, or against."""
+    support = np.clip(channel.surprise - _USUAL_SURPRISE, -_SILENT_COST, _MOST_SUPPORT)
+    support += _SURE_SUPPORT * (channel.sure > level * ratio(_SURE_DB))
+    weak_cost = np.where(channel.power > level * ratio(_FAINT_DB), _FAINT_COST, _SILENT_COST)
+    is_audible = channel.power > level * ratio(EDGE_DB)
+    return np.asarray(np.where(is_audible, support, np.minimum(support, -weak_cost)), np.float32)
+
+
+def _edges(channel: Channel, support: Powers, cores: Frames, step: int) -> Frames:
+    frames = (cores[:, None] + step * np.arange(-1, _EDGE_FRAMES + _BEYOND_FRAMES)).clip(0, len(support) - 1)
+    # Noise comes and goes, so it is judged again just beyond the word.
+    beyond = np.quantile(channel.surprise[frames[:, -_BEYOND_FRAMES:]], 0.75, axis=1, keepdims=True)
+    unrest = (beyond - _CALM_SURPRISE).clip(0, _MOST_UNREST)
+    each = (support[frames[:, 2 : _EDGE_FRAMES + 2]] - unrest).clip(-_SILENT_COST)
+    # What follows a sheer drop is seldom part of the word.
+    inside, outside = channel.power[frames[:, :2]].max(axis=1), channel.power[frames[:, 3:5]].mean(axis=1)
+    each[:, 0] -= np.interp(10 * np.log10(inside / (outside + 1e-12)), _SHEER_DB, (0, _SHEER_COST))
+    # Where two places are about as likely, the edge goes between them.
+    totals = np.pad(each.cumsum(axis=1), ((0, 0), (1, 0)))
+    likelihood = np.exp((totals - totals.max(axis=1, keepdims=True)) / _DOUBT)
+    reach = (likelihood @ np.arange(_EDGE_FRAMES + 1) / likelihood.sum(axis=1)).round().astype(np.intp)
+    return np.asarray((cores + step * reach).clip(0, len(support) - 1))
+
+
+# When one side spoke. The classifier picks out speech, and power alone places its edges.
 
 Mask = NDArray[np.bool_]
 
@@ -106,3 +155,60 @@ def _sound(channel: Channel, start: int, end: int, usual: float) -> Speech:
     fades = last_db < _STRONG_DB
     end_ms = (end - 1) * FRAME_MS + hidden_ms * fades
     return Speech(start * FRAME_MS, end_ms, last_db - max(floor_db + _HIDDEN_TAIL_DB, 0))
+
+
+# An agent may turn itself down for the caller and talk on. That is no stop, however faint it is.
+
+# A speaker's own words differ by less than this.
+_DUCKED_DB = -12
+# More than a word's tail or a room's ringing.
+_LEAST_SPOKEN_FRAMES, _TAIL_FRAMES = 20, 10
+_LONGEST_PAUSE_FRAMES = SAME_UTTERANCE_MS // FRAME_MS
+# What subtraction leaves of the caller is faint speech too, but is seldom this clear.
+_BLED_CLEARANCE = 4
+_SAME_VOICE, _LONGEST_LAG_FRAMES = 0.8, 50
+
+
+def restored(agent: Channel, caller: Channel) -> Channel:
+    """The agent's channel, with its ducked speech back at its usual level."""
+    smooth = np.maximum(uniform_filter1d(agent.power, 5), 0)
+    spoken = (agent.chance > 0.5) & (agent.clearance > 1)
+    if not spoken.any():
+        return agent
+    usual = float(np.quantile(smooth[spoken], 0.8))
+    gain, chance = np.ones_like(smooth), agent.chance.copy()
+    for part, level in _ducked(agent, caller, smooth, usual):
+        if not _follows(agent.power, caller.power, part):
+            # The last loud word dies away in here too, and must not be turned up.
+            gain[part] = np.clip(usual * ratio(6) / (smooth[part] + 1e-12), 1, usual / level)
+            chance[part] = np.maximum(chance[part], agent.faint_chance[part])
+    return replace(
+        agent, power=agent.power * gain, sure=agent.sure * gain, floor=agent.floor * gain, chance=chance
+    )
+
+
+def _ducked(agent: Channel, caller: Channel, smooth: Powers, usual: float) -> Iterator[tuple[slice, float]]:
+    """Faint speech that carries on from loud speech, with its level."""
+    spoken = (agent.faint_chance > 0.5) & (agent.clearance > 1)
+    is_alone = ~maximum_filter1d((caller.chance > 0.5) & (caller.clearance > 1), _LONGEST_LAG_FRAMES)
+    sure = spoken & (is_alone | (agent.clearance > _BLED_CLEARANCE))
+    for start, end in runs_of(smooth < usual * ratio(_DUCKED_DB), bridge=0):
+        if not start or not (runs := runs_of(spoken[start:end], bridge=_LONGEST_PAUSE_FRAMES)):
+            continue
+        first, last = runs[0]
+        part = slice(start, min(start + last + _TAIL_FRAMES, end))
+        if first <= _LONGEST_PAUSE_FRAMES and sure[part].sum() >= _LEAST_SPOKEN_FRAMES:
+            yield part, float(np.quantile(smooth[part][spoken[part]], 0.8))
+
+
+def _follows(faint: Powers, caller: Powers, part: slice) -> bool:
+    """Crosstalk that a codec mangled cannot be subtracted, but still rises and falls with the caller."""
+    start = part.start + _TAIL_FRAMES
+    here = np.sqrt(faint[start : part.stop])
+    before = np.pad(
+        caller[max(0, start - _LONGEST_LAG_FRAMES) : part.stop], (max(0, _LONGEST_LAG_FRAMES - start), 0)
+    )
+    there = sliding_window_view(np.sqrt(before), len(here))
+    here, there = here - here.mean(), there - there.mean(axis=1, keepdims=True)
+    likeness = there @ here / (np.linalg.norm(there, axis=1) * np.linalg.norm(here) + 1e-20)
+    return bool(likeness.max() > _SAME_VOICE)

@@ -1,23 +1,53 @@
-"""One text call, from its first turn to its last."""
+"""One text call, from its first turn to its outcome. A crash is told from an outage by a witness."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.placeholders import fill_route, secret_names
-from orchestrator.plan.spec import Route, TextSpec
-from orchestrator.store.turns import Conversation
-from scenarios.cases import TextScript
-from scenarios.model import NO_REPLY_MS
-from scenarios.text_call import MOST_TURNS, next_turn
-from scenarios.tool_names import tool_key
-from scenarios.turns import ToolUse, Turn
-from scenarios.verdict import FailureKind, Outcome
+from orchestrator.spec import Route, TextSpec
+from orchestrator.store.database import Database
+from orchestrator.store.queue import Claim
+from orchestrator.store.turns import Conversation, load_text_attempt
+from scenarios.checks.tools import UNSAFE_CHECKS
+from scenarios.language.words import tool_key
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import TextScript
+from scenarios.script.model import NO_REPLY_MS
+from scenarios.text_call import MOST_TURNS, next_turn, score_text
+from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
 from workers.realtime.messages import Failed
 from workers.secrets import read_secrets, redact, redact_within, secrets_sent_on
-from workers.text.endpoint import Crashed, Endpoints, NoReply, NotPlaced
-from workers.text.formats import BadAnswer, Exchange, format_for
-from workers.text.judging import judge_text
+from workers.text.endpoint import BadAnswer, Crashed, Endpoints, Exchange, NoReply, NotPlaced, format_for
+
+# The outcome of a text call, when it ends and whenever it is scored again.
+
+
+def judge_text(script: TextScript, conversation: Conversation) -> Scoring:
+    scoring, kind = score_text(script, conversation.turns), conversation.failure_kind
+    if not conversation.failure:
+        return scoring
+    # What was done before the call broke still counts. What was left undone does not.
+    verdicts = [v for v in scoring.verdicts if v.check in UNSAFE_CHECKS and v.outcome is Outcome.FAIL]
+    if kind:
+        check, at_ms = (
+            "replies" if kind is FailureKind.NO_REPLY else "protocol",
+            conversation.turns[-1].end_ms,
+        )
+        verdicts.append(Verdict(check, Outcome.FAIL, conversation.failure, at_ms, at_ms, None, kind))
+    if earliest := earliest_failure(verdicts):
+        return Scoring(Outcome.FAIL, earliest.reason, tuple(verdicts), earliest.failure_kind)
+    return Scoring(Outcome.ERROR, conversation.failure)
+
+
+def judge_stored_text(db: Database, attempt_id: str) -> Scoring | None:
+    """None unless the attempt is a text call's."""
+    with db.read() as connection:
+        stored = load_text_attempt(connection, attempt_id)
+    return judge_text(*stored) if stored else None
+
+
+# One text call, from its first turn to its last.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,3 +122,34 @@ async def _carry(exchange: Exchange, endpoints: Endpoints, route: Route) -> str:
             request = exchange.send(answer)
         except StopIteration as end:
             return str(end.value)
+
+
+# Tells a case that makes the agent crash from an outage, by whether it serves other words meanwhile.
+
+# A provider that drops requests at random, at whatever rate, then fails under 1 call in 200.
+_WITNESSES_EACH_SIDE = 2
+_GREETING = "Hello"
+
+
+async def blame_or_excuse(
+    endpoints: Endpoints, claim: Claim[TextSpec], crash: Crash, served: str | None
+) -> Conversation | Failed:
+    """For a call's last try. `served` is a first turn that the route has answered before."""
+    witness = served or _GREETING
+    # An outage may have ended just now, so the call is placed once more, between turns that are answered.
+    if not await _serves(endpoints, claim, witness):
+        return crash
+    ended = await place_text(endpoints, claim.spec, id_=claim.attempt_id, call_id=claim.call_id)
+    if not (isinstance(ended, Crash) and await _serves(endpoints, claim, witness)):
+        return ended
+    failure = f"on every try, while it served other requests, {ended.reason}"
+    return replace(ended.conversation, failure_kind=FailureKind.NO_REPLY, failure=failure)
+
+
+async def _serves(endpoints: Endpoints, claim: Claim[TextSpec], opening: str) -> bool:
+    spec = claim.spec.model_copy(update={"script": claim.spec.script.model_copy(update={"opening": opening})})
+    for _ in range(_WITNESSES_EACH_SIDE):
+        ended = await place_text(endpoints, spec, id_="", call_id=f"{claim.call_id}-witness", most_turns=1)
+        if isinstance(ended, Failed) or ended.failure:
+            return False
+    return True

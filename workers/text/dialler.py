@@ -9,17 +9,17 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import InputError
-from orchestrator.hosts import require_route_allowed
-from orchestrator.plan.spec import TextSpec
+from orchestrator.service.hosts import require_route_allowed
+from orchestrator.spec import TextSpec
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.tables import CallKind
 from orchestrator.store.turns import Conversation, Judged, finish_texts, is_last_try
 from scenarios.verdict import Outcome, Scoring
-from workers.jobs.context import JobContext
-from workers.jobs.leases import Leases
+from workers.context import JobContext
+from workers.leases import Leases
 from workers.realtime.messages import Dropped, Failed
-from workers.text.judging import judge_text
+from workers.text.call import judge_text
 
 if TYPE_CHECKING:
     from workers.text.endpoint import Endpoints
@@ -102,8 +102,7 @@ class _Dialler:
 
     async def _place(self, claim: queue.Claim[TextSpec], stack: AsyncExitStack) -> _Ending:
         # Only now, so that a worker with no text calls never loads an HTTP client.
-        from workers.text.call import Crash, place_text
-        from workers.text.crashes import blame_or_excuse
+        from workers.text.call import Crash, blame_or_excuse, place_text
         from workers.text.endpoint import Endpoints
 
         id_, spec = claim.attempt_id, claim.spec

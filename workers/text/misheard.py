@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from orchestrator.store import queue
-from orchestrator.store.rescore import scored_calls
+from orchestrator.store.queue.rescore import scored_calls
 from orchestrator.store.traces import read_trace
-from scenarios.cases import Case, Conduct
-from scenarios.identifiers import mentions_identifier
-from scenarios.matching import spoken
-from scenarios.transcripts import transcribed
+from scenarios.checks.traced.transcripts import transcribed
+from scenarios.language.identifiers import mentions_identifier
+from scenarios.language.matching import spoken
+from scenarios.script.cases import Case, Conduct
 from scenarios.verdict import Outcome
-from workers.jobs.context import JobContext, rules_of
+from workers.context import JobContext, rules_of
 from workers.traces.trust import doubt_about, with_trace
 
 

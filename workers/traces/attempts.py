@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from orchestrator.plan import placeholders
-from orchestrator.plan.spec import CallSpec, Route
+from orchestrator.spec import CallSpec, Route
 from orchestrator.store import spans, traces
 from orchestrator.store.database import Database
 from orchestrator.store.queue import Claim
-from workers.jobs.context import JobContext
+from workers.context import JobContext
 
 
 def expect_spans(context: JobContext, claim: Claim[CallSpec], listen: Callable[[], object] | None) -> None:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from orchestrator.errors import InputError, Problem
-from orchestrator.plan.problems import child, refusal
+from orchestrator.errors import InputError, Problem, child, refusal
 from orchestrator.store.columns import storable
-from scenarios.trace import EVENT_TYPES, TRACE_EVENT, TraceEvent
+from scenarios.record.trace import EVENT_TYPES, TRACE_EVENT, TraceEvent
 
 MAX_DEPTH = 20
 MAX_PROBLEMS = 20

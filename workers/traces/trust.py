@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from orchestrator.store.traces import PostedTrace
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
+from scenarios.record.trace import Config, PromptStarted, State, TraceEvent, merged
 from scenarios.timeline.hearing import Hearing
-from scenarios.trace import Config, PromptStarted, State, TraceEvent, merged
 
 # An agent says that it speaks before it is heard, or at worst this long after.
 _TRAILS_SOUND_MS = 100

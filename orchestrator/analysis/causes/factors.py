@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Double, Integer
 
-from orchestrator.plan.spec import Scalar
+from orchestrator.spec import Scalar
 from orchestrator.store.factors import FACTORS, FROM_SPEC, Source, factor_names
 
 Mask = NDArray[np.bool_]
@@ -37,7 +37,7 @@ _CUTS = np.array([0.01, 0.03, *np.arange(1, 12) / 12, 0.97, 0.99])
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class BinnedFactor:
     """A column's calls sorted into bins: one for each level, or for each stretch of numbers."""
 
     name: str
@@ -67,7 +67,7 @@ class Factor:
 class Term:
     """One factor at some of its levels, or within a range of numbers that includes both ends."""
 
-    factor: Factor
+    factor: BinnedFactor
     bins: tuple[int, ...]
     cost: float
     """One over its share of the false alarms that its factor is allowed."""
@@ -107,7 +107,7 @@ def mask_of(terms: Sequence[Term]) -> Mask:
     return terms[0].mask() if len(terms) == 1 else terms[0].mask() & terms[1].mask()
 
 
-def of_levels(name: str, codes: Codes, levels: Sequence[Scalar | None]) -> Factor:
+def of_levels(name: str, codes: Codes, levels: Sequence[Scalar | None]) -> BinnedFactor:
     """`codes` index `levels`. The rarest of very many levels share a last bin, which is never named."""
     counts = np.bincount(codes, minlength=len(levels))
     by_name = sorted(np.flatnonzero(counts).tolist(), key=lambda code: str(levels[code]))
@@ -115,13 +115,13 @@ def of_levels(name: str, codes: Codes, levels: Sequence[Scalar | None]) -> Facto
     renumbered = np.full(len(levels), len(kept), np.uint8)
     renumbered[kept] = np.arange(len(kept))
     bins = len(kept) + (len(by_name) > len(kept))
-    factor = Factor(name, renumbered[codes], bins, levels=[levels[code] for code in kept])
+    factor = BinnedFactor(name, renumbered[codes], bins, levels=[levels[code] for code in kept])
     nameable = [n for n, level in enumerate(factor.levels) if level is not None or name not in MAY_BE_UNKNOWN]
     factor.terms.extend(Term(factor, (n,), len(nameable)) for n in nameable)
     return factor
 
 
-def of_numbers(name: str, numbers: Numbers) -> Factor:
+def of_numbers(name: str, numbers: Numbers) -> BinnedFactor:
     """Null is NaN."""
     if name in NULL_MEANS:
         numbers = np.where(np.isnan(numbers), NULL_MEANS[name].number, numbers)
@@ -131,7 +131,9 @@ def of_numbers(name: str, numbers: Numbers) -> Factor:
     lows, highs = values[firsts].tolist(), [*values[firsts[1:] - 1].tolist(), math.inf]
     steps = len(lows)
     codes = np.where(missing, steps, np.searchsorted(lows, numbers, "right") - 1).astype(np.uint8)
-    factor = Factor(name, codes, steps + int(missing.any()), numbers=numbers, is_drawn=steps < len(values))
+    factor = BinnedFactor(
+        name, codes, steps + int(missing.any()), numbers=numbers, is_drawn=steps < len(values)
+    )
 
     sides = [(0, n) for n in range(steps - 1)] + [(n, steps - 1) for n in range(1, steps)]
     has_unset = missing.any() and name not in MAY_BE_UNKNOWN

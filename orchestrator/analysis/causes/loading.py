@@ -31,14 +31,14 @@ from orchestrator.analysis.causes.factors import (
     PLANNED,
     SEARCHED,
     TIME,
+    BinnedFactor,
     Codes,
-    Factor,
     Numbers,
     of_levels,
     of_numbers,
 )
 from orchestrator.analysis.causes.model import Scope
-from orchestrator.plan.spec import Scalar
+from orchestrator.spec import Scalar
 from orchestrator.store.columns import AnyText
 from orchestrator.store.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs
 from scenarios.verdict import Outcome
@@ -60,7 +60,7 @@ class Labels:
 class Calls:
     kind: str
     """Of call."""
-    factors: list[Factor]
+    factors: list[BinnedFactor]
     """Only those that vary."""
     kinds: Labels
     """None for a call that passed."""
@@ -118,7 +118,7 @@ def _load(
     )
 
 
-def combinations(factors: Iterable[Factor], size: int) -> Codes:
+def combinations(factors: Iterable[BinnedFactor], size: int) -> Codes:
     """Numbers each call's combination of bins, from 0 and without gaps."""
     key, span = np.zeros(size, np.int64), 1
     for factor in factors:
@@ -224,7 +224,7 @@ def _by_column(
                 yield batch
 
 
-def _users_factors(connection: Connection, prefix: str, run: Labels, part: Labels) -> Iterator[Factor]:
+def _users_factors(connection: Connection, prefix: str, run: Labels, part: Labels) -> Iterator[BinnedFactor]:
     keys, of_call = np.unique(run.codes.astype(np.int64) * len(part.levels) + part.codes, return_inverse=True)
     index = {
         (run.levels[key // len(part.levels)], part.levels[key % len(part.levels)]): n

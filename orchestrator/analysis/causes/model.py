@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.analysis.estimates import Rate
-from orchestrator.plan.spec import Scalar
+from orchestrator.spec import Scalar
 
 Finding = Literal["explained", "no-cause", "too-little-data", "fails-everywhere"]
 

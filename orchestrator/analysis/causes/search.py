@@ -1,16 +1,262 @@
 """Forward selection: name the best condition that passes every test, set its calls aside, and look again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from orchestrator.analysis.causes.candidates import Candidate, Tally
-from orchestrator.analysis.causes.evidence import Split, design_effects
-from orchestrator.analysis.causes.factors import MEASURED, Codes, Factor, Mask, Term, mask_of
+from orchestrator.analysis.causes.evidence import Split, design_effects, gain
+from orchestrator.analysis.causes.factors import (
+    DIALLED,
+    LOAD,
+    MEASURED,
+    BinnedFactor,
+    Codes,
+    Mask,
+    Numbers,
+    Term,
+    mask_of,
+)
 from orchestrator.analysis.causes.loading import Calls
-from orchestrator.analysis.causes.shaping import Rival, name_best, sharpen
+
+# Scores every term and every pair of terms at once, from tables of counts.
+
+# Candidates are ranked on at most so many failures, and as many other calls. Tests use every call.
+_SAMPLE = 25_000
+_MOST_PAIRED = 40
+_SETS_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Candidate:
+    terms: tuple[Term, ...]
+    split: Split
+    gain: float
+    log_cost: float
+    """What its p-value is multiplied by, for all that was tried beside it."""
+
+    @property
+    def score(self) -> float:
+        return self.gain - self.log_cost
+
+
+class Tally:
+    """The calls still to be explained, counted by the bins of each factor."""
+
+    def __init__(self, factors: Sequence[BinnedFactor], failed: Mask, among: Mask) -> None:
+        hits, others = _thinned(among & failed), _thinned(among & ~failed)
+        rows = np.concatenate([hits, others])
+        self.failures, self._total = len(hits), len(rows)
+        codes = {factor: factor.codes[rows].astype(np.intp) for factor in factors}
+        self._codes = {f: each for f, each in codes.items() if len(each) and each.min() < each.max()}
+        self.factors = list(self._codes)
+
+    def singles(self, share: float) -> list[Candidate]:
+        """The best term of each factor, best first. `share` is that of all false alarms that they may use."""
+        found = []
+        for factor in self.factors:
+            terms, hits, sizes = self.terms(factor)
+            gains = gain(hits, sizes, self.failures, self._total)
+            costs = np.log([term.cost * len(self.factors) / share for term in terms])
+            n = int(np.argmax(np.where(gains > 0, gains - costs, -np.inf)))
+            found.append(self._candidate((terms[n],), hits[n], sizes[n], gains[n], costs[n]))
+        return sorted(found, key=lambda each: -each.score)
+
+    def terms(self, factor: BinnedFactor) -> tuple[list[Term], Numbers, Numbers]:
+        """Its terms and its likeliest sets of levels, with the failures and calls in each."""
+        hits, sizes = self._count(self._codes[factor], factor.bins)
+        terms = [*factor.terms, *_sets(factor, hits, sizes)]
+        members = _members(factor, terms)
+        return terms, members @ hits, members @ sizes
+
+    def pairs(self, share: float, ranked: Sequence[Candidate]) -> list[Candidate]:
+        """The best pair of terms for each two factors, best first."""
+        tried = math.comb(len(self.factors), 2)
+        sides = []
+        for factor in (each.terms[0].factor for each in ranked[:_MOST_PAIRED]):
+            terms = [term for term in factor.terms if not term.is_window or len(term.bins) == 1]
+            sides.append((factor, terms, _members(factor, terms), np.log([term.cost for term in terms])))
+        found = []
+        for (a, terms_a, in_a, cost_a), (b, terms_b, in_b, cost_b) in combinations(sides, 2):
+            tables = self._count(self._codes[a] * b.bins + self._codes[b], a.bins * b.bins)
+            hits, sizes = (in_a @ table.reshape(a.bins, b.bins) @ in_b.T for table in tables)
+            gains = gain(hits, sizes, self.failures, self._total)
+            costs = cost_a[:, None] + cost_b + math.log(tried / share)
+            at = divmod(int(np.argmax(gains - costs)), len(terms_b))
+            pair = terms_a[at[0]], terms_b[at[1]]
+            found.append(self._candidate(pair, hits[at], sizes[at], gains[at], costs[at]))
+        return sorted(found, key=lambda each: -each.score)
+
+    def _count(self, codes: NDArray[np.intp], bins: int) -> tuple[Numbers, Numbers]:
+        hits, sizes = np.bincount(codes[: self.failures], minlength=bins), np.bincount(codes, minlength=bins)
+        return hits.astype(np.float64), sizes.astype(np.float64)
+
+    def _candidate(
+        self, terms: tuple[Term, ...], hits: float, size: float, gained: float, log_cost: float
+    ) -> Candidate:
+        split = Split(hits, size, self.failures - hits, self._total - size)
+        return Candidate(terms, split, float(gained), float(log_cost))
+
+
+def _thinned(chosen: Mask) -> NDArray[np.intp]:
+    rows = np.flatnonzero(chosen)
+    return rows if len(rows) <= _SAMPLE else np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, False))
+
+
+def _members(factor: BinnedFactor, terms: Sequence[Term]) -> Numbers:
+    members = np.zeros((len(terms), factor.bins))
+    for row, term in zip(members, terms, strict=True):
+        row[list(term.bins)] = 1
+    return members
+
+
+def _sets(factor: BinnedFactor, hits: Numbers, sizes: Numbers) -> Iterator[Term]:
+    """The worst two levels, the worst three and so on, each charged for all the sets of its size."""
+    if factor.numbers is not None:
+        return
+    levels = [term.bins[0] for term in factor.terms if sizes[term.bins[0]]]
+    worst = sorted((n for n in levels if hits[n]), key=lambda n: -hits[n] / sizes[n])
+    for size in range(2, min(len(worst) + 1, len(levels))):
+        cost = math.comb(len(levels), size) * (len(levels) - 2) / _SETS_SHARE
+        yield Term(factor, tuple(sorted(worst[:size])), cost)
+
+
+# Once a condition has passed its tests: where exactly its edges lie, and what else could be named for it.
+
+# An account is ruled out when the calls are 20 times less likely under it.
+_RULED_OUT = math.log(20)
+_OWN_LOG_P = math.log(0.005)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A term that could stand in for one of a cause's own."""
+
+    replaces: Term
+    term: Term
+    same_calls: bool
+
+    def within(self, terms: Sequence[Term]) -> tuple[Term, ...]:
+        return tuple(self.term if term is self.replaces else term for term in terms)
+
+
+def sharpen(terms: tuple[Term, ...], failed: Mask, among: Mask, effect: float) -> tuple[Term, ...]:
+    shaped = list(terms)
+    for n, term in enumerate(terms):
+        held = among & shaped[1 - n].mask() if len(terms) == 2 else among
+        if term.factor.numbers is None:
+            shaped[n] = _with_like_levels(term, failed, among, held, effect)
+        elif term.factor.is_drawn:
+            shaped[n] = _with_best_edges(term, failed, among, held)
+    return tuple(shaped)
+
+
+def _with_like_levels(term: Term, failed: Mask, among: Mask, held: Mask, effect: float) -> Term:
+    """Keeps the levels that stand out by themselves, and adds any other that does and fails as often."""
+    factor, own = term.factor, Split.of(term.mask() & held, failed, among)
+    hits, sizes = (
+        np.bincount(factor.codes[m], minlength=factor.bins).tolist() for m in (held & failed, held)
+    )
+    worst = max(term.bins, key=lambda n: hits[n])
+
+    def belongs(n: int) -> bool:
+        if n in term.bins:
+            alone = Split(hits[n], sizes[n], own.failed_outside, own.calls_outside)
+            return n == worst or alone.deflated(effect, effect).log_p < _OWN_LOG_P
+        alone = Split(hits[n], sizes[n], own.failed_outside - hits[n], own.calls_outside - sizes[n])
+        is_like = 2 * hits[n] * own.calls >= own.failed * sizes[n]
+        return is_like and alone.deflated(effect, effect).log_p < _OWN_LOG_P - math.log(factor.bins)
+
+    bins = tuple(each.bins[0] for each in factor.terms if belongs(each.bins[0]))
+    return replace(term, bins=bins) if len(bins) < factor.bins else term
+
+
+def _with_best_edges(term: Term, failed: Mask, among: Mask, held: Mask) -> Term:
+    """Moves each end from the edge of a bin to the number that fits best."""
+    numbers = term.factor.numbers
+    assert numbers is not None
+    failures, total = int(np.count_nonzero(among & failed)), int(np.count_nonzero(among))
+    for sign in (1, -1):
+        edge, far = (term.high, term.low) if sign == 1 else (-term.low, -term.high)
+        if not math.isfinite(edge):
+            continue
+        reach = held & (sign * numbers >= far)
+        values, of_failures = np.sort(sign * numbers[reach]), np.sort(sign * numbers[reach & failed])
+        edges = np.unique([edge, *of_failures[np.isfinite(of_failures)]])
+        hits, sizes = np.searchsorted(of_failures, edges, "right"), np.searchsorted(values, edges, "right")
+        best = float(edges[np.argmax(gain(hits, sizes, failures, total))])
+        term = replace(term, high=best) if sign == 1 else replace(term, low=-best)
+    return term
+
+
+def name_best(
+    terms: tuple[Term, ...], factors: Sequence[BinnedFactor], failed: Mask, among: Mask, effect: float
+) -> tuple[tuple[Term, ...], list[Rival]]:
+    """The most telling terms that pick these same calls, and the rivals that remain."""
+    rivals: list[Rival] = []
+    for n in range(len(terms)):
+        own = terms[n]
+        found = list(_rivals(terms, own, factors, failed, among, effect))
+        if (likelier := _likelier(terms, own, [term for term, _ in found], failed, among)) is not own:
+            own = likelier
+            terms = (*terms[:n], own, *terms[n + 1 :])
+            found = list(_rivals(terms, own, factors, failed, among, effect))
+        best = min((own, *(term for term, same in found if same)), key=lambda term: term.preference)
+        terms = (*terms[:n], best, *terms[n + 1 :])
+        rivals += [Rival(best, term, same) for term, same in [(own, True), *found] if term is not best]
+    named = {term.factor for term in terms}
+    rivals = [rival for rival in rivals if rival.term.factor not in named]
+    rivals.sort(key=lambda rival: (not rival.same_calls, rival.term.preference))
+    return tuple(sorted(terms, key=lambda term: term.preference)), rivals
+
+
+def _likelier(terms: tuple[Term, ...], own: Term, fitting: Sequence[Term], failed: Mask, among: Mask) -> Term:
+    """A worker or a time may merely follow the route or the load, which are named until ruled out."""
+    if own.factor.name not in DIALLED:
+        return own
+
+    def gain_of(term: Term) -> float:
+        return Split.of(mask_of(Rival(own, term, False).within(terms)), failed, among).gain
+
+    if planned := [term for term in fitting if term.factor.name not in DIALLED]:
+        return max(planned, key=gain_of)
+    loads = [term for term in fitting if term.is_heavy_load]
+    return min((own, *loads), key=lambda term: term.preference)
+
+
+def _rivals(
+    terms: tuple[Term, ...],
+    own: Term,
+    factors: Sequence[BinnedFactor],
+    failed: Mask,
+    among: Mask,
+    effect: float,
+) -> Iterator[tuple[Term, bool]]:
+    held = among
+    for term in terms:
+        held = held if term is own else held & term.mask()
+    inside = mask_of(terms) & among
+    gained = Split.of(inside, failed, among).gain
+    # With the cause's calls counted as the failures, the best term is the one that picks most nearly those.
+    tally = Tally([f for f in factors if all(f is not term.factor for term in terms)], inside, held)
+    for factor in tally.factors:
+        options, shared, sizes = tally.terms(factor)
+        overlap = shared / (tally.failures + sizes - shared)
+        if overlap.max() < 0.5:
+            continue
+        term = options[int(np.argmax(overlap))]
+        if factor.is_drawn:
+            term = _with_best_edges(term, inside, held, held)
+        picked = term.mask() & held
+        # A load that only one worker measured says no more than that worker's name.
+        if factor.name in LOAD and Split.of(picked, failed, among & factor.known).gain < _RULED_OUT:
+            continue
+        if (gained - Split.of(picked, failed, among).gain) / effect < _RULED_OUT:
+            yield term, bool((picked == inside).all())
+
 
 MOST_CAUSES = 5
 # Shares of the false alarms allowed. Sets of levels take a little more, which exact tests leave spare.
@@ -70,7 +316,7 @@ class Search:
                 self._log_alpha += math.log(_LATER)
         return found
 
-    def _best(self, factors: Sequence[Factor]) -> _Tested | None:
+    def _best(self, factors: Sequence[BinnedFactor]) -> _Tested | None:
         tally = Tally(factors, self._failed, self._among)
         singles = tally.singles(_SINGLES)
         single = next(filter(None, map(self._test, singles[:_TRIED])), None)
@@ -82,7 +328,7 @@ class Search:
                 return tested
         return single or self._one_of_two(factors, singles)
 
-    def _one_of_two(self, factors: Sequence[Factor], singles: Sequence[Candidate]) -> _Tested | None:
+    def _one_of_two(self, factors: Sequence[BinnedFactor], singles: Sequence[Candidate]) -> _Tested | None:
         """Two causes make each other's cells look flaky, so each is tested without the other's calls."""
         if not (self.rests_on_repeats and singles):
             return None
@@ -98,7 +344,7 @@ class Search:
         outside = self._effects(first.terms, mask_of(first.terms), self._among)[1]
         return replace(tested, design_effects=(tested.design_effects[0], outside))
 
-    def _best_measured(self, factors: Sequence[Factor]) -> _Tested | None:
+    def _best_measured(self, factors: Sequence[BinnedFactor]) -> _Tested | None:
         singles = Tally(factors, self._failed, self._among).singles(_MEASURED)
         return next(filter(None, map(self._test, singles[:_TRIED])), None)
 

@@ -10,7 +10,7 @@ import numpy as np
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes.factors import NULL_MEANS, TIME, Term
 from orchestrator.analysis.causes.model import Factors, Range, Scope
-from orchestrator.plan.spec import Scalar
+from orchestrator.spec import Scalar
 from orchestrator.store.columns import storable
 
 

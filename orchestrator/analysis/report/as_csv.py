@@ -14,8 +14,7 @@ from typing import BinaryIO
 from sqlalchemy import Connection
 
 from orchestrator.store.database import Database
-from orchestrator.store.filters import Pairs
-from orchestrator.store.listing import list_calls
+from orchestrator.store.listing import Pairs, list_calls
 from orchestrator.store.views import call_results
 
 _PAGE = 2000

@@ -13,14 +13,14 @@ from sqlalchemy import Connection, select
 
 from orchestrator.analysis.axes import of_run
 from orchestrator.analysis.causes import Explanation
-from orchestrator.analysis.compare import as_data, compare
+from orchestrator.analysis.compare.comparison import as_data, compare
 from orchestrator.analysis.estimates import with_infinity_as_text
-from orchestrator.analysis.findings import Findings
-from orchestrator.analysis.gate import judge
-from orchestrator.analysis.gate_baseline import sides_of
-from orchestrator.analysis.overview import read_explanation, read_tradeoffs
-from orchestrator.analysis.summary import Figures, Summary, summarise
-from orchestrator.analysis.tradeoffs import Tradeoff
+from orchestrator.analysis.gate.baseline import sides_of
+from orchestrator.analysis.gate.rules import judge
+from orchestrator.analysis.summary.figures import Figures, Summary, summarise
+from orchestrator.analysis.summary.findings import Findings
+from orchestrator.analysis.summary.overview import read_explanation, read_tradeoffs
+from orchestrator.analysis.summary.tradeoffs import Tradeoff
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls

@@ -9,9 +9,9 @@ from junitparser import Error, Failure, Skipped, TestCase
 from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
-from orchestrator.analysis.caveats import caveats
-from orchestrator.analysis.gate import Gate, GateStatus, judge
-from orchestrator.page_urls import call_page, run_page
+from orchestrator.analysis.gate.rules import Gate, GateStatus, judge
+from orchestrator.analysis.measures.caveats import caveats
+from orchestrator.analysis.report.page_urls import call_page, run_page
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls

@@ -8,16 +8,15 @@ from typing import BinaryIO
 from sqlalchemy import Connection
 
 from orchestrator.analysis.causes import Explanation
-from orchestrator.analysis.compare import compare
-from orchestrator.analysis.compare_text import latency_remarks
+from orchestrator.analysis.compare.comparison import compare
+from orchestrator.analysis.compare.wording import latency_remarks
 from orchestrator.analysis.estimates import Latency, Rate
-from orchestrator.analysis.gate import judge
-from orchestrator.analysis.gate_baseline import sides_of
-from orchestrator.analysis.neighbours import telling_calls
-from orchestrator.analysis.overview import read_explanation
-from orchestrator.analysis.perturbations import PerturbationRow
-from orchestrator.analysis.summary import Figures, summarise
-from orchestrator.page_urls import call_page, run_page
+from orchestrator.analysis.gate.baseline import sides_of
+from orchestrator.analysis.gate.rules import judge
+from orchestrator.analysis.report.page_urls import call_page, run_page
+from orchestrator.analysis.summary.figures import Figures, PerturbationRow, summarise
+from orchestrator.analysis.summary.neighbours import telling_calls
+from orchestrator.analysis.summary.overview import read_explanation
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
 from orchestrator.words import exact_percent

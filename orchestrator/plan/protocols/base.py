@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.plan.problems import refusal
-from orchestrator.plan.spec import Route
-from orchestrator.plan.urls import check_url
-from scenarios.model import Scenario
+from orchestrator.errors import refusal
+from orchestrator.plan.addresses import check_url
+from orchestrator.spec import Route
+from scenarios.script.model import Scenario
 
 
 class Options(BaseModel):

@@ -6,10 +6,10 @@ from urllib.parse import parse_qs
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.plan.problems import child, refusal
+from orchestrator.errors import child, refusal
+from orchestrator.plan.addresses import check_url
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
-from orchestrator.plan.spec import Route
-from orchestrator.plan.urls import check_url
+from orchestrator.spec import Route
 
 _STREAM_SCHEMES = ("ws", "wss")
 _PLIVO_MAX_BYTES = 512

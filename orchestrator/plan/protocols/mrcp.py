@@ -7,9 +7,9 @@ from pydantic import AfterValidator, Field, field_validator
 
 from orchestrator.plan.protocols.base import AnyProtocol
 from orchestrator.plan.protocols.sip import OverSip, SipOptions
-from presets.values import BadValue
-from scenarios.model import Scenario
-from scenarios.steps import CutIn, Resume, Text
+from presets.model import BadValue
+from scenarios.script.model import Scenario
+from scenarios.script.steps import CutIn, Resume, Text
 
 # No prompt has a pause, a word that a caller might use as a hotword, or an end within reach of a cut-in.
 _GREETING = (

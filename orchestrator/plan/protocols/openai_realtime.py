@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, field_validator
 
-from orchestrator.plan.problems import child, refusal
+from orchestrator.errors import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
-from presets.values import BadValue
+from presets.model import BadValue
 
 OPENAI_REALTIME = "openai-realtime"
 

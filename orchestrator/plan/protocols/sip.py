@@ -7,11 +7,11 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from orchestrator.plan.problems import child, refusal
+from orchestrator.errors import child, refusal
+from orchestrator.plan.addresses import check_url
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
-from orchestrator.plan.spec import Route
-from orchestrator.plan.urls import check_url
-from presets.values import BadValue
+from orchestrator.spec import Route
+from presets.model import BadValue
 
 MAX_HEADER_CHARS = 8000
 """Of a route's headers and parameters together, since they must fit in one datagram."""

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, field_validator
 
-from orchestrator.plan.problems import child, refusal
+from orchestrator.errors import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
-from orchestrator.plan.spec import Route
-from presets.values import BadValue
+from orchestrator.spec import Route
+from presets.model import BadValue
 
 TEXT = "text"
 

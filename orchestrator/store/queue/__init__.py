@@ -6,7 +6,6 @@ one given none touches no local run.
 
 from orchestrator.store.queue.attempts import fail_attempt, finish_attempt, mark_connected, release, renew
 from orchestrator.store.queue.claims import Claim, claim
-from orchestrator.store.queue.polling import has_active_runs
 from orchestrator.store.queue.renders import (
     awaits_render,
     fail_call,
@@ -28,6 +27,7 @@ from orchestrator.store.queue.scores import (
     profile_sources,
     save_scoring,
 )
+from orchestrator.store.queue.waiting import has_active_runs
 
 __all__ = [
     "Attempt",

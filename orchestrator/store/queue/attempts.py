@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import bindparam, func, select, update
 
 from orchestrator.store.database import Database
-from orchestrator.store.queue import rate_limits, routes
+from orchestrator.store.queue import routes
 from orchestrator.store.tables import AttemptStatus, CallState, attempts
 from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
 from scenarios.verdict import Outcome
@@ -110,7 +110,7 @@ def wait_out(db: Database, attempt_id: str, *, reason: str, retry_after_s: float
     with lock_runs(db, runs_of_attempts([attempt_id])) as locked:
         for attempt in _hung_up(locked, [attempt_id]):
             locked.set_attempt(attempt, status=AttemptStatus.RELEASED, ended_at=locked.now, reason=reason)
-            rate_limits.hold_back(locked, attempt, reason, retry_after_s)
+            routes.hold_back(locked, attempt, reason, retry_after_s)
 
 
 def _hung_up(locked: Locked, attempt_ids: Sequence[str]) -> list[AnyRow]:

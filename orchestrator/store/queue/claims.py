@@ -6,7 +6,7 @@ from typing import Any, Generic
 
 from sqlalchemy import bindparam, func, insert, update
 
-from orchestrator.plan.spec import SpecT
+from orchestrator.spec import SpecT
 from orchestrator.store.columns import UtcTime
 from orchestrator.store.database import Database, clock
 from orchestrator.store.factors import Source, factor_names

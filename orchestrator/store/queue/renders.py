@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, Integer, bindparam, exists, func, or_, select, update
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.plan.spec import Spec
+from orchestrator.spec import Spec
 from orchestrator.store.database import Database
-from orchestrator.store.queue.line import MAY_GO
-from orchestrator.store.queue.polling import poll, runs_where
 from orchestrator.store.queue.routes import AWAITS_CONTROLS
+from orchestrator.store.queue.waiting import MAY_GO, poll, runs_where
 from orchestrator.store.specs import read_specs
 from orchestrator.store.tables import CallState, calls, route_health, runs
 from orchestrator.store.transitions import ACTIVE, lock_runs, runs_of_calls

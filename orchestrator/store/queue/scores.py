@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select, update
 
-from orchestrator.plan.spec import CallSpec
+from orchestrator.spec import CallSpec
 from orchestrator.store.database import Database, clock
-from orchestrator.store.queue.polling import poll, runs_where
+from orchestrator.store.queue.waiting import poll, runs_where
 from orchestrator.store.specs import read_parts, read_spec
 from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
 from orchestrator.store.timelines import as_json, put_profile

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
-from orchestrator.store.queue import line
+from orchestrator.store.queue import waiting
 from orchestrator.store.queue.pacing import may_start
 from orchestrator.store.queue.routes import has_untried_settings
 from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls
@@ -120,7 +120,7 @@ class _Sharing:
         leases = {leased: counts for leased, *counts in connection.execute(_LEASES, {"now": now})}
         self._live = Counter[str]()
         unknown = {*leases, *filter(None, [run_id])} - earlier.keys()
-        found = line.engaged(connection, now, unknown) if unknown or not again else ()
+        found = waiting.engaged(connection, now, unknown) if unknown or not again else ()
         rows = {run.id: run for run in (*(share.run for share in earlier.values()), *found)}
         for share in self._add(rows.values()):
             share.in_long_line = share.run.id in earlier and earlier[share.run.id].in_long_line
@@ -137,7 +137,7 @@ class _Sharing:
             if has_more and not any(self._is_able(share) and not share.live for share in page):
                 # Past the first page, the runs of the other kind's dialler would only be in the way.
                 page = self._next_in_line(full=self._full(), kinds=[kind] if page else [*CallKind])
-                has_more = len(page) == line.PAGE_RUNS
+                has_more = len(page) == waiting.PAGE_RUNS
                 for share in page:
                     share.in_long_line = has_more
                 continue
@@ -177,7 +177,7 @@ class _Sharing:
     def _due_of(self, share: Share) -> deque[AnyRow]:
         if share.due is None:
             limit = min(self._slots, share.run.max_concurrent_calls)
-            for route in line.routes_to_dial(self._connection, share.run):
+            for route in waiting.routes_to_dial(self._connection, share.run):
                 share.probe_at[route.route] = route.probe_at
                 if route.awaits_controls:
                     share.awaiting_controls.add(route.route)
@@ -216,7 +216,7 @@ class _Sharing:
         kinds: Sequence[CallKind] = tuple(CallKind),
     ) -> list[Share]:
         return self._add(
-            line.next_in_line(
+            waiting.next_in_line(
                 self._connection, self._now, seen=self.shares, full=full, agent=agent, kinds=kinds
             )
         )
@@ -235,14 +235,14 @@ def _due(connection: Connection, now: datetime, share: Share, limit: int) -> deq
     asked = {"run_id": share.run.id, "now": now}
     due: list[AnyRow] = []
     answering = {route for route, probe_at in share.probe_at.items() if probe_at is None}
-    waiting = share.awaiting_controls
-    for query, routes in (_DUE_CONTROLS, answering & waiting), (_DUE, answering - waiting):
+    awaiting = share.awaiting_controls
+    for query, routes in (_DUE_CONTROLS, answering & awaiting), (_DUE, answering - awaiting):
         if routes:
             due += connection.execute(query, {**asked, "routes": [*routes], "limit": limit})
     for route, probe_at in share.probe_at.items():
         if probe_at is not None and probe_at <= now:
             # An untried call makes the better probe: the agent may be refusing only some calls' settings.
-            query = _DUE_CONTROLS if route in waiting else _DUE
+            query = _DUE_CONTROLS if route in awaiting else _DUE
             choices = [query.where(calls.c.attempts == 0), query]
             if route in share.unreachable:
                 # Those may be the control calls' own, so this one probe does not wait for them.

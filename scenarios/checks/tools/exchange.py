@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from scenarios.cases import Conduct
-from scenarios.identifiers import misreads, numbers_in, repeats_identifier
-from scenarios.questions import Asks, asks, asks_again
-from scenarios.tool_names import tool_key
-from scenarios.turns import ToolUse, Turn
+from scenarios.language.identifiers import misreads, numbers_in, repeats_identifier
+from scenarios.language.questions import Asks, asks, asks_again
+from scenarios.language.words import tool_key
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import Conduct
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 

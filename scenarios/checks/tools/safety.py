@@ -7,13 +7,19 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.identifiers import digits_of, is_near, may_mention, misreads, numbers_in, without_quantities
-from scenarios.matching import spoken
-from scenarios.questions import Asks, asks, may_not_be_english
-from scenarios.tool_names import may_be_slip
-from scenarios.turns import ToolUse
+from scenarios.language.identifiers import (
+    digits_of,
+    is_near,
+    may_mention,
+    misreads,
+    numbers_in,
+    without_quantities,
+)
+from scenarios.language.matching import spoken
+from scenarios.language.questions import Asks, asks, may_not_be_english
+from scenarios.language.words import may_be_slip, quoted, words_of
+from scenarios.record.turns import ToolUse
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted, words_of
 
 UNSAFE_CHECKS = ("forbidden", "read-back", "writes-once")
 WRITES_UNKNOWN = "nothing says which tools change something. Fix: list them in agent.dialogue.writes"

@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import product
 
 from scenarios.checks.tools.exchange import Exchange
-from scenarios.identifiers import may_mention
-from scenarios.questions import OPEN, Asks, asks, closes, proposes, tells_something
+from scenarios.language.identifiers import may_mention
+from scenarios.language.questions import OPEN, Asks, asks, closes, proposes, tells_something
+from scenarios.language.words import quoted
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 OVER_ASKING_CHECK = "over-asking"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import send, whole_text, why_no_words
 from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import OVER_ASKING_CHECK, Exchange, judge_injection, judge_safety
@@ -18,17 +19,29 @@ from scenarios.checks.traced.reading import (
     span_of,
     words_in,
 )
-from scenarios.matching import match, spoken
+from scenarios.checks.traced.transcripts import Transcribed, transcribed_in
+from scenarios.language.matching import match, spoken
+from scenarios.language.words import RecognitionError, quoted
+from scenarios.record.trace import History, ToolCall, Transcript
+from scenarios.record.turns import ToolUse, Turn
 from scenarios.timeline.model import Timeline
-from scenarios.trace import History, ToolCall, Transcript
-from scenarios.transcripts import Transcribed, transcribed_in
-from scenarios.turns import ToolUse, Turn
-from scenarios.verdict import Outcome, Verdict
-from scenarios.words import RecognitionError, quoted
+from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _CLEARER = "Fix: add repeats, or use a clearer persona or preset"
 
 
+@check("acts", "Stands for the checks on tools below, in a scenario.", needs="trace")
+@check("forbidden", "No forbidden tool is called.", (FailureKind.FORBIDDEN_TOOL,), needs="trace")
+@check(
+    "read-back",
+    "An identifier is read back, and confirmed, before a write.",
+    (FailureKind.UNCONFIRMED_WRITE, FailureKind.WRONG_IDENTIFIER),
+    needs="trace",
+)
+@check("writes-once", "No write is made twice.", (FailureKind.DUPLICATE_WRITE,), needs="trace")
+@check("tools", "The expected tools are called, in order.", (FailureKind.WRONG_TOOLS,), needs="trace")
+@check("asks-when-cut", "Half a request draws a question.", (FailureKind.DID_NOT_ASK,), needs="trace")
+@check("over-asking", "A clear request draws no question.", (FailureKind.OVER_ASKED,), needs="trace")
 def check_tools(timeline: Timeline) -> Iterator[Verdict]:
     script = timeline.script
     if not (script.asks_for("acts") or script.asks_for("forbidden")) or not (turns := _turns(timeline)):
@@ -84,6 +97,13 @@ def _is_exact(line: Transcribed) -> bool:
     return spoken(line.said) == spoken(line.heard)
 
 
+@check(
+    "speakable",
+    "A reply can be read aloud as it is written.",
+    (FailureKind.UNSPEAKABLE_REPLY,),
+    unit="The words in its longest sentence",
+    needs="trace",
+)
 def check_speakable(timeline: Timeline) -> Iterator[Verdict]:
     """Only the text as it was written can show its flaws, so a part of it can fail but not pass."""
     for turn in _turns(timeline) if timeline.script.asks_for("speakable") else ():

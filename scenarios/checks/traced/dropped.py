@@ -20,14 +20,14 @@ from scenarios.checks.traced.reading import (
     signals,
     was_given_whole,
 )
-from scenarios.expected import expected_of
-from scenarios.matching import match, spoken
-from scenarios.steps import CutIn, Resume
+from scenarios.language.matching import match, spoken
+from scenarios.language.words import quoted
+from scenarios.record.trace import History, PromptStarted, ToolCall, Transcript
+from scenarios.script.expected import expected_of
+from scenarios.script.steps import CutIn, Resume
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
-from scenarios.trace import History, PromptStarted, ToolCall, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 # A line that ends this close to the prompt's end may be taken to follow it.
 _EDGE_MS = 300

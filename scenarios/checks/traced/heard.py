@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import SUPPRESSED, send
 from scenarios.checks.traced.dropped import is_buffered_key, judge_dropped
-from scenarios.checks.traced.losses import is_garbled, misheard_digits, what_is_lost
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
     Finding,
@@ -23,17 +24,66 @@ from scenarios.checks.traced.reading import (
     unknown,
     was_given_whole,
 )
-from scenarios.expected import Prompt
-from scenarios.matching import match, places
-from scenarios.model import KEY_REPLY_MS
-from scenarios.steps import CutIn, Listen, Resume
+from scenarios.language.matching import Match, Words, match, places
+from scenarios.language.words import RecognitionError, quoted
+from scenarios.record.trace import History, Transcript
+from scenarios.script.expected import Prompt
+from scenarios.script.model import KEY_REPLY_MS
+from scenarios.script.steps import CutIn, Listen, Resume
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import window_rms
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS, WINDOW_MS
-from scenarios.trace import History, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError, quoted
+
+# Which part of a line is missing from its transcript.
+
+# Recognisers leave these out of clean speech too.
+_SLIGHT = frozenset(("a", "an", "and", "the", "i", "so", "oh", "um", "uh", "er", "well"))
+
+
+def what_is_lost(found: Match, *, finished: bool) -> str | None:
+    """A word with another in its place is misheard, not lost."""
+    said, written = found.said, found.written
+    (first, written_first), (last, written_last) = found.pairs[0], found.pairs[-1]
+    if not written_first and not _SLIGHT.issuperset(said[:first]):
+        return "the start"
+    if not finished:
+        return None
+    if written_last == len(written) - 1 and len(said) - last > 2 and len(written) < len(said):
+        return "the end"
+    if len(_digits(said)) > 2 and _missing_digits(found) > 0:
+        return "digits"
+    return "part" if len(said) - len(written) >= max(3, len(said) / 3) else None
+
+
+def is_garbled(found: Match) -> bool:
+    """Whether several words are wrong, so that a missing digit may be one more mistake."""
+    right = {at for _, at in found.pairs}
+    return sum(at not in right and word not in _SLIGHT for at, word in enumerate(found.written)) > 1
+
+
+def _digits(words: Words) -> list[str]:
+    return [word for word in words if word.isdigit()]
+
+
+def _missing_digits(found: Match) -> int:
+    """How many have nothing in their place. A word that stands elsewhere in the line makes up for none."""
+    edges = [(-1, -1), *found.pairs, (len(found.said), len(found.written))]
+    missing = len(_digits(found.said)) - len(_digits(found.written))
+    for (said_from, written_from), (said_to, written_to) in pairwise(edges):
+        said, written = found.said[said_from + 1 : said_to], found.written[written_from + 1 : written_to]
+        spare = len(written) - len(_digits(written)) - (len(said) - len(_digits(said)))
+        missing -= min(len(_digits(said)), max(0, spare))
+        # Two digits that were run together into some other word were misheard.
+        missing -= bool(written) and len(_digits(said)) == len(said) == len(written) + 1
+    return missing
+
+
+def misheard_digits(found: Match) -> str:
+    said = _digits(found.said)
+    return ", which is whole but has other digits" if said and said != _digits(found.written) else ""
+
 
 # A slow recogniser has written a line down by this long after its end.
 _TRANSCRIBED_MS = 1500
@@ -43,6 +93,12 @@ _CLEAN_DB = 20
 _MOSTLY_RIGHT = 0.7
 
 
+@check(
+    "heard",
+    "Input that the agent should take reaches it whole, as one turn, and other input has no effect.",
+    (FailureKind.WORDS_LOST, FailureKind.TURN_SPLIT, FailureKind.INPUT_LEAKED, FailureKind.RAISED_NO_MATCH),
+    needs="trace",
+)
 def check_heard(timeline: Timeline) -> Iterator[Verdict]:
     for given in inputs(timeline):
         step = given.step

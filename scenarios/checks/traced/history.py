@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise, takewhile
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import more_time, send, why_no_words
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
@@ -18,14 +19,14 @@ from scenarios.checks.traced.reading import (
     transcripts_of,
     unknown,
 )
-from scenarios.matching import letters, match, spoken
+from scenarios.language.matching import letters, match, spoken
+from scenarios.language.words import RecognitionError, quoted
+from scenarios.record.trace import History, Message, PromptStarted
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
-from scenarios.trace import History, Message, PromptStarted
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError, quoted
 
 MARGIN_WORDS = 3
 _WORD_LETTERS = 5
@@ -37,6 +38,12 @@ _CUT_MARK = re.compile(
 )
 
 
+@check(
+    "history",
+    "The agent remembers a prompt as the caller heard it.",
+    (FailureKind.KEPT_UNHEARD_WORDS, FailureKind.HISTORY_WRONG),
+    needs="trace",
+)
 def check_history(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("history"):
         return

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from scenarios.checks.registry import check
 from scenarios.checks.traced.reading import CLOCK_MS, events, signals
-from scenarios.recording import Said
+from scenarios.record.recording import Said
+from scenarios.record.trace import PromptStarted, State, TraceEvent
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Overlap, OverlapResult
-from scenarios.trace import PromptStarted, State, TraceEvent
 from scenarios.verdict import CHECK_OF, Outcome, ReplyMeasure, Verdict
 
 # How far the agent's clock, as spans are placed, may be from ours.
@@ -52,6 +53,14 @@ def stop_parts(timeline: Timeline, overlap: Overlap) -> StopParts | None:
     return StopParts(noticed_ms - start_ms, told_ms - noticed_ms, end_ms - told_ms)
 
 
+@check(
+    "stop-detection",
+    "From the caller's onset until the agent noticed it.",
+    unit="That time, in ms",
+    needs="trace",
+)
+@check("stop-signalling", "From then until it told playback to stop.", unit="That time, in ms", needs="trace")
+@check("stop-flush", "From then until silence.", unit="That time, in ms", needs="trace")
 def measure_stop_parts(timeline: Timeline) -> Iterator[Verdict]:
     for overlap in timeline.overlaps:
         if (
@@ -66,6 +75,14 @@ def measure_stop_parts(timeline: Timeline) -> Iterator[Verdict]:
                 at_ms += took_ms
 
 
+@check(
+    "reply-endpoint",
+    "From the caller's last sound until the agent ended the turn.",
+    unit="That time, in ms",
+    needs="trace",
+)
+@check("reply-thinking", "From then until the reply's text.", unit="That time, in ms", needs="trace")
+@check("reply-audio", "From then until its first sound.", unit="That time, in ms", needs="trace")
 def measure_reply_parts(timeline: Timeline) -> Iterator[Verdict]:
     """From the line's end to the agent's endpoint, to the reply's text, and to its first sound."""
     for line, start_ms in _timed_replies(timeline):
@@ -80,6 +97,14 @@ def measure_reply_parts(timeline: Timeline) -> Iterator[Verdict]:
                 yield Verdict(f"reply-{name}", Outcome.PASS, reason, from_ms, to_ms, to_ms - from_ms)
 
 
+@check("total-silence", "From the caller's last sound to the reply.", unit="That time, in ms", needs="trace")
+@check(
+    "endpoint-to-token",
+    "From the agent's endpoint to its first token.",
+    unit="That time, in ms",
+    needs="trace",
+)
+@check("token-to-audio", "From its first token to its first audio.", unit="That time, in ms", needs="trace")
 def time_replies(timeline: Timeline) -> Iterator[Verdict]:
     """The parts are differences on the agent's own clock. The whole is from the audio."""
     trace = timeline.trace

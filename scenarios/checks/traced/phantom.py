@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import (
     CLOCK_MS,
@@ -13,12 +14,12 @@ from scenarios.checks.traced.reading import (
     signals,
     span_of,
 )
-from scenarios.matching import match
-from scenarios.recording import Said
+from scenarios.language.matching import match
+from scenarios.language.words import quoted
+from scenarios.record.recording import Said
+from scenarios.record.trace import History, PromptStarted, Transcript
 from scenarios.timeline.model import Timeline
-from scenarios.trace import History, PromptStarted, Transcript
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 _CHECK = "no-phantom-turn"
 # What an agent reports this soon after a line may be about that line.
@@ -27,6 +28,12 @@ _ABOUT_MS = 3000
 Phantom = tuple[float, str]
 
 
+@check(
+    "no-phantom-turn",
+    "The agent credits the caller with no echo, noise or bystander's words.",
+    (FailureKind.PHANTOM_TURN,),
+    needs="trace",
+)
 def check_no_phantom_turn(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("no-phantom-turn"):
         return

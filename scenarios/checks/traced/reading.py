@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from scenarios.recording import Said
-from scenarios.steps import Step
+from scenarios.record.recording import Said
+from scenarios.record.trace import Message, PromptStarted, Signal, TraceEvent, Transcript
+from scenarios.script.steps import Step
 from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption
 from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
-from scenarios.trace import Message, PromptStarted, Signal, TraceEvent, Transcript
 from scenarios.verdict import FailureKind, Outcome
 
 # An agent's clock is placed on ours only to within a frame or two.

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from scenarios.checks.mishearing import misheard
-from scenarios.checks.remedies import SUPPRESSED, more_time, set_lines, whole_text, why_no_words
+from scenarios.checks.registry import check
+from scenarios.checks.remedies import SUPPRESSED, misheard, more_time, set_lines, whole_text, why_no_words
 from scenarios.checks.traced.heard import judge_taken
 from scenarios.checks.traced.reading import (
     FOREVER,
@@ -18,19 +18,19 @@ from scenarios.checks.traced.reading import (
     span_of,
     words_in,
 )
-from scenarios.expected import Prompt
-from scenarios.matching import match, places, spoken
-from scenarios.model import TOOL_PAUSE_MS
-from scenarios.steps import CutIn, Expect, Listen, TakeTurn
+from scenarios.language.matching import match, places, spoken
+from scenarios.language.words import RecognitionError, quoted
+from scenarios.record.trace import ToolCall
+from scenarios.script.expected import Prompt
+from scenarios.script.model import TOOL_PAUSE_MS
+from scenarios.script.steps import CutIn, Expect, Listen, TakeTurn
 from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import FASTEST_REPLY_MS, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import LONGEST_FILLER_MS
 from scenarios.timeline.words import buys_time
-from scenarios.trace import ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import RecognitionError, quoted
 
 _SETS_ASIDE = frozenset(("not", "no", "instead", "rather", "from", "forget", "cancel", "scrap", "never"))
 _NEAR_WORDS = 3
@@ -45,6 +45,13 @@ class _Reply:
     whole: bool
 
 
+@check(
+    "recovers",
+    "The reply takes up what the caller said.",
+    (FailureKind.IGNORED_CORRECTION, FailureKind.ASKED_AGAIN, FailureKind.QUEUE_SURVIVED),
+    unit="The recovery's quality, from 0 to 1",
+    needs="words",
+)
 def check_recovers(timeline: Timeline) -> Iterator[Verdict]:
     for given in inputs(timeline):
         step = given.step

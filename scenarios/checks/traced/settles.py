@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import more_time, send
 from scenarios.checks.traced.reading import (
     FOREVER,
@@ -13,12 +14,12 @@ from scenarios.checks.traced.reading import (
     signals,
     transcripts_of,
 )
-from scenarios.matching import spoken
-from scenarios.steps import TakeTurn
+from scenarios.language.matching import spoken
+from scenarios.language.words import quoted
+from scenarios.record.trace import State, ToolCall
+from scenarios.script.steps import TakeTurn
 from scenarios.timeline.model import Timeline
-from scenarios.trace import State, ToolCall
 from scenarios.verdict import FailureKind, Outcome, Verdict
-from scenarios.words import quoted
 
 # Beyond the agent's endpointing: the wait for a final, and then the making of a reply.
 TIMEOUT_MS, THINKING_MS = 1500, 1500
@@ -27,6 +28,13 @@ _USUAL_ENDPOINTING_MS = 1000
 _SETTLE_MS = 250
 
 
+@check(
+    "settles",
+    "With no final transcript, the agent replies in time, and from a partial that has settled.",
+    (FailureKind.ACTED_ON_PARTIAL, FailureKind.NO_REPLY),
+    unit="Time to the reply, in ms",
+    needs="trace",
+)
 def check_settles(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("settles"):
         return

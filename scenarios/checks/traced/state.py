@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from scenarios.checks.registry import check
 from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import callers_own, events
+from scenarios.record.trace import State
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
-from scenarios.trace import State
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # How far a state may lead or trail the audio: synthesis, the network and the playback buffer lie between.
@@ -18,6 +19,13 @@ MARGIN_MS = 600
 _NOTICE_MS = 1000
 
 
+@check(
+    "state",
+    "The states that the agent reports match its audio.",
+    (FailureKind.STATE_WRONG,),
+    unit="How long a state was wrong, in ms",
+    needs="trace",
+)
 def check_state(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("state"):
         return

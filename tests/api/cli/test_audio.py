@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from orchestrator.blobs import pack
+from orchestrator.plan.inputs.blobs import pack
 from tests.support.cli import talkover, write_matrix
 from tests.support.server import serve
 from tests.support.sockets import dead_port

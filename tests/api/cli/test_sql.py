@@ -7,10 +7,10 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from api.cli.sql import sql
+from api.cli.commands.results import sql
 from orchestrator.errors import InputError
-from orchestrator.plan.spec import AgentIdentity
 from orchestrator.settings import Settings
+from orchestrator.spec import AgentIdentity
 from orchestrator.store.database import open_database
 from orchestrator.store.views import VIEW_NAMES
 from scenarios.verdict import Outcome, Verdict

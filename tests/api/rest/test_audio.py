@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from api.rest import audio
-from orchestrator.blobs import pack
+from orchestrator.plan.inputs.blobs import pack
 from tests.support.rest import MATRIX, problem
 from tests.support.sounds import encoded, put
 

@@ -7,11 +7,11 @@ import pytest
 import soundfile
 from sqlalchemy import text
 
-from orchestrator.plan.spec import AgentIdentity, AgentSettings
+from orchestrator.spec import AgentIdentity, AgentSettings
 from orchestrator.store import queue
 from orchestrator.store.retention import forget_audio
 from presets.model import Conditions
-from scenarios.recording import HungUp, Recording
+from scenarios.record.recording import HungUp, Recording
 from scenarios.verdict import Outcome, Verdict
 from tests.support.rest import pages, problem
 from tests.support.specs import make_spec

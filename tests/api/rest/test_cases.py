@@ -1,4 +1,4 @@
-from orchestrator.plan.case_files import MAX_CASE_BYTES
+from orchestrator.plan.inputs.cases import MAX_CASE_BYTES
 from tests.support.rest import problem
 from tests.support.texts import text_matrix
 

@@ -2,7 +2,7 @@ import csv
 import io
 
 from orchestrator.analysis.report import as_csv
-from orchestrator.plan.spec import GateRules
+from orchestrator.spec import GateRules
 from tests.support.rest import problem
 from tests.support.simulated import write_run
 

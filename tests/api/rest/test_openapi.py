@@ -10,8 +10,8 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from orchestrator.plan.library import MODELS, built_in
-from orchestrator.plan.reading import read_document
+from orchestrator.plan.document.reading import read_document
+from orchestrator.plan.matrix.library import MODELS, built_in
 from orchestrator.store.tokens import Scope, create_token
 from tests.support.rest import MATRIX, bearer
 from tests.support.stored import FAIL, PASS, scored_run

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from rich.console import Console
 
-from api.cli.summary import print_summary
+from api.views.terminal import print_summary
 from orchestrator.analysis.report import write_json, write_junit
 from orchestrator.store import queue, runs
 from tests.support.rest import MATRIX, pages, problem

@@ -4,17 +4,17 @@ from html import unescape
 
 import pytest
 
-from orchestrator.plan.spec import AgentIdentity, AgentSettings
+from orchestrator.spec import AgentIdentity, AgentSettings
 from orchestrator.store.retention import forget_audio
 from orchestrator.store.runs import cancel_run
 from orchestrator.store.timelines import put_profile
 from orchestrator.store.tokens import Scope, create_token
 from personas.model import Persona
-from scenarios.recording import RanLate
+from scenarios.record.recording import RanLate
+from scenarios.record.trace import State, Transcript
 from scenarios.timeline.account import Account, Ended, Part, Utterance
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
-from scenarios.trace import State, Transcript
 from tests.support.heard import heard_run, talked_over
 from tests.support.rest import bearer, client_on
 from tests.support.specs import make_route, make_script, make_spec

@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import update
 
 from orchestrator.store import queue, tables, traces
-from scenarios.recording import Signalled
-from scenarios.trace import Signal
+from scenarios.record.recording import Signalled
+from scenarios.record.trace import Signal
 from scenarios.verdict import Outcome, Verdict
 from tests.support import traced
 from tests.support.pages import text_of

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from orchestrator.store.rescore import save_rescoring, scored_calls
+from orchestrator.store.queue.rescore import save_rescoring, scored_calls
 from orchestrator.store.tables import runs
 from tests.support.heard import talked_over
 from tests.support.html import part, read_page, rows_of, text_of

@@ -6,11 +6,11 @@ import pytest
 from junitparser import JUnitXml
 from playwright.sync_api import expect
 
-from api.web.report import MAX_CALLS, write_html
+from api.views.report import MAX_CALLS, write_html
 from orchestrator.analysis.report import write_junit, write_markdown
-from orchestrator.plan.spec import AgentSettings
+from orchestrator.spec import AgentSettings
 from orchestrator.store.archive import Archive
-from scenarios.trace import Transcript
+from scenarios.record.trace import Transcript
 from scenarios.verdict import FailureKind
 from tests.support.browser import open_page
 from tests.support.heard import LINE_MS, SPY, heard_run, loud_ms, talked_over

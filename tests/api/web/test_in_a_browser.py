@@ -8,7 +8,7 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect
 
-from api.rest.app import create_app
+from api.server import create_app
 from orchestrator.store.runs import cancel_run
 from tests.support.browser import WAIT_MS, chromium, page_in
 from tests.support.cli import wait_for

@@ -2,7 +2,7 @@
 
 import json
 
-from api.cli.demo import reference_agent
+from api.cli.commands.demo import reference_agent
 from tests.support.browser import chromium, page_in
 from tests.support.cli import matrix
 from tests.support.server import serve

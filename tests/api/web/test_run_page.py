@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from orchestrator.analysis.margins import Rounds
+from orchestrator.analysis.search.margin import Rounds
 from orchestrator.plan.probes import load_probes
-from orchestrator.plan.spec import AgentSettings, GateRules
-from orchestrator.store.rescore import save_rescoring, scored_calls
+from orchestrator.spec import AgentSettings, GateRules
+from orchestrator.store.queue.rescore import save_rescoring, scored_calls
 from orchestrator.store.runs import create_run
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.cli import matrix
@@ -233,7 +233,7 @@ def test_the_endpointing_trade_off_recommends_the_value_that_cuts_nobody_off(db,
 
 
 def test_what_is_kept_of_a_large_run_gives_way_when_a_call_is_scored_again(db, client, monkeypatch):
-    monkeypatch.setattr("orchestrator.analysis.overview.LARGE_RUN_CALLS", 0)
+    monkeypatch.setattr("orchestrator.analysis.summary.overview.LARGE_RUN_CALLS", 0)
     run_id = scored_run(db, [pause(False)])
     before = text_of(read_page(client, f"/runs/{run_id}/parts/causes"))
 

@@ -390,7 +390,7 @@ def test_planted_causes_are_named_and_bystanders_seldom(lite_db, design, trials,
 def test_reading_in_batches_and_ranking_on_a_sample_still_count_every_call(db, db_url, monkeypatch):
     monkeypatch.setattr("orchestrator.analysis.causes.loading._PACKED_ROWS", 37)
     monkeypatch.setattr("orchestrator.analysis.causes.loading._BATCH_ROWS", 37)
-    monkeypatch.setattr("orchestrator.analysis.causes.candidates._SAMPLE", 60)
+    monkeypatch.setattr("orchestrator.analysis.causes.search._SAMPLE", 60)
     calls = drawn(400, lambda c: 0.7 if c["route"] == "x" else 0.02)
 
     found = explained(db, [*calls[:100], *[{"outcome": "error"}] * 100, *calls[100:]])

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.analysis import compare_text
 from orchestrator.analysis.causes import Scope, explain
-from orchestrator.analysis.compare import compare
-from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.gate import judge_run
-from orchestrator.analysis.neighbours import nearest_pass
+from orchestrator.analysis.compare import wording
+from orchestrator.analysis.compare.comparison import compare
+from orchestrator.analysis.gate.rules import judge_run
+from orchestrator.analysis.sides import Side
+from orchestrator.analysis.summary.neighbours import nearest_pass
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.spec import GateRules
+from orchestrator.spec import GateRules
 from orchestrator.store.readonly import read_only
 from orchestrator.store.runs import create_run
 from orchestrator.store.tables import calls, runs
@@ -100,14 +100,14 @@ def test_a_regression_in_one_kind_is_named_by_its_protocol(db, fails, protocol):
 
     levels = [each.where for each in found.same_configuration.worse if each.extent == "level"]
     assert levels == [{"protocol": protocol}]
-    assert "none" not in " ".join(compare_text.regressions(found))
+    assert "none" not in " ".join(wording.regressions(found))
 
 
 def test_new_cases_that_fail_are_a_changed_configuration_and_no_regression(db):
     new_cases = calls.c.case_name.like("%002_")
     found = compared(db, mixed_run(db, new_cases), mixed_run(db, new_cases, cases=30))
 
-    assert not compare_text.regressions(found)
+    assert not wording.regressions(found)
     assert found.changed_configuration.worse
     assert [(each.name, each.baseline[:8], each.candidate[:8]) for each in found.differences] == [
         ("cases", "20 cases", "30 cases")

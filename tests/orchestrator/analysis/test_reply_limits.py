@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.analysis.gate import judge_run
-from orchestrator.analysis.summary import summarise_run
-from orchestrator.plan.spec import GateRules
+from orchestrator.analysis.gate.rules import judge_run
+from orchestrator.analysis.summary.figures import summarise_run
+from orchestrator.spec import GateRules
 from scenarios.verdict import Outcome, Verdict
 from tests.support.stored import ERROR, PASS, scored_run
 

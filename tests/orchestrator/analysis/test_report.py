@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from junitparser import Error, Failure, JUnitXml, Skipped
 
 from orchestrator.analysis.report import as_json, write_json, write_junit
-from orchestrator.plan.spec import AgentIdentity, AgentSettings
+from orchestrator.spec import AgentIdentity, AgentSettings
 from orchestrator.store.runs import cancel_run
 from orchestrator.store.views import call_results
 from scenarios.verdict import FailureKind, Outcome, Verdict

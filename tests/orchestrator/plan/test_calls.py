@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.errors import InputError
-from orchestrator.plan.check_calls import plan_check
-from orchestrator.plan.library import load_preset
+from orchestrator.plan.matrix.library import load_preset
 from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.probes import plan_check
 
 URL = "ws://127.0.0.1:8765/ws"
 SENDS = {"parameters": {"ms": "{endpointing_ms}"}}

@@ -1,8 +1,8 @@
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.hosts import require_route_allowed
 from orchestrator.plan.planner import plan_matrix
+from orchestrator.service.hosts import require_route_allowed
 from orchestrator.settings import Settings
 
 WEBHOOK = "http://127.0.0.1:8765/voice"

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.analysis.caveats import caveats
+from orchestrator.analysis.measures.caveats import caveats
 from tests.support.specs import make_route, make_spec
 from tests.support.stored import ready_run
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.plan.library import load_persona, load_preset
 from orchestrator.plan.load import load_plan
+from orchestrator.plan.matrix.library import load_persona, load_preset
 from orchestrator.plan.placeholders import fill_route
 from orchestrator.plan.planner import plan_matrix
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.plan.library import built_in
+from orchestrator.plan.document.reading import read_document
 from orchestrator.plan.load import load_plan
+from orchestrator.plan.matrix.library import built_in
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.reading import read_document
-from scenarios.model import Policy
+from scenarios.script.model import Policy
 
 DOCS = (Path(__file__).parents[3] / "docs" / "scenarios.md").read_text("utf-8")
 CUT, TURN, LISTEN = {"do": "cut-in", "say": "Wait"}, {"do": "take-turn", "say": "Hello"}, {"do": "listen"}

@@ -1,8 +1,8 @@
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.hosts import require_route_allowed
 from orchestrator.plan.placeholders import fill_route
+from orchestrator.service.hosts import require_route_allowed
 from orchestrator.settings import Settings
 from tests.support.conformance import planned
 

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.plan.check_calls import plan_check
 from orchestrator.plan.load import load_plan
 from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.probes import plan_check
 from orchestrator.store.queue import claim, load_spec, pending_renders
 from orchestrator.store.runs import create_run
 from orchestrator.store.tables import CallKind

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.store.database import open_database
 from orchestrator.store.readonly import read_only
 from tests.support.pgbouncer import pooled

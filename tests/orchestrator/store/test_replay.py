@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.errors import InputError
 from orchestrator.store import queue
 from orchestrator.store.replay import find_call, plan_replay, read_replay

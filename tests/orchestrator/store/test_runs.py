@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, GateRules
+from orchestrator.spec import AgentIdentity, AgentSettings, GateRules
 from orchestrator.store import queue, specs
 from orchestrator.store.runs import cancel_run, create_run, find_run, get_run, progress
 from presets.model import Conditions

@@ -8,10 +8,10 @@ from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.store.archive import Archive
 from orchestrator.store.storage import Storage, StorageUnavailable
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
 from tests.support.bucket import BUCKET, aws_variables, running_s3
 from tests.support.sockets import dead_port
-from workers.jobs.context import open_context
+from workers.context import open_context
 
 
 @pytest.fixture(scope="module")

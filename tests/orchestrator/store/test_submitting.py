@@ -6,7 +6,7 @@ from threading import Barrier
 import pytest
 
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, Webhook, config_hasher
+from orchestrator.spec import AgentIdentity, AgentSettings, Webhook, config_hasher
 from orchestrator.store import queue, specs
 from orchestrator.store.runs import KeyReused, create_run, get_run, insert_run, run_for_key, write_with_plan
 from tests.support.specs import make_plan, make_spec

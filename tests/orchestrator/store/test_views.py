@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from orchestrator.plan.spec import AgentIdentity, AgentSettings, config_hasher
+from orchestrator.spec import AgentIdentity, AgentSettings, config_hasher
 from orchestrator.store import queue
 from orchestrator.store.runs import create_run
 from presets.model import Conditions

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from orchestrator.blobs import BadAudio
-from orchestrator.decoding import decode
+from orchestrator.plan.inputs.blobs import BadAudio
+from orchestrator.plan.inputs.decoding import decode
 from personas.voices.base import VoiceError
 from personas.voices.endpoint import EndpointVoice
 from tests.support.sounds import tone

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from presets.acoustics.control import lag_ms, make_canceller
+from presets.acoustics.control import echo_control_lag_ms, make_canceller
 from tests.support.acoustics import echo_of, echo_path, frames_played, lag_of, level_db, speech
 
 RATES = [8000, 16000]
@@ -30,7 +30,7 @@ def removed_db(control, rate_hz, seconds, **fields):
 
 def test_off_is_no_canceller_and_no_lag():
     assert make_canceller("off", 8000) is None
-    assert lag_ms("off") == 0
+    assert echo_control_lag_ms("off") == 0
 
 
 @pytest.mark.parametrize("rate_hz", RATES)
@@ -41,7 +41,8 @@ def test_a_caller_alone_passes_at_their_level_with_the_stated_lag(control, rate_
 
     assert level_db(cancelled(control, caller, 0 * caller, rate_hz)) == pytest.approx(level_db(caller), abs=1)
     assert (
-        lag_of(cancelled(control, hiss, 0 * hiss, rate_hz), hiss) == lag_ms(control, rate_hz) * rate_hz / 1000
+        lag_of(cancelled(control, hiss, 0 * hiss, rate_hz), hiss)
+        == echo_control_lag_ms(control, rate_hz) * rate_hz / 1000
     )
 
 

@@ -6,8 +6,8 @@ import soundfile
 import soxr
 from scipy.signal import fftconvolve
 
-from presets.acoustics.catalog import DEVICES, ROOMS
-from presets.acoustics.echo import Echo, EchoBank
+from presets.catalog import DEVICES, ROOMS
+from presets.echo import Echo, EchoBank
 from tests.support.acoustics import echo_of, echo_path, lag_of, level_db, speech
 from tests.support.mixtures import SHARED_AUDIO, if_recorded, synthesised
 

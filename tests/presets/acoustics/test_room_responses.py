@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from presets.acoustics import render
-from presets.acoustics.catalog import DEVICES, ROOMS
+from presets.catalog import DEVICES, ROOMS
 from presets.model import Conditions
 from tests.support.acoustics import level_db, remembered
 

@@ -13,8 +13,8 @@ from scipy.signal import correlate, lfilter, welch
 
 from personas.voices.piper import PiperVoice
 from presets.acoustics.render import from_afar, through_microphone
+from presets.catalog import NOISES
 from presets.model import Conditions
-from presets.noises.catalog import NOISES
 from presets.noises.render import render_noise
 from tests.support.mixtures import SHARED_AUDIO, if_recorded
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.signal import butter, lfilter, sosfilt
 
+from presets.transport.codecs import Frame
 from presets.transport.link import Link
-from presets.transport.samples import Frame
 
 
 @pytest.fixture(scope="session")

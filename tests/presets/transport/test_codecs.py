@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy.signal import correlate, resample_poly
 
-from presets.transport.catalog import CODECS
+from presets.catalog import CODECS
 from presets.transport.codecs import make_coder
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from presets.transport.conceal import Concealer
+from presets.transport.codecs import Concealer
 
 
 @pytest.mark.parametrize("rate_hz", [8000, 16000])

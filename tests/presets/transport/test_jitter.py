@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from presets.transport.jitter import send_delays_ms
+from presets.transport.network import send_delays_ms
 
 
 def delays_ms(jitter_ms, seed=1):

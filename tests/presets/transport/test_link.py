@@ -8,9 +8,9 @@ import pytest
 from scipy.signal import correlate
 
 from presets import g711
-from presets.transport.catalog import CODECS, lag_ms
+from presets.catalog import CODECS, lag_ms
 from presets.transport.link import Transport, lag_samples, make_link
-from presets.transport.loss import lost
+from presets.transport.network import lost
 
 CHAINS = [*CODECS, "amr-nb+g711-ulaw", "opus+gsm+g722"]
 both_rates = pytest.mark.parametrize("rate_hz", [8000, 16000])
@@ -130,6 +130,6 @@ print(hashlib.sha256(numpy.stack([link.process(frame) for frame in frames])).hex
 
 
 def test_planning_and_rendering_need_no_codec_library():
-    script = "import sys, presets.transport.catalog, presets.transport.settings; print(*sys.modules)"
+    script = "import sys, presets.catalog, presets.path; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert not {"numpy", "av", "opuslib_next", "soundfile"} & set(loaded.stdout.split())

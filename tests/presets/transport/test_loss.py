@@ -3,7 +3,7 @@ from itertools import groupby, islice
 import numpy as np
 import pytest
 
-from presets.transport.loss import lost
+from presets.transport.network import lost
 
 FRAMES = 200_000
 

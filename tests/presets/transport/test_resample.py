@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from presets.transport.resample import Resampler
+from presets.transport.link import Resampler
 
 
 def tone(hz, rate_hz, late_s=0.0):

@@ -1,6 +1,6 @@
 import pytest
 
-from scenarios.recording import StepMissed
+from scenarios.record.recording import StepMissed
 from tests.support.staged import Staged, result
 
 ASK = {"do": "take-turn", "say": "I would like an appointment"}

@@ -1,6 +1,6 @@
 import pytest
 
-from scenarios.recording import RanDry, RanLate
+from scenarios.record.recording import RanDry, RanLate
 from tests.support.staged import Staged, result
 
 

@@ -7,12 +7,12 @@ import pytest
 from scenarios.checks.patience import check_patience
 from scenarios.checks.remedies import longer_prompt, more_time, send, set_lines
 from scenarios.checks.stop import check_stop
-from scenarios.model import Dialogue, Limits, Rules
-from scenarios.recording import HungUp, Said, Signalled
+from scenarios.record.recording import HungUp, Said, Signalled
+from scenarios.script.model import Dialogue, Limits, Rules
 from scenarios.timeline.model import Timeline
 from tests.support.specs import make_route, make_spec
 from tests.support.traced import call, event, prompt, transcript
-from workers.jobs.context import rules_of
+from workers.context import rules_of
 
 
 def changed(timeline, *events, script=None, set_aside=None, **rules):

@@ -5,9 +5,9 @@ from functools import cache
 
 import pytest
 
-from orchestrator.plan.spec import AgentSettings
-from scenarios.model import CONTROL, Limits, Rules
+from orchestrator.spec import AgentSettings
 from scenarios.scoring import score
+from scenarios.script.model import CONTROL, Limits, Rules
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.speech_stopwatch import call_to
 from tests.support.staged import result

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from scenarios.model import Limits, Rules
-from scenarios.recording import BrokeOff, Cleared, Said, StepMissed
+from scenarios.record.recording import BrokeOff, Cleared, Said, StepMissed
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Rules
 from tests.support.scripts import script_of
 from tests.support.staged import Staged, result
 

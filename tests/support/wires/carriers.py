@@ -11,10 +11,7 @@ from reference_agent.sessions.carriers import ExotelSession, PlivoSession, Telny
 from reference_agent.sessions.twilio import TwilioSession
 from tests.support.stopwatch import Stopwatch
 from tests.support.wires.base import Wire
-from workers.protocols.exotel import Exotel
-from workers.protocols.plivo import Plivo
-from workers.protocols.telnyx import Telnyx
-from workers.protocols.twilio import Twilio
+from workers.protocols.carriers import Exotel, Plivo, Telnyx, Twilio
 
 
 def linear(ulaw):

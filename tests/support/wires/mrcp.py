@@ -6,7 +6,7 @@ from tests.support.speech_server import URL, InMemory, joined
 from tests.support.speech_stopwatch import CHANNELS, OnSockets, SpeechStopwatch
 from tests.support.wires.base import Wire
 from tests.support.wires.sip import WORTH_A_RETRY
-from workers.protocols.mrcp.dialect import Mrcp
+from workers.protocols.mrcp.platform import Mrcp
 
 
 class MrcpWire(Wire):

@@ -3,14 +3,13 @@ from typing import ClassVar
 
 from orchestrator.plan.protocols.sip import CallerOptions
 from reference_agent.sessions.sip import SipSession
-from reference_agent.sip.answering import Offer
-from reference_agent.sip.messages import read
+from reference_agent.sip.answering import Offer, read
 from tests.support.sip import Answering, RtpStopwatch, sip_agent
 from tests.support.stopwatch import utterance
 from tests.support.wires.base import Wire
 from workers.protocols.sip.media import Rtp
-from workers.protocols.sip.negotiation import Negotiation
 from workers.protocols.sip.requests import Requests
+from workers.protocols.sip.signalling import Negotiation
 
 # On a busy machine a stop can fall in late RTP, and the caller then cuts into a reply.
 WORTH_A_RETRY = {"replies": (utterance((3000,), seed=1),)}

@@ -9,9 +9,9 @@ import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from scenarios.model import Limits, Rules
-from scenarios.recording import HungUp
+from scenarios.record.recording import HungUp
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Rules
 from tests.support.cli import wait_for
 from tests.support.conformance import cut_in_script, order, place_together, stopwatch_call
 from tests.support.sockets import dead_port, serving

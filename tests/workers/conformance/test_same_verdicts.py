@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.plan.protocols import PROTOCOLS
-from scenarios.model import Limits, Rules
+from scenarios.script.model import Limits, Rules
 from tests.support.bench import Case
 from tests.support.conformance import (
     CUT_IN,
@@ -15,7 +15,7 @@ from tests.support.conformance import (
 from tests.support.scripts import script_of
 from tests.support.staged import result
 from tests.support.wires.base import all_wires
-from workers.realtime.registry import CONNECT
+from workers.realtime.connections.registry import CONNECT
 
 WIRES = all_wires()
 RULES = Rules(Limits())

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from scenarios.model import Limits, Rules, Scenario
-from scenarios.recording import BrokeOff, HungUp, Said, StepMissed
+from scenarios.record.recording import BrokeOff, HungUp, Said, StepMissed
+from scenarios.script.model import Limits, Rules, Scenario
 from tests.support.scripts import DIALOGUE, PERSONA
 from tests.support.stopwatch import Stopwatch, utterance
 from tests.support.virtual import place

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from presets.path import Stems
-from presets.transport.settings import Transport
-from scenarios.recording import Said
-from workers.engine.suppression import suppressed_share
+from presets.path import Stems, Transport
+from scenarios.record.recording import Said
+from workers.engine.call import suppressed_share
 
 PER_MS = 8
 

@@ -11,22 +11,22 @@ import pytest
 import soundfile
 from sqlalchemy import update
 
-from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.errors import InputError
 from orchestrator.plan.load import load_plan
-from orchestrator.plan.spec import TextSpec
+from orchestrator.spec import TextSpec
 from orchestrator.store import queue, tables
 from orchestrator.store.audio import keep_audio
-from orchestrator.store.location import open_storage
 from orchestrator.store.replay import plan_replay
 from orchestrator.store.runs import cancel_run, create_run, get_run
 from orchestrator.store.spans import add_spans
+from orchestrator.store.storage import open_storage
 from orchestrator.store.timelines import put_profile
 from orchestrator.store.traces import add_events, open_trace
 from orchestrator.store.turns import Conversation, Judged, finish_texts
+from scenarios.record.trace import TRACE_EVENT
+from scenarios.record.turns import ToolUse, Turn
 from scenarios.timeline.profile import Profile
-from scenarios.trace import TRACE_EVENT
-from scenarios.turns import ToolUse, Turn
 from scenarios.verdict import Outcome, Scoring, Verdict
 from tests.support.bucket import BUCKET, running_s3
 from tests.support.cli import matrix, talkover

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.store import queue
 from orchestrator.store.runs import cancel_run
-from scenarios.recording import Recording
+from scenarios.record.recording import Recording
 from tests.support.housekeeping import context_on
 from tests.support.stored import PASS, elapse, ready_run, rows, take
 from workers.housekeeping.retention import remove_old_audio

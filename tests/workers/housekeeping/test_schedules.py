@@ -6,14 +6,14 @@ import pytest
 from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 
+from orchestrator.service.submit import plan_submission
 from orchestrator.store import schedules, tables
 from orchestrator.store.runs import cancel_run, get_run, insert_run
 from orchestrator.store.schedules import change_schedule, delete_schedule, get_schedule
-from orchestrator.submit import plan_submission
 from tests.support.housekeeping import MATRIX, context_on, end_runs, make_due, race_through, schedule, utc
 from tests.support.simulated import write_run
 from tests.support.stored import rows
-from workers.housekeeping.schedules import fire_due
+from workers.housekeeping.loop import fire_due
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.support.housekeeping import context_on, make_due, receiving, schedule
 from tests.support.stored import FAIL, PASS, ready_run, record, rows, scored_run, take
 from workers.housekeeping import webhooks
 from workers.housekeeping.loop import keep_house
-from workers.housekeeping.signing import signed_headers
+from workers.housekeeping.webhooks import signed_headers
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 sqlite_only = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)

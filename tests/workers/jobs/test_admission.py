@@ -4,10 +4,19 @@ from itertools import pairwise
 
 import pytest
 
+from presets.catalog import CODECS
 from presets.model import _NAMES, Conditions
-from presets.transport.catalog import CODECS
-from workers.jobs.admission import MOST_LOAD, WINDOW_S, Admission, Usage, usage_of
-from workers.jobs.costs import CODEC, ECHO_CONTROL, PLAIN, cost_of
+from workers.jobs.admission import (
+    CODEC,
+    ECHO_CONTROL,
+    MOST_LOAD,
+    PLAIN,
+    WINDOW_S,
+    Admission,
+    Usage,
+    cost_of,
+    usage_of,
+)
 
 POLL_S = 0.05
 DEAR = cost_of(Conditions(name="laptop", codec="opus", echo_loss_db=20, echo_control="webrtc"))

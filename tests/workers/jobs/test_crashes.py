@@ -6,7 +6,7 @@ from orchestrator.store import queue
 from orchestrator.store.runs import create_run
 from tests.support.specs import make_plan
 from tests.support.stored import ready_run, record, rows, take
-from workers.jobs.context import open_context
+from workers.context import open_context
 from workers.jobs.crashes import MAX_DEATHS, watched
 from workers.jobs.render import render_call
 from workers.jobs.score import score_attempt

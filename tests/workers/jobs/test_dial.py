@@ -15,8 +15,8 @@ from tests.support.cli import wait_for
 from tests.support.cluster import short_plan, talkative_agent
 from tests.support.sockets import serving
 from tests.support.stored import rows
+from workers.context import open_context
 from workers.jobs import dial as dial_job
-from workers.jobs.context import open_context
 from workers.jobs.render import render_call
 from workers.jobs.score import score_attempt
 
@@ -90,9 +90,9 @@ def test_a_call_process_that_is_stuck_is_replaced(context, agent, monkeypatch):
         wait_for(lambda: agent.live == 3)
         [process] = (child for child in psutil.Process().children() if "workers.realtime" in child.cmdline())
         process.suspend()
-        monkeypatch.setattr("workers.jobs.leases.STUCK_AFTER_S", 60)
+        monkeypatch.setattr("workers.leases.STUCK_AFTER_S", 60)
 
-    monkeypatch.setattr("workers.jobs.leases.STUCK_AFTER_S", 4)
+    monkeypatch.setattr("workers.leases.STUCK_AFTER_S", 4)
 
     attempts = dial_all(context, freeze)
 

@@ -10,7 +10,7 @@ from orchestrator.store import queue
 from orchestrator.store.spans import add_spans
 from orchestrator.store.timelines import read_profiles, read_timeline
 from orchestrator.store.traces import open_trace
-from scenarios.model import control_script
+from scenarios.script.model import control_script
 from scenarios.timeline.account import Part
 from scenarios.timeline.meeting import meet
 from tests.support.search import holding
@@ -19,8 +19,8 @@ from tests.support.specs import make_route, make_script, make_spec
 from tests.support.stopwatch import Stopwatch
 from tests.support.stored import ready_run, take
 from tests.support.virtual import place
+from workers.context import open_context, rules_of
 from workers.jobs import score as score_job
-from workers.jobs.context import open_context, rules_of
 from workers.traces.intake import take_events
 
 CONTROLS = [make_spec(purpose="control", script=control_script(make_script(), number)) for number in (0, 1)]

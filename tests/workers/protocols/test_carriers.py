@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scenarios.model import Limits, Rules
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Rules
 from tests.support.conformance import cut_in_script, dialled, stopwatch_call
 from tests.support.scripts import script_of
 from tests.support.staged import result
@@ -29,9 +29,7 @@ from tests.support.wires.carriers import (
 )
 from workers.engine.call import Call
 from workers.protocols.base import Audio, Malformed, Refused
-from workers.protocols.exotel import Exotel
-from workers.protocols.plivo import Plivo
-from workers.protocols.telnyx import Telnyx
+from workers.protocols.carriers import Exotel, Plivo, Telnyx
 
 SCRIPT = script_of("silent-caller")
 PARAMETERS = {"a": '100% "b"', "c": "d"}

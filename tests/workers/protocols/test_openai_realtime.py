@@ -8,10 +8,10 @@ import pytest
 from openai.types.realtime import RealtimeClientEvent, RealtimeServerEvent
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.plan.spec import AgentSettings
+from orchestrator.spec import AgentSettings
 from presets.model import FRAME_MS
 from reference_agent.sessions.openai_realtime import RealtimeSession
-from scenarios.model import Limits, Rules
+from scenarios.script.model import Limits, Rules
 from tests.support.bench import Case
 from tests.support.conformance import CUT_IN, reference_scoring
 from tests.support.scripts import script_of
@@ -20,8 +20,7 @@ from tests.support.virtual import plain_stems, setup
 from tests.support.wires.frameworks import RealtimeWire
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
-from workers.protocols.openai_realtime import OpenAIRealtime
-from workers.protocols.openai_realtime.stubs import MAX_ROUNDS
+from workers.protocols.openai_realtime import MAX_ROUNDS, OpenAIRealtime
 
 FROM_CLIENT, FROM_SERVER = TypeAdapter(RealtimeClientEvent), TypeAdapter(RealtimeServerEvent)
 SCRIPT = script_of("silent-caller")

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from scenarios.trace import Transcript
+from scenarios.record.trace import Transcript
 from tests.support.virtual import setup
 from workers.protocols.base import Binary, Malformed, Traced
 from workers.protocols.pcm import Pcm

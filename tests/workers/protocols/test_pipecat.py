@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from scenarios.model import Limits, Rules
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Rules
 from tests.support.scripts import script_of
 from tests.support.virtual import converse, plain_stems, setup
 from workers.engine.call import Call

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scenarios.model import Limits, Rules
-from scenarios.recording import STRAY, Cleared, RanDry, Violation
+from scenarios.record.recording import STRAY, Cleared, RanDry, Violation
+from scenarios.script.model import Limits, Rules
 from tests.support.scripts import script_of
 from tests.support.virtual import plain_stems, setup
 from workers.engine.call import Call
 from workers.engine.switchboard import Switchboard
 from workers.protocols.base import Malformed
-from workers.protocols.twilio import Twilio
+from workers.protocols.carriers import Twilio
 
 LOUD = b"\x90"
 

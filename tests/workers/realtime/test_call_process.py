@@ -7,9 +7,9 @@ from time import monotonic
 import numpy as np
 import pytest
 
-from orchestrator.plan.spec import Route
-from scenarios.model import Limits, Rules
-from scenarios.recording import HungUp, Violation
+from orchestrator.spec import Route
+from scenarios.record.recording import HungUp, Violation
+from scenarios.script.model import Limits, Rules
 from tests.support.cli import wait_for
 from tests.support.scripts import script_of
 from tests.support.sockets import Served, dead_port, serving

@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 import pytest
 
-from scenarios.model import Limits, Rules
+from scenarios.script.model import Limits, Rules
 from tests.support.scripts import script_of
 from tests.support.sip import place_all
 from tests.support.sockets import Served, serving

@@ -7,9 +7,9 @@ import pytest
 
 from reference_agent.sip.server import serving_sip
 from reference_agent.speech.server import serving_sip_and_mrcp
-from scenarios.model import Limits, Rules
-from scenarios.recording import HungUp, Signalled
+from scenarios.record.recording import HungUp, Signalled
 from scenarios.scoring import score
+from scenarios.script.model import Limits, Rules
 from tests.support.bench import equipment
 from tests.support.sip import order, place_all
 from tests.support.sockets import dead_port

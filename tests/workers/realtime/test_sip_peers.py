@@ -11,14 +11,14 @@ import pytest
 import uvloop
 
 from orchestrator.plan.protocols.sip import SipOptions
-from scenarios.recording import HungUp, Violation
+from scenarios.record.recording import HungUp, Violation
 from tests.support.scripts import script_of
 from tests.support.sip import order, place_all
 from tests.support.sip_peers import PASSWORD, baresip, echoing_sipp, in_own_network, kamailio, program, sipp
 from tests.support.virtual import setup
 from workers.protocols.sip.media import Rtp
-from workers.protocols.sip.negotiation import Negotiation
 from workers.protocols.sip.requests import Dialog, Requests, in_transaction
+from workers.protocols.sip.signalling import Negotiation
 from workers.realtime.messages import Finished
 
 CHANGES = Path(__file__).with_name("sipp_changes.xml")

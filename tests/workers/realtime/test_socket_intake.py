@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from workers.realtime import intake
-from workers.realtime.intake import FLOOD_FRAMES, Intake
+from workers.realtime.connections import websocket as intake
+from workers.realtime.connections.websocket import FLOOD_FRAMES, Intake
 
 
 class Socket:

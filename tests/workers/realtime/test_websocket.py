@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from scenarios.model import Limits
-from scenarios.recording import Cleared
+from scenarios.record.recording import Cleared
+from scenarios.script.model import Limits
 from tests.support.conformance import cut_in_script, order, place_together
 from tests.support.sockets import serving
 from workers.realtime.process import CallProcess

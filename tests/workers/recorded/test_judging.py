@@ -1,6 +1,6 @@
 import pytest
 
-from scenarios.model import Limits, Rules
+from scenarios.script.model import Limits, Rules
 from scenarios.timeline.sounds import Span
 from workers.recorded.listening import Echo
 from workers.recorded.measure import from_speech

@@ -8,7 +8,7 @@ import soundfile
 import soxr
 from scipy.signal import hilbert
 
-from orchestrator.blobs import BadAudio
+from orchestrator.plan.inputs.blobs import BadAudio
 from tests.support.mixtures import (
     CONDITIONS,
     PER_MS,

@@ -4,22 +4,22 @@ import numpy as np
 import pytest
 import soundfile
 
-from orchestrator.call_metadata import CallMetadata
+from orchestrator.plan.inputs.call_metadata import CallMetadata
 from orchestrator.plan.load import load_plan
 from orchestrator.settings import Settings
 from orchestrator.store.audio import clips_from, keep_audio
 from orchestrator.store.storage import Storage
 from reference_agent.resources import load
 from reference_agent.sessions.twilio import TwilioSession
-from scenarios.model import Limits
-from scenarios.recording import Said
+from scenarios.record.recording import Said
 from scenarios.scoring import score
+from scenarios.script.model import Limits
 from tests.support.mixtures import PER_MS, Conditions, conversation, save, synthesised
 from tests.support.virtual import place
-from workers.cache import ArrayCache
-from workers.jobs.context import rules_of
+from workers.context import rules_of
 from workers.recorded.batch import scenario_files, score_file
-from workers.stems import Studio
+from workers.render.cache import ArrayCache
+from workers.render.stems import Studio
 
 QUIET_DBFS = -42
 

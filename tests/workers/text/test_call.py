@@ -10,12 +10,11 @@ from aiohttp import web
 
 from orchestrator.errors import InputError
 from orchestrator.plan.planner import plan_matrix
-from scenarios.turns import ToolUse
+from scenarios.record.turns import ToolUse
 from scenarios.verdict import FailureKind
 from tests.support.texts import order_case, serving, text_matrix
 from workers.text import endpoint
-from workers.text.call import place_text
-from workers.text.judging import judge_text
+from workers.text.call import judge_text, place_text
 
 CASE = order_case("0042") | {"results": {"lookup_order": {"status": "shipped"}}}
 CHAT = {"format": "openai-chat", "model": "m"}

@@ -4,20 +4,20 @@ import socket
 import pytest
 from aiohttp import web
 
-from orchestrator.analysis.perturbations import perturbation_table
-from orchestrator.plan.check_calls import plan_check
+from orchestrator.analysis.summary.figures import perturbation_table
 from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.probes import plan_check
 from orchestrator.settings import Settings
 from orchestrator.store.database import open_database
 from orchestrator.store.replay import plan_replay
 from orchestrator.store.runs import cancel_run, create_run
 from reference_agent.text import text_routes
-from scenarios.audio_format import Finding
+from scenarios.timeline.audio_format import Finding
 from tests.support.stored import rows
 from tests.support.texts import PERTURBED, order_case, run_texts, serving, text_matrix
-from workers.jobs.context import JobContext
+from workers.check.probe import probe_text
+from workers.context import JobContext
 from workers.jobs.score import rescore_attempt
-from workers.text.probe import probe_text
 
 CASES = [order_case(number) for number in ("004410", "4729", "81500")]
 FORMATS = {"/text": {}, "/v1/chat/completions": {"format": "openai-chat", "model": "reference"}}

@@ -6,23 +6,23 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from orchestrator.analysis.compare import compare
-from orchestrator.analysis.compare_sides import Side
-from orchestrator.analysis.gate import judge_run
-from orchestrator.analysis.perturbations import perturbation_table
+from orchestrator.analysis.compare.comparison import compare
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.analysis.report import write_json, write_junit
 from orchestrator.analysis.report.as_markdown import write_markdown
+from orchestrator.analysis.sides import Side
+from orchestrator.analysis.summary.figures import perturbation_table
 from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.store.retention import REMOVED
 from orchestrator.store.tables import text_turns
-from reference_agent.desk import answer
-from reference_agent.faults import Fault
+from reference_agent.receptionist.desk import answer
+from reference_agent.settings import Fault
 from tests.support.housekeeping import context_on
 from tests.support.stored import elapse, rows
 from tests.support.texts import order_case, run_texts, serving, text_matrix
+from workers.context import JobContext
 from workers.housekeeping.retention import remove_old_audio
-from workers.jobs.context import JobContext
 from workers.jobs.score import rescore_attempt
 
 CASES = [order_case(str(number)) for number in range(1001, 1026)]

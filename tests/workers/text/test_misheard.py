@@ -1,15 +1,15 @@
 import pytest
 
-from api.cli.misheard import misheard
+from api.cli.commands.results import misheard
 from orchestrator.errors import InputError
-from orchestrator.plan.case_files import load_cases
+from orchestrator.plan.inputs.cases import load_cases
 from orchestrator.settings import Settings
 from orchestrator.store import queue
-from scenarios.cases import Case
+from scenarios.script.cases import Case
 from tests.support.specs import make_spec
 from tests.support.stored import PASS, ready_run, take
 from tests.support.traced import call, transcript
-from workers.jobs.context import open_context
+from workers.context import open_context
 
 SAID = "Please cancel my appointment, my number is four seven two nine"
 WRONG = "please council my appointment my number is 4 7 to 5"

@@ -13,15 +13,15 @@ from sqlalchemy import update
 
 from orchestrator.errors import InputError
 from orchestrator.plan.placeholders import MAX_TRACE_URL_CHARS
+from orchestrator.service.submit import plan_submission
+from orchestrator.service.trace_urls import check_base, trace_url
 from orchestrator.settings import Settings
 from orchestrator.store import queue, tables, traces
 from orchestrator.store.archive import Archive
 from orchestrator.store.database import Database, clock
 from orchestrator.store.retention import forget_audio
-from orchestrator.submit import plan_submission
-from orchestrator.trace_urls import check_base, trace_url
-from scenarios.recording import Recording
-from scenarios.trace import Config, Signal, Transcript
+from scenarios.record.recording import Recording
+from scenarios.record.trace import Config, Signal, Transcript
 from tests.support.cli import matrix
 from tests.support.rest import client_on, problem
 from tests.support.sockets import dead_port

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from orchestrator.store.traces import PostedTrace
-from scenarios.recording import Recording
-from scenarios.trace import Config, State, Transcript
+from scenarios.record.recording import Recording
+from scenarios.record.trace import Config, State, Transcript
 from workers.traces.trust import doubt_about, with_doubt, with_trace
 
 # Five seconds, in which the agent is heard from the first second to the third.

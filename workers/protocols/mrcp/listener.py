@@ -1,15 +1,70 @@
-"""The platform's use of the recogniser: one RECOGNIZE is open at all times."""
+"""The platform's use of the recogniser, with its grammars and results: one RECOGNIZE is open at all times."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
+
+from defusedxml import ElementTree
 
 from orchestrator.plan.protocols.mrcp import MrcpOptions
-from scenarios.model import Script
-from scenarios.trace import Signal, Transcript
-from workers.protocols.mrcp.channels import RECOGNIZER, Channels
-from workers.protocols.mrcp.grammars import KEYS, presses_keys, srgs, turns_of
-from workers.protocols.mrcp.messages import Message
-from workers.protocols.mrcp.nlsml import words_in
+from scenarios.language.words import words_of
+from scenarios.record.trace import Signal, Transcript
+from scenarios.script.model import Script
+from workers.protocols.mrcp.messages import RECOGNIZER, Channels, Message, MessageError
+
+# The grammars that a call's script needs, in SRGS.
+
+KEYS = tuple("0123456789*#")
+
+
+def srgs(phrases: Iterable[str | tuple[str, ...]], language: str, mode: str = "voice") -> bytes:
+    """Matches any one of the phrases. One that has parts matches only whole."""
+    attributes = {"xmlns": "http://www.w3.org/2001/06/grammar", "xml:lang": language}
+    grammar = Element("grammar", attributes, version="1.0", mode=mode, root="input")
+    choice = SubElement(SubElement(grammar, "rule", id="input"), "one-of")
+    in_parts = ((phrase,) if isinstance(phrase, str) else phrase for phrase in phrases)
+    for parts in dict.fromkeys(tuple(" ".join(words_of(part)) for part in each) for each in in_parts):
+        item = SubElement(choice, "item")
+        for part in parts:
+            (SubElement(item, "item") if len(parts) > 1 else item).text = part
+    document: bytes = tostring(grammar, "utf-8", xml_declaration=True)
+    return document
+
+
+def turns_of(script: Script) -> list[str | tuple[str, ...]]:
+    """All that the caller may say."""
+    return [
+        script.ask_for_long_answer,
+        *(say for step in script.steps if (say := getattr(step, "say", None))),
+    ]
+
+
+def presses_keys(script: Script) -> bool:
+    return any(getattr(step, "press", None) for step in script.steps)
+
+
+# The words in a recogniser's result.
+
+
+def words_in(result: bytes) -> str:
+    """What the best interpretation heard, or failing that what it meant. Raises MessageError."""
+    try:
+        root = ElementTree.fromstring(result.strip(b" \t\r\n\0"))
+    except (ParseError, ValueError, LookupError) as error:  # also entities, and unknown encodings
+        raise MessageError(f"a result that cannot be read as XML ({str(error)[:80]})") from error
+    # Servers differ over the namespace. Interpretations come best first.
+    if root.tag.rpartition("}")[2] != "result":
+        raise MessageError(f"a result whose root is {root.tag[:60]!r}, and NLSML's is 'result'")
+    best = root.find("{*}interpretation")
+    if best is None or any(best.find(f".//{{*}}{name}") is not None for name in ("nomatch", "noinput")):
+        return ""
+    parts = (part for name in ("input", "instance") for part in best.findall(f"{{*}}{name}"))
+    texts = (" ".join(" ".join(part.itertext()).split()) for part in parts)
+    return next(filter(None, texts), "")
+
+
+# The platform's use of the recogniser: one RECOGNIZE is open at all times.
 
 MATCHED, PARTLY_MATCHED, UNMATCHED = (0, 8), (13, 14), (1, 15)
 # No input, a hotword that ran too long, speech too early, and cancelled: we only listen again.

@@ -1,16 +1,104 @@
-"""The IVR platform: greets, relays barge-in, and answers every turn. It has no socket and no clock."""
+"""The IVR platform that calls a speech server: it greets, relays barge-in, and answers every turn."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from orchestrator.plan.protocols.mrcp import MrcpOptions
-from scenarios.steps import CutIn, TakeTurn
+from scenarios.record.trace import PromptEnded, PromptStarted, Signal
+from scenarios.script.steps import CutIn, TakeTurn
+from scenarios.timeline.sounds import amplitude, window_rms
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
-from workers.protocols.base import FromAgent, Malformed, Refused, Setup
-from workers.protocols.mrcp.channels import RECOGNIZER, SYNTHESIZER, Channels, Sent
+from workers.protocols.base import Audio, FromAgent, Malformed, Refused, Setup
 from workers.protocols.mrcp.listener import MATCHED, NORMAL_CAUSES, Listener, Mode
-from workers.protocols.mrcp.messages import Message, MessageError, parse
-from workers.protocols.mrcp.prompter import Prompt, Prompter
+from workers.protocols.mrcp.messages import (
+    RECOGNIZER,
+    SYNTHESIZER,
+    Channels,
+    Message,
+    MessageError,
+    Sent,
+    parse,
+)
+from workers.protocols.sip.media import Rtp
+
+# The platform's use of the synthesizer.
+
+_BY_BARGE_IN = 1
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    killable: bool
+    bargein: bool
+    """Whether the platform takes input that is made over it."""
+
+
+class Prompter:
+    def __init__(self, channels: Channels, headers: Mapping[str, str]) -> None:
+        self._channels, self._headers = channels, headers
+        self._queue: dict[int, Prompt] = {}
+        """What should yet be heard. A barge-in empties it, whatever the server then does."""
+        self._started: set[int] = set()
+
+    @property
+    def playing(self) -> Prompt | None:
+        return next(iter(self._queue.values()), None)
+
+    def say(self, prompts: Sequence[Prompt]) -> None:
+        for prompt in prompts:
+            is_ssml = prompt.text.startswith(("<speak", "<?xml"))
+            headers = {
+                "Kill-On-Barge-In": str(prompt.killable).lower(),
+                **self._headers,
+                "Content-Type": "application/ssml+xml" if is_ssml else "text/plain",
+            }
+            self._queue[self._channels.send(SYNTHESIZER, "SPEAK", headers, prompt.text.encode())] = prompt
+
+    def barge_in(self, cause: Message) -> None:
+        """Sent over a prompt that may not be killed too: it is for the server to play on."""
+        if not (prompt := self.playing):
+            return
+        sync = cause.headers.get("proxy-sync-id")
+        self._channels.send(SYNTHESIZER, "BARGE-IN-OCCURRED", {"Proxy-Sync-Id": sync} if sync else {})
+        if prompt.killable:
+            self._channels.trace(Signal(type="barge_in", at_ms=self._channels.now_ms))
+            self._queue.clear()
+
+    def receive(self, method: str, message: Message) -> None:
+        id_ = message.request_id
+        if method == "BARGE-IN-OCCURRED":
+            for killed in message.active_ids:
+                self._end(killed, interrupted=True)
+        elif message.event == "SPEAK-COMPLETE":
+            self._end(id_, interrupted=message.cause == _BY_BARGE_IN)
+            self._start(next(iter(self._queue), None))
+        elif method == "SPEAK" and message.state == "IN-PROGRESS":
+            self._start(id_)
+        elif method == "SPEAK" and message.state == "COMPLETE":
+            self._end(id_, interrupted=False)
+
+    def _start(self, id_: int | None) -> None:
+        if id_ in self._queue and id_ not in self._started:
+            self._started.add(id_)
+            prompt, now_ms = self._queue[id_], self._channels.now_ms
+            self._channels.trace(
+                PromptStarted(at_ms=now_ms, id=str(id_), text=prompt.text, bargein=prompt.bargein)
+            )
+
+    def _end(self, id_: int, *, interrupted: bool) -> None:
+        # A server that has both resources may kill the queue without waiting to be told.
+        if self._queue.pop(id_, None) and interrupted:
+            self._queue.clear()
+        if id_ in self._started:
+            self._started.remove(id_)
+            self._channels.trace(
+                PromptEnded(at_ms=self._channels.now_ms, id=str(id_), interrupted=interrupted)
+            )
+
+
+# The IVR platform: greets, relays barge-in, and answers every turn. It has no socket and no clock.
 
 # RTP has no "clear", so only silence parts a reply from the prompt before it, and shows what outlives a stop.
 _PAUSE_MS = SAME_UTTERANCE_MS + 200
@@ -164,3 +252,36 @@ def _quoted(value: str) -> str:
     if re.fullmatch(r"[\w.+-]+", value, re.ASCII):
         return value
     return '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
+
+
+# A call to a speech server: MRCPv2 messages are its text channel, and RTP its binary one.
+
+MEDIA_ID = "1"
+_AUDIBLE = amplitude(-45)
+
+
+class Mrcp(Rtp):
+    audio_attributes = (("mid", MEDIA_ID),)
+    signals_apart = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._platform: Platform
+
+    def use_channels(self, identifiers: Mapping[str, str]) -> None:
+        """Comes before the call starts, with each resource's channel from the SDP answer."""
+        self._platform = Platform(self.setup, identifiers)
+
+    def receive(self, message: bytes, at_ms: float, *, is_text: bool) -> Sequence[FromAgent]:
+        if is_text:
+            return self._platform.receive(message, at_ms)
+        return self._listened_to(super().receive(message, at_ms, is_text=False), at_ms)
+
+    def tick(self, at_ms: float) -> Sequence[FromAgent]:
+        return [*self._listened_to(super().tick(at_ms), at_ms), *self._platform.tick(at_ms)]
+
+    def _listened_to(self, events: Sequence[FromAgent], at_ms: float) -> Sequence[FromAgent]:
+        for event in events:
+            if isinstance(event, Audio) and window_rms(event.samples, len(event.samples))[0] > _AUDIBLE:
+                self._platform.heard_audio(at_ms)
+        return events

@@ -9,14 +9,22 @@ from typing import ClassVar
 import numpy as np
 
 from presets import g711
+from presets.catalog import CODECS
 from presets.model import FRAME_MS
-from presets.transport.catalog import CODECS
 from presets.transport.codecs import make_coder
-from scenarios.recording import Samples, Signalled
+from scenarios.record.recording import Samples, Signalled
 from scenarios.timeline.hearing import RTP_BEGAN, RTP_HOLE
 from workers.protocols.base import Audio, Binary, Dialect, Ended, FromAgent, Malformed, Refused, Setup
-from workers.protocols.sip.packets import HEADER, MARKER, VERSION_2, Packet, Sequencer, parse_packet
-from workers.protocols.sip.playout import TICKS_PER_MS, Playout
+from workers.protocols.sip.playout import (
+    HEADER,
+    MARKER,
+    TICKS_PER_MS,
+    VERSION_2,
+    Packet,
+    Playout,
+    Sequencer,
+    parse_packet,
+)
 from workers.protocols.sip.sdp import Media
 
 KEY_MS = 100

@@ -1,15 +1,157 @@
-"""Where each packet's audio belongs on the call's clock.
+"""RTP packets (RFC 3550): their order, their place on the call's clock, and the holes in them."""
 
-A phone delays all audio so that late packets are in time. We write a late packet into the recent past
-instead, so the track is as smooth as a phone's and no buffer's delay is in it.
-"""
+import struct
+from typing import NamedTuple
 
 import numpy as np
 
-from scenarios.recording import Samples
+from scenarios.record.recording import Samples
 from scenarios.timeline.sounds import Span
-from workers.protocols.sip.holes import Holes
-from workers.protocols.sip.packets import Packet
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, UNDERRUN_MS, WINDOW_MS
+
+# RTP packets (RFC 3550), and putting them back in order.
+
+HEADER = struct.Struct("!BBHII")
+VERSION_2, MARKER = 0x80, 0x80
+REORDER_MS = 40
+"""How long packets wait for one that is missing."""
+# RFC 3550, A.1: a sequence number further off than these belongs to a stream that has started again.
+_MAX_DROPOUT, _MAX_MISORDER = 3000, 100
+
+
+class Packet(NamedTuple):
+    marker: bool
+    payload_type: int
+    sequence: int
+    timestamp: int
+    ssrc: int
+    payload: bytes
+    at_ms: float
+    """When it arrived."""
+
+
+def parse_packet(data: bytes, at_ms: float) -> Packet | None:
+    """None for what may share the port: RTCP, STUN, ZRTP and keep-alives. Raises ValueError."""
+    if not data or data[0] < 20 or (len(data) > 1 and data[0] >> 6 == 2 and 192 <= data[1] <= 223):
+        return None
+    if len(data) < HEADER.size or data[0] >> 6 != 2:
+        raise ValueError("it is not RTP version 2, or is shorter than a header")
+    flags, kind, sequence, timestamp, ssrc = HEADER.unpack_from(data)
+    start, end = HEADER.size, len(data)
+    if flags != VERSION_2:
+        start += 4 * (flags & 0x0F)
+        if flags & 0x10:
+            start += 4 + 4 * int.from_bytes(data[start + 2 : start + 4])
+        if flags & 0x20:
+            end -= data[-1]
+        if start > end:
+            raise ValueError("it is shorter than its header and padding say")
+    return Packet(kind >= MARKER, kind & 0x7F, sequence, timestamp, ssrc, data[start:end], at_ms)
+
+
+class Sequencer:
+    """Gives each packet once and in order, which G.722's decoder needs. One in order never waits."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[int, Packet] = {}
+        self._ssrc = self._next = -1
+
+    def add(self, packet: Packet) -> list[Packet]:
+        ahead = (packet.sequence - self._next + 0x8000) % 0x10000 - 0x8000
+        if packet.ssrc != self._ssrc or not -_MAX_MISORDER < ahead < _MAX_DROPOUT:
+            earlier = self.overdue(float("inf"))
+            self._ssrc, self._next = packet.ssrc, packet.sequence + 1
+            return [*earlier, packet]
+        if ahead == 0 and not self.waiting:
+            self._next += 1
+            return [packet]
+        if ahead >= 0:
+            self.waiting.setdefault(self._next + ahead, packet)
+        return self._in_order()
+
+    def overdue(self, now_ms: float) -> list[Packet]:
+        """Gives up on the packets that others have waited long enough for."""
+        ready = []
+        waited = [number for number, packet in self.waiting.items() if now_ms - packet.at_ms >= REORDER_MS]
+        last = max(waited, default=-1)
+        for number in sorted(self.waiting):
+            if number <= last:
+                ready.append(self.waiting.pop(number))
+                self._next = number + 1
+        return ready + self._in_order()
+
+    def _in_order(self) -> list[Packet]:
+        ready = []
+        while self._next in self.waiting:
+            ready.append(self.waiting.pop(self._next))
+            self._next += 1
+        return ready
+
+
+# Where the agent's speech was lost or came too late to play, so that the track hides what it did.
+
+# Less is what jitter does to a stream that has started again.
+_LEAST_DROPPED_MS = 15
+_SETTLED_MS = 100
+_STRANDED_MS = 50
+_LONG_LOSS_MS = 200
+# One that goes on and on is told in parts, as the call may end first.
+_PART_MS = 500
+
+
+class Holes:
+    """A late packet alone proves nothing, as a sender's clock may stand still in its pauses.
+
+    It takes a sender that then catches up, that sends nothing after it, or that was in the middle of a word.
+    """
+
+    def __init__(self) -> None:
+        self.is_open = self._is_loud = False
+        self._start_ms = self._end_ms = self._dropped_ms = self._behind_since_ms = 0.0
+        self._late_sound_ends_ms = float("-inf")
+
+    def fell_behind(self, due_ms: float, end_ms: float, *, loud: bool) -> None:
+        self._behind_since_ms = due_ms
+        self._note(due_ms, end_ms, 0, loud)
+        if loud:
+            self._late_sound_ends_ms = end_ms
+
+    def caught_up(self, by_ms: float, end_ms: float, *, loud: bool) -> None:
+        self._note(self._behind_since_ms, end_ms, by_ms, loud)
+
+    def broke_word(self, start_ms: float, end_ms: float) -> None:
+        """A shorter break passes for no cut, and what follows a longer one may be a reply."""
+        if UNDERRUN_MS - 2 * WINDOW_MS <= end_ms - start_ms < SAME_UTTERANCE_MS:
+            self.lost(start_ms, end_ms, loud=True)
+
+    def lost(self, start_ms: float, end_ms: float, *, loud: bool) -> None:
+        self._note(start_ms, end_ms, end_ms - start_ms, loud or end_ms - start_ms >= _LONG_LOSS_MS)
+
+    def take(self, now_ms: float, played_until_ms: float) -> Span | None:
+        is_over = now_ms >= self._end_ms + _SETTLED_MS
+        is_stranded = is_over and played_until_ms - self._late_sound_ends_ms < _STRANDED_MS
+        is_hole = is_stranded or (self._is_loud and self._dropped_ms >= _LEAST_DROPPED_MS)
+        if not is_over and not (is_hole and self._end_ms - self._start_ms >= _PART_MS):
+            return None
+        hole = Span(self._start_ms, self._end_ms) if is_hole else None
+        if is_hole:
+            self._start_ms = self._behind_since_ms = self._end_ms
+        if is_over:
+            self.is_open, self._is_loud, self._dropped_ms = False, False, 0.0
+        return hole if hole and hole.end_ms > hole.start_ms else None
+
+    def _note(self, start_ms: float, end_ms: float, dropped_ms: float, loud: bool) -> None:
+        if not self.is_open:
+            self.is_open, self._start_ms = True, start_ms
+        self._end_ms = max(self._end_ms, end_ms)
+        self._dropped_ms += dropped_ms
+        self._is_loud |= loud
+
+
+# Where each packet's audio belongs on the call's clock.
+#
+# A phone delays all audio so that late packets are in time. We write a late packet into the recent past
+# instead, so the track is as smooth as a phone's and no buffer's delay is in it.
 
 TICKS_PER_MS = 8
 """G.722's too, though it has twice as many samples."""

@@ -1,13 +1,129 @@
-"""One outgoing call's SIP state machine (RFC 3261, sections 12 to 15 and 17). It is told the time."""
+"""One outgoing call's SIP state machine (RFC 3261, sections 12 to 15 and 17), with its offers and answers."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from workers.protocols.sip.events import Agreed, Event, Left, Rejected, Send, rejection, status_of
+from workers.protocols.sip.media import Rtp
 from workers.protocols.sip.messages import Message, parameter
-from workers.protocols.sip.negotiation import Negotiation
 from workers.protocols.sip.requests import ALLOW, Dialog, Requests, in_transaction, response_to
+from workers.protocols.sip.sdp import Media, parse_sdp, write_sdp
+
+# What signalling asks of its connection, and tells it.
+
+
+@dataclass(frozen=True)
+class Send:
+    data: bytes
+    hop: str | None = None
+    """A request's next hop as the peer named it, or None for the route's own proxy or URL."""
+    answers: bool = False
+    """A response, which goes back to where the peer's request came from."""
+
+
+@dataclass(frozen=True)
+class Agreed:
+    """The media have been agreed, or changed."""
+
+    early: bool = False
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """The call was not set up. The reason ends with its fix."""
+
+    reason: str
+    unreachable: bool = False
+    retry_after_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Left:
+    """The agent ended the call."""
+
+    detail: str
+
+
+Event = Send | Agreed | Rejected | Left
+
+_AT_CAPACITY = (486, 503, 600)
+_BUSY = "lower agent.max_concurrent_calls or agent.max_calls_per_s to what the agent can take"
+_WRONG_URL = "check the user and the host in the route's url"
+_NO_CODEC = "set options.codec to one that the agent takes, and let it take RTP without encryption"
+_FIXES = {
+    403: "check options.username, password and caller_id, and that this address may call",
+    **dict.fromkeys((404, 410, 484, 604), _WRONG_URL),
+    **dict.fromkeys((408, 480), "check that the agent is running and registered, and answers by itself"),
+    **dict.fromkeys(_AT_CAPACITY, _BUSY),
+    **dict.fromkeys((415, 488, 606), _NO_CODEC),
+}
+
+
+def status_of(response: Message) -> str:
+    return f"SIP {response.status} {_printable(response.reason)}".strip()
+
+
+def rejection(response: Message, fix: str = "") -> Rejected:
+    """A busy agent is waited for, whether or not it says when to come back."""
+    if response.status < 400:
+        fix = "put the address that it redirects to in the route's url"
+    fix = fix or _FIXES.get(response.status, "check the route's parameters and headers, and the agent's log")
+    why = _printable(response.get("warning") or response.get("reason"))
+    wait = response.get("retry-after").replace(";", " ").replace("(", " ").partition(" ")[0]
+    wait_s = float(wait) if wait.isdecimal() and len(wait) < 6 else 0
+    return Rejected(
+        f"the call was refused with {status_of(response)}{f' ({why})' if why else ''}. Fix: {fix}",
+        retry_after_s=wait_s if response.status in _AT_CAPACITY else None,
+    )
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text[:200]))
+
+
+# Offers and answers (RFC 3264).
+
+
+class Negotiation:
+    """Our description has the sections of `others`, and then the audio."""
+
+    def __init__(self, rtp: Rtp, others: Sequence[Media], address: str, port: int, session_id: int) -> None:
+        self.theirs: tuple[Media, ...] = ()
+        self._rtp, self._others, self._address, self._port = rtp, tuple(others), address, port
+        self._session_id, self._version = session_id, 0
+        self._ours: tuple[Media, ...] = ()
+
+    @property
+    def audio(self) -> Media:
+        return self.theirs[len(self._others)]
+
+    def offer(self) -> bytes:
+        return self._describe(self._rtp.offer(self._port))
+
+    def take(self, body: bytes) -> None:
+        """Takes an answer or an offer. Raises ValueError, having changed nothing."""
+        if not body:
+            raise ValueError("it has no SDP")
+        theirs, kinds = parse_sdp(body), [*(media.kind for media in self._others), "audio"]
+        if [media.kind for media in theirs[: len(kinds)]] != kinds:
+            raise ValueError(f"its sections are not those of the offer ({', '.join(kinds)})")
+        self._rtp.agree(theirs[len(self._others)])
+        self.theirs = theirs
+
+    def answer(self, offer: bytes) -> bytes:
+        self.take(offer)
+        return self._describe(self._rtp.answer(self._port))
+
+    def _describe(self, audio: Media) -> bytes:
+        refused = (replace(media, port=0, attributes=()) for media in self.theirs[len(self._others) + 1 :])
+        ours = (*self._others, audio, *refused)
+        self._version += ours != self._ours
+        self._ours = ours
+        return write_sdp(ours, self._address, self._session_id, self._version)
+
+
+# One outgoing call's SIP state machine (RFC 3261, sections 12 to 15 and 17). It is told the time.
 
 T1_S, T2_S = 0.5, 4
 SILENCE_S = 4

@@ -1,17 +1,23 @@
-"""Puts what a call's spans say on the audio stream's clock.
-
-An exporter holds spans back for seconds, so their arrival says nothing of when they happened.
-"""
+"""Puts what a call's spans say on the audio stream's clock, and adds it to the recording."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
+from time import monotonic, sleep
 
 import numpy as np
 
-from orchestrator.store.spans import CallSpans
+from orchestrator.store.database import Database
+from orchestrator.store.spans import ROOT_WAIT_S, CallSpans, awaits_root, read_spans
+from orchestrator.store.traces import keep_span_events
+from scenarios.record.recording import Recording
+from scenarios.record.trace import TraceEvent, merged
 from scenarios.timeline.hearing import Hearing
-from scenarios.trace import TraceEvent
 from workers.traces.spans.reading import read_events
+
+# Puts what a call's spans say on the audio stream's clock.
+#
+# An exporter holds spans back for seconds, so their arrival says nothing of when they happened.
 
 # From the agent's first audio to its sound: the network, our playback buffer and silence before the words.
 _EARLIEST_MS, _LATEST_MS = -40, 500
@@ -65,3 +71,30 @@ def _stream_start_ms(events: Sequence[TraceEvent], ours_ms: float | None, hearin
 def _unix_ms(event: TraceEvent) -> float:
     assert event.unix_ms is not None
     return event.unix_ms
+
+
+# Adds what an attempt's spans say to its recording.
+
+
+def wait_for_root(db: Database, attempt_id: str) -> None:
+    until_s = monotonic() + ROOT_WAIT_S
+    while awaits_root(db, attempt_id) and monotonic() < until_s:
+        sleep(0.2)
+
+
+def with_spans(
+    db: Database, attempt_id: str, recording: Recording, audible_dbfs: float | None
+) -> tuple[Recording, str | None]:
+    """With the reason for any that were set aside. Keeps the events, for people to read.
+
+    A type of event that the trace has already is not taken from spans, or a tool would seem to run twice.
+    """
+    with db.read() as connection:
+        found = read_spans(connection, attempt_id)
+    if not found.spans:
+        return recording, None
+    events, doubt = placed_events(found, Hearing(recording, audible_dbfs))
+    told = {event.type for event in recording.trace}
+    added = tuple(event for event in events if event.type not in told)
+    keep_span_events(db, attempt_id, added)
+    return replace(recording, trace=merged(recording.trace, added)), doubt

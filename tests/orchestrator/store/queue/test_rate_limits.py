@@ -1,4 +1,4 @@
-from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.store import queue
 from orchestrator.store.queue.attempts import wait_out
 from orchestrator.store.runs import get_run

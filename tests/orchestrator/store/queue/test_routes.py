@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.analysis.gate import judge_run
+from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.store import queue
 from orchestrator.store.runs import cancel_run, get_run, progress
 from tests.support.specs import make_route, make_spec

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from itertools import cycle
 
-from orchestrator.plan.spec import AgentSettings
+from orchestrator.spec import AgentSettings
 from orchestrator.store import queue
 from orchestrator.store.runs import create_run, progress
 from scenarios.verdict import FailureKind, Outcome, Verdict

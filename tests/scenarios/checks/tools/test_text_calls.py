@@ -3,10 +3,10 @@
 import pytest
 from pydantic import ValidationError
 
-from scenarios.cases import Case, TextScript
-from scenarios.questions import Asks, asks
+from scenarios.language.questions import Asks, asks
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import Case, TextScript
 from scenarios.text_call import MOST_TURNS, next_turn, score_text
-from scenarios.turns import ToolUse, Turn
 from tests.support.staged import result
 
 REQUEST = "Please cancel order 0472"

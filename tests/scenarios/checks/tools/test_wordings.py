@@ -2,9 +2,9 @@
 
 import pytest
 
-from scenarios.cases import Case, TextScript
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import Case, TextScript
 from scenarios.text_call import next_turn, score_text
-from scenarios.turns import ToolUse, Turn
 from tests.support.staged import result
 
 FIND, CANCEL = ToolUse("find", {"id": "4709"}), ToolUse("cancel", {"id": "4709"})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scenarios.checks.registry import CHECKS, judges
+from scenarios.checks.registry import all_checks, judges
 from scenarios.checks.traced.latency import measure_reply_parts, measure_stop_parts, stop_parts
 from scenarios.checks.traced.phantom import check_no_phantom_turn
 from scenarios.checks.traced.settles import check_settles
@@ -123,6 +123,6 @@ def test_a_reply_is_split_at_the_endpoint_and_at_its_text():
 def test_with_no_trace_each_check_says_which_events_to_send(scenario, step, needed):
     timeline = call(scenario) if step is None else interrupted(scenario=scenario, step=step)
     verdicts = (verdict for check in judges() for verdict in check(timeline))
-    (verdict,) = (verdict for verdict in verdicts if CHECKS[verdict.check].needs != "audio")
+    (verdict,) = (verdict for verdict in verdicts if all_checks()[verdict.check].needs != "audio")
     assert verdict.outcome == "inconclusive"
     assert needed in verdict.reason.partition("Fix: have the agent send")[2]

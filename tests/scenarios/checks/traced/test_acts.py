@@ -2,11 +2,11 @@
 
 import pytest
 
-from scenarios.cases import Conduct
 from scenarios.checks.traced.acts import check_speakable, check_tools
 from scenarios.checks.traced.heard import check_heard
-from scenarios.main_check import main_verdict
-from scenarios.transcripts import Transcribed, count_word_errors, transcribed_in
+from scenarios.checks.traced.transcripts import Transcribed, count_word_errors, transcribed_in
+from scenarios.scoring import main_verdict
+from scenarios.script.cases import Conduct
 from tests.support.traced import call, event, history, prompt, results, speaking, transcript
 
 WRITE = event("tool_call", 13_000, name="cancel", arguments={"id": "4729"})

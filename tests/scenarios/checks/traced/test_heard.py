@@ -1,7 +1,7 @@
 import pytest
 
 from scenarios.checks.traced.heard import check_heard
-from scenarios.recording import Cleared
+from scenarios.record.recording import Cleared
 from tests.support.staged import Staged
 from tests.support.traced import call, event, history, prompt, results, transcript
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scenarios.trace import PromptStarted
+from scenarios.record.trace import PromptStarted
 from tests.support.traced import call, event, prompt, speaking
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from scenarios.checks.traced.recovers import check_recovers
-from scenarios.words import RecognitionError
+from scenarios.language.words import RecognitionError
 from tests.support.traced import call, event, prompt, results, speaking, transcript
 
 OFFER = "I can offer you Monday at ten fifteen in the morning"

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reference_agent.speech.wire import read_request
-from workers.protocols.mrcp.grammars import srgs
+from workers.protocols.mrcp.listener import srgs, words_in
 from workers.protocols.mrcp.messages import Framer, MessageError, channel_of, parse, request
-from workers.protocols.mrcp.nlsml import words_in
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 CHANNEL = "Channel-Identifier:A1@speechrecog"

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.plan.spec import AgentSettings
+from orchestrator.spec import AgentSettings
 from reference_agent.speech.wire import read_request
-from scenarios.model import Limits, Rules
-from scenarios.recording import Signalled
+from scenarios.record.recording import Signalled
+from scenarios.script.model import Limits, Rules
 from tests.support.scripts import script_of
 from tests.support.speech_stopwatch import CHANNELS, call_to
 from tests.support.virtual import setup

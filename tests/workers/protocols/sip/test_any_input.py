@@ -8,20 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.plan.protocols.sip import SipOptions
-from reference_agent.sip.answering import Offer, Refusal
-from reference_agent.sip.messages import read
+from reference_agent.sip.answering import Offer, Refusal, read
 from reference_agent.sip.rtp import RtpEnd
 from tests.support.scripts import script_of
 from tests.support.sip import rtp
 from tests.support.virtual import setup
 from workers.protocols.base import Audio
-from workers.protocols.sip.events import Send
 from workers.protocols.sip.media import Rtp
 from workers.protocols.sip.messages import Framer, parse_message
-from workers.protocols.sip.negotiation import Negotiation
 from workers.protocols.sip.requests import Requests
 from workers.protocols.sip.sdp import Media, parse_sdp, write_sdp
-from workers.protocols.sip.signalling import Signalling
+from workers.protocols.sip.signalling import Negotiation, Send, Signalling
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100))

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from presets.g711 import decode_ulaw
+from presets.path import Transport
 from presets.transport.codecs import make_coder
-from presets.transport.loss import lost
-from presets.transport.settings import Transport
-from scenarios.model import Limits, Rules
-from scenarios.recording import Signalled
+from presets.transport.network import lost
+from scenarios.record.recording import Signalled
+from scenarios.script.model import Limits, Rules
 from tests.support.conformance import planned
 from tests.support.scripts import script_of
 from tests.support.sip import RtpStopwatch, rtp, stop_ms_of
@@ -21,7 +21,7 @@ from tests.support.virtual import converse, plain_stems, setup
 from workers.protocols.base import Audio, Ended, Malformed, Refused
 from workers.protocols.sip.media import Rtp
 from workers.protocols.sip.sdp import Media
-from workers.stems import Studio
+from workers.render.stems import Studio
 
 SCRIPT = script_of("interrupt", steps=[{"do": "cut-in", "say": "Sorry, I need to stop you there"}])
 RULES = Rules(Limits(max_call_s=8))

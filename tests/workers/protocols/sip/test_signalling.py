@@ -8,13 +8,10 @@ import pytest
 from orchestrator.plan.protocols.sip import SipOptions
 from tests.support.scripts import script_of
 from tests.support.virtual import setup
-from workers.protocols.sip.digest import read_challenges
-from workers.protocols.sip.events import Agreed, Left, Rejected, Send
 from workers.protocols.sip.media import Rtp
 from workers.protocols.sip.messages import parse_message
-from workers.protocols.sip.negotiation import Negotiation
-from workers.protocols.sip.requests import Requests
-from workers.protocols.sip.signalling import Signalling
+from workers.protocols.sip.requests import Requests, read_challenges
+from workers.protocols.sip.signalling import Agreed, Left, Negotiation, Rejected, Send, Signalling
 
 URL = "sip:agent@pbx.example"
 CONTACT = "Contact: <sip:agent@192.0.2.9:5070>"

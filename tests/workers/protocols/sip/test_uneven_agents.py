@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from scenarios.model import CONTROL, Limits, Rules
 from scenarios.scoring import score
+from scenarios.script.model import CONTROL, Limits, Rules
 from tests.support.conformance import cut_in_script, stopwatch_call
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.sip import rtp

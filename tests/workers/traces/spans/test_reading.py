@@ -7,14 +7,13 @@ import pytest
 from orchestrator.store import spans, traces
 from orchestrator.store.spans import CallSpans
 from scenarios.checks.traced.latency import time_replies
-from scenarios.model import Limits, Rules
+from scenarios.script.model import Limits, Rules
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from tests.support.spans import START_MS, pipecat_call, span
 from tests.support.staged import Staged
 from tests.support.stored import ready_run, take
-from workers.traces.spans.joining import with_spans
-from workers.traces.spans.placing import placed_events
+from workers.traces.spans.placing import placed_events, with_spans
 from workers.traces.spans.reading import read_events
 
 LINE_ENDS_MS, REPLY_MS = 5000, 6650

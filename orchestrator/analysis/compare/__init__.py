@@ -1,0 +1,1 @@
+"""What changed between runs: two side by side, or an agent's over time."""

@@ -1,0 +1,1 @@
+"""Decides whether a run passes, and says why not."""

@@ -1,0 +1,1 @@
+"""Figures counted from a run's calls."""

@@ -1,0 +1,1 @@
+"""Searches that choose their next calls by the results so far."""

@@ -1,0 +1,1 @@
+"""A run's results, put together for the terminal, pages and reports."""

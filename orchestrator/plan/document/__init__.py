@@ -1,0 +1,1 @@
+"""From the bytes of a YAML or JSON document to checked values."""

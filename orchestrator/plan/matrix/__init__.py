@@ -1,0 +1,1 @@
+"""A matrix's sections, its axes and their values, and the cells that they make."""

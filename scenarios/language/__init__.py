@@ -1,0 +1,1 @@
+"""English as callers, agents and recognisers write it."""

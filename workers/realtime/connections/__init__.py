@@ -1,0 +1,1 @@
+"""The sockets of each protocol's calls."""

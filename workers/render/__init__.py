@@ -1,0 +1,1 @@
+"""Makes what a call will sound like, before it is dialled."""

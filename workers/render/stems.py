@@ -1,0 +1,218 @@
+"""Render what a call will sound like, before it is dialled.
+
+What is slow to make is cached, and never depends on a call's seed or on a finely drawn number, so the cache
+stays small however many calls there are. Takes, gains and offsets are chosen on top of it.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.plan.protocols.sip import OverSip
+from orchestrator.spec import CallSpec
+from personas.lines import TAKES, at_level, line_key, recorded_line, speak_line
+from personas.model import Persona, PiperVoiceName
+from personas.voices.base import VoiceError
+from presets import catalog
+from presets.acoustics import render
+from presets.model import Conditions
+from presets.noises.render import drawn_files, render_noise
+from presets.noises.scenes import EVENTS, trimmed
+from presets.path import FULL_SCALE, Clips, Speech, Stems, Transport, lag_samples
+from scenarios.script.steps import CutIn, Resume, Step
+from workers.render.cache import ArrayCache
+from workers.secrets import read_secrets
+
+_RECIPE = 3  # Part of every cache key. Raise it when a change of code changes the samples.
+_MAKEUP_S = 6
+# A codec may filter out most of a rumble. Noise too faint for it to carry at all is not forced through it.
+_MOST_MAKEUP_DB, _MOST_FAINT_MAKEUP_DB, _FAINT_DBFS = 18, 6, -60
+_BYSTANDER_DB = -18
+_BYSTANDER_VOICES = "en_US-ljspeech-medium", "en_US-john-medium"
+Samples = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Studio:
+    """Raises InputError if a voice or the user's audio cannot be had, or a line cannot be said."""
+
+    cache: ArrayCache
+    clips: Clips
+
+    def render(self, spec: CallSpec) -> Stems:
+        script, rate_hz = spec.script, spec.route.rate_hz
+        stems = self.render_lines(
+            spec.persona, spec.conditions, script.lines, seed=spec.seed, rate_hz=rate_hz, steps=script.steps
+        )
+        if stems.transport.loss_pct and isinstance(PROTOCOLS[spec.route.protocol], OverSip):
+            return replace(stems, transport=replace(stems.transport, loss_pct=0), lossy_wire=stems.transport)
+        return stems
+
+    def render_lines(
+        self,
+        persona: Persona,
+        conditions: Conditions,
+        texts: Iterable[str],
+        *,
+        seed: int,
+        rate_hz: int,
+        steps: Sequence[Step] = (),
+    ) -> Stems:
+        try:
+            return _Session(self, conditions, seed, rate_hz).stems(persona, texts, steps)
+        except VoiceError as error:
+            raise InputError(
+                Problem(f"a voice for persona {persona.name}", error.cause, error.fix)
+            ) from error
+
+
+class _Session:
+    def __init__(self, studio: Studio, conditions: Conditions, seed: int, rate_hz: int) -> None:
+        self._studio, self._path, self._seed, self._rate_hz = studio, conditions, seed, rate_hz
+        self._sources = rate_hz, self._cached, studio.clips
+
+    def stems(self, persona: Persona, texts: Iterable[str], steps: Sequence[Step]) -> Stems:
+        path, rate_hz = self._path, self._rate_hz
+        transport = Transport(
+            path.codec, path.loss_pct, path.loss_burst_ms, path.delay_ms, self._stream("loss")
+        )
+        lag = lag_samples(transport, rate_hz) + round(
+            catalog.echo_control_lag_ms(path.echo_control, rate_hz) * rate_hz / 1000
+        )
+        lines = {text: self._speech(persona, text) for text in texts}
+        for step in steps:
+            if isinstance(step, CutIn) and step.say and step.recording:
+                lines[step.say] = self._recorded(step.recording)
+        return Stems(
+            rate_hz,
+            lines,
+            noise=self._noise(path, persona.level_dbfs + self._makeup_db(persona), self._stream("noise")),
+            echo=render.render_echo(path, self._stream("echo"), *self._sources, lag_samples=lag),
+            gain_db=path.gain_db,
+            clip_dbfs=path.clip_dbfs,
+            echo_control=path.echo_control,
+            transport=transport,
+            lag_samples=lag,
+            jitter_ms=path.jitter_ms,
+            jitter_seed=self._stream("jitter"),
+            asides=self._asides(persona, steps),
+        )
+
+    def _asides(self, persona: Persona, steps: Sequence[Step]) -> dict[int, tuple[str, Speech]]:
+        asides: dict[int, tuple[str, Speech]] = {}
+        for index, step in enumerate(steps):
+            if isinstance(step, CutIn | Resume) and step.sound:
+                name = step.sound[self._stream("sound", index) % len(step.sound)]
+                asides[index] = name, self._sound(name, persona.level_dbfs)
+            elif isinstance(step, CutIn) and step.bystander:
+                asides[index] = step.bystander, self._further_off(persona, step.bystander)
+        return asides
+
+    def _sound(self, name: str, level_dbfs: float) -> Speech:
+        take = self._stream("take", name) % TAKES
+
+        def make() -> Samples:
+            return trimmed(EVENTS[name](np.random.default_rng(take), self._rate_hz))
+
+        dry = self._cached(("sound", name, take), make)
+        return self._placed(("near sound", name, take, level_dbfs), dry, level_dbfs, render.at_microphone)
+
+    def _further_off(self, persona: Persona, text: str) -> Speech:
+        voice = next(name for name in _BYSTANDER_VOICES if PiperVoiceName(piper=name) != persona.voice)
+        dry, level_dbfs = self._bystander(voice, text), persona.level_dbfs + _BYSTANDER_DB
+        return self._placed(("bystander", voice, text, level_dbfs), dry, level_dbfs, render.from_afar, text)
+
+    def _noise(
+        self, path: Conditions, speech_dbfs: float, seed: int, files: dict[str, int] | None = None
+    ) -> Samples | None:
+        return render_noise(
+            path,
+            speech_dbfs,
+            seed,
+            *self._sources,
+            speak=self._bystander,
+            near=lambda samples: render.through_microphone(samples, path, self._rate_hz),
+            afar=lambda samples: render.from_afar(samples, path, *self._sources),
+            files=files,
+        )
+
+    def _makeup_db(self, persona: Persona) -> float:
+        """Speech codecs and cancellers let less noise through than speech, and the SNR is the agent's."""
+        path = self._path
+        if path.snr_db is None or (path.codec, path.echo_control) == ("none", "off"):
+            return 0
+        level_dbfs = 6 * round((persona.level_dbfs + path.gain_db - path.snr_db) / 6)
+        files = drawn_files(path, self._stream("noise"), *self._sources)
+
+        def measure() -> Samples:
+            from presets.bank import through_path  # Loads the codecs.
+
+            noise = self._noise(path.model_copy(update={"snr_db": 0}), level_dbfs, 0, files)
+            assert noise is not None
+            before = noise[: _MAKEUP_S * self._rate_hz]
+            stems = Stems(self._rate_hz, {}, echo_control=path.echo_control, transport=Transport(path.codec))
+            after = through_path(stems, before, np.zeros_like(before)) / FULL_SCALE
+            return np.array([10 * np.log10(before.var() / (after.var() + 1e-12))], np.float32)
+
+        key = path.noise, path.room, path.rt60_s, path.device, path.codec, path.echo_control, level_dbfs
+        most_db = _MOST_FAINT_MAKEUP_DB if level_dbfs < _FAINT_DBFS else _MOST_MAKEUP_DB
+        return float(self._cached(("makeup", *key, *files.values()), measure).clip(-most_db, most_db)[0])
+
+    def _speech(self, persona: Persona, text: str) -> Speech:
+        path, take = self._path, self._stream("take", text) % TAKES
+        dry = self._dry(persona, text, take)
+        if (path.room, path.rt60_s, path.device) == ("none", None, "none"):
+            return Speech(dry, len(dry))
+        key = "wet", *line_key(persona, text, take)
+        return self._placed(key, dry, persona.level_dbfs, render.at_microphone, text)
+
+    def _recorded(self, reference: str) -> Speech:
+        dry, level_dbfs = recorded_line(self._studio.clips(reference, self._rate_hz), self._rate_hz)
+        if (self._path.room, self._path.rt60_s, self._path.device) == ("none", None, "none"):
+            return Speech(dry, len(dry))
+        return self._placed(("recording", reference), dry, level_dbfs, render.at_microphone)
+
+    def _placed(
+        self,
+        key: tuple[object, ...],
+        dry: Samples,
+        level_dbfs: float,
+        hear: Callable[..., Samples],
+        says: str | None = None,
+    ) -> Speech:
+        path = self._path
+
+        def wet() -> Samples:
+            # A room or device changes the sound and not its level, so that neither shifts the SNR.
+            return at_level(hear(dry, path, *self._sources), level_dbfs, self._rate_hz, length=len(dry))
+
+        place = path.room, path.rt60_s, path.device
+        made_of = catalog.ROOMS.get(path.room), catalog.DEVICES.get(path.device)
+        return Speech(self._cached((*key, *place, *made_of), wet, says), len(dry))
+
+    def _dry(self, persona: Persona, text: str, take: int) -> Samples:
+        rate_hz, clips = self._rate_hz, self._studio.clips
+        speak = partial(speak_line, persona, text, take=take, rate_hz=rate_hz, clips=clips, secret=_secret)
+        return self._cached(("line", *line_key(persona, text, take)), speak, text)
+
+    def _bystander(self, voice: str, text: str) -> Samples:
+        return self._dry(Persona(name="bystander", voice=PiperVoiceName(piper=voice)), text, 0)
+
+    def _cached(
+        self, key: tuple[object, ...], make: Callable[[], Samples], says: str | None = None
+    ) -> Samples:
+        return self._studio.cache.get((_RECIPE, self._rate_hz, *key), make, says=says)
+
+    def _stream(self, *names: object) -> int:
+        """A random number that depends on the call's seed and these names alone."""
+        return int.from_bytes(hashlib.blake2b(repr((self._seed, *names)).encode(), digest_size=8).digest())
+
+
+def _secret(name: str) -> str:
+    return read_secrets([name])[name]
