@@ -16,10 +16,10 @@ from scenarios.script.coherence import TESTED_BY
 from scenarios.script.expected import Prompt
 from scenarios.script.model import Rules, Script
 from scenarios.script.steps import Listen
-from scenarios.timeline.account import Part
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import OverlapResult
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Part
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATEST_STOP_MS, SAME_SOUND_MS
 from scenarios.timeline.words import Recognise
 from scenarios.verdict import UNSAFE_KINDS, FailureKind, Outcome, Scoring, Verdict, earliest_failure

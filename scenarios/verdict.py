@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from scenarios.timeline.account import Account
+from scenarios.timeline.stored import Account
 
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
 RULES_VERSION = 7

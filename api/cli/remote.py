@@ -12,7 +12,7 @@ from api.cli.client import Client, upload
 from api.cli.options import ServerError
 from api.cli.watching import Status, interruption, watch
 from orchestrator.analysis.report.page_urls import run_page
-from orchestrator.words import printable
+from orchestrator.phrasing import printable
 
 T = TypeVar("T")
 POLL_S = 0.5

@@ -8,12 +8,12 @@ from threading import Event
 from rich.console import Console
 
 from api.cli.watching import Status, interruption, watch
+from orchestrator.phrasing import counted
 from orchestrator.plan.probes import Probes
 from orchestrator.spec import Plan
 from orchestrator.store import runs
 from orchestrator.store.database import OUTAGES
 from orchestrator.store.margins import HOLD
-from orchestrator.words import counted
 from workers.context import JobContext
 from workers.processes.local import LocalWorkers, WorkerDied
 

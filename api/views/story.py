@@ -7,9 +7,9 @@ from typing import Any, Literal, assert_never
 
 from scenarios.record import recording as logged
 from scenarios.record import trace as traced
-from scenarios.timeline.account import Account, Ended, Part, Utterance
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Account, Ended, Part, Utterance
 from scenarios.timeline.tolerances import AUDIBLE_DBFS, SAME_UTTERANCE_MS
 from scenarios.verdict import FailureKind, Outcome
 

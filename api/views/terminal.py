@@ -36,9 +36,9 @@ from orchestrator.analysis.summary.findings import Findings
 from orchestrator.analysis.summary.latency import describe_growth
 from orchestrator.analysis.summary.overview import read_explanation, read_tradeoffs
 from orchestrator.analysis.summary.tradeoffs import Curve, Tradeoff
+from orchestrator.phrasing import RATE_NAMES, counted, percent, printable
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
-from orchestrator.words import RATE_NAMES, counted, percent, printable
 
 # How figures and users' words are shown in a terminal.
 

@@ -9,10 +9,10 @@ from orchestrator.analysis.measures.configuration import describe_shift
 from orchestrator.analysis.summary.latency import Distribution, describe_growth
 from orchestrator.analysis.summary.overview import UNSET
 from orchestrator.analysis.summary.profiles import describe_profile
+from orchestrator.phrasing import RATE_NAMES, counted, percent
 from orchestrator.spec import Scalar
 from orchestrator.store.tables import CallKind
 from orchestrator.store.transitions import AnyRow
-from orchestrator.words import RATE_NAMES, counted, percent
 from scenarios.checks.registry import all_checks, rule_text
 
 NAMES = {

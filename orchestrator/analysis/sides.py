@@ -14,10 +14,10 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 from orchestrator.analysis.axes import PATH_FIELDS, Axis, comparable, of_run, run_axes, value_text
 from orchestrator.analysis.changes import Values, changes_between, flatten
 from orchestrator.analysis.estimates import Rate, rate_of
+from orchestrator.phrasing import counted
 from orchestrator.store.retention import REMOVED, lasting_name
 from orchestrator.store.specs import read_parts
 from orchestrator.store.tables import CallKind, calls, scorings
-from orchestrator.words import counted
 from scenarios.verdict import Outcome
 
 # One side of a comparison: its calls, counted by cell, and what each cell was configured with.

@@ -11,8 +11,8 @@ from sqlalchemy.exc import IntegrityError
 
 from orchestrator.store.database import Database
 from orchestrator.store.tables import AttemptStatus, attempts, calls, profiles, recognised_words, scorings
-from scenarios.timeline.account import Account
 from scenarios.timeline.profile import Profile
+from scenarios.timeline.stored import Account
 
 _Heard = TypeVar("_Heard", Account, Profile)
 _ACCOUNT, _PROFILE = TypeAdapter(Account), TypeAdapter(Profile)

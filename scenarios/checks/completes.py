@@ -9,13 +9,13 @@ from scenarios.checks.remedies import longer_prompt
 from scenarios.language.words import quoted
 from scenarios.script.model import LONG_PROMPT_MS, LONGEST_LISTEN_MS, TOOL_PAUSE_MS
 from scenarios.script.steps import CutIn, Listen
-from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import Ending, EndingKind, judge_endings, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import MIN_OVERLAP_MS
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Ended, Part, Utterance
 from scenarios.timeline.tolerances import (
     EARLY_IDLE_MS,
     LATEST_STOP_MS,

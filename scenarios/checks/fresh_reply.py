@@ -8,8 +8,8 @@ from scenarios.checks.registry import check
 from scenarios.checks.remedies import more_time
 from scenarios.record.recording import Said
 from scenarios.script.model import NO_REPLY_MS
-from scenarios.timeline.account import Ended
 from scenarios.timeline.model import Timeline
+from scenarios.timeline.stored import Ended
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATE_SPEECH_MS, LONGEST_IDLE_MS, UNDER_WAY_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 

@@ -11,12 +11,12 @@ from scenarios.language.words import holds
 from scenarios.script.expected import Prompt
 from scenarios.script.model import LONG_PROMPT_MS, NO_REPLY_MS
 from scenarios.script.steps import CutIn
-from scenarios.timeline.account import Part
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.likeness import Splice
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Part
 from scenarios.timeline.tolerances import UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 

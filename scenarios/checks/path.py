@@ -12,10 +12,10 @@ from scenarios.language.words import RecognitionError, quoted
 from scenarios.record.recording import Samples
 from scenarios.script.model import TOOL_PAUSE_MS
 from scenarios.script.steps import TakeTurn
-from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Part, Utterance
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 

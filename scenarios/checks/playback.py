@@ -6,9 +6,9 @@ from scenarios.checks.completes import listened_to
 from scenarios.checks.registry import check
 from scenarios.checks.remedies import longer_prompt
 from scenarios.script.model import LONG_PROMPT_MS
-from scenarios.timeline.account import Part
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.rules import Rule
+from scenarios.timeline.stored import Part
 from scenarios.timeline.tolerances import STALL_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 

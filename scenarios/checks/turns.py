@@ -9,13 +9,13 @@ from scenarios.language.words import quoted
 from scenarios.record.recording import Said
 from scenarios.script.expected import Prompt
 from scenarios.script.model import NO_REPLY_MS
-from scenarios.timeline.account import Ended, Part
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Ended, Part
 from scenarios.timeline.tolerances import COLLISION_MS, IN_FLIGHT_MS, WINDOW_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from scenarios.record.recording import RanLate
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.account import Utterance
 from scenarios.timeline.endings import Ending, EndingKind
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice, splice
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span, ratio
+from scenarios.timeline.stored import Utterance
 from scenarios.timeline.tolerances import (
     IN_FLIGHT_MS,
     REACTION_MS,

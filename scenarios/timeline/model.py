@@ -10,12 +10,11 @@ from scenarios.script.expected import Expected, Prompt, expected_of
 from scenarios.script.model import Rules, Script
 from scenarios.script.steps import CutIn
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.account import Account, CallerTurn, Part, RouteShows, Utterance
+from scenarios.timeline.controls import meet
 from scenarios.timeline.endings import Ending, EndingKind, judge_endings
 from scenarios.timeline.gaps import find_gaps
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice
-from scenarios.timeline.meeting import meet
 from scenarios.timeline.overlaps import (
     Interruption,
     Overlap,
@@ -27,6 +26,7 @@ from scenarios.timeline.overlaps import (
 from scenarios.timeline.replies import link_replies
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Sounds
+from scenarios.timeline.stored import Account, CallerTurn, Part, RouteShows, Utterance
 from scenarios.timeline.utterances import find_utterances, resumption
 from scenarios.timeline.words import Recognise, Words
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from scenarios.record.recording import Said
 from scenarios.script.expected import Prompt
 from scenarios.script.model import Rules, Script
-from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.overlaps import Interruption, OverlapResult
+from scenarios.timeline.stored import Part, Utterance
 
 # An agent that was silent for this much of a line's end has had the chance to hear it.
 _HEARD_END_MS = 700

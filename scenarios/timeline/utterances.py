@@ -7,7 +7,6 @@ from scenarios.language.words import holds, words_of
 from scenarios.record.recording import Said
 from scenarios.record.trace import PromptStarted, Transcript
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import Ending, EndingKind, ends_utterance, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import Splice, goes_back, has_outline, sounds_the_same, splice
@@ -15,6 +14,7 @@ from scenarios.timeline.overlaps import Overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span, ratio
+from scenarios.timeline.stored import Ended, Part, Utterance
 from scenarios.timeline.tolerances import (
     IN_FLIGHT_MS,
     LONGEST_FILLER_MS,

@@ -16,7 +16,7 @@ from tests.support.housekeeping import MATRIX, YEARLY, context_on, make_due
 from tests.support.rest import client_on
 from tests.support.stored import rows
 from workers.housekeeping.loop import fire_due
-from workers.jobs.dialling import fit_to_keep
+from workers.jobs.orders import fit_to_keep
 from workers.realtime.messages import Failed
 
 KEY = "Zx81mQv7Lp02"

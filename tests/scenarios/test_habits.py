@@ -7,9 +7,9 @@ import pytest
 
 from scenarios.record.recording import Said
 from scenarios.script.model import Limits, Rules
-from scenarios.timeline.account import Ended, Part
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import find_sounds
+from scenarios.timeline.stored import Ended, Part
 from tests.support.habits import FILLER, GREETING, IDLE_PROMPTS, STYLES, HabitualRoute, said
 from tests.support.nonspeech import PER_MS, RATE_HZ, phone_track, silence
 from tests.support.staged import result

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scenarios.script.model import Limits, Rules
-from scenarios.timeline.account import Part
+from scenarios.timeline.stored import Part
 from scenarios.timeline.words import buys_time
 from tests.support import nonspeech
 from tests.support.habits import FILLER, GREETING, SENTENCES, HabitualRoute, played, said

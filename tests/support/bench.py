@@ -22,7 +22,7 @@ from reference_agent.sessions.twilio import TwilioSession
 from scenarios.record.recording import Recording
 from scenarios.record.trace import TraceEvent
 from scenarios.scoring import score
-from scenarios.timeline.meeting import learn_profile
+from scenarios.timeline.controls import learn_profile
 from scenarios.timeline.profile import Profile
 from scenarios.verdict import Scoring
 from tests.support.recogniser import recognise

@@ -17,7 +17,7 @@ from presets.g711 import decode_ulaw, encode_ulaw
 from presets.noises.scenes import scene
 from scenarios.scoring import score
 from scenarios.script.model import Limits, Policy, Rules, control_script
-from scenarios.timeline.meeting import learn_profile
+from scenarios.timeline.controls import learn_profile
 from scenarios.timeline.profile import Profile
 from tests.support import nonspeech
 from tests.support.nonspeech import PER_MS, RATE_HZ, at_level, silence

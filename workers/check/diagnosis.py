@@ -10,10 +10,10 @@ from orchestrator.spec import Route
 from scenarios.record.recording import Recording
 from scenarios.scoring import score
 from scenarios.script.model import Rules, Script
-from scenarios.timeline.account import Account, Part
 from scenarios.timeline.audio_format import Finding, damage, judge_ulaw_8k
-from scenarios.timeline.meeting import learn_profile
+from scenarios.timeline.controls import learn_profile
 from scenarios.timeline.profile import Profile
+from scenarios.timeline.stored import Account, Part
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.timeline.words import Recognise
 from scenarios.verdict import FailureKind, Outcome, Verdict

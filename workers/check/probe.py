@@ -22,7 +22,7 @@ from scenarios.record.trace import TraceEvent
 from scenarios.timeline.audio_format import Finding
 from workers.check.diagnosis import Diagnosis, diagnose
 from workers.context import rules_of
-from workers.jobs.dialling import dial_order, fit_to_keep, new_trace_url
+from workers.jobs.orders import dial_order, fit_to_keep, new_trace_url
 from workers.realtime.messages import Failed, Finished
 from workers.realtime.process import CallProcess
 from workers.recognition import recognise

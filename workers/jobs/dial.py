@@ -19,7 +19,7 @@ from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from workers.context import JobContext
 from workers.jobs.admission import Admission, cost_of, usage_of
-from workers.jobs.dialling import dial_order, new_trace_url
+from workers.jobs.orders import dial_order, new_trace_url
 from workers.jobs.reports import Reports
 from workers.leases import Leases
 from workers.priority import background, promptly

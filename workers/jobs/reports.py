@@ -15,7 +15,7 @@ from orchestrator.store.queue.attempts import wait_out
 from orchestrator.store.storage import StorageUnavailable, is_disk_full
 from workers.context import JobContext
 from workers.jobs.admission import Waiting, pressure_since, waiting_so_far
-from workers.jobs.dialling import fit_to_keep
+from workers.jobs.orders import fit_to_keep
 from workers.leases import Leases
 from workers.priority import background
 from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report

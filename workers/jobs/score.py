@@ -14,7 +14,7 @@ from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.traces import clean_trace, read_trace
 from scenarios.record.recording import Recording
 from scenarios.scoring import score
-from scenarios.timeline.meeting import learn_profile
+from scenarios.timeline.controls import learn_profile
 from scenarios.verdict import SLOW_KINDS, Outcome, Scoring
 from workers.context import JobContext, rules_of
 from workers.jobs import crashes

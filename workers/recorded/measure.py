@@ -13,10 +13,10 @@ from scenarios.record.recording import Recording, Said
 from scenarios.scoring import judge
 from scenarios.script.model import Rules
 from scenarios.timeline import tolerances as allowed
-from scenarios.timeline.account import RouteShows
 from scenarios.timeline.hearing import Sound
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Sounds, Span
+from scenarios.timeline.stored import RouteShows
 from scenarios.verdict import FailureKind, Scoring, Verdict
 from workers.recorded.listening import Echo, Heard, listen
 from workers.recorded.reading import Tracks

@@ -23,9 +23,9 @@ def demo() -> None:
     from api.cli.reports import write_reports
     from api.cli.running import run_here
     from api.views.terminal import print_summary
+    from orchestrator.phrasing import printable
     from orchestrator.plan.planner import plan_matrix
     from orchestrator.settings import Settings
-    from orchestrator.words import printable
     from workers.context import open_context
 
     context = open_context(Settings())

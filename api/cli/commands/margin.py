@@ -11,7 +11,7 @@ import typer
 from api.cli.options import Db, settings_for
 from api.cli.output import file_option, require_writable, writing
 from orchestrator.errors import InputError, Problem
-from orchestrator.words import printable
+from orchestrator.phrasing import printable
 
 if TYPE_CHECKING:
     from orchestrator.analysis.search.margin import Margin

@@ -14,7 +14,7 @@ import typer
 
 from api.cli.output import file_option, require_writable, writing
 from orchestrator.errors import InputError, Problem
-from orchestrator.words import counted, printable
+from orchestrator.phrasing import counted, printable
 
 # `talkover init` and `talkover schema`: what a user needs to begin a matrix.
 

@@ -14,7 +14,7 @@ import typer
 from api.cli.options import Db, JsonTarget, settings_for
 from api.cli.output import require_writable, write_to, writing
 from orchestrator.errors import InputError, Problem
-from orchestrator.words import counted, printable
+from orchestrator.phrasing import counted, printable
 
 # `talkover explain`: why calls failed, which setting to use, and which cells are flaky.
 

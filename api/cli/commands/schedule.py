@@ -13,7 +13,7 @@ import typer
 from api.cli.client import keep_here, upload
 from api.cli.options import Db, ServerError, require_one_place, settings_for
 from orchestrator.errors import InputError, Problem
-from orchestrator.words import printable
+from orchestrator.phrasing import printable
 
 app = typer.Typer(help="Run a matrix at set times.", no_args_is_help=True)
 

@@ -11,7 +11,7 @@ import typer
 from api.cli.output import require_writable, write_to, writing
 from api.cli.reports import JsonFile
 from orchestrator.errors import InputError, Problem
-from orchestrator.words import printable
+from orchestrator.phrasing import printable
 
 if TYPE_CHECKING:
     from orchestrator.plan.inputs.call_metadata import CallMetadata
@@ -172,8 +172,8 @@ def _as_json(scored: Scored, call_id: str) -> dict[str, object]:
 
 
 def _save_overlaps(scored: list[Scored], folder: Path) -> None:
+    from orchestrator.phrasing import counted
     from orchestrator.plan.inputs.blobs import BadAudio
-    from orchestrator.words import counted
     from workers.recorded.batch import scenario_files
 
     for each in scored:

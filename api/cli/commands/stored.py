@@ -15,7 +15,7 @@ from api.cli.options import Db, require_one_place, settings_for
 from api.cli.output import file_option, require_writable, writing
 from api.cli.reports import HtmlFile, JsonFile, JunitFile, MarkdownFile, wanted_reports, write_reports
 from orchestrator.errors import InputError, Problem
-from orchestrator.words import printable, verdict_label
+from orchestrator.phrasing import printable, verdict_label
 
 # `talkover replay`: place a stored call again.
 

@@ -23,8 +23,8 @@ from orchestrator.analysis.causes.model import (
 from orchestrator.analysis.causes.search import Found, Search
 from orchestrator.analysis.causes.wording import as_sql, factors_of, in_words, listed
 from orchestrator.analysis.estimates import Rate, rate_of, wilson_interval
+from orchestrator.phrasing import percent
 from orchestrator.store import tables
-from orchestrator.words import percent
 from scenarios.verdict import Outcome
 
 # Looks up particular calls: those to listen to, and those that show what a scenario checks.

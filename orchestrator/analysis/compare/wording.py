@@ -12,7 +12,7 @@ from orchestrator.analysis.compare.comparison import (
 )
 from orchestrator.analysis.compare.regression import Change
 from orchestrator.analysis.estimates import Rate
-from orchestrator.words import counted
+from orchestrator.phrasing import counted
 
 _DIFFERENCES_SHOWN, _VALUE_CHARS = 8, 80
 HEADLINES: dict[Conclusion, str] = {

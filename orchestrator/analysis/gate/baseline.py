@@ -5,9 +5,9 @@ from importlib.metadata import version as version_of
 
 from sqlalchemy import Connection, func, select, update
 
+from orchestrator.analysis.cache import Kept, times_scored
 from orchestrator.analysis.compare import wording
 from orchestrator.analysis.compare.comparison import compare_rates, version_sides
-from orchestrator.analysis.kept import Kept, times_scored
 from orchestrator.analysis.sides import Side, match_cells
 from orchestrator.spec import version_named
 from orchestrator.store.database import Database

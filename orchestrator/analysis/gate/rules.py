@@ -10,19 +10,19 @@ from typing import Literal
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select, union
 
 from orchestrator.analysis.axes import of_run
+from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.compare.comparison import timing
 from orchestrator.analysis.gate.baseline import Findings, against_baseline, keep_comparison, sides_of
-from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.measures.caveats import commonest_reasons
 from orchestrator.analysis.measures.configuration import report_configuration, settings_not_tested
 from orchestrator.analysis.measures.rates import CHECKED
 from orchestrator.analysis.measures.text_doubts import doubts_about_text
 from orchestrator.analysis.sides import Side
+from orchestrator.phrasing import exact_percent
 from orchestrator.spec import GateRules, Timing
 from orchestrator.store.database import Database
 from orchestrator.store.runs import Run, RunStatus, read_run
 from orchestrator.store.tables import CallKind, calls, route_health, verdicts
-from orchestrator.words import exact_percent
 from scenarios.verdict import CHECK_OF, UNSAFE_KINDS, Outcome, ReplyMeasure
 
 # The gate's limits on percentiles.

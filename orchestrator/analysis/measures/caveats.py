@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from orchestrator.analysis.axes import of_run
+from orchestrator.phrasing import counted
 from orchestrator.plan.protocols.openai_realtime import OPENAI_REALTIME
 from orchestrator.store.tables import attempts, calls
-from orchestrator.words import counted
 from scenarios.verdict import Outcome
 
 # What a reader must know before trusting a run's figures.

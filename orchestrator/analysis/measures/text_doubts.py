@@ -6,9 +6,10 @@ from functools import partial
 import orjson
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, select
 
-from orchestrator.analysis.kept import Kept
+from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.sides import Side
 from orchestrator.errors import shown
+from orchestrator.phrasing import exact_percent
 from orchestrator.spec import GateRules
 from orchestrator.store.tables import (
     AttemptStatus,
@@ -20,7 +21,6 @@ from orchestrator.store.tables import (
     text_turns,
     verdicts,
 )
-from orchestrator.words import exact_percent
 from scenarios.checks.tools import UNSAFE_CHECKS, WRITES_UNKNOWN
 from scenarios.language.questions import only_apologises
 from scenarios.language.words import tool_key

@@ -17,9 +17,9 @@ from orchestrator.analysis.report.page_urls import call_page, run_page
 from orchestrator.analysis.summary.figures import Figures, PerturbationRow, summarise
 from orchestrator.analysis.summary.neighbours import telling_calls
 from orchestrator.analysis.summary.overview import read_explanation
+from orchestrator.phrasing import exact_percent
 from orchestrator.store.database import Database
 from orchestrator.store.runs import read_run
-from orchestrator.words import exact_percent
 
 # A comment on a pull request holds 65,536 characters.
 _LINES_PER_SECTION, _LINE_CHARS = 20, 700

@@ -10,12 +10,12 @@ import numpy as np
 from sqlalchemy import Connection, func, select
 
 from orchestrator.analysis.axes import measured_in, of_run, value_text
+from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.changes import Change, changes_between, describer
 from orchestrator.analysis.compare.comparison import timing
 from orchestrator.analysis.compare.stability import RUNS_LOOKED_BACK, Stability, find_stability, runs_read
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
-from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.summary.figures import sort_key
 from orchestrator.spec import Scalar
 from orchestrator.store.tables import calls, runs

@@ -16,8 +16,8 @@ from orchestrator.analysis.axes import measured_in
 from orchestrator.analysis.compare.comparison import timing
 from orchestrator.analysis.estimates import Latency, latency_of
 from orchestrator.analysis.measures.rates import CHECKED, JUDGED
+from orchestrator.phrasing import counted
 from orchestrator.store.tables import calls, verdicts
-from orchestrator.words import counted
 from presets.model import FRAME_MS
 
 # How a run's latencies are spread.

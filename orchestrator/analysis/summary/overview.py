@@ -8,8 +8,8 @@ from typing import TypeVar
 from sqlalchemy import Connection, Select, func, select
 
 from orchestrator.analysis.axes import Axis, of_run, run_axes
+from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.causes import Explanation, Scope, explain
-from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.measures.caveats import Reason, caveats, commonest_reasons
 from orchestrator.analysis.measures.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.measures.rates import Metrics, WordErrorRate, measure, word_error_rates

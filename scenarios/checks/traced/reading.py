@@ -8,12 +8,12 @@ from typing import TypeVar
 from scenarios.record.recording import Said
 from scenarios.record.trace import Message, PromptStarted, Signal, TraceEvent, Transcript
 from scenarios.script.steps import Step
-from scenarios.timeline.account import Part, Utterance
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption
 from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Part, Utterance
 from scenarios.verdict import FailureKind, Outcome
 
 # An agent's clock is placed on ours only to within a frame or two.

@@ -24,10 +24,10 @@ from scenarios.record.trace import ToolCall
 from scenarios.script.expected import Prompt
 from scenarios.script.model import TOOL_PAUSE_MS
 from scenarios.script.steps import CutIn, Expect, Listen, TakeTurn
-from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import FASTEST_REPLY_MS, OverlapResult
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Ended, Part, Utterance
 from scenarios.timeline.tolerances import LONGEST_FILLER_MS
 from scenarios.timeline.words import buys_time
 from scenarios.verdict import FailureKind, Outcome, Verdict

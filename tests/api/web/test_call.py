@@ -12,9 +12,9 @@ from orchestrator.store.tokens import Scope, create_token
 from personas.model import Persona
 from scenarios.record.recording import RanLate
 from scenarios.record.trace import State, Transcript
-from scenarios.timeline.account import Account, Ended, Part, Utterance
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
+from scenarios.timeline.stored import Account, Ended, Part, Utterance
 from tests.support.heard import heard_run, talked_over
 from tests.support.rest import bearer, client_on
 from tests.support.specs import make_route, make_script, make_spec

@@ -164,7 +164,7 @@ def test_the_estimate_adds_up_steps_and_divides_by_the_cap_with_the_control_call
 
     cut_in_s, listen_s, closing_s = round(1.5 + 1.2 + 0.35), 10, 3
     tests_s, question_s, idle_s = 10 * (cut_in_s + listen_s + closing_s) + 10 * 50, 13 * 0.35, 1.5 + 6 + 10
-    first_s = round(listen_s + question_s + idle_s + closing_s)
+    first_s = round(listen_s + question_s + idle_s + 7 + closing_s)  # It stays silent for 17 s.
     second_s = round(idle_s + listen_s + 1.5 + 1 + question_s + closing_s)
     assert plan.estimated_call_s == first_s + second_s + tests_s
     assert plan.estimated_wall_s == max(first_s, second_s) + tests_s / 2

@@ -11,8 +11,8 @@ from orchestrator.store.spans import add_spans
 from orchestrator.store.timelines import read_profiles, read_timeline
 from orchestrator.store.traces import open_trace
 from scenarios.script.model import control_script
-from scenarios.timeline.account import Part
-from scenarios.timeline.meeting import meet
+from scenarios.timeline.controls import meet
+from scenarios.timeline.stored import Part
 from tests.support.search import holding
 from tests.support.spans import span
 from tests.support.specs import make_route, make_script, make_spec

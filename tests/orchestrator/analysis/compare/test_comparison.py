@@ -10,12 +10,12 @@ from scipy.stats import binom, fisher_exact
 from sqlalchemy import update
 
 from api.rest.shapes import describe_runs
+from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.compare.comparison import Difference, as_data, compare
 from orchestrator.analysis.compare.regression import find_changes
 from orchestrator.analysis.compare.wording import sentences
 from orchestrator.analysis.gate import baseline as gate_baseline
 from orchestrator.analysis.gate.rules import judge_run
-from orchestrator.analysis.kept import Kept
 from orchestrator.analysis.report import write_junit
 from orchestrator.analysis.report.as_markdown import as_text, write_markdown
 from orchestrator.analysis.sides import Pair, Side

@@ -8,9 +8,9 @@ from orchestrator.store import queue
 from orchestrator.store.retention import forget_audio
 from orchestrator.store.runs import cancel_run, create_run, progress
 from orchestrator.store.timelines import read_profiles, read_timeline
-from scenarios.timeline.account import Account, CallerTurn, Ended, Part, Utterance
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
+from scenarios.timeline.stored import Account, CallerTurn, Ended, Part, Utterance
 from scenarios.verdict import Outcome, Scoring, Verdict
 from tests.support.specs import make_plan, make_route, make_spec
 from tests.support.stored import ERROR, PASS, complete, elapse, ready_run, record, rows, take

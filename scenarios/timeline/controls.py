@@ -8,13 +8,13 @@ from itertools import combinations, pairwise
 from scenarios.language.words import words_of
 from scenarios.record.recording import Recording, Said
 from scenarios.script.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
-from scenarios.timeline.account import Ended, Part, Utterance
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import SAME_LENGTH_MS, sounds_the_same
 from scenarios.timeline.overlaps import Overlap, OverlapResult, follow_overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Ended, Part, Utterance
 from scenarios.timeline.tolerances import (
     FADE_TAIL_MS,
     GAVE_WAY_MS,
