@@ -10,4 +10,4 @@ agent:
     phone: {protocol: twilio, url: "ws://agent:8765/ws"}
 matrix:
   scenario: [interrupt, silent-caller]
-  preset: [clean, speakerphone]
+  preset: [clean, office]

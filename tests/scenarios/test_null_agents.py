@@ -43,8 +43,17 @@ def route_to(agent):
     return HabitualRoute(rules=Rules(Limits(max_call_s=70)), **NULL_AGENTS[agent]())
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("agent", NULL_AGENTS)
+# These differ from the other deaf agents only in their timing, which no mode changes.
+IN_ONE_MODE = ("any length", "slow idle timer", "no greeting")
+CASES = [
+    (a, mode)
+    for a in NULL_AGENTS
+    for mode in MODES
+    if mode == "speech" or not any(x in a for x in IN_ONE_MODE)
+]
+
+
+@pytest.mark.parametrize(("agent", "mode"), CASES)
 def test_it_passes_no_scenario(agent, mode):
     rules = Rules(Limits(max_call_s=25), **MODES[mode])
     policy = {"greeting": "protected"} if "protected" in agent else {}

@@ -4,6 +4,7 @@ Two of the test processes take the files that only compute, at the lowest priori
 in which the others wait and never make them late.
 """
 
+import compileall
 import os
 
 import pytest
@@ -16,7 +17,7 @@ _ONLY_COMPUTES = (
 )
 # These take minutes, so the run would end late if they began late.
 _FIRST = (
-    *("test_pipecat.py", "test_wheel.py", "test_compose.py", "test_worker.py", "test_serve.py"),
+    *("examples/test_pipecat.py", "test_wheel.py", "test_compose.py", "test_worker.py", "test_serve.py"),
     *("test_run.py", "test_check.py", "test_null_agents.py", "test_habits.py", "test_faults_"),
     "tests/api/cli/",
 )
@@ -44,7 +45,11 @@ class _Lanes(LoadFileScheduling):
         super()._assign_work_unit(node)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        # Where Python is told to write no bytecode, each of the tests' many processes would compile anew.
+        for package in config.rootpath.glob("*/__init__.py"):
+            compileall.compile_dir(package.parent, quiet=1)
     # Idle BLAS threads spin. The test processes inherit this.
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     if only_computes():

@@ -1,10 +1,9 @@
-"""The kinds of work, the broker's URL, and what talkover keeps in Redis beside Celery's messages."""
+"""The broker's URL, and what talkover keeps in Redis beside Celery's messages."""
 
 import re
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
-from enum import StrEnum
 from urllib.parse import urlsplit
 
 from redis import Redis, RedisError
@@ -13,17 +12,7 @@ from redis.retry import Retry
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.settings import Settings
-
-# The kinds of work. Each has its own queue and its own process.
-
-
-class Queue(StrEnum):
-    RENDER = "render"
-    CALL = "call"
-    SCORE = "score"
-
-
-# The broker's URL, and what talkover keeps in Redis beside Celery's messages.
+from workers.processes.queues import Queue
 
 # Keeps our queues apart from those of another Celery application on the same Redis.
 PREFIX = "talkover:"

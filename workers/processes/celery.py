@@ -16,7 +16,8 @@ from orchestrator.settings import Settings
 from orchestrator.store import queue
 from orchestrator.store.database import OUTAGES
 from workers.context import JobContext
-from workers.processes.broker import PREFIX, TIMEOUT_S, Queue, broker_url, connect
+from workers.processes.broker import PREFIX, TIMEOUT_S, broker_url, connect
+from workers.processes.queues import Queue
 
 # The Celery application. Each queue has one task, of the same name.
 

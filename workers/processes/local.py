@@ -10,7 +10,7 @@ from orchestrator.store import storage
 from orchestrator.store.turns import is_all_text
 from workers.context import JobContext
 from workers.jobs.dial import dial, worker_name
-from workers.processes.broker import Queue
+from workers.processes.queues import Queue
 from workers.processes.supervisor import start_runner
 from workers.text.dialler import dial_texts
 from workers.traces.receiver import Receiver

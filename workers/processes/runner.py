@@ -19,7 +19,7 @@ from orchestrator.store.database import OUTAGES
 from orchestrator.store.storage import StorageUnavailable
 from workers.context import JobContext, open_context
 from workers.priority import lower_priority
-from workers.processes.broker import Queue
+from workers.processes.queues import Queue
 from workers.realtime.process import pipe_to_parent
 
 BATCH = 16

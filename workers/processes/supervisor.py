@@ -9,7 +9,7 @@ from time import monotonic, sleep
 from typing import Self
 
 from orchestrator.settings import Settings
-from workers.processes.broker import Queue
+from workers.processes.queues import Queue
 from workers.realtime.process import Child
 
 WATCH_S = 0.5

@@ -12,7 +12,7 @@ import typer
 from api.cli.commands.agent import cannot_listen
 from api.cli.options import Db
 from orchestrator.errors import InputError, Problem
-from workers.processes.broker import Queue
+from workers.processes.queues import Queue
 
 # `talkover serve`: the REST service and its pages.
 

@@ -14,7 +14,8 @@ from tests.support.cli import talkover, wait_for
 from tests.support.cluster import calls_heard, finish, is_gone, running_cluster
 from tests.support.sockets import dead_port
 from tests.support.stored import rows
-from workers.processes.broker import Queue, say_alive
+from workers.processes.broker import say_alive
+from workers.processes.queues import Queue
 
 LEASE_S = 4
 
@@ -146,10 +147,11 @@ def test_a_host_that_is_not_allowed_is_never_dialled_or_tried_again(cluster):
     assert "TALKOVER_ALLOWED_HOSTS" in reason
 
 
-def test_rendering_and_scoring_run_at_the_lowest_priority(cluster):
+def test_rendering_and_scoring_give_way_to_calls(cluster):
     niceness = {queue: psutil.Process(pid).nice() for queue, pid in cluster.workers[0].pids().items()}
 
-    assert niceness == {"render": 19, "score": 19, "call": psutil.Process().nice()}
+    own = psutil.Process().nice()
+    assert niceness == {"render": min(own + 5, 19), "score": min(own + 5, 19), "call": own}
 
 
 def test_the_check_passes_only_where_a_worker_is_running(cluster, tmp_path):
