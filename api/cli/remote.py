@@ -8,8 +8,9 @@ from typing import Any, BinaryIO, TypeVar
 
 from rich.console import Console
 
-from api.cli.client import Client, upload
+from api.cli.client import Client
 from api.cli.options import ServerError
+from api.cli.uploads import upload
 from api.cli.watching import Status, interruption, watch
 from orchestrator.analysis.report.page_urls import run_page
 from orchestrator.phrasing import printable

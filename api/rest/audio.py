@@ -13,8 +13,9 @@ from pydantic import BaseModel, Field
 
 from api.rest.openapi import takes_file
 from api.rest.requests import Context, Lanes, NotFound, Refused
-from orchestrator.errors import Problem, refusal, shown
+from orchestrator.errors import Problem
 from orchestrator.plan.inputs.blobs import MAX_AUDIO_BYTES, MAX_BLOB_BYTES, BadAudio, pack, sha256_of, unpack
+from orchestrator.problems import refusal, shown
 from orchestrator.store.audio import keep_audio, read_audio
 from orchestrator.store.storage import Storage, StorageUnavailable, open_storage
 from presets.model import reference_to

@@ -14,7 +14,8 @@ from orchestrator.analysis.compare.comparison import as_data, compare, version_s
 from orchestrator.analysis.report.as_json import findings_json
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.summary.findings import examine, read_span
-from orchestrator.errors import InputError, child, nearest, refusal
+from orchestrator.errors import InputError
+from orchestrator.problems import child, nearest, refusal
 from orchestrator.service.baseline import find_baseline
 from orchestrator.spec import version_named
 from orchestrator.store.database import Database

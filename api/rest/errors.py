@@ -18,7 +18,8 @@ from starlette.requests import ClientDisconnect
 from api.rest.access import wants_page
 from api.rest.requests import MAX_BODY_BYTES, Refused, located
 from api.views.templating import error_page
-from orchestrator.errors import InputError, Problem, shown
+from orchestrator.errors import InputError, Problem
+from orchestrator.problems import shown
 from orchestrator.store import database
 from orchestrator.store.storage import StorageUnavailable
 from orchestrator.store.traces import hide_tokens

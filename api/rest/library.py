@@ -10,9 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from api.rest.errors import refusals
 from api.rest.openapi import written
 from api.rest.requests import Body, Context, NotFound, Page, PagingAlone, Refused, takes
-from orchestrator.errors import Problem, refusal, shown
+from orchestrator.errors import Problem
 from orchestrator.plan.document.values import as_text
 from orchestrator.plan.matrix.library import MODELS, built_in
+from orchestrator.problems import refusal, shown
 from orchestrator.service.submit import check_entry
 from orchestrator.store.database import Database
 from orchestrator.store.library import delete_entry, get_entry, list_entries, put_entry

@@ -13,9 +13,10 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from orchestrator.analysis.summary.overview import LARGE_RUN_CALLS
-from orchestrator.errors import InputError, Problem, child, refusal
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.document.reading import MAX_FILE_BYTES, Document, read_document
 from orchestrator.plan.document.values import plain
+from orchestrator.problems import child, refusal
 from workers.context import JobContext
 
 # Bounds on how much heavy work goes on at once. What waits its turn holds no thread and little memory.

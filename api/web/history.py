@@ -9,7 +9,8 @@ from orchestrator.analysis.compare import wording as compare_text
 from orchestrator.analysis.compare.comparison import compare, version_sides
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.summary.history import agents_with_runs, read_history, runs_to_compare
-from orchestrator.errors import InputError, Problem, nearest, refusal, shown
+from orchestrator.errors import InputError, Problem
+from orchestrator.problems import nearest, refusal, shown
 from orchestrator.service.baseline import find_baseline
 from orchestrator.spec import version_named
 from orchestrator.store.database import Database

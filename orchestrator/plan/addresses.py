@@ -10,7 +10,7 @@ from socket import gethostname
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from orchestrator.errors import Problems, child, refusal
+from orchestrator.problems import Problems, child, refusal
 
 # What counts as a credential in a route: to refuse a new one, and to mask a stored one.
 

@@ -9,7 +9,6 @@ from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
-from orchestrator.errors import Problems, child, nearest, refusal, shown
 from orchestrator.plan.document.values import MAX_INTEGER
 from orchestrator.plan.estimate import limits_by_scenario
 from orchestrator.plan.matrix.axes import AGENT_SETTINGS, CUSTOM, PRESET_FIELDS
@@ -17,6 +16,7 @@ from orchestrator.plan.matrix.grid import Grid
 from orchestrator.plan.matrix.library import built_in, clean_preset
 from orchestrator.plan.matrix.schema import MatrixFile
 from orchestrator.plan.routes import Router
+from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec, Purpose, Route, Spec, TextSpec
 from presets.model import Conditions, Preset, Range
 from scenarios.language.perturbations import Perturbation

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from functools import cache
 
-from orchestrator.errors import InputError, Problems, child, from_validator, nearest, refusal, shown
+from orchestrator.errors import InputError
 from orchestrator.plan.document.values import as_text, stored_bytes, text_bytes
 from orchestrator.plan.inputs.audio import AUDIO_FIELDS, Blobs, Reader, check_room, require_within_limits
 from orchestrator.plan.inputs.blobs import unpack
@@ -13,6 +13,7 @@ from orchestrator.plan.matrix.grid import Cell, Grid
 from orchestrator.plan.matrix.library import built_in
 from orchestrator.plan.matrix.schema import MatrixFile
 from orchestrator.plan.routes import Router
+from orchestrator.problems import Problems, child, from_validator, nearest, refusal, shown
 from orchestrator.spec import Destination
 from personas.model import Persona, missing_words, unspeakable
 from presets.model import BadValue, Preset, is_reference

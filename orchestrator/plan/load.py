@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import InputError, Problem, refusal
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.document.reading import MAX_FILE_BYTES, read_document
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.document.values import plain
 from orchestrator.plan.inputs.inlining import read_matrix
 from orchestrator.plan.matrix.schema import MatrixFile, Section
 from orchestrator.plan.planner import Planned, plain_matrix, plan_cells
+from orchestrator.problems import refusal
 from orchestrator.spec import GateRules, Plan
 from scenarios.script.model import Limits
 

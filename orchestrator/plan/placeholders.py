@@ -10,9 +10,9 @@ from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
 
-from orchestrator.errors import child, refusal
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.problems import child, refusal
 from orchestrator.spec import Route
 
 SECRET_PREFIX = "TALKOVER_SECRET_"

@@ -10,7 +10,7 @@ from itertools import islice
 from operator import or_
 from typing import Any
 
-from orchestrator.errors import InputError, Problems, child, refusal, shown
+from orchestrator.errors import InputError
 from orchestrator.plan.addresses import check_webhook_url
 from orchestrator.plan.calls import CALL_S, Calls, TextCalls, joined
 from orchestrator.plan.document.validation import validate
@@ -25,6 +25,7 @@ from orchestrator.plan.matrix.sampling import Coverage, draw_sample
 from orchestrator.plan.matrix.schema import MAX_CALLS, MAX_DESTINATIONS, MAX_ROUTES, MAX_SECRETS, MatrixFile
 from orchestrator.plan.protocols.text import TEXT
 from orchestrator.plan.routes import Fillings, Router, WrittenRoute, read_route
+from orchestrator.problems import Problems, child, refusal, shown
 from orchestrator.spec import Destination, Plan, Webhook
 from presets.model import WITHOUT_ECHO, Preset
 

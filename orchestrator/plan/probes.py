@@ -7,12 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.errors import InputError, Problem, nearest, refusal, shown
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.feasibility import recordings_of
 from orchestrator.plan.load import load_cells
 from orchestrator.plan.planner import Planned
+from orchestrator.problems import nearest, refusal, shown
 from orchestrator.spec import CallSpec, GateRules, Plan, Spec, TextSpec
 from presets.model import Preset
 from scenarios.script.model import Script, control_script

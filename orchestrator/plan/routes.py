@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from orchestrator.errors import Problems, child, nearest, refusal, shown
 from orchestrator.plan import placeholders
 from orchestrator.plan.addresses import refuse_credentials, start_of, url_for_host_header
 from orchestrator.plan.document.validation import validate
@@ -22,6 +21,7 @@ from orchestrator.plan.matrix.schema import Name, Section, Text
 from orchestrator.plan.placeholders import Template, fits_a_header
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.protocols.base import Options
+from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import Destination, Route, Scalar
 from presets.model import Range
 

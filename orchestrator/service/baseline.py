@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 
 from orchestrator.analysis.compare.comparison import other_version
 from orchestrator.analysis.gate.rules import GateStatus, judge
-from orchestrator.errors import InputError, refusal, shown
+from orchestrator.errors import InputError
 from orchestrator.plan.document.validation import validate
+from orchestrator.problems import refusal, shown
 from orchestrator.spec import GateRules, Plan, version_named
 from orchestrator.store.database import Database
 from orchestrator.store.runs import Run, RunStatus, find_run, finished_runs, read_run

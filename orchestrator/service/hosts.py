@@ -12,10 +12,11 @@ import httpx
 from picows import WSError
 from picows.url import parse_url
 
-from orchestrator.errors import InputError, Problem, Problems, child, refusal, shown
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan import placeholders
 from orchestrator.plan.addresses import url_for_host_header
 from orchestrator.plan.protocols import PROTOCOLS
+from orchestrator.problems import Problems, child, refusal, shown
 from orchestrator.settings import Settings
 from orchestrator.spec import Route
 

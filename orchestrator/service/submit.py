@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field, StrictBool
 
-from orchestrator.errors import InputError, Problems, child
+from orchestrator.errors import InputError
 from orchestrator.plan import placeholders
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.document.values import plain
@@ -16,6 +16,7 @@ from orchestrator.plan.inputs.audio import HOW_TO_UPLOAD
 from orchestrator.plan.matrix.library import MODELS, Library
 from orchestrator.plan.matrix.schema import MAX_CALLS, Name, Section
 from orchestrator.plan.planner import Service, plan_matrix
+from orchestrator.problems import Problems, child
 from orchestrator.service.baseline import with_baseline
 from orchestrator.service.hosts import check_lists, require_allowed, require_route_allowed
 from orchestrator.service.trace_urls import service_base

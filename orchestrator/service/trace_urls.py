@@ -1,7 +1,7 @@
 """Where agents post their traces."""
 
-from orchestrator.errors import refusal
 from orchestrator.plan.addresses import check_url
+from orchestrator.problems import refusal
 from orchestrator.settings import Settings
 
 TRACE_PATH = "/v1/traces/{token}"

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from orchestrator.errors import Problems, refusal, shown
+from orchestrator.problems import Problems, refusal, shown
 
 MAX_CRON_CHARS = 200
 

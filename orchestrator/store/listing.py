@@ -23,8 +23,9 @@ from sqlalchemy import (
     table,
 )
 
-from orchestrator.errors import InputError, Problems, child, nearest, refusal, shown
+from orchestrator.errors import InputError
 from orchestrator.plan.document.values import MAX_INTEGER, as_number
+from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import Spec
 from orchestrator.store.columns import AnyText, UtcTime
 from orchestrator.store.database import clock

@@ -5,10 +5,10 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from orchestrator.errors import refusal, shown
 from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE, call_seed
 from orchestrator.plan.matrix.library import clean_preset
 from orchestrator.plan.placeholders import secret_names
+from orchestrator.problems import refusal, shown
 from orchestrator.spec import CallSpec, GateRules, Plan, TextSpec
 from orchestrator.store.database import Database
 from orchestrator.store.specs import read_specs

@@ -8,7 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from orchestrator.errors import InputError, Problem, shown
+from orchestrator.errors import InputError, Problem
+from orchestrator.problems import shown
 from orchestrator.spec import Plan
 from orchestrator.store.cron import next_tick
 from orchestrator.store.database import Database, clock

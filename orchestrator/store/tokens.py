@@ -9,8 +9,8 @@ from enum import StrEnum
 from sqlalchemy import delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from orchestrator.errors import refusal, shown
 from orchestrator.plan.inputs.blobs import sha256_of
+from orchestrator.problems import refusal, shown
 from orchestrator.store.database import Database, clock
 from orchestrator.store.tables import tokens
 

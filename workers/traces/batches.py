@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from orchestrator.errors import InputError, Problem, child, refusal
+from orchestrator.errors import InputError, Problem
+from orchestrator.problems import child, refusal
 from orchestrator.store.columns import storable
 from scenarios.record.trace import EVENT_TYPES, TRACE_EVENT, TraceEvent
 

@@ -54,8 +54,8 @@ def margin(
     import orjson
     from rich.console import Console
 
-    from api.cli.client import keep_here
     from api.cli.running import search_here
+    from api.cli.uploads import keep_here
     from orchestrator.analysis.search.margin import read_margins
     from orchestrator.store.runs import RunStatus, read_run
     from workers.context import open_context

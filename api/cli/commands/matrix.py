@@ -127,7 +127,7 @@ def _schema() -> str:
 
 
 def _starter(protocol: str, url: str | None) -> bytes:
-    from orchestrator.errors import nearest, refusal, shown
+    from orchestrator.problems import nearest, refusal, shown
 
     if protocol not in _URLS:
         raise refusal("--protocol", f"there is no protocol {shown(protocol)}", nearest(protocol, _URLS))
@@ -257,7 +257,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
 
     Exits 0 if all is well, 1 if there is something to fix, and 3 if a route could not be tried.
     """
-    from api.cli.client import keep_here
+    from api.cli.uploads import keep_here
     from orchestrator.analysis.summary.profiles import describe_profile
     from orchestrator.plan.load import load_plan
     from orchestrator.plan.probes import plan_check

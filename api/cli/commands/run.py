@@ -74,8 +74,8 @@ def _here(file: Path, db: str | None, baseline: str | None, reports: dict[str, P
 
     from rich.console import Console
 
-    from api.cli.client import keep_here
     from api.cli.running import run_here
+    from api.cli.uploads import keep_here
     from api.views.terminal import print_summary
     from orchestrator.analysis.gate.rules import judge_run
     from orchestrator.plan.planner import plan_matrix

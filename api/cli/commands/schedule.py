@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from api.cli.client import keep_here, upload
 from api.cli.options import Db, ServerError, require_one_place, settings_for
+from api.cli.uploads import keep_here, upload
 from orchestrator.errors import InputError, Problem
 from orchestrator.phrasing import printable
 

@@ -29,7 +29,7 @@ from orchestrator.analysis.estimates import (
 )
 from orchestrator.analysis.measures.text_doubts import doubts_about_text
 from orchestrator.analysis.sides import Key, Matching, Pair, Side, key_of, match_cells
-from orchestrator.errors import refusal, shown
+from orchestrator.problems import refusal, shown
 from orchestrator.spec import Timing
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import calls, text_turns, verdicts

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Connection, Select, exists, func, select
 
 from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.sides import Side
-from orchestrator.errors import shown
 from orchestrator.phrasing import exact_percent
+from orchestrator.problems import shown
 from orchestrator.spec import GateRules
 from orchestrator.store.tables import (
     AttemptStatus,

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from orchestrator.analysis.causes import Explanation, Scope, explain
 from orchestrator.analysis.compare.stability import Stability, find_stability
 from orchestrator.analysis.summary.tradeoffs import Tradeoff, find_tradeoffs
-from orchestrator.errors import nearest, refusal, shown
+from orchestrator.problems import nearest, refusal, shown
 from orchestrator.store.database import clock
 from orchestrator.store.runs import read_run
 from orchestrator.store.tables import runs

@@ -16,7 +16,7 @@ from orchestrator.analysis.measures.rates import Metrics, WordErrorRate, measure
 from orchestrator.analysis.summary.figures import PerturbationRow, perturbation_table, sort_key
 from orchestrator.analysis.summary.latency import Distribution, Growth, find_growth, read_distributions
 from orchestrator.analysis.summary.tradeoffs import Tradeoff, find_tradeoffs
-from orchestrator.errors import nearest, refusal, shown
+from orchestrator.problems import nearest, refusal, shown
 from orchestrator.spec import Scalar, version_named
 from orchestrator.store.listing import Condition, Pairs, call_conditions, grouped, require_choice
 from orchestrator.store.runs import Run

@@ -10,8 +10,9 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from orchestrator.errors import InputError, Problem, Problems, child, refusal, shown
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.document.values import MAX_DEPTH, MAX_INTEGER, Budget, as_number
+from orchestrator.problems import Problems, child, refusal, shown
 
 MAX_FILE_BYTES = 256 * 1024
 _QUICK_BYTES = 2 * 1024

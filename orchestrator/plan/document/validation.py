@@ -6,17 +6,9 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.errors import (
-    MAX_PROBLEMS,
-    InputError,
-    Problem,
-    Problems,
-    child,
-    from_validator,
-    nearest,
-    shown,
-)
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.document.values import as_number, as_text
+from orchestrator.problems import MAX_PROBLEMS, Problems, child, from_validator, nearest, shown
 
 Model = TypeVar("Model", bound=BaseModel)
 Steps = tuple[str | int, ...]

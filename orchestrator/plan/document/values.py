@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import orjson
 
-from orchestrator.errors import Problems, child, refusal
+from orchestrator.problems import Problems, child, refusal
 
 MAX_DEPTH = 20
 MAX_VALUES = 50_000

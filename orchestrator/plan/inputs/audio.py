@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Mapping
 from itertools import islice, product
 from pathlib import PurePosixPath
 
-from orchestrator.errors import child, refusal, shown
 from orchestrator.plan.inputs.blobs import unpack
+from orchestrator.problems import child, refusal, shown
 from presets.model import digest_of, is_reference, label_of
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.errors import Problems, refusal
 from orchestrator.plan.inputs.audio import AUDIO_SUFFIXES, UNREAD_SUFFIXES, check_room, require_within_limits
 from orchestrator.plan.inputs.blobs import MAX_AUDIO_BYTES, MAX_FILES, pack, sha256_of
+from orchestrator.problems import Problems, refusal
 from presets.model import digest_of, reference_to
 
 

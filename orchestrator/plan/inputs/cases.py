@@ -10,13 +10,14 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path, PurePath
 
-from orchestrator.errors import InputError, Problem, Problems, child, from_validator, nearest, refusal, shown
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan.document.reading import read_document
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.document.values import plain
 from orchestrator.plan.inputs.audio import Blobs
 from orchestrator.plan.inputs.blobs import sha256_of
 from orchestrator.plan.inputs.spreadsheets import Row, column_name, read_sheet
+from orchestrator.problems import Problems, child, from_validator, nearest, refusal, shown
 from presets.model import digest_of, is_reference, label_of, reference_to
 from scenarios.language.words import require_tool_names
 from scenarios.script.cases import Case

@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from orchestrator.errors import InputError, Problem, Problems, child, refusal, shown
+from orchestrator.errors import InputError, Problem
 from orchestrator.plan import placeholders
 from orchestrator.plan.addresses import credentials_in
 from orchestrator.plan.document.reading import MAX_FILE_BYTES, Document, read_document
@@ -13,6 +13,7 @@ from orchestrator.plan.document.values import Budget
 from orchestrator.plan.inputs.audio import swap_paths
 from orchestrator.plan.inputs.audio_files import AudioFiles
 from orchestrator.plan.inputs.cases import with_case_references
+from orchestrator.problems import Problems, child, refusal, shown
 
 FILE_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES_DEEP = 8

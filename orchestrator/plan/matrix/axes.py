@@ -9,12 +9,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from orchestrator.errors import InputError, Problems, child, nearest, refusal, shown
+from orchestrator.errors import InputError
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.document.values import as_number, as_text
 from orchestrator.plan.inputs.audio import AUDIO_FIELDS, label_for, refuse_path, swap_value
 from orchestrator.plan.matrix.library import Library, clean_preset
 from orchestrator.plan.matrix.schema import MAX_AXIS_VALUES, Section, Single
+from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import Scalar
 from personas.model import Persona
 from presets.model import Preset, Range, label_of

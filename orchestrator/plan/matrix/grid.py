@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import reduce
 from operator import mul, or_
 
-from orchestrator.errors import Problems, child, nearest, refusal, shown
 from orchestrator.plan.matrix.axes import Axis
 from orchestrator.plan.matrix.schema import MAX_EXCLUDES
+from orchestrator.problems import Problems, child, nearest, refusal, shown
 
 Cell = dict[str, int]
 """The index of a value on each axis."""

@@ -9,13 +9,14 @@ from typing import Any, Generic, cast
 
 from pydantic import BaseModel
 
-from orchestrator.errors import InputError, Problems, child, from_validator, nearest, refusal, shown
+from orchestrator.errors import InputError
 from orchestrator.plan.document.reading import read_document
 from orchestrator.plan.document.validation import Model, validate
 from orchestrator.plan.document.values import Budget, as_text, plain
 from orchestrator.plan.inputs.audio import refuse_path, swap_paths
 from orchestrator.plan.inputs.inlining import FILE_SUFFIXES, is_file_name, read_part
 from orchestrator.plan.matrix.schema import Name, Section
+from orchestrator.problems import Problems, child, from_validator, nearest, refusal, shown
 from personas.model import Persona
 from presets.model import Preset, laid_over
 from scenarios.script.model import CONTROL, Scenario

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from orchestrator.errors import refusal
 from orchestrator.plan.matrix.axes import Axis
 from orchestrator.plan.matrix.grid import Row, Rule
+from orchestrator.problems import refusal
 
 MAX_PAIRS = 250_000
 _MAX_WORK = 4_000_000

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from orchestrator.errors import shown
 from orchestrator.plan.document.values import MAX_INTEGER, as_text
+from orchestrator.problems import shown
 from orchestrator.spec import GateRules, Scalar
 from presets.model import BadValue
 from scenarios.script.model import Dialogue, Limits, Policy

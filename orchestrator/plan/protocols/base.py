@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.errors import refusal
 from orchestrator.plan.addresses import check_url
+from orchestrator.problems import refusal
 from orchestrator.spec import Route
 from scenarios.script.model import Scenario
 

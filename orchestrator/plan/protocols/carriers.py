@@ -6,9 +6,9 @@ from urllib.parse import parse_qs
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.errors import child, refusal
 from orchestrator.plan.addresses import check_url
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.problems import child, refusal
 from orchestrator.spec import Route
 
 _STREAM_SCHEMES = ("ws", "wss")

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, field_validator
 
-from orchestrator.errors import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.problems import child, refusal
 from presets.model import BadValue
 
 OPENAI_REALTIME = "openai-realtime"

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from orchestrator.errors import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
 from orchestrator.plan.protocols.carriers import FromText
+from orchestrator.problems import child, refusal
 from orchestrator.spec import Route
 
 _Rate = Annotated[Literal[8000, 16000, 24000, 48000], FromText]

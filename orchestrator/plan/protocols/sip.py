@@ -7,9 +7,9 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from orchestrator.errors import child, refusal
 from orchestrator.plan.addresses import check_url
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.problems import child, refusal
 from orchestrator.spec import Route
 from presets.model import BadValue
 

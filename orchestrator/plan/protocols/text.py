@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, field_validator
 
-from orchestrator.errors import child, refusal
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.problems import child, refusal
 from orchestrator.spec import Route
 from presets.model import BadValue
 
