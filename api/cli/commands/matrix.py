@@ -16,6 +16,10 @@ from api.cli.output import file_option, require_writable, writing
 from orchestrator.errors import InputError, Problem
 from orchestrator.phrasing import counted, printable
 
+if TYPE_CHECKING:
+    from orchestrator.plan.matrix.sampling import Coverage
+    from orchestrator.spec import Plan, Spec
+
 # `talkover init` and `talkover schema`: what a user needs to begin a matrix.
 
 SCHEMA_FILE = "talkover.schema.json"
@@ -143,9 +147,6 @@ def _starter(protocol: str, url: str | None) -> bytes:
 
 # `talkover plan`: what a matrix asks for, with nothing dialled.
 
-if TYPE_CHECKING:
-    from orchestrator.plan.matrix.sampling import Coverage
-    from orchestrator.spec import Plan, Spec
 
 _CALLS_SHOWN = 10
 _VALUES_SHOWN = 12

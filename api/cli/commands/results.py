@@ -16,6 +16,9 @@ from api.cli.output import require_writable, write_to, writing
 from orchestrator.errors import InputError, Problem
 from orchestrator.phrasing import counted, printable
 
+if TYPE_CHECKING:
+    from orchestrator.store.readonly import Rows
+
 # `talkover explain`: why calls failed, which setting to use, and which cells are flaky.
 
 _WHEN = "an age such as 12h or 7d, or a time such as 2026-03-01."
@@ -109,8 +112,6 @@ def compare(
 
 # `talkover sql`: a read-only query over the results.
 
-if TYPE_CHECKING:
-    from orchestrator.store.readonly import Rows
 
 _ROWS_MEASURED = 1000
 

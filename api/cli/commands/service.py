@@ -14,6 +14,9 @@ from api.cli.options import Db
 from orchestrator.errors import InputError, Problem
 from workers.processes.queues import Queue
 
+if TYPE_CHECKING:
+    from orchestrator.store.database import Database
+
 # `talkover serve`: the REST service and its pages.
 
 
@@ -154,8 +157,6 @@ def migrate(db: Db = None) -> None:
 
 # `talkover token`: who may use the service.
 
-if TYPE_CHECKING:
-    from orchestrator.store.database import Database
 
 app = typer.Typer(help="Create, list and revoke the service's API tokens.", no_args_is_help=True)
 

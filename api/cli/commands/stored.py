@@ -17,12 +17,14 @@ from api.cli.reports import HtmlFile, JsonFile, JunitFile, MarkdownFile, wanted_
 from orchestrator.errors import InputError, Problem
 from orchestrator.phrasing import printable, verdict_label
 
-# `talkover replay`: place a stored call again.
-
 if TYPE_CHECKING:
     from rich.console import Console
 
     from orchestrator.store.replay import CallResult, CheckResult
+    from workers.context import JobContext
+
+# `talkover replay`: place a stored call again.
+
 
 _MAX_REPEATS = 1000
 _REPLAYS_SHOWN = 3
@@ -107,8 +109,6 @@ def _finding(check: CheckResult | None) -> str:
 
 # `talkover rescore`: judge a run's stored calls again.
 
-if TYPE_CHECKING:
-    from workers.context import JobContext
 
 _CHANGES_SHOWN, _KEPT_SHOWN = 20, 5
 

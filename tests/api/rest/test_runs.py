@@ -39,7 +39,9 @@ def test_a_run_is_not_finished_or_judged_until_its_last_call_is_scored(api, db):
     assert (before["status"], before["gate"]["status"]) == ("running", "pending")
     assert (after["status"], after["gate"]["status"]) == ("finished", "failed")
     outcomes = {"pass": 1, "fail": 1, "inconclusive": 0, "error": 0}
-    assert after["progress"] == {"total": 2, "done": 2, "live": 0, "unfinished": 0, "outcomes": outcomes}
+    counts = {"total": 2, "done": 2, "live": 0, "unfinished": 0, "outcomes": outcomes}
+    assert before["progress"]["waiting_for"] == "scoring"
+    assert after["progress"] == counts | {"waiting_for": None}
 
 
 def test_cancelling_leaves_the_gate_undecided_and_an_ended_run_alone(api, db):

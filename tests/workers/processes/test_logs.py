@@ -4,7 +4,7 @@ import sys
 
 PROGRAM = """
 import logging, structlog
-from workers.logs import configure_logging
+from workers.processes.logs import configure_logging
 configure_logging()
 structlog.get_logger("ours").info("first", count=1)
 secret = "hunter" + "2"

@@ -13,7 +13,8 @@ from websockets.exceptions import ConnectionClosed
 
 from scenarios.record.recording import Cleared
 from scenarios.script.model import Limits
-from tests.support.conformance import cut_in_script, order, place_together
+from tests.support.conformance import order, place_together
+from tests.support.scripts import script_of
 from tests.support.sockets import serving
 from workers.realtime.process import CallProcess
 
@@ -74,9 +75,9 @@ def test_the_smallest_agent_in_the_docs_is_played_and_cut_and_tells_its_trace(pr
 
     with serving(example["answer"]) as url:
         route = {"protocol": "pcm", "url": url, "options": {"output_rate_hz": 24000}}
-        recording = place_together(
-            process, [order("a", route, cut_in_script(400), limits={"max_call_s": 3, "audible_dbfs": -45})]
-        )["a"].recording
+        script = script_of("interrupt-greeting")
+        call = order("a", route, script, limits={"max_call_s": 3, "audible_dbfs": -45})
+        recording = place_together(process, [call])["a"].recording
 
     (cleared,) = (event for event in recording.events if isinstance(event, Cleared))
     assert cleared.dropped_audible

@@ -108,8 +108,8 @@ def test_seeds_vary_take_and_noise_without_growing_the_cache(tmp_path):
 def render_elsewhere(call, folder):
     code = """
 import pathlib, pickle, sys
-from workers.cache import ArrayCache
-from workers.stems import Studio
+from workers.render.cache import ArrayCache
+from workers.render.stems import Studio
 stems = Studio(ArrayCache(pathlib.Path(sys.argv[1])), None).render(pickle.load(sys.stdin.buffer))
 pickle.dump((stems, set(sys.modules)), sys.stdout.buffer)
 """
@@ -121,7 +121,7 @@ def test_the_whole_path_gives_the_same_samples_in_another_process(cache):
     preset = EVERYTHING | {"echo_control": "webrtc", "codec": "opus+amr-nb", "loss_pct": 10}
     code = """
 import pickle, sys
-from tests.workers.test_stems import TEXT, hear
+from tests.workers.render.test_stems import TEXT, hear
 stems = pickle.load(sys.stdin.buffer)
 sys.stdout.buffer.write(hear(stems, stems.lines[TEXT].samples, stems.lines[TEXT].samples).tobytes())
 """
