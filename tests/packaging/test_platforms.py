@@ -8,6 +8,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 COMPILED_ON_ARM = ("pocketsphinx", "python-stretch")
+# num2words needs it. It comes only as source, but needs no compiler.
+PURE_PYTHON = "docopt"
 
 
 @pytest.mark.parametrize(
@@ -20,7 +22,8 @@ COMPILED_ON_ARM = ("pocketsphinx", "python-stretch")
 )
 def test_every_other_dependency_has_a_wheel(platform, compiled):
     command = ["uv", "pip", "compile", "--quiet", "--python-version=3.12", f"--python-platform={platform}"]
-    command += ["--only-binary=:all:", *(f"--no-binary={name}" for name in compiled), ROOT / "pyproject.toml"]
+    command += ["--only-binary=:all:", *(f"--no-binary={name}" for name in (*compiled, PURE_PYTHON))]
+    command.append(ROOT / "pyproject.toml")
     env = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
 
     done = subprocess.run(command, env=env, capture_output=True, text=True)
