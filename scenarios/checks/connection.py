@@ -96,17 +96,3 @@ def with_likely_cause(verdict: Verdict, timeline: Timeline) -> Verdict:
 
 def _told_by_agent(timeline: Timeline, *names: str) -> list[Signalled]:
     return [each for each in timeline.hearing.events(Signalled) if each.by == "agent" and each.name in names]
-
-
-@check(
-    "echo",
-    "Reports the agent's echo in a recording of a real call, and never decides it.",
-    unit="The echo's loss, in dB",
-    real_calls=True,
-)
-def check_echo(timeline: Timeline) -> Iterator[Verdict]:
-    """Echo comes from the path, so by itself it fails no agent."""
-    loss_db, delay_ms = timeline.hearing.recording.residual_echo_loss_db, timeline.route.echo_delay_ms
-    if loss_db is not None and delay_ms is not None:
-        reason = f"the agent is on the caller's channel, {loss_db:g} dB down and {delay_ms:g} ms later"
-        yield Verdict("echo", Outcome.INCONCLUSIVE, reason, 0, timeline.hearing.end_ms, loss_db)

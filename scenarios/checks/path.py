@@ -1,4 +1,4 @@
-"""Does a known prompt reach the caller as it should sound? The way in is judged by the `heard` check."""
+"""The audio's path: whether a known prompt arrives as it should sound, and the echo in a real call."""
 
 from collections.abc import Iterator
 
@@ -160,3 +160,17 @@ def _judge_voice(pace: float, median_hz: float) -> _Finding:
     if not SLOWEST <= pace <= FASTEST or 0 < median_hz < LOWEST_PITCH_HZ or median_hz > FAST_PITCH_HZ:
         return Outcome.FAIL, f"the reply came at {voice}, which is no natural voice. {_RATE_FIX}"
     return Outcome.PASS, f"the known prompt was recognised, undistorted, at {voice}"
+
+
+@check(
+    "echo",
+    "Reports the agent's echo in a recording of a real call, and never decides it.",
+    unit="The echo's loss, in dB",
+    real_calls=True,
+)
+def check_echo(timeline: Timeline) -> Iterator[Verdict]:
+    """Echo comes from the path, so by itself it fails no agent."""
+    loss_db, delay_ms = timeline.hearing.recording.residual_echo_loss_db, timeline.route.echo_delay_ms
+    if loss_db is not None and delay_ms is not None:
+        reason = f"the agent is on the caller's channel, {loss_db:g} dB down and {delay_ms:g} ms later"
+        yield Verdict("echo", Outcome.INCONCLUSIVE, reason, 0, timeline.hearing.end_ms, loss_db)

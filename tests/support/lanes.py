@@ -5,6 +5,7 @@ in which the others wait and never make them late.
 """
 
 import compileall
+import gc
 import os
 
 import pytest
@@ -17,7 +18,14 @@ _ONLY_COMPUTES = (
 )
 # These take minutes, so the run would end late if they began late.
 _FIRST = (
-    *("examples/test_pipecat.py", "test_wheel.py", "test_compose.py", "test_worker.py", "test_serve.py"),
+    *(
+        "examples/test_pipecat.py",
+        "test_mrcp_connection.py",
+        "test_wheel.py",
+        "test_compose.py",
+        "test_worker.py",
+        "test_serve.py",
+    ),
     *("test_run.py", "test_check.py", "test_null_agents.py", "test_habits.py", "test_faults_"),
     "tests/api/cli/",
 )
@@ -54,6 +62,11 @@ def pytest_configure(config):
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     if only_computes():
         os.nice(19)
+
+
+def pytest_collection_finish():
+    # A full collection over every imported module would stall a test that keeps time.
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from presets.acoustics import render
+from presets.acoustics.rooms import measured_rt60_s
 from presets.catalog import DEVICES, ROOMS
 from presets.model import Conditions
 from tests.support.acoustics import level_db, remembered
@@ -49,8 +50,8 @@ def test_no_room_and_no_device_leave_the_sound_alone():
 
 
 def test_the_measure_reads_a_known_decay_and_finds_none_in_an_impulse():
-    assert render.measured_rt60_s(10 ** (-3 * np.arange(16000) / 8000 / 0.7), 8000) == pytest.approx(0.7)
-    assert render.measured_rt60_s(IMPULSE, 8000) == 0
+    assert measured_rt60_s(10 ** (-3 * np.arange(16000) / 8000 / 0.7), 8000) == pytest.approx(0.7)
+    assert measured_rt60_s(IMPULSE, 8000) == 0
 
 
 @pytest.mark.parametrize("room", sorted(ROOMS.keys() - {"outdoors"}))

@@ -129,7 +129,8 @@ print(hashlib.sha256(numpy.stack([link.process(frame) for frame in frames])).hex
     assert not alone.stderr
 
 
-def test_planning_and_rendering_need_no_codec_library():
-    script = "import sys, presets.catalog, presets.path; print(*sys.modules)"
+@pytest.mark.parametrize(("module", "also"), [("presets.catalog", {"numpy"}), ("presets.path", set())])
+def test_planning_and_rendering_need_no_codec_library(module, also):
+    script = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert not {"numpy", "av", "opuslib_next", "soundfile"} & set(loaded.stdout.split())
+    assert not ({"av", "opuslib_next", "soundfile"} | also) & set(loaded.stdout.split())

@@ -16,6 +16,9 @@ from tests.support.sockets import dead_port
 from tests.support.speech_stopwatch import OnSockets, SpeechStopwatch
 from tests.support.staged import result
 
+# Both ends of eleven calls share this process, and RTP that comes late hides what the server did.
+pytestmark = pytest.mark.alone
+
 PATIENT = Rules(Limits(lateness_ms=1000, stop_ms=1500))
 KEY = [{"do": "cut-in", "press": "5", "prompt": "greeting", "at": {"into_ms": 500}}]
 
@@ -31,7 +34,7 @@ def replacing(old, new):
 
 async def place_calls(closed_port):
     habits = {
-        "sound": {},
+        "usual": {},
         "two connections": {"edit": replacing("existing", "new")},
         "no recogniser": {"edit": lambda lines: None if "speechrecog" in lines[-1] else lines},
         "tls": {"edit": replacing("TCP/", "TCP/TLS/")},
@@ -73,7 +76,7 @@ def scoring_of(placed, name):
     return score(reports[name].recording, orders[name]["script"], PATIENT)
 
 
-@pytest.mark.parametrize(("name", "connections"), [("sound", 1), ("two connections", 2)])
+@pytest.mark.parametrize(("name", "connections"), [("usual", 1), ("two connections", 2)])
 def test_the_channels_share_a_connection_unless_the_answer_wants_two(placed, name, connections):
     assert result(scoring := scoring_of(placed, name)) == "pass", scoring.reason
     assert placed[2][name].connections == connections
