@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from presets.acoustics.control import echo_control_lag_ms, make_canceller
+from presets.acoustics.control import make_canceller
+from presets.catalog import echo_control_lag_ms
 from tests.support.acoustics import echo_of, echo_path, frames_played, lag_of, level_db, speech
 
 RATES = [8000, 16000]
