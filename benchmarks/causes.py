@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from contextlib import closing
 
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from tests.support.trials import DESIGNS, cause_trial
 
 

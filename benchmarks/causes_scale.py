@@ -19,8 +19,8 @@ import numpy as np
 
 from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.summary.findings import examine
-from orchestrator.store.database import Database, open_database
-from orchestrator.store.tables import calls
+from orchestrator.store.db.database import Database, open_database
+from orchestrator.store.schema.tables import calls
 from tests.support.postgres import find_binaries, running_postgres
 from tests.support.simulated import write_run
 from tests.support.trials import Design, simulate

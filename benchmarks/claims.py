@@ -11,8 +11,8 @@ import psutil
 from sqlalchemy import Engine, event, func, select
 
 from orchestrator.store import queue
-from orchestrator.store.database import Database, open_database
-from orchestrator.store.runs import insert_run
+from orchestrator.store.calls.runs import insert_run
+from orchestrator.store.db.database import Database, open_database
 from tests.support.postgres import Postgres, find_binaries, running_postgres
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import complete, take

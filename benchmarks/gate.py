@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from orchestrator.analysis.estimates import wilson_interval
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from tests.support.trials import GateCase, fails_the_gate
 
 CASES = {

@@ -20,8 +20,8 @@ import structlog
 from sqlalchemy import Double, case, cast, func, insert, literal, select, update
 
 from benchmarks.causes_scale import TEMPLATE_CALLS, build
-from orchestrator.store.database import Database, open_database
-from orchestrator.store.tables import AttemptStatus, attempts, calls, runs, scorings, verdicts
+from orchestrator.store.db.database import Database, open_database
+from orchestrator.store.schema.tables import AttemptStatus, attempts, calls, runs, scorings, verdicts
 from tests.support.postgres import find_binaries, running_postgres
 from tests.support.rest import client_on
 

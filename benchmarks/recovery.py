@@ -12,8 +12,8 @@ from pathlib import Path
 from time import monotonic, sleep
 
 from orchestrator.settings import Settings
-from orchestrator.store.database import open_database
-from orchestrator.store.runs import cancel_run, create_run
+from orchestrator.store.calls.runs import cancel_run, create_run
+from orchestrator.store.db.database import open_database
 from tests.support.cli import wait_for
 from tests.support.cluster import Cluster, calls_heard, finish, running_cluster, short_plan, talkative_agent
 from tests.support.server import serve

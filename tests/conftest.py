@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.store.database import Database, open_database
+from orchestrator.store.db.database import Database, open_database
 from tests.support.postgres import Postgres, find_binaries, running_postgres
 
 pytest_plugins = ["tests.support.lanes", "tests.support.alone"]

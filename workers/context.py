@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from orchestrator.plan.placeholders import takes_trace
 from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec
-from orchestrator.store.archive import Archive
-from orchestrator.store.audio import clips_from
-from orchestrator.store.database import Database, open_database
-from orchestrator.store.storage import open_storage, storage_root
+from orchestrator.store.db.database import Database, open_database
+from orchestrator.store.files.archive import Archive
+from orchestrator.store.files.audio import clips_from
+from orchestrator.store.files.storage import open_storage, storage_root
 from scenarios.script.model import Rules
 from workers.render.cache import ArrayCache
 from workers.render.stems import Studio

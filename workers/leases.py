@@ -13,7 +13,7 @@ from typing import Generic
 
 from orchestrator.spec import SpecT
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES, Database
+from orchestrator.store.db.database import OUTAGES, Database
 from workers.realtime.messages import Dial, Drop, Order, Renew
 from workers.realtime.process import CallProcess
 

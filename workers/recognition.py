@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from orchestrator.store.database import Database
-from orchestrator.store.timelines import keep_recognised, recognised
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.timelines import keep_recognised, recognised
 from presets.path import FULL_SCALE
 from scenarios.language.words import RecognitionError
 from scenarios.record.recording import Samples

@@ -15,7 +15,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.addresses import MASK, written_out
 from orchestrator.plan.placeholders import secret_names
 from orchestrator.spec import Route
-from orchestrator.store.traces import hide_tokens
+from orchestrator.store.evidence.traces import hide_tokens
 from scenarios.record.recording import Event, HungUp, MarkReturned, Recording, Signalled, Violation
 from scenarios.record.trace import TRACE_EVENT
 

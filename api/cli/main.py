@@ -46,7 +46,7 @@ def main() -> None:
         print(error, file=sys.stderr)
         sys.exit(UNDECIDED)
     except Exception as error:
-        from orchestrator.store import storage
+        from orchestrator.store.files import storage
 
         if storage.is_disk_full(error):
             print(f"Stopped: {storage.FULL}. Fix: {storage.FIX}", file=sys.stderr)

@@ -11,9 +11,9 @@ from api.cli.watching import Status, interruption, watch
 from orchestrator.phrasing import counted
 from orchestrator.plan.probes import Probes
 from orchestrator.spec import Plan
-from orchestrator.store import runs
-from orchestrator.store.database import OUTAGES
-from orchestrator.store.margins import HOLD
+from orchestrator.store.calls import runs
+from orchestrator.store.calls.margins import HOLD
+from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
 from workers.processes.local import LocalWorkers, WorkerDied
 

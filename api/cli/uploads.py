@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 def keep_here(settings: "Settings", audio: Mapping[str, bytes], needed: Mapping[str, str]) -> None:
     """`needed` are a plan's references. One that the matrix gave as such must have been kept before."""
-    from orchestrator.store.audio import keep_audio, missing_audio
-    from orchestrator.store.storage import open_storage
+    from orchestrator.store.files.audio import keep_audio, missing_audio
+    from orchestrator.store.files.storage import open_storage
 
     storage = open_storage(settings)
     try:

@@ -14,8 +14,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from api.rest.requests import Refused
 from orchestrator.errors import InputError, Problem
-from orchestrator.store.database import Database
-from orchestrator.store.tokens import Scope, any_token, scope_of
+from orchestrator.store.db.database import Database
+from orchestrator.store.service.tokens import Scope, any_token, scope_of
 
 CREATE_A_TOKEN = "run `talkover token create NAME --scope write`, or set TALKOVER_TOKEN on the server"
 COOKIE = "talkover_token"

@@ -16,8 +16,8 @@ from api.rest.requests import Context, Lanes, NotFound, Refused
 from orchestrator.errors import Problem
 from orchestrator.plan.inputs.blobs import MAX_AUDIO_BYTES, MAX_BLOB_BYTES, BadAudio, pack, sha256_of, unpack
 from orchestrator.problems import refusal, shown
-from orchestrator.store.audio import keep_audio, read_audio
-from orchestrator.store.storage import Storage, StorageUnavailable, open_storage
+from orchestrator.store.files.audio import keep_audio, read_audio
+from orchestrator.store.files.storage import Storage, StorageUnavailable, open_storage
 from presets.model import reference_to
 
 router = APIRouter(prefix="/v1/audio", tags=["audio"])

@@ -14,8 +14,8 @@ from api.rest.shapes import RUN_PATH, Call, CallDetail, CallSpec, RunId
 from orchestrator.analysis.report.as_csv import write_calls_csv
 from orchestrator.errors import Problem
 from orchestrator.problems import refusal, shown
-from orchestrator.store import listing
-from orchestrator.store.listing import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
+from orchestrator.store.calls import listing
+from orchestrator.store.calls.listing import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
 from orchestrator.store.turns import read_conversation
 
 router = APIRouter(tags=["calls"])

@@ -12,8 +12,8 @@ from api.rest.requests import Context, Lanes, Refused
 from orchestrator.errors import Problem
 from orchestrator.plan.inputs.blobs import sha256_of
 from orchestrator.plan.inputs.cases import MAX_CASE_BYTES, as_json_lines, read_cases
-from orchestrator.store.audio import keep_audio
-from orchestrator.store.storage import StorageUnavailable, open_storage
+from orchestrator.store.files.audio import keep_audio
+from orchestrator.store.files.storage import StorageUnavailable, open_storage
 from presets.model import reference_to
 
 router = APIRouter(prefix="/v1/cases", tags=["cases"])

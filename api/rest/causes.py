@@ -18,8 +18,8 @@ from orchestrator.errors import InputError
 from orchestrator.problems import child, nearest, refusal
 from orchestrator.service.baseline import find_baseline
 from orchestrator.spec import version_named
-from orchestrator.store.database import Database
-from orchestrator.store.runs import get_run
+from orchestrator.store.calls.runs import get_run
+from orchestrator.store.db.database import Database
 
 router = APIRouter(tags=["causes"], responses=gives("application/json"))
 

@@ -20,9 +20,9 @@ from api.rest.requests import MAX_BODY_BYTES, Refused, located
 from api.views.templating import error_page
 from orchestrator.errors import InputError, Problem
 from orchestrator.problems import shown
-from orchestrator.store import database
-from orchestrator.store.storage import StorageUnavailable
-from orchestrator.store.traces import hide_tokens
+from orchestrator.store.db import database
+from orchestrator.store.evidence.traces import hide_tokens
+from orchestrator.store.files.storage import StorageUnavailable
 
 # A bulk insert goes straight to the driver, whose errors SQLAlchemy then does not wrap.
 OUTAGES = (*database.OUTAGES, exc.TimeoutError, psycopg.OperationalError, sqlite3.OperationalError)

@@ -15,8 +15,8 @@ from orchestrator.plan.document.values import as_text
 from orchestrator.plan.matrix.library import MODELS, built_in
 from orchestrator.problems import refusal, shown
 from orchestrator.service.submit import check_entry
-from orchestrator.store.database import Database
-from orchestrator.store.library import delete_entry, get_entry, list_entries, put_entry
+from orchestrator.store.db.database import Database
+from orchestrator.store.service.library import delete_entry, get_entry, list_entries, put_entry
 
 
 class Entry(BaseModel):

@@ -17,7 +17,7 @@ from api.rest.openapi import gives
 from api.rest.requests import Context, Refused
 from orchestrator.analysis.measures.workload import Workload, read_workload
 from orchestrator.errors import InputError, Problem
-from orchestrator.store.migrate import require_known_schema
+from orchestrator.store.db.migrate import require_known_schema
 
 health = APIRouter(tags=["operation"])
 metrics = APIRouter(tags=["operation"])

@@ -16,8 +16,8 @@ from api.rest.shapes import RUN_PATH, RunId
 from api.views.report import write_html
 from api.views.terminal import print_summary
 from orchestrator.analysis.report import write_json, write_junit, write_markdown
-from orchestrator.store.database import Database
-from orchestrator.store.runs import progress
+from orchestrator.store.calls.runs import progress
+from orchestrator.store.db.database import Database
 
 router = APIRouter(tags=["runs"], default_response_class=StreamingResponse)
 

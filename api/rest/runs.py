@@ -14,10 +14,10 @@ from api.rest.shapes import RUN_PATH, RouteProfile, Run, RunId, describe_run, de
 from orchestrator.errors import Problem
 from orchestrator.plan.inputs.blobs import sha256_of
 from orchestrator.service.submit import plan_submission
-from orchestrator.store import runs
-from orchestrator.store.listing import list_run_ids
-from orchestrator.store.storage import StorageUnavailable
-from orchestrator.store.timelines import read_profiles
+from orchestrator.store.calls import runs
+from orchestrator.store.calls.listing import list_run_ids
+from orchestrator.store.evidence.timelines import read_profiles
+from orchestrator.store.files.storage import StorageUnavailable
 from workers.housekeeping import retention
 
 router = APIRouter(tags=["runs"])

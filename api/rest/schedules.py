@@ -14,7 +14,7 @@ from api.rest.shapes import RUN_PATH, RunId
 from orchestrator.errors import Problem
 from orchestrator.plan.addresses import masked_matrix
 from orchestrator.service.submit import NewSchedule, ScheduleChange, create_schedule, patch_schedule
-from orchestrator.store import schedules, webhooks
+from orchestrator.store.service import schedules, webhooks
 
 router = APIRouter()
 ScheduleId = Annotated[str, Path(alias="id")]

@@ -17,13 +17,13 @@ from orchestrator.analysis.measures.configuration import Flag, report_configurat
 from orchestrator.errors import InputError
 from orchestrator.plan.addresses import masked_route
 from orchestrator.spec import Purpose, RecordingSpec, Route, Scalar, TextSpec
-from orchestrator.store.database import Database
-from orchestrator.store.factors import FACTORS, Source
-from orchestrator.store.listing import COLUMN_KINDS, read_run_rows
+from orchestrator.store.calls.listing import COLUMN_KINDS, read_run_rows
+from orchestrator.store.calls.runs import find_run, read_run, waiting_for
+from orchestrator.store.calls.transitions import OUTCOME_COUNTS, AnyRow
+from orchestrator.store.db.database import Database
 from orchestrator.store.real_calls import SCRIPT
-from orchestrator.store.runs import find_run, read_run, waiting_for
-from orchestrator.store.tables import AttemptStatus, RunStatus
-from orchestrator.store.transitions import OUTCOME_COUNTS, AnyRow
+from orchestrator.store.schema.factors import FACTORS, Source
+from orchestrator.store.schema.tables import AttemptStatus, RunStatus
 from personas.model import Persona
 from presets.model import Conditions
 from scenarios.record.turns import Turn

@@ -15,9 +15,9 @@ from api.rest.errors import refusals
 from api.rest.openapi import gives
 from api.rest.requests import Context, Lanes, NotFound, Refused
 from orchestrator.errors import Problem
-from orchestrator.store.listing import read_recording_key
-from orchestrator.store.tables import CallKind
-from orchestrator.store.traces import read_trace
+from orchestrator.store.calls.listing import read_recording_key
+from orchestrator.store.evidence.traces import read_trace
+from orchestrator.store.schema.tables import CallKind
 
 T = TypeVar("T")
 router = APIRouter(tags=["calls"], default_response_class=Response, responses=refusals(410))

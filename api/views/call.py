@@ -22,13 +22,13 @@ from orchestrator.analysis.summary.neighbours import (
 from orchestrator.plan.addresses import masked_route
 from orchestrator.plan.calls import PARTS
 from orchestrator.spec import CallSpec, Spec, TextSpec
-from orchestrator.store.archive import Archive
-from orchestrator.store.columns import without_queries
-from orchestrator.store.database import Database
-from orchestrator.store.listing import read_call, read_recording_key
-from orchestrator.store.tables import CallKind, CallState
-from orchestrator.store.timelines import read_timeline
-from orchestrator.store.traces import read_trace
+from orchestrator.store.calls.listing import read_call, read_recording_key
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.timelines import read_timeline
+from orchestrator.store.evidence.traces import read_trace
+from orchestrator.store.files.archive import Archive
+from orchestrator.store.schema.columns import without_queries
+from orchestrator.store.schema.tables import CallKind, CallState
 from orchestrator.store.turns import Conversation, read_conversation
 from scenarios.record.recording import Recording
 from scenarios.record.trace import merged

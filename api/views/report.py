@@ -14,8 +14,8 @@ from api.views.links import ReportLinks
 from api.views.run import whole_run
 from api.views.templating import render_bytes
 from orchestrator.analysis.summary.neighbours import failures_by_kind, telling_calls
-from orchestrator.store.archive import Archive
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
+from orchestrator.store.files.archive import Archive
 from scenarios.record.recording import Recording, Samples
 from scenarios.timeline.sounds import Span
 

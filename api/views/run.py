@@ -27,10 +27,10 @@ from orchestrator.analysis.summary.overview import (
     text_calls,
 )
 from orchestrator.analysis.summary.tradeoffs import Tradeoff
-from orchestrator.store.listing import read_run_rows
-from orchestrator.store.runs import Progress, Run, read_run
-from orchestrator.store.timelines import read_profiles
-from orchestrator.store.transitions import OUTCOME_COUNTS, AnyRow
+from orchestrator.store.calls.listing import read_run_rows
+from orchestrator.store.calls.runs import Progress, Run, read_run
+from orchestrator.store.calls.transitions import OUTCOME_COUNTS, AnyRow
+from orchestrator.store.evidence.timelines import read_profiles
 from scenarios.timeline.profile import Profile
 
 PARTS = ("verdict", "causes", "heatmap", "measures")

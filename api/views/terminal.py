@@ -37,8 +37,8 @@ from orchestrator.analysis.summary.latency import describe_growth
 from orchestrator.analysis.summary.overview import read_explanation, read_tradeoffs
 from orchestrator.analysis.summary.tradeoffs import Curve, Tradeoff
 from orchestrator.phrasing import RATE_NAMES, counted, percent, printable
-from orchestrator.store.database import Database
-from orchestrator.store.runs import read_run
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.db.database import Database
 
 # How figures and users' words are shown in a terminal.
 

@@ -11,8 +11,8 @@ from orchestrator.analysis.summary.overview import UNSET
 from orchestrator.analysis.summary.profiles import describe_profile
 from orchestrator.phrasing import RATE_NAMES, counted, percent
 from orchestrator.spec import Scalar
-from orchestrator.store.tables import CallKind
-from orchestrator.store.transitions import AnyRow
+from orchestrator.store.calls.transitions import AnyRow
+from orchestrator.store.schema.tables import CallKind
 from scenarios.checks.registry import all_checks, rule_text
 
 NAMES = {

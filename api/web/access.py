@@ -19,7 +19,7 @@ from api.rest.requests import Refused
 from api.views.templating import render, see_other
 from api.web.forms import Form
 from orchestrator.errors import Problem
-from orchestrator.store.tokens import Scope
+from orchestrator.store.service.tokens import Scope
 
 _SIGNED_IN_S = 30 * 24 * 3600
 # Browsers read //host and /\host as another site, and drop tabs and newlines before they look.

@@ -9,9 +9,9 @@ from api.views.links import url
 from api.views.templating import render, see_other
 from api.web.forms import Form, new_once, once_key
 from orchestrator.service.submit import plan_served_replay
-from orchestrator.store.listing import read_recording_key
-from orchestrator.store.replay import read_replay
-from orchestrator.store.runs import create_run, progress
+from orchestrator.store.calls.listing import read_recording_key
+from orchestrator.store.calls.replay import read_replay
+from orchestrator.store.calls.runs import create_run, progress
 from scenarios.record.recording import Recording
 from scenarios.timeline.sounds import Span
 

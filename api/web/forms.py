@@ -13,7 +13,7 @@ from fastapi import Depends, Request
 
 from api.rest.requests import MAX_BODY_BYTES, read_body
 from orchestrator.errors import InputError, Problem
-from orchestrator.store.listing import BOUNDS, Pairs, grouped
+from orchestrator.store.calls.listing import BOUNDS, Pairs, grouped
 
 # What a page's form sent.
 

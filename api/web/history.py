@@ -13,9 +13,9 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.problems import nearest, refusal, shown
 from orchestrator.service.baseline import find_baseline
 from orchestrator.spec import version_named
-from orchestrator.store.database import Database
-from orchestrator.store.runs import find_run, get_run
-from orchestrator.store.schedules import NoSuchSchedule, get_schedule
+from orchestrator.store.calls.runs import find_run, get_run
+from orchestrator.store.db.database import Database
+from orchestrator.store.service.schedules import NoSuchSchedule, get_schedule
 
 router = APIRouter()
 

@@ -26,9 +26,9 @@ from orchestrator.analysis.summary.overview import (
     every_match,
     read_page,
 )
-from orchestrator.store.database import Database
-from orchestrator.store.listing import CHOICES, Pairs, read_run_rows
-from orchestrator.store.views import call_results
+from orchestrator.store.calls.listing import CHOICES, Pairs, read_run_rows
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.views import call_results
 
 router = APIRouter()
 

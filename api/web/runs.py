@@ -16,8 +16,8 @@ from api.web.forms import Draft, Form, meant_as_filters, new_once, once_key
 from orchestrator.analysis.gate.rules import Gate, judge
 from orchestrator.analysis.summary.overview import LARGE_RUN_CALLS
 from orchestrator.errors import InputError
-from orchestrator.store import runs
-from orchestrator.store.listing import RUN_FILTERS, list_run_ids, read_run_rows
+from orchestrator.store.calls import runs
+from orchestrator.store.calls.listing import RUN_FILTERS, list_run_ids, read_run_rows
 
 router = APIRouter()
 

@@ -12,7 +12,7 @@ from api.web.access import require_writer
 from api.web.forms import Draft, Form, new_once, once_key
 from orchestrator.errors import InputError
 from orchestrator.service.submit import create_schedule
-from orchestrator.store.schedules import list_schedules
+from orchestrator.store.service.schedules import list_schedules
 
 router = APIRouter(prefix="/schedules")
 

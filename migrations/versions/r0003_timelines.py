@@ -6,7 +6,7 @@ from alembic import op
 from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Integer, Text
 
 from migrations.versions.r0002_views import _CALL_COLUMNS, _VIEWS, _factor
-from orchestrator.store.leaks import clean_reasons
+from orchestrator.store.schema.leaks import clean_reasons
 
 revision = "0003"
 down_revision = "0002"

@@ -10,8 +10,8 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Select, case, literal_column, select
 
 from orchestrator.spec import Scalar
-from orchestrator.store.factors import Source, factor_names
-from orchestrator.store.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs, spec_parts
+from orchestrator.store.schema.factors import Source, factor_names
+from orchestrator.store.schema.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs, spec_parts
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 

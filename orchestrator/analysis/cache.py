@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator.store.tables import AttemptStatus, attempts, scorings
+from orchestrator.store.schema.tables import AttemptStatus, attempts, scorings
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from orchestrator.plan.addresses import masked_route
 from orchestrator.spec import Scalar
+from orchestrator.store.calls.specs import read_parts
 from orchestrator.store.retention import REMOVED
-from orchestrator.store.specs import read_parts
 
 T = TypeVar("T")
 Values = dict[str, Scalar | None]

@@ -15,9 +15,9 @@ from orchestrator.analysis.axes import PATH_FIELDS, Axis, comparable, of_run, ru
 from orchestrator.analysis.changes import Values, changes_between, flatten
 from orchestrator.analysis.estimates import Rate, rate_of
 from orchestrator.phrasing import counted
+from orchestrator.store.calls.specs import read_parts
 from orchestrator.store.retention import REMOVED, lasting_name
-from orchestrator.store.specs import read_parts
-from orchestrator.store.tables import CallKind, calls, scorings
+from orchestrator.store.schema.tables import CallKind, calls, scorings
 from scenarios.verdict import Outcome
 
 # One side of a comparison: its calls, counted by cell, and what each cell was configured with.

@@ -12,8 +12,8 @@ from orchestrator.errors import InputError
 from orchestrator.plan.document.validation import validate
 from orchestrator.problems import refusal, shown
 from orchestrator.spec import GateRules, Plan, version_named
-from orchestrator.store.database import Database
-from orchestrator.store.runs import Run, RunStatus, find_run, finished_runs, read_run
+from orchestrator.store.calls.runs import Run, RunStatus, find_run, finished_runs, read_run
+from orchestrator.store.db.database import Database
 
 FIELD = "gate.baseline"
 _TRUNKS = {"main", "master", "trunk"}

@@ -22,13 +22,13 @@ from orchestrator.service.hosts import check_lists, require_allowed, require_rou
 from orchestrator.service.trace_urls import service_base
 from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec, Plan, TextSpec
-from orchestrator.store.audio import missing_audio, read_audio
-from orchestrator.store.cron import MAX_CRON_CHARS, next_tick
-from orchestrator.store.database import Database
-from orchestrator.store.library import StoredEntries
-from orchestrator.store.replay import plan_replay
-from orchestrator.store.schedules import Schedule, add_schedule, change_schedule
-from orchestrator.store.storage import open_storage
+from orchestrator.store.calls.replay import plan_replay
+from orchestrator.store.db.database import Database
+from orchestrator.store.files.audio import missing_audio, read_audio
+from orchestrator.store.files.storage import open_storage
+from orchestrator.store.service.cron import MAX_CRON_CHARS, next_tick
+from orchestrator.store.service.library import StoredEntries
+from orchestrator.store.service.schedules import Schedule, add_schedule, change_schedule
 
 # What the service accepts: matrices and library entries from people who are not its operator.
 

@@ -8,12 +8,12 @@ from sqlalchemy import insert, update
 
 from orchestrator.plan.inputs.call_metadata import CallMetadata
 from orchestrator.spec import NO_AUDIO, AgentIdentity, AgentSettings, GateRules, Plan, RecordingSpec
-from orchestrator.store.database import Database, clock
+from orchestrator.store.calls.runs import insert_run, write_with_plan
+from orchestrator.store.calls.specs import REAL_CALL
+from orchestrator.store.calls.transitions import Locked
+from orchestrator.store.db.database import Database, clock
 from orchestrator.store.queue import add_scoring
-from orchestrator.store.runs import insert_run, write_with_plan
-from orchestrator.store.specs import REAL_CALL
-from orchestrator.store.tables import AttemptStatus, attempts, calls, runs
-from orchestrator.store.transitions import Locked
+from orchestrator.store.schema.tables import AttemptStatus, attempts, calls, runs
 from personas.model import Persona
 from scenarios.script.model import Dialogue, Limits, Scenario
 from scenarios.script.steps import CutIn

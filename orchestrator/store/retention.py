@@ -22,16 +22,24 @@ from sqlalchemy import (
 )
 
 from orchestrator.plan.inputs.blobs import sha256_of
-from orchestrator.store import tables
-from orchestrator.store.columns import Reason
-from orchestrator.store.database import Database, clock, note_erasure
-from orchestrator.store.spans import forget_orphans_between
-from orchestrator.store.specs import read_parts
-from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, runs, scorings, spec_parts
-from orchestrator.store.timelines import forget_words
-from orchestrator.store.traces import forget_traces
-from orchestrator.store.transitions import ACTIVE, lock_runs
-from orchestrator.store.webhooks import RUN_HAS_ENDED
+from orchestrator.store.calls.specs import read_parts
+from orchestrator.store.calls.transitions import ACTIVE, lock_runs
+from orchestrator.store.db.database import Database, clock, note_erasure
+from orchestrator.store.evidence.spans import forget_orphans_between
+from orchestrator.store.evidence.timelines import forget_words
+from orchestrator.store.evidence.traces import forget_traces
+from orchestrator.store.schema import tables
+from orchestrator.store.schema.columns import Reason
+from orchestrator.store.schema.tables import (
+    AttemptStatus,
+    CallKind,
+    attempts,
+    calls,
+    runs,
+    scorings,
+    spec_parts,
+)
+from orchestrator.store.service.webhooks import RUN_HAS_ENDED
 from presets.model import digests_in
 
 REMOVED = "(removed by retention)"

@@ -8,13 +8,13 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from orchestrator.spec import TextSpec
-from orchestrator.store.database import Database
+from orchestrator.store.calls.specs import read_spec
+from orchestrator.store.calls.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.db.database import Database
 from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
 from orchestrator.store.retention import REMOVED
-from orchestrator.store.specs import read_spec
-from orchestrator.store.tables import AttemptStatus, CallKind, attempts, calls, text_turns
-from orchestrator.store.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.schema.tables import AttemptStatus, CallKind, attempts, calls, text_turns
 from scenarios.record.turns import ToolUse, Turn
 from scenarios.script.cases import TextScript
 from scenarios.verdict import FailureKind, Outcome, Scoring

@@ -10,7 +10,7 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.plan.placeholders import fill_route
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.store.schedules import add_schedule, get_schedule
+from orchestrator.store.service.schedules import add_schedule, get_schedule
 from tests.support.cli import talkover
 from tests.support.housekeeping import MATRIX, YEARLY, context_on, make_due
 from tests.support.rest import client_on

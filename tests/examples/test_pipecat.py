@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from orchestrator.store.archive import Archive
+from orchestrator.store.files.archive import Archive
 from scenarios.record.recording import Said
 from tests.support.cli import PATIENT, rows, talkover, wait_for
 from tests.support.sockets import free_port

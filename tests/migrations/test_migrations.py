@@ -11,10 +11,10 @@ from sqlalchemy import inspect, text
 
 import migrations
 from orchestrator.errors import InputError
-from orchestrator.store.database import open_database
-from orchestrator.store.factors import FACTORS, Source, factor_names
-from orchestrator.store.tables import schema
-from orchestrator.store.views import VIEW_NAMES, call_results, check_results
+from orchestrator.store.db.database import open_database
+from orchestrator.store.schema.factors import FACTORS, Source, factor_names
+from orchestrator.store.schema.tables import schema
+from orchestrator.store.schema.views import VIEW_NAMES, call_results, check_results
 
 ROOT = Path(migrations.__file__).parent.parent
 
@@ -59,7 +59,7 @@ def test_every_view_and_column_is_in_the_manual(db):
 
 def test_processes_that_start_at_once_on_an_empty_database_all_open_it(empty_db_url):
     program = (
-        "import sys, alembic.command; from orchestrator.store.database import open_database;"
+        "import sys, alembic.command; from orchestrator.store.db.database import open_database;"
         "print(flush=True); input(); open_database(sys.argv[1]).close()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -79,7 +79,7 @@ def test_opening_a_current_database_does_not_load_alembic(tmp_path):
     url = f"sqlite:///{tmp_path / 'talkover.db'}"
     open_database(url).close()
     program = (
-        "import sys; from orchestrator.store.database import open_database;"
+        "import sys; from orchestrator.store.db.database import open_database;"
         "open_database(sys.argv[1]); sys.exit('alembic' in sys.modules)"
     )
 

@@ -9,8 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from orchestrator.plan.load import load_plan
-from orchestrator.store.database import open_database
-from orchestrator.store.views import VIEW_NAMES
+from orchestrator.store.db.database import open_database
+from orchestrator.store.schema.views import VIEW_NAMES
 from tests.support import offer
 from tests.support.cli import matrix, start, talkover
 from tests.support.rest import client_on

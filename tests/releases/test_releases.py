@@ -17,9 +17,9 @@ from orchestrator.analysis.causes.loading import load
 from orchestrator.analysis.compare.comparison import compare
 from orchestrator.analysis.sides import Side
 from orchestrator.plan.load import load_plan
-from orchestrator.store.database import open_database
-from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import AUDIO_ONLY, runs
+from orchestrator.store.calls.specs import read_specs
+from orchestrator.store.db.database import open_database
+from orchestrator.store.schema.tables import AUDIO_ONLY, runs
 from reference_agent.text import text_routes
 from tests.support import offer
 from tests.support.cli import rows, talkover

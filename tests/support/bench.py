@@ -16,7 +16,7 @@ from orchestrator.analysis.summary.figures import summarise_run
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from reference_agent.resources import Resources, load
 from reference_agent.sessions.twilio import TwilioSession
 from scenarios.record.recording import Recording

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from orchestrator.plan.planner import plan_matrix
-from orchestrator.store.database import open_database
-from orchestrator.store.runs import create_run, progress
+from orchestrator.store.calls.runs import create_run, progress
+from orchestrator.store.db.database import open_database
 from tests.support.broker import running_redis
 from tests.support.cli import matrix, start, wait_for
 from tests.support.postgres import find_binaries, running_postgres

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from orchestrator.plan.placeholders import fill_route
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.spec import CallSpec
-from orchestrator.store.traces import PostedTrace
+from orchestrator.store.evidence.traces import PostedTrace
 from scenarios.record.trace import TraceEvent, merged
 from scenarios.scoring import score
 from scenarios.script.model import CONTROL, Limits, Rules

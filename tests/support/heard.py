@@ -3,7 +3,7 @@
 import numpy as np
 
 from orchestrator.store import queue
-from orchestrator.store.archive import Archive
+from orchestrator.store.files.archive import Archive
 from scenarios.record.recording import Cleared, Recording, Said
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.stored import ready_run, take

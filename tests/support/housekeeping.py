@@ -10,8 +10,10 @@ from sqlalchemy import update
 
 from orchestrator.service.submit import create_schedule
 from orchestrator.settings import Settings
-from orchestrator.store import runs, schedules, tables
-from orchestrator.store.database import clock
+from orchestrator.store.calls import runs
+from orchestrator.store.db.database import clock
+from orchestrator.store.schema import tables
+from orchestrator.store.service import schedules
 from workers.context import JobContext, open_archive, open_context, open_studio
 from workers.housekeeping import loop as firing
 

@@ -9,7 +9,7 @@ from api.cli.main import app
 from orchestrator.plan.matrix.library import MODELS, built_in
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.settings import Settings
-from orchestrator.store.views import VIEW_NAMES
+from orchestrator.store.schema.views import VIEW_NAMES
 from scenarios.record.trace import EVENT_TYPES
 from scenarios.verdict import FailureKind
 

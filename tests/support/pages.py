@@ -6,7 +6,7 @@ import re
 from contextlib import contextmanager
 from unittest import mock
 
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from tests.support.rest import client_on
 
 MATRIX_TEXT = """\

@@ -7,7 +7,7 @@ import numpy as np
 import platformdirs
 
 from orchestrator.settings import Settings
-from orchestrator.store.storage import Storage
+from orchestrator.store.files.storage import Storage
 from workers import recognition, whisper
 
 

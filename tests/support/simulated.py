@@ -18,10 +18,10 @@ from sqlalchemy import bindparam, update
 
 from orchestrator.plan.calls import call_seed
 from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec
-from orchestrator.store.database import Database
-from orchestrator.store.runs import create_run
-from orchestrator.store.tables import CallState, RunStatus, calls, runs
-from orchestrator.store.transitions import OUTCOME_COUNTS
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.calls.transitions import OUTCOME_COUNTS
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import CallState, RunStatus, calls, runs
 from personas.model import Persona
 from presets.model import Conditions
 from tests.support.specs import make_plan, make_route, make_script, make_spec

@@ -5,7 +5,7 @@ from itertools import count
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from orchestrator.store.spans import Span
+from orchestrator.store.evidence.spans import Span
 
 START_MS = 1_800_000_000_000
 TRACE_ID = "5b8efff798038103d269b633813fc60c"

@@ -7,10 +7,10 @@ from sqlalchemy import select, text, update
 
 from orchestrator.spec import CallSpec
 from orchestrator.store import queue
-from orchestrator.store.columns import UtcTime
-from orchestrator.store.database import Database
-from orchestrator.store.runs import create_run
-from orchestrator.store.tables import agents, attempts, calls, route_health, runs
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.columns import UtcTime
+from orchestrator.store.schema.tables import agents, attempts, calls, route_health, runs
 from scenarios.verdict import FailureKind, Outcome, Scoring
 from tests.support.specs import make_plan, make_spec
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.settings import Settings
-from orchestrator.store.runs import create_run, progress
+from orchestrator.store.calls.runs import create_run, progress
 from workers.context import JobContext
 from workers.text.dialler import dial_texts
 

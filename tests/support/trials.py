@@ -12,7 +12,7 @@ from orchestrator.analysis.causes import Cause, Scope, explain
 from orchestrator.analysis.gate.rules import GateStatus, judge_run
 from orchestrator.analysis.search.margin import Result, Search, Trial
 from orchestrator.spec import GateRules
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
 from tests.support.simulated import write_run
 
 BACKGROUND, UNDER_CAUSE, FLAKY_SHARE = 0.02, 0.3, 0.1

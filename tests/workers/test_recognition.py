@@ -3,7 +3,7 @@ import pytest
 from sqlalchemy import update
 
 from orchestrator.settings import Settings
-from orchestrator.store.tables import recognised_words
+from orchestrator.store.schema.tables import recognised_words
 from personas.lines import speak_line
 from personas.model import Persona
 from scenarios.language.matching import match

@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from yarl import URL
 
-from orchestrator.store.columns import without_queries
+from orchestrator.store.schema.columns import without_queries
 from workers.secrets import CUT_CHARS, redact
 
 # Each is a real encoder's, so that the test does not share the product's idea of them.

@@ -13,8 +13,8 @@ from time import monotonic, sleep
 from orchestrator.plan.placeholders import takes_trace
 from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec, Spec, TextSpec
-from orchestrator.store import traces
-from orchestrator.store.database import Database, open_database
+from orchestrator.store.db.database import Database, open_database
+from orchestrator.store.evidence import traces
 from orchestrator.store.queue.pacing import gap_s
 from orchestrator.store.turns import Conversation
 from scenarios.record.recording import Recording

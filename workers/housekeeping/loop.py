@@ -14,8 +14,9 @@ from sqlalchemy import exc
 from orchestrator.analysis.gate.baseline import keep_comparisons
 from orchestrator.errors import InputError
 from orchestrator.service.submit import plan_submission
-from orchestrator.store.database import OUTAGES
-from orchestrator.store.schedules import (
+from orchestrator.store.db.database import OUTAGES
+from orchestrator.store.files.storage import StorageUnavailable
+from orchestrator.store.service.schedules import (
     Schedule,
     due_schedules,
     fire_tick,
@@ -23,7 +24,6 @@ from orchestrator.store.schedules import (
     run_still_going,
     skip_tick,
 )
-from orchestrator.store.storage import StorageUnavailable
 from workers.context import JobContext
 from workers.housekeeping.retention import remove_leftovers, remove_old_audio
 from workers.housekeeping.webhooks import Sender

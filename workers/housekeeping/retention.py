@@ -14,10 +14,10 @@ from orchestrator.analysis.sides import Side
 from orchestrator.errors import InputError, Problem
 from orchestrator.settings import Settings
 from orchestrator.store import retention
+from orchestrator.store.calls.runs import cancel_run
+from orchestrator.store.evidence.spans import forget_orphans
+from orchestrator.store.files.storage import Storage, open_storage
 from orchestrator.store.retention import Sources
-from orchestrator.store.runs import cancel_run
-from orchestrator.store.spans import forget_orphans
-from orchestrator.store.storage import Storage, open_storage
 from workers.context import JobContext
 from workers.render.cache import tag_of_text, tag_of_upload, tags_of
 

@@ -16,8 +16,8 @@ import orjson
 from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.errors import InputError, Problem
 from orchestrator.service.hosts import require_allowed
-from orchestrator.store.runs import get_run, progress
-from orchestrator.store.webhooks import Claim, claim_webhooks, mark_delivered, mark_failed
+from orchestrator.store.calls.runs import get_run, progress
+from orchestrator.store.service.webhooks import Claim, claim_webhooks, mark_delivered, mark_failed
 from workers.context import JobContext
 from workers.secrets import read_secrets
 

@@ -16,7 +16,7 @@ from orchestrator.service.hosts import require_route_allowed
 from orchestrator.service.trace_urls import service_base
 from orchestrator.spec import CallSpec
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES
+from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
 from workers.jobs.admission import Admission, cost_of, usage_of
 from workers.jobs.orders import dial_order, new_trace_url

@@ -5,9 +5,9 @@ from dataclasses import replace
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.service.trace_urls import trace_url
 from orchestrator.spec import CallSpec
-from orchestrator.store.columns import without_queries
-from orchestrator.store.database import Database
-from orchestrator.store.traces import open_trace
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.traces import open_trace
+from orchestrator.store.schema.columns import without_queries
 from scenarios.timeline.profile import Profile
 from workers.context import rules_of
 from workers.realtime.messages import Dial, Failed, Finished, Report

@@ -5,7 +5,7 @@ import logging
 from orchestrator.errors import InputError
 from orchestrator.spec import CallSpec
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES
+from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
 from workers.jobs import crashes
 from workers.priority import promptly

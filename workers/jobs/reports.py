@@ -10,9 +10,9 @@ from typing import Self
 
 from orchestrator.spec import CallSpec
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES
+from orchestrator.store.db.database import OUTAGES
+from orchestrator.store.files.storage import StorageUnavailable, is_disk_full
 from orchestrator.store.queue.attempts import wait_out
-from orchestrator.store.storage import StorageUnavailable, is_disk_full
 from workers.context import JobContext
 from workers.jobs.admission import Waiting, pressure_since, waiting_so_far
 from workers.jobs.orders import fit_to_keep

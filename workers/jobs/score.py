@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 
 from orchestrator.plan.addresses import is_this_host
 from orchestrator.store import queue
-from orchestrator.store.archive import Archive
-from orchestrator.store.database import OUTAGES, Database
+from orchestrator.store.db.database import OUTAGES, Database
+from orchestrator.store.evidence.traces import clean_trace, read_trace
+from orchestrator.store.files.archive import Archive
+from orchestrator.store.files.storage import StorageUnavailable
 from orchestrator.store.queue.rescore import save_rescoring
-from orchestrator.store.storage import StorageUnavailable
-from orchestrator.store.traces import clean_trace, read_trace
 from scenarios.record.recording import Recording
 from scenarios.scoring import score
 from scenarios.timeline.controls import learn_profile

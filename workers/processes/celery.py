@@ -14,7 +14,7 @@ from redis import RedisError
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES
+from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
 from workers.processes.broker import PREFIX, TIMEOUT_S, broker_url, connect
 from workers.processes.queues import Queue

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Self
 
-from orchestrator.store import storage
+from orchestrator.store.files import storage
 from orchestrator.store.turns import is_all_text
 from workers.context import JobContext
 from workers.jobs.dial import dial, worker_name

@@ -15,8 +15,8 @@ from typing import Any
 from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES
-from orchestrator.store.storage import StorageUnavailable
+from orchestrator.store.db.database import OUTAGES
+from orchestrator.store.files.storage import StorageUnavailable
 from workers.context import JobContext, open_context
 from workers.priority import lower_priority
 from workers.processes.queues import Queue

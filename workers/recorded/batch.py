@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from orchestrator.plan.inputs.blobs import BadAudio
 from orchestrator.plan.inputs.call_metadata import CallMetadata
-from orchestrator.store.archive import Archive
-from orchestrator.store.columns import storable
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
+from orchestrator.store.files.archive import Archive
 from orchestrator.store.real_calls import RealCall, attach_audio
+from orchestrator.store.schema.columns import storable
 from scenarios.record.recording import Recording
 from scenarios.script.model import LONGEST_CALL_S, Limits, Rules
 from workers.recorded.listening import own_sound

@@ -14,7 +14,7 @@ from time import monotonic
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.store.storage import Storage
+from orchestrator.store.files.storage import Storage
 from presets.model import digests_in
 
 _TAG_CHARS, _OURS = 16, "builtin"

@@ -6,7 +6,7 @@ from time import monotonic
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.spec import Route, TextSpec
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
 from orchestrator.store.queue import Claim
 from orchestrator.store.turns import Conversation, load_text_attempt
 from scenarios.checks.tools import UNSAFE_CHECKS

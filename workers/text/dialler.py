@@ -12,8 +12,8 @@ from orchestrator.errors import InputError
 from orchestrator.service.hosts import require_route_allowed
 from orchestrator.spec import TextSpec
 from orchestrator.store import queue
-from orchestrator.store.database import OUTAGES
-from orchestrator.store.tables import CallKind
+from orchestrator.store.db.database import OUTAGES
+from orchestrator.store.schema.tables import CallKind
 from orchestrator.store.turns import Conversation, Judged, finish_texts, is_last_try
 from scenarios.verdict import Outcome, Scoring
 from workers.context import JobContext

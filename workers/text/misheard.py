@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from orchestrator.store import queue
+from orchestrator.store.evidence.traces import read_trace
 from orchestrator.store.queue.rescore import scored_calls
-from orchestrator.store.traces import read_trace
 from scenarios.checks.traced.transcripts import transcribed
 from scenarios.language.identifiers import mentions_identifier
 from scenarios.language.matching import spoken

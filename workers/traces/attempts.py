@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from orchestrator.plan import placeholders
 from orchestrator.spec import CallSpec, Route
-from orchestrator.store import spans, traces
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence import spans, traces
 from orchestrator.store.queue import Claim
 from workers.context import JobContext
 

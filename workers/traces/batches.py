@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.problems import child, refusal
-from orchestrator.store.columns import storable
+from orchestrator.store.schema.columns import storable
 from scenarios.record.trace import EVENT_TYPES, TRACE_EVENT, TraceEvent
 
 MAX_DEPTH = 20

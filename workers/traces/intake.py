@@ -6,8 +6,8 @@ from functools import partial
 from http import HTTPStatus
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.store import traces
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence import traces
 from workers.secrets import known_secrets, redact
 from workers.traces.batches import Batch, read_batch, read_list
 

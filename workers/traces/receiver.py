@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from orchestrator.errors import InputError, Problem
 from orchestrator.service.trace_urls import SPANS_PATH, TRACE_PATH, check_base
 from orchestrator.settings import Settings
-from orchestrator.store.database import OUTAGES, Database
+from orchestrator.store.db.database import OUTAGES, Database
 from workers.traces.intake import TraceRefused, read_body, take_events
 
 if TYPE_CHECKING:

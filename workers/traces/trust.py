@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from orchestrator.store.traces import PostedTrace
+from orchestrator.store.evidence.traces import PostedTrace
 from scenarios.record.recording import Recording
 from scenarios.record.trace import Config, PromptStarted, State, TraceEvent, merged
 from scenarios.timeline.hearing import Hearing

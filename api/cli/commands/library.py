@@ -76,8 +76,8 @@ def render(
 
     from orchestrator.plan.matrix.library import load_persona, load_preset
     from orchestrator.settings import Settings
-    from orchestrator.store.audio import keep_audio
-    from orchestrator.store.storage import open_storage
+    from orchestrator.store.files.audio import keep_audio
+    from orchestrator.store.files.storage import open_storage
     from workers.context import open_studio
     from workers.render.preview import preview
 

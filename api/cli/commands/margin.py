@@ -57,7 +57,7 @@ def margin(
     from api.cli.running import search_here
     from api.cli.uploads import keep_here
     from orchestrator.analysis.search.margin import read_margins
-    from orchestrator.store.runs import RunStatus, read_run
+    from orchestrator.store.calls.runs import RunStatus, read_run
     from workers.context import open_context
     from workers.secrets import read_secrets
 

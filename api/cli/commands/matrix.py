@@ -263,8 +263,8 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     from orchestrator.plan.load import load_plan
     from orchestrator.plan.probes import plan_check
     from orchestrator.settings import Settings
-    from orchestrator.store.columns import without_queries
-    from orchestrator.store.storage import open_storage
+    from orchestrator.store.files.storage import open_storage
+    from orchestrator.store.schema.columns import without_queries
     from workers.check.probe import probe_routes
     from workers.context import open_archive, open_studio
     from workers.secrets import read_secrets

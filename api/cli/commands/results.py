@@ -17,7 +17,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.phrasing import counted, printable
 
 if TYPE_CHECKING:
-    from orchestrator.store.readonly import Rows
+    from orchestrator.store.db.readonly import Rows
 
 # `talkover explain`: why calls failed, which setting to use, and which cells are flaky.
 
@@ -51,8 +51,8 @@ def explain(
     from orchestrator.analysis.report.as_json import findings_json
     from orchestrator.analysis.summary.findings import examine, read_span
     from orchestrator.settings import Settings
-    from orchestrator.store.readonly import open_existing
-    from orchestrator.store.runs import find_run
+    from orchestrator.store.calls.runs import find_run
+    from orchestrator.store.db.readonly import open_existing
 
     url = db or Settings().database
     with closing(open_existing(url)) as database:
@@ -86,8 +86,8 @@ def compare(
     from orchestrator.service.baseline import find_baseline
     from orchestrator.settings import Settings
     from orchestrator.spec import version_named
-    from orchestrator.store.readonly import open_existing
-    from orchestrator.store.runs import find_run
+    from orchestrator.store.calls.runs import find_run
+    from orchestrator.store.db.readonly import open_existing
 
     url, version = db or Settings().database, version_named(baseline)
     with closing(open_existing(url)) as database:
@@ -131,7 +131,7 @@ def sql(
         raise InputError(Problem("--csv", "rows are written in one format", "drop --csv or --json"))
 
     from orchestrator.settings import Settings
-    from orchestrator.store.readonly import read_only
+    from orchestrator.store.db.readonly import read_only
 
     with read_only(db or Settings().database, query) as result:
         if json_file is not None:
@@ -202,7 +202,7 @@ def misheard(
     require_writable(out, "--out")
 
     from orchestrator.plan.inputs.cases import as_json_lines
-    from orchestrator.store.runs import find_run
+    from orchestrator.store.calls.runs import find_run
     from workers.context import open_context
     from workers.text.misheard import find_misheard
 

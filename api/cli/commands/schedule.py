@@ -125,7 +125,7 @@ class _OnServer:
 
 class _OnDatabase:
     def __init__(self, url: str | None) -> None:
-        from orchestrator.store.database import open_database
+        from orchestrator.store.db.database import open_database
 
         self._settings = settings_for(url)
         self._db = open_database(self._settings.database)
@@ -139,17 +139,17 @@ class _OnDatabase:
         return asdict(create_schedule(self._db, self._settings, request))
 
     def all(self) -> Iterator[Row]:
-        from orchestrator.store.schedules import list_schedules
+        from orchestrator.store.service.schedules import list_schedules
 
         return map(asdict, list_schedules(self._db))
 
     def set_paused(self, schedule_id: str, paused: bool) -> Row:
-        from orchestrator.store.schedules import change_schedule
+        from orchestrator.store.service.schedules import change_schedule
 
         return asdict(change_schedule(self._db, schedule_id, paused=paused))
 
     def delete(self, schedule_id: str) -> None:
-        from orchestrator.store.schedules import delete_schedule
+        from orchestrator.store.service.schedules import delete_schedule
 
         delete_schedule(self._db, schedule_id)
 

@@ -15,7 +15,7 @@ from orchestrator.errors import InputError, Problem
 from workers.processes.queues import Queue
 
 if TYPE_CHECKING:
-    from orchestrator.store.database import Database
+    from orchestrator.store.db.database import Database
 
 # `talkover serve`: the REST service and its pages.
 
@@ -37,7 +37,7 @@ def _serve(host: str, port: int) -> None:
     from api.rest.access import CREATE_A_TOKEN, server_token
     from orchestrator.service.submit import check_settings
     from orchestrator.settings import Settings
-    from orchestrator.store.tokens import any_token
+    from orchestrator.store.service.tokens import any_token
     from workers.context import open_context
     from workers.processes.logs import configure_logging
 
@@ -124,9 +124,9 @@ def _problem(queues: list[Queue]) -> str | None:
     from sqlalchemy.exc import DBAPIError
 
     from orchestrator.settings import Settings
-    from orchestrator.store.database import Database
-    from orchestrator.store.migrate import require_known_schema
-    from orchestrator.store.urls import cannot_open, parse_url
+    from orchestrator.store.db.database import Database
+    from orchestrator.store.db.migrate import require_known_schema
+    from orchestrator.store.db.urls import cannot_open, parse_url
     from workers.processes.broker import connect, require_broker, silent_queues
 
     settings = Settings()
@@ -149,7 +149,7 @@ def migrate(db: Db = None) -> None:
     """Create the database's tables, or bring them up to date. Safe to repeat."""
     import migrations
     from orchestrator.settings import Settings
-    from orchestrator.store.database import open_database
+    from orchestrator.store.db.database import open_database
 
     open_database(db or Settings().database).close()
     typer.echo(f"The database is up to date (schema {migrations.HEAD}).")
@@ -170,7 +170,7 @@ def create(
     db: Db = None,
 ) -> None:
     """Print a new token, once. From then on the service needs a token."""
-    from orchestrator.store.tokens import Scope, create_token
+    from orchestrator.store.service.tokens import Scope, create_token
 
     with _opened(db) as database:
         typer.echo(create_token(database, name, Scope(scope)))
@@ -180,7 +180,7 @@ def create(
 @app.command("list")
 def list_(db: Db = None) -> None:
     """Show each token's name, scope and time of creation."""
-    from orchestrator.store.tokens import list_tokens
+    from orchestrator.store.service.tokens import list_tokens
 
     with _opened(db) as database:
         tokens = list_tokens(database)
@@ -194,7 +194,7 @@ def list_(db: Db = None) -> None:
 @app.command()
 def revoke(name: _Name, db: Db = None) -> None:
     """End a token's access, at once."""
-    from orchestrator.store.tokens import any_token, revoke_token
+    from orchestrator.store.service.tokens import any_token, revoke_token
 
     with _opened(db) as database:
         revoke_token(database, name)
@@ -209,6 +209,6 @@ def revoke(name: _Name, db: Db = None) -> None:
 
 def _opened(url: str | None) -> "closing[Database]":
     from orchestrator.settings import Settings
-    from orchestrator.store.database import open_database
+    from orchestrator.store.db.database import open_database
 
     return closing(open_database(url or Settings().database))

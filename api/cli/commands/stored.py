@@ -20,7 +20,7 @@ from orchestrator.phrasing import printable, verdict_label
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from orchestrator.store.replay import CallResult, CheckResult
+    from orchestrator.store.calls.replay import CallResult, CheckResult
     from workers.context import JobContext
 
 # `talkover replay`: place a stored call again.
@@ -48,7 +48,7 @@ def replay(
     from rich.console import Console
 
     from api.cli.running import run_here
-    from orchestrator.store.replay import find_call, plan_replay, read_replay
+    from orchestrator.store.calls.replay import find_call, plan_replay, read_replay
     from workers.context import open_context
     from workers.secrets import read_secrets
 
@@ -131,7 +131,7 @@ def rescore(
 
     from api.views.terminal import print_summary
     from orchestrator.analysis.gate.rules import judge_run
-    from orchestrator.store.runs import find_run
+    from orchestrator.store.calls.runs import find_run
     from workers.context import open_context
 
     context = open_context(settings_for(db))
@@ -149,7 +149,7 @@ def _rescore(context: JobContext, run_id: str) -> list[str]:
     from rich.console import Console
     from rich.progress import track
 
-    from orchestrator.store.database import OUTAGES
+    from orchestrator.store.db.database import OUTAGES
     from orchestrator.store.queue.rescore import scored_calls
     from workers.jobs.score import rescore_attempt
 
@@ -220,9 +220,9 @@ def _on_server(ref: str, server: str, force: bool) -> list[str]:
 def _here(ref: str, db: str | None, force: bool) -> list[str]:
     from contextlib import closing
 
+    from orchestrator.store.calls.runs import cancel_run, find_run
+    from orchestrator.store.files.storage import open_storage
     from orchestrator.store.retention import any_recording, is_going, with_replays
-    from orchestrator.store.runs import cancel_run, find_run
-    from orchestrator.store.storage import open_storage
     from workers.context import open_context
     from workers.housekeeping.retention import delete_run
 

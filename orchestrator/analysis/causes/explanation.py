@@ -24,7 +24,7 @@ from orchestrator.analysis.causes.search import Found, Search
 from orchestrator.analysis.causes.wording import as_sql, factors_of, in_words, listed
 from orchestrator.analysis.estimates import Rate, rate_of, wilson_interval
 from orchestrator.phrasing import percent
-from orchestrator.store import tables
+from orchestrator.store.schema import tables
 from scenarios.verdict import Outcome
 
 # Looks up particular calls: those to listen to, and those that show what a scenario checks.

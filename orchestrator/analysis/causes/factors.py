@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Double, Integer
 
 from orchestrator.spec import Scalar
-from orchestrator.store.factors import FACTORS, FROM_SPEC, Source, factor_names
+from orchestrator.store.schema.factors import FACTORS, FROM_SPEC, Source, factor_names
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]

@@ -39,8 +39,8 @@ from orchestrator.analysis.causes.factors import (
 )
 from orchestrator.analysis.causes.model import Scope
 from orchestrator.spec import Scalar
-from orchestrator.store.columns import AnyText
-from orchestrator.store.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs
+from orchestrator.store.schema.columns import AnyText
+from orchestrator.store.schema.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs
 from scenarios.verdict import Outcome
 
 _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000

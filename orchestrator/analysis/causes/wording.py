@@ -11,7 +11,7 @@ from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes.factors import NULL_MEANS, TIME, Term
 from orchestrator.analysis.causes.model import Factors, Range, Scope
 from orchestrator.spec import Scalar
-from orchestrator.store.columns import storable
+from orchestrator.store.schema.columns import storable
 
 
 def factors_of(terms: Sequence[Term]) -> Factors:

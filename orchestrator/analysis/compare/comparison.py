@@ -31,8 +31,8 @@ from orchestrator.analysis.measures.text_doubts import doubts_about_text
 from orchestrator.analysis.sides import Key, Matching, Pair, Side, key_of, match_cells
 from orchestrator.problems import refusal, shown
 from orchestrator.spec import Timing
-from orchestrator.store.runs import read_run
-from orchestrator.store.tables import calls, text_turns, verdicts
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.schema.tables import calls, text_turns, verdicts
 from scenarios.verdict import UNSAFE_KINDS, Outcome
 
 Conclusion = Literal["worse", "worse-and-changed", "slower", "undecided", "changed", "no-regression"]

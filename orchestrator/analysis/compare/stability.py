@@ -16,7 +16,7 @@ from orchestrator.analysis.causes import Scope
 from orchestrator.analysis.changes import Change, changes_between, describer
 from orchestrator.analysis.estimates import Rate, is_common, is_rare, rate_of
 from orchestrator.spec import Scalar
-from orchestrator.store.tables import calls, runs
+from orchestrator.store.schema.tables import calls, runs
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 

@@ -10,10 +10,10 @@ from orchestrator.analysis.compare import wording
 from orchestrator.analysis.compare.comparison import compare_rates, version_sides
 from orchestrator.analysis.sides import Side, match_cells
 from orchestrator.spec import version_named
-from orchestrator.store.database import Database
-from orchestrator.store.runs import Run, read_run, run_exists
-from orchestrator.store.tables import runs
-from orchestrator.store.transitions import ACTIVE
+from orchestrator.store.calls.runs import Run, read_run, run_exists
+from orchestrator.store.calls.transitions import ACTIVE
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import runs
 
 _RUNS_KEPT = 5_000
 _RUNS_AT_ONCE = 20

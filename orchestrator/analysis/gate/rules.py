@@ -20,9 +20,9 @@ from orchestrator.analysis.measures.text_doubts import doubts_about_text
 from orchestrator.analysis.sides import Side
 from orchestrator.phrasing import exact_percent
 from orchestrator.spec import GateRules, Timing
-from orchestrator.store.database import Database
-from orchestrator.store.runs import Run, RunStatus, read_run
-from orchestrator.store.tables import CallKind, calls, route_health, verdicts
+from orchestrator.store.calls.runs import Run, RunStatus, read_run
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import CallKind, calls, route_health, verdicts
 from scenarios.verdict import CHECK_OF, UNSAFE_KINDS, Outcome, ReplyMeasure
 
 # The gate's limits on percentiles.

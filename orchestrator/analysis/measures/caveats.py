@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from orchestrator.analysis.axes import of_run
 from orchestrator.phrasing import counted
 from orchestrator.plan.protocols.openai_realtime import OPENAI_REALTIME
-from orchestrator.store.tables import attempts, calls
+from orchestrator.store.schema.tables import attempts, calls
 from scenarios.verdict import Outcome
 
 # What a reader must know before trusting a run's figures.

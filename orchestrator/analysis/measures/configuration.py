@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 from orchestrator.analysis.axes import measured_in, part_bodies, settings_parts
 from orchestrator.analysis.estimates import Latency, Sample, latency_of, shift_of
 from orchestrator.phrasing import counted
-from orchestrator.store.tables import CallKind, calls, verdicts
+from orchestrator.store.schema.tables import CallKind, calls, verdicts
 from presets.model import FRAME_MS
 from scenarios.script.model import Script
 from scenarios.script.steps import CutIn, Resume, TakeTurn

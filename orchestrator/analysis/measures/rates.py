@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, distinct, func, select
 
 from orchestrator.analysis.axes import measured_in
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
-from orchestrator.store.tables import CallKind, calls, verdicts
+from orchestrator.store.schema.tables import CallKind, calls, verdicts
 from scenarios.verdict import CHECK_OF, FailureKind, Outcome
 
 # A run's rates and the parts of its latencies, counted from its checks.

@@ -11,7 +11,7 @@ from orchestrator.analysis.sides import Side
 from orchestrator.phrasing import exact_percent
 from orchestrator.problems import shown
 from orchestrator.spec import GateRules
-from orchestrator.store.tables import (
+from orchestrator.store.schema.tables import (
     AttemptStatus,
     CallKind,
     attempts,

@@ -6,9 +6,9 @@ from datetime import timedelta
 import numpy as np
 from sqlalchemy import func, select
 
-from orchestrator.store.database import Database, clock
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs
-from orchestrator.store.transitions import ACTIVE, OUTCOME_COUNTS
+from orchestrator.store.calls.transitions import ACTIVE, OUTCOME_COUNTS
+from orchestrator.store.db.database import Database, clock
+from orchestrator.store.schema.tables import AttemptStatus, CallState, attempts, calls, runs
 
 _RECENT = timedelta(minutes=5)
 _PERCENTILES = (50, 99, 100)

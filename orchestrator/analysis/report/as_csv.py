@@ -13,9 +13,9 @@ from typing import BinaryIO
 
 from sqlalchemy import Connection
 
-from orchestrator.store.database import Database
-from orchestrator.store.listing import Pairs, list_calls
-from orchestrator.store.views import call_results
+from orchestrator.store.calls.listing import Pairs, list_calls
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.views import call_results
 
 _PAGE = 2000
 # Where commas are decimal points, a spreadsheet also starts cells after semicolons, tabs and line breaks.

@@ -21,10 +21,10 @@ from orchestrator.analysis.summary.figures import Figures, Summary, summarise
 from orchestrator.analysis.summary.findings import Findings
 from orchestrator.analysis.summary.overview import read_explanation, read_tradeoffs
 from orchestrator.analysis.summary.tradeoffs import Tradeoff
-from orchestrator.store.database import Database
-from orchestrator.store.runs import read_run
-from orchestrator.store.tables import calls
-from orchestrator.store.views import call_results, check_results
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import calls
+from orchestrator.store.schema.views import call_results, check_results
 
 _PAGE = 1000
 

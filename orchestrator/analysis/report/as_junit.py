@@ -12,10 +12,10 @@ from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
 from orchestrator.analysis.gate.rules import Gate, GateStatus, judge
 from orchestrator.analysis.measures.caveats import caveats
 from orchestrator.analysis.report.page_urls import call_page, run_page
-from orchestrator.store.database import Database
-from orchestrator.store.runs import read_run
-from orchestrator.store.tables import calls
-from orchestrator.store.transitions import AnyRow
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.calls.transitions import AnyRow
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import calls
 from scenarios.verdict import Outcome
 
 _Result = type[Failure] | type[Error] | type[Skipped] | None

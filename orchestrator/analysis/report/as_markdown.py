@@ -18,8 +18,8 @@ from orchestrator.analysis.summary.figures import Figures, PerturbationRow, summ
 from orchestrator.analysis.summary.neighbours import telling_calls
 from orchestrator.analysis.summary.overview import read_explanation
 from orchestrator.phrasing import exact_percent
-from orchestrator.store.database import Database
-from orchestrator.store.runs import read_run
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.db.database import Database
 
 # A comment on a pull request holds 65,536 characters.
 _LINES_PER_SECTION, _LINE_CHARS = 20, 700

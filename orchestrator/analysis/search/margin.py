@@ -16,9 +16,9 @@ from sqlalchemy import Connection, select
 
 from orchestrator.phrasing import counted
 from orchestrator.plan.probes import Probes
-from orchestrator.store.database import Database
-from orchestrator.store.margins import add_probes, close_search, open_search, save_results
-from orchestrator.store.tables import calls, margins, runs
+from orchestrator.store.calls.margins import add_probes, close_search, open_search, save_results
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import calls, margins, runs
 from scenarios.verdict import FailureKind
 
 # Finds where calls start to fail along one number, by a Bayesian fit that also chooses what to try next.

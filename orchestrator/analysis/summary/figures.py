@@ -19,9 +19,9 @@ from orchestrator.analysis.measures.text_doubts import blind_routes
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.summary.latency import Growth, find_growth
 from orchestrator.spec import Scalar
-from orchestrator.store.database import Database
-from orchestrator.store.runs import read_run
-from orchestrator.store.tables import CallKind, calls, verdicts
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.db.database import Database
+from orchestrator.store.schema.tables import CallKind, calls, verdicts
 from scenarios.checks.tools import OVER_ASKING_CHECK, UNSAFE_CHECKS
 from scenarios.language.perturbations import PERTURBATIONS
 from scenarios.verdict import Outcome

@@ -11,9 +11,9 @@ from orchestrator.analysis.causes import Explanation, Scope, explain
 from orchestrator.analysis.compare.stability import Stability, find_stability
 from orchestrator.analysis.summary.tradeoffs import Tradeoff, find_tradeoffs
 from orchestrator.problems import nearest, refusal, shown
-from orchestrator.store.database import clock
-from orchestrator.store.runs import read_run
-from orchestrator.store.tables import runs
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.db.database import clock
+from orchestrator.store.schema.tables import runs
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

@@ -18,8 +18,8 @@ from orchestrator.analysis.compare.stability import RUNS_LOOKED_BACK, Stability,
 from orchestrator.analysis.estimates import Latency, Rate, latency_of, rate_of
 from orchestrator.analysis.summary.figures import sort_key
 from orchestrator.spec import Scalar
-from orchestrator.store.tables import calls, runs
-from orchestrator.store.transitions import ACTIVE, AnyRow
+from orchestrator.store.calls.transitions import ACTIVE, AnyRow
+from orchestrator.store.schema.tables import calls, runs
 
 _NAMES = ("scenario", "persona", "preset", "route")
 _CHOICES = 100

@@ -17,7 +17,7 @@ from orchestrator.analysis.compare.comparison import timing
 from orchestrator.analysis.estimates import Latency, latency_of
 from orchestrator.analysis.measures.rates import CHECKED, JUDGED
 from orchestrator.phrasing import counted
-from orchestrator.store.tables import calls, verdicts
+from orchestrator.store.schema.tables import calls, verdicts
 from presets.model import FRAME_MS
 
 # How a run's latencies are spread.

@@ -12,7 +12,7 @@ from orchestrator.analysis.axes import of_run, run_axes, value_text
 from orchestrator.analysis.causes import Cause
 from orchestrator.analysis.summary.figures import sort_key
 from orchestrator.spec import Spec
-from orchestrator.store.tables import calls, runs
+from orchestrator.store.schema.tables import calls, runs
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 

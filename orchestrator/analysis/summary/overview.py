@@ -18,11 +18,11 @@ from orchestrator.analysis.summary.latency import Distribution, Growth, find_gro
 from orchestrator.analysis.summary.tradeoffs import Tradeoff, find_tradeoffs
 from orchestrator.problems import nearest, refusal, shown
 from orchestrator.spec import Scalar, version_named
-from orchestrator.store.listing import Condition, Pairs, call_conditions, grouped, require_choice
-from orchestrator.store.runs import Run
-from orchestrator.store.tables import CallKind, calls, part_factors, runs
-from orchestrator.store.transitions import AnyRow
-from orchestrator.store.views import call_results
+from orchestrator.store.calls.listing import Condition, Pairs, call_conditions, grouped, require_choice
+from orchestrator.store.calls.runs import Run
+from orchestrator.store.calls.transitions import AnyRow
+from orchestrator.store.schema.tables import CallKind, calls, part_factors, runs
+from orchestrator.store.schema.views import call_results
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 

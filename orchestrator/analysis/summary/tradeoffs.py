@@ -27,8 +27,8 @@ from orchestrator.analysis.estimates import (
 from orchestrator.analysis.measures.rates import CHECKED, JUDGED, false_stop_counts
 from orchestrator.analysis.summary.figures import sort_key
 from orchestrator.spec import Scalar, version_named
-from orchestrator.store.runs import read_run
-from orchestrator.store.tables import calls, verdicts
+from orchestrator.store.calls.runs import read_run
+from orchestrator.store.schema.tables import calls, verdicts
 from presets.model import FRAME_MS
 from scenarios.verdict import FailureKind, Outcome
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from sqlalchemy import bindparam, func, select, update
 
-from orchestrator.store.database import Database
+from orchestrator.store.calls.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.db.database import Database
 from orchestrator.store.queue import routes
-from orchestrator.store.tables import AttemptStatus, CallState, attempts
-from orchestrator.store.transitions import AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.schema.tables import AttemptStatus, CallState, attempts
 from scenarios.verdict import Outcome
 
 # A lost lease is seldom the call's fault, but a call that kills its worker must not do so for ever.

@@ -7,17 +7,25 @@ from typing import Any, Generic
 from sqlalchemy import bindparam, func, insert, update
 
 from orchestrator.spec import SpecT
-from orchestrator.store.columns import UtcTime
-from orchestrator.store.database import Database, clock
-from orchestrator.store.factors import Source, factor_names
+from orchestrator.store.calls.specs import read_specs
+from orchestrator.store.calls.transitions import Locked, lock_runs
+from orchestrator.store.db.database import Database, clock
+from orchestrator.store.evidence.timelines import read_profiles
 from orchestrator.store.queue.attempts import requeue_expired
 from orchestrator.store.queue.pacing import note_started
 from orchestrator.store.queue.routes import PROBE_EVERY, set_health
 from orchestrator.store.queue.shares import Look, Share, share_out
-from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import AttemptStatus, CallKind, CallState, RunStatus, attempts, calls, runs
-from orchestrator.store.timelines import read_profiles
-from orchestrator.store.transitions import Locked, lock_runs
+from orchestrator.store.schema.columns import UtcTime
+from orchestrator.store.schema.factors import Source, factor_names
+from orchestrator.store.schema.tables import (
+    AttemptStatus,
+    CallKind,
+    CallState,
+    RunStatus,
+    attempts,
+    calls,
+    runs,
+)
 from scenarios.timeline.profile import Profile
 
 # How long other processes leave room for a run after its own process last asked for some.

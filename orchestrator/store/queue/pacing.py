@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, select, update
 
-from orchestrator.store.tables import agents
-from orchestrator.store.transitions import Locked
+from orchestrator.store.calls.transitions import Locked
+from orchestrator.store.schema.tables import agents
 
 # Workers ask only so often, so a high rate is met in small batches.
 _BATCH_S = 0.1

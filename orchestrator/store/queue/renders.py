@@ -6,12 +6,12 @@ from sqlalchemy import Connection, Integer, bindparam, exists, func, or_, select
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.spec import Spec
-from orchestrator.store.database import Database
+from orchestrator.store.calls.specs import read_specs
+from orchestrator.store.calls.transitions import ACTIVE, lock_runs, runs_of_calls
+from orchestrator.store.db.database import Database
 from orchestrator.store.queue.routes import AWAITS_CONTROLS
 from orchestrator.store.queue.waiting import MAY_GO, poll, runs_where
-from orchestrator.store.specs import read_specs
-from orchestrator.store.tables import CallState, calls, route_health, runs
-from orchestrator.store.transitions import ACTIVE, lock_runs, runs_of_calls
+from orchestrator.store.schema.tables import CallState, calls, route_health, runs
 from scenarios.verdict import Outcome
 
 # A cancelled run's calls may still be `planned`.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import select, update
 
-from orchestrator.store.database import Database
+from orchestrator.store.calls.transitions import OUTCOME_COUNTS, lock_runs, runs_of_attempts
+from orchestrator.store.db.database import Database
 from orchestrator.store.queue import Learnt, add_scoring, keep_profile
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs
-from orchestrator.store.transitions import OUTCOME_COUNTS, lock_runs, runs_of_attempts
+from orchestrator.store.schema.tables import AttemptStatus, CallState, attempts, calls, runs
 from scenarios.verdict import Outcome, Scoring
 
 

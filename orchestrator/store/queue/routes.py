@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, bindparam, case, exists, func, literal_column, select, update
 
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, route_health
-from orchestrator.store.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
+from orchestrator.store.calls.transitions import NOT_RECORDED, RETRY_AFTER, AnyRow, Locked
+from orchestrator.store.schema.tables import AttemptStatus, CallState, attempts, calls, route_health
 from scenarios.verdict import Outcome
 
 # Whether a run's routes answer: when to hold back from one, and when to give it up.

@@ -8,12 +8,20 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, exists, func, insert, or_, select, update
 
 from orchestrator.spec import CallSpec
-from orchestrator.store.database import Database, clock
+from orchestrator.store.calls.specs import read_parts, read_spec
+from orchestrator.store.calls.transitions import ACTIVE, AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.db.database import Database, clock
+from orchestrator.store.evidence.timelines import as_json, put_profile
 from orchestrator.store.queue.waiting import poll, runs_where
-from orchestrator.store.specs import read_parts, read_spec
-from orchestrator.store.tables import AttemptStatus, CallState, attempts, calls, runs, scorings, verdicts
-from orchestrator.store.timelines import as_json, put_profile
-from orchestrator.store.transitions import ACTIVE, AnyRow, Locked, lock_runs, runs_of_attempts
+from orchestrator.store.schema.tables import (
+    AttemptStatus,
+    CallState,
+    attempts,
+    calls,
+    runs,
+    scorings,
+    verdicts,
+)
 from scenarios.timeline.profile import Profile
 from scenarios.verdict import SLOW_KINDS, FailureKind, Outcome, Scoring, Verdict
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
+from orchestrator.store.calls.transitions import AnyRow
 from orchestrator.store.queue import waiting
 from orchestrator.store.queue.pacing import may_start
 from orchestrator.store.queue.routes import has_untried_settings
-from orchestrator.store.tables import AttemptStatus, CallKind, CallState, attempts, calls
-from orchestrator.store.transitions import AnyRow
+from orchestrator.store.schema.tables import AttemptStatus, CallKind, CallState, attempts, calls
 
 _IS_LIVE, _IS_HELD = attempts.c.status == AttemptStatus.LIVE, attempts.c.lease_until > bindparam("now")
 # The agent is still on these calls until their worker hears of the cancellation.

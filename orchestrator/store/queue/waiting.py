@@ -6,10 +6,10 @@ from itertools import islice, zip_longest
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, literal_column, or_, select
 
-from orchestrator.store.database import Database
+from orchestrator.store.calls.transitions import ACTIVE, AnyRow
+from orchestrator.store.db.database import Database
 from orchestrator.store.queue.routes import AWAITS_CONTROLS, inline
-from orchestrator.store.tables import CallKind, CallState, calls, route_health, runs
-from orchestrator.store.transitions import ACTIVE, AnyRow
+from orchestrator.store.schema.tables import CallKind, CallState, calls, route_health, runs
 
 # Which runs a claim must look at. The rest of a long line of runs is never read.
 

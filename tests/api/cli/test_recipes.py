@@ -3,7 +3,7 @@ from datetime import timedelta
 from itertools import product
 from pathlib import Path
 
-from orchestrator.store.readonly import read_only
+from orchestrator.store.db.readonly import read_only
 from tests.support.simulated import START, write_run
 
 PAGE = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text()

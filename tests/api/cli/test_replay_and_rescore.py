@@ -9,8 +9,8 @@ import pytest
 import soundfile
 from junitparser import JUnitXml
 
-from orchestrator.store.database import open_database
-from orchestrator.store.traces import open_trace
+from orchestrator.store.db.database import open_database
+from orchestrator.store.evidence.traces import open_trace
 from tests.support.cli import rows, talkover, write_matrix
 from tests.support.sockets import Served, serving
 from tests.support.stopwatch import Stopwatch

@@ -11,8 +11,8 @@ from api.cli.commands.results import sql
 from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.spec import AgentIdentity
-from orchestrator.store.database import open_database
-from orchestrator.store.views import VIEW_NAMES
+from orchestrator.store.db.database import open_database
+from orchestrator.store.schema.views import VIEW_NAMES
 from scenarios.verdict import Outcome, Verdict
 from tests.support.specs import make_spec
 from tests.support.stored import ERROR, FAIL, PASS, rows, scored_run

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from tests.support.cli import talkover, write_matrix
 from tests.support.cluster import running_cluster
 from tests.support.server import serve

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from orchestrator.store.tokens import Scope, create_token, revoke_token
+from orchestrator.store.service.tokens import Scope, create_token, revoke_token
 from tests.support.rest import MATRIX, bearer, client_on, problem
 from tests.support.stored import ready_run, rows
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from orchestrator.store.database import open_database
-from orchestrator.store.listing import COLUMN_KINDS
+from orchestrator.store.calls.listing import COLUMN_KINDS
+from orchestrator.store.db.database import open_database
 from tests.support.postgres import find_binaries, running_postgres
 from tests.support.rest import MATRIX, client_on, problem
 from tests.support.stored import PASS, scored_run

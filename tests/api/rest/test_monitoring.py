@@ -1,7 +1,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 import migrations
-from orchestrator.store.runs import create_run
+from orchestrator.store.calls.runs import create_run
 from tests.support.rest import client_on, problem
 from tests.support.specs import make_plan
 from tests.support.stored import FAIL, PASS, elapse, ready_run, record, scored_run, take

@@ -12,7 +12,7 @@ from schemathesis.specs.openapi import checks
 
 from orchestrator.plan.document.reading import read_document
 from orchestrator.plan.matrix.library import MODELS, built_in
-from orchestrator.store.tokens import Scope, create_token
+from orchestrator.store.service.tokens import Scope, create_token
 from tests.support.rest import MATRIX, bearer
 from tests.support.stored import FAIL, PASS, scored_run
 

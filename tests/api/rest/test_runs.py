@@ -9,7 +9,8 @@ from rich.console import Console
 
 from api.views.terminal import print_summary
 from orchestrator.analysis.report import write_json, write_junit
-from orchestrator.store import queue, runs
+from orchestrator.store import queue
+from orchestrator.store.calls import runs
 from tests.support.rest import MATRIX, pages, problem
 from tests.support.specs import make_plan
 from tests.support.stored import FAIL, PASS, complete, ready_run, record, rows, scored_run, take

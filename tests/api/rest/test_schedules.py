@@ -1,7 +1,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from orchestrator.store.runs import cancel_run
+from orchestrator.store.calls.runs import cancel_run
 from tests.support.housekeeping import MATRIX, YEARLY
 from tests.support.stored import PASS, scored_run
 

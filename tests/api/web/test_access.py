@@ -4,8 +4,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from api.web.pages import GUARDED
-from orchestrator.store.runs import RunStatus, get_run
-from orchestrator.store.tokens import Scope, create_token, revoke_token
+from orchestrator.store.calls.runs import RunStatus, get_run
+from orchestrator.store.service.tokens import Scope, create_token, revoke_token
 from tests.support.pages import MATRIX_TEXT, form_actions, text_of
 from tests.support.rest import bearer, client_on
 from tests.support.stored import PASS, ready_run, scored_run

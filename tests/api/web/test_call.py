@@ -5,10 +5,10 @@ from html import unescape
 import pytest
 
 from orchestrator.spec import AgentIdentity, AgentSettings
+from orchestrator.store.calls.runs import cancel_run
+from orchestrator.store.evidence.timelines import put_profile
 from orchestrator.store.retention import forget_audio
-from orchestrator.store.runs import cancel_run
-from orchestrator.store.timelines import put_profile
-from orchestrator.store.tokens import Scope, create_token
+from orchestrator.store.service.tokens import Scope, create_token
 from personas.model import Persona
 from scenarios.record.recording import RanLate
 from scenarios.record.trace import State, Transcript

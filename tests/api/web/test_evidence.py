@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import update
 
-from orchestrator.store import queue, tables, traces
+from orchestrator.store import queue
+from orchestrator.store.evidence import traces
+from orchestrator.store.schema import tables
 from scenarios.record.recording import Signalled
 from scenarios.record.trace import Signal
 from scenarios.verdict import Outcome, Verdict

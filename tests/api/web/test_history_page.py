@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import update
 
 from orchestrator.store.queue.rescore import save_rescoring, scored_calls
-from orchestrator.store.tables import runs
+from orchestrator.store.schema.tables import runs
 from tests.support.heard import talked_over
 from tests.support.html import part, read_page, rows_of, text_of
 from tests.support.rest import client_on

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from api.views.report import MAX_CALLS, write_html
 from orchestrator.analysis.report import write_junit, write_markdown
 from orchestrator.spec import AgentSettings
-from orchestrator.store.archive import Archive
+from orchestrator.store.files.archive import Archive
 from scenarios.record.trace import Transcript
 from scenarios.verdict import FailureKind
 from tests.support.browser import open_page

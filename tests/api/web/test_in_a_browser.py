@@ -9,7 +9,7 @@ import uvicorn
 from playwright.sync_api import expect
 
 from api.server import create_app
-from orchestrator.store.runs import cancel_run
+from orchestrator.store.calls.runs import cancel_run
 from tests.support.browser import WAIT_MS, chromium, page_in
 from tests.support.cli import wait_for
 from tests.support.heard import SPY, heard_run, talked_over

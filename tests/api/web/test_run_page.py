@@ -7,8 +7,8 @@ import pytest
 from orchestrator.analysis.search.margin import Rounds
 from orchestrator.plan.probes import load_probes
 from orchestrator.spec import AgentSettings, GateRules
+from orchestrator.store.calls.runs import create_run
 from orchestrator.store.queue.rescore import save_rescoring, scored_calls
-from orchestrator.store.runs import create_run
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.cli import matrix
 from tests.support.html import part, read_page, rows_of, text_of

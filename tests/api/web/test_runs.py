@@ -4,7 +4,7 @@ import re
 import pytest
 
 from api.web.runs import PAGE_SIZE
-from orchestrator.store.runs import create_run, get_run
+from orchestrator.store.calls.runs import create_run, get_run
 from tests.support.pages import MATRIX_TEXT, form_actions, text_of, typed_in
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import FAIL, PASS, scored_run

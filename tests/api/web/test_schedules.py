@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.store.schedules import list_schedules
+from orchestrator.store.service.schedules import list_schedules
 from tests.support.pages import MATRIX_TEXT, form_actions, text_of, typed_in
 
 FORM = {"name": "", "cron": "30 4 * * *", "timezone": "Asia/Tokyo", "matrix": MATRIX_TEXT}

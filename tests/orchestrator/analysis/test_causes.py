@@ -11,8 +11,8 @@ from scipy.stats import fisher_exact
 from orchestrator.analysis.causes import Explanation, Range, Scope, explain
 from orchestrator.analysis.causes.evidence import Split
 from orchestrator.store import queue
-from orchestrator.store.readonly import read_only
-from orchestrator.store.runs import get_run
+from orchestrator.store.calls.runs import get_run
+from orchestrator.store.db.readonly import read_only
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.simulated import START, write_run
 from tests.support.specs import make_script, make_spec

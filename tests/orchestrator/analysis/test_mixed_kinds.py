@@ -12,9 +12,9 @@ from orchestrator.analysis.sides import Side
 from orchestrator.analysis.summary.neighbours import nearest_pass
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.spec import GateRules
-from orchestrator.store.readonly import read_only
-from orchestrator.store.runs import create_run
-from orchestrator.store.tables import calls, runs
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.db.readonly import read_only
+from orchestrator.store.schema.tables import calls, runs
 from tests.support.simulated import write_run
 from tests.support.stored import rows
 from tests.support.texts import order_case

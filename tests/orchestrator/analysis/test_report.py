@@ -8,8 +8,8 @@ from junitparser import Error, Failure, JUnitXml, Skipped
 
 from orchestrator.analysis.report import as_json, write_json, write_junit
 from orchestrator.spec import AgentIdentity, AgentSettings
-from orchestrator.store.runs import cancel_run
-from orchestrator.store.views import call_results
+from orchestrator.store.calls.runs import cancel_run
+from orchestrator.store.schema.views import call_results
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import ERROR, FAIL, INCONCLUSIVE, PASS, scored_run

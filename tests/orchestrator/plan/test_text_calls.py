@@ -7,9 +7,9 @@ from orchestrator.errors import InputError
 from orchestrator.plan.load import load_plan
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.probes import plan_check
+from orchestrator.store.calls.runs import create_run
 from orchestrator.store.queue import claim, load_spec, pending_renders
-from orchestrator.store.runs import create_run
-from orchestrator.store.tables import CallKind
+from orchestrator.store.schema.tables import CallKind
 from tests.support.texts import order_case, text_matrix
 
 URL = "http://127.0.0.1:8765/text"

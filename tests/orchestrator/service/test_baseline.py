@@ -5,7 +5,7 @@ from orchestrator.errors import InputError
 from orchestrator.service.baseline import find_baseline
 from orchestrator.service.submit import create_schedule, plan_submission
 from orchestrator.settings import Settings
-from orchestrator.store.runs import create_run, get_run
+from orchestrator.store.calls.runs import create_run, get_run
 from tests.support.simulated import write_run
 from tests.support.specs import make_plan
 

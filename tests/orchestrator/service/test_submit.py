@@ -11,9 +11,9 @@ from orchestrator.plan.document.reading import read_document
 from orchestrator.plan.load import load_for_server, load_plan
 from orchestrator.service.submit import check_entry, check_settings, plan_submission
 from orchestrator.settings import Settings
-from orchestrator.store.database import open_database
-from orchestrator.store.library import delete_entry, get_entry, list_entries, put_entry
-from orchestrator.store.runs import create_run
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.db.database import open_database
+from orchestrator.store.service.library import delete_entry, get_entry, list_entries, put_entry
 
 ROUTE = {"protocol": "twilio", "url": "ws://127.0.0.1:8765/ws"}
 GRID = {"settings.a": list(range(1000)), "settings.b": list(range(250))}

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from orchestrator.analysis.gate.rules import judge_run
-from orchestrator.store.database import open_database
-from orchestrator.store.readonly import read_only
+from orchestrator.store.db.database import open_database
+from orchestrator.store.db.readonly import read_only
 from tests.support.pgbouncer import pooled
 from tests.support.stored import PASS, rows, scored_run
 

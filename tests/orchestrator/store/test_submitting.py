@@ -7,8 +7,16 @@ import pytest
 
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.spec import AgentIdentity, AgentSettings, Webhook, config_hasher
-from orchestrator.store import queue, specs
-from orchestrator.store.runs import KeyReused, create_run, get_run, insert_run, run_for_key, write_with_plan
+from orchestrator.store import queue
+from orchestrator.store.calls import specs
+from orchestrator.store.calls.runs import (
+    KeyReused,
+    create_run,
+    get_run,
+    insert_run,
+    run_for_key,
+    write_with_plan,
+)
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import LEASE_S, ready_run, rows, take
 

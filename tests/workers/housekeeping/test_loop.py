@@ -2,7 +2,7 @@ import httpx
 import pytest
 from standardwebhooks import Webhook
 
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from tests.support.cli import matrix, wait_for
 from tests.support.housekeeping import YEARLY, context_on, make_due, receiving, schedule
 from tests.support.postgres import find_binaries, running_postgres

@@ -15,14 +15,15 @@ from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.errors import InputError
 from orchestrator.plan.load import load_plan
 from orchestrator.spec import TextSpec
-from orchestrator.store import queue, tables
-from orchestrator.store.audio import keep_audio
-from orchestrator.store.replay import plan_replay
-from orchestrator.store.runs import cancel_run, create_run, get_run
-from orchestrator.store.spans import add_spans
-from orchestrator.store.storage import open_storage
-from orchestrator.store.timelines import put_profile
-from orchestrator.store.traces import add_events, open_trace
+from orchestrator.store import queue
+from orchestrator.store.calls.replay import plan_replay
+from orchestrator.store.calls.runs import cancel_run, create_run, get_run
+from orchestrator.store.evidence.spans import add_spans
+from orchestrator.store.evidence.timelines import put_profile
+from orchestrator.store.evidence.traces import add_events, open_trace
+from orchestrator.store.files.audio import keep_audio
+from orchestrator.store.files.storage import open_storage
+from orchestrator.store.schema import tables
 from orchestrator.store.turns import Conversation, Judged, finish_texts
 from scenarios.record.trace import TRACE_EVENT
 from scenarios.record.turns import ToolUse, Turn

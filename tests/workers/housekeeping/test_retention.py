@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.store import queue
-from orchestrator.store.runs import cancel_run
+from orchestrator.store.calls.runs import cancel_run
 from scenarios.record.recording import Recording
 from tests.support.housekeeping import context_on
 from tests.support.stored import PASS, elapse, ready_run, rows, take

@@ -7,9 +7,10 @@ from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 
 from orchestrator.service.submit import plan_submission
-from orchestrator.store import schedules, tables
-from orchestrator.store.runs import cancel_run, get_run, insert_run
-from orchestrator.store.schedules import change_schedule, delete_schedule, get_schedule
+from orchestrator.store.calls.runs import cancel_run, get_run, insert_run
+from orchestrator.store.schema import tables
+from orchestrator.store.service import schedules
+from orchestrator.store.service.schedules import change_schedule, delete_schedule, get_schedule
 from tests.support.housekeeping import MATRIX, context_on, end_runs, make_due, race_through, schedule, utc
 from tests.support.simulated import write_run
 from tests.support.stored import rows

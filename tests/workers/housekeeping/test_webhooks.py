@@ -8,10 +8,17 @@ import pytest
 from sqlalchemy import insert
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from orchestrator.store import queue, tables
-from orchestrator.store.database import clock
-from orchestrator.store.runs import cancel_run
-from orchestrator.store.webhooks import MAX_TRIES, claim_webhooks, delivery, mark_delivered, mark_failed
+from orchestrator.store import queue
+from orchestrator.store.calls.runs import cancel_run
+from orchestrator.store.db.database import clock
+from orchestrator.store.schema import tables
+from orchestrator.store.service.webhooks import (
+    MAX_TRIES,
+    claim_webhooks,
+    delivery,
+    mark_delivered,
+    mark_failed,
+)
 from tests.support.cli import wait_for
 from tests.support.housekeeping import context_on, make_due, receiving, schedule, status
 from tests.support.stored import FAIL, PASS, ready_run, record, rows, scored_run, take

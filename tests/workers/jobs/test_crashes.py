@@ -3,7 +3,7 @@ import sys
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue
-from orchestrator.store.runs import create_run
+from orchestrator.store.calls.runs import create_run
 from tests.support.specs import make_plan
 from tests.support.stored import ready_run, record, rows, take
 from workers.context import open_context

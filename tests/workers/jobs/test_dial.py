@@ -8,9 +8,9 @@ import pytest
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue
-from orchestrator.store.archive import Archive
-from orchestrator.store.runs import create_run
-from orchestrator.store.storage import StorageUnavailable
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.files.archive import Archive
+from orchestrator.store.files.storage import StorageUnavailable
 from tests.support.cli import wait_for
 from tests.support.cluster import short_plan, talkative_agent
 from tests.support.sockets import serving

@@ -7,9 +7,9 @@ import pytest
 
 from orchestrator.settings import Settings
 from orchestrator.store import queue
-from orchestrator.store.spans import add_spans
-from orchestrator.store.timelines import read_profiles, read_timeline
-from orchestrator.store.traces import open_trace
+from orchestrator.store.evidence.spans import add_spans
+from orchestrator.store.evidence.timelines import read_profiles, read_timeline
+from orchestrator.store.evidence.traces import open_trace
 from scenarios.script.model import control_script
 from scenarios.timeline.controls import meet
 from scenarios.timeline.stored import Part

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from orchestrator.settings import Settings
-from orchestrator.store.runs import create_run
+from orchestrator.store.calls.runs import create_run
 from tests.support.cli import wait_for
 from tests.support.cluster import finish, is_gone, short_plan, talkative_agent
 from tests.support.postgres import find_binaries, running_postgres

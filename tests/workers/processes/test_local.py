@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from orchestrator.settings import Settings
-from orchestrator.store.runs import create_run
-from orchestrator.store.storage import Storage
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.files.storage import Storage
 from tests.support.cli import rows, start, wait_for, write_matrix
 from tests.support.cluster import short_plan, talkative_agent
 from tests.support.sockets import serving

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from orchestrator.settings import Settings
-from orchestrator.store.runs import create_run
+from orchestrator.store.calls.runs import create_run
 from tests.support.broker import running_redis
 from tests.support.cli import wait_for
 from tests.support.specs import make_plan

@@ -7,8 +7,8 @@ import soundfile
 from orchestrator.plan.inputs.call_metadata import CallMetadata
 from orchestrator.plan.load import load_plan
 from orchestrator.settings import Settings
-from orchestrator.store.audio import clips_from, keep_audio
-from orchestrator.store.storage import Storage
+from orchestrator.store.files.audio import clips_from, keep_audio
+from orchestrator.store.files.storage import Storage
 from reference_agent.resources import load
 from reference_agent.sessions.twilio import TwilioSession
 from scenarios.record.recording import Said

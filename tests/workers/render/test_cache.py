@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from orchestrator.store.storage import Storage
+from orchestrator.store.files.storage import Storage
 from workers.render.cache import ArrayCache
 
 

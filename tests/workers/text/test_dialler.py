@@ -8,9 +8,9 @@ from orchestrator.analysis.summary.figures import perturbation_table
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.probes import plan_check
 from orchestrator.settings import Settings
-from orchestrator.store.database import open_database
-from orchestrator.store.replay import plan_replay
-from orchestrator.store.runs import cancel_run, create_run
+from orchestrator.store.calls.replay import plan_replay
+from orchestrator.store.calls.runs import cancel_run, create_run
+from orchestrator.store.db.database import open_database
 from reference_agent.text import text_routes
 from scenarios.timeline.audio_format import Finding
 from tests.support.stored import rows

@@ -15,7 +15,7 @@ from orchestrator.analysis.summary.figures import perturbation_table
 from orchestrator.errors import InputError
 from orchestrator.settings import Settings
 from orchestrator.store.retention import REMOVED
-from orchestrator.store.tables import text_turns
+from orchestrator.store.schema.tables import text_turns
 from reference_agent.receptionist.desk import answer
 from reference_agent.settings import Fault
 from tests.support.housekeeping import context_on

@@ -16,10 +16,12 @@ from orchestrator.plan.placeholders import MAX_TRACE_URL_CHARS
 from orchestrator.service.submit import plan_submission
 from orchestrator.service.trace_urls import check_base, trace_url
 from orchestrator.settings import Settings
-from orchestrator.store import queue, tables, traces
-from orchestrator.store.archive import Archive
-from orchestrator.store.database import Database, clock
+from orchestrator.store import queue
+from orchestrator.store.db.database import Database, clock
+from orchestrator.store.evidence import traces
+from orchestrator.store.files.archive import Archive
 from orchestrator.store.retention import forget_audio
+from orchestrator.store.schema import tables
 from scenarios.record.recording import Recording
 from scenarios.record.trace import Config, Signal, Transcript
 from tests.support.cli import matrix

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from orchestrator.store.traces import PostedTrace
+from orchestrator.store.evidence.traces import PostedTrace
 from scenarios.record.recording import Recording
 from scenarios.record.trace import Config, State, Transcript
 from workers.traces.trust import doubt_about, with_doubt, with_trace

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.store.spans import Span
+from orchestrator.store.evidence.spans import Span
 from workers.traces.spans.values import Event, after_delay, event, history, objects, parsed, text
 
 _OPERATION, _FIRST_CHUNK = "gen_ai.operation.name", "gen_ai.response.time_to_first_chunk"

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cache, partial
 
 from orchestrator.plan.placeholders import SECRET_PREFIX
-from orchestrator.store import spans, traces
-from orchestrator.store.database import Database
-from orchestrator.store.spans import attempt_during, dialled_attempts
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence import spans, traces
+from orchestrator.store.evidence.spans import attempt_during, dialled_attempts
 from workers.secrets import known_secrets, redact
 from workers.traces.intake import TraceRefused
 from workers.traces.spans import otlp

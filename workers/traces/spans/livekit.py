@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.store.spans import Span
+from orchestrator.store.evidence.spans import Span
 from workers.traces.spans.values import Event, after_delay, event, history, objects, parsed, text
 
 ROOT = "agent_session"

@@ -18,7 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from orchestrator.errors import Problem
-from orchestrator.store.spans import Span, Value
+from orchestrator.store.evidence.spans import Span, Value
 from workers.traces.intake import TraceRefused
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import orjson
 
-from orchestrator.store.spans import Span
+from orchestrator.store.evidence.spans import Span
 from workers.traces.spans.values import Event, after_delay, delay_ms, event, history, objects, parsed, text
 
 ROOT = "conversation"

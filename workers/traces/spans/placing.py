@@ -7,9 +7,9 @@ from time import monotonic, sleep
 
 import numpy as np
 
-from orchestrator.store.database import Database
-from orchestrator.store.spans import ROOT_WAIT_S, CallSpans, awaits_root, read_spans
-from orchestrator.store.traces import keep_span_events
+from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.spans import ROOT_WAIT_S, CallSpans, awaits_root, read_spans
+from orchestrator.store.evidence.traces import keep_span_events
 from scenarios.record.recording import Recording
 from scenarios.record.trace import TraceEvent, merged
 from scenarios.timeline.hearing import Hearing

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.store.spans import Span
+from orchestrator.store.evidence.spans import Span
 from scenarios.record.trace import TraceEvent
 from workers.traces.batches import read_batch
 from workers.traces.spans import genai, livekit, pipecat

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from orchestrator.store.spans import Span
+from orchestrator.store.evidence.spans import Span
 
 Event = dict[str, Any]
 """As an agent would post it."""

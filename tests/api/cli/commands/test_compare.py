@@ -2,7 +2,7 @@ import json
 from contextlib import closing
 from functools import partial
 
-from orchestrator.store.database import open_database
+from orchestrator.store.db.database import open_database
 from tests.support.cli import matrix, rows, talkover
 from tests.support.server import serve
 from tests.support.simulated import write_run

@@ -10,9 +10,9 @@ from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.errors import InputError
 from orchestrator.plan.inputs.call_metadata import CallMetadata
 from orchestrator.plan.load import load_gate
+from orchestrator.store.calls.replay import plan_replay
 from orchestrator.store.queue.rescore import scored_calls
 from orchestrator.store.real_calls import RealCall, store_real_calls
-from orchestrator.store.replay import plan_replay
 from scenarios.verdict import FailureKind, Outcome, Scoring
 from tests.support.cli import rows, talkover
 from tests.support.mixtures import Conditions, conversation, save, synthesised

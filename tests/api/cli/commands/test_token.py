@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.store.tokens import Scope, create_token, revoke_token, scope_of
+from orchestrator.store.service.tokens import Scope, create_token, revoke_token, scope_of
 from tests.support.cli import start, talkover
 
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import migrations
-from orchestrator.store.runs import cancel_run, progress
+from orchestrator.store.calls.runs import cancel_run, progress
 from tests.support.broker import running_redis
 from tests.support.bucket import BUCKET, running_s3
 from tests.support.cli import talkover, wait_for

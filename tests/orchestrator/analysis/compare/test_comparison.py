@@ -21,7 +21,7 @@ from orchestrator.analysis.report.as_markdown import as_text, write_markdown
 from orchestrator.analysis.sides import Pair, Side
 from orchestrator.spec import GateRules
 from orchestrator.store.queue.rescore import save_rescoring, scored_calls
-from orchestrator.store.tables import scorings
+from orchestrator.store.schema.tables import scorings
 from scenarios.script.model import Limits
 from scenarios.verdict import RULES_VERSION
 from tests.support.simulated import write_run

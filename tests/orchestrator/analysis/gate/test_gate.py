@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.analysis.gate.rules import Gate, GateStatus, judge_run
 from orchestrator.spec import GateRules
-from orchestrator.store.runs import cancel_run
+from orchestrator.store.calls.runs import cancel_run
 from tests.support.simulated import write_run
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import ERROR, FAIL, INCONCLUSIVE, PASS, scored_run

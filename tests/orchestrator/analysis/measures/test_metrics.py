@@ -9,7 +9,7 @@ from sqlalchemy import update
 from api.views.terminal import print_summary
 from orchestrator.analysis.estimates import Latency
 from orchestrator.analysis.summary.figures import summarise_run
-from orchestrator.store.tables import calls
+from orchestrator.store.schema.tables import calls
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from tests.support.stored import ERROR, PASS, scored_run
 

@@ -6,7 +6,8 @@ import pytest
 from orchestrator.analysis.search.margin import Rounds, read_margins
 from orchestrator.errors import InputError
 from orchestrator.plan.probes import load_probes
-from orchestrator.store import queue, runs
+from orchestrator.store import queue
+from orchestrator.store.calls import runs
 from scenarios.verdict import FailureKind, Outcome
 from tests.support.cli import matrix
 from tests.support.stored import PASS, complete, rows, take

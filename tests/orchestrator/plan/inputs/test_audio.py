@@ -12,8 +12,8 @@ from orchestrator.plan.load import load_plan
 from orchestrator.plan.matrix.library import load_persona, load_preset
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.plan.probes import plan_check
-from orchestrator.store.audio import clips_from, keep_audio
-from orchestrator.store.storage import Storage
+from orchestrator.store.files.audio import clips_from, keep_audio
+from orchestrator.store.files.storage import Storage
 from presets.model import digest_of, label_of
 from tests.support.sounds import encoded, put, tone
 

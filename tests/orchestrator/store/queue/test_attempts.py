@@ -1,8 +1,8 @@
 from datetime import timedelta
 
 from orchestrator.store import queue
+from orchestrator.store.calls.runs import get_run
 from orchestrator.store.queue.attempts import MAX_LOST_LEASES
-from orchestrator.store.runs import get_run
 from tests.support.stored import LEASE_S, elapse, ready_run, record, rows, take
 
 
@@ -26,7 +26,7 @@ def test_a_renewed_lease_lasts_and_an_expired_one_is_redialled_and_fenced(db):
 
 
 def test_a_failing_call_backs_off_and_is_an_error_after_three_tries(db, monkeypatch):
-    monkeypatch.setattr("orchestrator.store.transitions.RETRY_AFTER", timedelta(seconds=60))
+    monkeypatch.setattr("orchestrator.store.calls.transitions.RETRY_AFTER", timedelta(seconds=60))
     run_id = ready_run(db, 1)
     for number in (1, 2, 3):
         assert rows(db, "SELECT outcome FROM call_results") == [(None,)]

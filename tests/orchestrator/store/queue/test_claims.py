@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from orchestrator.store import queue
-from orchestrator.store.runs import cancel_run, create_run, get_run, progress
-from orchestrator.store.transitions import lock_runs
+from orchestrator.store.calls.runs import cancel_run, create_run, get_run, progress
+from orchestrator.store.calls.transitions import lock_runs
 from tests.support.specs import make_plan
 from tests.support.stored import LEASE_S, PASS, elapse, ready_run, record, rows, take
 

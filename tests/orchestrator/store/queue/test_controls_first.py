@@ -5,9 +5,9 @@ import json
 import pytest
 
 from orchestrator.store import queue
+from orchestrator.store.calls.runs import cancel_run, create_run, progress
+from orchestrator.store.evidence.timelines import read_profiles, read_timeline
 from orchestrator.store.retention import forget_audio
-from orchestrator.store.runs import cancel_run, create_run, progress
-from orchestrator.store.timelines import read_profiles, read_timeline
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.stored import Account, CallerTurn, Ended, Part, Utterance

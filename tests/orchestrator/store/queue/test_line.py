@@ -6,9 +6,9 @@ import pytest
 from sqlalchemy import Engine, event
 
 from orchestrator.store import queue
+from orchestrator.store.calls.runs import cancel_run, create_run, get_run, insert_run
 from orchestrator.store.queue import claims as claiming
-from orchestrator.store.runs import cancel_run, create_run, get_run, insert_run
-from orchestrator.store.tables import CallKind
+from orchestrator.store.schema.tables import CallKind
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import LEASE_S, complete, ready_run, record, take
 

@@ -1,4 +1,4 @@
-from orchestrator.store.replay import plan_replay
+from orchestrator.store.calls.replay import plan_replay
 from tests.support.specs import make_spec
 from tests.support.stored import complete, elapse, ready_run, take
 

@@ -1,7 +1,7 @@
 from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.store import queue
+from orchestrator.store.calls.runs import get_run
 from orchestrator.store.queue.attempts import wait_out
-from orchestrator.store.runs import get_run
 from tests.support.specs import make_route, make_spec
 from tests.support.stored import complete, elapse, ready_run, rows, take
 

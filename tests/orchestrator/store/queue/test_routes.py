@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.analysis.gate.rules import judge_run
 from orchestrator.store import queue
-from orchestrator.store.runs import cancel_run, get_run, progress
+from orchestrator.store.calls.runs import cancel_run, get_run, progress
 from tests.support.specs import make_route, make_spec
 from tests.support.stored import LEASE_S, PASS, complete, elapse, ready_run, record, rows, take
 

@@ -3,7 +3,7 @@ from itertools import cycle
 
 from orchestrator.spec import AgentSettings
 from orchestrator.store import queue
-from orchestrator.store.runs import create_run, progress
+from orchestrator.store.calls.runs import create_run, progress
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from tests.support.specs import make_plan, make_route, make_spec
 from tests.support.stored import ERROR, FAIL, PASS, complete, elapse, ready_run, record, rows, take

@@ -12,9 +12,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from sqlalchemy import select, update
 
 from orchestrator.settings import Settings
-from orchestrator.store import queue, spans, tables, traces
-from orchestrator.store.database import clock
+from orchestrator.store import queue
+from orchestrator.store.db.database import clock
+from orchestrator.store.evidence import spans, traces
 from orchestrator.store.retention import forget_audio
+from orchestrator.store.schema import tables
 from tests.support.rest import client_on, problem
 from tests.support.spans import START_MS, as_json, as_protobuf, pipecat_call, span
 from tests.support.stored import elapse, ready_run, rows, take

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.store import spans, traces
-from orchestrator.store.spans import CallSpans
+from orchestrator.store.evidence import spans, traces
+from orchestrator.store.evidence.spans import CallSpans
 from scenarios.checks.traced.latency import time_replies
 from scenarios.script.model import Limits, Rules
 from scenarios.timeline.hearing import Hearing

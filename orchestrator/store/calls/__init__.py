@@ -1,0 +1,1 @@
+"""Runs and their calls: storing, finding and replaying them, and their changes of state."""

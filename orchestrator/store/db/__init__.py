@@ -1,0 +1,1 @@
+"""Reaching the database: its URL, connections, migrations and users' own queries."""

@@ -1,0 +1,1 @@
+"""What only a service keeps: schedules, tokens, webhooks and its users' library."""
