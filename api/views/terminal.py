@@ -35,7 +35,7 @@ from orchestrator.analysis.summary.figures import (
 from orchestrator.analysis.summary.findings import Findings
 from orchestrator.analysis.summary.latency import describe_growth
 from orchestrator.analysis.summary.overview import read_explanation, read_tradeoffs
-from orchestrator.analysis.summary.tradeoffs import Curve, Tradeoff
+from orchestrator.analysis.summary.tradeoffs import Tradeoff, advice
 from orchestrator.phrasing import RATE_NAMES, counted, percent, printable
 from orchestrator.store.calls.runs import read_run
 from orchestrator.store.db.database import Database
@@ -125,15 +125,10 @@ def print_tradeoffs(console: Console, tradeoffs: Sequence[Tradeoff]) -> None:
         # Without a mistake to count, the table would repeat the summary's.
         if any(point.mistakes.of for point in tradeoff.overall.points):
             console.print(Padding(_tradeoff_table(tradeoff), (0, 0, 0, 2), expand=False))
-        indent(console, _advice(tradeoff.overall))
+        indent(console, " ".join(advice(tradeoff.overall)))
         for persona, curve in tradeoff.by_persona.items():
             if curve.recommended is not None and curve.recommended != tradeoff.overall.recommended:
                 indent(console, f"For {persona} alone, use {value_text(curve.recommended)}.")
-
-
-def _advice(curve: Curve) -> str:
-    choice = "No recommendation." if curve.recommended is None else f"Use {value_text(curve.recommended)}."
-    return f"{choice} {curve.reason}"
 
 
 def _tradeoff_table(tradeoff: Tradeoff) -> Table:

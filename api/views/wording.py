@@ -9,6 +9,7 @@ from orchestrator.analysis.measures.configuration import describe_shift
 from orchestrator.analysis.summary.latency import Distribution, describe_growth
 from orchestrator.analysis.summary.overview import UNSET
 from orchestrator.analysis.summary.profiles import describe_profile
+from orchestrator.analysis.summary.tradeoffs import advice
 from orchestrator.phrasing import RATE_NAMES, counted, percent
 from orchestrator.spec import Scalar
 from orchestrator.store.calls.transitions import AnyRow
@@ -59,6 +60,7 @@ def measured(check: Mapping[str, Any]) -> tuple[str, str]:
 
 
 WORDS = {
+    "advice": advice,
     "measured": measured,
     "rule": rule_text,
     "growth": describe_growth,

@@ -11,6 +11,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, RowMapping, Select, distinct, func, select
 
 from orchestrator.analysis.axes import Axis, measured_in, of_run, run_axes, value_text
+from orchestrator.analysis.choice import Counts, choose
 from orchestrator.analysis.compare.comparison import timing
 from orchestrator.analysis.estimates import (
     RARE,
@@ -26,6 +27,7 @@ from orchestrator.analysis.estimates import (
 )
 from orchestrator.analysis.measures.rates import CHECKED, JUDGED, false_stop_counts
 from orchestrator.analysis.summary.figures import sort_key
+from orchestrator.phrasing import counted, percent
 from orchestrator.spec import Scalar, version_named
 from orchestrator.store.calls.runs import read_run
 from orchestrator.store.schema.tables import calls, verdicts
@@ -33,6 +35,8 @@ from presets.model import FRAME_MS
 from scenarios.verdict import FailureKind, Outcome
 
 _CONFIDENCE = 0.99
+# In a best guess, 100 ms of latency weighs as much as one mistake in 100.
+_MISTAKES_PER_MS = 0.0001
 _SLICES = calls.c.persona, calls.c.route, calls.c.agent_version
 
 
@@ -44,11 +48,22 @@ class Point:
 
 
 @dataclass(frozen=True)
+class Guess:
+    best: Scalar
+    confidence: float
+    runner_up: Scalar
+    more_calls: int | None
+    """That would settle it. None if thousands would not."""
+
+
+@dataclass(frozen=True)
 class Curve:
     points: list[Point]
     recommended: Scalar | None
     reason: str
     """Why that value, or why none."""
+    guess: Guess | None
+    """None only if no call could have told the values apart."""
 
 
 @dataclass(frozen=True)
@@ -110,12 +125,12 @@ def find_tradeoffs(connection: Connection, run_id: str) -> list[Tradeoff]:
     if (baseline := version_named(read_run(connection, run_id).gate.baseline)) is not None:
         scope &= calls.c.agent_version.is_distinct_from(baseline)
     groups = *_SLICES, calls.c.endpointing_ms, calls.c.settings_part, calls.c.outcome
-    counted = (
+    by_outcome = (
         select(*groups, func.count().label("calls"))
         .where(of_run(run_id), calls.c.kind != "text")
         .group_by(*groups)
     )
-    rows = connection.execute(counted).mappings().all()
+    rows = connection.execute(by_outcome).mappings().all()
     rows = [row for row in rows if baseline is None or row["agent_version"] != baseline]
     found = []
     for axis in axes:
@@ -194,7 +209,61 @@ def _curve(kind: _Kind, values: Sequence[Scalar], slices: Mapping[tuple[Any, ...
         if is_common(point.mistakes) or point.latency_ms.p95 == math.inf
     }
     points = _points(values, tallies)
-    return Curve(points, *_recommend(kind, points, tallies, bad))
+    recommended, reason = _recommend(kind, points, tallies, bad)
+    return Curve(points, recommended, reason, _guess(points, tallies, parts, bad, recommended))
+
+
+def _guess(
+    points: list[Point],
+    tallies: list[_Tally],
+    parts: list[list[_Tally]],
+    bad: set[int],
+    recommended: Scalar | None,
+) -> Guess | None:
+    tested = any(tally.chances for tally in tallies)
+    if not tested and not any(tally.failed for tally in tallies):
+        return None
+    harmful = _failing_more(tallies, range(len(points)))
+    medians = [point.latency_ms.p50 for point in points]
+    slowest_ms = max((ms for ms in medians if ms is not None and ms < math.inf), default=0.0)
+    options = []
+    for n, (tally, ms) in enumerate(zip(tallies, medians, strict=True)):
+        showings = [(tally.mistakes, tally.chances)] if tested else []
+        if not tested or n in harmful or points[n].latency_ms.p95 == math.inf:
+            showings.append((tally.failed, tally.judged))
+        # A value that is bad only for some callers is held to its worst showing.
+        elif n in bad and len(bad) < len(points) and not is_common(points[n].mistakes):
+            own = [part[n] for part in parts]
+            showings += [(t.mistakes, t.chances) for t in own if is_common(rate_of(t.mistakes, t.chances))]
+            showings += [(t.failed, t.judged) for t in own if math.inf in t.latencies_ms]
+        mistakes, tries = max(showings, key=lambda each: each[0] / max(each[1], 1))
+        # Speed alone must not choose: it is what the untested mistake is traded for.
+        handicap = tested * _MISTAKES_PER_MS * (slowest_ms if ms is None else min(ms, slowest_ms))
+        options.append(Counts(mistakes, tries, handicap, tally.judged / tries if tries else 1))
+    best = next((n for n, point in enumerate(points) if point.value is recommended), None)
+    choice = choose(options, floor=RARE, best=best)
+    assert choice.runner_up is not None
+    return Guess(
+        points[choice.best].value, choice.confidence, points[choice.runner_up].value, choice.more_calls
+    )
+
+
+def advice(curve: Curve) -> tuple[str, str]:
+    """What to do, and why."""
+    if (guess := curve.guess) is None:
+        return "No recommendation.", curve.reason
+    best, more = value_text(guess.best), guess.more_calls
+    sure = f"It is {percent(min(guess.confidence, 0.999))} sure to be as good as any."
+    sure += f" The runner-up is {value_text(guess.runner_up)}."
+    if more != 0:
+        sure += (
+            f" About {counted(more, 'more call')} would settle it."
+            if more
+            else " They are too close to settle."
+        )
+    if curve.recommended is None:
+        return f"Best guess: {best}.", f"{sure} {curve.reason}"
+    return f"Use {best}.", f"{curve.reason} {sure}"
 
 
 def _failing_more(tallies: Sequence[_Tally], among: Iterable[int]) -> set[int]:

@@ -155,3 +155,34 @@ def test_the_quickest_value_is_not_recommended_if_it_fails_calls_in_another_way(
 
     assert found.overall.recommended == 200
     assert found.overall.reason.endswith("failed in other ways: 0.")
+
+
+def test_too_few_calls_to_recommend_still_give_a_best_guess_and_the_calls_that_would_settle_it(db):
+    def guess_after(repeats):
+        return tradeoffs(db, hesitations({"slow": 600}, [300, 700, 1100], repeats))[0].overall.guess
+
+    run_id = scored_run(db, hesitations({"slow": 600}, [300, 700, 1100], 3))
+    print_summary(db, run_id, Console(file=(text := io.StringIO()), width=200))
+    guess = guess_after(3)
+
+    assert (guess.best, guess.runner_up) == (700, 1100)
+    assert 0.5 < guess.confidence < 0.9
+    assert "Best guess: 700." in text.getvalue()
+    assert f"The runner-up is 1100. About {guess.more_calls} more calls would" in text.getvalue()
+    # They go to the two values that are still in the running.
+    assert guess_after(3 + guess.more_calls // 2).more_calls == 0
+    assert guess_after(2 + guess.more_calls // 2).more_calls > 0
+
+
+def test_a_guess_is_not_led_by_speed_to_a_value_that_is_untested_never_stops_or_fails_some_callers(db):
+    stop, ignored = check("stop", value=1), check("ignores", value=0)
+    untested = [
+        (spec, scoring(reply_ms=spec.settings.endpointing_ms)) for spec, _ in hesitations({"a": 0}, [3, 7])
+    ]
+    deaf = windows({0: (None, check("stop", "did-not-stop"), ignored), 200: (900, stop, ignored)})[7:13]
+    rare = hesitations({"brisk": 200}, [300, 700], 40) + hesitations({"slow": 600}, [300, 700], 2)
+
+    guesses = [tradeoffs(db, results)[0].overall.guess for results in (untested, deaf, rare)]
+
+    assert [guess and guess.best for guess in guesses] == [None, 200, 700]
+    assert guesses[2].confidence > 0.9
