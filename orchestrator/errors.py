@@ -1,4 +1,4 @@
-"""The error that every way in reports as bad input."""
+"""The errors that are shown to the user as they are."""
 
 from dataclasses import dataclass
 
@@ -25,3 +25,7 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class AgentDown(Exception):
+    """The agent that a local command started did not come up, or has ended."""

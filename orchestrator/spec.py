@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
@@ -167,6 +168,15 @@ class Destination:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """A matrix file's `agent.command`. Only a file on this machine gives one, and it is never stored."""
+
+    command: str
+    file: Path
+    timeout_s: float
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     labels: dict[str, str]
@@ -204,6 +214,7 @@ class Plan:
     baseline_id: str | None = None
     """The run that `gate.baseline` named at submission."""
     max_calls_per_s: float | None = None
+    launch: Launch | None = None
 
 
 def config_hasher(agent: AgentIdentity) -> Callable[[AgentSettings], str]:

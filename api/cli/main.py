@@ -17,7 +17,7 @@ from api.cli.commands.score import score
 from api.cli.commands.service import migrate, serve, worker
 from api.cli.commands.stored import delete, replay, rescore
 from api.cli.options import ServerError
-from orchestrator.errors import InputError
+from orchestrator.errors import AgentDown, InputError
 
 BAD_INPUT, UNDECIDED = 2, 3
 
@@ -42,7 +42,7 @@ def main() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(BAD_INPUT)
-    except ServerError as error:
+    except (ServerError, AgentDown) as error:
         print(error, file=sys.stderr)
         sys.exit(UNDECIDED)
     except Exception as error:

@@ -1,13 +1,15 @@
 """Carries a run through to its end on this machine."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from threading import Event
 
 from rich.console import Console
 
+from api.cli.launches import note_launch
 from api.cli.watching import Status, interruption, watch
+from orchestrator.errors import AgentDown
 from orchestrator.phrasing import counted
 from orchestrator.plan.probes import Probes
 from orchestrator.spec import Plan
@@ -15,9 +17,19 @@ from orchestrator.store.calls import runs
 from orchestrator.store.calls.margins import HOLD
 from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
+from workers.processes.agent import Agent, started_agent
 from workers.processes.local import LocalWorkers, WorkerDied
 
 POLL_S = 0.2
+
+
+@contextmanager
+def agent_here(plan: Plan, console: Console) -> Iterator[Agent]:
+    """Keeps the plan's agent running, if it has a command. Enter it first: Ctrl-C then stops the wait."""
+    if plan.launch:
+        console.out("Starting the agent with agent.command", highlight=False)
+    with started_agent(plan) as agent:
+        yield agent
 
 
 def run_here(context: JobContext, plan: Plan, console: Console) -> str:
@@ -31,12 +43,13 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
             return Status(total, total - now.unfinished, now.live, now.unfinished, {}, now.waiting_for)
         return Status(now.total, now.done, now.live, now.unfinished, outcomes, now.waiting_for)
 
-    with interruption() as interrupted:
+    with agent_here(plan, console) as agent, interruption() as interrupted:
         run_id = runs.create_run(context.db, plan, local=True)
+        note_launch(context.settings, run_id, plan)
         counts = counted(plan.call_count, "call")
         counts += f" and {counted(plan.control_count, 'control call')}" if plan.control_count else ""
         console.out(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
-        _work(context, run_id, status, interrupted, console)
+        _work(context, run_id, status, interrupted, console, agent)
     return run_id
 
 
@@ -54,22 +67,29 @@ def search_here(context: JobContext, probes: Probes, budget: int, console: Conso
         return Status(plan.control_count + most, done, now.live, now.unfinished, {}, now.waiting_for)
 
     plan, most = probes.plan, budget * len(probes.cells)
-    with interruption() as interrupted:
+    with agent_here(plan, console) as agent, interruption() as interrupted:
         rounds = Rounds(context.db, probes, budget)
+        note_launch(context.settings, rounds.run_id, plan)
         rounds.advance()
         counts = f"at most {counted(most, 'probe')} and {counted(plan.control_count, 'control call')}"
         searched = f"{probes.factor} from {probes.span.minimum:g} to {probes.span.maximum:g}"
         console.out(f"Run {rounds.run_id}: {searched}, in {counts}", highlight=False)
-        _work(context, rounds.run_id, status, interrupted, console)
+        _work(context, rounds.run_id, status, interrupted, console, agent)
         rounds.conclude()
     return rounds.run_id
 
 
 def _work(
-    context: JobContext, run_id: str, status: Callable[[], Status], interrupted: Event, console: Console
+    context: JobContext,
+    run_id: str,
+    status: Callable[[], Status],
+    interrupted: Event,
+    console: Console,
+    agent: Agent,
 ) -> None:
     def checked() -> Status:
         workers.check()
+        agent.check()
         return status()
 
     cancel = partial(runs.cancel_run, context.db, run_id)
@@ -78,6 +98,8 @@ def _work(
             watch(checked, cancel, interrupted, console, poll_s=POLL_S)
         except WorkerDied as error:
             console.out(f"The run broke: {error}.", highlight=False)
+        except AgentDown as error:
+            console.out(f"The run broke: {error}", highlight=False)
         finally:
             with suppress(*OUTAGES):  # A full database cannot take it, and the summary is still due.
                 cancel()  # Does nothing to a run that has ended.

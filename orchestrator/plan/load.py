@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.plan.document.reading import MAX_FILE_BYTES, read_document
+from orchestrator.plan.document.reading import MAX_FILE_BYTES, Document, read_document
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.document.values import plain
 from orchestrator.plan.inputs.inlining import read_matrix
-from orchestrator.plan.matrix.schema import MatrixFile, Section
+from orchestrator.plan.matrix.schema import AgentSection, MatrixFile, Section
 from orchestrator.plan.planner import Planned, plain_matrix, plan_cells
 from orchestrator.problems import refusal
-from orchestrator.spec import GateRules, Plan
+from orchestrator.spec import GateRules, Launch, Plan
 from scenarios.script.model import Limits
 
 # From a matrix file on this machine to its plan, or to what a server is sent.
@@ -40,7 +40,23 @@ def load_cells(
         problems += [problem for problem in error.problems if problem.field not in reported]
     if problems:
         raise document.locate(InputError(*problems))
-    return replace(planned, plan=replace(planned.plan, audio=audio))
+    return replace(planned, plan=replace(planned.plan, audio=audio, launch=_launch(document, file)))
+
+
+def load_launch(file: Path, agent_name: str) -> Launch | None:
+    """The file's command, if it has one and is still about that agent. Raises InputError."""
+    document, _ = read_matrix(file, {})
+    return _launch(document, file, agent_name)
+
+
+def _launch(document: Document, file: Path, agent_name: str | None = None) -> Launch | None:
+    try:
+        agent = validate(AgentSection, plain_matrix(document.value).get("agent"), "agent")
+    except InputError as error:
+        raise document.locate(error) from None
+    if agent.command is None or agent_name not in (None, agent.name):
+        return None
+    return Launch(agent.command, file, agent.start_timeout_s)
 
 
 def load_for_server(

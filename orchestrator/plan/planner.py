@@ -129,6 +129,9 @@ def plan_cells(
     mapping: object, *, seed: int | None = None, service: Service | None = None, blobs: Blobs = lambda _: None
 ) -> Planned:
     matrix = plain_matrix(mapping)
+    if service and _mapping(matrix.get("agent")).get("command") is not None:
+        fix = "remove it and keep the agent running, or use `talkover run` without --server"
+        raise refusal("agent.command", "the service runs no commands", fix)
     stored, max_calls = (service.stored, service.max_calls) if service else ({}, MAX_CALLS)
     file, axes, routes = _read(
         matrix if seed is None else matrix | {"seed": seed}, stored, bool(service and service.accepted_before)
@@ -180,7 +183,7 @@ def plan_cells(
         max_calls_per_s=file.agent.max_calls_per_s,
         seed=seed,
         gate=file.gate,
-        matrix=matrix,
+        matrix=matrix | {"agent": {key: value for key, value in matrix["agent"].items() if key != "command"}},
         call_count=call_count,
         control_count=len(calls.controls),
         calls=joined(*drafts),

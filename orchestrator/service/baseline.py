@@ -49,7 +49,11 @@ def with_baseline(connection: Connection, plan: Plan, plan_again: Planner) -> Pl
     if run_id is None:
         return plan
     if plan.matrix.get("seed") is None:
-        plan = replace(plan_again(plan.matrix, seed=read_run(connection, run_id).seed), audio=plan.audio)
+        plan = replace(
+            plan_again(plan.matrix, seed=read_run(connection, run_id).seed),
+            audio=plan.audio,
+            launch=plan.launch,
+        )
     return replace(plan, baseline_id=run_id)
 
 

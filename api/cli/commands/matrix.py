@@ -258,6 +258,9 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
 
     Exits 0 if all is well, 1 if there is something to fix, and 3 if a route could not be tried.
     """
+    from rich.console import Console
+
+    from api.cli.running import agent_here
     from api.cli.uploads import keep_here
     from orchestrator.analysis.summary.profiles import describe_profile
     from orchestrator.plan.load import load_plan
@@ -277,25 +280,27 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
     probes = probe_routes(
         plan_check(plan), plan.max_concurrent_calls, open_studio(settings), settings, plan.max_calls_per_s
     )
-    for number, probe in enumerate(probes, 1):
-        findings, profile = probe.diagnosis.findings, probe.diagnosis.profile
-        typer.echo(f"Route {printable(probe.route)}")
-        for item, finding in findings.items():
-            mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]
-            typer.echo(f"  {mark:<4}{item:<13}{printable(without_queries(finding.detail))}")
-        if profile:
-            typer.echo("  Profile")
-            for topic, text in describe_profile(profile).items():
-                typer.echo(f"      {topic:<13}{printable(text)}")
-        for suggestion in probe.diagnosis.suggestions:
-            typer.echo(f"  Suggestion: {suggestion}")
-        # The call that asks the question comes first, and then the control calls.
-        for back, recording in enumerate([*probe.recordings[-1:], *probe.recordings[:-1]]):
-            key = open_archive(settings).save(
-                f"check/route-{number}{f'-control-{back}' if back else ''}", recording
-            )
-            typer.echo(f"  Listen: {settings.home / key}")
-        if findings["reachable"].fits:
-            faulty |= any(finding.fits is False for finding in findings.values())
-        untried |= not probe.tried
+    with agent_here(plan, Console(stderr=True)) as agent:
+        for number, probe in enumerate(probes, 1):
+            findings, profile = probe.diagnosis.findings, probe.diagnosis.profile
+            typer.echo(f"Route {printable(probe.route)}")
+            for item, finding in findings.items():
+                mark = {True: "ok", False: "FIX", None: "?"}[finding.fits]
+                typer.echo(f"  {mark:<4}{item:<13}{printable(without_queries(finding.detail))}")
+            if profile:
+                typer.echo("  Profile")
+                for topic, text in describe_profile(profile).items():
+                    typer.echo(f"      {topic:<13}{printable(text)}")
+            for suggestion in probe.diagnosis.suggestions:
+                typer.echo(f"  Suggestion: {suggestion}")
+            # The call that asks the question comes first, and then the control calls.
+            for back, recording in enumerate([*probe.recordings[-1:], *probe.recordings[:-1]]):
+                key = open_archive(settings).save(
+                    f"check/route-{number}{f'-control-{back}' if back else ''}", recording
+                )
+                typer.echo(f"  Listen: {settings.home / key}")
+            if findings["reachable"].fits:
+                faulty |= any(finding.fits is False for finding in findings.values())
+            untried |= not probe.tried
+            agent.check()
     raise typer.Exit(1 if faulty else 3 if untried else 0)

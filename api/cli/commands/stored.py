@@ -47,6 +47,7 @@ def replay(
 
     from rich.console import Console
 
+    from api.cli.launches import with_launch_of
     from api.cli.running import run_here
     from orchestrator.store.calls.replay import find_call, plan_replay, read_replay
     from workers.context import open_context
@@ -55,6 +56,7 @@ def replay(
     context = open_context(settings_for(db))
     call_id = find_call(context.db, call)
     plan = plan_replay(context.db, call_id, repeats=repeats)
+    plan = with_launch_of(context.settings, call_id.partition("-")[0], plan)
     read_secrets(plan.secret_names)
     run_id = run_here(context, plan, Console(stderr=True))
     original, replays = read_replay(context.db, call_id, run_id)
@@ -220,6 +222,7 @@ def _on_server(ref: str, server: str, force: bool) -> list[str]:
 def _here(ref: str, db: str | None, force: bool) -> list[str]:
     from contextlib import closing
 
+    from api.cli.launches import forget_launch
     from orchestrator.store.calls.runs import cancel_run, find_run
     from orchestrator.store.files.storage import open_storage
     from orchestrator.store.retention import any_recording, is_going, with_replays
@@ -239,7 +242,10 @@ def _here(ref: str, db: str | None, force: bool) -> list[str]:
                 elif (key := any_recording(context.db, each)) and not open_storage(context.settings).has(key):
                     cause = f"the recordings of run {each} are not there, and would be left behind"
                     raise InputError(Problem(field, cause, "set it as the run had it, or add --force"))
-            return delete_run(context, run_id)
+            deleted = delete_run(context, run_id)
+            for each in deleted:
+                forget_launch(context.settings, each)
+            return deleted
         except OSError as error:
             cause = f"the run's files cannot be removed, so it is still listed: {error}"
             raise InputError(Problem(field, cause, "mend that, and delete it again with --force")) from None

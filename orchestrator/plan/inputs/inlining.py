@@ -113,7 +113,8 @@ class _Inliner:
             return {key: self._expand(item, child(field, key), (*keys, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self._expand(item, child(field, index), keys) for index, item in enumerate(value)]
-        if isinstance(value, str) and "${" in value:
+        # The shell expands a command's variables, and takes no value for more of the command.
+        if isinstance(value, str) and "${" in value and keys != ("agent", "command"):
             route_key = keys[3] if keys[:2] == ("agent", "routes") and len(keys) > 3 else None
             is_url = route_key == "url" or keys == ("webhook", "url")
             with self.problems.gather():

@@ -81,6 +81,10 @@ class AgentSection(Section):
     name: Name
     version: Name | None = None
     metadata: dict[Name, Single] = {}
+    command: str | None = Field(
+        None, pattern=r"^[^\x00]+$", description="A local run starts the agent with it."
+    )
+    start_timeout_s: float = Field(120, ge=0.1, le=3600, description="How long `command` may take to listen.")
     max_concurrent_calls: int = Field(2, ge=1, le=100_000)
     max_calls_per_s: float | None = Field(None, ge=0.001, le=100_000, description="Calls started a second.")
     dialogue: Dialogue = Dialogue()

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.plan.addresses import check_url
+from orchestrator.plan.addresses import check_url, is_this_host
 from orchestrator.problems import refusal
 from orchestrator.spec import Route
 from scenarios.script.model import Scenario
@@ -23,6 +24,16 @@ class Wire:
     codec: str
     rate_hz: int
     """Of the call engine and the recording: 8,000 or 16,000."""
+
+
+@dataclass(frozen=True)
+class Port:
+    host: str
+    number: int
+    udp: bool = False
+
+    def __str__(self) -> str:
+        return f"{'UDP' if self.udp else 'TCP'} port {self.number} of {self.host}"
 
 
 OwnOptions = TypeVar("OwnOptions", bound=Options)
@@ -72,6 +83,15 @@ class Protocol(Generic[OwnOptions]):
     def addresses(self, url: str, options: OwnOptions) -> Iterator[tuple[tuple[str, ...], str]]:
         """Each place that a call connects to: its field within the route, and `scheme://host:port…`."""
         yield ("url",), url
+
+    def ports_when_ready(self, url: str, options: OwnOptions) -> Iterator[Port]:
+        """Where an agent that `agent.command` started listens once it is ready.
+
+        An agent that connects to talkover has none, and its protocol's connection waits for it instead.
+        """
+        if is_this_host(url):
+            parts = urlsplit(url)
+            yield Port(parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80))
 
 
 AnyProtocol = Protocol[Any]

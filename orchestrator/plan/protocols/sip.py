@@ -7,8 +7,8 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from orchestrator.plan.addresses import check_url
-from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
+from orchestrator.plan.addresses import check_url, is_this_host
+from orchestrator.plan.protocols.base import AnyProtocol, Options, Port, Protocol, Wire
 from orchestrator.problems import child, refusal
 from orchestrator.spec import Route
 from presets.model import BadValue
@@ -148,6 +148,11 @@ class OverSip(Protocol[OwnOptions]):
         yield ("url",), _address(url)
         if options.proxy is not None:
             yield ("options", "proxy"), _address(options.proxy)
+
+    def ports_when_ready(self, url: str, options: OwnOptions) -> Iterator[Port]:
+        if is_this_host(_address(url)):
+            uri = Uri.parse(url)
+            yield Port(uri.host, uri.port, udp=uri.transport == "udp")
 
 
 class Sip(OverSip[CallerOptions]):
