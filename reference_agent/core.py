@@ -1,6 +1,6 @@
 """Turn-taking for one call. It has no I/O and no clock: its time is the audio that it has heard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from reference_agent.output_faults import SYNTHESIS_SPEED, FaultyPlayback
 from reference_agent.playback import Output
 from reference_agent.prompts import History, PromptQueue
 from reference_agent.receptionist.dialogue import Dialogue, Prompt
+from reference_agent.receptionist.door import Door
 from reference_agent.receptionist.intents import BACKCHANNELS, DIGITS, PHRASES, number_in
 from reference_agent.resources import Resources
 from reference_agent.settings import CallSettings, Fault
@@ -209,6 +210,7 @@ _FORGET_AFTER_MS = 400
 _HOLD_MS, _LONGEST_HOLD_MS = 120, 400
 """A reply that is ready waits after a sound, which may yet prove to be the caller going on."""
 _MAX_BUFFERED_KEYS = 32
+_BREATH_MS = 250
 
 
 @dataclass
@@ -232,6 +234,9 @@ class Agent:
             settings.style, seed=call_id if settings.seed is None else str(settings.seed), faults=self._faults
         )
         self._ears = Ears(resources, settings, PHRASES)
+        self._door = Door(settings)
+        if self._door.shut:
+            self._ears.listen_for(self._door.phrases)
         self._turn = Turn(self._ears, settings, trace)
         self._history = History(settings, trace)
         self._playback = FaultyPlayback(settings)
@@ -386,8 +391,13 @@ class Agent:
         if self._now_ms <= SETTLE_MS:
             self._busy_ms = self._now_ms
             if self._now_ms == SETTLE_MS and self._settings.greets:
-                self._say(manner.greeting(), greeting=True)
-        elif self._stalled:
+                if self._door.shut:
+                    self._say_at_door(self._door.ask())
+                else:
+                    self._say(manner.greeting(), greeting=True)
+        elif self._door.turned_away:
+            self.hang_up()
+        elif self._stalled and not self._door.shut:
             self._unanswered.clear()
         elif self._unanswered:
             if self._now_ms - self._key_ms >= self._settings.endpointing_ms:
@@ -396,7 +406,10 @@ class Agent:
         elif self._buffered_keys:
             self._take_buffered_keys()
         elif self._now_ms - max(self._busy_ms, self._voice_ms) >= _NUDGE_AFTER_MS:
-            self._say(manner.nudge())
+            if self._door.shut:
+                self._say_at_door(self._door.ask())
+            else:
+                self._say(manner.nudge())
 
     def _think(self, thought: _Thought, heard: Heard) -> None:
         if heard.loud and Fault.COUGH_CANCELS_REPLY in self._faults:
@@ -415,8 +428,12 @@ class Agent:
         self._trace.state(State.LISTENING, at_ms=self._now_ms)
 
     def _answer(self) -> None:
-        reply = self._dialogue.reply(" ".join(filter(None, self._unanswered)))
+        said = " ".join(filter(None, self._unanswered))
         self._unanswered.clear()
+        if self._door.shut:
+            self._say_at_door(self._door.take(said))
+            return
+        reply = self._dialogue.reply(said)
         self._ears.expect(self._dialogue.expected)
         for tool in reply.tools:
             self._trace.add("tool_call", name=tool.name, arguments=tool.arguments)
@@ -428,6 +445,20 @@ class Agent:
             self._take_buffered_keys()
         elif Fault.KEEPS_BUFFERED_KEYS not in self._faults:
             self._buffered_keys.clear()
+
+    def _say_at_door(self, lines: list[str]) -> None:
+        """Once the door opens, the call begins as one without it would."""
+        prompts = [Prompt(line) for line in lines]
+        greets = self._settings.greets and not self._door.shut
+        if self._door.shut:
+            self._ears.listen_for(self._door.phrases)
+        else:
+            self._ears.listen_for(PHRASES if self._settings.understands else ())
+        if greets:
+            prompts += self._dialogue.manner.greeting()
+        self._cuts = 0
+        self._buffered_keys.clear()
+        self._say([prompts[0], *(replace(each, wait_ms=_BREATH_MS) for each in prompts[1:])], greeting=greets)
 
     def _say(self, prompts: list[Prompt], *, greeting: bool = False) -> None:
         self._last_reply, self._greeting, self._cut = prompts, greeting, False

@@ -54,13 +54,18 @@ class Ears:
                 raise SettingsError(f"hotwords: should be English words, which {word[:40]!r} is not")
         self._faults = settings.faults
         self._detector = SpeechDetector(resources.speech_model, settings)
-        self._understands = understands = settings.understands
-        grammar = Grammar.of([*(phrases if understands else ()), *self._hotwords])
-        self._recogniser = Recogniser(resources.decoders, grammar, second_pass=understands)
+        self._recogniser = Recogniser(resources.decoders, Grammar.of(()))
         self._partial: Words = ()
         self._stable_ms = self._hotword_ms = self._hushed_ms = self._played_ms = 0
         self._callers_turn = False
         self._awaited = tuple(self._hotwords) if settings.bargeintype == "hotword" else ()
+        self.listen_for(phrases if settings.understands else ())
+
+    def listen_for(self, phrases: Iterable[str]) -> None:
+        """With no phrases, it recognises only hotwords."""
+        phrases = tuple(phrases)
+        self._understands = bool(phrases)
+        self._recogniser.use(Grammar.of([*phrases, *self._hotwords]), second_pass=self._understands)
         self.expect(())
 
     def expect(self, answers: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ from reference_agent.audio import FULL_SCALE, RATE_HZ, Clip, Samples
 from reference_agent.hearing.detector import SpeechModel
 from reference_agent.hearing.recogniser import DecoderPool
 from reference_agent.receptionist.dialogue import LINES
+from reference_agent.receptionist.door import ENGLISH
 
 if TYPE_CHECKING:
     from personas.voices.piper import PiperVoice
@@ -36,7 +37,7 @@ class Resources:
 
 def load(cache_dir: Path) -> Resources:
     """Synthesise any line that `cache_dir` lacks, which raises `VoiceError` if the voice cannot be had."""
-    paths = {text: cache_dir / f"{_cache_key(text)}.npy" for text in LINES}
+    paths = {text: cache_dir / f"{_cache_key(text)}.npy" for text in (*LINES, *ENGLISH.lines)}
     if missing := {text: path for text, path in paths.items() if not path.exists()}:
         cache_dir.mkdir(parents=True, exist_ok=True)
         _render(missing)

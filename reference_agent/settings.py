@@ -100,6 +100,8 @@ class CallSettings(BaseModel):
     cut_turn: Literal["keep-heard", "drop"] = "keep-heard"
     hotwords: tuple[str, ...] = ("operator", "talk to a person")
     greets: bool = True
+    menu: bool = False
+    identity_check: bool = False
     understands: bool = True
     trace_url: str | None = Field(None, pattern=r"^https?://")
     faults: frozenset[Fault] = frozenset()

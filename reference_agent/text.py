@@ -9,6 +9,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from reference_agent.receptionist.desk import Answer, answer
+from reference_agent.receptionist.door import Door
 from reference_agent.settings import CallSettings, SettingsError
 
 _Body = TypeVar("_Body", bound=BaseModel)
@@ -47,7 +48,12 @@ def text_routes(defaults: CallSettings | None = None) -> list[web.RouteDef]:
             settings = (defaults or CallSettings()).overridden_by({**request.query, **parameters})
         except SettingsError as error:
             raise _refusal(str(error)) from error
-        return answer(said, settings.faults)
+        door = Door(settings)
+        for at, text in enumerate(said):
+            if not door.shut:
+                return answer(said[at:], settings.faults)
+            lines = door.take(text)
+        return Answer(" ".join(lines))
 
     async def take_turn(request: web.Request) -> web.Response:
         turn = await _read(request, _Turn)

@@ -273,6 +273,10 @@ class Recogniser:
         """Whether it has yet to give its last word on what it has heard."""
         return self._slot is not None or bool(self._backlog)
 
+    def use(self, grammar: Grammar, *, second_pass: bool) -> None:
+        """From the next stretch of speech on."""
+        self._grammar, self._second_pass = grammar, second_pass
+
     def expect(self, phrases: Iterable[str]) -> None:
         """Favour these from the next stretch of speech on."""
         self._grammar = self._grammar.expecting(phrases)
