@@ -7,7 +7,11 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
+
+from tests.support.preloaded import fork
 
 TALKOVER = str(Path(sys.executable).with_name("talkover"))
 # So that a busy machine does not void the calls of a test that is about something else.
@@ -16,23 +20,38 @@ PATIENT = {"lateness_ms": 1000, "stop_ms": 1500}
 SHORT = {"max_call_s": 7}
 
 
-def start(folder, *args, env=None, program=TALKOVER, **options):
+def _environment(env):
     clean = {
         k: v for k, v in os.environ.items() if not k.startswith("TALKOVER_") or k == "TALKOVER_CACHE_DIR"
     }
+    return clean | {"COLUMNS": "400"} | (env or {})
+
+
+def start(folder, *args, env=None, program=TALKOVER, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
-    environment = clean | {"COLUMNS": "400"} | (env or {})
-    return subprocess.Popen([program, *map(str, args)], cwd=folder, env=environment, text=True, **options)
+    command = [program, *map(str, args)]
+    return subprocess.Popen(command, cwd=folder, env=_environment(env), text=True, **options)
 
 
-def talkover(folder, *args, env=None, program=TALKOVER):
-    """The exit code, and all that was printed."""
-    with start(folder, *args, env=env, program=program) as process:
+def start_preloaded(folder, *args, env=None, **files):
+    """Much quicker than `start`, which it falls back on if `env` could change how libraries load."""
+    if not all(name.startswith("TALKOVER_") for name in env or ()):
+        return start(folder, *args, env=env, **files)
+    numbers = {name: file.fileno() for name, file in files.items()}
+    return fork(["-m", "api.cli", *map(str, args)], cwd=folder, env=_environment(env), **numbers)
+
+
+def talkover(folder, *args, env=None, program=None):
+    """The exit code, and all that was printed. With a `program`, that is started afresh."""
+    begin = partial(start, program=program) if program else start_preloaded
+    with TemporaryFile("a+") as output:
+        process = begin(folder, *args, env=env, stdout=output, stderr=output)
         try:
-            output = process.communicate(timeout=400)[0]
+            process.wait(400)
         finally:
             process.kill()
-    return process.returncode, output
+        output.seek(0)
+        return process.returncode, output.read()
 
 
 def matrix(url, *, cap=4, route=None, limits=None, repeats=1, name="bot", dialogue=None, **axes):

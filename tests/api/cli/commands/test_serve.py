@@ -49,7 +49,7 @@ def test_with_no_settings_it_refuses_endless_bodies_runs_a_matrix_and_drains_on_
             server.process.terminate()
             assert b"event: end" not in stream.read()
         assert server.process.wait(60) == 0
-        assert server.process.stdout.read() == ""
+        assert server.stdout.read() == ""
 
     assert {status for (status,) in rows(tmp_path, "SELECT status FROM call_attempts")} <= {
         "recorded",
