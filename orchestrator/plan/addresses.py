@@ -203,7 +203,7 @@ def check_webhook_url(url: str, field: str, *, accepted_before: bool = False) ->
 
 def is_this_host(url: str) -> bool:
     """By what is written. No name is resolved."""
-    host = urlsplit(re.sub(r"(?i)^sip:(?://)?([^;]*).*", r"sip://\1", url)).hostname or ""
+    host = urlsplit(re.sub(r"(?i)^sips?:(?://)?([^;]*).*", r"sip://\1", url)).hostname or ""
     with suppress(ValueError):
         return ip_address(host).is_loopback or ip_address(host).is_unspecified
     return host in ("localhost", "host.docker.internal", gethostname().lower())

@@ -44,6 +44,7 @@ module g711.so
 module g722.so
 module aufile.so
 module aubridge.so
+module srtp.so
 module_tmp account.so
 module_app menu.so
 """
@@ -125,14 +126,18 @@ def _running(command, folder, port):
         process.wait()
 
 
-def baresip(folder, codec, tone_hz):
-    """Answers, and plays a tone. Its file must have the codec's rate."""
+def baresip(folder, codec, tone_hz, certificate=None):
+    """Answers, and plays a tone. With a certificate it insists on SRTP, and takes TLS on the next port."""
     port, rate_hz = _free_ports(), 16000 if codec == "G722" else 8000
     tone = 0.2 * np.sin(np.arange(30 * rate_hz) * 2 * np.pi * tone_hz / rate_hz)
     soundfile.write(folder / "prompt.wav", tone, rate_hz, "PCM_16")
-    (folder / "config").write_text(_BARESIP.format(port=port, folder=folder))
-    account = f"<sip:agent@127.0.0.1>;regint=0;answermode=auto;audio_codecs={codec}/{rate_hz}/1\n"
-    (folder / "accounts").write_text(account)
+    config = _BARESIP.format(port=port, folder=folder)
+    account = f"<sip:agent@127.0.0.1>;regint=0;answermode=auto;audio_codecs={codec}/{rate_hz}/1"
+    if certificate:
+        certificate.private_key_and_cert_chain_pem.write_to_path(folder / "tls.pem")
+        config, account = f"sip_certificate {folder}/tls.pem{config}", f"{account};mediaenc=srtp-mand"
+    (folder / "config").write_text(config)
+    (folder / "accounts").write_text(f"{account}\n")
     return _running(["stdbuf", "-o0", program("baresip"), "-4", "-f", folder], folder, port)
 
 

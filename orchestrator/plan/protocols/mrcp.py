@@ -6,7 +6,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, field_validator
 
 from orchestrator.plan.protocols.base import AnyProtocol
-from orchestrator.plan.protocols.sip import OverSip, SipOptions
+from orchestrator.plan.protocols.sip import OverSip, SipOptions, over_tls
+from orchestrator.problems import refusal
+from orchestrator.spec import Route
 from presets.model import BadValue
 from scenarios.script.model import Scenario
 from scenarios.script.steps import CutIn, Resume, Text
@@ -67,6 +69,11 @@ class MrcpOptions(SipOptions):
 class Mrcp(OverSip[MrcpOptions]):
     options = MrcpOptions
     native_settings = frozenset({"bargeintype", "bargein", "kill_on_barge_in", "endpointing_ms"})
+
+    def check_route(self, route: Route, options: MrcpOptions, field: str) -> None:
+        super().check_route(route, options, field)
+        if over_tls(route.url, options):
+            raise refusal(field, "MRCPv2 over TLS is not supported", "use sip:, over UDP or TCP")
 
     def why_not_scenario(self, scenario: Scenario) -> str | None:
         judged = [

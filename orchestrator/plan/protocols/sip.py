@@ -18,7 +18,7 @@ MAX_HEADER_CHARS = 8000
 
 _EXAMPLE = "sip:agent@127.0.0.1:5060"
 _URI = re.compile(
-    r"sip:(?:(?P<user>[\w!~*'().&=+$,;?/%{}-]+)@)?"
+    r"sip(?P<secure>s)?:(?:(?P<user>[\w!~*'().&=+$,;?/%{}-]+)@)?"
     r"(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?"
     r"(?P<parameters>(?:;[\w!~*'().&=+$/:%{}\[\]-]+)*)",
     re.ASCII | re.IGNORECASE,
@@ -42,10 +42,16 @@ class Uri:
     def parse(cls, text: str) -> "Uri":
         """Raises ValueError."""
         found = _URI.fullmatch(text)
-        if not found or not 0 < (port := int(found["port"] or 5060)) <= 65535:
+        if not found or not 0 < int(found["port"] or 1) <= 65535:
             raise ValueError("not a sip: URI with a host and a port from 1 to 65535")
         pairs = (each.partition("=") for each in found["parameters"].lower().split(";")[1:])
-        return cls(found["host"].strip("[]").lower(), port, {name: value for name, _, value in pairs})
+        parameters = {name: value for name, _, value in pairs}
+        if found["secure"]:
+            if parameters.get("transport", "tcp") not in ("tcp", "tls"):
+                raise ValueError("a sips: URI, whose transport can only be TLS")
+            parameters["transport"] = "tls"
+        port = int(found["port"] or (5061 if parameters.get("transport") == "tls" else 5060))
+        return cls(found["host"].strip("[]").lower(), port, parameters)
 
     @property
     def transport(self) -> str:
@@ -86,6 +92,14 @@ class SipOptions(Options):
 
 class CallerOptions(SipOptions):
     early_media: bool = False
+    srtp: bool | None = Field(None, description="Encrypt the audio. By default, it is over TLS.")
+
+    def encrypts(self, url: str) -> bool:
+        return over_tls(url, self) and self.srtp is not False
+
+
+def over_tls(url: str, options: SipOptions) -> bool:
+    return Uri.parse(options.proxy or url).transport == "tls"
 
 
 OwnOptions = TypeVar("OwnOptions", bound=SipOptions)
@@ -102,26 +116,29 @@ class OverSip(Protocol[OwnOptions]):
         return Wire(options.codec, 16000 if options.codec == "g722" else 8000)
 
     def check_url(self, url: str, field: str) -> None:
-        if url.lower().startswith("sips:"):
-            raise refusal(field, "SIP over TLS is not supported", "use sip:, with ;transport=tcp if need be")
-        if re.match(r"sip:[^@:]*:[^@]*@", url, re.IGNORECASE):
+        if re.match(r"sips?:[^@:]*:[^@]*@", url, re.IGNORECASE):
             fix = 'give options.username, and "{secret.NAME}" as options.password'
             raise refusal(field, "the URL holds a credential, which would be stored", fix)
         try:
-            if url[4:6] == "//":
+            if url.partition(":")[2].startswith("//"):
                 raise ValueError("not a SIP URI, which has no slashes after sip:")
             uri = Uri.parse(url)
         except ValueError as error:
             raise refusal(field, f"the URL is {error}", f"write it as in {_EXAMPLE}") from None
         check_url(_address(url), self.schemes, field, example=_EXAMPLE)
-        if uri.transport not in ("udp", "tcp"):
-            raise refusal(field, "the transport is neither udp nor tcp", "write ;transport=tcp, or nothing")
+        if uri.transport not in ("udp", "tcp", "tls"):
+            fix = "write ;transport=tcp, ;transport=tls, or nothing"
+            raise refusal(field, "the transport is not udp, tcp or tls", fix)
         if "maddr" in uri.parameters:
             raise refusal(field, "maddr is not supported", "name that host as options.proxy")
 
     def check_route(self, route: Route, options: OwnOptions, field: str) -> None:
+        self.check_url(route.url, child(field, "url"))
         if options.proxy is not None:
             self.check_url(options.proxy, child(field, "options", "proxy"))
+            if Uri.parse(route.url).transport == "tls" and not over_tls(route.url, options):
+                cause = "the URL asks for TLS, and the proxy would be reached without it"
+                raise refusal(child(field, "options", "proxy"), cause, "add ;transport=tls")
         taken, chars = set(), 0
         for section, entries in (("headers", route.headers), ("parameters", route.parameters)):
             for name, value in entries.items():
@@ -157,6 +174,12 @@ class OverSip(Protocol[OwnOptions]):
 
 class Sip(OverSip[CallerOptions]):
     options = CallerOptions
+
+    def check_route(self, route: Route, options: CallerOptions, field: str) -> None:
+        super().check_route(route, options, field)
+        if options.srtp and not over_tls(route.url, options):
+            cause = "SRTP's keys travel in the signalling, which this route does not encrypt"
+            raise refusal(child(field, "options", "srtp"), cause, "add ;transport=tls to the URL")
 
 
 def _address(url: str) -> str:

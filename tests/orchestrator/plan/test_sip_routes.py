@@ -19,6 +19,13 @@ def test_a_sip_uri_is_a_routes_url(url):
     assert route(url=url).url == url
 
 
+@pytest.mark.parametrize("url", ["sips:a@pbx.example", "sip:a@pbx.example;transport=TLS"])
+def test_tls_is_on_port_5061_unless_another_is_given(url):
+    require_route_allowed(route(url=url), Settings(allowed_hosts="pbx.example:5061"))
+    with pytest.raises(InputError, match="may not connect"):
+        require_route_allowed(route(url=url), Settings(allowed_hosts="pbx.example:5060"))
+
+
 def test_g722_makes_a_wideband_call():
     wide = route(options={"codec": "g722"})
 
@@ -28,13 +35,17 @@ def test_g722_makes_a_wideband_call():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"url": "sips:a@pbx.example"}, "TLS is not supported"),
+        ({"url": "sips:a@pbx.example", "protocol": "mrcp"}, "TLS is not supported"),
+        ({"url": "sips:a@pbx.example;transport=udp"}, "can only be TLS"),
+        ({"url": "sips:a:hunter2@pbx.example"}, "holds a credential"),
+        ({"url": "sips:a@pbx.example", "options": {"proxy": "sip:edge.example"}}, "reached without it"),
+        ({"options": {"srtp": True}}, "keys travel in the signalling"),
         ({"url": "sip://pbx.example"}, "no slashes"),
         ({"url": "ws://pbx.example"}, "sip:agent@127.0.0.1:5060"),
         ({"url": "sip:a@pbx.example:99999"}, "port from 1 to 65535"),
         ({"url": "sip:a:hunter2@pbx.example"}, "holds a credential"),
         ({"url": "sip:a@{secret.HOST}"}, "host"),
-        ({"url": "sip:a@pbx.example;transport=sctp"}, "neither udp nor tcp"),
+        ({"url": "sip:a@pbx.example;transport=sctp"}, "not udp, tcp or tls"),
         ({"url": "sip:a@pbx.example;maddr=other.example"}, "options.proxy"),
         ({"options": {"proxy": "edge.example"}}, "options.proxy"),
         ({"options": {"username": "a", "password": "hunter2"}}, "{secret.NAME}"),

@@ -1,13 +1,16 @@
 """Calls to baresip and SIPp, directly and through Kamailio, and what tshark makes of our packets."""
 
+import os
 import struct
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import trustme
 import uvloop
 
 from orchestrator.plan.protocols.sip import SipOptions
@@ -38,6 +41,18 @@ def call_the_peers(folder):
         peers = {codec: run(baresip, codec, tone_hz) for codec, tone_hz in TONES_HZ.items()}
         peers |= {"echo": run(echoing_sipp), "echo tcp": run(echoing_sipp, "-t", "t1")}
         peers |= {name: run(sipp, "-sf", CHANGES) for name in ("changes", "changes by proxy")}
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(folder / "ca.pem")
+        stack.enter_context(patch.dict(os.environ, SSL_CERT_FILE=str(folder / "ca.pem")))
+        certificates = {
+            "tls": authority.issue_cert("127.0.0.1"),
+            "another name": authority.issue_cert("pbx.example"),
+            "unknown authority": trustme.CA().issue_cert("127.0.0.1"),
+        }
+        peers |= {name: run(baresip, "PCMU", 700, each) for name, each in certificates.items()}
+
+        def by_tls(name, form="sip:agent@127.0.0.1:{};transport=tls", offset=1, **more):
+            return order(form.format(peers[name].port + offset), max_call_s=3, audible_dbfs=-45, **more)
 
         def through(proxy, username, transport="udp", password=PASSWORD):
             address = f"sip:127.0.0.1:{proxy.port};transport={transport}"
@@ -59,9 +74,17 @@ def call_the_peers(folder):
             "wrong password": to("PCMU", **through(md5, "dave", password="wrong")),
             "no password": to("PCMU", proxy=f"sip:127.0.0.1:{sha.port}"),
             "no such user": order(peers["PCMA"].url.replace("agent", "nobody")),
+            "tls": by_tls("tls", steps=KEY),
+            "another name": by_tls("another name"),
+            "unknown authority": by_tls("unknown authority", "sips:agent@127.0.0.1:{}"),
+            "no srtp": by_tls("tls", srtp=False),
+            "no tls": by_tls("another name", offset=0),
         }
         reports = uvloop.run(place_all(orders))
-        codes = {name: peer.process.wait(30) for name, peer in peers.items() if name not in TONES_HZ}
+        codes = {
+            name: peers[name].process.wait(30)
+            for name in peers.keys() - TONES_HZ.keys() - certificates.keys()
+        }
         return reports, {name: peer.log for name, peer in (peers | {"md5": md5, "sha": sha}).items()}, codes
 
 
@@ -90,6 +113,16 @@ def test_baresip_reads_one_key(calls):
     assert calls[1]["PCMU"].count("'7' (end=1)") == 1
 
 
+def test_baresip_is_heard_and_hears_us_over_tls_with_srtp(calls):
+    recording, log = recording_of(calls, "tls"), calls[1]["tls"]
+    peak = np.abs(np.fft.rfft(recording.agent)).argmax()
+
+    assert peak * recording.rate_hz / len(recording.agent) == pytest.approx(700, abs=20)
+    assert "SRTP is Enabled (cryptosuite=AES_CM_128_HMAC_SHA1_80)" in log
+    assert log.count("'7' (end=1)") == 1
+    assert "terminated" in log
+
+
 @pytest.mark.parametrize(("proxy", "user"), [("md5", "alice"), ("sha", "bob")])
 def test_kamailio_takes_our_digest_and_routes_the_ack_and_the_bye(calls, proxy, user):
     assert f"routed ACK {user}" in calls[1][proxy]
@@ -102,6 +135,10 @@ def test_kamailio_takes_our_digest_and_routes_the_ack_and_the_bye(calls, proxy, 
         ("wrong password", "SIP 407", "the password's secret"),
         ("no password", "SIP 401", "give options.username"),
         ("no such user", "SIP 404", "check the user"),
+        ("another name", "certificate is not trusted (IP address mismatch", "the name in its certificate"),
+        ("unknown authority", "certificate is not trusted (unable to get local issuer", "SSL_CERT_FILE"),
+        ("no srtp", "SIP 4", "options.srtp"),
+        ("no tls", "TLS", "port"),
     ],
 )
 def test_a_real_refusal_is_named(calls, name, status, fix):

@@ -24,8 +24,10 @@ from workers.protocols.sip.playout import (
     Playout,
     Sequencer,
     parse_packet,
+    shares_the_port,
 )
 from workers.protocols.sip.sdp import Media
+from workers.protocols.sip.srtp import Srtp
 
 KEY_MS = 100
 LONGEST_HOLD_MS = 2000
@@ -36,6 +38,12 @@ _FRAME_TICKS = FRAME_MS * TICKS_PER_MS
 _OPPOSITE = {"sendonly": "recvonly", "recvonly": "sendonly"}
 # A call that ends sooner with no audio was refused.
 _ONE_WAY_MS = 3000
+# A few packets may still have the old key after a re-INVITE.
+_WRONG_KEY_PACKETS = 50
+_WRONG_KEY = Refused(
+    "the agent's audio does not fit the SRTP key in its SDP. "
+    "Fix: check its encryption, and any relay that changes the audio or the SDP"
+)
 
 
 class Rtp(Dialect):
@@ -45,8 +53,9 @@ class Rtp(Dialect):
     audio_attributes: ClassVar[tuple[tuple[str, str], ...]] = ()
     """Added to the audio section of each offer and answer."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, *, srtp: bool = False) -> None:
         super().__init__(setup)
+        self._srtp = Srtp() if srtp else None
         self.local = "our address"
         """Where the agent was asked to send its audio, for messages."""
         self._codec = codec = setup.route.wire_codec
@@ -78,8 +87,8 @@ class Rtp(Dialect):
         """Takes the agent's answer, or a new offer of its own. Raises ValueError, having changed nothing."""
         if not theirs.port:
             raise ValueError("it refuses the audio stream")
-        if theirs.proto.upper() != "RTP/AVP":
-            raise ValueError(f"it wants {theirs.proto[:30]}, and only plain RTP is supported")
+        if not self._srtp and theirs.proto.upper() != "RTP/AVP":
+            raise ValueError(f"it wants {theirs.proto[:30]}, and the route offers plain RTP")
         maps = (value.lower().partition(" ") for name, value in theirs.attributes if name == "rtpmap")
         names = {str(self._offered_type): self._format.lower()}
         names |= {number: name.strip().removesuffix("/1") for number, _, name in maps}
@@ -87,6 +96,8 @@ class Rtp(Dialect):
         types = {names.get(number): int(number) for number in reversed(numbers)}
         if self._format.lower() not in types:
             raise ValueError(f"it does not take {self._codec}")
+        if self._srtp:
+            self._srtp.agree(theirs)
         self._audio_type, self._key_type = types[self._format.lower()], types.get(_KEY_FORMAT)
         # RFC 2543 put a call on hold by giving no address.
         self._direction = "inactive" if theirs.address in ("0.0.0.0", "::") else theirs.direction
@@ -118,6 +129,10 @@ class Rtp(Dialect):
         return self._next_of_key() if len(self._keys) == 1 else ()
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool) -> Sequence[FromAgent]:
+        if self._srtp and not shares_the_port(message):
+            if (plain := self._srtp.unprotect(message)) is None:
+                return [_WRONG_KEY] if self._srtp.failures >= _WRONG_KEY_PACKETS else ()
+            message = plain
         try:
             packet = parse_packet(message, at_ms)
         except ValueError as error:
@@ -146,6 +161,8 @@ class Rtp(Dialect):
         return events
 
     def ended(self, at_ms: float) -> Refused | None:
+        if self._srtp and self._srtp.failures and not self._heard:
+            return _WRONG_KEY
         if self._heard or at_ms < _ONE_WAY_MS:
             return None
         if self._strange_type >= 0:
@@ -185,11 +202,14 @@ class Rtp(Dialect):
             formats.append(str(self._key_type))
             attributes += ("rtpmap", f"{self._key_type} {_KEY_FORMAT}"), ("fmtp", f"{self._key_type} 0-15")
         attributes += ("ptime", str(FRAME_MS)), (direction, ""), *self.audio_attributes
+        if self._srtp:
+            return Media("audio", port, "RTP/SAVP", tuple(formats), (*attributes, self._srtp.attribute))
         return Media("audio", port, "RTP/AVP", tuple(formats), tuple(attributes))
 
     def _packet(self, kind: int, timestamp: int, payload: bytes) -> bytes:
         self._sequence = (self._sequence + 1) & 0xFFFF
-        return Binary(HEADER.pack(VERSION_2, kind, self._sequence, timestamp, self._ssrc) + payload)
+        packet = HEADER.pack(VERSION_2, kind, self._sequence, timestamp, self._ssrc) + payload
+        return Binary(self._srtp.protect(packet) if self._srtp else packet)
 
     def _key_packets(self, event: int, key_type: int) -> Iterator[bytes]:
         """One a frame. All bear the time of the first, and the last goes three times."""

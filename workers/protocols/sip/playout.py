@@ -30,9 +30,14 @@ class Packet(NamedTuple):
     """When it arrived."""
 
 
+def shares_the_port(data: bytes) -> bool:
+    """Whether it is RTCP, STUN, ZRTP or a keep-alive."""
+    return not data or data[0] < 20 or (len(data) > 1 and data[0] >> 6 == 2 and 192 <= data[1] <= 223)
+
+
 def parse_packet(data: bytes, at_ms: float) -> Packet | None:
-    """None for what may share the port: RTCP, STUN, ZRTP and keep-alives. Raises ValueError."""
-    if not data or data[0] < 20 or (len(data) > 1 and data[0] >> 6 == 2 and 192 <= data[1] <= 223):
+    """None for what may share the port. Raises ValueError."""
+    if shares_the_port(data):
         return None
     if len(data) < HEADER.size or data[0] >> 6 != 2:
         raise ValueError("it is not RTP version 2, or is shorter than a header")

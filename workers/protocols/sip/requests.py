@@ -116,7 +116,9 @@ class Requests:
         user = quote(options.caller_id or options.username or "talkover", safe="+*")
         # A trunk knows its users by its own domain.
         domain = host_and_port(Uri.parse(route.url).host if options.username else host, 0).removesuffix(":0")
-        self.contact = ("Contact", f"<sip:{user}@{here}{';transport=tcp' if transport == 'tcp' else ''}>")
+        contact = f"sip:{user}@{here}{'' if transport == 'udp' else f';transport={transport}'}"
+        is_sips = any(url.lower().startswith("sips:") for url in (route.url, options.proxy or ""))
+        self.contact = ("Contact", f"<sips:{user}@{here}>" if is_sips else f"<{contact}>")
         self._from = f"<sip:{user}@{domain}>;tag={self.tag}"
         self._via = f"SIP/2.0/{transport.upper()} {here};rport;branch=z9hG4bK"
         self._sequence = 0

@@ -50,7 +50,7 @@ Event = Send | Agreed | Rejected | Left
 _AT_CAPACITY = (486, 503, 600)
 _BUSY = "lower agent.max_concurrent_calls or agent.max_calls_per_s to what the agent can take"
 _WRONG_URL = "check the user and the host in the route's url"
-_NO_CODEC = "set options.codec to one that the agent takes, and let it take RTP without encryption"
+_NO_CODEC = "set options.codec to one that the agent takes, and encrypt as it does: see options.srtp"
 _FIXES = {
     403: "check options.username, password and caller_id, and that this address may call",
     **dict.fromkeys((404, 410, 484, 604), _WRONG_URL),
@@ -154,7 +154,7 @@ class Signalling:
     def __init__(self, requests: Requests, media: Negotiation, answer_timeout_s: float) -> None:
         self.state = State.CALLING
         self._requests, self._media, self._answer_timeout_s = requests, media, answer_timeout_s
-        self._reliable = requests.first_hop.transport == "tcp"
+        self._reliable = requests.first_hop.transport != "udp"
         self._leaving = False
         self._now_s = self._started_s = 0.0
         self._invite: Message

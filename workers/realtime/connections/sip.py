@@ -8,14 +8,15 @@ import os
 import random
 import secrets
 import socket
+import ssl
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
-from typing import cast
+from typing import Any, cast
 
 from orchestrator.errors import InputError
 from orchestrator.plan.protocols import PROTOCOLS
-from orchestrator.plan.protocols.sip import SipOptions, Uri, host_and_port
+from orchestrator.plan.protocols.sip import CallerOptions, SipOptions, Uri, host_and_port
 from orchestrator.service.hosts import require_allowed
 from orchestrator.settings import Settings
 from workers.protocols.base import Ended, FromAgent, Malformed, Refused
@@ -99,7 +100,7 @@ class Datagrams(asyncio.DatagramProtocol):
 
 
 class Stream(asyncio.Protocol):
-    """A TCP connection to the first hop."""
+    """A TCP or TLS connection to the first hop."""
 
     def __init__(self, on_message: Callable[[bytes], None], on_lost: Callable[[str | None], None]) -> None:
         """`on_lost` is told what was wrong with the stream, if that is why."""
@@ -107,9 +108,12 @@ class Stream(asyncio.Protocol):
         self._framer, self._fault = Framer(), cast(str | None, None)
         self.transport: asyncio.Transport | None = None
 
-    async def open(self, peer: Address) -> Address:
-        """Gives our end's address."""
-        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, *peer)
+    async def open(self, peer: Address, tls: ssl.SSLContext | None = None, name: str = "") -> Address:
+        """Gives our end's address. With `tls`, the peer's certificate must be for `name`."""
+        secure: dict[str, Any] = (
+            {"ssl": tls, "server_hostname": name, "ssl_shutdown_timeout": 1} if tls else {}
+        )
+        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, *peer, **secure)
         host, port = transport.get_extra_info("sockname")[:2]
         return host, port
 
@@ -212,7 +216,8 @@ log = logging.getLogger(__name__)
 
 
 async def connect(dial: Dial, receiver: Receiver, surroundings: Surroundings) -> None:
-    dialect = Rtp(dial.setup)
+    srtp = CallerOptions.model_validate(dial.route.options).encrypts(dial.route.url)
+    dialect = Rtp(dial.setup, srtp=srtp)
     connection = await place_call(dial, receiver, surroundings, dialect)
     try:
         receiver.speak(dialect, connection)
@@ -241,6 +246,7 @@ class SipConnection:
         self._settings, self._loop = surroundings.settings, asyncio.get_running_loop()
         self._options: SipOptions = PROTOCOLS[dial.route.protocol].options.model_validate(dial.route.options)
         self._uri = Uri.parse(self._options.proxy or dial.route.url)
+        self._tls = surroundings.tls if self._uri.transport == "tls" else None
         self._rtp, self._udp = Datagrams(self._on_packet), Datagrams(self._on_message)
         self._tcp = Stream(lambda message: self._on_message(message, self._first_hop), self._on_lost)
         self._first_hop: Address
@@ -265,14 +271,14 @@ class SipConnection:
         try:
             async with asyncio.timeout(SILENCE_S):
                 self._first_hop = await resolve(self._uri.host, self._uri.port)
-                if self._uri.transport == "tcp":
-                    host, port = await self._tcp.open(self._first_hop)
+                if self._uri.transport != "udp":
+                    host, port = await self._tcp.open(self._first_hop, self._tls, self._uri.host)
                 else:
                     host = host_facing(self._first_hop)
                     port = await self._udp.open(host, self._settings)
                 audio_port = await self._rtp.open(host, self._settings)
         except OSError as error:
-            raise Unreachable(_explain(error)) from None
+            raise Unreachable(self._explain(error)) from None
         host = self._settings.sip_address or host
         self._dialect.local = host_and_port(host, audio_port)
         self._media = Negotiation(self._dialect, offer, host, audio_port, secrets.randbits(31))
@@ -373,7 +379,9 @@ class SipConnection:
             self._on_fault(fault)
         if self._signalling and self._signalling.state in (State.CALLING, State.RINGING):
             fix = "check that the url is the agent's SIP port, and the agent's log"
-            self._fail(Rejected(f"the TCP connection closed before an answer. Fix: {fix}"))
+            self._fail(
+                Rejected(f"the {self._uri.transport.upper()} connection closed before an answer. Fix: {fix}")
+            )
             self._finished.set()
 
     def _queue(self, events: list[Event]) -> None:
@@ -399,7 +407,7 @@ class SipConnection:
             except Declined as error:
                 self._fail(Rejected(str(error)))
             except OSError as error:
-                self._fail(Rejected(f"the agent can no longer be reached: {_explain(error)}"))
+                self._fail(Rejected(f"the agent can no longer be reached: {self._explain(error)}"))
             except Exception as error:
                 log.exception("call %s broke", self._dial.id)
                 self._fail(Rejected(f"talkover broke while placing the call: {error!r}"))
@@ -407,9 +415,10 @@ class SipConnection:
 
     async def _obey(self, event: Event) -> None:
         match event:
-            case Send() if self._uri.transport == "tcp":
+            case Send() if self._uri.transport != "udp":
                 if not self._tcp.transport:
-                    await self._tcp.open(self._first_hop)
+                    async with asyncio.timeout(SILENCE_S):
+                        await self._tcp.open(self._first_hop, self._tls, self._uri.host)
                 self._tcp.send(event.data)
             case Send():
                 self._udp.send(event.data, self._asker if event.answers else await self._hop(event.hop))
@@ -448,11 +457,18 @@ class SipConnection:
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.append(self._loop.create_task(work))
 
-
-def _explain(error: OSError) -> str:
-    if isinstance(error, socket.gaierror):
-        return "its host name is unknown. Fix: check the spelling; SRV records are not looked up"
-    if isinstance(error, TimeoutError):
-        return f"no connection within {SILENCE_S} s. Fix: check the host and port, and any firewall"
-    cause = os.strerror(error.errno).lower() if error.errno else str(error)
-    return f"{cause}. Fix: start the agent, or correct the route's url and its transport"
+    def _explain(self, error: OSError) -> str:
+        match error:
+            case socket.gaierror():
+                return "its host name is unknown. Fix: check the spelling; SRV records are not looked up"
+            case ssl.SSLCertVerificationError():
+                fix = "set SSL_CERT_FILE to its CA, and call it by the name in its certificate"
+                return f"its certificate is not trusted ({error.verify_message}). Fix: {fix}"
+            case ssl.SSLError() | ConnectionResetError() if self._tls:
+                why = getattr(error, "reason", None) or "it closed the connection"
+                return f"TLS failed ({why}). Fix: call its port for TLS, which is usually 5061"
+            case TimeoutError():
+                what = "TLS connection" if self._tls else "connection"
+                return f"no {what} within {SILENCE_S} s. Fix: check the host and port, and any firewall"
+        cause = os.strerror(error.errno).lower() if error.errno else str(error)
+        return f"{cause}. Fix: start the agent, or correct the route's url and its transport"
