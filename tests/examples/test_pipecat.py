@@ -55,17 +55,18 @@ def only_the_extremes():
         {"scenario": "interrupt", "settings.start_secs": 0.2},
         {"scenario": "pause-700", "endpointing_ms": 500},
     ]
-    return example("pipecat.yaml", *middles, {"scenario": "pause-300"})
+    return example("pipecat.yaml", *middles, {"scenario": "pause-300"}, repeats=2)
 
 
 def with_min_words():
-    matrix = example("pipecat-modes.yaml", repeats=4, limits=PATIENT | {"max_call_s": 12})
+    matrix = example("pipecat-modes.yaml", limits=PATIENT | {"max_call_s": 12})
     words = [
         {"do": "cut-in", "say": "Yeah", "backchannel": True, "at": {"into_ms": 2800}, "prompt": "greeting"},
         {"do": "cut-in", "say": "Okay", "backchannel": True, "at": {"into_ms": 5200}, "prompt": "same"},
     ]
     matrix["agent"]["max_concurrent_calls"] = 2  # The start of each such call stalls the others.
-    matrix["agent"]["routes"]["phone"]["parameters"] = {"min_words": "3"}
+    # The bot's rough recogniser can make three words of one, but not eight.
+    matrix["agent"]["routes"]["phone"]["parameters"] = {"min_words": "8"}
     scenario = {"name": "words", "check": "ignores", "steps": words}
     return matrix | {"matrix": {"scenario": scenario, "persona": matrix["matrix"]["persona"]}}
 
@@ -75,7 +76,7 @@ def folders(tmp_path_factory):
     """Where each matrix was run. Two bots share the work, since one process bears few calls."""
     if not shutil.which("uv"):
         pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
-    every_route = example("pipecat-routes.yaml", repeats=2, limits=PATIENT | {"max_call_s": 11})
+    every_route = example("pipecat-routes.yaml", limits=PATIENT | {"max_call_s": 11})
     lanes = [
         {"results": only_the_extremes(), "routes": every_route},
         {"modes": example("pipecat-modes.yaml"), "words": with_min_words()},
@@ -119,15 +120,15 @@ def test_stop_latency_rises_with_start_secs(results):
 
 
 def test_the_bot_interrupts_itself_at_20_db_echo_loss_and_not_at_45(results):
-    assert results("failure_kind", "echo_loss_db = 20").count("self-interrupted") >= 2
-    assert results("outcome", "echo_loss_db = 45").count("pass") >= 2
+    assert results("failure_kind", "echo_loss_db = 20") == ["self-interrupted"] * 2
+    assert results("outcome", "echo_loss_db = 45") == ["pass"] * 2
 
 
 def test_a_longer_threshold_trades_cut_offs_for_reply_latency(results):
     hasty, patient = (results("failure_kind", f"endpointing_ms = {ms}") for ms in (200, 1400))
     soon, late = (median(results("reply_ms", f"endpointing_ms = {ms}")) for ms in (200, 1400))
 
-    assert hasty.count("cut-off-caller") >= patient.count("cut-off-caller") + 2
+    assert (hasty, patient) == (["cut-off-caller"] * 2, [])
     assert late - soon > 600
 
 
@@ -155,45 +156,35 @@ def spoken_s(folder, where):
         yield np.sum(samples**2) / call.rate_hz / 10 ** (BOT_DBFS / 10)
 
 
-# A busy machine can starve the bot in any one call, so what should happen need do so in one of two.
 @pytest.mark.parametrize("word", ["yeah", "okay"])
 def test_a_backchannel_stops_the_bot(modes, word):
-    assert any(
-        "stopped-for-backchannel" in call for call in findings(modes, "ignores", f"scenario = '{word}'")
-    )
+    assert findings(modes, "ignores", f"scenario = '{word}'") == [["stopped-for-backchannel"]] * 2
 
 
 def test_with_min_words_it_talks_through_backchannels(folders):
-    # The bot counts the words of a rough recogniser, so now and then it does stop for one.
-    assert ["pass", "pass"] in findings(folders["words"], "ignores", "true")
+    assert findings(folders["words"], "ignores", "true") == [["pass", "pass"]] * 2
 
 
 def test_a_bark_a_door_and_a_key_never_stop_it(modes):
-    noises, keys = (
-        findings(modes, "ignores", "scenario = 'noises'"),
-        findings(modes, "stop", "scenario = 'dtmf'"),
-    )
-
-    assert ["pass", "pass"] in noises
-    assert not any("stopped-for-noise" in call for call in noises)
-    assert ["did-not-stop"] in keys
-    assert not any("pass" in call for call in keys)
+    assert findings(modes, "ignores", "scenario = 'noises'") == [["pass", "pass"]] * 2
+    assert findings(modes, "stop", "scenario = 'dtmf'") == [["did-not-stop"]] * 2
 
 
 def test_muted_it_finishes_its_greeting_and_does_not_reply(modes):
-    assert ["pass"] in findings(modes, "stop", "NOT bargein")
+    assert findings(modes, "stop", "NOT bargein") == [["pass"]] * 2
     assert max(spoken_s(modes, "NOT bargein")) < GREETING_S + REPLY_S / 2
 
 
 def test_muted_for_the_greeting_alone_it_stops_in_the_next_prompt(modes):
     calls = findings(modes, "stop", "scenario = 'protected-greeting'")
 
-    assert any(call[0] == "pass" and {"pass", "stopped-late"} & set(call[1:]) for call in calls), calls
+    assert [greeting for greeting, *_ in calls] == ["pass"] * 2
+    assert {reply for *_, reply in calls} <= {"pass", "stopped-late"}
 
 
 def test_without_interruptions_it_finishes_its_greeting_and_then_replies(modes):
-    assert ["pass"] in findings(modes, "stop", "NOT kill_on_barge_in")
-    assert max(spoken_s(modes, "NOT kill_on_barge_in")) > GREETING_S + REPLY_S / 2
+    assert findings(modes, "stop", "NOT kill_on_barge_in") == [["pass"]] * 2
+    assert min(spoken_s(modes, "NOT kill_on_barge_in")) > GREETING_S + REPLY_S / 2
 
 
 def over(folders, protocol, purpose):
@@ -206,11 +197,12 @@ def over(folders, protocol, purpose):
 
 @pytest.mark.parametrize("protocol", ["twilio", "telnyx", "plivo", "exotel", "pipecat"])
 def test_the_bot_hears_the_caller_flushes_and_replies_over_each_protocol(folders, protocol):
-    calls = over(folders, protocol, "test")
-    kinds = {event.type for *_, recording in calls for event in recording.events}
+    [(stop_ms, reply_ms, recording)] = over(folders, protocol, "test")
+    kinds = {event.type for event in recording.events}
 
     # It takes 200 ms of voice to stop, and 800 ms of silence to reply.
-    assert any(200 <= stop_ms <= 1500 and reply_ms >= 700 for stop_ms, reply_ms, _ in calls), calls
+    assert 200 <= stop_ms <= 1500
+    assert reply_ms >= 700
     assert "cleared" in kinds
     assert not kinds & {"violation", "signalled"}
 

@@ -7,27 +7,29 @@ in which the others wait and never make them late.
 import compileall
 import gc
 import os
+import sys
 
 import pytest
-from xdist.scheduler import LoadFileScheduling
+from xdist.scheduler import LoadGroupScheduling
 
 _COMPUTING_WORKERS = ("gw0", "gw1")
 _ONLY_COMPUTES = (
-    *("tests/scenarios/", "tests/presets/", "tests/personas/", "tests/orchestrator/analysis/"),
-    *("tests/workers/engine/", "tests/workers/recorded/", "tests/workers/conformance/test_same_verdicts"),
+    *("tests/scenarios/", "tests/presets/", "tests/personas/", "tests/docs/", "tests/migrations/"),
+    *("tests/orchestrator/analysis/", "tests/orchestrator/plan/", "tests/orchestrator/service/"),
+    *(
+        "tests/workers/engine/",
+        "tests/workers/recorded/",
+        "tests/workers/render/",
+        "tests/workers/protocols/",
+    ),
+    *("tests/workers/conformance/test_same_verdicts", "tests/api/rest/test_openapi.py"),
 )
+_ALONE = "alone"
 # These take minutes, so the run would end late if they began late.
 _FIRST = (
-    *(
-        "examples/test_pipecat.py",
-        "test_mrcp_connection.py",
-        "test_wheel.py",
-        "test_compose.py",
-        "test_worker.py",
-        "test_serve.py",
-    ),
-    *("test_run.py", "test_check.py", "test_null_agents.py", "test_habits.py", "test_faults_"),
-    "tests/api/cli/",
+    *(_ALONE, "test_worker.py", "test_run.py", "test_compose.py", "test_serve.py", "test_check.py"),
+    *("test_null_agents.py", "test_habits.py", "test_faults_", "tests/api/cli/", "tests/examples/"),
+    *("test_bad_agents.py", "test_journey.py", "tests/workers/realtime/", "tests/workers/jobs/"),
 )
 
 
@@ -37,7 +39,11 @@ def only_computes():
     return has_lanes and os.environ["PYTEST_XDIST_WORKER"] in _COMPUTING_WORKERS
 
 
-class _Lanes(LoadFileScheduling):
+class _Lanes(LoadGroupScheduling):
+    def _split_scope(self, nodeid):
+        """Tests that run alone go one after another, so the other lanes are emptied only once."""
+        return _ALONE if super()._split_scope(nodeid) != nodeid else nodeid.partition("::")[0]
+
     def _assign_work_unit(self, node):
         computes = node.gateway.id in _COMPUTING_WORKERS
         own = [file for file in self.workqueue if file.startswith(_ONLY_COMPUTES) == computes]
@@ -62,11 +68,24 @@ def pytest_configure(config):
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     if only_computes():
         os.nice(19)
+    sys.dont_write_bytecode = False  # Each lane would rewrite every assertion.
+
+
+def pytest_collection():
+    gc.disable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker(_ALONE):
+            item.add_marker(pytest.mark.xdist_group(_ALONE))
 
 
 def pytest_collection_finish():
     # A full collection over every imported module would stall a test that keeps time.
     gc.freeze()
+    gc.enable()
 
 
 @pytest.hookimpl(optionalhook=True)

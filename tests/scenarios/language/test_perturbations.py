@@ -1,6 +1,5 @@
 """Perturbations, the spoken forms of numbers, and finding an identifier in any of them."""
 
-import inflect
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -43,6 +42,8 @@ def test_the_checks_and_the_agent_each_read_every_form_back_to_its_digits(digits
 
 @pytest.mark.parametrize("number", [1000, 1001, 4729, 90210, 100200, 999999])
 def test_a_whole_number_is_said_as_an_outside_library_says_it(number):
+    import inflect  # It takes seconds, which every test process would spend.
+
     words = inflect.engine().number_to_words(number, andword="").replace(",", "").replace("-", " ")
 
     assert " ".join(words.split()) in spoken_forms(str(number))

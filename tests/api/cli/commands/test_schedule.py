@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from api.cli.commands.schedule import app
 from orchestrator.errors import InputError
-from tests.support.cli import talkover
+from tests.support.cli import TALKOVER, talkover
 from tests.support.housekeeping import MATRIX, YEARLY, context_on, make_due
 from tests.support.server import serve
 from workers.housekeeping.loop import fire_due
@@ -88,7 +88,7 @@ def test_a_name_that_is_not_utf8_is_bad_input(place, file):
 
 
 def test_the_installed_command_exits_2_on_a_bad_expression(tmp_path, file):
-    code, output = talkover(tmp_path, "schedule", "create", file, "--cron", "0 0 2 * * *")
+    code, output = talkover(tmp_path, "schedule", "create", file, "--cron", "0 0 2 * * *", program=TALKOVER)
 
     assert code == 2
     assert output.startswith("--cron: expected five fields, found 6")
