@@ -43,15 +43,18 @@ def start_preloaded(folder, *args, env=None, **files):
 
 def talkover(folder, *args, env=None, program=None):
     """The exit code, and all that was printed. With a `program`, that is started afresh."""
-    begin = partial(start, program=program) if program else start_preloaded
     with TemporaryFile("a+") as output:
-        process = begin(folder, *args, env=env, stdout=output, stderr=output)
-        try:
-            process.wait(400)
-        finally:
-            process.kill()
+        code = exit_code(folder, *args, env=env, program=program, stdout=output, stderr=output)
         output.seek(0)
-        return process.returncode, output.read()
+        return code, output.read()
+
+
+def exit_code(folder, *args, program=None, **options):
+    process = (partial(start, program=program) if program else start_preloaded)(folder, *args, **options)
+    try:
+        return process.wait(400)
+    finally:
+        process.kill()
 
 
 def matrix(url, *, cap=4, route=None, limits=None, repeats=1, name="bot", dialogue=None, **axes):

@@ -27,6 +27,7 @@ _PACKAGES = ("api", "orchestrator", "personas", "presets", "reference_agent", "s
 _LIBRARIES = ("alembic.command", "psycopg", "sqlalchemy.dialects.sqlite", "scipy.signal", "scipy.stats")
 _MAIN = "__main__", "workers.processes.runner"
 _MOST_FILES = 8
+_starting = threading.Lock()
 
 
 class Forked:
@@ -68,7 +69,9 @@ class Forked:
 def fork(command, *, env, **options):
     """A library may read any variable as it is imported, so only talkover's own can differ between forks."""
     shared = {name: value for name, value in env.items() if not name.startswith(("TALKOVER_", "PYTEST_"))}
-    return Forked(_address(frozenset(shared.items())), command, env=env, **options)
+    with _starting:
+        address = _address(frozenset(shared.items()))
+    return Forked(address, command, env=env, **options)
 
 
 @cache

@@ -26,7 +26,7 @@ from workers.text.call import judge_stored_text
 from workers.traces.spans.placing import with_spans
 from workers.traces.trust import doubt_about, with_doubt, with_trace
 
-_Save = Callable[[Database, str, Scoring, queue.Learnt | None], None]
+_Save = Callable[[Database, str, Scoring, queue.Learnt | None, queue.Attempt | None], None]
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,21 @@ def _score(context: JobContext, attempt_id: str) -> None:
         promptly(queue.save_scoring, context.db, attempt_id, Scoring(Outcome.ERROR, reason), retry=False)
 
 
-def _save_promptly(db: Database, attempt_id: str, scoring: Scoring, learnt: queue.Learnt | None) -> None:
-    is_starved = scoring.failure_kind in SLOW_KINDS and _was_starved(queue.load_attempt(db, attempt_id))
+def _save_promptly(
+    db: Database,
+    attempt_id: str,
+    scoring: Scoring,
+    learnt: queue.Learnt | None,
+    attempt: queue.Attempt | None,
+) -> None:
+    is_starved = scoring.failure_kind in SLOW_KINDS and attempt is not None and _was_starved(attempt)
     promptly(queue.save_scoring, db, attempt_id, scoring, learnt=learnt, agent_was_starved=is_starved)
+
+
+def _save_again(
+    db: Database, attempt_id: str, scoring: Scoring, learnt: queue.Learnt | None, _: queue.Attempt | None
+) -> None:
+    save_rescoring(db, attempt_id, scoring, learnt)
 
 
 def _was_starved(attempt: queue.Attempt) -> bool:
@@ -74,12 +86,12 @@ def _was_starved(attempt: queue.Attempt) -> bool:
 
 def rescore_attempt(context: JobContext, attempt_id: str) -> Scoring:
     """Raises LookupError unless the attempt left a recording."""
-    return _judge_and_save(context, attempt_id, save_rescoring)
+    return _judge_and_save(context, attempt_id, _save_again)
 
 
 def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scoring:
     if in_text := judge_stored_text(context.db, attempt_id):
-        save(context.db, attempt_id, in_text, None)
+        save(context.db, attempt_id, in_text, None, None)
         return in_text
     attempt = queue.load_attempt(context.db, attempt_id)
     # The server that took the trace may lack the route's secrets.
@@ -88,7 +100,7 @@ def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scorin
     if attempt.spec.purpose == "control":
         return _judge_and_learn(context, attempt_id, attempt, save)
     scoring = _judge(context, attempt_id, attempt)
-    save(context.db, attempt_id, scoring, None)
+    save(context.db, attempt_id, scoring, None, attempt)
     return scoring
 
 
@@ -97,7 +109,7 @@ def _judge_and_learn(context: JobContext, attempt_id: str, attempt: queue.Attemp
     while True:
         learnt = _learn(context, attempt_id, attempt, scoring.outcome)
         with suppress(queue.ProfileOutdated):
-            save(context.db, attempt_id, scoring, learnt)
+            save(context.db, attempt_id, scoring, learnt, attempt)
             return scoring
 
 

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -30,13 +31,16 @@ def test_a_run_on_a_server_gives_the_files_and_exit_code_of_a_local_one(tmp_path
         file = write_matrix(tmp_path, url, persona="quiet.yaml")
         ways = {"here": [], "there": ["--server", server.url]}
         files = "--json", "{}.json", "--junit", "{}.xml", "--html", "{}.html"
-        runs = [
-            start(tmp_path, "run", file, *(each.format(name) for each in files), *way, env=TOKEN)
-            for name, way in ways.items()
-        ]
-        outputs = [run.communicate(timeout=200)[0] for run in runs]
 
-    assert [run.returncode for run in runs] == [1, 1], outputs
+        def run(name):
+            return talkover(
+                tmp_path, "run", file, *(each.format(name) for each in files), *ways[name], env=TOKEN
+            )
+
+        with ThreadPoolExecutor() as pool:
+            codes, outputs = zip(*pool.map(run, ways), strict=True)
+
+    assert codes == (1, 1), outputs
     assert all("Gate: failed" in output for output in outputs)
     here, there = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ways)
     assert (here.keys(), here["gate"]) == (there.keys(), there["gate"])

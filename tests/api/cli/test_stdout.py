@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ import typer
 
 from api.cli.main import app
 from reference_agent.text import text_routes
-from tests.support.cli import rows, start, talkover, write_matrix
+from tests.support.cli import exit_code, rows, talkover, write_matrix
 from tests.support.mixtures import Conditions, conversation, save, synthesised
 from tests.support.server import serve
 from tests.support.sockets import dead_port
@@ -42,8 +41,10 @@ def folder(tmp_path_factory):
 
 
 def printed(folder, *args):
-    with start(folder, *args, stderr=subprocess.PIPE) as process:
-        output, errors = process.communicate(timeout=200)
+    files = folder / "stdout.txt", folder / "stderr.txt"
+    with files[0].open("w") as stdout, files[1].open("w") as stderr:
+        exit_code(folder, *args, stdout=stdout, stderr=stderr)
+    output, errors = (file.read_text() for file in files)
     assert output, errors
     assert not (folder / "-").exists()
     return output, errors

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 from junitparser import JUnitXml
 
-from tests.support.cli import rows, start, talkover, wait_for, write_matrix
+from tests.support.cli import TALKOVER, rows, start, talkover, wait_for, write_matrix
 from tests.support.sockets import Served, dead_port, serving
 from tests.support.stopwatch import Stopwatch, utterance
 
@@ -21,7 +21,8 @@ def test_a_matrix_is_dialled_up_to_the_cap_and_stored_with_its_tracks(tmp_path):
     with serving(agent) as url:
         route = {"parameters": {"wait": "{endpointing_s}"}}
         file = write_matrix(tmp_path, url, cap=3, route=route, repeats=4, endpointing_ms=700)
-        code, output = talkover(tmp_path, "run", file, "--json", "out/r.json", "--junit", "r.xml")
+        reports = "--json", "out/r.json", "--junit", "r.xml"
+        code, output = talkover(tmp_path, "run", file, *reports, program=TALKOVER)
 
     assert code == 0, output
     assert agent.peak == 3
