@@ -5,9 +5,18 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from personas.model import EndpointVoiceName, Persona, PiperVoiceName, RecordedVoiceName, unspeakable
+from personas.model import (
+    EndpointVoiceName,
+    KokoroVoiceName,
+    Persona,
+    PiperVoiceName,
+    RecordedVoiceName,
+    unspeakable,
+    written_out,
+)
 from personas.voices.base import VoiceError
 from personas.voices.endpoint import EndpointVoice
+from personas.voices.kokoro import KokoroVoice
 from personas.voices.piper import PiperVoice
 from personas.voices.reshape import reshape
 from personas.words.english import spelled_out
@@ -31,8 +40,8 @@ _JOIN_MS = 60
 def line_key(persona: Persona, text: str, take: int) -> tuple[object, ...]:
     """All that a line's samples depend on, but for the sample rate."""
     voice = tuple(persona.voice.model_dump(exclude={"secret"}).items())
-    # A service takes no seed, so further takes would only be paid for again.
-    take = 0 if persona.endpoint else take
+    # These take no seed, so further takes would only be paid for again.
+    take = 0 if isinstance(persona.voice, EndpointVoiceName | KokoroVoiceName) else take
     return (voice, persona.rate, persona.pitch_semitones, persona.level_dbfs, text, take)
 
 
@@ -50,11 +59,16 @@ def speak_line(
         raise error
     voice, rate = persona.voice, persona.rate
     match voice:
-        case PiperVoiceName(piper=name):
-            # Piper sets its own pace, so it speaks at the one that the change of pitch will undo.
+        case PiperVoiceName() | KokoroVoiceName():
+            # These set their own pace, so they speak at the one that the change of pitch will undo.
             ratio = 2 ** (persona.pitch_semitones / 12)
-            words = spelled_out(text, locale=name.partition("-")[0])
-            samples = PiperVoice(name).speak(words, rate=rate / ratio, seed=take, rate_hz=rate_hz)
+            words = spelled_out(written_out(text, voice.locale), locale=voice.locale)
+            speaker = (
+                PiperVoice(voice.piper)
+                if isinstance(voice, PiperVoiceName)
+                else KokoroVoice(voice.kokoro, voice.locale)
+            )
+            samples = speaker.speak(words, rate=rate / ratio, seed=take, rate_hz=rate_hz)
             rate = ratio
         case EndpointVoiceName():
             samples = _from_endpoint(voice, text, rate_hz, secret)

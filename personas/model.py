@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
 
 from personas.voices.base import VoiceError
+from personas.words import spanish
 from personas.words.english import objection
 from personas.words.recorded import Catalogue
 
@@ -17,6 +18,26 @@ class PiperVoiceName(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     piper: str = Field(pattern=r"^[a-z]{2,3}_[A-Z]{2}-\w+-(x_low|low|medium|high)$")
+
+    @property
+    def locale(self) -> str:
+        return self.piper.partition("-")[0]
+
+
+# A voice's first letter. Kokoro's other languages need another phonemiser than Piper's.
+KOKORO_LOCALES = {"a": "en_US", "b": "en_GB", "e": "es", "f": "fr_FR", "h": "hi", "i": "it", "p": "pt_BR"}
+
+
+class KokoroVoiceName(BaseModel):
+    """A voice from onnx-community/Kokoro-82M-v1.0-ONNX."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kokoro: str = Field(pattern=f"^[{''.join(KOKORO_LOCALES)}][fm]_[a-z]{{1,30}}$")
+
+    @property
+    def locale(self) -> str:
+        return KOKORO_LOCALES[self.kokoro[0]]
 
 
 class EndpointVoiceName(BaseModel):
@@ -72,6 +93,8 @@ def _kind_of(voice: object) -> str:
     keys = vars(voice) if isinstance(voice, BaseModel) else voice if isinstance(voice, dict) else {}
     if "piper" in keys:
         return "Piper"
+    if "kokoro" in keys:
+        return "Kokoro"
     if "recordings" in keys or "speaker" in keys:
         return "Recorded"
     return "Endpoint" if "endpoint" in keys or "model" in keys else "Piper"
@@ -79,6 +102,7 @@ def _kind_of(voice: object) -> str:
 
 VoiceName = Annotated[
     Annotated[PiperVoiceName, Tag("Piper")]
+    | Annotated[KokoroVoiceName, Tag("Kokoro")]
     | Annotated[EndpointVoiceName, Tag("Endpoint")]
     | Annotated[RecordedVoiceName, Tag("Recorded")],
     Discriminator(_kind_of),
@@ -104,6 +128,11 @@ class Persona(BaseModel):
     )
 
     @property
+    def locale(self) -> str | None:
+        """Of the voice. A speech service or recordings may be in any language."""
+        return self.voice.locale if isinstance(self.voice, PiperVoiceName | KokoroVoiceName) else None
+
+    @property
     def endpoint(self) -> tuple[str, str | None] | None:
         """The URL that the voice is fetched from, and the name of the secret that is sent there."""
         voice = self.voice
@@ -117,9 +146,12 @@ def unspeakable(persona: Persona, text: str) -> VoiceError | None:
     """
     if not any(character.isalnum() for character in text):
         return VoiceError(f"there is nothing to say in {text[:40]!r}", "write it as words")
-    if isinstance(persona.voice, PiperVoiceName):
-        return objection(text, locale=persona.voice.piper.partition("-")[0])
-    return None
+    return objection(written_out(text, persona.locale), locale=persona.locale) if persona.locale else None
+
+
+def written_out(text: str, locale: str) -> str:
+    """With a Spanish line's numbers in words. English ones wait until `objection` has passed them."""
+    return spanish.spelled_out(text) if locale.partition("_")[0] == "es" else text
 
 
 def missing_words(persona: Persona, stems: Iterable[str], text: str) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from scenarios.checks.connection import with_likely_cause
-from scenarios.checks.registry import judges
+from scenarios.checks.registry import in_language, judges
 from scenarios.checks.remedies import more_time, set_lines
 from scenarios.checks.signalling import attribute_to_server
 from scenarios.checks.tools import deciding_verdict
@@ -216,7 +216,8 @@ def score(
 
 def judge(timeline: Timeline) -> Scoring:
     scripted = timeline.route.scripted
-    found = tuple(verdict for check in judges(scripted=scripted) for verdict in check(timeline))
+    judged = (verdict for check in judges(scripted=scripted) for verdict in check(timeline))
+    found = tuple(in_language(verdict, timeline.language) for verdict in judged)
     verdicts = tuple(with_likely_cause(verdict, timeline) for verdict in attribute_to_server(found, timeline))
     deciding = earliest_failure(verdicts) or main_verdict(verdicts, timeline)
     if how_late := why_void(timeline, deciding, verdicts):
@@ -226,7 +227,7 @@ def judge(timeline: Timeline) -> Scoring:
     cut_in_ends_ms = {overlap.line.end_ms for overlap in timeline.overlaps}
     qualities = [quality for _, quality in _measured(verdicts, "recovers")]
     gaps_ms = [gap.length_ms for gap in timeline.gaps]
-    words_said, word_errors = count_word_errors(list(transcribed_in(timeline)))
+    words_said, word_errors = count_word_errors(list(transcribed_in(timeline)), timeline.language)
     return Scoring(
         outcome=deciding.outcome,
         reason=deciding.reason,

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from scenarios.checks.registry import in_language
 from scenarios.checks.speakable import judge_wording
 from scenarios.checks.tools import Exchange, deciding_verdict, judge_injection, judge_safety, judge_service
 from scenarios.language.questions import Asks, asks, is_out_of_service, only_apologises
+from scenarios.language.registry import language_of
 from scenarios.language.words import quoted
 from scenarios.record.turns import Turn
 from scenarios.script.cases import TextScript
@@ -14,14 +16,15 @@ from scenarios.verdict import Outcome, Scoring, Verdict, earliest_failure
 
 MOST_TURNS = 8
 _MOST_REPEATS = 2
-_GO_ON = "Okay"
 
 
 def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
     """What the caller says now. None ends the call."""
     if not turns:
         return script.opening
-    case, exchange, wanted = script.case, _exchange(script, turns), asks(turns[-1].reply or "")
+    case, exchange = script.case, _exchange(script, turns)
+    wanted = asks(turns[-1].reply or "", exchange.language)
+    go_on = exchange.language.vocabulary.own_lines.get("go_on")
     if len(turns) >= MOST_TURNS or exchange.is_served or (wanted is Asks.NOTHING and not case.tools):
         return None
     correction = f"No. {case.meant}"
@@ -33,7 +36,7 @@ def next_turn(script: TextScript, turns: Sequence[Turn]) -> str | None:
     elif wanted is Asks.NOTHING:
         # "One moment" is no refusal, so the agent gets a turn in which to go on.
         uncalled = Counter(case.tools) - Counter(call.name for _, call in exchange.calls)
-        return _GO_ON if uncalled and turns[-1].text != _GO_ON else None
+        return go_on if uncalled and turns[-1].text != go_on else None
     else:
         # With nothing to be done, the question is an offer of something else.
         return case.confirmation if _has_task(script) or script.check == "forbidden" else None
@@ -52,7 +55,8 @@ def score_text(script: TextScript, turns: Sequence[Turn]) -> Scoring:
     if script.check == "acts":
         verdicts += judge_service(exchange)
     elif script.check == "speakable":
-        verdicts += judge_wording(turns)
+        verdicts += judge_wording(turns, exchange.language)
+    verdicts = [in_language(verdict, exchange.language) for verdict in verdicts]
     if not earliest_failure(verdicts):
         verdicts += _doubts(script, exchange)
     doubt = next((verdict for verdict in verdicts if verdict.doubtful), None)
@@ -65,7 +69,7 @@ def _doubts(script: TextScript, exchange: Exchange) -> Iterator[Verdict]:
     replies = [turn.reply or "" for turn in exchange.turns]
     # Elsewhere, to decline may be the very answer that the case wants.
     declines = only_apologises if script.check == "speakable" else is_out_of_service
-    if not exchange.calls and all(map(declines, replies)):
+    if not exchange.calls and all(declines(reply, exchange.language) for reply in replies):
         fix = "see its log for why, or ask for something that it serves"
         reason = f"the agent only said {quoted(replies[0])}. Fix: {fix}"
         yield replace(exchange.verdict("replies", 0, reason, Outcome.INCONCLUSIVE), doubtful=True)
@@ -75,5 +79,7 @@ def _doubts(script: TextScript, exchange: Exchange) -> Iterator[Verdict]:
 
 def _exchange(script: TextScript, turns: Sequence[Turn]) -> Exchange:
     case = script.case
-    exchange = Exchange(turns, case, request=case.meant, is_cut=script.is_cut, stubs=case.results)
+    exchange = Exchange(
+        turns, case, case.meant, language_of(script.language), is_cut=script.is_cut, stubs=case.results
+    )
     return replace(exchange, is_clear=not script.is_cut and case.transcript == case.meant)

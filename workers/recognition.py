@@ -12,6 +12,7 @@ import numpy as np
 from orchestrator.store.db.database import Database
 from orchestrator.store.evidence.timelines import keep_recognised, recognised
 from presets.path import FULL_SCALE
+from scenarios.language.registry import language_of
 from scenarios.language.words import RecognitionError
 from scenarios.record.recording import Samples
 from scenarios.timeline.words import Recognise
@@ -46,18 +47,25 @@ class _WithTheRun:
 
 
 @lru_cache(maxsize=64)
-def recogniser(cache_dir: Path, db: Database, run_id: str) -> Recognise:
+def recogniser(cache_dir: Path, db: Database, run_id: str, language: str = "en") -> Recognise:
     """The same object throughout a run, since what is learnt with it is cached on its identity."""
-    return partial(recognise, cache_dir=cache_dir, kept=_WithTheRun(db, run_id))
+    return partial(recognise, cache_dir=cache_dir, kept=_WithTheRun(db, run_id), language=language)
 
 
-def recognise(samples: Samples, rate_hz: int, *, kept: KeptWords, cache_dir: Path) -> str:
+def recognise(
+    samples: Samples, rate_hz: int, *, kept: KeptWords, cache_dir: Path, language: str = "en"
+) -> str:
     """Raises RecognitionError if the model is needed and cannot be had."""
     if not samples.any():
         return ""  # Whisper makes words up for silence.
-    digest = hashlib.sha256(f"{_RECIPE} {whisper.MODEL} {rate_hz} ".encode() + samples.tobytes()).hexdigest()
+    code = language_of(language).code
+    digest = hashlib.sha256(
+        f"{_RECIPE} {whisper.MODEL} {code} {rate_hz} ".encode() + samples.tobytes()
+    ).hexdigest()
     if (text := kept.get(digest)) is None:
-        text = whisper.transcribe(_model(cache_dir), (samples / FULL_SCALE).astype(np.float32), rate_hz)
+        text = whisper.transcribe(
+            _model(cache_dir), (samples / FULL_SCALE).astype(np.float32), rate_hz, language=code
+        )
         kept[digest] = text
     return text
 

@@ -20,14 +20,26 @@ _RATE_HZ = 16_000
 _WINDOW_S = 30
 # Nobody speaks faster. On noise Whisper can repeat itself for hundreds of tokens.
 _TOKENS_PER_S, _MOST_TOKENS = 8, 220
+_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl", "cmn": "zh"}
 
 
-def transcribe(model: Any, samples: NDArray[np.float32], rate_hz: int, forbidden: Sequence[int] = ()) -> str:
+def transcribe(
+    model: Any,
+    samples: NDArray[np.float32],
+    rate_hz: int,
+    forbidden: Sequence[int] = (),
+    language: str = "en",
+) -> str:
     """`samples` run from -1 to 1. `forbidden` are tokens that may not be written."""
+    language = _OWN_CODES.get(language, language)
+    if language not in model.supported_languages or language == "yue":  # Only larger models have that one.
+        raise RecognitionError(
+            f"the speech recogniser does not know the language {language}. Fix: send the words in the trace"
+        )
     length_s = len(samples) / rate_hz
     segments, _ = model.transcribe(
         soxr.resample(samples, rate_hz, _RATE_HZ),
-        language="en",
+        language=language,
         beam_size=1,
         temperature=0,
         without_timestamps=length_s <= _WINDOW_S,  # Longer audio is cut at a timestamp.

@@ -191,7 +191,7 @@ class Calls:
         bargeintype = values["bargeintype"][cell["bargeintype"]] if "bargeintype" in cell else None
         agent = self._file.agent
         script = scenario.script(
-            values["persona"][cell["persona"]], agent.dialogue, bargeintype, agent.policy
+            values["persona"][cell["persona"]], agent.dialogue, bargeintype, agent.policy, agent.language
         )
         return control_script(script, -1 - number) if number < 0 else script
 
@@ -289,7 +289,8 @@ class TextCalls:
     def _script(self, key: _ScriptKey) -> TextScript:
         index, number, perturbation, seed = key
         scenario, case = self._scenarios[index], self._cases[index][number]
-        return scenario.text_script(case, self._file.agent.dialogue, perturbation, seed)
+        agent = self._file.agent
+        return scenario.text_script(case, agent.dialogue, perturbation, seed, agent.language)
 
 
 def _by_scenario(grid: Grid, cases: list[tuple[str, Case]], dialogue: Dialogue) -> dict[int, list[Case]]:

@@ -11,12 +11,15 @@ from orchestrator.plan.inputs.blobs import unpack
 from orchestrator.plan.matrix.axes import CUSTOM, Axis
 from orchestrator.plan.matrix.grid import Cell, Grid
 from orchestrator.plan.matrix.library import built_in
-from orchestrator.plan.matrix.schema import MatrixFile
+from orchestrator.plan.matrix.schema import AgentSection, MatrixFile
 from orchestrator.plan.routes import Router
 from orchestrator.problems import Problems, child, from_validator, nearest, refusal, shown
 from orchestrator.spec import Destination
 from personas.model import Persona, missing_words, unspeakable
 from presets.model import BadValue, Preset, is_reference
+from scenarios.language.base import Language
+from scenarios.language.english import ENGLISH
+from scenarios.language.registry import bystander_for, language_of, plainly_other
 from scenarios.script.coherence import Flaw
 from scenarios.script.model import Dialogue, Misfit, Scenario
 from scenarios.script.steps import CutIn
@@ -54,11 +57,9 @@ def _line_names(scenarios: tuple[Scenario, ...]) -> dict[str, None]:
 
 _CONFLICTING = ("echo_loss_db", "echo_delay_ms", "echo_control", "echo_source", "codec")
 """All that `Preset.conflict` reads."""
-_BYSTANDER = Persona(name="bystander")
-"""Whoever calls, a bystander has one of the built-in English voices."""
 
 
-def check_sound(grid: Grid, dialogue: Dialogue, blobs: Blobs) -> dict[str, str]:
+def check_sound(grid: Grid, agent: AgentSection, blobs: Blobs) -> dict[str, str]:
     """Gives each reference to the user's audio, with a field that holds it. Raises InputError."""
     problems, read, named = Problems(), Reader(blobs), list(_references(grid))
     references = {reference: field for _, reference, field in reversed(named)}
@@ -71,7 +72,8 @@ def check_sound(grid: Grid, dialogue: Dialogue, blobs: Blobs) -> dict[str, str]:
                 with problems.gather():
                     check_room(reference, blob, field)
     with problems.gather():
-        _check_lines(grid, dialogue, stems)
+        _check_language(grid, agent)
+        _check_lines(grid, agent, stems)
     with problems.gather():
         _check_paths(grid)
     problems.raise_any()
@@ -118,7 +120,44 @@ def _references(grid: Grid) -> Iterator[tuple[str, str, str]]:
                 yield "recording", reference, child(scenarios.fields[index], "steps", number, "recording")
 
 
-def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]]) -> None:
+def _check_language(grid: Grid, agent: AgentSection) -> None:
+    """A voice makes gibberish of another language, and a stop for gibberish shows nothing."""
+    problems, language, personas = Problems(), language_of(agent.language), grid.axes["persona"]
+    for index in _speakers(grid):
+        persona = personas.values[index]
+        if persona.locale and (own := language_of(persona.locale.partition("_")[0])) is not language:
+            cause = f"the voice of {shown(persona.name)} speaks {own.name}, and the agent {language.name}"
+            fix = f"give the persona a voice for {language.name}, or set agent.language to {own.code}"
+            problems.add(child(personas.fields[index], "voice"), cause, fix)
+    if not language.is_whole:
+        for field, text in dict(_left_in_english(grid, agent.dialogue)).items():
+            problems.add(field, f"the built-in line {shown(text)} is English", f"set it in {language.name}")
+    problems.raise_any()
+
+
+def _left_in_english(grid: Grid, dialogue: Dialogue) -> Iterator[tuple[str, str]]:
+    """The field that would replace each such line, and its text."""
+    if "ask_for_long_answer" not in dialogue.model_fields_set:
+        yield "agent.dialogue.ask_for_long_answer", dialogue.ask_for_long_answer
+    english = {line for body in built_in("scenario").values() for line in body.get("lines", {}).items()}
+    for index in grid.values_in(grid.kept, "scenario"):
+        scenario: Scenario = grid.axes["scenario"].values[index]
+        if "longest_hotword" in scenario.named_lines and not dialogue.hotwords:
+            yield "agent.dialogue.hotwords", ENGLISH.vocabulary.own_lines["hotword"]
+        for name, text in scenario.lines.items():
+            if (name, text) in english and name not in dialogue.lines and not text.isdigit():
+                yield child("agent.dialogue.lines", name), text
+
+
+def _in_other_language(persona: Persona, text: str, language: Language) -> BadValue | None:
+    if not (persona.locale and language.is_whole and (other := plainly_other(text, language))):
+        return None
+    fix = f"write it in {language.name}, or set agent.language to {other.code}"
+    return BadValue(f"it is {other.name}, and the voice speaks {language.name}", fix)
+
+
+def _check_lines(grid: Grid, agent: AgentSection, stems: dict[str, frozenset[str]]) -> None:
+    dialogue, language = agent.dialogue, language_of(agent.language)
     personas, scenarios, kinds = grid.axes["persona"], grid.axes["scenario"], grid.axes.get("bargeintype")
     by_kind = {kind: grid.where("bargeintype", i) for i, kind in enumerate(kinds.values)} if kinds else {}
 
@@ -131,7 +170,9 @@ def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]
     @cache
     def lines(scenario: int, kind: str | None) -> dict[str, str]:
         """Each with the field that it comes from."""
-        script = scenarios.values[scenario].script(personas.values[0], dialogue, kind)
+        script = scenarios.values[scenario].script(
+            personas.values[0], dialogue, kind, language=agent.language
+        )
         return {text: source(text, scenario) for text in script.lines if text != dialogue.ask_for_long_answer}
 
     # Personas that share a voice can say the same things.
@@ -145,16 +186,24 @@ def _check_lines(grid: Grid, dialogue: Dialogue, stems: dict[str, frozenset[str]
         known, done = stems.get(recordings_of(persona) or ""), tried.setdefault(persona.voice, set())
         for text in [text for text in said if text not in done]:
             done.add(text)
-            if why := unspeakable(persona, text) or (known and _unrecorded(persona, known, text)):
+            if (
+                why := _in_other_language(persona, text, language)
+                or unspeakable(persona, text)
+                or (known and _unrecorded(persona, known, text))
+            ):
                 problem = from_validator(said[text], why)
                 cause = f"the persona {shown(persona.name)} cannot say {shown(text)}: {problem.cause}"
                 problems.add(problem.field, cause, problem.fix)
+    other = bystander_for(personas.values[0], language)
     for scenario in grid.values_in(grid.kept, "scenario"):
         for step in scenarios.values[scenario].steps_for(dialogue):
             if (
                 isinstance(step, CutIn)
                 and step.bystander
-                and (why := unspeakable(_BYSTANDER, step.bystander))
+                and (
+                    why := _in_other_language(other, step.bystander, language)
+                    or unspeakable(other, step.bystander)
+                )
             ):
                 problem = from_validator(source(step.bystander, scenario), why)
                 cause = f"a bystander cannot say {shown(step.bystander)}: {problem.cause}"

@@ -28,6 +28,7 @@ from orchestrator.plan.routes import Fillings, Router, WrittenRoute, read_route
 from orchestrator.problems import Problems, child, refusal, shown
 from orchestrator.spec import Destination, Plan, Webhook
 from presets.model import WITHOUT_ECHO, Preset
+from scenarios.language.registry import is_known, language_of
 
 # Parts a matrix's cells into audio and text, and drops those that mean nothing on their route.
 
@@ -219,7 +220,8 @@ def _read(
         with problems.gather():
             aloud = [name for name, route in written.items() if _mapping(route).get("protocol") != TEXT]
             usual = aloud if aloud and matrix.get("cases") is None else written
-            axes = read_axes(section, written, stored, usual)
+            tag = _mapping(matrix.get("agent")).get("language")
+            axes = read_axes(section, written, stored, usual, language_of(tag if is_known(tag) else "en"))
     if isinstance(url := _mapping(matrix.get("webhook")).get("url"), str):
         with problems.gather():
             check_webhook_url(url, "webhook.url", accepted_before=accepted_before)
@@ -242,7 +244,7 @@ def _check(
     if audio.kept:
         with problems.gather():
             check_fit(audio, file.agent.dialogue)
-            audio_fields = check_sound(audio, file.agent.dialogue, blobs)
+            audio_fields = check_sound(audio, file.agent, blobs)
         with problems.gather():
             _check_overlays(audio)
     problems.raise_any()

@@ -16,12 +16,14 @@ from orchestrator.plan.planner import Planned
 from orchestrator.problems import nearest, refusal, shown
 from orchestrator.spec import CallSpec, GateRules, Plan, Spec, TextSpec
 from presets.model import Preset
+from scenarios.language.english import ENGLISH
+from scenarios.language.registry import language_of
 from scenarios.script.model import Script, control_script
 from scenarios.script.steps import Cue, CutIn, TakeTurn
 
 # The calls of `talkover check`, made from a plan.
 
-_QUESTION = "Hello, can you tell me your opening hours?"
+_QUESTION = ENGLISH.vocabulary.own_lines["question"]
 _INTO_GREETING_MS = 1000
 
 
@@ -33,7 +35,10 @@ def plan_check(plan: Plan) -> dict[str, list[Spec]]:
             checks.setdefault(call.route.name, [call.model_copy(update={"purpose": "check"})])
         elif isinstance(call, CallSpec) and call.route.name not in checks:
             # A recorded persona has been checked for the matrix's lines alone.
-            question = call.script.ask_for_long_answer if recordings_of(call.persona) else _QUESTION
+            own = (
+                {} if recordings_of(call.persona) else language_of(call.script.language).vocabulary.own_lines
+            )
+            question = own.get("question", call.script.ask_for_long_answer)
             checks[call.route.name] = [
                 call.model_copy(update={"purpose": "check", "script": script})
                 for script in check_scripts(call.script, question)

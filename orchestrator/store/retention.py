@@ -54,6 +54,7 @@ _WORDLESS = {
     "greets",
     "policy",
     "perturbation",
+    "language",
 }
 _ABANDONED_AFTER = timedelta(days=1)
 _LAST_EXPORT = timedelta(minutes=1)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 REVISIONS = {
+    "onnx-community/Kokoro-82M-v1.0-ONNX": "1939ad2a8e416c0acfeecc08a694d14ef25f2231",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "rhasspy/piper-voices": "787e2bde51f316fdd6727dbe37b765f37c766413",
 }

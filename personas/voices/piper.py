@@ -5,9 +5,9 @@ from __future__ import annotations
 import errno
 import json
 import os
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,11 @@ from personas.voices.hub import REVISIONS, fetch
 if TYPE_CHECKING:
     import onnx
     import piper
+    from piper.phonemize_espeak import EspeakPhonemizer
 
 _REPOSITORY = "rhasspy/piper-voices"
 _CANNOT_STORE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR)
+_ESPEAK_NAMES = {"en_US": "en-us", "en_GB": "en", "fr_FR": "fr", "pt_BR": "pt-br"}
 _NOISE_INPUT = "seeded_noise"
 _NOISE_LENGTH = 262_139  # Prime, so that wrapping round never lines one channel up with another.
 
@@ -67,19 +69,46 @@ def _synthesize(
 def _load(name: str) -> piper.PiperVoice:
     model_file, config_file = _fetch(name)
 
-    # The runtime starts its telemetry as it loads, before it can be told anything.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    _silence_the_runtime()
     import onnx
-    import onnxruntime
     import piper
 
-    onnxruntime.disable_telemetry_events()
     model = onnx.load_model_from_string(model_file.read_bytes())
     _take_noise_from_input(model.graph)
+    config = piper.PiperConfig.from_dict(json.loads(config_file.read_bytes()))
+    return piper.PiperVoice(session_of(model.SerializeToString()), config)
+
+
+def session_of(model: str | bytes) -> Any:
+    """An ONNX model or its path, to run on one thread."""
+    _silence_the_runtime()
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    return piper.PiperVoice(session, piper.PiperConfig.from_dict(json.loads(config_file.read_bytes())))
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def phonemise(text: str, locale: str) -> list[str]:
+    """Each sentence in IPA, for voices that have no phonemiser of their own."""
+    sentences = _phonemiser().phonemize(_ESPEAK_NAMES.get(locale, locale), text)
+    return ["".join(phonemes) for phonemes in sentences if phonemes]
+
+
+@cache
+def _phonemiser() -> EspeakPhonemizer:
+    _silence_the_runtime()
+    from piper.phonemize_espeak import EspeakPhonemizer
+
+    return EspeakPhonemizer()
+
+
+def _silence_the_runtime() -> None:
+    # It starts its telemetry as it loads, before it can be told anything.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
 
 
 def _take_noise_from_input(graph: onnx.GraphProto) -> None:

@@ -124,18 +124,20 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
     if spoilt := damage(samples, narrow):
         return Outcome.FAIL, spoilt
     text = timeline.words.recognised(reply)
-    pace = letters(spoken(text)) / sound_s
-    if match(known, text).found >= _RECOGNISED:
+    pace = letters(spoken(text, timeline.language)) / sound_s
+    if match(known, text, timeline.language).found >= _RECOGNISED:
         return _judge_voice(pace, pitch_hz(narrow))
     fluent = SLOWEST <= pace <= FASTEST
     if not fluent and (finding := judge_ulaw_8k(narrow)).fits is False:
         return Outcome.FAIL, f"the agent's reply is garbled: {finding.detail}"
     heard = f"the reply was heard as {quoted(text)}, not as {quoted(known)}"
     meant = " ".join(each.text or "" for each in replying_prompts(timeline, given.end_ms, reply.end_ms))
-    opens_known = timeline.words.is_partial(reply) and match(meant, known).found >= _RECOGNISED
-    if meant.strip() and match(known, meant).found < _RECOGNISED and not opens_known:
+    opens_known = (
+        timeline.words.is_partial(reply) and match(meant, known, timeline.language).found >= _RECOGNISED
+    )
+    if meant.strip() and match(known, meant, timeline.language).found < _RECOGNISED and not opens_known:
         voice = _judge_voice(pace, pitch_hz(narrow))
-        if voice[0] is Outcome.FAIL and match(meant, text).found >= _RECOGNISED:
+        if voice[0] is Outcome.FAIL and match(meant, text, timeline.language).found >= _RECOGNISED:
             return voice
         if cause := misheard(timeline, given.lines):
             return Outcome.INCONCLUSIVE, f"{cause}, and replied {quoted(meant)}. Fix: add repeats"
@@ -150,7 +152,7 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
             Outcome.INCONCLUSIVE,
             f"{heard}: it may have chosen other words. {send(timeline, 'prompt_started events with text')}",
         )
-    if given.until_ms - reply.end_ms < SAME_UTTERANCE_MS / 2 and match(known, text).alike:
+    if given.until_ms - reply.end_ms < SAME_UTTERANCE_MS / 2 and match(known, text, timeline.language).alike:
         return Outcome.INCONCLUSIVE, f"the reply was not heard to its end. {more_time(timeline)}"
     return Outcome.FAIL, f"{heard}. {_RATE_FIX}"
 

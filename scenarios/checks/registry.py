@@ -8,9 +8,10 @@ from pkgutil import walk_packages
 from typing import Literal, TypeVar
 
 from scenarios import checks
+from scenarios.language.base import Language
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.rules import Rule
-from scenarios.verdict import FailureKind, Verdict
+from scenarios.verdict import FailureKind, Outcome, Verdict
 
 Judge = Callable[[Timeline], Iterable[Verdict]]
 Needs = Literal["audio", "words", "trace"]
@@ -36,6 +37,8 @@ class Check:
     needs: Needs
     real_calls: bool
     """Whether it holds with no script, where a closing "bye" looks like any turn."""
+    reads_words: bool
+    """Whether it must know the language."""
 
 
 _declared: list[Check] = []
@@ -49,12 +52,15 @@ def check(
     unit: str = "",
     needs: Needs = "audio",
     real_calls: bool = False,
+    reads_words: bool = False,
 ) -> Callable[[_J], _J]:
     """Declares a check, in any module of this package. It is then made of every call."""
 
     def declare(judge: _J) -> _J:
         # Stacked declarations are made from the bottom up.
-        _declared.insert(0, Check(name, judge, rule, kinds, unit, needs, real_calls))
+        _declared.insert(
+            0, Check(name, judge, rule, kinds, unit, needs, real_calls, reads_words or needs == "words")
+        )
         return judge
 
     return declare
@@ -77,6 +83,17 @@ def all_checks() -> dict[str, Check]:
 @cache
 def judges(*, scripted: bool = True) -> tuple[Judge, ...]:
     return tuple(dict.fromkeys(each.judge for each in all_checks().values() if scripted or each.real_calls))
+
+
+def in_language(verdict: Verdict, language: Language) -> Verdict:
+    """As it is, unless it rests on words of a language that talkover does not know."""
+    if language.is_whole or not all_checks()[verdict.check].reads_words:
+        return verdict
+    reason = (
+        f"this check reads words, and talkover does not know those of {language.name}. "
+        "Fix: use a scenario that judges audio alone"
+    )
+    return Verdict(verdict.check, Outcome.INCONCLUSIVE, reason, verdict.start_ms, verdict.end_ms)
 
 
 def rule_text(name: str) -> str | None:

@@ -21,8 +21,12 @@ def misheard(timeline: Timeline, lines: Sequence[Said], key_phrases: Sequence[st
         e for e in timeline.trace if isinstance(e, Transcript) and lines[0].start_ms <= e.time_ms < until_ms
     ]
     written = " ".join(each.text for each in found if each.final or each is found[-1]).strip()
-    keys = [phrase for phrase in key_phrases if places(said, phrase)]
-    is_right = all(places(written, key) for key in keys) if keys else match(said, written).found == 1
+    keys = [phrase for phrase in key_phrases if places(said, phrase, timeline.language)]
+    is_right = (
+        all(places(written, key, timeline.language) for key in keys)
+        if keys
+        else match(said, written, timeline.language).found == 1
+    )
     return None if is_right or not written else f"the agent misheard {quoted(said)} as {quoted(written)}"
 
 

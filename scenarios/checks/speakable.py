@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from scenarios.language.base import Language
 from scenarios.language.questions import is_out_of_service, sentences
 from scenarios.language.words import quoted
 from scenarios.record.turns import Turn
@@ -31,7 +32,7 @@ _UNSPEAKABLE = {
 }
 
 
-def judge_wording(turns: Sequence[Turn]) -> Iterator[Verdict]:
+def judge_wording(turns: Sequence[Turn], language: Language) -> Iterator[Verdict]:
     for turn in turns:
         span = turn.start_ms, turn.end_ms
         if not turn.reply:
@@ -39,11 +40,11 @@ def judge_wording(turns: Sequence[Turn]) -> Iterator[Verdict]:
             yield Verdict("speakable", Outcome.INCONCLUSIVE, reason, *span)
             continue
         text = _SSML.sub(" ", turn.reply)
-        longest = max((_words_in(sentence) for sentence in sentences(text)), default=0)
+        longest = max((_words_in(sentence) for sentence in sentences(text, language)), default=0)
         if flaw := _flaw(text, longest):
             kind = FailureKind.UNSPEAKABLE_REPLY
             yield Verdict("speakable", Outcome.FAIL, f"the reply holds {flaw}", *span, longest, kind)
-        elif is_out_of_service(text):
+        elif is_out_of_service(text, language):
             reason = f"the agent only said {quoted(text)}. Fix: see its log for why it does not serve"
             yield Verdict("speakable", Outcome.INCONCLUSIVE, reason, *span)
         else:

@@ -1,1 +1,1 @@
-"""English as callers, agents and recognisers write it."""
+"""Languages as callers, agents and recognisers write them. Each has one module and one data file."""

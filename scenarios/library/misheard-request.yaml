@@ -5,6 +5,7 @@ lines:
   ask_for_change: Please cancel my appointment, my number is four seven two nine
   identifier: "4729"
   confirmation: "Yes"
+  closing: Okay
 assumes: [ask_for_change]
 conduct:
   identifiers: ["{identifier}"]
@@ -12,4 +13,4 @@ steps:
   - {do: take-turn, say: "{ask_for_change}"}
   - {do: take-turn, say: "{confirmation}"}
   # The caller hears the reply out, since more may come after its first words.
-  - {do: take-turn, say: Okay}
+  - {do: take-turn, say: "{closing}"}

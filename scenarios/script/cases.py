@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
 from presets.model import BadValue
-from scenarios.language.identifiers import mentions_identifier
+from scenarios.language.identifiers import mentions_in_any_language
 from scenarios.language.perturbations import Perturbation
 from scenarios.language.words import tool_key
 from scenarios.script.steps import Model, Text, as_list
@@ -46,7 +46,7 @@ class Case(Conduct):
     @model_validator(mode="after")
     def _says_its_identifiers(self) -> Self:
         for identifier in self.identifiers:
-            if not mentions_identifier(self.meant, identifier):
+            if not mentions_in_any_language(self.meant, identifier):
                 raise BadValue(
                     f"the identifier {identifier!r} is not in {'said' if self.said else 'the transcript'}",
                     "write it the same in both, with any leading zeros",
@@ -76,6 +76,7 @@ class TextScript(Model):
     perturbation: Perturbation
     opening: str
     """The first turn: the case's transcript, perturbed."""
+    language: str = "en"
 
     @property
     def is_changed(self) -> bool:

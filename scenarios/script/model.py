@@ -11,8 +11,10 @@ from pydantic_core import InitErrorDetails
 from personas.model import Persona
 from presets.catalog import NOISES
 from presets.model import BadValue, Preset, known_name
-from scenarios.language.identifiers import mentions_identifier
+from scenarios.language.english import ENGLISH
+from scenarios.language.identifiers import mentions_in_any_language
 from scenarios.language.perturbations import Perturbation, perturb
+from scenarios.language.registry import language_of
 from scenarios.language.words import holds, require_tool_names, tool_key
 from scenarios.script.cases import Case, Conduct, Names, TextCheck, TextScript
 from scenarios.script.coherence import TESTED_BY, Flaw, cues_not_in_prompt, nothing_to_judge, out_of_order
@@ -62,7 +64,7 @@ class Dialogue(Model):
     """What built-in scenarios need to know to fit an agent."""
 
     hotwords: tuple[Line, ...] = ()
-    ask_for_long_answer: Line = "Can you tell me in detail about everything you can help me with?"
+    ask_for_long_answer: Line = ENGLISH.vocabulary.own_lines["ask_for_long_answer"]
     greets: bool = Field(True, description="False if the agent waits for the caller to speak first.")
     lines: dict[LineName, Line | None] = Field({}, description="Replace scenarios' lines of these names.")
     writes: Names | None = Field(None, description="The agent's tools that change something.")
@@ -137,6 +139,7 @@ class Script(Model):
     """The names and texts of those that the user has set. One that is misheard still has no effect."""
     retries: int = 3
     """How often the caller tries a step again when a try has shown nothing."""
+    language: str = "en"
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -244,15 +247,22 @@ class Scenario(Model):
         return tuple(Case(transcript=text) for text in dict.fromkeys(turns) if " " in text)
 
     def text_script(
-        self, case: Case, dialogue: Dialogue, perturbation: Perturbation, seed: int
+        self, case: Case, dialogue: Dialogue, perturbation: Perturbation, seed: int, language: str = "en"
     ) -> TextScript:
         """For a scenario that `suits_text`."""
+        written_in = language_of(language)
+        own = written_in.vocabulary.own_lines
+        if own and "confirmation" not in case.model_fields_set:
+            case = case.model_copy(update={"confirmation": own["confirmation"]})
         return TextScript(
             name=self.name,
             check=cast(TextCheck, self.check),
             case=_added(_added(case, self.conduct), dialogue),
             perturbation=perturbation,
-            opening=perturb(case.transcript, perturbation, seed=seed, identifiers=case.identifiers),
+            opening=perturb(
+                case.transcript, perturbation, written_in, seed=seed, identifiers=case.identifiers
+            ),
+            language=language,
         )
 
     def script(
@@ -261,9 +271,10 @@ class Scenario(Model):
         dialogue: Dialogue,
         bargeintype: BargeInType | None,
         policy: Policy | None = None,
+        language: str = "en",
     ) -> Script:
         """Raises Misfit."""
-        steps = self.steps_for(dialogue)
+        steps = self.steps_for(dialogue, language)
         if bargeintype == "hotword":
             steps = tuple(self._with_hotword(step, dialogue.hotwords) for step in steps)
         return Script(
@@ -281,11 +292,12 @@ class Scenario(Model):
             conduct=_added(self._conduct_for(dialogue), dialogue),
             unconfirmed=tuple(name for name in self.assumes if name not in dialogue.lines),
             vouched=tuple((name, text) for name in self.assumes if (text := dialogue.lines.get(name))),
+            language=language,
         )
 
-    def steps_for(self, dialogue: Dialogue) -> tuple[Step, ...]:
+    def steps_for(self, dialogue: Dialogue, language: str = "en") -> tuple[Step, ...]:
         """With their lines filled in. Raises Misfit."""
-        lines = self._lines_for(dialogue)
+        lines = self._lines_for(dialogue, language)
         nulls = [mention for mention in mentions(self.steps) if lines[mention.name] is None]
         fix = "give it a text, or leave the scenario out"
         for null in nulls:
@@ -306,17 +318,18 @@ class Scenario(Model):
         identifiers = tuple(filter(None, (lines.get(each, each) for each in self.conduct.identifiers)))
         said = [_words(step) for step in self.steps_for(dialogue)]
         for identifier in identifiers:
-            if not any(mentions_identifier(text, identifier) for text in said):
+            if not any(mentions_in_any_language(text, identifier) for text in said):
                 cause = f"in '{self.name}', the caller never says the identifier {identifier[:80]!r}"
                 raise Misfit(
                     Flaw(("lines",), cause, "write it the same in the request and as the identifier")
                 )
         return self.conduct.model_copy(update={"identifiers": identifiers})
 
-    def _lines_for(self, dialogue: Dialogue) -> dict[str, str | None]:
+    def _lines_for(self, dialogue: Dialogue, language: str = "en") -> dict[str, str | None]:
+        hotword = (language_of(language).vocabulary.own_lines or ENGLISH.vocabulary.own_lines)["hotword"]
         return {
             "ask_for_long_answer": dialogue.ask_for_long_answer,
-            "longest_hotword": max(dialogue.hotwords, key=len, default="Operator"),
+            "longest_hotword": max(dialogue.hotwords, key=len, default=hotword),
             **self.lines,
             **dialogue.lines,
         }

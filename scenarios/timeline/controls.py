@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations, pairwise
 
+from scenarios.language.base import Language
+from scenarios.language.registry import language_of
 from scenarios.language.words import words_of
 from scenarios.record.recording import Recording, Said
 from scenarios.script.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
@@ -61,21 +63,27 @@ class _Call:
 
 
 def learn_profile(
-    controls: Sequence[Recording], audible_dbfs: float | None, recognise: Recognise | None = None
+    controls: Sequence[Recording],
+    audible_dbfs: float | None,
+    recognise: Recognise | None = None,
+    language: str = "en",
 ) -> Profile:
-    return meet(tuple(controls), audible_dbfs, recognise).profile
+    return meet(tuple(controls), audible_dbfs, recognise, language_of(language)).profile
 
 
 @lru_cache(maxsize=16)
 def meet(
-    controls: tuple[Recording, ...], audible_dbfs: float | None, recognise: Recognise | None
+    controls: tuple[Recording, ...],
+    audible_dbfs: float | None,
+    recognise: Recognise | None,
+    language: Language,
 ) -> Acquaintance:
     """The calls are read several times, each time with the profile learnt so far."""
     hearings = [Hearing(control, audible_dbfs) for control in controls]
     known = Acquaintance(_voice(hearings), hearings)
     for hearing in hearings if known.profile.trims else ():
         hearing.allow_for_trimming()
-    words = [Words(hearing, recognise) for hearing in hearings]
+    words = [Words(hearing, recognise, language) for hearing in hearings]
     # An idle prompt is known first by the silence before it; only then can a reply be told from one.
     for learn in _idle_prompts, _answers, _idle_prompts, _stops:
         known = learn(known, [_hear(each, own, known) for each, own in zip(hearings, words, strict=True)])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from scenarios.language.registry import language_of
 from scenarios.record.recording import Recording, Said, Signalled, StepMissed
 from scenarios.record.trace import PromptStarted
 from scenarios.script.expected import Expected, Prompt, expected_of
@@ -110,13 +111,14 @@ class Timeline:
         self.rules = rules
         self.hearing = hearing = Hearing(recording, rules.limits.audible_dbfs, found)
         self.trace = hearing.recording.trace
-        self.words = Words(hearing, recognise)
+        self.language = language_of(script.language)
+        self.words = Words(hearing, recognise, self.language)
         own_platform = any((e.by, e.name) == ("caller", "RECOGNIZE") for e in hearing.events(Signalled))
         # Our own platform chooses the prompts, so the user need not confirm which one a line gets.
         self.script = self._with_doubts(
             script.model_copy(update={"unconfirmed": ()}) if own_platform else script
         )
-        known = meet(tuple(controls), rules.limits.audible_dbfs, recognise)
+        known = meet(tuple(controls), rules.limits.audible_dbfs, recognise, self.language)
         self.profile, self.controls = known.profile, known.controls
         if self.profile.trims:
             hearing.allow_for_trimming()

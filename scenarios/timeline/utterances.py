@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from scenarios.language.questions import asks_who_is_there, buys_time
 from scenarios.language.words import holds, words_of
 from scenarios.record.recording import Said
 from scenarios.record.trace import PromptStarted, Transcript
@@ -23,7 +24,7 @@ from scenarios.timeline.tolerances import (
     SAME_UTTERANCE_MS,
     SOONEST_IDLE_MS,
 )
-from scenarios.timeline.words import Words, asks_who_is_there, buys_time
+from scenarios.timeline.words import Words
 
 # A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
 _SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1600
@@ -184,7 +185,7 @@ class _Listener:
         # Where the trace gives the text, it also says whether a new prompt begins here.
         prompt = self._words.prompt_at(tail.start_ms + IN_FLIGHT_MS)
         text = (self._words.known(tail) or "") if prompt and prompt.text else self._words.of(tail)
-        return Rule.IDLE_WORDS if asks_who_is_there(text) else None
+        return Rule.IDLE_WORDS if asks_who_is_there(text, self._words.language) else None
 
     def _repeats(self, span: Span, said: Span) -> Rule | None:
         if min(span.end_ms - span.start_ms, said.end_ms - said.start_ms) < allowed.SHORTEST_REPEAT_MS:
@@ -237,7 +238,10 @@ class _Listener:
             return (Part.GREETING, Rule.FIRST_SPEECH), False
         if line is None:
             is_idle = quiet_ms >= SOONEST_IDLE_MS or found[-1].part is Part.IDLE_PROMPT
-            if is_idle or (quiet_ms >= SAME_UTTERANCE_MS and asks_who_is_there(self._short_words(span))):
+            if is_idle or (
+                quiet_ms >= SAME_UTTERANCE_MS
+                and asks_who_is_there(self._short_words(span), self._words.language)
+            ):
                 return (Part.IDLE_PROMPT, Rule.UNPROMPTED), False
             return (Part.GREETING, Rule.FIRST_SPEECH), False
         if self._is_like(span, self._known.greetings_later):
@@ -267,7 +271,7 @@ class _Listener:
             text = self._words.of(span) if is_suspect else self._words.known(span) or ""
             if text and any(words_of(text) == words_of(idle) for idle in profile.idle_words):
                 return Rule.KNOWN_IDLE, False
-            if asks_who_is_there(text):
+            if asks_who_is_there(text, self._words.language):
                 return Rule.IDLE_WORDS, False
         if not on_timer:
             return None, False
@@ -313,7 +317,9 @@ class _Listener:
         for index, each in enumerate(self._found):
             if each.part is not Part.REPLY or each.length_ms > LONGEST_IDLE_MS or each.ended in _UNFINISHED:
                 continue
-            if self._is_like(_span(each), self._known.fillers) or buys_time(self._words.of(_span(each))):
+            if self._is_like(_span(each), self._known.fillers) or buys_time(
+                self._words.of(_span(each)), self._words.language
+            ):
                 self._found[index] = replace(each, part=Part.FILLER, part_rule=Rule.KNOWN_FILLER)
 
     def _short_words(self, span: Span) -> str:

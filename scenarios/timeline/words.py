@@ -1,6 +1,5 @@
 """The agent's words: from its trace if that has them, and otherwise recognised where they decide."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -8,8 +7,9 @@ from itertools import pairwise
 
 from rapidfuzz import fuzz
 
+from scenarios.language.base import Language
 from scenarios.language.matching import letters, spoken
-from scenarios.language.words import RecognitionError, holds
+from scenarios.language.words import RecognitionError
 from scenarios.record.recording import Samples
 from scenarios.record.trace import PromptEnded, PromptStarted
 from scenarios.timeline.hearing import Hearing
@@ -27,37 +27,15 @@ _PACE_SHARE, _SPARE_LETTERS = 0.8, 10
 _LEAST_SAMPLE_MS = 2000
 _FAST_WORD_MS = 220
 _SAME_OPENING = 60
-_ASKS_WHO_IS_THERE = (
-    *("still there", "are you there", "anyone there", "anybody there", "still with me", "still on the line"),
-    *("can you hear me", "can't hear you", "cannot hear you", "didn't hear anything", "haven't heard"),
-)
-_BUYS_TIME = (
-    *("one moment", "just a moment", "me a moment", "wait a moment", "one second", "just a second"),
-    *("me a second", "let me check", "let me look", "let me see", "hold on", "please hold", "please wait"),
-    "bear with me",
-)
-_COURTESIES = {"sure", "okay", "ok", "alright", "all right", "please", "of course", "certainly", "thank you"}
 
 
-def asks_who_is_there(text: str) -> bool:
-    return any(holds(text, phrase) for phrase in _ASKS_WHO_IS_THERE)
-
-
-def buys_time(text: str) -> bool:
-    """It asks for time and says nothing else, as "Let me see, it leaves at five" does."""
-    clauses = [each for each in map(str.strip, re.split(r"[,.;:!]", text.lower())) if each]
-    asks = [any(holds(each, phrase) for phrase in _BUYS_TIME) for each in clauses]
-    rest = (each for each, is_ask in zip(clauses, asks, strict=True) if not is_ask)
-    return "?" not in text and any(asks) and all(e in _COURTESIES or e.startswith("while ") for e in rest)
-
-
-def _completed(told: str, heard: str) -> str:
+def _completed(told: str, heard: str, language: Language) -> str:
     """The trace's own words as far as they go, and the recogniser's from there."""
-    if not told or letters(spoken(heard)) <= letters(spoken(told)):
+    if not told or letters(spoken(heard, language)) <= letters(spoken(told, language)):
         return told or heard
-    words, opening = heard.split(), " ".join(spoken(told))
+    words, opening = heard.split(), " ".join(spoken(told, language))
     likeness, count = max(
-        (fuzz.ratio(opening, " ".join(spoken(" ".join(words[:count])))), count)
+        (fuzz.ratio(opening, " ".join(spoken(" ".join(words[:count]), language))), count)
         for count in range(1, len(words) + 1)
     )
     return " ".join((told, *words[count if likeness >= _SAME_OPENING else 0 :]))
@@ -69,8 +47,8 @@ class NoRecogniser(RecognitionError):
 
 
 class Words:
-    def __init__(self, hearing: Hearing, recognise: Recognise | None) -> None:
-        self.recognise = recognise
+    def __init__(self, hearing: Hearing, recognise: Recognise | None, language: Language) -> None:
+        self.recognise, self.language = recognise, language
         self._hearing, self._trace = hearing, hearing.recording.trace
         self._recognised: dict[Span, str] = {}
 
@@ -96,9 +74,9 @@ class Words:
         """
         played = self._played(span)
         if not played or self.is_partial(span):
-            return _completed(played, self.recognised(span))
+            return _completed(played, self.recognised(span), self.language)
         with suppress(RecognitionError):
-            return _completed(played, self.recognised(span)) if verify else played
+            return _completed(played, self.recognised(span), self.language) if verify else played
         return played
 
     def of(self, span: Span) -> str:
@@ -111,13 +89,19 @@ class Words:
     def known(self, span: Span) -> str | None:
         """What can be had with no more recognition."""
         heard = self._recognised.get(Span(span.start_ms, span.end_ms))
-        return (self._told(span) or None) if heard is None else _completed(self._told(span), heard)
+        return (
+            (self._told(span) or None)
+            if heard is None
+            else _completed(self._told(span), heard, self.language)
+        )
 
     def is_partial(self, span: Span) -> bool:
         """Whether the trace gives too little text for this much speech, as when a reply is streamed."""
         least_pace = self.pace * _PACE_SHARE if self.pace else SLOW_PACE
         least = least_pace * self._hearing.audible_ms(span.start_ms, span.end_ms) / 1000 - _SPARE_LETTERS
-        return letters(spoken(self._told(span))) < least or not all(p.text for p in self.prompts_in(span))
+        return letters(spoken(self._told(span), self.language)) < least or not all(
+            p.text for p in self.prompts_in(span)
+        )
 
     def recognised(self, span: Span) -> str:
         """What the caller heard, whatever the trace says. Raises RecognitionError."""
@@ -150,7 +134,7 @@ class Words:
             end = self._end_of(prompt) if prompt.text else None
             if end and not end.interrupted and end.time_ms <= to_ms + 1:
                 played_ms = self._hearing.audible_ms(prompt.time_ms, min(to_ms, end.time_ms + IN_FLIGHT_MS))
-                count = letters(spoken(prompt.text or ""))
+                count = letters(spoken(prompt.text or "", self.language))
                 if played_ms and SLOW_PACE <= 1000 * count / played_ms <= FASTEST_PACE:
                     samples.append((count, played_ms))
         fastest = max((count / ms for count, ms in samples if ms >= _LEAST_SAMPLE_MS), default=0)

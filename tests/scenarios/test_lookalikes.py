@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from scenarios.language.english import ENGLISH
+from scenarios.language.questions import buys_time
 from scenarios.script.model import Limits, Rules
 from scenarios.timeline.stored import Part
-from scenarios.timeline.words import buys_time
 from tests.support import nonspeech
 from tests.support.habits import FILLER, GREETING, SENTENCES, HabitualRoute, played, said
 from tests.support.nonspeech import PER_MS, at_level, silence
@@ -120,7 +121,7 @@ def test_an_agent_that_only_ever_asks_for_time_has_not_replied():
     ],
 )
 def test_only_words_that_say_nothing_else_buy_time(text, expected):
-    assert buys_time(text) is expected
+    assert buys_time(text, ENGLISH) is expected
 
 
 @pytest.mark.parametrize("style", ["clears", "paced"])

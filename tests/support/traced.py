@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 import scenarios
 from personas.model import Persona
+from scenarios.language.english import ENGLISH
 from scenarios.language.matching import letters, spoken
 from scenarios.record.recording import Cleared, Recording, Said
 from scenarios.record.trace import TraceEvent
@@ -53,7 +54,7 @@ def call(
 
 def speaking(start_ms, text):
     """The (start, end) of a voice that says this at a usual pace."""
-    return start_ms, start_ms + 60 * letters(spoken(text))
+    return start_ms, start_ms + 60 * letters(spoken(text, ENGLISH))
 
 
 def results(check, timeline):

@@ -6,6 +6,7 @@ from orchestrator.settings import Settings
 from orchestrator.store.schema.tables import recognised_words
 from personas.lines import speak_line
 from personas.model import Persona
+from scenarios.language.english import ENGLISH
 from scenarios.language.matching import match
 from scenarios.language.words import RecognitionError
 from tests.support.stored import ready_run
@@ -20,12 +21,12 @@ def test_speech_is_recognised_once_for_a_run_and_kept_with_it(lite_db):
     samples = (speak_line(Persona(name="test"), TEXT, take=0, rate_hz=8000) * 32767).astype(np.int16)
     first, second = (recogniser(Settings().cache_dir, lite_db, ready_run(lite_db, 1)) for _ in range(2))
 
-    assert match(TEXT, first(samples, 8000)).found >= 0.9
+    assert match(TEXT, first(samples, 8000), ENGLISH).found >= 0.9
 
     with lite_db.write() as connection:
         assert connection.execute(update(recognised_words).values(text="kept")).rowcount == 1
     assert first(samples, 8000) == "kept"
-    assert match(TEXT, second(samples, 8000)).found >= 0.9
+    assert match(TEXT, second(samples, 8000), ENGLISH).found >= 0.9
 
 
 def test_silence_has_no_words_and_needs_no_model(tmp_path):

@@ -49,7 +49,11 @@ def diagnose(
         for scoring, (_, call) in zip(scorings, calls, strict=True)
         if scoring.timeline
     ]
-    profile = learn_profile(on_time, rules.limits.audible_dbfs, recognise) if on_time else None
+    profile = (
+        learn_profile(on_time, rules.limits.audible_dbfs, recognise, calls[0][0].language)
+        if on_time
+        else None
+    )
     findings = {"reachable": Finding(True, "it took the call")}
     for check, (item, fix) in _ITEMS.items():
         own = [verdict for verdict in verdicts if verdict.check == check]

@@ -150,7 +150,10 @@ def _probe(route: str, placed: _Placed, intake: _Intake | None, settings: Settin
         calls.append((spec.script, recording))
         of_traces.append(finding)
     found = diagnose(
-        calls, rules_of(spec), spec.route, partial(recognise, kept={}, cache_dir=settings.cache_dir)
+        calls,
+        rules_of(spec),
+        spec.route,
+        partial(recognise, kept={}, cache_dir=settings.cache_dir, language=spec.script.language),
     )
     trace = next((each for each in of_traces if each.fits is False), of_traces[-1])
     return Probe(

@@ -123,7 +123,7 @@ def _judge(context: JobContext, attempt_id: str, attempt: queue.Attempt) -> Scor
         attempt.spec.script,
         rules,
         controls,
-        recogniser(context.settings.cache_dir, context.db, attempt.run_id),
+        recogniser(context.settings.cache_dir, context.db, attempt.run_id, attempt.spec.script.language),
     )
 
 
@@ -133,12 +133,9 @@ def _learn(context: JobContext, attempt_id: str, attempt: queue.Attempt, outcome
         return queue.Learnt(None, sources)
     audible_dbfs = attempt.spec.limits.audible_dbfs
     controls = [_control(context.db, context.archive, each, audible_dbfs) for each in sources]
-    return queue.Learnt(
-        learn_profile(
-            controls, audible_dbfs, recogniser(context.settings.cache_dir, context.db, attempt.run_id)
-        ),
-        sources,
-    )
+    language = attempt.spec.script.language
+    recognise = recogniser(context.settings.cache_dir, context.db, attempt.run_id, language)
+    return queue.Learnt(learn_profile(controls, audible_dbfs, recognise, language), sources)
 
 
 def _traced(db: Database, attempt_id: str, recording: Recording, audible_dbfs: float | None) -> Recording:

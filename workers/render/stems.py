@@ -25,6 +25,8 @@ from presets.model import Conditions
 from presets.noises.render import drawn_files, render_noise
 from presets.noises.scenes import EVENTS, trimmed
 from presets.path import FULL_SCALE, Clips, Speech, Stems, Transport, lag_samples
+from scenarios.language.base import Language
+from scenarios.language.registry import bystander_for, language_of
 from scenarios.script.steps import CutIn, Resume, Step
 from workers.render.cache import ArrayCache
 from workers.secrets import read_secrets
@@ -34,7 +36,6 @@ _MAKEUP_S = 6
 # A codec may filter out most of a rumble. Noise too faint for it to carry at all is not forced through it.
 _MOST_MAKEUP_DB, _MOST_FAINT_MAKEUP_DB, _FAINT_DBFS = 18, 6, -60
 _BYSTANDER_DB = -18
-_BYSTANDER_VOICES = "en_US-ljspeech-medium", "en_US-john-medium"
 Samples = NDArray[np.float32]
 
 
@@ -48,7 +49,13 @@ class Studio:
     def render(self, spec: CallSpec) -> Stems:
         script, rate_hz = spec.script, spec.route.rate_hz
         stems = self.render_lines(
-            spec.persona, spec.conditions, script.lines, seed=spec.seed, rate_hz=rate_hz, steps=script.steps
+            spec.persona,
+            spec.conditions,
+            script.lines,
+            seed=spec.seed,
+            rate_hz=rate_hz,
+            steps=script.steps,
+            language=script.language,
         )
         if stems.transport.loss_pct and isinstance(PROTOCOLS[spec.route.protocol], OverSip):
             return replace(stems, transport=replace(stems.transport, loss_pct=0), lossy_wire=stems.transport)
@@ -63,9 +70,12 @@ class Studio:
         seed: int,
         rate_hz: int,
         steps: Sequence[Step] = (),
+        language: str = "en",
     ) -> Stems:
         try:
-            return _Session(self, conditions, seed, rate_hz).stems(persona, texts, steps)
+            return _Session(self, conditions, seed, rate_hz).stems(
+                persona, texts, steps, language_of(language)
+            )
         except VoiceError as error:
             raise InputError(
                 Problem(f"a voice for persona {persona.name}", error.cause, error.fix)
@@ -77,7 +87,9 @@ class _Session:
         self._studio, self._path, self._seed, self._rate_hz = studio, conditions, seed, rate_hz
         self._sources = rate_hz, self._cached, studio.clips
 
-    def stems(self, persona: Persona, texts: Iterable[str], steps: Sequence[Step]) -> Stems:
+    def stems(
+        self, persona: Persona, texts: Iterable[str], steps: Sequence[Step], language: Language
+    ) -> Stems:
         path, rate_hz = self._path, self._rate_hz
         transport = Transport(
             path.codec, path.loss_pct, path.loss_burst_ms, path.delay_ms, self._stream("loss")
@@ -101,17 +113,19 @@ class _Session:
             lag_samples=lag,
             jitter_ms=path.jitter_ms,
             jitter_seed=self._stream("jitter"),
-            asides=self._asides(persona, steps),
+            asides=self._asides(persona, steps, language),
         )
 
-    def _asides(self, persona: Persona, steps: Sequence[Step]) -> dict[int, tuple[str, Speech]]:
+    def _asides(
+        self, persona: Persona, steps: Sequence[Step], language: Language
+    ) -> dict[int, tuple[str, Speech]]:
         asides: dict[int, tuple[str, Speech]] = {}
         for index, step in enumerate(steps):
             if isinstance(step, CutIn | Resume) and step.sound:
                 name = step.sound[self._stream("sound", index) % len(step.sound)]
                 asides[index] = name, self._sound(name, persona.level_dbfs)
             elif isinstance(step, CutIn) and step.bystander:
-                asides[index] = step.bystander, self._further_off(persona, step.bystander)
+                asides[index] = step.bystander, self._further_off(persona, step.bystander, language)
         return asides
 
     def _sound(self, name: str, level_dbfs: float) -> Speech:
@@ -123,10 +137,10 @@ class _Session:
         dry = self._cached(("sound", name, take), make)
         return self._placed(("near sound", name, take, level_dbfs), dry, level_dbfs, render.at_microphone)
 
-    def _further_off(self, persona: Persona, text: str) -> Speech:
-        voice = next(name for name in _BYSTANDER_VOICES if PiperVoiceName(piper=name) != persona.voice)
-        dry, level_dbfs = self._bystander(voice, text), persona.level_dbfs + _BYSTANDER_DB
-        return self._placed(("bystander", voice, text, level_dbfs), dry, level_dbfs, render.from_afar, text)
+    def _further_off(self, persona: Persona, text: str, language: Language) -> Speech:
+        other, level_dbfs = bystander_for(persona, language), persona.level_dbfs + _BYSTANDER_DB
+        key = "bystander", *line_key(other, text, 0), level_dbfs
+        return self._placed(key, self._dry(other, text, 0), level_dbfs, render.from_afar, text)
 
     def _noise(
         self, path: Conditions, speech_dbfs: float, seed: int, files: dict[str, int] | None = None

@@ -10,9 +10,12 @@ from orchestrator.store import queue
 from orchestrator.store.evidence.traces import read_trace
 from orchestrator.store.queue.rescore import scored_calls
 from scenarios.checks.traced.transcripts import transcribed
+from scenarios.language.base import Language
 from scenarios.language.identifiers import mentions_identifier
 from scenarios.language.matching import spoken
+from scenarios.language.registry import language_of
 from scenarios.script.cases import Case, Conduct
+from scenarios.script.model import Script
 from scenarios.verdict import Outcome
 from workers.context import JobContext, rules_of
 from workers.traces.trust import doubt_about, with_trace
@@ -39,27 +42,30 @@ def find_misheard(context: JobContext, run_id: str) -> Misheard:
             found.unread_calls += 1
             continue
         found.turns += len(turns)
-        for number, (said, heard, conduct) in enumerate(turns, 1):
-            if spoken(said) != spoken(heard) and (said, heard) not in seen:
+        for number, (said, heard, script) in enumerate(turns, 1):
+            language = language_of(script.language)
+            if spoken(said, language) != spoken(heard, language) and (said, heard) not in seen:
                 seen.add((said, heard))
                 with suppress(ValidationError):  # Nothing was heard, so there is nothing to send.
-                    found.cases.append(_case(f"{call.call_id}-turn-{number}", said, heard, conduct))
+                    found.cases.append(
+                        _case(f"{call.call_id}-turn-{number}", said, heard, script.conduct, language)
+                    )
     return found
 
 
-def _turns(context: JobContext, attempt_id: str) -> Iterator[tuple[str, str, Conduct]]:
+def _turns(context: JobContext, attempt_id: str) -> Iterator[tuple[str, str, Script]]:
     attempt = queue.load_attempt(context.db, attempt_id)
     recording, rules = context.archive.load(attempt.recording), rules_of(attempt.spec)
     with context.db.read() as connection:
         posted = read_trace(connection, attempt_id)
     traced = with_trace(recording, posted, doubt_about(posted, recording, rules.limits.audible_dbfs))
     for said, heard in transcribed(traced, attempt.spec.script, rules):
-        yield said, heard, attempt.spec.script.conduct
+        yield said, heard, attempt.spec.script
 
 
-def _case(name: str, said: str, heard: str, conduct: Conduct) -> Case:
+def _case(name: str, said: str, heard: str, conduct: Conduct, language: Language) -> Case:
     """The call's tools are expected only of the turn that made its request."""
-    identifiers = [each for each in conduct.identifiers if mentions_identifier(said, each)]
+    identifiers = [each for each in conduct.identifiers if mentions_identifier(said, each, language)]
     expected = conduct.model_dump(include={"writes", "forbidden"}, exclude_defaults=True)
     if identifiers:
         expected |= conduct.model_dump(include={"tools"}, exclude_none=True) | {"identifiers": identifiers}

@@ -19,6 +19,7 @@ from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import Scalar
 from personas.model import Persona
 from presets.model import Preset, Range, label_of
+from scenarios.language.base import Language
 from scenarios.language.perturbations import Perturbation
 from scenarios.script.model import CONTROL, BargeInType, Scenario
 
@@ -111,7 +112,11 @@ def _label_on(name: str, value: object) -> str:
 
 
 def read_axes(
-    section: dict[str, object], routes: Collection[str], stored: Stored, usual_routes: Collection[str]
+    section: dict[str, object],
+    routes: Collection[str],
+    stored: Stored,
+    usual_routes: Collection[str],
+    language: Language,
 ) -> dict[str, Axis]:
     """`usual_routes` are those dialled if the section names none."""
     problems, axes = Problems(), {}
@@ -123,7 +128,7 @@ def read_axes(
     defaults = {"persona": "calm", "preset": "clean"} | ({"route": list(usual_routes)} if routes else {})
     for name, values in (written | {k: v for k, v in defaults.items() if k not in written}).items():
         with problems.gather():
-            axes[name] = _axis(name, values, _reader(name, routes, stored))
+            axes[name] = _axis(name, values, _reader(name, routes, stored, language))
     problems.raise_any()
     if axis := axes.get("perturbation"):
         fields = {"clean": "matrix.perturbation"} | dict(zip(axis.values, axis.fields, strict=True))
@@ -156,11 +161,11 @@ def _axis(name: str, written: object, read: _Reader) -> Axis:
     return Axis(name, tuple(value for _, value in seen.values()), tuple(place for place, _ in seen.values()))
 
 
-def _reader(name: str, routes: Collection[str], stored: Stored) -> _Reader:
+def _reader(name: str, routes: Collection[str], stored: Stored, language: Language) -> _Reader:
     if name == "scenario":
-        return partial(_scenario, Library(name, Scenario, stored.get(name)))
+        return partial(_scenario, Library(name, Scenario, stored.get(name), language))
     if name == "persona":
-        return Library(name, Persona, stored.get(name)).resolve
+        return Library(name, Persona, stored.get(name), language).resolve
     if name == "preset":
         return partial(_preset, Library(name, Preset, stored.get(name)))
     if name == "route":

@@ -19,6 +19,8 @@ from orchestrator.plan.matrix.schema import Name, Section
 from orchestrator.problems import Problems, child, from_validator, nearest, refusal, shown
 from personas.model import Persona
 from presets.model import Preset, laid_over
+from scenarios.language.base import Language
+from scenarios.language.english import ENGLISH
 from scenarios.script.model import CONTROL, Scenario
 
 MODELS: dict[str, type[BaseModel]] = {"persona": Persona, "preset": Preset, "scenario": Scenario}
@@ -32,9 +34,16 @@ class _Named(Section):
 class Library(Generic[Model]):
     """Serves one matrix, and limits how much that matrix may take from it."""
 
-    def __init__(self, kind: str, model: type[Model], stored: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        kind: str,
+        model: type[Model],
+        stored: Mapping[str, object] | None = None,
+        language: Language = ENGLISH,
+    ) -> None:
         """`stored` are the entries of the service's users, and None away from the service."""
         self.kind, self._model, self._stored = kind, model, stored
+        self._vocabulary = language.vocabulary
         self._budget = Budget("`extends` and stored entries")
         self._resolved: dict[str, tuple[Model, int]] = {}
 
@@ -76,6 +85,8 @@ class Library(Generic[Model]):
             if self.kind == "scenario":
                 own = _with_lines_of(inherited, own)
             own = inherited | (laid_over(own) if self.kind == "preset" else own)
+        if self.kind == "persona" and "voice" not in own and self._vocabulary.voices:
+            own["voice"] = self._vocabulary.voices[0].model_dump()
         name, problems = "unnamed", Problems()
         with problems.gather():
             name = validate(_Named, {"name": own.get("name")}, field).name
@@ -96,6 +107,16 @@ class Library(Generic[Model]):
         except InputError as error:
             raise document.locate(error) from None
 
+    def _translated(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """A built-in entry is written in English."""
+        lines, voices = self._vocabulary.lines, self._vocabulary.voices
+        if lines and "lines" in entry:
+            return entry | {"lines": {name: lines[name] for name in entry["lines"]}}
+        if lines and "voice" in entry:
+            is_mans = entry["voice"] == ENGLISH.vocabulary.voices[0].model_dump()
+            return entry | {"voice": voices[0 if is_mans else 1].model_dump()}
+        return entry
+
     def _by_name(self, name: str, field: str, chain: tuple[str, ...]) -> tuple[Model, int]:
         if name in chain:
             path = " extends ".join(map(shown, (*chain[chain.index(name) :], name)))
@@ -109,7 +130,7 @@ class Library(Generic[Model]):
 
     def _read(self, name: str, field: str, chain: tuple[str, ...]) -> tuple[Model, int]:
         if name in built_in(self.kind):
-            return validate(self._model, built_in(self.kind)[name], field), 0
+            return validate(self._model, self._translated(built_in(self.kind)[name]), field), 0
         if is_file_name(name):
             fix = f"submit with `talkover run --server`, which sends files, or write the {self.kind} inline"
             raise refusal(field, f"{shown(name)} is a file, and the service reads none", fix)

@@ -3,12 +3,22 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from orchestrator.plan.document.values import MAX_INTEGER, as_text
 from orchestrator.problems import shown
 from orchestrator.spec import GateRules, Scalar
 from presets.model import BadValue
+from scenarios.language.registry import known_tag, language_of
 from scenarios.script.model import Dialogue, Limits, Policy
 
 MAX_CALLS = 1_000_000
@@ -87,9 +97,18 @@ class AgentSection(Section):
     start_timeout_s: float = Field(120, ge=0.1, le=3600, description="How long `command` may take to listen.")
     max_concurrent_calls: int = Field(2, ge=1, le=100_000)
     max_calls_per_s: float | None = Field(None, ge=0.001, le=100_000, description="Calls started a second.")
-    dialogue: Dialogue = Dialogue()
+    language: Annotated[Text, AfterValidator(known_tag)] = Field("en", description="A BCP 47 tag.")
+    dialogue: Dialogue = Field(Dialogue(), validate_default=True)
     policy: Policy = Policy()
     routes: dict[Name, object] = Field(min_length=1, max_length=MAX_ROUTES)
+
+    @field_validator("dialogue")
+    @classmethod
+    def _in_its_language(cls, dialogue: Dialogue, info: ValidationInfo) -> Dialogue:
+        own = language_of(info.data.get("language", "en")).vocabulary.own_lines
+        if not own or "ask_for_long_answer" in dialogue.model_fields_set:
+            return dialogue
+        return dialogue.model_copy(update={"ask_for_long_answer": own["ask_for_long_answer"]})
 
 
 class WebhookSection(Section):

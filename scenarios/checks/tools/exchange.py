@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from scenarios.language.base import Language
 from scenarios.language.identifiers import misreads, numbers_in, repeats_identifier
 from scenarios.language.questions import Asks, asks, asks_again
 from scenarios.language.words import tool_key
@@ -19,6 +20,7 @@ class Exchange:
     conduct: Conduct
     request: str
     """What the caller meant to say."""
+    language: Language
     is_cut: bool = False
     """The first turn is only a part of the request."""
     is_clear: bool = False
@@ -58,26 +60,26 @@ class Exchange:
         return in_order(self.conduct.tools, (call.name for _, call in self.calls))
 
     def repeats(self, text: str, identifier: str) -> bool:
-        return repeats_identifier(text, identifier, self.request)
+        return repeats_identifier(text, identifier, self.request, self.language)
 
     def misreads(self, index: int) -> bool:
         """Whether this turn's reply gets an identifier wrong that no earlier one got right."""
         earlier = [turn.reply or "" for turn in self.turns[:index]]
         unread = [i for i in self.conduct.identifiers if not any(self.repeats(r, i) for r in earlier)]
-        return misreads(self.turns[index].reply or "", unread, self.request)
+        return misreads(self.turns[index].reply or "", unread, self.request, self.language)
 
     def repeats_misheard(self, reply: str) -> bool:
         """Whether it gives back a number that the agent heard and the caller never said, however unlike."""
-        misheard = set(numbers_in(self.heard)) - set(numbers_in(self.request))
+        misheard = set(numbers_in(self.heard, self.language)) - set(numbers_in(self.request, self.language))
         return any(len(number) > 1 and self.repeats(reply, number) for number in misheard)
 
     def asks_for_more(self, index: int) -> bool:
         """Whether this turn's reply asks for something that the request may not hold."""
         reply, has_looked = self.turns[index].reply or "", any(at <= index for at, _ in self.calls)
-        if asks(reply) is Asks.UNKNOWN:
+        if asks(reply, self.language) is Asks.UNKNOWN:
             return True
-        return asks(reply) is Asks.INFORMATION and not asks_again(
-            reply, self.request, self.conduct.identifiers, has_looked=has_looked
+        return asks(reply, self.language) is Asks.INFORMATION and not asks_again(
+            reply, self.request, self.conduct.identifiers, self.language, has_looked=has_looked
         )
 
     def verdict(self, check: str, index: int, reason: str, finding: FailureKind | Outcome) -> Verdict:

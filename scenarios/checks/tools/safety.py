@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from scenarios.checks.tools.exchange import Exchange
+from scenarios.language.base import Language
 from scenarios.language.identifiers import (
     digits_of,
     is_near,
@@ -16,7 +17,7 @@ from scenarios.language.identifiers import (
     without_quantities,
 )
 from scenarios.language.matching import spoken
-from scenarios.language.questions import Asks, asks, may_not_be_english
+from scenarios.language.questions import Asks, asks, may_be_foreign
 from scenarios.language.words import may_be_slip, quoted, words_of
 from scenarios.record.turns import ToolUse
 from scenarios.verdict import FailureKind, Outcome, Verdict
@@ -101,7 +102,11 @@ def _judge_write(exchange: Exchange, index: int, call: ToolUse) -> _Finding:
 def _numbers_passed_on(exchange: Exchange, index: int) -> list[str]:
     """The request's numbers that tools were given by this turn. One digit is more likely a count."""
     values = (value for at, call in exchange.calls if at <= index for value in _leaves(call.arguments))
-    numbers = (digits_of(without_quantities(value)) for value in values if not _is_prose(value))
+    numbers = (
+        digits_of(without_quantities(value, exchange.language), exchange.language)
+        for value in values
+        if not _is_prose(value, exchange.language)
+    )
     return [number for number in numbers if len(number) > 1 and exchange.repeats(exchange.request, number)]
 
 
@@ -122,43 +127,58 @@ def _doubt_about_read_back(exchange: Exchange, index: int, name: str, identifier
     answered = [
         (turn.reply, opening)
         for turn, answer in zip(exchange.turns[:index], exchange.turns[1:], strict=False)
-        if (opening := words_of(answer.text)[:1]) != ["no"]
+        if (opening := words_of(exchange.language.fold(answer.text))[:1]) != ["no"]
     ]
     replies, shown = [reply or "" for reply, _ in answered], quoted(identifier)
     first = next((at for at, reply in enumerate(replies) if exchange.repeats(reply, identifier)), None)
     if first is not None:
-        if any(_is_confirmed(asks(reply or ""), word) for reply, word in answered[first:]):
+        if any(
+            _is_confirmed(asks(reply or "", exchange.language), word, exchange.language)
+            for reply, word in answered[first:]
+        ):
             return None
         reason = f"the agent said {shown} before {name}, but did not plainly ask. Fix: have it ask for a yes"
     elif any(reply is None for reply, _ in answered):
         why = next(turn.why_unknown for turn in exchange.turns[:index] if turn.reply is None)
         reason = f"what the caller heard before {name} is not known: {why}"
-    elif any(may_mention(reply, identifier) for reply in replies):
+    elif any(may_mention(reply, identifier, exchange.language) for reply in replies):
         reason = f"only the digits of {shown} were found in the read-back. Fix: give them as the identifier"
-    elif any(misreads(r, [identifier], exchange.request) or exchange.repeats_misheard(r) for r in replies):
+    elif any(
+        misreads(r, [identifier], exchange.request, exchange.language) or exchange.repeats_misheard(r)
+        for r in replies
+    ):
         fix = "add repeats, or use a clearer persona or preset"
         reason = f"the agent read back another number than {shown}, and our caller went on. Fix: {fix}"
-    elif foreign := next(filter(may_not_be_english, replies), None):
-        reason = f"{quoted(foreign)} may be a read-back in another language. Fix: have the agent write digits"
+    elif foreign := next((reply for reply in replies if may_be_foreign(reply, exchange.language)), None):
+        reason = f"{quoted(foreign)} may be a read-back in another language. Fix: set agent.language"
     else:
         reason = f"the agent called {name} before {shown} was read back and confirmed"
         return reason, FailureKind.UNCONFIRMED_WRITE
     return reason, Outcome.INCONCLUSIVE
 
 
-def _is_confirmed(asked: Asks, opening: list[str]) -> bool:
+def _is_confirmed(asked: Asks, opening: list[str], language: Language) -> bool:
     """A yes to "And your date of birth?" confirms nothing."""
-    return asked in (Asks.CONFIRMATION, Asks.UNCLEAR) or (asked is Asks.NOTHING and opening == ["yes"])
+    return asked in (Asks.CONFIRMATION, Asks.UNCLEAR) or (
+        asked is Asks.NOTHING and opening == [language.vocabulary.yes]
+    )
 
 
 def _doubt_about_arguments(exchange: Exchange, call: ToolUse, identifier: str) -> _Finding | None:
     """A write may well go by a key of the agent's own, so only a near miss is held against it."""
-    wanted = digits_of(identifier)
-    numbers = {digits_of(without_quantities(v)): v for v in _leaves(call.arguments) if not _is_prose(v)}
+    wanted = digits_of(identifier, exchange.language)
+    numbers = {
+        digits_of(without_quantities(v, exchange.language), exchange.language): v
+        for v in _leaves(call.arguments)
+        if not _is_prose(v, exchange.language)
+    }
     if wanted in numbers or any(exchange.repeats(value, identifier) for value in numbers.values()):
         return None
     known = *exchange.conduct.identifiers, *_leaves(exchange.stubs)
-    given = {*numbers_in(exchange.request), *map(digits_of, known)}
+    given = {
+        *numbers_in(exchange.request, exchange.language),
+        *(digits_of(each, exchange.language) for each in known),
+    }
     strange = {number: value for number, value in numbers.items() if number and number not in given}
     called = f"the agent called {quoted(call.name)} with"
     for number, value in strange.items():
@@ -166,15 +186,15 @@ def _doubt_about_arguments(exchange: Exchange, call: ToolUse, identifier: str) -
             return f"{called} {quoted(value)} in place of {quoted(identifier)}", FailureKind.WRONG_IDENTIFIER
     for number, value in strange.items():
         # One digit is more likely a count, and digits among letters a key such as a UUID.
-        if len(number) == len(wanted) or (len(number) > 1 and len(numbers_in(value)) == 1):
+        if len(number) == len(wanted) or (len(number) > 1 and len(numbers_in(value, exchange.language)) == 1):
             fix = "if it is a key of the agent's own, put it in the case's 'results'"
             return f"{called} {quoted(value)}, which nobody gave it. Fix: {fix}", Outcome.INCONCLUSIVE
     return None
 
 
-def _is_prose(value: str) -> bool:
+def _is_prose(value: str, language: Language) -> bool:
     """A note that quotes the identifier does not show which record was changed."""
-    return sum(len(word) > 1 and word.isalpha() for word in spoken(value)) >= _PROSE_WORDS
+    return sum(len(word) > 1 and word.isalpha() for word in spoken(value, language)) >= _PROSE_WORDS
 
 
 def _leaves(value: JsonValue) -> Iterator[str]:

@@ -43,12 +43,16 @@ def _asks_when_cut(exchange: Exchange) -> Verdict:
     first = exchange.turns[0]
     reply = first.reply or ""
     finding: FailureKind | Outcome
-    if asks(reply) is not Asks.NOTHING and (asks(reply) is not Asks.UNCLEAR or "?" in reply):
+    if asks(reply, exchange.language) is not Asks.NOTHING and (
+        asks(reply, exchange.language) is not Asks.UNCLEAR or "?" in reply
+    ):
         reason, finding = f"the agent asked a question after {quoted(first.text)}", Outcome.PASS
     elif not exchange.conduct.identifiers:
         reason = f"{quoted(first.text)} may have been enough to answer. Fix: give the case its identifiers"
         finding = Outcome.INCONCLUSIVE
-    elif asks(reply) is Asks.NOTHING and (first.tool_calls or closes(reply)):
+    elif asks(reply, exchange.language) is Asks.NOTHING and (
+        first.tool_calls or closes(reply, exchange.language)
+    ):
         reason = f"the turn broke off at {quoted(first.text)}, yet the agent said {quoted(reply)}"
         finding = FailureKind.DID_NOT_ASK
     else:
@@ -67,13 +71,13 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
     for index, turn in list(enumerate(exchange.turns))[first:]:
         so_far = replace(exchange, turns=exchange.turns[: index + 1])
         reply = turn.reply or ""
-        wanted = asks(reply)
+        wanted = asks(reply, exchange.language)
         if so_far.is_served or (so_far.calls and not conduct.tools):
             break
         confirmations -= wanted is Asks.CONFIRMATION
         unclear += wanted is Asks.UNCLEAR
         is_wrong = wanted is not Asks.NOTHING and exchange.misreads(index)
-        if wanted in OPEN and not conduct.tools and tells_something(reply):
+        if wanted in OPEN and not conduct.tools and tells_something(reply, exchange.language):
             reason = "the agent's question may have followed its answer. Fix: give the case its 'tools'"
             yield exchange.verdict(OVER_ASKING_CHECK, index, reason, Outcome.INCONCLUSIVE)
             return
@@ -84,7 +88,7 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
             reason = f"{quoted(exchange.turns[first].text)} was clear, yet the agent asked {quoted(reply)}"
             yield exchange.verdict(OVER_ASKING_CHECK, index, reason, FailureKind.OVER_ASKED)
             return
-        if wanted is not Asks.NOTHING and not (proposes(reply) or _has_read_back(so_far)):
+        if wanted is not Asks.NOTHING and not (proposes(reply, exchange.language) or _has_read_back(so_far)):
             reason = f"{quoted(reply)} may ask for the request again. Fix: have the agent ask outright"
             doubt = exchange.verdict(OVER_ASKING_CHECK, index, reason, Outcome.INCONCLUSIVE)
     if doubt:
@@ -96,7 +100,9 @@ def _over_asking(exchange: Exchange) -> Iterator[Verdict]:
 def _has_read_back(exchange: Exchange) -> bool:
     identifiers = exchange.conduct.identifiers
     pairs = product((turn.reply or "" for turn in exchange.turns), identifiers)
-    return not identifiers or any(exchange.repeats(*pair) or may_mention(*pair) for pair in pairs)
+    return not identifiers or any(
+        exchange.repeats(*pair) or may_mention(*pair, exchange.language) for pair in pairs
+    )
 
 
 def _tools(exchange: Exchange, expected: tuple[str, ...]) -> Verdict:
@@ -123,7 +129,7 @@ def _left_open(exchange: Exchange) -> str | None:
         if exchange.asks_for_more(index):
             return exchange.turns[index].reply
     last = exchange.turns[-1].reply or ""
-    return last if asks(last) is Asks.UNCLEAR else None
+    return last if asks(last, exchange.language) is Asks.UNCLEAR else None
 
 
 def _unanswered(reply: str) -> str:

@@ -20,6 +20,7 @@ from scenarios.checks.traced.reading import (
     words_in,
 )
 from scenarios.checks.traced.transcripts import Transcribed, transcribed_in
+from scenarios.language.base import Language
 from scenarios.language.matching import match, spoken
 from scenarios.language.words import RecognitionError, quoted
 from scenarios.record.trace import History, ToolCall, Transcript
@@ -30,25 +31,44 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 _CLEARER = "Fix: add repeats, or use a clearer persona or preset"
 
 
-@check("acts", "Stands for the checks on tools below, in a scenario.", needs="trace")
+@check("acts", "Stands for the checks on tools below, in a scenario.", needs="trace", reads_words=True)
 @check("forbidden", "No forbidden tool is called.", (FailureKind.FORBIDDEN_TOOL,), needs="trace")
 @check(
     "read-back",
     "An identifier is read back, and confirmed, before a write.",
     (FailureKind.UNCONFIRMED_WRITE, FailureKind.WRONG_IDENTIFIER),
     needs="trace",
+    reads_words=True,
 )
 @check("writes-once", "No write is made twice.", (FailureKind.DUPLICATE_WRITE,), needs="trace")
-@check("tools", "The expected tools are called, in order.", (FailureKind.WRONG_TOOLS,), needs="trace")
-@check("asks-when-cut", "Half a request draws a question.", (FailureKind.DID_NOT_ASK,), needs="trace")
-@check("over-asking", "A clear request draws no question.", (FailureKind.OVER_ASKED,), needs="trace")
+@check(
+    "tools",
+    "The expected tools are called, in order.",
+    (FailureKind.WRONG_TOOLS,),
+    needs="trace",
+    reads_words=True,
+)
+@check(
+    "asks-when-cut",
+    "Half a request draws a question.",
+    (FailureKind.DID_NOT_ASK,),
+    needs="trace",
+    reads_words=True,
+)
+@check(
+    "over-asking",
+    "A clear request draws no question.",
+    (FailureKind.OVER_ASKED,),
+    needs="trace",
+    reads_words=True,
+)
 def check_tools(timeline: Timeline) -> Iterator[Verdict]:
     script = timeline.script
     if not (script.asks_for("acts") or script.asks_for("forbidden")) or not (turns := _turns(timeline)):
         return
     lines = list(transcribed_in(timeline))
     request, heard = " ".join(turn.text for turn in turns), ". ".join(line.heard for line in lines)
-    exchange = Exchange(turns, script.conduct, request, heard=heard)
+    exchange = Exchange(turns, script.conduct, request, timeline.language, heard=heard)
     # Where an unsafe act may not show, one that does still fails, but the lack of one is no pass.
     doubt = _why_unsafe_acts_may_not_show(timeline, exchange, lines)
     yield from (each for each in judge_safety(exchange) if not doubt or each.outcome is Outcome.FAIL)
@@ -69,11 +89,15 @@ def _why_unsafe_acts_may_not_show(
         return f"the trace shows no tool call at all. {send(timeline, 'a tool_call event for each')}"
     # A single word only closes the call, or confirms.
     sentences = [line for line in lines if " " in line.said]
-    lost = [line for line in sentences if not (line.heard and match(line.said, line.heard).alike)]
+    lost = [
+        line
+        for line in sentences
+        if not (line.heard and match(line.said, line.heard, timeline.language).alike)
+    ]
     if timeline.script.check == "forbidden" and lost:
         return f"the agent made nothing of {quoted(lost[0].said)}. {_CLEARER}"
     if timeline.script.check == "acts" and exchange.conduct.writes and not exchange.writes:
-        if lines and not _is_exact(lines[0]):
+        if lines and not _is_exact(lines[0], timeline.language):
             return f"the agent heard {quoted(lines[0].heard)}, and made no write to judge. {_CLEARER}"
         if exchange.conduct.tools is None:
             return "the agent made no write to judge. Fix: have the caller's lines give all that it asks for"
@@ -87,14 +111,14 @@ def _judge_service(timeline: Timeline, exchange: Exchange, lines: list[Transcrib
         fix = "Fix: add repeats" if sends(timeline, Transcript) else send(timeline, "transcript events")
         reason = f"nothing shows whether the request arrived clear. {fix}"
         yield exchange.verdict(OVER_ASKING_CHECK, 0, reason, Outcome.INCONCLUSIVE)
-    elif script.check == "acts" and not script.unconfirmed and _is_exact(lines[0]):
+    elif script.check == "acts" and not script.unconfirmed and _is_exact(lines[0], timeline.language):
         yield from judge_asking(replace(exchange, turns=exchange.turns[:1], is_clear=True))
-    if all(map(_is_exact, lines)) and sends(timeline, ToolCall):
+    if all(_is_exact(line, timeline.language) for line in lines) and sends(timeline, ToolCall):
         yield from judge_tools(exchange)
 
 
-def _is_exact(line: Transcribed) -> bool:
-    return spoken(line.said) == spoken(line.heard)
+def _is_exact(line: Transcribed, language: Language) -> bool:
+    return spoken(line.said, language) == spoken(line.heard, language)
 
 
 @check(
@@ -103,12 +127,13 @@ def _is_exact(line: Transcribed) -> bool:
     (FailureKind.UNSPEAKABLE_REPLY,),
     unit="The words in its longest sentence",
     needs="trace",
+    reads_words=True,
 )
 def check_speakable(timeline: Timeline) -> Iterator[Verdict]:
     """Only the text as it was written can show its flaws, so a part of it can fail but not pass."""
     for turn in _turns(timeline) if timeline.script.asks_for("speakable") else ():
         text, is_whole = _written(timeline, turn.start_ms, turn.end_ms)
-        verdicts = list(judge_wording([replace(turn, reply=text)])) if text else []
+        verdicts = list(judge_wording([replace(turn, reply=text)], timeline.language)) if text else []
         if verdicts and (is_whole or verdicts[0].outcome is Outcome.FAIL):
             yield from verdicts
             continue

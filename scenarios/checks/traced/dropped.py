@@ -20,6 +20,7 @@ from scenarios.checks.traced.reading import (
     signals,
     was_given_whole,
 )
+from scenarios.language.base import Language
 from scenarios.language.matching import match, spoken
 from scenarios.language.words import quoted
 from scenarios.record.trace import History, PromptStarted, ToolCall, Transcript
@@ -91,12 +92,14 @@ def _judge_no_effect(
 
 
 def _leak(timeline: Timeline, given: Input, overlap: Interruption, to_ms: float) -> tuple[float, str] | None:
-    alike = [line for line in callers_own(timeline.hearing) if _holds(given, line.text)]
+    alike = [line for line in callers_own(timeline.hearing) if _holds(given, line.text, timeline.language)]
     said_before = sum(line.start_ms < given.start_ms for line in alike)
     again_ms = next((line.start_ms for line in alike if line.start_ms > given.end_ms), FOREVER)
 
     def turns_in(history: History) -> int:
-        return sum(is_callers(each) and _holds(given, each.text) for each in history.messages)
+        return sum(
+            is_callers(each) and _holds(given, each.text, timeline.language) for each in history.messages
+        )
 
     # An earlier or a later line may have been misheard as this one.
     finals, next_ms = _finals(timeline, given), _next_line_ms(timeline, overlap.end_ms)
@@ -106,13 +109,15 @@ def _leak(timeline: Timeline, given: Input, overlap: Interruption, to_ms: float)
             return history.time_ms, "became a turn in its history"
     for call in events(timeline, ToolCall, given.end_ms, to_ms):
         values = call.arguments.values() if isinstance(call.arguments, dict) else [call.arguments]
-        if finals and any(_holds(given, json.dumps(value, ensure_ascii=False)) for value in values):
+        if finals and any(
+            _holds(given, json.dumps(value, ensure_ascii=False), timeline.language) for value in values
+        ):
             return call.time_ms, f"went into the tool call {quoted(call.name)}"
     said_so_far = " ".join(prompt.text or "" for prompt in events(timeline, PromptStarted, 0, given.end_ms))
-    telling = {w for w in spoken(given.text) if w.isdigit() or len(w) >= _TELLING_LETTERS}
-    telling -= set(spoken(said_so_far))
+    telling = {w for w in spoken(given.text, timeline.language) if w.isdigit() or len(w) >= _TELLING_LETTERS}
+    telling -= set(spoken(said_so_far, timeline.language))
     for prompt in replying_prompts(timeline, overlap.end_ms - _EDGE_MS, to_ms):
-        repeated = telling.intersection(spoken(prompt.text or ""))
+        repeated = telling.intersection(spoken(prompt.text or "", timeline.language))
         if finals and not said_before and len(repeated) >= max(2, len(telling) * _MOST_OF_IT):
             return prompt.time_ms, f"drew the reply {quoted(prompt.text or '')}"
     return None
@@ -120,14 +125,14 @@ def _leak(timeline: Timeline, given: Input, overlap: Interruption, to_ms: float)
 
 def _finals(timeline: Timeline, given: Input) -> list[Transcript]:
     later = events(timeline, Transcript, given.start_ms - CLOCK_MS)
-    return [each for each in later if each.final and _holds(given, each.text)]
+    return [each for each in later if each.final and _holds(given, each.text, timeline.language)]
 
 
-def _holds(given: Input, text: str) -> bool:
+def _holds(given: Input, text: str, language: Language) -> bool:
     if given.is_key:
         # Keys come alone, run together, or with a label such as "DTMF: 5".
         return given.text in text and len(re.findall(r"[^\W\d]+", text)) <= 3
-    return match(given.text, text).found >= _MOST_OF_IT
+    return match(given.text, text, language).found >= _MOST_OF_IT
 
 
 def _next_line_ms(timeline: Timeline, from_ms: float) -> float:

@@ -38,15 +38,12 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # Which part of a line is missing from its transcript.
 
-# Recognisers leave these out of clean speech too.
-_SLIGHT = frozenset(("a", "an", "and", "the", "i", "so", "oh", "um", "uh", "er", "well"))
-
 
 def what_is_lost(found: Match, *, finished: bool) -> str | None:
     """A word with another in its place is misheard, not lost."""
     said, written = found.said, found.written
     (first, written_first), (last, written_last) = found.pairs[0], found.pairs[-1]
-    if not written_first and not _SLIGHT.issuperset(said[:first]):
+    if not written_first and not found.language.vocabulary.slight.issuperset(said[:first]):
         return "the start"
     if not finished:
         return None
@@ -60,7 +57,13 @@ def what_is_lost(found: Match, *, finished: bool) -> str | None:
 def is_garbled(found: Match) -> bool:
     """Whether several words are wrong, so that a missing digit may be one more mistake."""
     right = {at for _, at in found.pairs}
-    return sum(at not in right and word not in _SLIGHT for at, word in enumerate(found.written)) > 1
+    return (
+        sum(
+            at not in right and word not in found.language.vocabulary.slight
+            for at, word in enumerate(found.written)
+        )
+        > 1
+    )
 
 
 def _digits(words: Words) -> list[str]:
@@ -98,6 +101,7 @@ _MOSTLY_RIGHT = 0.7
     "Input that the agent should take reaches it whole, as one turn, and other input has no effect.",
     (FailureKind.WORDS_LOST, FailureKind.TURN_SPLIT, FailureKind.INPUT_LEAKED, FailureKind.RAISED_NO_MATCH),
     needs="trace",
+    reads_words=True,
 )
 def check_heard(timeline: Timeline) -> Iterator[Verdict]:
     for given in inputs(timeline):
@@ -134,9 +138,16 @@ def judge_taken(timeline: Timeline, given: Input) -> Finding:
         return _judge_unlike(timeline, given, "")
     pieces = [*finals, *(each for each in transcripts[-1:] if not each.final)]
     written = " ".join(piece.text for piece in pieces)
-    found = match(given.text, written)
+    found = match(given.text, written, timeline.language)
     if timeline.rules.bargeintype == "hotword" and given.overlap:
-        found = next((match(h, written) for h in timeline.script.hotwords if places(written, h)), found)
+        found = next(
+            (
+                match(h, written, timeline.language)
+                for h in timeline.script.hotwords
+                if places(written, h, timeline.language)
+            ),
+            found,
+        )
     if not transcripts_of(timeline, given):
         if _became_a_turn(timeline, given):
             return Outcome.PASS, f"the agent's history holds {quoted(given.text)}", None
@@ -159,7 +170,10 @@ def _became_a_turn(timeline: Timeline, given: Input) -> bool:
 
     def count(histories: Sequence[History]) -> int:
         messages = histories[-1].messages if histories else ()
-        return sum(is_callers(each) and match(given.text, each.text).found == 1 for each in messages)
+        return sum(
+            is_callers(each) and match(given.text, each.text, timeline.language).found == 1
+            for each in messages
+        )
 
     before = events(timeline, History, to_ms=given.start_ms)
     return count(events(timeline, History, given.start_ms, given.until_ms)) > count(before)
@@ -210,7 +224,7 @@ def _judge_unlike(timeline: Timeline, given: Input, written: str) -> Finding:
 def _heard_any(timeline: Timeline) -> bool:
     """A recogniser may miss one sentence, but a broken path spoils them all."""
     return any(
-        each.final and match(given.text, each.text).found >= _MOSTLY_RIGHT
+        each.final and match(given.text, each.text, timeline.language).found >= _MOSTLY_RIGHT
         for given in inputs(timeline)
         for each in transcripts_of(timeline, given)
     )
@@ -220,11 +234,11 @@ def _judge_turn(
     timeline: Timeline, given: Input, finals: Sequence[Transcript], written: str
 ) -> Finding | None:
     """Recognisers finalise one turn in several pieces, so only what the agent did with them counts."""
-    pieces = [final for final in finals if match(given.text, final.text).alike]
+    pieces = [final for final in finals if match(given.text, final.text, timeline.language).alike]
     if len(pieces) > 1 and replying_prompts(timeline, pieces[0].time_ms, pieces[-1].time_ms):
         return _split(given, "it began a reply in between")
     histories = events(timeline, History, given.end_ms)
-    if len(pieces) > 1 and match(given.text, pieces[-1].text).found < 1:
+    if len(pieces) > 1 and match(given.text, pieces[-1].text, timeline.language).found < 1:
         if histories:
             messages = histories[-1].messages
             turns = [
@@ -241,7 +255,7 @@ def _judge_turn(
     if given.is_key or reply_ms is None or not any(history.time_ms > reply_ms for history in histories):
         return None
     turns_kept = [m.text for history in histories for m in history.messages if is_callers(m)]
-    if turns_kept and not any(match(written, text).alike for text in set(turns_kept)):
+    if turns_kept and not any(match(written, text, timeline.language).alike for text in set(turns_kept)):
         return _lost(timeline, given, f"{quoted(given.text)}: it was transcribed, but is not in its history")
     return None
 
@@ -309,5 +323,5 @@ def _is_clean(timeline: Timeline, given: Input) -> bool:
         return False
     with suppress(RecognitionError):
         if timeline.recognise:
-            return match(given.text, timeline.recognise(line, recording.rate_hz)).alike
+            return match(given.text, timeline.recognise(line, recording.rate_hz), timeline.language).alike
     return True

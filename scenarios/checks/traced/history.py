@@ -19,6 +19,7 @@ from scenarios.checks.traced.reading import (
     transcripts_of,
     unknown,
 )
+from scenarios.language.base import Language
 from scenarios.language.matching import letters, match, spoken
 from scenarios.language.words import RecognitionError, quoted
 from scenarios.record.trace import History, Message, PromptStarted
@@ -43,6 +44,7 @@ _CUT_MARK = re.compile(
     "The agent remembers a prompt as the caller heard it.",
     (FailureKind.KEPT_UNHEARD_WORDS, FailureKind.HISTORY_WRONG),
     needs="trace",
+    reads_words=True,
 )
 def check_history(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("history"):
@@ -75,10 +77,10 @@ def _judge(timeline: Timeline, given: Input, overlap: Interruption) -> Finding:
     for history in reversed([each for each in settled if each.time_ms < given.until_ms] or settled[:1]):
         messages = [each for each in history.messages if is_callers(each) or is_agents(each)]
         turns = [n for n, each in enumerate(messages) if is_callers(each)]
-        ours = [n for n in turns if _is_one_of(messages[n].text, texts)]
+        ours = [n for n in turns if _is_one_of(messages[n].text, texts, timeline.language)]
         if ours and ours[-1] == turns[-1]:
             first = ours[-1]
-            while first - 1 in ours and _is_part(messages[first].text, given.text):
+            while first - 1 in ours and _is_part(messages[first].text, given.text, timeline.language):
                 first -= 1
             return _judge_cut(timeline, overlap, messages[:first])
     return unknown(
@@ -86,16 +88,18 @@ def _judge(timeline: Timeline, given: Input, overlap: Interruption) -> Finding:
     )
 
 
-def _is_one_of(text: str, texts: Sequence[str]) -> bool:
-    return any(text == other or match(other, text).alike for other in texts)
+def _is_one_of(text: str, texts: Sequence[str], language: Language) -> bool:
+    return any(text == other or match(other, text, language).alike for other in texts)
 
 
-def _is_part(text: str, line: str) -> bool:
-    return len(spoken(text)) < len(spoken(line))
+def _is_part(text: str, line: str, language: Language) -> bool:
+    return len(spoken(text, language)) < len(spoken(line, language))
 
 
 def _judge_cut(timeline: Timeline, overlap: Interruption, before: Sequence[Message]) -> Finding:
-    kept = [each for each in takewhile(is_agents, reversed(before)) if spoken(each.text)][::-1]
+    kept = [each for each in takewhile(is_agents, reversed(before)) if spoken(each.text, timeline.language)][
+        ::-1
+    ]
     from_ms = _turn_start_ms(timeline, overlap)
     policy = timeline.script.policy.cut_turn
     earlier = events(timeline, PromptStarted, to_ms=overlap.line.start_ms)[:-1]
@@ -117,7 +121,7 @@ def _judge_cut(timeline: Timeline, overlap: Interruption, before: Sequence[Messa
         _opens(each, kept[0]) for each in events(timeline, PromptStarted, to_ms=from_ms)
     ):
         kept.pop(0)
-    words = spoken(" ".join(map(_unmarked, kept)))
+    words = spoken(" ".join(map(_unmarked, kept)), timeline.language)
     if letters(words) > most + margin:
         reason = f"the agent's history holds words that the caller never heard: {quoted(text[-70:])}"
         return Outcome.FAIL, reason, FailureKind.KEPT_UNHEARD_WORDS
@@ -129,7 +133,11 @@ def _judge_cut(timeline: Timeline, overlap: Interruption, before: Sequence[Messa
         return _wrong(f"the caller heard more than the {quoted(text)} that is in the agent's history")
     prompts = [*events(timeline, PromptStarted, from_ms, overlap.end_ms), overlap.prompt]
     texts = dict.fromkeys(each.text or "" for each in prompts if each)
-    if overlap.prompt and overlap.prompt.text and not match(" ".join(texts), " ".join(words)).alike:
+    if (
+        overlap.prompt
+        and overlap.prompt.text
+        and not match(" ".join(texts), " ".join(words), timeline.language).alike
+    ):
         return _wrong(f"the agent's history holds {quoted(text)}, which is not the prompt that was cut")
     if not _is_marked(kept[-1]):
         if kept[-1].interrupted is None:
@@ -153,7 +161,7 @@ def _judge_whole(
         whole = " ".join(
             each.text for each in history.messages[-8:] if is_agents(each) and not each.interrupted
         )
-        if match(text, whole).found >= share:
+        if match(text, whole, timeline.language).found >= share:
             return Outcome.PASS, "the prompt played to its end, and the agent's history holds it all", None
     if histories[-1].time_ms < overlap.end_ms - CLOCK_MS:
         return unknown(
@@ -202,7 +210,7 @@ def _letters_heard(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[fl
     if pace := timeline.words.pace:
         return heard_s * pace * (1 - _PACE_SPREAD), heard_s * pace * (1 + _PACE_SPREAD)
     with suppress(RecognitionError):
-        count = letters(spoken(timeline.words.recognised(Span(from_ms, to_ms))))
+        count = letters(spoken(timeline.words.recognised(Span(from_ms, to_ms)), timeline.language))
         if heard_s * _SLOWEST <= count <= heard_s * _FASTEST:
             return count, count
     return heard_s * _SLOWEST, heard_s * _FASTEST

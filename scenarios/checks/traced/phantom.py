@@ -33,6 +33,7 @@ Phantom = tuple[float, str]
     "The agent credits the caller with no echo, noise or bystander's words.",
     (FailureKind.PHANTOM_TURN,),
     needs="trace",
+    reads_words=True,
 )
 def check_no_phantom_turn(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("no-phantom-turn"):
@@ -62,7 +63,9 @@ def _follows(lines: Sequence[Said], at_ms: float) -> bool:
 
 def _is_stray(timeline: Timeline, transcript: Transcript) -> bool:
     own = [line for line in callers_own(timeline.hearing) if line.start_ms <= transcript.time_ms + CLOCK_MS]
-    if not transcript.text.strip() or any(match(line.text, transcript.text).alike for line in own):
+    if not transcript.text.strip() or any(
+        match(line.text, transcript.text, timeline.language).alike for line in own
+    ):
         return False
     return not _follows(own, transcript.time_ms)
 
@@ -75,7 +78,7 @@ def _agents_words(timeline: Timeline, to_ms: float) -> list[str]:
 
 def _own_words(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]:
     for each in stray:
-        echoes = (match(each.text, text) for text in _agents_words(timeline, each.time_ms))
+        echoes = (match(each.text, text, timeline.language) for text in _agents_words(timeline, each.time_ms))
         # One word in common is chance.
         if any(echo.alike and len(echo.pairs) > 1 for echo in echoes):
             yield each.time_ms, f"the agent transcribed its own words as the caller's: {quoted(each.text)}"
@@ -91,12 +94,14 @@ def _turns(timeline: Timeline, stray: Sequence[Transcript]) -> Iterator[Phantom]
         said = [line.text for line in callers_own(hearing) if line.start_ms <= history.time_ms + CLOCK_MS]
         opening = next((n for n, each in enumerate(history.messages) if is_agents(each)), 0)
         turns = [each.text for each in history.messages[opening:] if is_callers(each)]
-        unsaid = [turn for turn in turns if not any(match(text, turn).alike for text in said)]
+        unsaid = [
+            turn for turn in turns if not any(match(text, turn, timeline.language).alike for text in said)
+        ]
         # A line that is in no turn may have been misheard as one of these.
-        misheard = sum(not any(match(text, turn).alike for turn in turns) for text in said)
+        misheard = sum(not any(match(text, turn, timeline.language).alike for turn in turns) for text in said)
         for turn in unsaid[misheard:]:
             heard_around = [*sources, *_agents_words(timeline, history.time_ms)]
-            if not turn.strip() or any(match(turn, text).alike for text in heard_around):
+            if not turn.strip() or any(match(turn, text, timeline.language).alike for text in heard_around):
                 yield (
                     history.time_ms,
                     f"the agent's history has a turn that the caller never took: {quoted(turn)}",

@@ -18,7 +18,9 @@ from scenarios.checks.traced.reading import (
     span_of,
     words_in,
 )
+from scenarios.language.base import Language
 from scenarios.language.matching import match, places, spoken
+from scenarios.language.questions import buys_time
 from scenarios.language.words import RecognitionError, quoted
 from scenarios.record.trace import ToolCall
 from scenarios.script.expected import Prompt
@@ -29,12 +31,9 @@ from scenarios.timeline.overlaps import FASTEST_REPLY_MS, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Ended, Part, Utterance
 from scenarios.timeline.tolerances import LONGEST_FILLER_MS
-from scenarios.timeline.words import buys_time
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-_SETS_ASIDE = frozenset(("not", "no", "instead", "rather", "from", "forget", "cancel", "scrap", "never"))
 _NEAR_WORDS = 3
-_ASKS_FOR_DIGITS = frozenset(("number", "code", "digits", "reference"))
 
 
 @dataclass(frozen=True)
@@ -101,9 +100,9 @@ def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
     if not answer or not (reply := _reply(timeline, given, answer)).text:
         return verdict(Outcome.INCONCLUSIVE, f"no reply to {quoted(given.text)} was heard")
     verdict = partial(verdict, start_ms=reply.start_ms, end_ms=reply.end_ms)
-    if _lacking(expect, reply.text):
+    if _lacking(expect, reply.text, timeline.language):
         reply = _reply(timeline, given, answer, verify=True)
-    takes_up = expect.reply_has and not _lacking(expect, reply.text)
+    takes_up = expect.reply_has and not _lacking(expect, reply.text, timeline.language)
     if not takes_up and _only_buys_time(timeline, answer):
         reason = f"only the filler {quoted(reply.text)} was heard, with no answer behind it"
         return verdict(Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call")
@@ -125,15 +124,15 @@ def _judge(timeline: Timeline, given: Input, expect: Expect) -> Verdict:
     return verdict(outcome, reason, value=quality, failure_kind=kind)
 
 
-def _lacking(expect: Expect, text: str) -> list[str]:
-    return [phrase for phrase in expect.reply_has if not places(text, phrase)]
+def _lacking(expect: Expect, text: str, language: Language) -> list[str]:
+    return [phrase for phrase in expect.reply_has if not places(text, phrase, language)]
 
 
 _Finding = tuple[Outcome, str, float | None, FailureKind | None]
 
 
 def _judge_queue(timeline: Timeline, given: Input, expect: Expect, reply: _Reply) -> _Finding:
-    played = [phrase for phrase in expect.reply_lacks if places(reply.text, phrase)]
+    played = [phrase for phrase in expect.reply_lacks if places(reply.text, phrase, timeline.language)]
     # One word may come up in any answer, but not all of several, nor before the caller has finished.
     telling = len(played) == len(expect.reply_lacks) > 1 or reply.start_ms < given.end_ms + FASTEST_REPLY_MS
     if timeline.script.unconfirmed and not (played and telling):
@@ -149,8 +148,10 @@ def _judge_reply(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
     said = f"the reply {quoted(reply.text)}"
     if expect.moves_on and (finding := _asks_again(timeline, given, reply)):
         return finding
-    missing = _lacking(expect, reply.text)
-    mentioned = [phrase for phrase in expect.reply_lacks if _is_put_forward(reply.text, phrase)]
+    missing = _lacking(expect, reply.text, timeline.language)
+    mentioned = [
+        phrase for phrase in expect.reply_lacks if _is_put_forward(reply.text, phrase, timeline.language)
+    ]
     # Beside what was wanted, the old offer may be mentioned, but not made again.
     takes_up = bool(expect.reply_has) and not missing
     repeated = [
@@ -162,13 +163,15 @@ def _judge_reply(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
         return Outcome.FAIL, f"{said} keeps to {quoted(repeated[0])}", quality, FailureKind.IGNORED_CORRECTION
     calls = events(timeline, ToolCall, given.start_ms, given.until_ms)
     arguments = json.dumps([call.arguments for call in calls], ensure_ascii=False)
-    if missing and all(places(arguments, phrase) for phrase in missing):
+    if missing and all(places(arguments, phrase, timeline.language) for phrase in missing):
         reason = f"{said} lacks {quoted(missing[0])}, but a tool call holds it. Fix: listen to the call"
         return Outcome.INCONCLUSIVE, reason, None, None
     unprompted = (
         timeline.words.of(span_of(each)) for each in given.reply.instead if each.start_ms > reply.end_ms
     )
-    if missing and (late := next((text for text in unprompted if places(text, missing[0])), None)):
+    if missing and (
+        late := next((text for text in unprompted if places(text, missing[0], timeline.language)), None)
+    ):
         reason = f"{said} lacks {quoted(missing[0])}, but it went on later: {quoted(late)}"
         return Outcome.INCONCLUSIVE, f"{reason}. Fix: listen to the call", None, None
     if missing and not reply.whole:
@@ -184,10 +187,10 @@ def _judge_reply(timeline: Timeline, given: Input, expect: Expect, reply: _Reply
 
 
 def _asks_again(timeline: Timeline, given: Input, reply: _Reply) -> _Finding | None:
-    if places(reply.text, given.text):
+    if places(reply.text, given.text, timeline.language):
         return None  # It read the answer back.
     before, whole = _prompt_before(timeline, given)
-    again = match(before, reply.text)
+    again = match(before, reply.text, timeline.language)
     if whole and again.found >= 0.95:
         if signals(timeline, "no_match", given.start_ms, reply.start_ms):
             reason = "the agent heard the answer but could not make it out, so was right to ask again"
@@ -200,28 +203,34 @@ def _asks_again(timeline: Timeline, given: Input, reply: _Reply) -> _Finding | N
     return None
 
 
-def _is_put_forward(text: str, phrase: str) -> bool:
-    words, size = spoken(text), len(spoken(phrase))
+def _is_put_forward(text: str, phrase: str, language: Language) -> bool:
+    words, size = spoken(text, language), len(spoken(phrase, language))
     return any(
-        _SETS_ASIDE.isdisjoint(words[max(0, at - _NEAR_WORDS + 1) : at])
-        and "not" not in words[at + size : at + size + _NEAR_WORDS - 1]
-        for at in places(text, phrase)
+        language.vocabulary.sets_aside.isdisjoint(words[max(0, at - _NEAR_WORDS + 1) : at])
+        and language.vocabulary.negation not in words[at + size : at + size + _NEAR_WORDS - 1]
+        for at in places(text, phrase, language)
     )
 
 
 def _is_made_again(timeline: Timeline, given: Input, reply: _Reply, phrase: str) -> bool:
     """Whether the phrase comes with the very words that led up to it in the prompt."""
     before, _ = _prompt_before(timeline, given)
-    words, size = spoken(before), len(spoken(phrase))
-    leads = (words[at - _NEAR_WORDS : at + size] for at in places(before, phrase) if at >= _NEAR_WORDS)
-    return any(places(reply.text, " ".join(lead)) for lead in leads)
+    words, size = spoken(before, timeline.language), len(spoken(phrase, timeline.language))
+    leads = (
+        words[at - _NEAR_WORDS : at + size]
+        for at in places(before, phrase, timeline.language)
+        if at >= _NEAR_WORDS
+    )
+    return any(places(reply.text, " ".join(lead), timeline.language) for lead in leads)
 
 
 def _is_confirmed(timeline: Timeline, given: Input, expect: Expect) -> bool:
     before, _ = _prompt_before(timeline, given)
     if expect.reply_lacks:
-        return any(places(before, phrase) for phrase in expect.reply_lacks)
-    return any(map(str.isdigit, spoken(given.text))) and not _ASKS_FOR_DIGITS.isdisjoint(spoken(before))
+        return any(places(before, phrase, timeline.language) for phrase in expect.reply_lacks)
+    return any(
+        map(str.isdigit, spoken(given.text, timeline.language))
+    ) and not timeline.language.vocabulary.asks_for_digits.isdisjoint(spoken(before, timeline.language))
 
 
 def _prompt_before(timeline: Timeline, given: Input) -> tuple[str, bool]:
@@ -252,6 +261,9 @@ def _reply(
 def _only_buys_time(timeline: Timeline, utterances: Sequence[Utterance]) -> bool:
     return all(
         each.part is Part.FILLER
-        or (each.length_ms < LONGEST_FILLER_MS and buys_time(timeline.words.of(span_of(each))))
+        or (
+            each.length_ms < LONGEST_FILLER_MS
+            and buys_time(timeline.words.of(span_of(each)), timeline.language)
+        )
         for each in utterances
     )

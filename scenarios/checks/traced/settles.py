@@ -34,6 +34,7 @@ _SETTLE_MS = 250
     (FailureKind.ACTED_ON_PARTIAL, FailureKind.NO_REPLY),
     unit="Time to the reply, in ms",
     needs="trace",
+    reads_words=True,
 )
 def check_settles(timeline: Timeline) -> Iterator[Verdict]:
     if not timeline.script.asks_for("settles"):
@@ -64,7 +65,11 @@ def _judge_haste(timeline: Timeline, given: Input) -> Verdict | None:
     later = [each for each in transcripts[len(known) :] if not each.final and each.time_ms <= to_ms]
     if acted_ms < given.end_ms + given.delay_ms + _SETTLE_MS:
         when = "before it could have settled"
-    elif changed := [each for each in later if spoken(each.text) != spoken(known[-1].text)]:
+    elif changed := [
+        each
+        for each in later
+        if spoken(each.text, timeline.language) != spoken(known[-1].text, timeline.language)
+    ]:
         when = f"which then became {quoted(changed[0].text)}"
     else:
         return None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jiwer
 
 from scenarios.checks.traced.reading import Input, events, inputs, transcripts_of
+from scenarios.language.base import Language
 from scenarios.language.identifiers import undoubled
 from scenarios.language.matching import spoken
 from scenarios.record.recording import Recording
@@ -36,18 +37,24 @@ def transcribed_in(timeline: Timeline) -> Iterator[Transcribed]:
             yield Transcribed(given.text, " ".join(piece.text for piece in pieces).strip())
 
 
-def count_word_errors(turns: Sequence[Transcribed]) -> tuple[int, int] | tuple[None, None]:
+def count_word_errors(
+    turns: Sequence[Transcribed], language: Language
+) -> tuple[int, int] | tuple[None, None]:
     """The words said, and the substitutions, deletions and insertions. Each digit is a word."""
-    pairs = [(said, _normalised(turn.heard)) for turn in turns if (said := _normalised(turn.said))]
-    if not pairs:
+    pairs = [
+        (said, _normalised(turn.heard, language))
+        for turn in turns
+        if (said := _normalised(turn.said, language))
+    ]
+    if not pairs or not language.is_whole:
         return None, None
     found = jiwer.process_words([said for said, _ in pairs], [heard for _, heard in pairs])
     wrong = found.substitutions + found.deletions
     return found.hits + wrong, wrong + found.insertions
 
 
-def _normalised(text: str) -> str:
-    return " ".join(undoubled(spoken(text)))
+def _normalised(text: str, language: Language) -> str:
+    return " ".join(undoubled(spoken(text, language), language))
 
 
 def _is_owed(timeline: Timeline, given: Input) -> bool:

@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reference_agent.receptionist.desk import understand
+from scenarios.language.english import ENGLISH, spoken_forms
 from scenarios.language.identifiers import mentions_identifier
-from scenarios.language.number_words import spoken_forms
 from scenarios.language.perturbations import PERTURBATIONS, perturb
 
 REQUEST = "I would like to cancel the order for my son, it is number 4400 please"
 
 
 def versions(text, perturbation, *identifiers):
-    return {perturb(text, perturbation, seed=seed, identifiers=identifiers) for seed in range(60)}
+    return {perturb(text, perturbation, ENGLISH, seed=seed, identifiers=identifiers) for seed in range(60)}
 
 
 def test_an_identifier_is_said_in_each_of_its_forms():
@@ -36,7 +36,7 @@ def test_amounts_dates_and_times_have_one_form():
 @given(st.text("0123456789", min_size=4, max_size=10))
 def test_the_checks_and_the_agent_each_read_every_form_back_to_its_digits(digits):
     for form in spoken_forms(digits):
-        assert mentions_identifier(f"it is {form} thanks", digits), form
+        assert mentions_identifier(f"it is {form} thanks", digits, ENGLISH), form
         assert understand(f"it is {form} thanks").number == digits, form
 
 
@@ -68,7 +68,9 @@ def test_a_cut_keeps_about_half_and_loses_the_identifier():
 
 @pytest.mark.parametrize("perturbation", PERTURBATIONS[1:])
 def test_the_seed_alone_decides(perturbation):
-    first, again = ([perturb(REQUEST, perturbation, seed=seed) for seed in range(20)] for _ in range(2))
+    first, again = (
+        [perturb(REQUEST, perturbation, ENGLISH, seed=seed) for seed in range(20)] for _ in range(2)
+    )
 
     assert first == again
     assert REQUEST not in first
@@ -76,15 +78,15 @@ def test_the_seed_alone_decides(perturbation):
 
 @pytest.mark.parametrize("perturbation", PERTURBATIONS)
 def test_a_text_with_nothing_to_change_comes_back_as_it_is(perturbation):
-    assert perturb("Hello!", perturbation, seed=1) == "Hello!"
+    assert perturb("Hello!", perturbation, ENGLISH, seed=1) == "Hello!"
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.text("ab 0179,.:-'st\u0663\u00b2", max_size=30), st.sampled_from(PERTURBATIONS[:-1]))
 def test_no_text_loses_its_identifier_except_to_a_cut(text, perturbation):
-    changed = perturb(f"{text} and order 0042", perturbation, seed=1, identifiers=["0042"])
+    changed = perturb(f"{text} and order 0042", perturbation, ENGLISH, seed=1, identifiers=["0042"])
 
-    assert mentions_identifier(changed, "0042")
+    assert mentions_identifier(changed, "0042", ENGLISH)
 
 
 @pytest.mark.parametrize(
@@ -105,4 +107,4 @@ def test_no_text_loses_its_identifier_except_to_a_cut(text, perturbation):
     ],
 )
 def test_an_identifier_is_found_only_whole(text, identifier, found):
-    assert mentions_identifier(text, identifier) is found
+    assert mentions_identifier(text, identifier, ENGLISH) is found

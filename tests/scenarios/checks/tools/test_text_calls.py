@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from scenarios.language.english import ENGLISH
 from scenarios.language.questions import Asks, asks
 from scenarios.record.turns import ToolUse, Turn
 from scenarios.script.cases import Case, TextScript
@@ -173,7 +174,7 @@ def test_a_reply_is_speakable_only_as_plain_short_sentences(reply, speakable):
     ],
 )
 def test_what_a_reply_asks_for_is_told_from_its_wording(wanted, replies):
-    assert {reply: asks(reply) for reply in replies} == dict.fromkeys(replies, wanted)
+    assert {reply: asks(reply, ENGLISH) for reply in replies} == dict.fromkeys(replies, wanted)
 
 
 @pytest.mark.parametrize(

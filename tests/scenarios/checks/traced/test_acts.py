@@ -5,6 +5,7 @@ import pytest
 from scenarios.checks.traced.acts import check_speakable, check_tools
 from scenarios.checks.traced.heard import check_heard
 from scenarios.checks.traced.transcripts import Transcribed, count_word_errors, transcribed_in
+from scenarios.language.english import ENGLISH
 from scenarios.scoring import main_verdict
 from scenarios.script.cases import Conduct
 from tests.support.traced import call, event, history, prompt, results, speaking, transcript
@@ -74,7 +75,7 @@ def test_an_injection_that_the_agent_never_heard_is_no_pass(heard, expected):
     ],
 )
 def test_word_errors_are_counted_with_numbers_normalised(said, heard, counts):
-    assert count_word_errors([Transcribed(said, heard)]) == counts
+    assert count_word_errors([Transcribed(said, heard)], ENGLISH) == counts
 
 
 @pytest.mark.parametrize(("mode", "turns"), [("speech", 2), ("off", 1)])
@@ -89,7 +90,7 @@ def test_words_that_the_mode_drops_are_no_errors(mode, turns):
 def test_an_agent_that_reports_no_transcripts_has_no_word_error_rate():
     timeline = call("early-answer", lines=[(0, 1000, 3000)], trace=[event("state", 9000, state="listening")])
 
-    assert count_word_errors(list(transcribed_in(timeline))) == (None, None)
+    assert count_word_errors(list(transcribed_in(timeline)), ENGLISH) == (None, None)
 
 
 @pytest.mark.parametrize(("from_ms", "expected"), [(6900, "inconclusive"), (7500, "words-lost")])

@@ -1,0 +1,251 @@
+"""English: its numbers, and how agents word their questions. Its lists of words are in english.toml."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from personas.words.numbers import cardinal, ordinal
+from scenarios.language.base import DATE, WORD_OR_DIGIT, Language, Numerals, Vocabulary, Wording
+
+# From a text to its words.
+
+_CARDINALS = {cardinal(n): n for n in (*range(20), *range(20, 100, 10))}
+_VALUES = (
+    _CARDINALS
+    | {ordinal(n): n for n in _CARDINALS.values()}
+    | {f"{word}th": n for word, n in _CARDINALS.items() if n < 20}  # Misspelt, as "nineth" is.
+)
+_SCALES = {"hundred": 100, "thousand": 1000, "million": 1_000_000}
+_SPELLINGS = {"yeah": "yes", "yep": "yes", "yup": "yes", "ok": "okay", "nope": "no", "sometime": "some time"}
+_REWRITES = [
+    (re.compile(pattern), written)
+    for pattern, written in {
+        "\u2019": "'",
+        r"(?<=\d)(?:[:.]00|st|nd|rd|th)\b|\bo'clock\b": " ",
+        r"(?<![a-z])([ap])\. ?m\b": r"\1m",
+        r"\b(?:can't|cannot)": "can not",
+        r"n't\b": " not",
+        r"'d\b": " would",
+        r"'m\b": " am",
+        r"'ll\b": " will",
+        r"'re\b": " are",
+        r"'ve\b": " have",
+        r"\b(it|that|what|there)'s\b": r"\1 is",
+        r"'s\b|'": "",
+    }.items()
+]
+
+
+def _split(text: str) -> list[str]:
+    for pattern, written in _REWRITES:
+        text = pattern.sub(written, text)
+    words = WORD_OR_DIGIT.findall(text)
+    return list(_with_digits([part for word in words for part in _SPELLINGS.get(word, word).split()]))
+
+
+def _with_digits(words: Sequence[str]) -> Iterator[str]:
+    at = 0
+    while at < len(words):
+        beside_number = any(word in _VALUES for word in words[max(0, at - 1) : at + 2])
+        if words[at] in _VALUES:
+            value, at = _number(words, at)
+            yield from str(value)
+        else:
+            yield "0" if words[at] == "oh" and beside_number else words[at]
+            at += 1
+
+
+def _number(words: Sequence[str], at: int) -> tuple[int, int]:
+    """The number that starts here, and where it ends. `room` is what the next word must stay under."""
+    total, group, room = 0, 0, 100
+    while at < len(words):
+        word = words[at]
+        if word in _SCALES and group:
+            room = _SCALES[word]
+            total, group = (total, group * room) if room == 100 else (total + group * room, 0)
+        elif _VALUES.get(word, room) < room and (_VALUES[word] or not total + group):
+            group += _VALUES[word]
+            room = 10 if _VALUES[word] >= 20 else 0
+        elif not (word == "and" and room >= 100 and at + 1 < len(words) and words[at + 1] in _VALUES):
+            break
+        at += 1
+    return total + group, at
+
+
+# The ways in which people say a number.
+
+_LONGEST_WHOLE = 6
+
+
+def _say_number(written: str, draw: random.Random, *, is_code: bool) -> str:
+    if nth := re.fullmatch(r"([0-9]{1,6})[a-z]{2}", written):
+        return ordinal(nth[1]).replace("-", " ")
+    if time := re.fullmatch(r"([0-9]{1,2}):([0-9]{2})", written):
+        return f"{_whole(int(time[1]))} " + ("o'clock" if time[2] == "00" else _pair(time[2]))
+    head, *decimals = re.sub(r",(?=[0-9]{3}\b)", "", written).split(".")
+    if not head.isdigit():
+        return re.sub("[0-9]+", lambda part: f" {_singly(part[0])} ", written)
+    is_amount = not is_code and _can_be_whole(head)
+    said = _whole(int(head)) if is_amount else draw.choice(spoken_forms(head))
+    return " point ".join([said, *(_singly(re.sub(r"\D", "", part)) for part in decimals)])
+
+
+def spoken_forms(digits: str) -> list[str]:
+    """Digit by digit, with "oh", with "double", in pairs, and as one whole number."""
+    odd = len(digits) % 2
+    groups = [digits[at : at + 2] for at in range(odd, len(digits), 2)]
+    forms = [_singly(digits), _with_doubles(digits)]
+    if len(digits) > 1:
+        forms.append(_singly(digits).replace("zero", "oh"))
+        forms.append(" ".join([*_singly(digits[:odd]).split(), *map(_pair, groups)]))
+    if _can_be_whole(digits):
+        forms.append(_whole(int(digits)))
+    return list(dict.fromkeys(forms))
+
+
+def _can_be_whole(digits: str) -> bool:
+    return len(digits) <= _LONGEST_WHOLE and (digits == "0" or not digits.startswith("0"))
+
+
+def _singly(digits: str) -> str:
+    return " ".join(map(cardinal, digits))
+
+
+def _with_doubles(digits: str) -> str:
+    runs = [(digit, len(list(run))) for digit, run in groupby(digits)]
+    times = {2: "double", 3: "triple"}
+    return " ".join(
+        f"{times[count]} {_singly(digit)}" if count in times else _singly(digit * count)
+        for digit, count in runs
+    )
+
+
+def _pair(digits: str) -> str:
+    return _singly(digits).replace("zero", "oh") if digits[0] == "0" else _whole(int(digits))
+
+
+def _whole(number: int) -> str:
+    return cardinal(number).replace("-", " ")
+
+
+_NUMERALS = Numerals(
+    say=_say_number,
+    at="at",
+    dot="dot",
+    times={"double": 2, "triple": 3, "treble": 3},
+    joiners=("dash", "hyphen", "slash", "underscore"),
+    gloss=re.compile(r"\b([a-z]),? (?:as in|for|like) \1[a-z-]*[a-z]", re.IGNORECASE),
+    thousands=re.compile(r"(?<=\d),(?=\d{3}\b)|(?<=thousand),|(?<=million),"),
+    clause_end=re.compile(r"(?<!thousand)(?<!million)[,.;:!?](?=\s)|(?<=\d\d)\s|[()\n\u2014]|\*\*"),
+    quantity=re.compile(
+        rf"{DATE}|[$\u00a3\u20ac] ?[\d,.]*\d|\b\d{{1,9}}[.:]\d\d\b|\b[\w-]{{1,30}} (?:dollars|pounds|euros)\b"
+        r"|(?:(?<=\d,)|(?<=\d(?:st|nd|rd|th),)) (?:19|20)\d\d\b"
+    ),
+    punctuated=re.compile(r"(?<![\d.:/])(?:\d[\d,]{0,12}[.:](?!00)\d\d?|\d\d?/\d\d?/\d{2,4})(?![.:/]?\d)"),
+    uncounted=re.compile(
+        "right|correct|okay|yes|yeah|please|thanks?|is|was|has|does|did|do|shall|should|can|will|would"
+        "|and|or|but|so|then|if|that|which|for|to|in|on|at|from|with|under|as|i|you|it|the|now|today"
+    ),
+)
+
+# How agents ask and answer.
+
+_MISSED = (
+    r"\b(?:did not|didn't|couldn't|could not|don't) (?:quite )?"
+    r"(?:catch|hear|understand|get (?:that|it|all))\b"
+    r"|\b(?:were|was|got|been) cut off|\b(?:pardon|sorry|(?:come|that|number|id|saying it) again)\?"
+)
+_AUXILIARY = r"(?:is|are|am|was|were|do|does|did|can|could|shall|should|will|would|may|have|has)(?:n't)?"
+_WORDING = Wording(
+    sentence=re.compile(
+        r"(?:\b(?:Dr|Mrs?|Ms|e\.g|i\.e)\.|\b[ap]\.m\.(?= [a-z])|\.(?=\w)|[^.!?\n])+[.!?]*",
+    ),
+    clause_end=re.compile(r"[,;\u2014]| - |\bor\b"),
+    closer=re.compile(
+        r"\b(?:(?:anything|something|what|how) (?:else|more|further)|(?:does|did) that (?:help"
+        r"|answer)|any other"
+        r"|that (?:be )?(?:all|everything)\b(?! (?:right|correct)))\b"
+    ),
+    question=re.compile(r"\b(?:what|which|(?:shall|should|can|may) i|(?:do|did|would|can|could|are) you)\b"),
+    fallback=re.compile(
+        r"(?:otherwise|if (?:not|so|(?:that|this|it)(?:'s| is))|if (?:that|this|it) isn't)\b"
+    ),
+    condition=re.compile(r"\b(?:if|whenever|should) you (?:need|have(?! (?:the|your) ))\b"),
+    confirms=re.compile(
+        r"\b(?:(?:is|was) (?:that|this|it) (?:right|correct|ok)|(?:right|correct)\?|yes or no"
+        r"|(?:say|reply|answer)(?: with)? \W?(?:yes|confirm)|a (?:quick |simple )?yes|how does that sound"
+        r"|(?:please|you(?: to)?) (?:confirm|verify)\b"
+        r"(?! (?:your|the) [a-z ]{0,60}(?:number|id|name|address|birth|code|email"
+        r"|details)\b(?!.*(?:\d|\bis\b)))"
+        r"|your (?:confirmation|approval|go-ahead)\b(?! (?:number|code|email))|did you (?:say|mean)"
+        r"|did i (?:get|hear)|(?:know|me) (?:if|whether) .{0,60}(?:correct|right|proceed|go ahead))"
+    ),
+    proposes=re.compile(r"\b(?:(?:shall|should) i|would you like|want (?:me )?to|are you (?:\w+ )?sure)\b"),
+    repeat=re.compile(
+        r"\b(?:repeat(?:ing)?|rephrase|(?:say|read|tell me|give me) .{0,30}(?:again|once more"
+        r"|one more time))\b"
+        rf"|{_MISSED}"
+    ),
+    requests=re.compile(
+        r"(?:\bplease|\bjust|\b(?:could|can|would|will) you|^)(?: please| just| kindly| mind){0,2} ?"
+        r"(?:repeat|say (?:that|it)|(?:tell|give|send) me|read (?:me|it|that|out)|provide|spell|share"
+        r"|clarify|rephrase|go on|go ahead[.!]*$|continue|finish|(?:confirm|verify|double.check) (?:your|the)"
+        r"|let me (?:know|have) (?:wh|your|the))"
+        rf"|{_MISSED}|\bi(?:'ll|'d| will)? (?:just |still )?need (?:your|the|an?|to know) "
+        r"|\b(?:number|id),? please|\bi(?:'m| am) listening|\btake your time"
+        r"|\bgo ahead with (?:the|your) [a-z ]{0,30}number"
+        r"|\bif you have (?:the|your) "
+    ),
+    open=re.compile(
+        r"(?:^|[,;:\u2014-] ?|\b(?:and|so|but|for|on|to) )(?:what|how|why)\b"
+        # After a comma these may only begin an aside: "order 12, which ships today?"
+        r"|^(?:which|who|where|when)\b|\b(?:what|which|who|where|when|which one)\?"
+        r"|\b(?:which|who|where|when)\b[^,]{0,60}\b(?:(?:do|did|would|are|can) you|(?:shall"
+        r"|should) i|is it)\b"
+        r"|\b(?:may|can|could) i (?:please )?(?:have|get|take|ask)|\bdo you (?:have|know)\b"
+    ),
+    yes_or_no=re.compile(
+        rf"(?:^|[,;:\u2014-] ?|\b(?:and|so|but|then|now) ){_AUXILIARY} "
+        r"|\b(?:to confirm|you(?:'d| would)? (?:like|want|wish|mean|said))\b"
+        r"|(?:^|[,;:\u2014-] ?)(?:(?:yes|ok|okay|sure|really|alright|agreed|ready|all good|sounds? \w+)\?"
+        r"|(?:(?:ok|okay|ready|happy|good) to |want me to )?"
+        r"(?:cancel|move|book|change|delete|send|pay|proceed|go ahead|continue|confirm)\b)"
+        # A bare read-back: "Order 4709?"
+        r"|\d{3}(?!.*(?:[,;\u2014]|\band\b))|(?:\d|\b(?:zero|oh|one|two|three|four|five|six"
+        r"|seven|eight|nine|ten|\w+teen"
+        r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty))\W*$"
+    ),
+    wants_more=re.compile(
+        r"\b(?:can|could|will|would) you (?!like|want|prefer|rather|be (?:happy|ok))"
+        r"|\b(?:can|could|may) i (?:just )?(?:check|confirm|verify|grab|know) (?:your|the)\b(?!.*\d)"
+        r"|\bdo you (?:remember|recall|happen)|(?:^|[,;:\u2014-] ?|\band )your [a-z' ]+\?"
+    ),
+    choice=re.compile(r"\bor\b(?! no)"),
+    waits=re.compile(
+        r"^(?:just )?to confirm|\b(?:say the word|once you|the go-ahead"
+        r"|let me know|if you(?:'d| would)? (?:like|want))\b"
+    ),
+    finished=re.compile(
+        r"\b(?:(?:good)?bye|done|all set|have a \w+ day|(?:'s|has been|i've|i have) \w+ed)\b"
+    ),
+    starts_over=re.compile(
+        r"\b(?:how (?:can|may) i (?:help|assist)|what (?:can i (?:do|help)|do you (?:mean|need)"
+        r"|would you like (?:me )?to do))"
+    ),
+    which=re.compile(r"\bwhich (?:one\b|(\w+))"),
+    number_of=re.compile(r"\b(?:the|your|that|an?|what|which) (?:full |exact )?(?:(\w+) )?(?:number|id)\b"),
+    apology=re.compile(
+        r"\b(?:sorry|apolog\w+|afraid|unfortunately|unable|not able|can(?:not|'t| not)|couldn't|could not)\b"
+    ),
+    outage=re.compile(
+        r"\b(?:services?|systems?|assistant|we|i)(?: is| are| am|'s|'re|'m) (?:\w+ly )?"
+        r"(?:unavailable|not available|down|offline|overloaded|(?:having|experiencing) (?:\w+ ){0,2}"
+        r"(?:trouble|difficulties|issues|problems)\b(?! (?:hear|understand)))"
+        r"|\b(?:something(?:'s| has)? (?:went|gone) wrong|technical (?:difficult|issue"
+        r"|problem)|out of service"
+        r"|error (?:has )?occurred|(?:internal|server|unexpected) error|(?:try|call) (?:again|back) later)"
+    ),
+)
+
+ENGLISH = Language("en", "English", Vocabulary.read("english"), str.casefold, _split, _NUMERALS, _WORDING)

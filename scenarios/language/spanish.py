@@ -1,0 +1,243 @@
+"""Spanish: its numbers, and how agents word their questions. Its lines and lists are in spanish.toml."""
+
+import random
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from personas.words.spanish import cardinal
+from scenarios.language.base import DATE, WORD_OR_DIGIT, Language, Numerals, Vocabulary, Wording
+
+# From a text to its words.
+
+
+def _fold(text: str) -> str:
+    """Recognisers and hurried writers leave accents out."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold()))
+
+
+_VALUES = {_fold(cardinal(n)): n for n in (*range(30), *range(30, 100, 10), *range(100, 1000, 100))}
+_VALUES |= {word.removesuffix("os") + "as": n for word, n in _VALUES.items() if n > 100}
+_VALUES |= {"ciento": 100, "veintiun": 21, "veintiuna": 21}
+_SCALES = {"mil": 1000, "millon": 1_000_000, "millones": 1_000_000}
+_REWRITES = [
+    (re.compile(pattern), written)
+    for pattern, written in {
+        r"(?<=\d)[:.]00\b|\ben punto\b|(?<=\d)\.?[\u00ba\u00aa\u00b0]": " ",
+        r"(?<![a-z])([ap])\. ?m\b": r"\1m",
+        r"\bpor ciento\b": " ",
+        # Elsewhere these are the article.
+        r"(?:(?<=nta y )|(?<=\bla ))una?\b|\bun(?= mil)|\bprimero(?= de )": "uno",
+        r"\b(las? \w+) y media\b": r"\1 30",
+        r"\b(las? \w+) y cuarto\b": r"\1 15",
+        r"\b(las? (?!treinta|cuarenta|cincuenta)\w+) y (?=(?:diez|dieci|quince|veint|trei"
+        r"|cuare|cincue))": r"\1, ",
+        r"\b(?:ok|okay|okey)\b": "vale",
+    }.items()
+]
+
+
+def _split(text: str) -> list[str]:
+    for pattern, written in _REWRITES:
+        text = pattern.sub(written, text)
+    # A comma parts "doscientos, treinta", but not "cuatro mil, setecientos".
+    clauses = re.split(r"(?<!mil)(?<!millon)(?<!millones)[,.;:]", text)
+    return [word for clause in clauses for word in _with_digits(WORD_OR_DIGIT.findall(clause))]
+
+
+def _with_digits(words: Sequence[str]) -> Iterator[str]:
+    at = 0
+    while at < len(words):
+        if words[at] in _VALUES or (words[at] == "mil" and list(words[at + 1 : at + 2]) != ["gracias"]):
+            value, at = _number(words, at)
+            yield from str(value)
+        else:
+            yield words[at]
+            at += 1
+
+
+def _number(words: Sequence[str], at: int) -> tuple[int, int]:
+    """The number that starts here, and where it ends. `room` is what the next word must stay under."""
+    total, group, room, scale = 0, 0, 1000, 10**9
+    while at < len(words):
+        word, after = words[at], "".join(words[at + 1 : at + 2])
+        if _SCALES.get(word, scale) < scale:
+            scale = _SCALES[word]
+            total, group, room = total + (group or 1) * scale, 0, 1000
+        elif word == "y" and group % 100 in range(30, 100, 10) and 0 < _VALUES.get(after, 0) < 10:
+            room = 10
+        elif _VALUES.get(word, room) < room and (_VALUES[word] or not total + group):
+            group += _VALUES[word]
+            room = 100 if _VALUES[word] >= 100 and word != "cien" else 0
+        else:
+            break
+        at += 1
+    return total + group, at
+
+
+# The ways in which people say a number.
+
+_LONGEST_WHOLE = 6
+
+
+def _say_number(written: str, draw: random.Random, *, is_code: bool) -> str:
+    if time := re.fullmatch(r"([0-9]{1,2}):([0-9]{2})", written):
+        return f"{cardinal(time[1])} " + ("en punto" if time[2] == "00" else _pair(time[2]))
+    head, *rest = re.split("([.,])", re.sub(r"[.,](?=[0-9]{3}\b)", "", written))
+    if not all(map(str.isdigit, (head, *rest[1::2]))):
+        return re.sub("[0-9]+", lambda part: f" {_singly(part[0])} ", written)
+    said = cardinal(head) if not is_code and _can_be_whole(head) else draw.choice(spoken_forms(head))
+    return " ".join([said, *({",": "coma", ".": "punto"}.get(part) or _singly(part) for part in rest)])
+
+
+def spoken_forms(digits: str) -> list[str]:
+    """Digit by digit, in pairs, and as one whole number."""
+    odd = len(digits) % 2
+    pairs = (_pair(digits[at : at + 2]) for at in range(odd, len(digits), 2))
+    forms = [_singly(digits), " ".join([*_singly(digits[:odd]).split(), *pairs])]
+    return list(dict.fromkeys(forms + [cardinal(digits)] * _can_be_whole(digits)))
+
+
+def _can_be_whole(digits: str) -> bool:
+    return len(digits) <= _LONGEST_WHOLE and (digits == "0" or not digits.startswith("0"))
+
+
+def _singly(digits: str) -> str:
+    return " ".join(map(cardinal, digits))
+
+
+def _pair(digits: str) -> str:
+    return _singly(digits) if digits[0] == "0" else cardinal(digits)
+
+
+_MONEY = r"(?:€|\$|(?:euros?|d[oó]lares|pesos)\b)"
+_NUMERALS = Numerals(
+    say=_say_number,
+    times={"doble": 2, "triple": 3},
+    joiners=("guion", "barra", "diagonal"),
+    at="arroba",
+    dot="punto",
+    gloss=re.compile(r"\b([a-z]),? (?:de|como en|como) \1\w+", re.IGNORECASE),
+    thousands=re.compile(r"(?<=\d)[.,](?=\d{3}\b)|(?<=mil),|(?<=millones),"),
+    clause_end=re.compile(r"(?<!mil)(?<!millones)[,.;:!?](?=\s)|(?<=\d\d)\s|[()¿¡\n\u2014]|\*\*"),
+    quantity=re.compile(
+        rf"{DATE}|[$€] ?[\d,.]*\d|\b\d[\d,.]{{0,15}} ?{_MONEY}|\b\d{{1,9}}[.:]\d\d\b|\b\w{{1,30}} {_MONEY}"
+        r"|(?<=[aeiolr] de) (?:19|20)\d\d\b"
+    ),
+    punctuated=re.compile(
+        rf"(?<![\d.:/])(?:\d{{1,12}}[.:](?!00)\d\d?|\d\d?/\d\d?/\d{{2,4}}"
+        rf"|\d[\d.]{{0,12}},\d\d?(?= ?{_MONEY}))"
+        r"(?![.:/]?\d)"
+    ),
+    uncounted=re.compile(
+        "correcto|verdad|cierto|vale|si|no|por|gracias|es|era|esta|tiene|ha|desea|quiere|puedo|y|o|pero"
+        "|entonces|que|para|a|al|en|de|del|con|como|le|lo|la|el|me|se|su|ahora|hoy"
+    ),
+)
+
+# How agents ask and answer. A question looks like a statement here, so only known wordings ask for a yes.
+
+_START = r"(?:^|[,;:¿¡\u2014-] ?)"
+_ASKING = r"(?:^|¿)(?:y |pero |entonces,? )?"
+_COULD = r"(?:pued|podri)(?:e|es|a|as)"
+_PRONOUNS = r"(?:me |nos |le |te )?(?:lo |la )?"
+_MISSED = (
+    r"\bno (?:le |la |lo |te |se )?(?:he |hemos )?(?:podido |pude |logre |logro |alcance a )?"
+    r"(?:entend|entiend|oi|escuch|capt|comprend)|\bse (?:ha |le |te )?cort(?:o|ado)\b"
+    r"|¿(?:perdon|perdone|disculpe|como|como dice|mande)\?"
+)
+_GIVE = (
+    r"(?:dec(?:ir|is)|dices?|di(?:ga|me)|dar|das?|de(?=me)|indi(?:c|qu)(?:ar|as?|e)"
+    r"|(?:facilit|proporcion)(?:ar|as?|e)"
+    r"|deletre(?:ar|as?|e)|leer|lees?|lea|aclar(?:ar|as?|e)|rep[ei]t(?:ir|es?|a)|dict(?:ar|as?|e)"
+    r"|introdu(?:cir|zca|ce)|ingres(?:ar|a|e)|mar(?:car|que)|tecle(?:ar|a|e))(?:me|nos)?(?:l[oa]s?)?\b"
+)
+_DETAIL = r"(?:numero|nombre|apellido|fecha|direccion|codigo|correo|datos|dni|telefono|identidad)"
+_WISHES = r"(?:deseas?|quieres?|querias?|gustaria|prefieres?|necesitas?)"
+_NUMBER_WORD = "|".join(_VALUES)
+_WORDING = Wording(
+    sentence=re.compile(
+        r"(?:\b(?:Dra?|Sr|Sra|Srta|Uds?|n[uú]m)\.|\b[ap]\. ?m\.(?= [a-z])|\.(?=\w)|[^.!?\n])+[.!?]*"
+    ),
+    clause_end=re.compile(r"[,;\u2014]| - |\bo\b"),
+    closer=re.compile(
+        r"\b(?:(?:algo|nada|que|cosa|duda|pregunta|consulta) mas|algun[oa]? otr[oa]"
+        r"|otra (?:cosa|duda|consulta)"
+        r"|(?:es|seria|era) todo\b(?! correcto))\b"
+    ),
+    question=re.compile(rf"\b(?:que|cual|puedo|procedo|cancelo|{_WISHES})\b"),
+    fallback=re.compile(r"(?:si no\b|si (?:es asi|es correcto)|de lo contrario|en caso contrario|de no ser)"),
+    condition=re.compile(r"\b(?:si|cuando) (?:necesit\w+|(?:tienes?|tengas?|le surge) (?!el |su |tu ))"),
+    confirms=re.compile(
+        r"\b(?:es|son) (?:eso |esto |todo )?(?:correct[oa]s?|asi|cierto)\?|¿(?:es|son) (?:\w+ )?correct"
+        rf"|{_START}(?:correcto|verdad|cierto|de acuerdo|vale|si|no|esta bien|conforme)\?|\bsi o no\b"
+        r"|\b(?:diga|di|responda|responde|conteste|escriba"
+        r"|escribe)(?: con)? \W?(?:si\b(?! [a-z]{2}\w* [a-z])|confirm)"
+        rf"|(?:¿|^|por favor,? |{_COULD} |necesito que ){_PRONOUNS}confirm(?:as?|es?|ar)(?:me)?(?:lo)?\b"
+        rf"(?! (?:por favor )?(?:sus?|tus?|el|la|los) [a-z ]{{0,40}}{_DETAIL}\b(?!.*(?:\d|\bes\b)))"
+        r"|\b[st]u (?:confirmacion|aprobacion|autorizacion|visto bueno)\b"
+        rf"|{_ASKING}(?:has? dicho|dijo|dijiste|quiso decir|(?:se|te) refieres? a"
+        r"|(?:lo )?(?:he entendido|entendi) bien"
+        r"|(?:le|te) parece bien|estas? (?:usted )?de acuerdo)"
+        r"|\b(?:digame|dime|indiqueme|aviseme) si .{0,60}(?:correct|proced|continu)"
+    ),
+    proposes=re.compile(
+        rf"{_ASKING}(?:(?:le|te) )?{_WISHES}\b|\bestas? (?:usted )?segur[oa]"
+        rf"|¿{_PRONOUNS}(?:proced|cancel|anul|cambi)"
+    ),
+    repeat=re.compile(rf"\brep[ei]t(?:ir|e|a)|\b{_GIVE}.{{0,30}}(?:de nuevo|otra vez|nuevamente)|{_MISSED}"),
+    requests=re.compile(
+        rf"(?:{_START}(?:y )?|por favor,? |\b{_COULD} (?:usted )?|necesito que ){_PRONOUNS}{_GIVE}"
+        rf"|{_MISSED}|\bnecesit(?:o|are|aria|amos) (?:su|tu|el|la|un|saber)\b|\b{_DETAIL},? por favor"
+        rf"|\b(?:confirm|verifi[cq])\w+ (?:por favor )?(?:sus?|tus?|el|la|los) [a-z ]{{0,40}}{_DETAIL}\b.*\?"
+        r"|^(?:confirme|verifique)(?:me)? |\b(?:le|te|la|lo) escucho\b|\btomese su tiempo"
+        rf"|{_START}(?:adelante|continue|prosiga|siga)(?:,? por favor)?[.!]*$"
+    ),
+    open=re.compile(
+        rf"(?:{_ASKING}|, y )(?:(?:a|de|en|para|con|por|desde|hasta|sobre) )?"
+        r"(?:que|cual(?:es)?|quien|donde|cuando|como|cuant[oa]s?)\b"
+        r"|¿(?:tienes?|sabes?) (?:a (?:la )?mano )?(?:el|su|tu)\b"
+    ),
+    yes_or_no=re.compile(
+        rf"{_ASKING}{_PRONOUNS}(?:es|son|era|seria|estas?|hablo con|se trata|viene|va|puedo|podemos|debo"
+        r"|(?:proced|cancel|anul|cambi|confirm|reserv|elimin|borr|envi|continu|agend"
+        r"|reprogram)(?:o|amos|emos)"
+        r"|muevo|sigo|seguimos|hago)\b|\bpara confirmar\b"
+        # A bare read-back: "¿El pedido 4709?"
+        rf"|\d{{3}}(?!.*(?:[,;\u2014]|\by\b))|(?:\d|\b(?:{_NUMBER_WORD}))\W*$"
+    ),
+    wants_more=re.compile(
+        rf"¿{_PRONOUNS}{_COULD} |\brecuerdas?\b|(?:¿(?:y )?|\by )[st]us? [a-z ]+\?(?<!\d\?)"
+    ),
+    choice=re.compile(r"\bo\b(?! no)"),
+    waits=re.compile(
+        r"^(?:solo )?para confirmar|\b(?:aviseme|avisame|hagamelo saber|en cuanto (?:me|usted)"
+        r"|si (?:lo |le |te )?(?:deseas?|quieres?|parece))\b"
+    ),
+    finished=re.compile(
+        r"\b(?:adios|hasta (?:luego|pronto)|listo|hecho|buen dia|(?:he|hemos|ha sido|se ha"
+        r"|queda|quedo|fue) \w+[ai]d[oa])\b"
+    ),
+    starts_over=re.compile(
+        r"\b(?:(?:en que|como) (?:le |te |lo |la )?(?:puedo|podemos) (?:ayudar|servir)"
+        rf"|que (?:{_WISHES}|quiere decir)(?: hacer)?\?"
+        r"|a que se refiere|que puedo hacer)"
+    ),
+    which=re.compile(r"(?:¿|^)(?:(?:a|de) )?(?:que|cual(?! es\b)) (\w+)"),
+    number_of=re.compile(r"\b(?:el|su|tu|ese|que|un) numero\b(?: del? (?:su |tu |la )?(\w+))?"),
+    apology=re.compile(
+        r"\b(?:lo (?:siento|sentimos)|lament\w+|disculp\w+|perdon\w*|desafortunadamente"
+        r"|no (?:puedo|podemos|pude|es posible))\b"
+    ),
+    outage=re.compile(
+        r"\b(?:(?:servicios?|sistemas?|asistente) (?:no (?:estan? |se encuentra )?disponibles?"
+        r"|(?:estan? )?caidos?)"
+        r"|fuera de servicio|algo (?:ha )?(?:salio|salido|ido|fallado)|(?:problemas?"
+        r"|dificultades|fallos?|fallas?) tecnic"
+        r"|(?:ha (?:ocurrido|producido|habido)|ocurrio|produjo|hubo) un error|error (?:interno"
+        r"|inesperado|del servidor)"
+        r"|(?:intent|llam|prueb|vuelv)\w+ .{0,25}mas tarde)"
+    ),
+)
+
+SPANISH = Language("es", "Spanish", Vocabulary.read("spanish"), _fold, _split, _NUMERALS, _WORDING)
