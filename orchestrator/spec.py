@@ -17,7 +17,7 @@ from scenarios.script.model import BargeInType, Limits, Script
 from scenarios.verdict import FailureKind, ReplyMeasure
 
 Scalar = bool | int | float | str
-Purpose = Literal["test", "control", "check", "replay", "margin"]
+Purpose = Literal["test", "control", "check", "replay", "margin", "isolate", "tune"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode

@@ -1,20 +1,19 @@
-"""The calls that `talkover check` and a margin search make from a matrix."""
+"""The calls that `talkover check` and the searches make from a matrix."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError
 from orchestrator.plan.calls import MIN_CONTROLS_PER_ROUTE
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.feasibility import recordings_of
-from orchestrator.plan.load import load_cells
 from orchestrator.plan.planner import Planned
 from orchestrator.problems import nearest, refusal, shown
-from orchestrator.spec import CallSpec, GateRules, Plan, Spec, TextSpec
+from orchestrator.spec import CallSpec, Plan, Spec, TextSpec
 from presets.model import Preset
 from scenarios.language.english import ENGLISH
 from scenarios.language.registry import language_of
@@ -59,7 +58,26 @@ def check_scripts(script: Script, question: str = _QUESTION) -> list[Script]:
     return [*controls, controls[0].model_copy(update=own)]
 
 
-# The calls of a margin search: the cells of a matrix file, with one number left open.
+# What every search makes of a matrix.
+
+Planner = Callable[[Any], Planned]
+"""Raises InputError."""
+
+
+def for_a_search(matrix: Any) -> Any:
+    """Without what a search has no use for. One that is no mapping is left for the planner to refuse."""
+    if not isinstance(matrix, dict):
+        return matrix
+    return {key: value for key, value in matrix.items() if key not in ("repeats", "gate", "webhook")}
+
+
+def controls_only(name: str, plan: Plan, *of_routes: Plan) -> Plan:
+    """The plan with which a search's run begins. It has the control calls of `of_routes`, or else its own."""
+    controls = [call for each in of_routes or [plan] for call in islice(each.calls(), each.control_count)]
+    return replace(plan, name=name, call_count=0, control_count=len(controls), calls=partial(iter, controls))
+
+
+# The calls of a margin search: the cells of a matrix, with one number left open.
 
 MAX_CELLS = 20
 _LEAST_WIDTH = 1
@@ -95,25 +113,23 @@ class Probes:
         return call.model_copy(update={"purpose": "margin", "conditions": conditions})
 
 
-def load_probes(file: Path, factor: str, minimum: float | None, maximum: float | None) -> Probes:
-    """Raises InputError."""
-    span = _span(factor, minimum, maximum)
+def opened(matrix: Any, factor: str, span: Span) -> Any:
+    """As a range, the number is checked for every value that a probe may take."""
+    if not isinstance(matrix, dict) or not isinstance(matrix.get("matrix"), dict):
+        return matrix
+    axes = matrix["matrix"] | {factor: {"min": span.minimum, "max": span.maximum}}
+    return for_a_search(matrix) | {"matrix": axes}
 
-    def opened(matrix: Any) -> object:
-        if not isinstance(matrix, dict) or not isinstance(matrix.get("matrix"), dict):
-            return matrix
-        # As a range, the number is checked for every value that a probe may take.
-        axes = matrix["matrix"] | {factor: {"min": span.minimum, "max": span.maximum}}
-        return matrix | {"matrix": axes, "repeats": 1}
 
-    planned = load_cells(file, edit=opened)
+def probes_of(planned: Planned, factor: str, span: Span) -> Probes:
+    """From a matrix that was `opened`. Raises InputError."""
     plan, grid = planned.plan, planned.grid
     if plan.text_count:
         fix = "leave out the cases and the text routes"
-        raise InputError(Problem("cases", f"a text call has no {factor} to search", fix, str(file)))
+        raise refusal("cases", f"a text call has no {factor} to search", fix)
     if plan.call_count > MAX_CELLS:
         cause = f"there are {plan.call_count:,} cells, each a search of its own, and the most is {MAX_CELLS}"
-        raise InputError(Problem("matrix", cause, "use fewer values, or set sample", str(file)))
+        raise refusal("matrix", cause, "use fewer values, or set sample")
     cells = tuple(
         {name: plan.axes[name][index] for name, index in grid.cell(number).items() if name != factor}
         for number in grid.numbers()
@@ -121,15 +137,11 @@ def load_probes(file: Path, factor: str, minimum: float | None, maximum: float |
     for number, cell in zip(grid.numbers(), cells, strict=True):
         if getattr(planned.calls.of_cell(number, 0).conditions, factor) is None:
             cause = f"a cell with the preset {shown(cell['preset'])} turns noise off, so it has no {factor}"
-            raise InputError(Problem("matrix", cause, "give it a noise, or exclude it", str(file)))
-    controls = partial(iter, list(islice(plan.calls(), plan.control_count)))
-    plan = replace(
-        plan, name=f"{factor} margin of {plan.name}", gate=GateRules(), call_count=0, calls=controls
-    )
-    return Probes(factor, span, plan, cells, planned)
+            raise refusal("matrix", cause, "give it a noise, or exclude it")
+    return Probes(factor, span, controls_only(f"{factor} margin of {plan.name}", plan), cells, planned)
 
 
-def _span(factor: str, minimum: float | None, maximum: float | None) -> Span:
+def span_of(factor: str, minimum: float | None, maximum: float | None) -> Span:
     if factor not in SPANS:
         raise refusal("--vary", f"{shown(factor)} cannot be searched", nearest(factor, SPANS))
     usual = SPANS[factor]

@@ -15,7 +15,7 @@ from orchestrator.plan.document.values import plain
 from orchestrator.plan.inputs.audio import HOW_TO_UPLOAD
 from orchestrator.plan.matrix.library import MODELS, Library
 from orchestrator.plan.matrix.schema import MAX_CALLS, Name, Section
-from orchestrator.plan.planner import Service, plan_matrix
+from orchestrator.plan.planner import Planned, Service, plan_cells, plan_matrix
 from orchestrator.problems import Problems, child
 from orchestrator.service.baseline import with_baseline
 from orchestrator.service.hosts import check_lists, require_allowed, require_route_allowed
@@ -47,14 +47,32 @@ def plan_submission(
     db: Database, settings: Settings, matrix: object, *, accepted_before: bool = False
 ) -> Plan:
     """Raises InputError. Nothing in `matrix` makes it read a file or expand a variable."""
-    max_calls, storage = _Limits().max_calls_per_run, open_storage(settings)
+    max_calls, storage = most_calls_per_run(), open_storage(settings)
     with db.read() as connection:
         stored = {kind: StoredEntries(connection, kind) for kind in MODELS}
         service = Service(stored, max_calls, accepted_before)
         planner = partial(plan_matrix, service=service, blobs=partial(read_audio, storage))
         plan = with_baseline(connection, planner(matrix), planner)
+    _require_dialable(plan, settings)
+    return plan
+
+
+def plan_served_cells(db: Database, settings: Settings, matrix: object) -> Planned:
+    """As `plan_submission`, for a search, which has no baseline and dials only some of the cells."""
+    with db.read() as connection:
+        service = Service({kind: StoredEntries(connection, kind) for kind in MODELS}, most_calls_per_run())
+        planned = plan_cells(matrix, service=service, blobs=partial(read_audio, open_storage(settings)))
+    _require_dialable(planned.plan, settings)
+    return planned
+
+
+def most_calls_per_run() -> int:
+    return _Limits().max_calls_per_run
+
+
+def _require_dialable(plan: Plan, settings: Settings) -> None:
     problems = Problems()
-    problems.extend(missing_audio(storage, plan.audio_fields, HOW_TO_UPLOAD))
+    problems.extend(missing_audio(open_storage(settings), plan.audio_fields, HOW_TO_UPLOAD))
     for each in plan.destinations:
         with problems.gather():
             require_allowed(each.url, each.secret_names, settings, field=each.field)
@@ -62,7 +80,6 @@ def plan_submission(
         with problems.gather():
             service_base(settings, child("agent.routes", route))
     problems.raise_any()
-    return plan
 
 
 def _traced_routes(plan: Plan) -> list[str]:

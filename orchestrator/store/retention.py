@@ -82,14 +82,16 @@ def runs_with_old_audio(db: Database, keep_days: float) -> list[str]:
 
 
 def with_replays(db: Database, run_id: str) -> list[str]:
-    """The run, and those that placed one of its calls again, as they hold the same words."""
+    """The run, and the replays and searches that set out from it, as they hold the same words."""
     with db.read() as connection:
         no_tests = select(runs.c.id).where(runs.c.total == 0)
         replayed = select(calls.c.run_id, calls.c.replay_of).where(calls.c.run_id.in_(no_tests))
         replays = connection.execute(replayed.where(calls.c.purpose == "replay").distinct()).all()
+        searches = connection.execute(select(*tables.searches.c["run_id", "source_id"])).all()
     found = [run_id]
     for each in found:
         found += [id_ for id_, call_id in replays if (call_id or "").partition("-")[0] == each]
+        found += [id_ for id_, source_id in searches if source_id == each]
     return found
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import exc
 
 from orchestrator.analysis.gate.baseline import keep_comparisons
 from orchestrator.errors import InputError
+from orchestrator.service.searches import Searches
 from orchestrator.service.submit import plan_submission
 from orchestrator.store.db.database import OUTAGES
 from orchestrator.store.files.storage import StorageUnavailable
@@ -90,11 +91,12 @@ STOP_GRACE_S = 3
 
 @contextmanager
 def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
-    """`wake` is called when a schedule has started a run."""
+    """`wake` is called when a schedule or a search has queued calls."""
     stop = threading.Event()
     sender = Sender(context)
     chores: dict[str, tuple[Callable[[], None], float]] = {
         "schedules": (partial(fire_due, context, wake), POLL_S),
+        "searches": (partial(Searches(context.db, context.settings).advance_all, wake), POLL_S),
         "comparisons": (partial(keep_comparisons, context.db), COMPARISONS_POLL_S),
         "webhooks": (sender.send_owed, POLL_S),
         "retention": (partial(remove_old_audio, context), RETENTION_POLL_S),

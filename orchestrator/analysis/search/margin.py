@@ -7,22 +7,21 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cache
 from itertools import product
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr, expit
 from sqlalchemy import Connection, select
 
+from orchestrator.analysis.search.rounds import Chosen, Strategy, commonest_reason
 from orchestrator.phrasing import counted
 from orchestrator.plan.probes import Probes
-from orchestrator.store.calls.margins import add_probes, close_search, open_search, save_results
+from orchestrator.store.calls import searches
 from orchestrator.store.db.database import Database
 from orchestrator.store.schema.tables import calls, margins, runs
 from scenarios.verdict import FailureKind
 
-# Finds where calls start to fail along one number, by a Bayesian fit that also chooses what to try next.
-#
 # The chance of failing is a logistic step from a background rate to a top rate. The step's place, width and
 # side and both rates are unknown, and so is whether there is a step at all.
 
@@ -82,7 +81,7 @@ class Search:
 
     def next_values(self, trials: Sequence[Trial], count: int) -> list[float]:
         """Up to `count` values that together say most about the edge. None once more would not help."""
-        if self._is_settled(trials):
+        if self.is_settled(trials):
             return []
         chances, worth, steps = _model()[1], self._worth(trials), list[int]()
         # One posterior, not normalised, for each way that the calls chosen so far may end.
@@ -94,7 +93,7 @@ class Search:
             futures = np.concatenate([failing, futures - failing], axis=1)
         return [self._value(step) for step in steps]
 
-    def _is_settled(self, trials: Sequence[Trial]) -> bool:
+    def is_settled(self, trials: Sequence[Trial]) -> bool:
         judged, found = sum(failed is not None for _, failed in trials), self.result(trials)
         if found.low is not None and found.high is not None:
             return abs(self._step(found.high) - self._step(found.low)) <= _NARROW_STEPS
@@ -215,38 +214,66 @@ def read_margins(
     return found
 
 
-class Rounds:
+@dataclass
+class MarginSearch(Strategy):
     """A search of every cell in one run, so that the control calls are placed once."""
 
-    def __init__(self, db: Database, probes: Probes, budget: int) -> None:
-        self._db, self._probes, self._budget, self._search = db, probes, budget, Search(*probes.span)
-        self._open = list(range(len(probes.cells)))
-        self.run_id = open_search(db, probes, asdict(self._search.result([])))
-        self.placed = 0
+    kind = "margin"
+    probes: Probes
+    budget: int
+    """The most probes for each cell."""
 
-    def advance(self) -> None:
-        """Queues the next round, or finishes the run. The round before must have ended."""
-        trials, plan = self.conclude(), self._probes.plan
-        share, chosen = math.ceil(plan.max_concurrent_calls / max(len(self._open), 1)), {}
-        for cell in self._open:
-            done = len(trials[cell])
-            if values := self._search.next_values(trials[cell], min(share, self._budget - done)):
-                chosen[cell] = [self._probes.call(cell, value, n) for n, value in enumerate(values, done)]
-        self._open = list(chosen)
-        added = add_probes(self._db, self.run_id, plan, chosen)
-        self.placed += added
-        if not added:
-            close_search(self._db, self.run_id)
+    @classmethod
+    def of(cls, probes: Probes, budget: int) -> Self:
+        return cls(probes.plan, probes.plan.control_count + budget * len(probes.cells), probes, budget)
 
-    def conclude(self) -> list[list[Trial]]:
-        """Stores what the probes so far show, and gives each cell's."""
-        with self._db.read() as connection:
-            stored = read_margins(connection, run_id=self.run_id, limit=len(self._probes.cells))
-        trials = [
-            [(p.value, p.outcome == "fail" if p.counts else None) for p in margin.probes] for margin in stored
+    @property
+    def question(self) -> dict[str, Any]:
+        probes = self.probes
+        return {"factor": probes.factor, "span": [*probes.span], "cells": [*probes.cells], "calls": self.budget}
+
+    def next_calls(self, probes: Sequence[searches.Probe], left: int) -> Chosen:
+        search, chosen = Search(*self.probes.span), Chosen()
+        going = {cell: own for cell, own in enumerate(self._trials(probes)) if len(own) < self.budget and not search.is_settled(own)}
+        for cell, trials in going.items():
+            count = min(math.ceil(self.plan.max_concurrent_calls / len(going)), self.budget - len(trials))
+            for repeat, value in enumerate(search.next_values(trials, count), len(trials)):
+                chosen.append(([cell, value], self.probes.call(cell, value, repeat)))
+        return chosen
+
+    def record(self, db: Database, search: searches.StoredSearch) -> None:
+        factor, span = self.probes.factor, self.probes.span
+        rows = [
+            {"factor": factor, "minimum": span.minimum, "maximum": span.maximum, "cell": self.probes.cells[cell]}
+            | {"call_ids": [probe.call_id for probe in search.probes if probe.choice[0] == cell]}
+            | {"result": asdict(Search(*span).result(trials))}
+            for cell, trials in enumerate(self._trials(search.probes))
         ]
-        save_results(self._db, self.run_id, {n: asdict(self._search.result(t)) for n, t in enumerate(trials)})
+        searches.save_margins(db, search.run_id, rows)
+
+    def _trials(self, probes: Sequence[searches.Probe]) -> list[list[Trial]]:
+        trials: list[list[Trial]] = [[] for _ in self.probes.cells]
+        for probe in probes:
+            (cell, value), counts = probe.choice, _counts(self.probes.factor, probe.outcome, probe.failure_kind)
+            trials[cell].append((value, probe.outcome == "fail" if counts else None))
         return trials
+
+
+def describe_margins(connection: Connection, run_id: str) -> dict[str, Any]:
+    found, lines = read_margins(connection, run_id=run_id), []
+    for each in found:
+        varied = [name for name in each.cell if name == "scenario" or len({m.cell[name] for m in found}) > 1]
+        lines += [", ".join(f"{name} {each.cell[name]}" for name in varied), f"  {each.sentence}"]
+        if (edge := each.result.edge) is not None:
+            nearest_first = sorted((p for p in each.probes if p.counts), key=lambda p: abs(p.value - edge))
+            for outcome in ("fail", "pass"):
+                if probe := next((probe for probe in nearest_first if probe.outcome == outcome), None):
+                    lines.append(f"  Nearest {outcome}: {probe.call_id}, at {probe.value:g}")
+    return {
+        "is_decided": all(each.result.finding != "unjudged" for each in found),
+        "summary": lines,
+        "margins": [asdict(each) | {"created_at": each.created_at.isoformat()} for each in found],
+    }
 
 
 def _counts(factor: str, outcome: str | None, failure_kind: str | None) -> bool:
@@ -257,8 +284,7 @@ def _counts(factor: str, outcome: str | None, failure_kind: str | None) -> bool:
 def _sentence(factor: str, result: Result, probes: tuple[Probe, ...]) -> str:
     judged = [probe for probe in probes if probe.counts]
     unjudged = [probe for probe in probes if not probe.counts]
-    reasons = Counter(probe.reason for probe in unjudged if probe.reason).most_common(1)
-    why = f" Most often: {reasons[0][0].removesuffix('.')}." if reasons else ""
+    why = commonest_reason([probe.reason for probe in unjudged])
     if result.finding == "unjudged" or not judged:
         return f"Nothing can be said: {len(judged)} of {len(probes)} calls counted.{why}"
     values = [probe.value for probe in judged]

@@ -383,6 +383,20 @@ webhooks = Table(
     Column("last_error", Reason),
 )
 
+searches = Table(
+    "searches",
+    schema,
+    Column("run_id", AnyText, ForeignKey("runs.id"), primary_key=True),
+    Column("kind", AnyText, nullable=False),
+    Column("question", JSON, nullable=False),
+    Column("most_calls", Integer, nullable=False),
+    # Each call that it has chosen, with the choice that the call stands for.
+    Column("probes", JSON, nullable=False),
+    # The run that it set out from, whose words it shares.
+    Column("source_id", AnyText),
+    Column("stopped", Reason),
+)
+
 margins = Table(
     "margins",
     schema,
