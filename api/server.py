@@ -23,6 +23,7 @@ from api.rest import (
     reports,
     runs,
     schedules,
+    searches,
     traces,
     tracks,
 )
@@ -91,6 +92,7 @@ def create_app(
     app.include_router(traces.router)  # Its URL holds a token of its own.
     guarded = (
         *(calls.router, causes.router, tracks.router, reports.router, events.router, schedules.router),
+        searches.router,
         runs.router,  # After every route below a run: see run_refs.
         *(*library.routers, audio.router, cases.router, traces.spans, monitoring.metrics, _document),
     )

@@ -9,11 +9,11 @@ from api.cli.commands import schedule, service
 from api.cli.commands.agent import agent
 from api.cli.commands.demo import demo
 from api.cli.commands.library import personas, presets, render, scenarios
-from api.cli.commands.margin import margin
 from api.cli.commands.matrix import check, init, plan, schema
 from api.cli.commands.results import compare, explain, misheard, sql
 from api.cli.commands.run import run
 from api.cli.commands.score import score
+from api.cli.commands.search import isolate, margin, tune
 from api.cli.commands.service import migrate, serve, worker
 from api.cli.commands.stored import delete, replay, rescore
 from api.cli.options import ServerError
@@ -28,8 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo, init, check, plan, run, explain, compare, margin, replay, rescore, score, misheard, sql, render),
-    *(delete, scenarios, personas, presets, schema, agent, serve, worker, migrate),
+    *(demo, init, check, plan, run, explain, isolate, tune, margin, compare, replay, rescore, score),
+    *(misheard, sql, render, delete, scenarios, personas, presets, schema, agent, serve, worker, migrate),
 ):
     app.command()(command)
 app.add_typer(schedule.app, name="schedule")

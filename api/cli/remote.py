@@ -22,13 +22,27 @@ OUTAGE_S, FIRST_ANSWER_S = 120, 3
 
 
 class RemoteRun:
-    def __init__(self, client: Client, matrix: object, audio: Mapping[str, bytes], console: Console) -> None:
-        """Submits the matrix and returns when the run has ended. Ctrl-C cancels it."""
+    def __init__(
+        self,
+        client: Client,
+        matrix: object,
+        audio: Mapping[str, bytes],
+        console: Console,
+        *,
+        path: str = "/v1/runs",
+        query: Mapping[str, object] | None = None,
+    ) -> None:
+        """Submits the matrix and returns when the run has ended. Ctrl-C cancels it. A search has a `path`."""
         self._client = client
         _patiently(lambda: upload(client, audio), FIRST_ANSWER_S)
         # With the key, trying again after a lost answer cannot start a second run.
         submit = partial(
-            client.request, "POST", "/v1/runs", json=matrix, headers={"Idempotency-Key": uuid.uuid4().hex}
+            client.request,
+            "POST",
+            path,
+            params=query,
+            json=matrix,
+            headers={"Idempotency-Key": uuid.uuid4().hex},
         )
         with interruption() as interrupted:
             run = _patiently(lambda: _json(submit(), client), FIRST_ANSWER_S)
@@ -36,6 +50,8 @@ class RemoteRun:
             self.page_url = run_page(client.url, run["id"])
             total = run["progress"]["total"]
             calls = "1 call" if total == 1 else f"{total} calls"
+            if search := run.get("search"):
+                calls = f"{run['name']}, in at most {search['most_calls']} calls"
             console.out(printable(f"Run {run['id']}: {calls} on {client.url}"), highlight=False)
             watch(self._status, self._cancel, interrupted, console, poll_s=POLL_S)
 
@@ -47,6 +63,9 @@ class RemoteRun:
         request = partial(self._client.request, "GET", f"{self._path}/summary.txt", params={"width": width})
         return _patiently(request).text
 
+    def search(self) -> Any:
+        return self._get("/search")
+
     def download(self, name: str, file: BinaryIO) -> None:
         def once() -> None:
             file.seek(0)
@@ -56,11 +75,14 @@ class RemoteRun:
 
         _patiently(once)
 
-    def _get(self) -> Any:
-        return _patiently(lambda: _json(self._client.request("GET", self._path), self._client))
+    def _get(self, below: str = "") -> Any:
+        return _patiently(lambda: _json(self._client.request("GET", self._path + below), self._client))
 
     def _status(self) -> Status:
-        progress = self._get()["progress"]
+        run = self._get()
+        progress = run["progress"]
+        if search := run.get("search"):
+            progress |= {"total": search["most_calls"], "done": search["calls"] - progress["live"]}
         return Status(*(progress.get(name) for name in Status._fields))
 
     def _cancel(self) -> None:

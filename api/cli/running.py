@@ -9,12 +9,12 @@ from rich.console import Console
 
 from api.cli.launches import note_launch
 from api.cli.watching import Status, interruption, watch
+from orchestrator.analysis.search.rounds import Strategy, advance, begin, conclude
 from orchestrator.errors import AgentDown
-from orchestrator.phrasing import counted
-from orchestrator.plan.probes import Probes
+from orchestrator.phrasing import counted, printable
 from orchestrator.spec import Plan
 from orchestrator.store.calls import runs
-from orchestrator.store.calls.margins import HOLD
+from orchestrator.store.calls.searches import HOLD, read_budget
 from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
 from workers.processes.agent import Agent, started_agent
@@ -53,30 +53,27 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
     return run_id
 
 
-def search_here(context: JobContext, probes: Probes, budget: int, console: Console) -> str:
-    """As `run_here`, for a margin search of at most `budget` probes a cell."""
-    from orchestrator.analysis.search.margin import (
-        Rounds,  # It loads scipy, which a plain run can do without.
-    )
+def run_search(context: JobContext, strategy: Strategy, source_id: str | None, console: Console) -> str:
+    """As `run_here`. `source_id` is the run that the search sets out from."""
 
     def status() -> Status:
-        if runs.progress(context.db, rounds.run_id).unfinished == HOLD:
-            rounds.advance()
-        now = runs.progress(context.db, rounds.run_id)
-        done = plan.control_count + rounds.placed - max(now.unfinished - HOLD, 0)
-        return Status(plan.control_count + most, done, now.live, now.unfinished, {}, now.waiting_for)
+        if runs.progress(db, run_id).unfinished == HOLD:
+            advance(db, run_id, strategy)
+        with db.read() as connection:
+            budget = read_budget(connection, run_id)
+        now = runs.progress(db, run_id)
+        done = budget.calls - now.live if budget else 0
+        return Status(strategy.most_calls, done, now.live, now.unfinished, {}, now.waiting_for)
 
-    plan, most = probes.plan, budget * len(probes.cells)
+    db, plan = context.db, strategy.plan
     with agent_here(plan, console) as agent, interruption() as interrupted:
-        rounds = Rounds(context.db, probes, budget)
-        note_launch(context.settings, rounds.run_id, plan)
-        rounds.advance()
-        counts = f"at most {counted(most, 'probe')} and {counted(plan.control_count, 'control call')}"
-        searched = f"{probes.factor} from {probes.span.minimum:g} to {probes.span.maximum:g}"
-        console.out(f"Run {rounds.run_id}: {searched}, in {counts}", highlight=False)
-        _work(context, rounds.run_id, status, interrupted, console, agent)
-        rounds.conclude()
-    return rounds.run_id
+        run_id = begin(db, strategy, local=True, source_id=source_id)
+        note_launch(context.settings, run_id, plan)
+        counts = f"at most {counted(strategy.most_calls, 'call')}, {plan.control_count} of them control calls"
+        console.out(printable(f"Run {run_id}: {plan.name}, in {counts}"), highlight=False)
+        _work(context, run_id, status, interrupted, console, agent)
+        conclude(db, run_id, strategy)
+    return run_id
 
 
 def _work(

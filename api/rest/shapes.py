@@ -19,6 +19,7 @@ from orchestrator.plan.addresses import masked_route
 from orchestrator.spec import Purpose, RecordingSpec, Route, Scalar, TextSpec
 from orchestrator.store.calls.listing import COLUMN_KINDS, read_run_rows
 from orchestrator.store.calls.runs import find_run, read_run, waiting_for
+from orchestrator.store.calls.searches import Budget, read_budget
 from orchestrator.store.calls.transitions import OUTCOME_COUNTS, AnyRow
 from orchestrator.store.db.database import Database
 from orchestrator.store.real_calls import SCRIPT
@@ -64,6 +65,9 @@ class Run(BaseModel):
     started_at: datetime | None
     finished_at: datetime | None
     audio_removed_at: datetime | None
+    search: Budget | None = Field(
+        description="If it is a search: its kind, the most calls that it may place, and those so far."
+    )
 
 
 class Check(BaseModel):
@@ -209,4 +213,5 @@ def _run(connection: Connection, row: AnyRow) -> Run:
     gate = judge(connection, read_run(connection, row.id))
     # Not while it is being polled, which must stay cheap.
     flags = [] if gate.status is GateStatus.PENDING else report_configuration(connection, row.id).flags
+    fields["search"] = None if row.total else read_budget(connection, row.id)
     return Run.model_validate(fields | {"gate": gate, "configuration_flags": flags, "progress": progress})

@@ -3,14 +3,17 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any
 
 from markupsafe import Markup
 from sqlalchemy import Connection
 
 from api.views import wording
 from api.views.charts import latency_chart, margin_chart, tradeoff_charts
+from api.views.searches import Offer, offers_for
 from orchestrator.analysis.estimates import Rate, rate_of
 from orchestrator.analysis.gate.rules import Gate, judge
+from orchestrator.analysis.search.kinds import describe_search
 from orchestrator.analysis.search.margin import Margin, read_margins
 from orchestrator.analysis.summary.latency import Distribution
 from orchestrator.analysis.summary.overview import (
@@ -27,6 +30,7 @@ from orchestrator.analysis.summary.overview import (
     text_calls,
 )
 from orchestrator.analysis.summary.tradeoffs import Tradeoff
+from orchestrator.plan.mixes import as_yaml
 from orchestrator.store.calls.listing import read_run_rows
 from orchestrator.store.calls.runs import Progress, Run, read_run
 from orchestrator.store.calls.transitions import OUTCOME_COUNTS, AnyRow
@@ -55,6 +59,10 @@ class RunView:
     margins: list[tuple[Margin, Markup | None]] = field(default_factory=list)
     profiles: dict[str, Profile] = field(default_factory=dict)
     replays: Sequence[AnyRow] = ()
+    search: dict[str, Any] | None = None
+    reproduction: str | None = None
+    """The matrix that a search found to bring a failure on, as YAML."""
+    offers: Sequence[Sequence[Offer]] = ()
     failure: str | None = None
     """The call to hear first."""
     text_calls: Collection[str] = ()
@@ -63,6 +71,12 @@ class RunView:
     @property
     def telling_calls(self) -> list[str]:
         """Those that the causes link to, with one for every cause before a second of any."""
+        if self.search:
+            return [
+                each
+                for cause in self.search.get("causes", ())
+                for each in (*cause["listen"], cause["contrast"])
+            ]
         if self.diagnosis is None:
             return [call.id for call in self.replays]
         causes = self.diagnosis.explanation.causes
@@ -91,6 +105,9 @@ def view_run(
     if not row.total:
         view.replays = read_replays(connection, run_id)
         view.margins = _charted(read_margins(connection, run_id=run_id))
+        view.search = describe_search(connection, run_id)
+        if view.search and view.search.get("matrix"):
+            view.reproduction = as_yaml(view.search["matrix"])
         return view
     if "verdict" in parts:
         view.gate = judge(connection, run)
@@ -99,6 +116,7 @@ def view_run(
         view.heatmap = read_heatmap(connection, run_id, view.axes, rows, columns)
     if "causes" in parts and not row.unfinished:
         view.diagnosis = read_diagnosis(connection, run_id)
+        view.offers = offers_for(connection, run_id, view.diagnosis.explanation)
     if row.failed:
         view.failure = failure_to_hear(connection, run, view.telling_calls)
         view.text_calls = text_calls(connection, filter(None, [view.failure, *view.telling_calls]))

@@ -4,10 +4,10 @@ from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from api.views.links import STATIC
-from api.web import access, call, history, run, runs, schedules
+from api.web import access, call, history, run, runs, schedules, searches
 
 # `runs` goes before `run`, which would take /runs/new for a run's id.
-GUARDED = (runs.router, schedules.router, run.router, history.router, call.router)
+GUARDED = (runs.router, schedules.router, searches.router, run.router, history.router, call.router)
 
 
 def add_pages(app: FastAPI) -> None:

@@ -15,7 +15,7 @@ from api.views.links import url
 from api.views.run import PARTS, view_run
 from api.views.templating import environment, render, see_other
 from api.views.wording import filter_for
-from api.web.forms import meant_as_filters
+from api.web.forms import meant_as_filters, new_once
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.report.as_csv import csv_chunks
 from orchestrator.analysis.summary.overview import (
@@ -104,6 +104,7 @@ def _page(request: Request, db: Database, run_id: str, number: int) -> Response:
         "run.html",
         view=view,
         later=later,
+        once=new_once(),
         page=page,
         filters=filters,
         other_filters=[pair for pair in filters if pair not in in_menus],
@@ -115,7 +116,7 @@ def _page(request: Request, db: Database, run_id: str, number: int) -> Response:
 def _part(request: Request, db: Database, run_id: str, part: str) -> Response:
     with db.read() as connection:
         view = view_run(connection, run_id, [part])
-    return render(request, "run/part.html", view=view, part=part)
+    return render(request, "run/part.html", view=view, part=part, once=new_once())
 
 
 def _filters(request: Request) -> list[_Filter]:

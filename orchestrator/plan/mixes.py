@@ -1,9 +1,12 @@
 """Calls that lie between two stored ones. Each is a matrix of one cell, and is planned like any other."""
 
+import io
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from orchestrator.plan.matrix.axes import AGENT_SETTINGS, CUSTOM
 from orchestrator.spec import CallSpec
@@ -48,6 +51,14 @@ def matrix_at(matrix: Mapping[str, Any], point: Point) -> dict[str, Any]:
     routes = {route: matrix["agent"]["routes"][route]}
     kept = {key: value for key, value in matrix.items() if key not in _OF_THE_WHOLE}
     return kept | {"agent": matrix["agent"] | {"routes": routes}, "matrix": axes}
+
+
+def as_yaml(matrix: Mapping[str, Any]) -> str:
+    """For a file, in which `${` would otherwise begin a variable."""
+    text, writer = io.StringIO(), YAML(typ="safe", pure=True)
+    writer.sort_base_mapping_type_on_output, writer.width = False, 110  # type: ignore[assignment]
+    writer.dump(json.loads(json.dumps(matrix).replace("${", "$${")), text)
+    return text.getvalue()
 
 
 def _is_sent(axis: str, matrix: Mapping[str, Any]) -> bool:

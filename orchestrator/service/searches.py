@@ -46,11 +46,19 @@ class Searches:
         return self._start(lambda: Tune.of(self._planner(for_a_search(matrix)), calls), source_id)
 
     def margin(
-        self, matrix: object, factor: str, low: float | None, high: float | None, calls: int, source_id: str | None = None
+        self,
+        matrix: object,
+        factor: str,
+        low: float | None,
+        high: float | None,
+        calls: int,
+        source_id: str | None = None,
     ) -> str:
         def strategy() -> Strategy:
             span = span_of(factor, low, high)
-            return MarginSearch.of(probes_of(self._planner(opened(matrix, factor, span)), factor, span), calls)
+            return MarginSearch.of(
+                probes_of(self._planner(opened(matrix, factor, span)), factor, span), calls
+            )
 
         return self._start(strategy, source_id)
 
@@ -58,7 +66,11 @@ class Searches:
         """The run's, or with a cause just the cell in which that fails most."""
         with self.db.read() as connection:
             matrix = stored_matrix(connection, run_id)
-            return matrix_at(matrix, line_up(connection, run_id, cause, self._planner).point) if cause else matrix
+            return (
+                matrix_at(matrix, line_up(connection, run_id, cause, self._planner).point)
+                if cause
+                else matrix
+            )
 
     def advance_all(self, wake: Callable[[], None]) -> None:
         """Each round is planned afresh, and so held to the hosts that are allowed by then."""
@@ -83,7 +95,9 @@ class Searches:
         try:
             strategy = make()
         except InputError as error:
-            raise InputError(*(replace(p, field=_FIELDS.get(p.field, p.field)) for p in error.problems)) from None
+            raise InputError(
+                *(replace(p, field=_FIELDS.get(p.field, p.field)) for p in error.problems)
+            ) from None
         if strategy.most_calls > (most := most_calls_per_run()):
             cause = f"the search may place {strategy.most_calls:,} calls, and a run may have {most:,}"
             raise refusal("calls", cause, "ask for fewer")

@@ -24,7 +24,12 @@ def eliminate(
 
 
 def isolate_trial(
-    sizes: tuple[int, ...], rate: float, budget: int, seed: int, suspects: int = SUSPECTS, at_once: int = AT_ONCE
+    sizes: tuple[int, ...],
+    rate: float,
+    budget: int,
+    seed: int,
+    suspects: int = SUSPECTS,
+    at_once: int = AT_ONCE,
 ) -> tuple[bool, bool, int]:
     """Whether it was exactly right, whether it named a false cause, and the calls that it took.
 

@@ -2,85 +2,93 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
 import typer
 
-if TYPE_CHECKING:
-    from orchestrator.analysis.causes import Explanation
+from api.cli.commands.search import isolate_here, search_here, show
 
 # The fault that was planted is known only here, where the answer is marked.
 _ECHO_KINDS = ("self-interrupted", "answered-itself")
-_ECHO_LOSS = {"echo_loss_db", "residual_echo_loss_db"}
+_ISOLATE_CALLS, _TUNE_CALLS = 26, 10
 
 
 def demo() -> None:
-    """Find a planted echo fault in the reference agent, with 48 real calls. Exits 0 if it is found."""
+    """Meet a flaky failure, prove its cause and choose an endpointing, in at most 50 real calls.
+
+    Exits 0 if the cause is the fault that was planted in the reference agent.
+    """
     from rich.console import Console
 
     from api.cli.reports import write_reports
     from api.cli.running import run_here
-    from api.views.terminal import print_summary
+    from api.views.terminal import heading, print_causes
+    from orchestrator.analysis.search.tune import Tune
+    from orchestrator.analysis.summary.overview import read_explanation
     from orchestrator.phrasing import printable
-    from orchestrator.plan.planner import plan_matrix
+    from orchestrator.plan.planner import plan_cells, plan_matrix
     from orchestrator.settings import Settings
     from workers.context import open_context
 
-    context = open_context(Settings())
+    context, console = open_context(Settings()), Console()
     typer.echo(
         "Starting the reference agent, with its echo gate broken. The first start downloads two voices."
     )
     with reference_agent("--fault", "no-echo-gate") as url:
-        run_id = run_here(context, plan_matrix(_matrix(url)), Console(stderr=True))
-    explanation = print_summary(context.db, run_id, Console())
+        heading(console, "1. talkover run: some calls fail, and most do not")
+        run_id = run_here(context, plan_matrix(_listening(url)), Console(stderr=True))
+        with context.db.read() as connection:
+            explanation = read_explanation(connection, run_id)
+        print_causes(console, explanation)
+        if not explanation.kinds:
+            typer.echo("No call failed. `talkover explain` says how many were judged.")
+            raise typer.Exit(1 if explanation.judged_calls else 3)
+        heading(console, "2. talkover isolate: calls between a failing and a passing one prove why")
+        show(isolated := isolate_here(context, run_id, 1, _ISOLATE_CALLS))
+        if isolated["status"] != "finished":
+            raise typer.Exit(3)
+        heading(console, "3. talkover tune: how long should the agent wait for a caller who hesitates?")
+        show(tuned := search_here(context, Tune.of(plan_cells(_hesitating(url)), _TUNE_CALLS)))
     report = context.settings.home.resolve() / "demo.html"
     write_reports(context, run_id, {"--html": report})
     typer.echo(f"\nTo see and hear the calls, open {printable(str(report))}")
-    if not names_the_echo(explanation):
+    if not names_the_echo(isolated):
         typer.echo("\nThe planted fault was not pinned down. See the reasons above.")
-        raise typer.Exit(1 if explanation.judged_calls else 3)
-    typer.echo("\nFound it: the agent takes its own echo for the caller, so the gate rightly fails.")
-    typer.echo("Run `talkover explain` to see the cause again.")
+        raise typer.Exit(1 if isolated["is_decided"] else 3)
+    typer.echo("\nFound it: the agent takes its own echo for the caller.")
+    raise typer.Exit(0 if tuned["is_decided"] else 3)
 
 
-def names_the_echo(explanation: "Explanation") -> bool:
-    """Whether the strongest cause of self-interruption is loud echo. A preset that has echo will not do."""
-    from orchestrator.analysis.causes import Range
+def names_the_echo(isolated: Mapping[str, Any]) -> bool:
+    """Whether the agent was shown to interrupt itself when it has an echo, and not when it has none."""
+    return any(
+        cause["failure_kind"] in _ECHO_KINDS and cause["factors"].get("echo_loss_db", [None]) != [None]
+        for cause in isolated["causes"]
+    )
 
-    factors = next((cause.factors for cause in explanation.causes if cause.failure_kind in _ECHO_KINDS), {})
-    losses = [factors[name] for name in factors.keys() & _ECHO_LOSS]
-    return any(isinstance(loss, Range) and loss.min is None and not loss.or_null for loss in losses)
+
+def _listening(url: str) -> dict[str, object]:
+    personas, presets = ["calm", "impatient", "brisk", "forceful"], ["clean", "office", "speakerphone"]
+    return _matrix(url, {}, scenario="silent-caller", persona=personas, preset=presets)
 
 
-def _matrix(url: str) -> dict[str, object]:
+def _hesitating(url: str) -> dict[str, object]:
+    parameters = {"endpointing_ms": "{endpointing_ms}"}
+    return _matrix(url, parameters, scenario="hesitation", endpointing_ms=[300, 900, 1500])
+
+
+def _matrix(url: str, parameters: Mapping[str, object], **axes: object) -> dict[str, object]:
     # Recognising every word of so many calls would take more than the agent's one core.
-    parameters = {"bargeintype": "{bargeintype}", "endpointing_ms": "{endpointing_ms}", "understands": False}
-    others = ["impatient", "brisk", "forceful"]
-    return {
-        "name": "demo",
-        "seed": 1,
-        "agent": {
-            "name": "reference-agent",
-            "max_concurrent_calls": 17,
-            "dialogue": {"hotwords": ["operator"], "ask_for_long_answer": "What can you do for me?"},
-            "routes": {"phone": {"protocol": "twilio", "url": url, "parameters": parameters}},
-        },
-        "matrix": {
-            "scenario": ["interrupt", "silent-caller"],
-            "persona": ["calm", *others],
-            "preset": ["clean", "office", "speakerphone", "car"],
-            "bargeintype": ["speech", "hotword"],
-            "endpointing_ms": [400, 800],
-            # More callers tell more about a cause than more settings on the same audio do.
-            "exclude": [
-                {"persona": others, "bargeintype": "hotword"},
-                {"persona": others, "endpointing_ms": 400},
-                {"bargeintype": "hotword", "endpointing_ms": 400},
-            ],
-        },
+    route = {"protocol": "twilio", "url": url, "parameters": {**parameters, "understands": False}}
+    agent = {
+        "name": "reference-agent",
+        "max_concurrent_calls": 12,
+        "dialogue": {"ask_for_long_answer": "What can you do for me?"},
+        "routes": {"phone": route},
     }
+    return {"name": "demo", "seed": 1, "agent": agent, "matrix": axes}
 
 
 @contextmanager

@@ -23,7 +23,7 @@ _ANY, _SCENARIO, _SITUATION, _VALUE, _VALUE_IN_SCENARIO, _CANDIDATE, _CELL = 2, 
 _USUAL_LOG_ODDS, _NEIGHBOURS_ALIKE = -1.0, 0.6
 _LOG_ODDS = np.linspace(-16, 16, 321)
 _DRAWS, _SWEEPS, _HOPELESS, _HOPELESS_CELL = 2000, 12, 8, 2
-_STOP_AT = 0.95
+_STOP_AT = 0.99
 # Speed decides only between candidates that fail about as often.
 _SLOWEST_COSTS, _COST_PER_MS = 0.02, 0.0001
 
@@ -88,9 +88,13 @@ class Contest:
         if count <= 0 or (not judged and len(trials) >= _HOPELESS):
             return []
         belief = _Belief(self, trials)
-        blanks = np.maximum(self.tally(trials, None) - self.tally(judged, True) - self.tally(judged, False), 0)
+        blanks = np.maximum(
+            self.tally(trials, None) - self.tally(judged, True) - self.tally(judged, False), 0
+        )
         # What is recommended has been tried itself, in every scenario.
-        untried = [min(cells, key=lambda n: blanks[n]) for cells in self._unjudged(belief.ranked[0], trials).values()]
+        untried = [
+            min(cells, key=lambda n: blanks[n]) for cells in self._unjudged(belief.ranked[0], trials).values()
+        ]
         owed = [cell for cell in untried if blanks[cell] < _HOPELESS_CELL]
         if judged and belief.confidence >= _STOP_AT:
             return owed[:count]
@@ -133,7 +137,9 @@ class Contest:
 
 class _Belief:
     def __init__(self, contest: Contest, trials: Sequence[Trial]) -> None:
-        means, self._covariance = _fit(contest.prior, contest.tally(trials, True), contest.tally(trials, False))
+        means, self._covariance = _fit(
+            contest.prior, contest.tally(trials, True), contest.tally(trials, False)
+        )
         noise = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(means)))
         spread = noise @ np.linalg.cholesky(self._covariance).T
         rates = expit(means + np.concatenate([spread, -spread]))
@@ -142,7 +148,9 @@ class _Belief:
         """Draws of each candidate's error rate."""
         self._losses = self.errors + _slowness(contest, trials)
         self.ranked: list[int] = np.argsort(self._losses.mean(axis=0), kind="stable").tolist()
-        self.confidence = float(np.mean(self.errors[:, self.ranked[0]] <= self.errors.min(axis=1) + TOLERANCE))
+        self.confidence = float(
+            np.mean(self.errors[:, self.ranked[0]] <= self.errors.min(axis=1) + TOLERANCE)
+        )
 
     def most_telling(self, chosen: list[int], count: int, worth: _Array) -> list[int]:
         """Adds the cells that most narrow the gaps between the leader and those that may yet beat it."""
@@ -203,7 +211,9 @@ def _slowness(contest: Contest, trials: Sequence[Trial]) -> _Array:
             candidates, situations = np.divmod(timed[:, 0].astype(np.intp), len(scenarios))
             shared = contest.values_shared[:, candidates]
             alike = shared[candidates] + 4 * np.equal.outer(scenarios[situations], scenarios[situations])
-            extra_ms += shared @ np.linalg.solve(alike + np.eye(len(timed)) / 4, timed[:, 1] - timed[:, 1].mean())
+            extra_ms += shared @ np.linalg.solve(
+                alike + np.eye(len(timed)) / 4, timed[:, 1] - timed[:, 1].mean()
+            )
     extra_ms -= extra_ms.min()
     return extra_ms * min(_COST_PER_MS, _SLOWEST_COSTS / max(float(extra_ms.max()), 1))
 

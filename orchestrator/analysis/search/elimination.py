@@ -22,10 +22,10 @@ MAX_AT_ONCE = 6
 
 # Each with its prior.
 _TOPS = {0.99: 0.36, 0.85: 0.14, 0.65: 0.16, 0.48: 0.18, 0.33: 0.11, 0.2: 0.05}
-_BACKGROUNDS = {0.008: 0.55, 0.035: 0.35, 0.12: 0.1}
-_SIZES = {0: 0.08, 1: 0.45, 2: 0.22, 3: 0.06, 4: 0.01}
-_NEVER, _EITHER = 0.12, 0.06
-_LIKELY, _SURE, _SETTLED = 0.7, 0.96, 0.99
+_BACKGROUNDS = {0.008: 0.52, 0.035: 0.34, 0.12: 0.14}
+_SIZES = {0: 0.14, 1: 0.4, 2: 0.2, 3: 0.05, 4: 0.01}
+_NEVER, _EITHER = 0.12, 0.08
+_LIKELY, _SURE, _SETTLED = 0.7, 0.97, 0.997
 _SHOWINGS, _HOPELESS, _HOPELESS_MIX = 2, 8, 4
 
 _Array = NDArray[np.float64]
@@ -110,7 +110,7 @@ class Elimination:
         tried = np.array([mix for mix, _ in trials], np.intp)
         likeness = 0.5 ** np.bitwise_count(mixes[:, None] ^ tried).astype(np.float64)
         wasted = likeness @ np.array([1.0 if failed is None else -1.0 for _, failed in trials])
-        return np.power(0.3, np.maximum(wasted, 0))
+        return np.asarray(0.3 ** np.maximum(wasted, 0))
 
 
 def _unshown(account: Account, trials: Sequence[Trial]) -> list[int]:
@@ -128,7 +128,7 @@ def _gains(futures: _Array, fires: _Array) -> _Array:
     """For each mix, what one more call of it would tell of the account, in nats."""
 
     def doubt(failed: _Array, of: _Array) -> _Array:
-        return np.asarray(entr(failed) + entr(np.maximum(of - failed, 0)) - entr(of)).sum(axis=0)  # type: ignore[no-any-return]
+        return np.asarray((entr(failed) + entr(np.maximum(of - failed, 0)) - entr(of)).sum(axis=0))
 
     whole, inside, outside = futures.sum(axis=2), futures @ _TOP, futures @ _BACKGROUND
     failing = outside.sum(axis=1, keepdims=True) + (inside - outside) @ fires

@@ -52,7 +52,9 @@ class Isolate(Strategy):
         mixes = search.next_mixes(_trials(self.lineup, probes), min(left, self.plan.max_concurrent_calls))
         # Each has a seed of its own, so that the cause is not that of one lucky sound.
         for repeat, mix in enumerate(mixes, len(probes)):
-            call = self.planner(matrix_at(self.plan.matrix, self.lineup.point_of(mix))).calls.of_cell(0, repeat)
+            call = self.planner(matrix_at(self.plan.matrix, self.lineup.point_of(mix))).calls.of_cell(
+                0, repeat
+            )
             chosen.append((mix, call.model_copy(update={"purpose": self.kind})))
         return chosen
 
@@ -83,9 +85,7 @@ def describe_isolation(search: StoredSearch) -> dict[str, Any]:
         "cleared": [name for n in members(cleared) for name in lineup.suspects[n].failing],
         "not_set": lineup.not_set,
         "matrix": _reproduction(lineup, search, trials, result.account[0]) if reproduces else None,
-        "probes": [
-            {"set": _set_in(lineup, mix), "counts": failed is not None} for mix, failed in trials
-        ],
+        "probes": [{"set": _set_in(lineup, mix), "counts": failed is not None} for mix, failed in trials],
     }
 
 
@@ -112,23 +112,30 @@ def _fraction(rate: Rate) -> str:
 
 
 def _cause(lineup: Lineup, probes: Sequence[Probe], result: Result, needed: int) -> Cause:
-    from scipy.special import comb
-
     kind, factors, trials = lineup.failure_kind, _factors(lineup, needed), _trials(lineup, probes)
     rivals = tuple(each for each in result.account if each != needed)
-    own = {p.call_id: t for p, t in zip(probes, trials, strict=True) if t[1] is not None and not brings_on(rivals, t[0])}
+    own = {
+        p.call_id: t
+        for p, t in zip(probes, trials, strict=True)
+        if t[1] is not None and not brings_on(rivals, t[0])
+    }
     inside = {call_id: trial for call_id, trial in own.items() if brings_on((needed,), trial[0])}
     within, without = _share(inside.values()), _share(t for i, t in own.items() if i not in inside)
     failures, total = int(within.count + without.count), len(own)
     # Fisher's exact test, once for each set of this size that might have been named.
-    ways = sum(comb(within.of, n) * comb(without.of, failures - n) for n in range(int(within.count), failures + 1))
-    p_value = ways / comb(total, failures) * comb(len(lineup.suspects), needed.bit_count())
+    ways = sum(
+        math.comb(within.of, n) * math.comb(without.of, failures - n)
+        for n in range(int(within.count), failures + 1)
+    )
+    p_value = ways / math.comb(total, failures) * math.comb(len(lineup.suspects), needed.bit_count())
     notes = []
     for suspect in (lineup.suspects[n] for n in members(needed)):
         words, instead = in_words(_listed([suspect.failing])), in_words(_listed([suspect.passing]))
         apart = _share(t for t in trials if t[0] == needed ^ 1 << lineup.suspects.index(suspect))
         alone = _share(t for t in trials if t[0] == needed)
-        notes.append(f"Changing only {instead} to {words} took failures from {_fraction(apart)} to {_fraction(alone)}.")
+        notes.append(
+            f"Changing only {instead} to {words} took failures from {_fraction(apart)} to {_fraction(alone)}."
+        )
         if suspect.along:
             notes.append(f"With {words} came {in_words(_listed([suspect.along]))}, which was not set apart.")
         if len(suspect.failing) > 1:
@@ -167,6 +174,7 @@ def _sentences(
     kind, trials = lineup.failure_kind, _trials(lineup, probes)
     blank = [probe.reason for probe, (_, failed) in zip(probes, trials, strict=True) if failed is None]
     sure = f"{percent(min(result.confidence, 0.999))} sure"
+    came, why = f"{kind} came in {_fraction(_share(trials))}", commonest_reason(blank)
     match result.finding:
         case "isolated":
             yield f"The cause of {kind} is {', or else '.join(cause.condition for cause in causes)} ({sure})."
@@ -174,32 +182,36 @@ def _sentences(
                 listen = f"Listen to {cause.listen[0]}. Without the cause, {cause.contrast} passed."
                 yield from (f"  {each}" for each in chain([cause.sentence], cause.notes, [listen]))
         case "not-reproduced":
-            yield f"The failure will not reproduce: {kind} came in {_fraction(_share(trials))}."
+            yield f"The failure will not reproduce: {came}."
             yield (
                 f"  It may be mended or rare, or need the very same audio: `talkover replay "
                 f"{lineup.failing_call}` places that. {_CANNOT_SET}."
             )
         case "fails-regardless":
-            yield f"No difference between the two calls is the cause: {kind} came in {_fraction(_share(trials))}."
+            yield f"No difference between the two calls is the cause: {came}."
             yield "  Look at what all of them share, such as the scenario, or at the agent itself."
         case "undecided":
             guess = ", or else ".join(in_words(_factors(lineup, needed)) for needed in result.account)
             guess = guess or ("none of the suspects" if result.account else "that it will not reproduce")
-            yield f"Nothing is proven: {kind} came in {_fraction(_share(trials))}."
+            yield f"Nothing is proven: {came}."
             yield f"  The best guess is {guess} ({sure})."
         case "unjudged":
-            yield f"Nothing can be said: {len(trials) - len(blank)} of {len(trials)} calls counted.{commonest_reason(blank)}"
+            yield f"Nothing can be said: {len(trials) - len(blank)} of {len(trials)} calls counted.{why}"
     if blank and result.finding != "unjudged":
-        yield f"{counted(len(blank), 'call')} did not count.{commonest_reason(blank)}"
+        yield f"{counted(len(blank), 'call')} did not count.{why}"
     if cleared:
         yield f"Cleared: {'; '.join(in_words(_factors(lineup, 1 << n)) for n in members(cleared))}."
     if lineup.not_set:
         yield f"{_CANNOT_SET}, so {listed(lineup.not_set, 'and')} could not be tested."
+    if lineup.other_causes:
+        yield f"The run has {counted(lineup.other_causes, 'other cause')} to isolate: see --cause."
     if lineup.not_tried:
-        yield f"Too many things differ, so these stayed as in the failing call: {', '.join(lineup.not_tried)}."
+        yield f"Too much differs, so these stayed as in the failing call: {', '.join(lineup.not_tried)}."
 
 
-def _reproduction(lineup: Lineup, search: StoredSearch, trials: Sequence[Trial], needed: int) -> dict[str, Any]:
+def _reproduction(
+    lineup: Lineup, search: StoredSearch, trials: Sequence[Trial], needed: int
+) -> dict[str, Any]:
     """The passing call with the cause alone, placed often enough that a gate is unlikely to miss it."""
     assert search.matrix
     rate = _share(trial for trial in trials if brings_on((needed,), trial[0]))

@@ -230,11 +230,20 @@ class MarginSearch(Strategy):
     @property
     def question(self) -> dict[str, Any]:
         probes = self.probes
-        return {"factor": probes.factor, "span": [*probes.span], "cells": [*probes.cells], "calls": self.budget}
+        return {
+            "factor": probes.factor,
+            "span": [*probes.span],
+            "cells": [*probes.cells],
+            "calls": self.budget,
+        }
 
     def next_calls(self, probes: Sequence[searches.Probe], left: int) -> Chosen:
         search, chosen = Search(*self.probes.span), Chosen()
-        going = {cell: own for cell, own in enumerate(self._trials(probes)) if len(own) < self.budget and not search.is_settled(own)}
+        going = {
+            cell: own
+            for cell, own in enumerate(self._trials(probes))
+            if len(own) < self.budget and not search.is_settled(own)
+        }
         for cell, trials in going.items():
             count = min(math.ceil(self.plan.max_concurrent_calls / len(going)), self.budget - len(trials))
             for repeat, value in enumerate(search.next_values(trials, count), len(trials)):
@@ -244,7 +253,12 @@ class MarginSearch(Strategy):
     def record(self, db: Database, search: searches.StoredSearch) -> None:
         factor, span = self.probes.factor, self.probes.span
         rows = [
-            {"factor": factor, "minimum": span.minimum, "maximum": span.maximum, "cell": self.probes.cells[cell]}
+            {
+                "factor": factor,
+                "minimum": span.minimum,
+                "maximum": span.maximum,
+                "cell": self.probes.cells[cell],
+            }
             | {"call_ids": [probe.call_id for probe in search.probes if probe.choice[0] == cell]}
             | {"result": asdict(Search(*span).result(trials))}
             for cell, trials in enumerate(self._trials(search.probes))
@@ -254,7 +268,10 @@ class MarginSearch(Strategy):
     def _trials(self, probes: Sequence[searches.Probe]) -> list[list[Trial]]:
         trials: list[list[Trial]] = [[] for _ in self.probes.cells]
         for probe in probes:
-            (cell, value), counts = probe.choice, _counts(self.probes.factor, probe.outcome, probe.failure_kind)
+            (cell, value), counts = (
+                probe.choice,
+                _counts(self.probes.factor, probe.outcome, probe.failure_kind),
+            )
             trials[cell].append((value, probe.outcome == "fail" if counts else None))
         return trials
 

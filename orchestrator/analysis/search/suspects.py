@@ -90,12 +90,16 @@ def leads_of(explanation: Explanation) -> list[Lead]:
 
 def stored_matrix(connection: Connection, run_id: str) -> dict[str, Any]:
     """Raises InputError unless the run's calls can be planned again."""
-    run = connection.execute(select(*runs.c["matrix", "seed", "words_removed_at"]).where(runs.c.id == run_id)).one()
+    run = connection.execute(
+        select(*runs.c["matrix", "seed", "words_removed_at"]).where(runs.c.id == run_id)
+    ).one()
     if run.words_removed_at:
         raise refusal("run", "retention has removed what its callers said", "run its matrix again")
     if "agent" not in run.matrix:
         raise refusal("run", "it was not dialled from a matrix", "name one that `talkover run` made")
-    return {key: value for key, value in run.matrix.items() if key not in ("gate", "webhook")} | {"seed": run.seed}
+    return {key: value for key, value in run.matrix.items() if key not in ("gate", "webhook")} | {
+        "seed": run.seed
+    }
 
 
 def line_up(connection: Connection, run_id: str, number: int, planner: Planner) -> Lineup:
@@ -114,7 +118,9 @@ def line_up(connection: Connection, run_id: str, number: int, planner: Planner) 
     accounts = [lead.cause.factors, *(each.factors for each in lead.cause.alternatives)] if lead.cause else []
     named = {name for account in accounts for name in account}
     failed = next((cell for cell in failing if _meets_all(cell, accounts[:1])), failing[0])
-    like = [cell for cell in passing if "scenario" in named or cell.point["scenario"] == failed.point["scenario"]]
+    like = [
+        cell for cell in passing if "scenario" in named or cell.point["scenario"] == failed.point["scenario"]
+    ]
     # Where `explain` has no suspects, every difference is one.
     terms: list[Factors] = [{name: values} for account in accounts for name, values in account.items()]
     terms = terms or [{name: [failed.factors[name]]} for name in failed.point]
@@ -136,7 +142,11 @@ def line_up(connection: Connection, run_id: str, number: int, planner: Planner) 
 
 
 def _cells(
-    connection: Connection, run_id: str, lead: Lead, matrix: Mapping[str, Any], axes: Mapping[str, tuple[str, ...]]
+    connection: Connection,
+    run_id: str,
+    lead: Lead,
+    matrix: Mapping[str, Any],
+    axes: Mapping[str, tuple[str, ...]],
 ) -> tuple[list[_Cell], list[_Cell]]:
     """Those that failed in this way, the most often first, and those that passed and never did."""
     is_failure, is_pass = calls.c.failure_kind == lead.failure_kind, calls.c.outcome == Outcome.PASS
@@ -152,7 +162,8 @@ def _cells(
         counts = dict(connection.execute(query.limit(_CELLS_READ)).all())
         specs, cells = read_specs(connection, list(counts)), []
         for call_id, count in counts.items():
-            assert isinstance(spec := specs[call_id], CallSpec)
+            spec = specs[call_id]
+            assert isinstance(spec, CallSpec)
             try:
                 cells.append(_Cell(call_id, count, point_of(spec, matrix, axes), _factors(spec)))
             except ValueError:
@@ -178,12 +189,16 @@ def _meets_all(cell: _Cell, accounts: Sequence[Factors]) -> bool:
             return value in wanted
         if not isinstance(value, int | float):
             return value is None and wanted.or_null
-        return (wanted.min is None or value >= float(wanted.min)) and (wanted.max is None or value <= float(wanted.max))
+        return (wanted.min is None or value >= float(wanted.min)) and (
+            wanted.max is None or value <= float(wanted.max)
+        )
 
     return all(meets(cell.factors[n], v) for each in accounts for n, v in each.items() if n in cell.factors)
 
 
-def _contrast(failed: _Cell, passing: Sequence[_Cell], cause: Sequence[Factors], terms: Sequence[Factors]) -> _Cell:
+def _contrast(
+    failed: _Cell, passing: Sequence[_Cell], cause: Sequence[Factors], terms: Sequence[Factors]
+) -> _Cell:
     """The passing call that has least of what is suspected, and without the rest if another call was so."""
     if not passing:
         return _Cell("", 0, failed.point | CLEAN_PATH, failed.factors | CLEAN_PATH | {"noise": "none"})
@@ -193,7 +208,11 @@ def _contrast(failed: _Cell, passing: Sequence[_Cell], cause: Sequence[Factors],
         mildness = sum(cell.point[name] == value for name, value in CLEAN_PATH.items())
         unmet = sum(not _meets_all(cell, [term]) for term in terms)
         alike = sum(cell.point[name] == value for name, value in failed.point.items())
-        return (not _meets_all(cell, cause), unmet, mildness, cell.passes, alike) if cause else (mildness, unmet, cell.passes)
+        return (
+            (not _meets_all(cell, cause), unmet, mildness, cell.passes, alike)
+            if cause
+            else (mildness, unmet, cell.passes)
+        )
 
     best, *others = sorted(passing, key=rank, reverse=True)
     for term in terms:
@@ -242,6 +261,9 @@ def _with_clashes_tied(lineup: Lineup, matrix: Mapping[str, Any], planner: Plann
     tied = [each for n, each in enumerate(lineup.suspects) if clashes(1 << n) or clashes(everything ^ 1 << n)]
     if not tied:
         return lineup
-    joined = {field: {k: v for each in tied for k, v in getattr(each, field).items()} for field in Suspect.model_fields}
+    joined = {
+        field: {k: v for each in tied for k, v in getattr(each, field).items()}
+        for field in Suspect.model_fields
+    }
     apart = [each for each in lineup.suspects if each not in tied]
     return lineup.model_copy(update={"suspects": [*apart, Suspect(**joined)]})

@@ -56,14 +56,18 @@ class Tune(Strategy):
         if plan.text_count:
             raise refusal("cases", "only audio calls are tuned on", "leave out the cases and the text routes")
         live = {name: grid.values_in(grid.kept, name) for name in grid.axes}
-        varied = {name: axis for name, axis in grid.axes.items() if axis.is_agent_setting and len(live[name]) > 1}
+        varied = {
+            name: axis for name, axis in grid.axes.items() if axis.is_agent_setting and len(live[name]) > 1
+        }
         if not varied:
             fix = "give one several values, as in endpointing_ms: [400, 800] or settings.NAME: [1, 2]"
             raise refusal("matrix", "no setting of the agent is varied", fix)
         for name, axis in varied.items():
             if _are_numbers(axis.values):
                 live[name].sort(key=axis.values.__getitem__)
-        others = [name for name in grid.axes if name == "scenario" or (name not in varied and len(live[name]) > 1)]
+        others = [
+            name for name in grid.axes if name == "scenario" or (name not in varied and len(live[name]) > 1)
+        ]
         cells = [
             (tuple(live[name].index(cell[name]) for name in varied), tuple(cell[name] for name in others))
             for cell in map(grid.cell, grid.numbers()[: MAX_CELLS + 1])
@@ -75,8 +79,12 @@ class Tune(Strategy):
         entrants = Entrants(
             values={name: [axis.values[index] for index in live[name]] for name, axis in varied.items()},
             candidates=candidates,
-            situations=[{n: plan.axes[n][i] for n, i in zip(others, each, strict=True)} for each in situations],
-            allowed=[candidates.index(ranks) * len(situations) + situations.index(rest) for ranks, rest in cells],
+            situations=[
+                {n: plan.axes[n][i] for n, i in zip(others, each, strict=True)} for each in situations
+            ],
+            allowed=[
+                candidates.index(ranks) * len(situations) + situations.index(rest) for ranks, rest in cells
+            ],
         )
         return cls(controls_only(f"tuning of {plan.name}", plan), most_calls, entrants, planned)
 
@@ -138,9 +146,12 @@ def describe_tuning(search: StoredSearch) -> dict[str, Any]:
 def _sentences(
     entrants: Entrants, probes: Sequence[Probe], result: Result | None, ranking: Sequence[Mapping[str, Any]]
 ) -> Iterator[str]:
-    blank = [probe.reason for probe, trial in zip(probes, _trials(probes), strict=True) if trial.failed is None]
+    blank = [
+        probe.reason for probe, trial in zip(probes, _trials(probes), strict=True) if trial.failed is None
+    ]
+    why = commonest_reason(blank)
     if result is None:
-        yield f"Nothing can be said: none of {counted(len(probes), 'call')} was judged.{commonest_reason(blank)}"
+        yield f"Nothing can be said: none of {counted(len(probes), 'call')} was judged.{why}"
         return
 
     def named(standing: Mapping[str, Any]) -> str:
@@ -148,13 +159,19 @@ def _sentences(
 
     def showing(standing: Mapping[str, Any]) -> str:
         low, high = map(percent, standing["interval"])
-        own = f"failed {standing['failed']} of {counted(standing['judged'], 'call')}" if standing["judged"] else "had no judged call"
-        return f"It {own}, and all the calls put its error rate at {percent(standing['error_rate'])} ({low} to {high})."
+        own = (
+            f"failed {standing['failed']} of {counted(standing['judged'], 'call')}"
+            if standing["judged"]
+            else "had no judged call"
+        )
+        rate = percent(standing["error_rate"])
+        return f"It {own}, and all the calls together put its error rate at {rate} ({low} to {high})."
 
     best, second = ranking[:2]
     yield f"{'Use' if result.more_calls == 0 else 'Best guess:'} {named(best)}."
     yield f"  {showing(best)}"
-    yield f"  It is {percent(min(result.confidence, 0.999))} sure to be within {TOLERANCE * 100:g} points of the best."
+    sure = percent(min(result.confidence, 0.999))
+    yield f"  It is {sure} sure to be within {TOLERANCE * 100:g} points of the best."
     if result.unjudged:
         names = listed([entrants.situations[n]["scenario"] for n in result.unjudged], "or")
         yield f"  None of its calls was judged in {names}, so that part is inferred."
@@ -167,4 +184,4 @@ def _sentences(
     elif result.more_calls:
         yield f"About {counted(result.more_calls, 'more call')} would settle it."
     if blank:
-        yield f"{counted(len(blank), 'call')} did not count.{commonest_reason(blank)}"
+        yield f"{counted(len(blank), 'call')} did not count.{why}"

@@ -96,7 +96,9 @@ def read_search(connection: Connection, run_id: str) -> StoredSearch | None:
     if (budget := read_budget(connection, run_id)) is None:
         return None
     query = select(searches, *runs.c["status", "matrix", "seed", "words_removed_at"])
-    row = connection.execute(query.join(runs, runs.c.id == searches.c.run_id).where(runs.c.id == run_id)).one()
+    row = connection.execute(
+        query.join(runs, runs.c.id == searches.c.run_id).where(runs.c.id == run_id)
+    ).one()
     results = select(calls.c.id, *calls.c[_RESULT]).where(calls.c.run_id == run_id)
     by_id = {call_id: result for call_id, *result in connection.execute(results)}
     probes = [Probe(call_id, choice, *by_id[call_id]) for call_id, choice in row.probes]
