@@ -1,13 +1,23 @@
 """Simulated agents, searched by the real strategies of `isolate` and `tune`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from orchestrator.analysis.search import contest, elimination
+from orchestrator.analysis.search.kinds import describe_search
+from orchestrator.analysis.search.rounds import Strategy, advance, begin
+from orchestrator.spec import CallSpec
+from orchestrator.store import queue
+from orchestrator.store.calls.runs import progress
+from orchestrator.store.db.database import Database
+from scenarios.verdict import FailureKind, Outcome, Scoring
+from tests.support.stored import PASS, complete, take
 
 SUSPECTS, BACKGROUND, AT_ONCE = 5, 0.02, 4
 CONTROL_CALLS = 2
@@ -118,3 +128,33 @@ def grid_calls(name: str, seeds: range, share: float = 0.9) -> int:
         if np.mean([_is_near_best(a[0], n) for a, n in zip(agents, picks, strict=True)]) >= share:
             return int(repeats * agents[0][0].size)
     raise AssertionError("no grid is large enough")
+
+
+def play_round(db: Database, run_id: str, agent: Callable[[CallSpec], Scoring]) -> int:
+    """Takes the queued calls through the real queue, scored by `agent`. Returns the most live at once."""
+    queue.mark_rendered(db, queue.pending_renders(db, limit=1000, run_id=run_id))
+    most = 0
+    while claims := take(db, run_id=run_id):
+        most = max(most, len(claims))
+        for claim in claims:
+            complete(db, claim, PASS if claim.spec.purpose == "control" else agent(claim.spec))
+    return most
+
+
+def play_search(db: Database, strategy: Strategy, agent: Callable[[CallSpec], Scoring]) -> dict[str, Any]:
+    run_id = begin(db, strategy, local=True)
+    while progress(db, run_id).unfinished:
+        play_round(db, run_id, agent)
+        advance(db, run_id, strategy)
+    with db.read() as connection:
+        found = describe_search(connection, run_id)
+    assert found
+    return found
+
+
+SELF_INTERRUPTED = replace(PASS, outcome=Outcome.FAIL, failure_kind=FailureKind.SELF_INTERRUPTED)
+
+
+def trips_on_echo(call: CallSpec) -> Scoring:
+    loss_db = call.conditions.echo_loss_db
+    return SELF_INTERRUPTED if loss_db is not None and loss_db < 31 else PASS

@@ -59,7 +59,7 @@ class Elimination:
     suspects: int
 
     def result(self, trials: Sequence[Trial]) -> Result:
-        if 2 * sum(failed is not None for _, failed in trials) <= min(len(trials), _HOPELESS):
+        if sum(failed is not None for _, failed in trials) < _SHOWINGS:
             return Result("unjudged")
         accounts, chances = _model(self.suspects)[0], self._posterior(trials).sum(axis=1)
         best, confidence = accounts[chances.argmax()], float(chances.max())

@@ -1,11 +1,8 @@
 import csv
 import io
-import json
 
 import pytest
 
-from orchestrator.analysis.search.margin import Rounds
-from orchestrator.plan.probes import load_probes
 from orchestrator.spec import AgentSettings, GateRules
 from orchestrator.store.calls.runs import create_run
 from orchestrator.store.queue.rescore import save_rescoring, scored_calls
@@ -170,14 +167,12 @@ def test_a_replay_lists_its_calls_and_names_the_original(db, client):
     assert len(rows_of(page)) == 2
 
 
-def test_a_margin_search_shows_its_probes_on_its_own_page_and_beside_the_agents_runs(db, client, tmp_path):
-    (tmp_path / "m.json").write_text(json.dumps(matrix("ws://127.0.0.1:1/ws")))
-    rounds = Rounds(db, load_probes(tmp_path / "m.json", "echo_loss_db", None, None), 8)
-    rounds.advance()
+def test_a_margin_search_shows_its_probes_on_its_own_page_and_beside_the_agents_runs(db, client):
+    started = client.post("/v1/searches/margin", json=matrix("ws://127.0.0.1:1/ws")).json()
 
-    for run_id in (rounds.run_id, write_run(db, [{}], agent_name="bot")):
+    for run_id in (started["id"], write_run(db, [{}], agent_name="bot")):
         probes = read_page(client, f"/runs/{run_id}").find(".//*[@aria-label='Probes']")
-        assert len(rows_of(probes)) == rounds.placed > 0
+        assert len(rows_of(probes)) == 4
 
 
 @pytest.mark.parametrize("query", ["rows=presett", "unset=presett", "presett=x"])

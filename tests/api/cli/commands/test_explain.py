@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 from api.cli.commands.demo import names_the_echo
 from api.cli.main import app
-from orchestrator.analysis.causes import Scope, explain
 from orchestrator.errors import InputError
 from tests.support.simulated import write_run
 
@@ -69,19 +68,13 @@ def test_a_query_is_exported_as_csv(db, db_url, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fails", "kind", "found"),
+    ("kind", "factors", "found"),
     [
-        (lambda call: call["echo_loss_db"] < 30, "self-interrupted", True),
-        (lambda call: call["echo_loss_db"] > 30, "self-interrupted", False),
-        (lambda call: call["persona"] == "calm", "self-interrupted", False),
-        (lambda call: call["echo_loss_db"] < 30, "hung-up", False),
-        (lambda call: False, "self-interrupted", False),
+        ("self-interrupted", {"echo_loss_db": [12]}, True),
+        ("self-interrupted", {"echo_loss_db": [None]}, False),
+        ("self-interrupted", {"persona": ["calm"]}, False),
+        ("hung-up", {"echo_loss_db": [12]}, False),
     ],
 )
-def test_the_demo_accepts_only_loud_echo_as_the_cause_of_self_interruption(db, fails, kind, found):
-    calls = [{"persona": p, "echo_loss_db": 10 + n, "repeat": n} for n in range(40) for p in ("calm", "shy")]
-    calls = [calls[n * 37 % 80] for n in range(80)]
-    run_id = write_run(db, [call | {"failure_kind": kind if fails(call) else None} for call in calls])
-
-    with db.read() as connection:
-        assert names_the_echo(explain(connection, Scope(run_id=run_id))) is found
+def test_the_demo_accepts_only_echo_as_the_cause_of_self_interruption(kind, factors, found):
+    assert names_the_echo({"causes": [{"failure_kind": kind, "factors": factors}]}) is found
