@@ -1,6 +1,5 @@
 """Searches that someone other than the service's operator asks for, and their rounds."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,11 +18,10 @@ from orchestrator.problems import refusal
 from orchestrator.service.submit import most_calls_per_run, plan_served_cells
 from orchestrator.settings import Settings
 from orchestrator.store.calls.runs import run_for_key
-from orchestrator.store.calls.searches import between_rounds, read_search, stop_search
+from orchestrator.store.calls.searches import read_search
 from orchestrator.store.db.database import Database
 
 _FIELDS = {"--calls": "calls", "--cause": "cause", "--vary": "vary", "--min": "min", "--max": "max"}
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,18 +70,12 @@ class Searches:
                 else matrix
             )
 
-    def advance_all(self, wake: Callable[[], None]) -> None:
+    def advance(self, run_id: str) -> None:
         """Each round is planned afresh, and so held to the hosts that are allowed by then."""
-        for run_id in between_rounds(self.db):
-            with self.db.read() as connection:
-                search = read_search(connection, run_id)
-            try:
-                if search:
-                    advance(self.db, run_id, strategy_of(search, self._planner))
-                    wake()
-            except InputError as error:
-                _log.warning("search %s cannot go on: %s", run_id, error)
-                stop_search(self.db, run_id, str(error))
+        with self.db.read() as connection:
+            search = read_search(connection, run_id)
+        if search:
+            advance(self.db, run_id, strategy_of(search, self._planner))
 
     @property
     def _planner(self) -> Planner:

@@ -15,7 +15,9 @@ from orchestrator.analysis.gate.baseline import keep_comparisons
 from orchestrator.errors import InputError
 from orchestrator.service.searches import Searches
 from orchestrator.service.submit import plan_submission
-from orchestrator.store.db.database import OUTAGES
+from orchestrator.settings import Settings
+from orchestrator.store.calls.searches import between_rounds, stop_search
+from orchestrator.store.db.database import OUTAGES, Database
 from orchestrator.store.files.storage import StorageUnavailable
 from orchestrator.store.service.schedules import (
     Schedule,
@@ -80,6 +82,22 @@ def _fire(context: JobContext, due: Schedule) -> str | None:
     return None
 
 
+def advance_searches(db: Database, settings: Settings, wake: Callable[[], None]) -> None:
+    """One that cannot go on is stopped, so that it holds up no other."""
+    for run_id in between_rounds(db):
+        try:
+            Searches(db, settings).advance(run_id)
+            wake()
+        except _OUTAGES:
+            raise
+        except InputError as error:
+            _log.warning("search %s cannot go on: %s", run_id, error)
+            stop_search(db, run_id, str(error))
+        except Exception as error:
+            _log.exception("search %s cannot go on", run_id)
+            stop_search(db, run_id, f"it broke ({type(error).__name__}). Fix: see the server's log")
+
+
 # Runs each chore on a thread of its own, so that none can delay another.
 
 POLL_S = 1
@@ -96,7 +114,7 @@ def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
     sender = Sender(context)
     chores: dict[str, tuple[Callable[[], None], float]] = {
         "schedules": (partial(fire_due, context, wake), POLL_S),
-        "searches": (partial(Searches(context.db, context.settings).advance_all, wake), POLL_S),
+        "searches": (partial(advance_searches, context.db, context.settings, wake), POLL_S),
         "comparisons": (partial(keep_comparisons, context.db), COMPARISONS_POLL_S),
         "webhooks": (sender.send_owed, POLL_S),
         "retention": (partial(remove_old_audio, context), RETENTION_POLL_S),

@@ -22,7 +22,7 @@ MAX_CELLS = 500
 _ANY, _SCENARIO, _SITUATION, _VALUE, _VALUE_IN_SCENARIO, _CANDIDATE, _CELL = 2, 2, 0.3, 0.7, 2.5, 0.25, 0.25
 _USUAL_LOG_ODDS, _NEIGHBOURS_ALIKE = -1.0, 0.6
 _LOG_ODDS = np.linspace(-16, 16, 321)
-_DRAWS, _SWEEPS, _HOPELESS, _HOPELESS_CELL = 2000, 12, 8, 2
+_DRAWS, _SWEEPS, _HOPELESS, _HOPELESS_CELL = 1000, 12, 8, 2
 _STOP_AT = 0.99
 # Speed decides only between candidates that fail about as often.
 _SLOWEST_COSTS, _COST_PER_MS = 0.02, 0.0001
@@ -107,6 +107,16 @@ class Contest:
         cells = np.array([trial.cell for trial in trials if trial.failed is failed], np.intp)
         return np.bincount(cells, minlength=len(self.candidates) * len(self.scenarios)).astype(np.float64)
 
+    def untestable(self, trials: Sequence[Trial]) -> NDArray[np.bool_]:
+        """The candidates whose calls keep showing nothing, in a scenario in which others' are judged."""
+        of_scenario = np.equal.outer(self.scenarios, np.unique(self.scenarios))
+        blanks, fails, passes = (
+            self.tally(trials, failed).reshape(len(self.candidates), -1) @ of_scenario
+            for failed in (None, True, False)
+        )
+        judged = fails + passes > 0
+        return np.asarray(((blanks >= _HOPELESS_CELL) & ~judged & judged.any(axis=0)).any(axis=1))
+
     def _unjudged(self, candidate: int, trials: Sequence[Trial]) -> dict[int, list[int]]:
         """By scenario, the candidate's cells, where none has been judged."""
         judged, size = {trial.cell for trial in trials if trial.failed is not None}, len(self.scenarios)
@@ -146,11 +156,11 @@ class _Belief:
         self._slopes = (rates * (1 - rates)).mean(axis=0)
         self.errors: _Array = rates.reshape(_DRAWS, len(contest.candidates), -1).mean(axis=2)
         """Draws of each candidate's error rate."""
-        self._losses = self.errors + _slowness(contest, trials)
+        # To have tested nothing is no way to win.
+        counted = self.errors + contest.untestable(trials)
+        self._losses = counted + _slowness(contest, trials)
         self.ranked: list[int] = np.argsort(self._losses.mean(axis=0), kind="stable").tolist()
-        self.confidence = float(
-            np.mean(self.errors[:, self.ranked[0]] <= self.errors.min(axis=1) + TOLERANCE)
-        )
+        self.confidence = float(np.mean(counted[:, self.ranked[0]] <= counted.min(axis=1) + TOLERANCE))
 
     def most_telling(self, chosen: list[int], count: int, worth: _Array) -> list[int]:
         """Adds the cells that most narrow the gaps between the leader and those that may yet beat it."""

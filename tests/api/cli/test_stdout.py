@@ -1,15 +1,21 @@
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
 import typer
 
 from api.cli.main import app
+from orchestrator.plan.load import load_plan
+from orchestrator.store.calls.runs import create_run
+from orchestrator.store.db.database import open_database
 from reference_agent.text import text_routes
 from tests.support.cli import exit_code, rows, talkover, write_matrix
 from tests.support.mixtures import Conditions, conversation, save, synthesised
+from tests.support.searches import play_round
 from tests.support.server import serve
 from tests.support.sockets import dead_port
+from tests.support.stored import FAIL
 from tests.support.texts import serving, text_matrix
 
 ARGUMENTS = {
@@ -21,6 +27,8 @@ ARGUMENTS = {
     "replay": ["{first}-1"],
     "compare": ["{first}", "{second}"],
     "margin": ["matrix.json"],
+    "tune": ["matrix.json"],
+    "isolate": ["--db", "sqlite:///failed.db"],
     "score": ["call.wav"],
 }
 
@@ -34,7 +42,10 @@ def folder(tmp_path_factory):
     with serving(text_routes()) as url, dead_port() as port:
         (folder / "cases.csv").write_text("Transcript\nPlease cancel my order 4729\n")
         (folder / "text.json").write_text(json.dumps(text_matrix(f"{url}/text", "cases.csv")))
-        write_matrix(folder, f"ws://127.0.0.1:{port}/ws")
+        route = {"parameters": {"wait": "{endpointing_ms}"}}
+        file = write_matrix(folder, f"ws://127.0.0.1:{port}/ws", route=route, endpointing_ms=[400, 800])
+        with closing(open_database(f"sqlite:///{folder}/failed.db")) as db:
+            play_round(db, create_run(db, load_plan(folder / file)), lambda _: FAIL)
         for _ in range(2):
             talkover(folder, "run", "text.json")
         yield folder

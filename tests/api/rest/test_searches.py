@@ -1,6 +1,5 @@
 import pytest
 
-from orchestrator.service.searches import Searches
 from orchestrator.settings import Settings
 from orchestrator.store.calls.searches import add_round, read_search
 from orchestrator.store.retention import forget_audio
@@ -11,6 +10,7 @@ from tests.support.search import holding
 from tests.support.searches import SELF_INTERRUPTED, play_round, trips_on_echo
 from tests.support.specs import make_plan, make_spec
 from tests.support.stored import PASS, rows
+from workers.housekeeping.loop import advance_searches
 
 URL, WORDS = "ws://127.0.0.1:8765/ws", "Tell me about zebras"
 ECHOES = matrix(
@@ -34,7 +34,7 @@ def carried_through(client, db, run_id, agent):
     """Each round is chosen by a server that knows only what is stored, as after a restart."""
     while client.get(f"/v1/runs/{run_id}").json()["progress"]["unfinished"]:
         assert play_round(db, run_id, agent) <= 3
-        Searches(db, Settings()).advance_all(lambda: None)
+        advance_searches(db, Settings(), lambda: None)
     return client.get(f"/v1/runs/{run_id}/search").json()
 
 
@@ -65,7 +65,7 @@ def test_a_server_that_saw_an_earlier_round_adds_nothing(api, db):
     play_round(db, run_id, trips_on_echo)
     with db.read() as connection:
         seen = read_search(connection, run_id)
-    Searches(db, Settings()).advance_all(lambda: None)
+    advance_searches(db, Settings(), lambda: None)
 
     add_round(db, seen, make_plan(1), [([0, 1], make_spec(purpose="margin"))])
 
@@ -135,7 +135,7 @@ def test_a_search_stops_once_its_host_is_no_longer_allowed(lite, lite_db):
     run_id = lite.post("/v1/searches/tune", json=SETTINGS).json()["id"]
     play_round(lite_db, run_id, fussy)
 
-    Searches(lite_db, Settings(allowed_hosts="agent.invalid")).advance_all(lambda: None)
+    advance_searches(lite_db, Settings(allowed_hosts="agent.invalid"), lambda: None)
 
     found = lite.get(f"/v1/runs/{run_id}/search").json()
     assert (found["status"], found["calls"]) == ("cancelled", 5)

@@ -50,12 +50,12 @@ def test_a_close_contest_says_that_it_is_not_settled_and_a_clear_one_stops_early
     assert len(trials) <= 12
 
 
-def test_a_setting_under_which_no_call_is_judged_is_not_taken_for_one_that_passes():
-    result, _ = run(
-        CONTEST, lambda start, wait, scenario: (None if start == 2 else start == 0 or wait == 0,), 38
-    )
+def test_a_setting_under_which_no_call_is_judged_does_not_beat_one_that_sometimes_fails():
+    pair = Contest([(0,), (1,)], (False,), (0,), range(2))
 
-    assert CONTEST.candidates[result.ranking[0].candidate] in [(1, 1), (1, 2)]
+    result = pair.result([Trial(0, None)] * 3 + [Trial(1, n < 7) for n in range(10)])
+
+    assert [each.candidate for each in result.ranking] == [1, 0]
 
 
 def test_with_no_verdicts_it_stops_early_and_chooses_nothing():
