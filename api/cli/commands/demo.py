@@ -70,25 +70,33 @@ def names_the_echo(isolated: Mapping[str, Any]) -> bool:
 
 
 def _listening(url: str) -> dict[str, object]:
-    personas, presets = ["calm", "impatient", "brisk", "forceful"], ["clean", "office", "speakerphone"]
-    return _matrix(url, {}, scenario="silent-caller", persona=personas, preset=presets)
+    scenario = {
+        "name": "hears-greeting",
+        "check": "completes",
+        "steps": [{"do": "listen", "prompt": "greeting"}],
+    }
+    axes = {"scenario": scenario, "preset": ["clean", "office", "speakerphone"]}
+    return _matrix(url, axes, {}, greets=True, max_call_s=9) | {"repeats": 4}
 
 
 def _hesitating(url: str) -> dict[str, object]:
-    parameters = {"endpointing_ms": "{endpointing_ms}"}
-    return _matrix(url, parameters, scenario="hesitation", endpointing_ms=[300, 900, 1500])
+    axes = {"scenario": "hesitation", "endpointing_ms": [300, 900, 1500]}
+    return _matrix(url, axes, {"endpointing_ms": "{endpointing_ms}"}, greets=False, max_call_s=11)
 
 
-def _matrix(url: str, parameters: Mapping[str, object], **axes: object) -> dict[str, object]:
+def _matrix(
+    url: str, axes: Mapping[str, object], parameters: Mapping[str, str], *, greets: bool, max_call_s: int
+) -> dict[str, object]:
+    """The calls are short, so that the demo is."""
     # Recognising every word of so many calls would take more than the agent's one core.
-    route = {"protocol": "twilio", "url": url, "parameters": {**parameters, "understands": False}}
+    sent = {**parameters, "greets": greets, "understands": False}
     agent = {
         "name": "reference-agent",
         "max_concurrent_calls": 12,
-        "dialogue": {"ask_for_long_answer": "What can you do for me?"},
-        "routes": {"phone": route},
+        "dialogue": {"greets": greets, "ask_for_long_answer": "What can you do for me?"},
+        "routes": {"phone": {"protocol": "twilio", "url": url, "parameters": sent}},
     }
-    return {"name": "demo", "seed": 1, "agent": agent, "matrix": axes}
+    return {"name": "demo", "seed": 1, "agent": agent, "matrix": axes, "limits": {"max_call_s": max_call_s}}
 
 
 @contextmanager
