@@ -63,8 +63,8 @@ class RemoteRun:
         request = partial(self._client.request, "GET", f"{self._path}/summary.txt", params={"width": width})
         return _patiently(request).text
 
-    def search(self) -> Any:
-        return self._get("/search")
+    def search(self) -> dict[str, Any]:
+        return dict(self._get("/search"))
 
     def download(self, name: str, file: BinaryIO) -> None:
         def once() -> None:

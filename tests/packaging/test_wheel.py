@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -62,7 +63,7 @@ def test_whatever_is_imported_however_late_is_installed(installed, tmp_path):
 
 
 @pytest.mark.alone
-def test_the_demo_finds_the_echo_fault_only_where_there_is_echo(installed, tmp_path):
+def test_the_demo_proves_the_echo_fault_and_chooses_an_endpointing(installed, tmp_path):
     for package in PACKAGES:  # A user's project may have folders of the same names.
         (tmp_path / package).mkdir()
         (tmp_path / package / "__init__.py").write_text("raise SystemExit('this is not talkover')")
@@ -70,13 +71,14 @@ def test_the_demo_finds_the_echo_fault_only_where_there_is_echo(installed, tmp_p
     code, output = talkover(tmp_path, "demo", program=installed / "talkover")
 
     assert code == 0, output
-    assert "echo_loss_db at most" in output.partition("\nCauses\n")[2]
+    assert "The cause of self-interrupted is echo_loss_db 12 " in output
+    # The caller pauses for 600 ms.
+    assert re.search(r"\n(Use|Best guess:) endpointing_ms (900|1500)\.\n", output), output
     report = tmp_path / ".talkover" / "demo.html"
     assert f"\nTo see and hear the calls, open {report.resolve()}\n" in output
     assert b"Play the failing moment" in report.read_bytes()
-    cells = rows(tmp_path, "SELECT DISTINCT persona, preset, bargeintype, endpointing_ms FROM call_results")
-    assert len(cells) == (4 + 2) * 4
+    assert len(rows(tmp_path, "SELECT call_id FROM all_calls")) <= 50
     faulty = rows(
         tmp_path, "SELECT DISTINCT preset FROM call_results WHERE failure_kind = 'self-interrupted'"
     )
-    assert {("speakerphone",)} <= set(faulty) <= {("speakerphone",), ("car",)}
+    assert faulty == [("speakerphone",)]

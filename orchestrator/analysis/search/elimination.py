@@ -63,6 +63,12 @@ class Elimination:
             return Result("unjudged")
         accounts, chances = _model(self.suspects)[0], self._posterior(trials).sum(axis=1)
         best, confidence = accounts[chances.argmax()], float(chances.max())
+        # A suspect that gets no verdict by itself may be a second cause, and the first is one all the same.
+        for n in range(self.suspects):
+            rival = tuple(sorted([*best, 1 << n]))
+            alone = [failed for mix, failed in trials if mix >> n & 1 and not brings_on(best, mix)]
+            if len(alone) >= _SHOWINGS and set(alone) == {None} and any(best) and rival in accounts:
+                confidence += float(chances[accounts.index(rival)])
         needs = np.array([sum(account) if account else -1 for account in accounts])
         cleared = sum(1 << n for n in range(self.suspects) if chances[needs >> n & 1 == 0].sum() >= _SURE)
         if confidence < _SURE or _unshown(best, trials):

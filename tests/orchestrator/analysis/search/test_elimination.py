@@ -39,7 +39,8 @@ def test_too_few_calls_prove_nothing():
     assert eliminate(lambda mix: bool(mix & 1), 8)[0].finding == "undecided"
 
 
-def test_a_suspect_under_which_no_call_is_judged_does_not_hide_the_cause():
-    result, _ = eliminate(lambda mix: None if mix & 0b10 else bool(mix & 0b01), 80)
+def test_a_suspect_under_which_no_call_is_judged_does_not_hide_the_cause_and_is_not_cleared():
+    result, trials = eliminate(lambda mix: True if mix & 0b01 else None if mix & 0b10 else False, 80)
 
-    assert (result.finding, result.account) == ("isolated", (0b01,))
+    assert (result.finding, result.account, result.cleared) == ("isolated", (0b01,), 0b11100)
+    assert len(trials) <= 30
