@@ -76,12 +76,12 @@ def _listening(url: str) -> dict[str, object]:
         "steps": [{"do": "listen", "prompt": "greeting"}],
     }
     axes = {"scenario": scenario, "preset": ["clean", "office", "speakerphone"]}
-    return _matrix(url, axes, {}, greets=True, max_call_s=9) | {"repeats": 4}
+    return _matrix(url, axes, {}, greets=True, max_call_s=17) | {"repeats": 4}
 
 
 def _hesitating(url: str) -> dict[str, object]:
     axes = {"scenario": "hesitation", "endpointing_ms": [300, 900, 1500]}
-    return _matrix(url, axes, {"endpointing_ms": "{endpointing_ms}"}, greets=False, max_call_s=11)
+    return _matrix(url, axes, {"endpointing_ms": "{endpointing_ms}"}, greets=False, max_call_s=13)
 
 
 def _matrix(

@@ -5,6 +5,7 @@ fails are a Gaussian process, in which cells are alike if they share a scenario 
 next to each other. So each call teaches about every setting at once, and a clear loser is not tried again.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit
 
-from orchestrator.analysis.choice import SETTLED, TOLERANCE, Counts, choose
+from orchestrator.analysis.choice import SETTLED, TOLERANCE
 
 MAX_CELLS = 500
 
@@ -24,6 +25,7 @@ _USUAL_LOG_ODDS, _NEIGHBOURS_ALIKE = -1.0, 0.6
 _LOG_ODDS = np.linspace(-16, 16, 321)
 _DRAWS, _SWEEPS, _HOPELESS, _HOPELESS_CELL = 1000, 12, 8, 2
 _STOP_AT = 0.99
+_ROUND_NUMBERS = [2, 5, *(size * n for size in (1, 10, 100) for n in (10, 15, 20, 30, 40, 50, 70))]
 # Speed decides only between candidates that fail about as often.
 _SLOWEST_COSTS, _COST_PER_MS = 0.02, 0.0001
 
@@ -79,8 +81,8 @@ class Contest:
         lows, highs = np.quantile(errors, [0.025, 0.975], axis=0).tolist()
         ranking = [Standing(n, float(errors[:, n].mean()), lows[n], highs[n]) for n in ranked]
         unjudged = sorted(self._unjudged(ranked[0], trials))
-        more_calls = 0 if confidence >= SETTLED else _more_calls(errors, ranked)
-        return Result(ranking, confidence, more_calls and max(more_calls, len(unjudged)), unjudged)
+        more_calls = 0 if confidence >= SETTLED else self._more_calls(belief, trials)
+        return Result(ranking, confidence, more_calls, unjudged)
 
     def next_cells(self, trials: Sequence[Trial], count: int, left: int) -> list[int]:
         """Up to `count` that together say most, of the `left` that may be placed. None once it is settled."""
@@ -117,6 +119,24 @@ class Contest:
         judged = fails + passes > 0
         return np.asarray(((blanks >= _HOPELESS_CELL) & ~judged & judged.any(axis=0)).any(axis=1))
 
+    def _more_calls(self, belief: "_Belief", trials: Sequence[Trial]) -> int | None:
+        """Shared among the candidates still in the running, each of whose cells goes on failing as it has."""
+        leader, fails, passes = belief.ranked[0], self.tally(trials, True), self.tally(trials, False)
+        threats = (belief.errors < belief.errors[:, [leader]] - TOLERANCE).mean(axis=0)
+        threats[leader] = threats.max()
+        shares = np.zeros(len(fails))
+        shares[list(self.allowed)] = np.repeat(threats, len(self.scenarios))[list(self.allowed)]
+        shares /= shares.sum()
+        # A few calls say little of a cell's rate, so the fit has a small say.
+        rates = (fails + belief.medians / 4) / (fails + passes + 1 / 4)
+
+        def settles(calls: int) -> bool:
+            added = calls * shares * rates, calls * shares * (1 - rates)
+            return _Belief(self, trials, added).confidence >= SETTLED
+
+        place = bisect_left(_ROUND_NUMBERS, True, key=settles)
+        return _ROUND_NUMBERS[place] if place < len(_ROUND_NUMBERS) else None
+
     def _unjudged(self, candidate: int, trials: Sequence[Trial]) -> dict[int, list[int]]:
         """By scenario, the candidate's cells, where none has been judged."""
         judged, size = {trial.cell for trial in trials if trial.failed is not None}, len(self.scenarios)
@@ -146,10 +166,16 @@ class Contest:
 
 
 class _Belief:
-    def __init__(self, contest: Contest, trials: Sequence[Trial]) -> None:
-        means, self._covariance = _fit(
-            contest.prior, contest.tally(trials, True), contest.tally(trials, False)
-        )
+    def __init__(
+        self,
+        contest: Contest,
+        trials: Sequence[Trial],
+        added: tuple[_Array, _Array] | tuple[int, int] = (0, 0),
+    ) -> None:
+        """`added` are further failures and passes, by cell."""
+        fails, passes = contest.tally(trials, True) + added[0], contest.tally(trials, False) + added[1]
+        means, self._covariance = _fit(contest.prior, fails, passes)
+        self.medians = expit(means)
         noise = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(means)))
         spread = noise @ np.linalg.cholesky(self._covariance).T
         rates = expit(means + np.concatenate([spread, -spread]))
@@ -226,12 +252,3 @@ def _slowness(contest: Contest, trials: Sequence[Trial]) -> _Array:
             )
     extra_ms -= extra_ms.min()
     return extra_ms * min(_COST_PER_MS, _SLOWEST_COSTS / max(float(extra_ms.max()), 1))
-
-
-def _more_calls(errors: _Array, ranked: Sequence[int]) -> int | None:
-    """From the counts that would leave each gap to the leader as uncertain as it is."""
-    means, variances = errors.mean(axis=0), (errors - errors[:, [ranked[0]]]).var(axis=0) / 2
-    variances[ranked[0]] = variances[ranked[1]]
-    tries = np.maximum(means * (1 - means) / variances, 1)
-    more_calls = choose(list(map(Counts, means * tries, tries)), best=ranked[0]).more_calls
-    return more_calls if more_calls != 0 else 1
