@@ -73,7 +73,7 @@ def test_the_demo_proves_the_echo_fault_and_chooses_an_endpointing(installed, tm
     assert code == 0, output
     assert "The cause of self-interrupted is echo_loss_db 12 " in output
     # The caller pauses for 600 ms.
-    assert re.search(r"\n(Use|Best guess:) endpointing_ms (900|1500)\.\n", output), output
+    assert re.search(r"\n(Use|Best guess:) endpointing_ms 900\.\n", output), output
     report = tmp_path / ".talkover" / "demo.html"
     assert f"\nTo see and hear the calls, open {report.resolve()}\n" in output
     assert b"Play the failing moment" in report.read_bytes()

@@ -80,7 +80,7 @@ def _listening(url: str) -> dict[str, object]:
 
 
 def _hesitating(url: str) -> dict[str, object]:
-    axes = {"scenario": "hesitation", "endpointing_ms": [300, 900, 1500]}
+    axes = {"scenario": "hesitation", "endpointing_ms": [100, 300, 900]}
     return _matrix(url, axes, {"endpointing_ms": "{endpointing_ms}"}, greets=False, max_call_s=13)
 
 
