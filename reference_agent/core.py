@@ -13,8 +13,9 @@ from reference_agent.prompts import History, PromptQueue
 from reference_agent.receptionist.dialogue import Dialogue, Prompt
 from reference_agent.receptionist.door import Door
 from reference_agent.receptionist.intents import BACKCHANNELS, DIGITS, PHRASES, number_in
+from reference_agent.receptionist.wording import SPANISH_GREETING
 from reference_agent.resources import Resources
-from reference_agent.settings import CallSettings, Fault
+from reference_agent.settings import CallSettings, Fault, SettingsError
 from reference_agent.trace import Event, State, Trace
 
 # Which input counts while a prompt plays.
@@ -226,13 +227,13 @@ class Agent:
     """A protocol's session feeds it the caller's audio and keys, and sends on what it gives back."""
 
     def __init__(self, resources: Resources, settings: CallSettings, *, call_id: str) -> None:
+        if settings.language == "es" and SPANISH_GREETING not in resources.clips:
+            raise SettingsError("language: start the agent with --language es to have it speak Spanish")
         self.hung_up = False
         self._trace = trace = Trace(settings)
         self._settings = settings = settings.as_applied()
         self._faults = settings.faults
-        self._dialogue = Dialogue(
-            settings.style, seed=call_id if settings.seed is None else str(settings.seed), faults=self._faults
-        )
+        self._dialogue = Dialogue(settings, seed=call_id if settings.seed is None else str(settings.seed))
         self._ears = Ears(resources, settings, PHRASES)
         self._door = Door(settings)
         if self._door.shut:

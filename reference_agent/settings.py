@@ -100,6 +100,7 @@ class CallSettings(BaseModel):
     cut_turn: Literal["keep-heard", "drop"] = "keep-heard"
     hotwords: tuple[str, ...] = ("operator", "talk to a person")
     greets: bool = True
+    language: Literal["en", "es"] = "en"
     menu: bool = False
     identity_check: bool = False
     understands: bool = True
@@ -117,10 +118,11 @@ class CallSettings(BaseModel):
         return value
 
     def as_applied(self) -> "CallSettings":
-        """These settings, but for any that a planted fault leaves at its default."""
+        """These settings, but for any that a planted fault or the language overrides."""
         ignored = {Fault.IGNORES_ENDPOINTING: "endpointing_ms", Fault.IGNORES_BARGEINTYPE: "bargeintype"}
         names = [name for fault, name in ignored.items() if fault in self.faults]
-        return self.model_copy(update={name: CallSettings.model_fields[name].default for name in names})
+        defaults = {name: CallSettings.model_fields[name].default for name in names}
+        return self.model_copy(update=defaults | {"understands": self.understands and self.language == "en"})
 
     def overridden_by(self, parameters: Mapping[str, object]) -> "CallSettings":
         """These settings with a call's parameters laid over them. An empty value changes nothing."""

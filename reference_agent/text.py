@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from reference_agent.receptionist.desk import Answer, answer
 from reference_agent.receptionist.door import Door
+from reference_agent.receptionist.wording import SPANISH_ANSWERS
 from reference_agent.settings import CallSettings, SettingsError
 
 _Body = TypeVar("_Body", bound=BaseModel)
@@ -50,6 +51,8 @@ def text_routes(defaults: CallSettings | None = None) -> list[web.RouteDef]:
             raise _refusal(str(error)) from error
         door = Door(settings)
         for at, text in enumerate(said):
+            if not door.shut and settings.language == "es":
+                return Answer(SPANISH_ANSWERS[(len(said) - 1 - at) % len(SPANISH_ANSWERS)])
             if not door.shut:
                 return answer(said[at:], settings.faults)
             lines = door.take(text)

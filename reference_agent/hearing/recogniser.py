@@ -12,6 +12,7 @@ import numpy as np
 from pocketsphinx import Decoder, get_model_path
 
 from reference_agent.audio import FULL_SCALE, Signal, Upsampler, frames
+from reference_agent.receptionist.door import SPANISH
 from reference_agent.receptionist.intents import DIGITS
 
 # What the recogniser can hear: a finite-state grammar of phrases and digits.
@@ -141,6 +142,12 @@ _BRITISH = (
     (r"ER(?= [^AEIOU]|$)", "AH"),
     (r"OW", "EH UW"),
 )
+# The model is English, so a Spanish word is given the nearest English sounds. The first that fits is taken.
+_SPANISH_SOUNDS = {
+    **{"ch": "CH", "ll": "Y", "rr": "R", "qu": "K", "c(?=[ei])": "TH", "z": "TH", "c": "K", "j": "HH"},
+    **{"i(?=[aeo])": "Y", "u(?=[aei])": "W", "ei": "EY", "y$": "IY", "v": "B"},
+    **{"a": "AA", "e": "EH", "i": "IY", "o": "OW", "u": "UW"},
+}
 
 _LEAD_IN_MS = 560
 _HANG_MS = 400
@@ -165,6 +172,16 @@ def _british(phones: str) -> str:
     return phones
 
 
+def _spanish(word: str) -> set[str]:
+    """As in Spain and in the Americas, with either sound for an "o" and for a tapped "r"."""
+    parts = re.finditer("|".join(f"({letters})" for letters in _SPANISH_SOUNDS) + "|.", word)
+    sounds = list(_SPANISH_SOUNDS.values())
+    forms = {" ".join(sounds[part.lastindex - 1] if part.lastindex else part[0].upper() for part in parts)}
+    for one, other in ("TH", "S"), ("OW", "AO"), (r"(?<=[AEIOU]. )R(?= [AEIOU])", "D"):
+        forms |= {re.sub(one, other, form) for form in forms}
+    return forms
+
+
 def _adapted(mean: str, decoder: Decoder) -> str:
     """Move `mean` to the stretch just decoded: further than the decoder does, but less for a short one."""
     before, after = (np.array(text.split(","), float) for text in (mean, decoder.get_cmn(True)))
@@ -187,6 +204,10 @@ class DecoderPool:
         dictionary = Path(get_model_path("en-us/cmudict-en-us.dict")).read_text().splitlines()
         for line in (*dictionary, *_ON_THE_PHONE):
             self._pronunciations.setdefault(line.partition(" ")[0].partition("(")[0], []).append(line)
+        for word in {word for each in SPANISH.phrases.values() for word in " ".join(each).split()}:
+            known = self._pronunciations.setdefault(word, [])
+            for number, phones in enumerate(sorted(_spanish(word))):
+                known.append(f"{word}(es{number}) {phones}" if known else f"{word} {phones}")
         with TemporaryDirectory() as folder:
             # As fillers, stray sounds are scored without regard to their neighbours, which is far cheaper.
             fillers = Path(folder, "fillers")

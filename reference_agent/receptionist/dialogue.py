@@ -8,7 +8,7 @@ from typing import Protocol
 from reference_agent.receptionist import wording
 from reference_agent.receptionist.intents import DIGITS, PHRASES, Intent, intent_of, number_in
 from reference_agent.receptionist.wording import LINES, WORDINGS, Topic
-from reference_agent.settings import Fault, Style
+from reference_agent.settings import CallSettings, Fault, Style
 
 __all__ = ["LINES", "Dialogue", "Prompt", "Reply", "ToolCall"]
 
@@ -63,9 +63,10 @@ class _Manner(Protocol):
 
 
 class Dialogue:
-    def __init__(self, style: Style, *, seed: str, faults: frozenset[Fault] = frozenset()) -> None:
-        self.manner: _Manner = _Chatty(seed) if style is Style.CHATTY else _Scripted()
-        self._faults = faults
+    def __init__(self, settings: CallSettings, *, seed: str) -> None:
+        in_english = _Chatty(seed) if settings.style is Style.CHATTY else _Scripted()
+        self.manner: _Manner = _Spanish() if settings.language == "es" else in_english
+        self._faults = settings.faults
         self._last_topic = Topic.GENERAL
         self._number = ""
         """Of the patient whose appointment is to be cancelled, if the caller gave one."""
@@ -134,6 +135,17 @@ class _Scripted:
 
     def nudge(self) -> list[Prompt]:
         return []
+
+
+class _Spanish(_Scripted):
+    def __init__(self) -> None:
+        self._general = cycle(wording.SPANISH_ANSWERS)
+
+    def greeting(self) -> list[Prompt]:
+        return [Prompt(wording.SPANISH_GREETING)]
+
+    def word(self, topics: tuple[Topic, ...], *, uses_tool: bool) -> list[Prompt]:
+        return [Prompt(next(self._general))]
 
 
 class _Chatty:

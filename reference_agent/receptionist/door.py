@@ -1,6 +1,7 @@
 """What stands before the receptionist, if a call asks for it: a keypad menu and an identity check."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -79,12 +80,52 @@ ENGLISH = DoorWords(
     },
 )
 
+_MESES = "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre"
+_UNIDADES = "uno dos tres cuatro cinco seis siete ocho nueve"
+_DIAS = f"{_UNIDADES} diez once doce trece catorce quince veinte treinta"
+_DECENAS = "cuarenta cincuenta sesenta setenta ochenta noventa"
+
+SPANISH = DoorWords(
+    questions={
+        Question.MENU: "Para la farmacia, pulse uno. Para citas, pulse dos.",
+        Question.NAME: "Dígame su nombre completo.",
+        Question.BIRTH_DATE: "¿Cuál es su fecha de nacimiento?",
+    },
+    not_an_option="Esa opción no es válida.",
+    no_match="Los datos no coinciden.",
+    put_through="Le paso con recepción.",
+    verified="Gracias, identidad verificada.",
+    goodbye="No puedo ayudarle. Adiós.",
+    phrases={
+        Question.MENU: (),
+        Question.NAME: (
+            *("me llamo", "mi nombre es"),
+            *(
+                f"{given} {family}"
+                for given in ("maria", "juan", "carmen", "pedro", "elena", "carlos")
+                for family in ("lopez", "garcia", "sanchez", "romero", "torres", "ruiz")
+            ),
+        ),
+        Question.BIRTH_DATE: (
+            *("naci el", "el"),
+            *(f"{day} de {month} de" for month in _MESES.split() for day in _DIAS.split()),
+            *(f"mil novecientos {decade}" for decade in _DECENAS.split()),
+            *(f"mil novecientos {tens} y {unit}" for tens in _DECENAS.split() for unit in _UNIDADES.split()),
+        ),
+    },
+    answers={
+        Question.NAME: r"\bmaria lopez\b",
+        Question.BIRTH_DATE: r"\b(cuatro|4) de marzo del? (mil novecientos ochenta y cinco|1985)\b"
+        r"|^0 ?4 ?0 ?3 ?1 ?9 ?8 ?5$",
+    },
+)
+
 
 class Door:
     """Asks its questions in turn. After three wrong answers or silences it turns the caller away."""
 
     def __init__(self, settings: CallSettings) -> None:
-        self._words = ENGLISH
+        self._words = SPANISH if settings.language == "es" else ENGLISH
         self._verifies = settings.identity_check
         self._left = [Question.MENU] * settings.menu + [Question.NAME, Question.BIRTH_DATE] * self._verifies
         self._asked = False
@@ -112,7 +153,8 @@ class Door:
         """What to say to the caller's words or keys."""
         if not self._asked or self.turned_away:
             return self.ask()
-        question, said = self._left[0], " ".join(re.findall(r"\w+", text.lower()))
+        unaccented = unicodedata.normalize("NFD", text.lower()).replace("\u0301", "")
+        question, said = self._left[0], " ".join(re.findall(r"\w+", unaccented))
         if question is Question.MENU and said != _APPOINTMENTS_KEY:
             return [self._words.not_an_option, *self.ask()]
         if question is not Question.MENU and not re.search(self._words.answers[question], said):

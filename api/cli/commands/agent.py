@@ -28,6 +28,7 @@ def agent(
         ),
     ] = None,
     style: Annotated[str, typer.Option(help="scripted, or chatty to behave like an LLM agent.")] = "scripted",
+    language: Annotated[str, typer.Option(help="en, or es to speak Spanish in calls that name none.")] = "en",
 ) -> None:
     """Run the reference agent, a small voice agent that speaks every protocol that talkover does."""
     # SIGTERM then unwinds the stack as Ctrl-C does, also while the agent is still starting.
@@ -35,32 +36,38 @@ def agent(
     with suppress(KeyboardInterrupt):
         import uvloop
 
-        defaults = _defaults(fault or [], style)
-        uvloop.run(_serve(_resources(), defaults, host, port, sip_port))
+        defaults = _defaults(fault or [], style, language)
+        uvloop.run(_serve(_resources(spanish=language == "es"), defaults, host, port, sip_port))
 
 
-def _defaults(faults: list[str], style: str) -> "CallSettings":
+def _defaults(faults: list[str], style: str, language: str) -> "CallSettings":
     from reference_agent.settings import CallSettings, Fault, Style
 
     problems = [
         Problem(option, f"{name!r} is unknown", f"use one of {', '.join(known)}")
-        for option, names, known in (("--fault", faults, list(Fault)), ("--style", [style], list(Style)))
+        for option, names, known in (
+            ("--fault", faults, list(Fault)),
+            ("--style", [style], list(Style)),
+            ("--language", [language], ["en", "es"]),
+        )
         for name in names
         if name not in known
     ]
     if problems:
         raise InputError(*problems)
-    return CallSettings(faults=frozenset(map(Fault, faults)), style=Style(style))
+    return CallSettings(
+        faults=frozenset(map(Fault, faults)), style=Style(style), language="es" if language == "es" else "en"
+    )
 
 
-def _resources() -> "Resources":
+def _resources(*, spanish: bool = False) -> "Resources":
     from orchestrator.settings import Settings
     from personas.voices.base import VoiceError
     from reference_agent.resources import load
 
     cache_dir = Settings().cache_dir / "reference-agent"
     try:
-        return load(cache_dir)
+        return load(cache_dir, spanish=spanish)
     except VoiceError as error:
         raise InputError(Problem("the agent's voice", error.cause, error.fix)) from error
     except (OSError, ValueError, EOFError) as error:
