@@ -20,6 +20,9 @@ Scalar = bool | int | float | str
 Purpose = Literal["test", "control", "check", "replay", "margin", "isolate", "tune"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
+AUGMENT = "augment"
+"""The prefix of the factors that a persona's transforms give."""
+
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -86,6 +89,7 @@ class CallSpec(Spec):
 
     def factors(self) -> dict[str, Any]:
         path = dict(self.conditions)
+        path |= {f"{AUGMENT}.{name}": value for name, value in path.pop("augment")}
         names = {"scenario": self.script.name, "persona": self.persona.name, "preset": path.pop("name")}
         return names | {"route": self.route.name} | super().factors() | path
 

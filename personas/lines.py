@@ -1,10 +1,11 @@
 """A persona's line, dry: from its first speech sample to its last, at the persona's level."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from personas.augment import Step, transformed
 from personas.model import (
     EndpointVoiceName,
     KokoroVoiceName,
@@ -76,6 +77,17 @@ def speak_line(
             samples = _from_recordings(voice, text, take, rate_hz, clips)
     _require_sound(samples, rate_hz, f"the voice of {persona.name} is silent on {text!r}")
     samples = reshape(samples, rate_hz, rate=rate, pitch_semitones=persona.pitch_semitones)
+    return at_level(trim(samples, rate_hz), persona.level_dbfs, rate_hz)
+
+
+def augmented(
+    line: NDArray[np.float32], persona: Persona, steps: Sequence[Step], rate_hz: int
+) -> NDArray[np.float32]:
+    """Trimmed and levelled again, so that a transform's delay and gain show nowhere. Raises VoiceError."""
+    samples = transformed(line, rate_hz, steps)
+    if not np.isfinite(samples).all() or np.ptp(samples) < 1e-6:
+        names = ", ".join(name for name, _, _ in steps)
+        raise VoiceError(f"nothing is left of a line after {names}", "narrow the ranges in `augment`")
     return at_level(trim(samples, rate_hz), persona.level_dbfs, rate_hz)
 
 

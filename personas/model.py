@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
 
+from personas.augment import Augment
 from personas.voices.base import VoiceError
 from personas.words import spanish
 from personas.words.english import objection
@@ -126,6 +127,10 @@ class Persona(BaseModel):
         le=20_000,
         description="How long they bear being talked over before they break off and start again.",
     )
+    augment: Augment = ()
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.voice))  # The parameters of `augment` are mappings.
 
     @property
     def locale(self) -> str | None:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from presets import catalog
 from presets.catalog import NOISES
@@ -173,6 +173,8 @@ class Conditions(_Model):
     loss_burst_ms: float = 40
     jitter_ms: float = 0
     delay_ms: float = 0
+    augment: tuple[tuple[str, float], ...] = Field((), exclude_if=lambda draws: not draws)
+    """What was drawn of the persona's `augment`. It is here so that a persona is the same in all calls."""
 
 
 class Preset(_Model):
@@ -284,7 +286,7 @@ def laid_over(values: Mapping[str, object]) -> dict[str, object]:
 @lru_cache(maxsize=4096)
 def _split(preset: Preset) -> tuple[Conditions, tuple[tuple[str, Range], ...]]:
     """What a preset's calls share, and the ranges left to draw. A label that would do nothing is reset."""
-    values = {field: getattr(preset, field) for field in Conditions.model_fields}
+    values = {field: getattr(preset, field) for field in Conditions.model_fields if field != "augment"}
     if preset.noise is None:
         values["noise"] = () if preset.snr_db is None else (DEFAULT_NOISE,)
     if not values["noise"]:

@@ -52,7 +52,7 @@ class Ears:
         for word in (word for words in self._hotwords.values() for word in words):
             if not resources.decoders.knows(word):
                 raise SettingsError(f"hotwords: should be English words, which {word[:40]!r} is not")
-        self._faults = settings.faults
+        self._faults, self._foreign = settings.faults, settings.language != "en"
         self._detector = SpeechDetector(resources.speech_model, settings)
         self._recogniser = Recogniser(resources.decoders, Grammar.of(()))
         self._partial: Words = ()
@@ -65,7 +65,9 @@ class Ears:
         """With no phrases, it recognises only hotwords."""
         phrases = tuple(phrases)
         self._understands = bool(phrases)
-        self._recogniser.use(Grammar.of([*phrases, *self._hotwords]), second_pass=self._understands)
+        closed = self._foreign and self._understands
+        grammar = Grammar.of([*phrases, *(() if closed else self._hotwords)], closed=closed)
+        self._recogniser.use(grammar, second_pass=self._understands)
         self.expect(())
 
     def expect(self, answers: Iterable[str]) -> None:

@@ -75,7 +75,7 @@ class Draft:
 
 # Which keys of a page's query are filters. Mail and chat programs add their own, such as `utm_source`.
 
-_PREFIXES = (*BOUNDS, "metadata.", "settings.")
+_PREFIXES = (*BOUNDS, "metadata.", "settings.", "augment.")
 _LEAST_LIKENESS = 0.8
 _LONGEST_NAME_CHARS = 40
 

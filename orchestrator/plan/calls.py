@@ -18,6 +18,7 @@ from orchestrator.plan.matrix.schema import MatrixFile
 from orchestrator.plan.routes import Router
 from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec, Purpose, Route, Spec, TextSpec
+from personas.augment import Augment, Draws, draw
 from presets.model import Conditions, Preset, Range
 from scenarios.language.perturbations import Perturbation
 from scenarios.script.cases import Case, TextScript
@@ -84,7 +85,7 @@ MIN_CONTROLS_PER_ROUTE = 2
 MAX_CONTROLS_PER_ROUTE = 8
 
 _CELLS_KEPT = 10_000
-_Shared = tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool, int]
+_Shared = tuple[tuple[str, str, str], tuple[Hashable, ...], int, bool, int, Augment]
 
 
 def call_seed(run_seed: int, scenario: str, persona: str, preset: str, repeat: int) -> int:
@@ -147,7 +148,15 @@ class Calls:
             axes["preset"].labels[cell["preset"]],
         )
         keys = (*self.agent_keys(number, cell["route"]), cell["persona"], self._script_key(number))
-        return names, keys, self._preset_key(number), self._is_drawn[cell["preset"]], cell["scenario"]
+        augment = self._values["persona"][cell["persona"]].augment
+        return (
+            names,
+            keys,
+            self._preset_key(number),
+            self._is_drawn[cell["preset"]],
+            cell["scenario"],
+            augment,
+        )
 
     def agent_keys(self, number: int, route: int) -> tuple[Hashable, ...]:
         """Of the agent, the route to it and its settings."""
@@ -195,9 +204,12 @@ class Calls:
         )
         return control_script(script, -1 - number) if number < 0 else script
 
-    def _conditions(self, key: tuple[int, int] | None) -> Conditions:
-        """Takes a preset's key and a seed. None is a control call's."""
-        return clean_preset().draw(0) if key is None else self._overlaid(key[0]).draw(key[1])
+    def _conditions(self, key: tuple[int, int, Draws] | None) -> Conditions:
+        """Takes a preset's key, a seed and the persona's draws. None is a control call's."""
+        if key is None:
+            return clean_preset().draw(0)
+        path = self._overlaid(key[0]).draw(key[1])
+        return path.model_copy(update={"augment": key[2]}) if key[2] else path
 
     def _overlay(self, number: int) -> Preset:
         cell = self._grid.cell(number)
@@ -208,16 +220,17 @@ class Calls:
 
 
 def _draft(shared: _Shared, run_seed: int, repeat: int) -> Draft:
-    names, keys, preset_key, is_drawn, scenario = shared
+    names, keys, preset_key, is_drawn, scenario, augment = shared
     seed = call_seed(run_seed, *names, repeat)
-    return "test", seed, repeat, (*keys, (preset_key, seed if is_drawn else 0), scenario)
+    conditions = preset_key, seed if is_drawn else 0, draw(augment, seed) if augment else ()
+    return "test", seed, repeat, (*keys, conditions, scenario)
 
 
 def shuffled(count: int, seed: int) -> Iterator[int]:
     """Fisher-Yates a step at a time, on `random()`, the one method that Python keeps the same for a seed."""
-    order, draw = array("I", range(count)), random.Random(seed).random
+    order, share = array("I", range(count)), random.Random(seed).random
     for position in range(count):
-        other = position + int(draw() * (count - position))
+        other = position + int(share() * (count - position))
         yield order[other]
         order[other] = order[position]
 

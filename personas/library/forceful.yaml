@@ -7,3 +7,5 @@ cut_in_ms: 400
 pause_ms: 250
 pitch_semitones: -1
 patience_ms: null
+augment:
+  - TanhDistortion: {min_distortion: 0.01, max_distortion: 0.3}

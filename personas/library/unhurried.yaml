@@ -7,3 +7,5 @@ cut_in_ms: 2500
 pause_ms: 900
 pitch_semitones: 0
 patience_ms: 2500
+augment:
+  - PitchShift: {min_semitones: -1.5, max_semitones: 1.5}

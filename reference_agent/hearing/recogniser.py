@@ -48,10 +48,12 @@ class Grammar:
     phrases: frozenset[Words]
     expected: frozenset[Words] = frozenset()
     """The phrases that the caller is likeliest to say next. The rest can still be heard."""
+    closed: bool = False
+    """Speech is taken for the nearest of the phrases. Digits and stray sounds fit foreign speech too well."""
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Grammar":
-        return cls(frozenset(filter(None, map(words_of, texts))))
+    def of(cls, texts: Iterable[str], *, closed: bool = False) -> "Grammar":
+        return cls(frozenset(filter(None, map(words_of, texts))), closed=closed)
 
     def expecting(self, texts: Iterable[str]) -> "Grammar":
         return replace(self, expected=frozenset(map(words_of, texts)))
@@ -71,8 +73,9 @@ class Grammar:
             len(phrase) == 1 and len(phrase[0]) <= _SHORT_LETTERS and phrase[0] not in DIGITS
             for phrase in self.expected
         )
-        arcs |= {(0, 0, _STRAY_FOR_ANSWER if one_word_is_due else _STRAY, sound) for sound in STRAY_SOUNDS}
-        for digit in DIGITS:
+        stray = _STRAY_FOR_ANSWER if one_word_is_due else _STRAY
+        arcs |= {(0, 0, stray, sound) for sound in STRAY_SOUNDS if not self.closed}
+        for digit in () if self.closed else DIGITS:
             first, later = (
                 (_EXPECTED_DIGIT,) * 2 if (digit,) in self.expected else (_FIRST_DIGIT, _NEXT_DIGIT)
             )
@@ -91,7 +94,7 @@ class Grammar:
                 state = states[said]
                 arcs.add((states[said[:-1]], state, 1.0 if index else entry, word))
                 arcs.add((state, state, _PAUSE, SILENCE))
-                if 0 < index <= min(_MOST_WORDS_LOST, len(phrase) - 2):
+                if 0 < index <= min(_MOST_WORDS_LOST, len(phrase) - 2) and not self.closed:
                     arcs.add((0, state, _LOST_START, word))
                 if said in self.phrases:
                     arcs.add((state, 0, 1.0))
@@ -177,7 +180,7 @@ def _spanish(word: str) -> set[str]:
     parts = re.finditer("|".join(f"({letters})" for letters in _SPANISH_SOUNDS) + "|.", word)
     sounds = list(_SPANISH_SOUNDS.values())
     forms = {" ".join(sounds[part.lastindex - 1] if part.lastindex else part[0].upper() for part in parts)}
-    for one, other in ("TH", "S"), ("OW", "AO"), (r"(?<=[AEIOU]. )R(?= [AEIOU])", "D"):
+    for one, other in ("TH", "S"), ("OW", "AO"), ("Y AA$", "IY AA"), (r"(?<=[AEIOU]. )R(?= [AEIOU])", "D"):
         forms |= {re.sub(one, other, form) for form in forms}
     return forms
 

@@ -99,9 +99,9 @@ SPANISH = DoorWords(
     phrases={
         Question.MENU: (),
         Question.NAME: (
-            *("me llamo", "mi nombre es"),
             *(
-                f"{given} {family}"
+                f"{lead}{given} {family}"
+                for lead in ("", "me llamo ", "mi nombre es ")
                 for given in ("maria", "juan", "carmen", "pedro", "elena", "carlos")
                 for family in ("lopez", "garcia", "sanchez", "romero", "torres", "ruiz")
             ),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from personas.augment import draw
 from personas.model import Persona
 from presets.bank import through_path
 from presets.model import Conditions, Preset
@@ -27,6 +28,7 @@ def preview(
     margin = _MARGIN_MS * per_ms
     before = margin + (persona.cut_in_ms * per_ms if prompt else 0)
     after = margin + round(conditions.delay_ms * per_ms)
+    conditions = conditions.model_copy(update={"augment": draw(persona.augment, seed)})
     stems = studio.render_lines(persona, conditions, [line], seed=seed, rate_hz=rate_hz)
     played = np.zeros(0, np.float32)
     if prompt:

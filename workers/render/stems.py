@@ -16,7 +16,8 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.protocols.sip import OverSip
 from orchestrator.spec import CallSpec
-from personas.lines import TAKES, at_level, line_key, recorded_line, speak_line
+from personas.augment import recipe
+from personas.lines import TAKES, at_level, augmented, line_key, recorded_line, speak_line
 from personas.model import Persona, PiperVoiceName
 from personas.voices.base import VoiceError
 from presets import catalog
@@ -180,11 +181,15 @@ class _Session:
 
     def _speech(self, persona: Persona, text: str) -> Speech:
         path, take = self._path, self._stream("take", text) % TAKES
-        dry = self._dry(persona, text, take)
+        dry, key = self._dry(persona, text, take), line_key(persona, text, take)
+        if steps := recipe(persona.augment, path.augment):
+            key = (*key, steps)
+            dry = self._cached(
+                ("augmented", *key), partial(augmented, dry, persona, steps, self._rate_hz), text
+            )
         if (path.room, path.rt60_s, path.device) == ("none", None, "none"):
             return Speech(dry, len(dry))
-        key = "wet", *line_key(persona, text, take)
-        return self._placed(key, dry, persona.level_dbfs, render.at_microphone, text)
+        return self._placed(("wet", *key), dry, persona.level_dbfs, render.at_microphone, text)
 
     def _recorded(self, reference: str) -> Speech:
         dry, level_dbfs = recorded_line(self._studio.clips(reference, self._rate_hz), self._rate_hz)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Double, Integer
 
-from orchestrator.spec import Scalar
+from orchestrator.spec import AUGMENT, Scalar
 from orchestrator.store.schema.factors import FACTORS, FROM_SPEC, Source, factor_names
 
 Mask = NDArray[np.bool_]
@@ -54,6 +54,10 @@ class BinnedFactor:
         return "." in self.name
 
     @property
+    def is_augment(self) -> bool:
+        return self.name.startswith(f"{AUGMENT}.")
+
+    @property
     def known(self) -> Mask | np.bool_:
         """The calls for which it is known."""
         if self.name not in MAY_BE_UNKNOWN:
@@ -95,6 +99,8 @@ class Term:
     def preference(self) -> tuple[int, int]:
         """Lowest for the term to name, among those that pick the same calls."""
         name = self.factor.name
+        if self.factor.is_augment:  # To have a transform at all is to be a certain persona.
+            return 2, SEARCHED.index("persona")
         if self.factor.is_users:
             return 1, SEARCHED.index("agent_version")
         if name not in PATH_NUMBERS:

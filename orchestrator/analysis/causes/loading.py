@@ -46,7 +46,7 @@ from scenarios.verdict import Outcome
 _BATCH_ROWS, _PACKED_ROWS = 2_000, 50_000
 # PostgreSQL's text holds no zero byte, and UTF-8 never this one.
 _PACKED_NULL = b"\xff"
-_USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part"}
+_USERS_PARTS = {"metadata.": "agent_part", "settings.": "settings_part", "augment.": "conditions_part"}
 _NAMES = (*SEARCHED, *_USERS_PARTS.values(), "run_id", "position", "seed", "failure_kind", "kind")
 
 
@@ -90,6 +90,10 @@ def load(connection: Connection, scope: Scope) -> list[Calls]:
 def _load(
     connection: Connection, where: ColumnElement[bool], size: int, last: int, fixed: dict[str, Any]
 ) -> Calls:
+    # Each call may have a path of its own, and a million of those are worth reading only for their factors.
+    drawn = select(part_factors.c.name).where(part_factors.c.name.startswith("augment.")).limit(1)
+    if not connection.scalar(drawn.where(part_factors.c.run_id.in_(select(calls.c.run_id).where(where)))):
+        fixed = fixed | {"conditions_part": None}
     read = _read(connection, where, [name for name in _NAMES if name not in fixed], size, last)
     size = len(read["position"][0])
 
@@ -104,7 +108,7 @@ def _load(
     for prefix, part in _USERS_PARTS.items():
         factors += _users_factors(connection, prefix, labels("run_id"), labels(part))
     factors = [factor for factor in factors if factor.bins > 1 and factor.terms]
-    planned = [f for f in factors if (f.name in PLANNED or f.is_users) and not f.is_drawn]
+    planned = [f for f in factors if (f.name in PLANNED or f.is_users) and not (f.is_drawn or f.is_augment)]
     seeds = read["seed"][0] if "seed" in read else np.zeros(size, np.int64)
     return Calls(
         fixed["kind"],

@@ -45,7 +45,11 @@ CHOICES: dict[str, Sequence[str]] = {
     "failure_kind": [*map(str, FailureKind)],
     **{factor.name: factor.choices for factor in FACTORS if factor.choices},
 }
-_PARTS = {"metadata.": calls.c.agent_part, "settings.": calls.c.settings_part}
+_PARTS = {
+    "metadata.": calls.c.agent_part,
+    "settings.": calls.c.settings_part,
+    "augment.": calls.c.conditions_part,
+}
 _KINDS = {Boolean: bool, Integer: int, Double: float, UtcTime: datetime}
 _SQL_TYPES: dict[type, Any] = {bool: Boolean, int: BigInteger, float: Double, datetime: UtcTime, str: AnyText}
 

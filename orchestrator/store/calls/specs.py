@@ -16,6 +16,7 @@ from sqlalchemy import Connection, MetaData, Table, bindparam, func, select
 
 from orchestrator.plan.calls import PARTS, Drafts, as_drafts
 from orchestrator.spec import (
+    AUGMENT,
     NO_AUDIO,
     AgentIdentity,
     AgentSettings,
@@ -182,7 +183,10 @@ class _Writer:
             return None, *map(NO_AUDIO.get, (*_PATH_NAMES, *_PATH_VALUES))
         # A run may draw one of these for every call, and orjson is the quicker by far.
         return (
-            self._number(orjson.dumps(vars(path)).decode()),
+            self._number(
+                orjson.dumps(vars(path)).decode(),
+                _prefixed(AUGMENT, dict(path.augment)) if path.augment else (),
+            ),
             *_path_names(path.name, path.device, path.room, path.noise, path.codec),
             *_path_values(path),
         )
