@@ -15,7 +15,7 @@ from presets.model import Conditions, Preset
 Point = dict[str, Any]
 """All that a matrix sets for one call. A scenario, persona or preset is its place on the axis: no words."""
 
-CLEAN_PATH = Conditions(name="clean").model_dump(mode="json", exclude={"name"})
+CLEAN_PATH = Conditions(name="clean").model_dump(mode="json", exclude={"name", "augment"})
 _BY_PLACE = {"scenario": None, "persona": "calm", "preset": "clean"}
 _OF_THE_WHOLE = ("exclude", "sample", "cases", "repeats", "labels", "gate", "webhook")
 
@@ -29,7 +29,7 @@ def point_of(spec: CallSpec, matrix: Mapping[str, Any], axes: Mapping[str, tuple
     return (
         {name: axes[name].index(factors[name]) for name in placed}
         | {name: factors[name] for name in ("route", *settings)}
-        | spec.conditions.model_dump(mode="json", exclude={"name"})
+        | spec.conditions.model_dump(mode="json", exclude={"name", "augment"})
     )
 
 

@@ -107,8 +107,8 @@ SPANISH = DoorWords(
             ),
         ),
         Question.BIRTH_DATE: (
-            *("naci el", "el"),
-            *(f"{day} de {month} de" for month in _MESES.split() for day in _DIAS.split()),
+            *(f"{lead}{day}" for lead in ("", "el ", "naci el ") for day in _DIAS.split()),
+            *(f"de {month} de" for month in _MESES.split()),
             *(f"mil novecientos {decade}" for decade in _DECENAS.split()),
             *(f"mil novecientos {tens} y {unit}" for tens in _DECENAS.split() for unit in _UNIDADES.split()),
         ),

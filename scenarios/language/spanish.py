@@ -64,7 +64,7 @@ def _number(words: Sequence[str], at: int) -> tuple[int, int]:
         if _SCALES.get(word, scale) < scale:
             scale = _SCALES[word]
             total, group, room = total + (group or 1) * scale, 0, 1000
-        elif word == "y" and group % 100 in range(30, 100, 10) and 0 < _VALUES.get(after, 0) < 10:
+        elif word == "y" and group % 100 in range(20, 100, 10) and 0 < _VALUES.get(after, 0) < 10:
             room = 10
         elif _VALUES.get(word, room) < room and (_VALUES[word] or not total + group):
             group += _VALUES[word]

@@ -39,6 +39,20 @@ def test_a_wrong_date_of_birth_is_asked_for_again(resources, date):
     assert reply_to(phone, spoken(date)) == [ENGLISH.no_match, BIRTH_DATE]
 
 
+def test_spanish_needs_the_agent_to_have_been_started_with_its_voice(resources):
+    assert "--language es" in Phone(resources, language="es").session.closed
+
+
+@pytest.mark.parametrize(("date", "opens"), [("El 4 de marzo de 1985", True), ("4 de mayo de 1985", False)])
+def test_in_spanish_it_takes_the_same_answers_with_or_without_accents(date, opens):
+    door = Door(CallSettings(identity_check=True, language="es"))
+
+    for text in "Hola", "Soy María Lopez", date:
+        door.take(text)
+
+    assert door.shut is not opens
+
+
 def test_a_silent_caller_is_asked_three_times_and_then_hung_up_on(resources):
     phone = Phone(resources, identity_check="true")
 

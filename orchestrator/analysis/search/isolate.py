@@ -22,7 +22,7 @@ from orchestrator.store.schema.tables import CallKind
 from scenarios.verdict import Outcome
 
 _TO_LISTEN, _LEAST_REPEATS, _MISSES = 3, 3, 0.05
-_CANNOT_SET = "No call can be given an hour, a worker or a load"
+_CANNOT_SET = "No call can be given an hour, a worker, a load or a draw of augment"
 
 
 @dataclass

@@ -134,7 +134,8 @@ def line_up(connection: Connection, run_id: str, number: int, planner: Planner) 
         passing_call=passed.call_id or None,
         point=failed.point,
         suspects=suspects[:MAX_SUSPECTS],
-        not_set=[name for name in DIALLED if name in named],
+        not_set=[name for name in DIALLED if name in named]
+        + sorted(n for n in named if n.startswith("augment.")),
         not_tried=[name for suspect in suspects[MAX_SUSPECTS:] for name in suspect.failing],
         other_causes=len(leads) - 1,
     )

@@ -5,6 +5,7 @@ import random
 import pytest
 from num2words import num2words
 
+from orchestrator.plan.matrix.library import Library
 from personas.model import Persona, unspeakable
 from personas.words.spanish import spelled_out
 from scenarios.language.identifiers import mentions_identifier, repeats_identifier
@@ -13,10 +14,12 @@ from scenarios.language.perturbations import PERTURBATIONS, perturb
 from scenarios.language.questions import Asks, asks, asks_who_is_there, buys_time, is_out_of_service
 from scenarios.language.spanish import SPANISH, spoken_forms
 from scenarios.record.turns import ToolUse, Turn
+from scenarios.scoring import score
 from scenarios.script.cases import Case
 from scenarios.script.model import Dialogue, Scenario
 from scenarios.text_call import next_turn, score_text
 from scenarios.verdict import FailureKind, Outcome
+from tests.support.traced import call, prompt, speaking
 
 REQUEST = "Quiero cancelar el pedido 4729, por favor"
 
@@ -149,6 +152,27 @@ def test_in_another_language_a_check_on_words_neither_passes_nor_fails(replies):
 
     assert scoring.outcome is Outcome.INCONCLUSIVE
     assert "does not know those of the language fr" in scoring.reason
+
+
+@pytest.mark.parametrize(
+    ("language", "reply", "outcome"),
+    [
+        ("es", "Pues el martes entonces", "pass"),
+        ("es", "Tengo el lunes libre", "fail"),
+        ("fr", "Lundi", "inconclusive"),
+    ],
+)
+def test_an_audio_calls_words_are_judged_in_its_language_and_its_stop_in_any(language, reply, outcome):
+    trace = [prompt(3000, "Le puedo ofrecer el lunes a las diez"), prompt(7500, reply)]
+    sounds, lines = [(3000, 5100), speaking(7500, reply)], [(0, 500, 2000), (1, 4800, 6000)]
+    heard = call("correction", sounds=sounds, lines=lines, cuts=[5100], trace=trace)
+    scenario = Library("scenario", Scenario, None, SPANISH).resolve("correction", "")
+    script = scenario.script(Persona(name="x"), Dialogue(), None, language=language)
+
+    verdicts = score(heard.hearing.recording, script, heard.rules).verdicts
+
+    assert [each.outcome for each in verdicts if each.check == "recovers"] == [outcome]
+    assert [each.outcome for each in verdicts if each.check == "stop"] == ["pass"]
 
 
 @pytest.mark.parametrize(

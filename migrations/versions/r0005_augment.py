@@ -3,8 +3,8 @@
 from migrations.versions.r0002_views import _VIEWS, _factor, _users_factors
 from migrations.versions.r0003_timelines import _replace_view
 
-revision = "0004"
-down_revision = "0003"
+revision = "0005"
+down_revision = "0004"
 
 
 def upgrade() -> None:
