@@ -1,8 +1,8 @@
 """How often the gate fails an unchanged agent, and how often it catches a regression.
 
-    uv run python -m benchmarks.gate [--trials N] [CASE ...]
+    uv run python -m benchmarks.gate [--trials N] [--first-seed N] [CASE ...]
 
-Each trial writes one interleaved run through the real store, and judges it with the real gate.
+Each trial writes a run through the real store, and answers the rechecks of the real gate until it decides.
 """
 
 import argparse
@@ -10,18 +10,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from orchestrator.analysis.estimates import wilson_interval
+from orchestrator.analysis.gate.rules import GateStatus
 from orchestrator.store.db.database import open_database
-from tests.support.trials import GateCase, fails_the_gate
+from tests.support.trials import GateCase, gate_trial
 
 CASES = {
     "unchanged": GateCase(),
     "unchanged-outage": GateCase(outage=True),
     "unchanged-20-repeats": GateCase(cells=25, repeats=20),
     "unchanged-no-repeats": GateCase(cells=500, repeats=1),
+    "unchanged-stored": GateCase(stored=True),
+    "unchanged-very-flaky": GateCase(stored=True, flaky=(0.3, 0.7)),
     "level": GateCase(regression="level"),
     "level-200-calls": GateCase(repeats=2, regression="level"),
     "everything": GateCase(regression="everything"),
     "cell": GateCase(regression="cell"),
+    "cell-stored": GateCase(regression="cell", stored=True),
+    "cell-no-rechecks": GateCase(regression="cell", recheck_share=0),
+    "cell-mostly": GateCase(regression="cell", broken_rate=0.7),
+    "cell-no-repeats": GateCase(cells=500, repeats=1, regression="cell"),
     "cell-10-repeats": GateCase(cells=50, repeats=10, regression="cell"),
 }
 
@@ -30,15 +37,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument(
+        "--first-seed", type=int, default=10_000, help="The gate was tuned on seeds below this."
+    )
     options = parser.parse_args()
     for name in options.cases or CASES:
         with TemporaryDirectory() as folder:
             db = open_database(f"sqlite:///{Path(folder) / 'talkover.db'}")
-            failed = sum(fails_the_gate(db, CASES[name], seed) for seed in range(options.trials))
+            seeds = range(options.first_seed, options.first_seed + options.trials)
+            statuses, extra = zip(*(gate_trial(db, CASES[name], seed) for seed in seeds), strict=True)
             db.close()
+        failed, undecided = statuses.count(GateStatus.FAILED), statuses.count(GateStatus.UNDECIDED)
         low, high = wilson_interval(failed, options.trials)
         share = f"{failed / options.trials:.1%} ({low:.1%} to {high:.1%})"
-        print(f"{name}: {failed} of {options.trials} failed, {share}", flush=True)
+        cost = f"{sum(extra) / len(extra):.1%} more calls, at most {max(extra):.1%}"
+        print(
+            f"{name}: {failed} of {options.trials} failed, {share}; {undecided} undecided; {cost}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from scenarios.script.model import BargeInType, Limits, Script
 from scenarios.verdict import FailureKind, ReplyMeasure
 
 Scalar = bool | int | float | str
-Purpose = Literal["test", "control", "check", "replay", "margin", "isolate", "tune"]
+Purpose = Literal["test", "control", "check", "replay", "margin", "isolate", "tune", "recheck"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 AUGMENT = "augment"
@@ -154,6 +154,11 @@ class GateRules(_Model):
     min_judged: Share = 0.8
     max_percentile: dict[Literal[Timing, ReplyMeasure], _Percentiles] = {}
     baseline: Annotated[str, Field(max_length=1000), AfterValidator(_baseline)] | None = None
+    recheck_share: Share = 0.15
+
+    def recheck_budget(self, test_calls: int) -> int:
+        """The most calls that the gate may add to settle its doubts about a regression."""
+        return int(self.recheck_share * test_calls + 1e-9) if self.baseline else 0
 
 
 @dataclass(frozen=True)

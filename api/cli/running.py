@@ -35,7 +35,10 @@ def agent_here(plan: Plan, console: Console) -> Iterator[Agent]:
 def run_here(context: JobContext, plan: Plan, console: Console) -> str:
     """Returns the run's id. Ctrl-C cancels it: live calls are hung up, and finished ones are kept."""
 
+    from orchestrator.analysis.gate.rechecks import recheck
+
     def status() -> Status:
+        recheck(context.db, run_id)
         now = runs.progress(context.db, run_id)
         outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
         if not now.total:  # A replay has no test calls, so its progress is that of all its calls.
@@ -48,7 +51,10 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
         note_launch(context.settings, run_id, plan)
         counts = counted(plan.call_count, "call")
         counts += f" and {counted(plan.control_count, 'control call')}" if plan.control_count else ""
-        console.out(f"Run {run_id}: {counts}, {plan.max_concurrent_calls} at a time", highlight=False)
+        counts += f", {plan.max_concurrent_calls} at a time"
+        if budget := plan.gate.recheck_budget(plan.call_count):
+            counts += f". The gate may add {counted(budget, 'recheck')}"
+        console.out(f"Run {run_id}: {counts}", highlight=False)
         _work(context, run_id, status, interrupted, console, agent)
     return run_id
 

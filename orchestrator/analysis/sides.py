@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from orchestrator.analysis.axes import PATH_FIELDS, Axis, comparable, of_run, run_axes, value_text
+from orchestrator.analysis.axes import PATH_FIELDS, Axis, comparable, run_axes, value_text
 from orchestrator.analysis.changes import Values, changes_between, flatten
 from orchestrator.analysis.estimates import Rate, rate_of
 from orchestrator.phrasing import counted
+from orchestrator.spec import Purpose
 from orchestrator.store.calls.specs import read_parts
 from orchestrator.store.retention import REMOVED, lasting_name
 from orchestrator.store.schema.tables import CallKind, calls, scorings
@@ -39,8 +40,8 @@ class Side:
     version: str | None = None
     """If given, only the run's calls to this version."""
 
-    def calls(self) -> ColumnElement[bool]:
-        every = of_run(self.run_id)
+    def calls(self, purpose: Purpose = "test") -> ColumnElement[bool]:
+        every = (calls.c.run_id == self.run_id) & (calls.c.purpose == purpose)
         return every if self.version is None else every & (calls.c.agent_version == self.version)
 
     def __str__(self) -> str:
@@ -233,6 +234,17 @@ _ALWAYS = ("scenario", "persona", "preset")
 _OF_SOUND = ("persona", "preset", *PATH_FIELDS)
 
 
+class Rechecks(NamedTuple):
+    """The calls that the gate added to a cell. `placed` counts the candidate's."""
+
+    placed: int = 0
+    judged: tuple[int, int] = (0, 0)
+    failed: tuple[int, int] = (0, 0)
+
+
+_NO_RECHECKS = Rechecks()
+
+
 @dataclass(frozen=True)
 class Pair:
     """A cell in which both sides have judged calls. Each tuple holds the baseline's, then the candidate's."""
@@ -244,6 +256,15 @@ class Pair:
     judged: tuple[int, int]
     failed: tuple[int, int]
     changes: Changes
+    rechecks: Rechecks = _NO_RECHECKS
+    can_recheck: bool = True
+    """Not if the sides drew other values from a range: a recheck would only repeat the candidate's."""
+
+    @property
+    def evidence(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """`failed` and `judged` with the rechecks, less the candidate's calls that raised the doubt."""
+        failed, judged = self.rechecks.failed, self.rechecks.judged
+        return (self.failed[0] + failed[0], failed[1]), (self.judged[0] + judged[0], judged[1])
 
 
 @dataclass(frozen=True)
@@ -286,6 +307,7 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
             found.setdefault("cases", names)
         return found
 
+    rechecks = _rechecks(connection, sides, (old.key_axes, new.key_axes))
     pairs = []
     for key in sorted(old.cells.keys() & new.cells.keys()):
         a, b = old.cells[key], new.cells[key]
@@ -299,7 +321,9 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
             spans = spans_of(b.setup.ends)
             levels |= axes | {n: spans[n] for n in ("device", "room", "noise", "codec") if n not in axes}
         differing = changes(a.setup, b.setup, a.seeds == b.seeds)
-        pairs.append(Pair(key, axes, levels, (a.judged, b.judged), (a.failed, b.failed), differing))
+        counts = (a.judged, b.judged), (a.failed, b.failed)
+        alike = a.seeds == b.seeds or _paths(a.setup) == _paths(b.setup)
+        pairs.append(Pair(key, axes, levels, *counts, differing, rechecks.get(key, _NO_RECHECKS), alike))
     unmatched = len(old.cells) - len(pairs), len(new.cells) - len(pairs)
     left_out_failures = sum(cell.failed for key, cell in new.cells.items() if key not in old.cells)
     due = old.cells.keys() & new.planned.keys()
@@ -308,9 +332,36 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
     return Matching(axes_of_sides, pairs, unmatched, left_out_failures, unjudged, len(due) - len(pairs))
 
 
+def _paths(setup: Setup) -> set[_Ends]:
+    return {ends[: 2 * len(PATH_FIELDS)] for ends in setup.ends}
+
+
+def _rechecks(
+    connection: Connection, sides: tuple[Side, Side], axes: tuple[list[Axis], list[Axis]]
+) -> dict[Key, Rechecks]:
+    found = defaultdict[Key, Counter[tuple[int, str]]](Counter)
+    for n, side in enumerate(sides):
+        # Those of a stored baseline were about another comparison.
+        if side.run_id == sides[1].run_id:
+            query = select(*key_columns(axes[n]), calls.c.outcome).where(side.calls("recheck"))
+            for row in connection.execute(query).mappings():
+                found[key_of(axes[n], row)][n, row["outcome"]] += 1
+    rechecks = {}
+    for key, counts in found.items():
+        old, new = (counts[n, Outcome.FAIL] for n in (0, 1))
+        judged = old + counts[0, Outcome.PASS], new + counts[1, Outcome.PASS]
+        placed = sum(count for (n, _), count in counts.items() if n)
+        rechecks[key] = Rechecks(placed, judged, (old, new))
+    return rechecks
+
+
 def _unjudged(side: Reading, keys: set[Key]) -> Rate:
     planned = sum(side.planned[key] for key in keys)
     return rate_of(planned - sum(side.cells[key].judged for key in keys & side.cells.keys()), planned)
+
+
+def key_columns(axes: list[Axis]) -> set[ColumnElement[Any]]:
+    return {comparable(axis.column) for axis in axes}
 
 
 def key_of(axes: list[Axis], row: Any) -> Key:

@@ -61,7 +61,9 @@ def _latest(connection: Connection, plan: Plan, ref: str) -> str | None:
     label, _, value = ref.partition(":")[2].partition("=")
     finished = finished_runs(connection, plan.agent_name)
     if named := _named_by(ref, finished):
-        return _newest_passed(connection, named)
+        # A run without the label can never be its own baseline, so even a failing one is better than none.
+        is_outsider = label and plan.labels.get(label) != value
+        return _newest_passed(connection, named) or (named[0] if is_outsider else None)
     # Pull requests may well be built before main is, so only what looks like a slip is refused.
     if not label or plan.labels.get(label) == value:
         return None

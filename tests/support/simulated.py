@@ -9,21 +9,24 @@ run, its seed follows from its scenario, persona, preset and repeat, and like ca
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, select, update
 
+from orchestrator.analysis.gate.rechecks import recheck
 from orchestrator.plan.calls import call_seed
 from orchestrator.spec import AgentIdentity, AgentSettings, CallSpec
 from orchestrator.store.calls.runs import create_run
-from orchestrator.store.calls.transitions import OUTCOME_COUNTS
+from orchestrator.store.calls.specs import read_specs
+from orchestrator.store.calls.transitions import AWAITING_GATE, OUTCOME_COUNTS, lock_runs
 from orchestrator.store.db.database import Database
 from orchestrator.store.schema.tables import CallState, RunStatus, calls, runs
 from personas.model import Persona
 from presets.model import Conditions
+from scenarios.verdict import Outcome
 from tests.support.specs import make_plan, make_route, make_script, make_spec
 
 Call = Mapping[str, Any]
@@ -56,6 +59,25 @@ def write_run(db: Database, simulated: Sequence[Call], *, started_at: datetime =
             .values(finished_at=started_at + timedelta(seconds=len(results) + 1))
         )
     return run_id
+
+
+def answer_rechecks(db: Database, run_id: str, fails: Callable[[dict[str, Any]], bool]) -> int:
+    """Hands a written run to its gate, and gives each recheck a result from its factors. Returns how many."""
+    with db.write() as connection:
+        held = update(runs).values(status=RunStatus.RUNNING, unfinished=AWAITING_GATE)
+        connection.execute(held.where(runs.c.id == run_id))
+    placed = 0
+    while recheck(db, run_id):
+        with lock_runs(db, [run_id]) as locked:
+            queued = select(calls.c.id).where(calls.c.run_id == run_id, calls.c.state == CallState.PLANNED)
+            call_ids = locked.connection.scalars(queued.order_by(calls.c.position)).all()
+            specs = read_specs(locked.connection, call_ids)
+            failed = {call_id for call_id in call_ids if fails(specs[call_id].factors())}
+            for outcome, ended in ((Outcome.FAIL, failed), (Outcome.PASS, {*call_ids} - failed)):
+                if ended:
+                    locked.end_calls(run_id, calls.c.id.in_(ended), outcome=outcome, reason="simulated")
+        placed += len(call_ids)
+    return placed
 
 
 def _is_planned(name: str) -> bool:

@@ -13,7 +13,7 @@ from orchestrator.analysis.gate.rules import GateStatus, judge_run
 from orchestrator.analysis.search.margin import Result, Search, Trial
 from orchestrator.spec import GateRules
 from orchestrator.store.db.database import Database
-from tests.support.simulated import write_run
+from tests.support.simulated import answer_rechecks, write_run
 
 BACKGROUND, UNDER_CAUSE, FLAKY_SHARE = 0.02, 0.3, 0.1
 _FREE = {"scenario": 6, "persona": 5, "preset": 4, "route": 3, "device": 4, "settings.vad": 4, "room": 4}
@@ -112,8 +112,6 @@ _FOLLOWING = {
     "codec": ["g711-ulaw", "opus", "g711-ulaw", "opus"],
     "noise": ["none", "road", "none", "babble"],
 }
-# The pass rate's own rule is off, so that only the test for regression can fail a run.
-_RULES = GateRules(min_pass_rate=0, baseline="version:old")
 
 
 @dataclass(frozen=True)
@@ -123,9 +121,16 @@ class GateCase:
     regression: str | None = None
     outage: bool = False
     """Whether every call fails for a twentieth of the run."""
+    stored: bool = False
+    """Whether the baseline is an earlier run, which cannot be dialled again."""
+    broken_rate: float = 1
+    flaky: tuple[float, float] = FLAKY_SHARE, UNDER_CAUSE
+    """The share of the cells that are flaky, and how often they fail."""
+    recheck_share: float = GateRules().recheck_share
 
 
-def fails_the_gate(db: Database, case: GateCase, seed: int) -> bool:
+def gate_trial(db: Database, case: GateCase, seed: int) -> tuple[GateStatus, float]:
+    """The gate's decision, and its rechecks as a share of the run's test calls."""
     rng = random.Random(seed)
     cells: dict[tuple[Any, ...], dict[str, Any]] = {}
     while len(cells) < case.cells:
@@ -133,22 +138,38 @@ def fails_the_gate(db: Database, case: GateCase, seed: int) -> bool:
         cell["preset"] = _AXES["preset"][len(cells) % 4]
         cell |= {name: values[len(cells) % 4] for name, values in _FOLLOWING.items()}
         cells[tuple(cell.values())] = cell
-    calls = []
+    calls, rates = [], {}
     for number, cell in enumerate(cells.values()):
-        old = UNDER_CAUSE if rng.random() < FLAKY_SHARE else BACKGROUND
+        old = case.flaky[1] if rng.random() < case.flaky[0] else BACKGROUND
         new = {
             "level": UNDER_CAUSE if cell["preset"] == "car" else old,
             "everything": old + 0.03,
-            "cell": old if number else 1,
+            "cell": old if number else case.broken_rate,
         }.get(case.regression or "", old)
         for version, rate in [("old", old), ("new", new)] * case.repeats:
             kind = "stopped-late" if rng.random() < rate else None
-            calls.append(cell | {"agent_version": version, "route": version, "failure_kind": kind})
+            route = "phone" if case.stored else version
+            calls.append(cell | {"agent_version": version, "route": route, "failure_kind": kind})
+            rates[version, *(cell[name] for name in _AXES)] = rate
     rng.shuffle(calls)
     for call in calls[: len(calls) // 20] if case.outage else ():
         call["failure_kind"] = "no-reply"
-    run_id = write_run(db, calls, gate=_RULES, seed=seed, matrix={"matrix": _AXES})
-    return judge_run(db, run_id).status is GateStatus.FAILED
+    plan: dict[str, Any] = {"seed": seed, "matrix": {"matrix": _AXES}}
+    if case.stored:
+        plan["baseline_id"] = write_run(
+            db, [call for call in calls if call["agent_version"] == "old"], **plan
+        )
+        calls = [call for call in calls if call["agent_version"] == "new"]
+    # The pass rate's own rule is off, so that only the tests for regression can fail a run.
+    baseline = plan.get("baseline_id", "version:old")
+    rules = GateRules(min_pass_rate=0, baseline=baseline, recheck_share=case.recheck_share)
+    run_id = write_run(db, calls, gate=rules, **plan)
+
+    def fails(call: dict[str, Any]) -> bool:
+        return rng.random() < rates[call["agent_version"], *(call[name] for name in _AXES)]
+
+    rechecks = answer_rechecks(db, run_id, fails)
+    return judge_run(db, run_id).status, rechecks / len(calls)
 
 
 ECHO = Search(0, 60, "below")

@@ -12,6 +12,7 @@ import psycopg
 from sqlalchemy import exc
 
 from orchestrator.analysis.gate.baseline import keep_comparisons
+from orchestrator.analysis.gate.rechecks import recheck
 from orchestrator.errors import InputError
 from orchestrator.service.searches import Searches
 from orchestrator.service.submit import plan_submission
@@ -109,12 +110,13 @@ STOP_GRACE_S = 3
 
 @contextmanager
 def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
-    """`wake` is called when a schedule or a search has queued calls."""
+    """`wake` is called when there are new calls to dial."""
     stop = threading.Event()
     sender = Sender(context)
     chores: dict[str, tuple[Callable[[], None], float]] = {
         "schedules": (partial(fire_due, context, wake), POLL_S),
         "searches": (partial(advance_searches, context.db, context.settings, wake), POLL_S),
+        "rechecks": (partial(_recheck, context, wake), POLL_S),
         "comparisons": (partial(keep_comparisons, context.db), COMPARISONS_POLL_S),
         "webhooks": (sender.send_owed, POLL_S),
         "retention": (partial(remove_old_audio, context), RETENTION_POLL_S),
@@ -135,6 +137,11 @@ def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
         for thread in threads:
             thread.join(deadline_s - time.monotonic())
         sender.wait(deadline_s - time.monotonic())
+
+
+def _recheck(context: JobContext, wake: Callable[[], None]) -> None:
+    if recheck(context.db):
+        wake()
 
 
 def _repeat(name: str, chore: Callable[[], None], every_s: float, stop: threading.Event) -> None:

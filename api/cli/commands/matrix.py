@@ -178,6 +178,7 @@ def _as_json(plan: Plan, first: list[Spec], coverage: Coverage | None) -> dict[s
         "sample": asdict(coverage) if coverage else None,
         "call_count": plan.call_count,
         "control_count": plan.control_count,
+        "max_rechecks": plan.gate.recheck_budget(plan.call_count),
         "max_concurrent_calls": plan.max_concurrent_calls,
         "max_calls_per_s": plan.max_calls_per_s,
         "estimated_call_s": plan.estimated_call_s,
@@ -197,6 +198,8 @@ def _show(plan: Plan, first: list[Spec], coverage: Coverage | None) -> None:
     )
     if plan.text_count:
         _echo(f"Text calls among them: {plan.text_count:,}")
+    if budget := plan.gate.recheck_budget(plan.call_count):
+        _echo(f"The gate may add {counted(budget, 'recheck')}, if a cell is in doubt")
     typer.echo("\nAxes")
     _table([[name, _listed(values)] for name, values in plan.axes.items()])
     typer.echo("\nFirst calls, after the control calls")

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from orchestrator.analysis.axes import Axis, comparable, of_run
+from orchestrator.analysis.axes import Axis, of_run
 from orchestrator.analysis.compare.regression import (
     Change,
     can_show_a_change,
@@ -28,7 +28,7 @@ from orchestrator.analysis.estimates import (
     with_infinity_as_text,
 )
 from orchestrator.analysis.measures.text_doubts import doubts_about_text
-from orchestrator.analysis.sides import Key, Matching, Pair, Side, key_of, match_cells
+from orchestrator.analysis.sides import Key, Matching, Pair, Side, key_columns, key_of, match_cells
 from orchestrator.problems import refusal, shown
 from orchestrator.spec import Timing
 from orchestrator.store.calls.runs import read_run
@@ -261,7 +261,7 @@ def _timings(connection: Connection, side: Side, axes: list[Axis]) -> _Timings:
     )
     measures = (timing(name).label(name) for name in get_args(Timing))
     query = select(
-        *{comparable(axis.column) for axis in axes},
+        *key_columns(axes),
         *measures,
         slowest_turn.scalar_subquery().label(_TEXT_REPLY),
     )

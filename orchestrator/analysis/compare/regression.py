@@ -3,6 +3,8 @@
 Each test is the exact form of Mantel-Haenszel's. It takes each cell's number of failures as given, and asks
 how unlikely it is that chance dealt so many of them to one side. A cell that is flaky on both sides is
 therefore no evidence.
+
+A cell that the gate dialled again has a sequential test too, which holds whenever the dialling stops.
 """
 
 import math
@@ -21,7 +23,11 @@ from orchestrator.analysis.sides import Pair
 Extent = Literal["overall", "level", "cell"]
 
 # The chance of a false alarm is at most their sum.
-ALPHA: dict[Extent, float] = {"overall": 0.01, "level": 0.015, "cell": 0.005}
+ALPHA = {"overall": 0.01, "level": 0.0125, "cell": 0.005, "recheck": 0.0025}
+# Beta priors of the rates at which a cell that broke used to fail, and fails now. Any would keep ALPHA.
+_PRIORS = (0.5, 1.5), (1, 0.15)
+_DOUBTFUL_RATE, _WEIGHT_POWER = 0.5, 4
+_SUSPECT_EVIDENCE, _CLEARING_CALLS = 20, 3
 _MOST_NAMED = 5
 # Uncorrected. With it, a rise this steep leaves a comparison open.
 _SUSPECT_P, _SUSPECT_RISE = 0.05 + 1e-9, 0.5
@@ -39,6 +45,8 @@ class Change:
     candidate: Rate
     p_value: float
     """Corrected for the number of levels, or of cells, that were tested."""
+    rechecked: bool = False
+    """If so, the candidate's rate is that of its rechecks alone."""
 
 
 def failure_rates(pairs: Sequence[Pair]) -> tuple[Rate, Rate]:
@@ -49,6 +57,8 @@ def failure_rates(pairs: Sequence[Pair]) -> tuple[Rate, Rate]:
 def find_changes(pairs: Sequence[Pair], *, worse: bool) -> list[Change]:
     side = int(worse)
     parts = [*_levels(pairs, side), *_cells(pairs, side)]
+    if worse and not parts:
+        parts = [*_confirmed(pairs)][:_MOST_NAMED]
     if (p_value := _p_value(pairs, side)) > ALPHA["overall"]:
         return parts
     # A rise everywhere is a rise at every level too, and naming one would point at a bystander.
@@ -62,7 +72,7 @@ def find_suspects(pairs: Sequence[Pair]) -> list[Change]:
     found = []
     for extent, where, cells in _parts(pairs):
         part = [pairs[index] for index in cells if index not in named]
-        if not any(pair.failed[1] for pair in part):
+        if not any(pair.failed[1] and not _is_cleared(pair) for pair in part):
             continue
         old, new = failure_rates(part)
         # Among many flaky cells, some cell always rises by half.
@@ -70,7 +80,59 @@ def find_suspects(pairs: Sequence[Pair]) -> list[Change]:
         if steep and (p_value := _p_value(part, 1)) <= _SUSPECT_P:
             found.append(Change(extent, where, *failure_rates([pairs[index] for index in cells]), p_value))
             named.update(cells)
+    for index, pair in enumerate(pairs):
+        if pair.rechecks.placed and index not in named:
+            evidence = log_evidence(*pair.evidence)
+            if evidence >= math.log(_SUSPECT_EVIDENCE):
+                found.append(_rechecked(pair, -evidence))
     return found[:_MOST_NAMED]
+
+
+def bars_of_proof(pairs: Sequence[Pair]) -> list[tuple[Pair, float]]:
+    """The cells that may be rechecked, each with the `log_evidence` that would prove a regression in it.
+
+    They share ALPHA by how often the candidate's first calls failed. The test leaves those calls out, and the
+    shares ignore the baseline, so that no call both picks a cell and counts against it.
+    """
+    rates = ((pair, pair.failed[1] / pair.judged[1]) for pair in pairs if pair.can_recheck)
+    weights = [(pair, rate**_WEIGHT_POWER) for pair, rate in rates if rate >= _DOUBTFUL_RATE]
+    total = sum(weight for _, weight in weights)
+    return [(pair, math.log(total / weight / ALPHA["recheck"])) for pair, weight in weights]
+
+
+def log_evidence(failed: tuple[float, float], judged: tuple[float, float]) -> float:
+    """The log of an e-value: how much likelier the calls are if the cell broke than under any one rate.
+
+    Where it did not, the chance that the e-value ever reaches 1 / p is at most p (Ville's inequality).
+    """
+    if failed[1] * judged[0] <= failed[0] * judged[1]:
+        return -math.inf
+    broke = sum(
+        _log_beta(a + count, b + of - count) - _log_beta(a, b)
+        for (a, b), count, of in zip(_PRIORS, failed, judged, strict=True)
+    )
+    counts = sum(failed), sum(judged) - sum(failed)
+    return broke - sum(count * math.log(count / sum(judged)) for count in counts if count > 0)
+
+
+def _log_beta(a: float, b: float) -> float:
+    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+
+def _confirmed(pairs: Sequence[Pair]) -> Iterator[Change]:
+    for pair, bar in bars_of_proof(pairs):
+        if (spare := log_evidence(*pair.evidence) - bar) >= 0:
+            yield _rechecked(pair, math.log(ALPHA["recheck"]) - spare)
+
+
+def _rechecked(pair: Pair, log_p: float) -> Change:
+    old, new = map(rate_of, *pair.evidence)
+    return Change("cell", pair.axes, old, new, max(_LEAST_P, math.exp(log_p)), rechecked=True)
+
+
+def _is_cleared(pair: Pair) -> bool:
+    failed, judged = pair.evidence
+    return judged[1] >= _CLEARING_CALLS and failed[1] / judged[1] - failed[0] / judged[0] < _SUSPECT_RISE
 
 
 def find_untestable(pairs: Sequence[Pair]) -> list[Change]:

@@ -113,7 +113,7 @@ def _change(change: Change) -> str:
 def _rise(change: Change) -> str:
     where = ", ".join(f"{name}={value}" for name, value in change.where.items())
     extent = {"overall": "overall", "level": f"with {where}", "cell": f"in the cell {where}"}[change.extent]
-    return f"{extent}, {_rates(change.baseline, change.candidate)}"
+    return f"{extent}, {_rates(change.baseline, change.candidate)}{' when rechecked' * change.rechecked}"
 
 
 def _rates(old: Rate, new: Rate) -> str:

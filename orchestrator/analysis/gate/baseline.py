@@ -13,7 +13,7 @@ from orchestrator.spec import version_named
 from orchestrator.store.calls.runs import Run, read_run, run_exists
 from orchestrator.store.calls.transitions import ACTIVE
 from orchestrator.store.db.database import Database
-from orchestrator.store.schema.tables import runs
+from orchestrator.store.schema.tables import calls, runs
 
 _RUNS_KEPT = 5_000
 _RUNS_AT_ONCE = 20
@@ -88,7 +88,8 @@ def _stamp(connection: Connection, sides: tuple[Side, Side]) -> str:
     """Changes whenever the findings could."""
     run_ids = [side.run_id for side in sides]
     emptied = connection.scalar(select(func.count(runs.c.words_removed_at)).where(runs.c.id.in_(run_ids)))
-    return f"{_RELEASE} {sides[0]} {times_scored(connection, run_ids)} {emptied}"
+    ended = select(func.count(calls.c.outcome)).where(Side(sides[1].run_id).calls("recheck"))
+    return f"{_RELEASE} {sides[0]} {times_scored(connection, run_ids)} {emptied} {connection.scalar(ended)}"
 
 
 def _stored(connection: Connection, run_id: str, stamp: str) -> Findings | None:

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select, union
 
-from orchestrator.analysis.axes import of_run
+from orchestrator.analysis.axes import of_run, run_axes, value_text
 from orchestrator.analysis.cache import Kept
 from orchestrator.analysis.compare.comparison import timing
 from orchestrator.analysis.gate.baseline import Findings, against_baseline, keep_comparison, sides_of
@@ -18,8 +18,9 @@ from orchestrator.analysis.measures.configuration import report_configuration, s
 from orchestrator.analysis.measures.rates import CHECKED
 from orchestrator.analysis.measures.text_doubts import doubts_about_text
 from orchestrator.analysis.sides import Side
-from orchestrator.phrasing import exact_percent
+from orchestrator.phrasing import counted, exact_percent
 from orchestrator.spec import GateRules, Timing
+from orchestrator.store.calls.rechecks import count_rechecks
 from orchestrator.store.calls.runs import Run, RunStatus, read_run
 from orchestrator.store.db.database import Database
 from orchestrator.store.schema.tables import CallKind, calls, route_health, verdicts
@@ -109,6 +110,7 @@ class Gate:
 class _Tally:
     """The calls of one kind. Pooled, thousands of text calls would outweigh every audio call."""
 
+    calls: int = 0
     planned: Counter[_Part] = field(default_factory=Counter)
     judged: Counter[_Part] = field(default_factory=Counter)
     tried: int = 0
@@ -127,6 +129,11 @@ def judge_run(db: Database, run_id: str) -> Gate:
 def judge(connection: Connection, run: Run) -> Gate:
     if run.status in (RunStatus.QUEUED, RunStatus.RUNNING):
         return Gate(GateStatus.PENDING)
+    return judge_so_far(connection, run)
+
+
+def judge_so_far(connection: Connection, run: Run) -> Gate:
+    """Takes a run whose calls have all ended, though its gate may yet add some."""
     sides = sides_of(connection, run)
     # A baseline that is dialled alongside is not on trial, or no build could pass by mending it.
     on_trial = sides[1] if sides else Side(run.id)
@@ -137,7 +144,7 @@ def judge(connection: Connection, run: Run) -> Gate:
     in_text = doubts_about_text(connection, on_trial, run.gate) if CallKind.TEXT in tallies else ()
     whose = "" if on_trial.version is None else f"Version {on_trial.version}: "
     over_rates = (each for kind in tallies for each in _broken_rules(run.gate, tallies[kind], nouns[kind]))
-    over_limits = (*over_rates, *percentiles.broken)
+    over_limits = (*over_rates, *percentiles.broken, *_unsafe_rechecks(connection, run, on_trial))
     broken = (*(whose + reason for reason in over_limits), *baseline.broken)
     doubts = (
         *_interruptions(connection, run),
@@ -147,7 +154,24 @@ def judge(connection: Connection, run: Run) -> Gate:
         *baseline.doubts,
     )
     status = GateStatus.FAILED if broken else GateStatus.UNDECIDED if doubts else GateStatus.PASSED
-    return Gate(status, broken + doubts + baseline.remarks)
+    return Gate(status, (*broken, *doubts, *baseline.remarks, *_rechecks_placed(connection, run, tallies)))
+
+
+def _unsafe_rechecks(connection: Connection, run: Run, on_trial: Side) -> Iterator[str]:
+    """Rechecks count toward no rate, but what may never happen has then happened."""
+    if run.gate.baseline:
+        banned = [kind for kind in UNSAFE_KINDS if not run.gate.max_rate.get(kind)]
+        first = select(verdicts.c.failure_kind, func.min(calls.c.id)).select_from(CHECKED)
+        first = first.where(on_trial.calls("recheck"), calls.c.outcome == Outcome.FAIL)
+        first = first.where(verdicts.c.failure_kind.in_(banned)).group_by(verdicts.c.failure_kind)
+        for kind, call_id in sorted(connection.execute(first)):
+            yield f"The recheck {call_id} failed as {kind}, whose max_rate is 0%."
+
+
+def _rechecks_placed(connection: Connection, run: Run, tallies: dict[str, _Tally]) -> Iterator[str]:
+    if run.gate.baseline and (placed := count_rechecks(connection, run.id)):
+        budget = run.gate.recheck_budget(sum(tally.calls for tally in tallies.values()))
+        yield f"Doubtful cells were rechecked with {counted(placed, 'more call')}, of at most {budget:,}."
 
 
 def _tallies(connection: Connection, run: Run, on_trial: Side) -> dict[str, _Tally]:
@@ -156,6 +180,7 @@ def _tallies(connection: Connection, run: Run, on_trial: Side) -> dict[str, _Tal
     for row in connection.execute(select(*groups, func.count()).where(of_run(run.id)).group_by(*groups)):
         tally, count = tallies[row.kind], row[-1]
         parts = {(name, value): count for name, value in zip(_PARTS, row[2:], strict=False) if value}
+        tally.calls += count
         tally.planned.update(parts)
         if row.outcome in (Outcome.PASS, Outcome.FAIL):
             tally.judged.update(parts)
@@ -221,6 +246,8 @@ def _too_little_judged(
     short = [(kind, part) for kind, tally in tallies.items() for part in _short_parts(tally, minimum)]
     if not short and not any(tally.judged for tally in tallies.values()):
         yield "No call was judged."
+    elif not short and any(tally.judged != tally.planned for tally in tallies.values()):
+        yield from _kept.get(connection, [run.id], "values", lambda: [*_untested_values(connection, run)])
     # A route's cause has been given already, and would be repeated for every scenario.
     stated = select(route_health.c.given_up).where(
         route_health.c.run_id == run.id, route_health.c.given_up.is_not(None)
@@ -236,11 +263,33 @@ def _too_little_judged(
         ) + "".join(f" Commonest reason: {each.reason.rstrip('.')}." for each in why)
 
 
+def _untested_values(connection: Connection, run: Run) -> Iterator[str]:
+    """Of the other axes. A hard preset spoils more calls than the rest, so each need only reach half."""
+    minimum, is_judged = run.gate.min_judged / 2, calls.c.outcome.in_((Outcome.PASS, Outcome.FAIL))
+    for axis in run_axes(connection, run.id):
+        if axis.name in _PARTS:
+            continue
+        planned, judged, stored = Counter[str](), Counter[str](), defaultdict[str, list[Any]](list)
+        counts = select(axis.column, func.count(), func.count().filter(is_judged)).where(of_run(run.id))
+        for held, of, count in connection.execute(counts.group_by(axis.column)):
+            value = value_text(axis.value(held))
+            planned[value] += of
+            judged[value] += count
+            stored[value].append(held)
+        for value in sorted(value for value in planned if judged[value] < minimum * planned[value]):
+            why = commonest_reasons(
+                connection, of_run(run.id), axis.column.in_(stored[value]), ~is_judged, limit=1
+            )
+            yield (
+                f"{judged[value]} of {planned[value]} calls with {axis.name}={value} were judged, "
+                f"below half of min_judged ({exact_percent(minimum)})."
+            ) + "".join(f" Commonest reason: {each.reason.rstrip('.')}." for each in why)
+
+
 def _short_parts(tally: _Tally, minimum: float) -> Iterator[_Part]:
     for column in _PARTS:
         parts = sorted(part for part in tally.planned if part[0] == column)
         short = [part for part in parts if tally.judged[part] / tally.planned[part] < minimum]
-        every = sum(count for (name, _), count in tally.planned.items() if name == "scenario")
         # If it holds of all the calls, some scenario is short too, and says so.
-        if column == "scenario" or sum(tally.planned[part] for part in short) < every:
+        if column == "scenario" or sum(tally.planned[part] for part in short) < tally.calls:
             yield from short

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, text, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, literal, select, text, update
 from sqlalchemy.exc import IntegrityError
 
 from orchestrator.errors import InputError, Problem
@@ -238,6 +238,10 @@ def waiting_for(connection: Connection, run_id: str) -> str | None:
         found = exists().where(calls.c.run_id == run_id, calls.c.state == state, *where)
         return bool(connection.scalar(select(found)))
 
+    counts = select(runs.c.total, sum(OUTCOME_COUNTS.values(), literal(0))).where(runs.c.id == run_id)
+    total, done = connection.execute(counts).one()
+    if total and done == total and read_run(connection, run_id).gate.baseline:
+        return "the gate to recheck its doubtful cells"
     if has(CallState.DIALLING):
         return None if has(CallState.DIALLING, calls.c.purpose != "control") else "control calls"
     if has(CallState.READY, calls.c.retry_at > clock(connection)):

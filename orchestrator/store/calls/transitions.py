@@ -12,6 +12,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, update
 
+from orchestrator.spec import GateRules, version_named
 from orchestrator.store.db.database import Database, clock
 from orchestrator.store.schema.tables import (
     AttemptStatus,
@@ -31,6 +32,8 @@ RETRY_AFTER = timedelta(seconds=0.5)
 BACK_OFF = timedelta(seconds=2)
 ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING)
 NOT_RECORDED = (CallState.PLANNED, CallState.READY, CallState.DIALLING)
+AWAITING_GATE = 1
+"""A run's `unfinished` while its gate chooses what to dial again, so that nobody sees it as ended."""
 OUTCOME_COUNTS = {
     Outcome.PASS: runs.c.passed,
     Outcome.FAIL: runs.c.failed,
@@ -94,15 +97,29 @@ class Locked:
         return True
 
     def end_calls(self, run_id: str, *where: ColumnElement[bool], outcome: Outcome, **values: object) -> None:
-        """Gives calls their outcome, and finishes the run if they were its last."""
+        """Gives calls their outcome, and if they were the run's last, finishes it or hands it to its gate."""
         ending = update(calls).where(*where).returning(calls.c.purpose)
         purposes = self.connection.scalars(
             ending, {"state": CallState.DONE, "outcome": outcome, **values}
         ).all()
         counts = {"row_id": run_id, "tests": purposes.count("test"), "ended": len(purposes)}
         if self.connection.scalar(_COUNT[outcome], counts) == 0:
-            finished = update(runs).where(runs.c.id == run_id, runs.c.status.in_(ACTIVE))
-            self.connection.execute(finished.values(status=RunStatus.FINISHED, finished_at=self.now))
+            active = update(runs).where(runs.c.id == run_id, runs.c.status.in_(ACTIVE))
+            if self._may_recheck(run_id):
+                self.connection.execute(active.values(unfinished=AWAITING_GATE))
+            else:
+                self.connection.execute(active.values(status=RunStatus.FINISHED, finished_at=self.now))
+
+    def _may_recheck(self, run_id: str) -> bool:
+        own = select(*runs.c["gate", "baseline_id", "total", "failed"]).where(runs.c.id == run_id)
+        run = self.connection.execute(own).one()
+        rules = GateRules.model_validate(run.gate)
+        has_baseline = run.baseline_id or version_named(rules.baseline)
+        if not (has_baseline and run.failed and rules.recheck_budget(run.total)):
+            return False
+        # Recordings of real calls have no route to dial.
+        given_up = select(route_health.c.given_up).where(route_health.c.run_id == run_id)
+        return set(self.connection.scalars(given_up)) == {None}
 
     def end_in_error(self, attempt: AnyRow, reason: str) -> None:
         self.end_calls(attempt.run_id, calls.c.id == attempt.call_id, outcome=Outcome.ERROR, reason=reason)

@@ -27,7 +27,7 @@ from scenarios.verdict import RULES_VERSION
 from tests.support.simulated import write_run
 from tests.support.specs import make_script, make_spec
 from tests.support.stored import FAIL, PASS, scored_run
-from tests.support.trials import GateCase, fails_the_gate
+from tests.support.trials import GateCase, gate_trial
 
 LATE = {"failure_kind": "stopped-late"}
 
@@ -244,8 +244,11 @@ def test_mentions_links_and_line_breaks_are_inert_and_plain_words_are_left_alone
 
 
 def test_an_unchanged_flaky_agent_seldom_fails_and_a_worse_level_does(lite_db):
-    assert sum(fails_the_gate(lite_db, GateCase(cells=20), seed) for seed in range(30)) <= 1
-    assert sum(fails_the_gate(lite_db, GateCase(regression="level"), seed) for seed in range(6)) >= 5
+    def failures(case, trials):
+        return sum(gate_trial(lite_db, case, seed)[0] == "failed" for seed in range(trials))
+
+    assert failures(GateCase(cells=20), 30) <= 1
+    assert failures(GateCase(regression="level"), 6) >= 5
 
 
 @pytest.mark.parametrize(("broken", "blamed"), [("abc", []), ("a", [{"persona": "a"}])])
