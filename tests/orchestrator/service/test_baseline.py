@@ -96,7 +96,9 @@ def test_a_version_must_be_one_of_two_that_the_routes_dial(lite_db):
 
 def test_latest_is_the_newest_run_that_passed(db):
     bad = write_run(db, [{"failure_kind": "hung-up"}], labels=MAIN)
-    assert submit(db, "latest:branch=main").baseline_id is None
+    assert submit(db, "latest:branch=main", labels=MAIN).baseline_id is None
+    # A pull request is not let through unchecked because main is red.
+    assert submit(db, "latest:branch=main", labels={"branch": "fix"}).baseline_id == bad
     with pytest.raises(InputError, match=r"no other run .* passed"):
         find_baseline(db, "latest", get_run(db, bad))
 

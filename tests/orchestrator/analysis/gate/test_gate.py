@@ -72,3 +72,18 @@ def test_one_unsafe_action_fails_the_gate_although_other_rates_are_set(lite_db, 
         return judge_run(lite_db, write_run(lite_db, calls, gate=GateRules(max_rate=max_rate))).status
 
     assert [status(), status(**{"hung-up": 0}), status(**{kind: 0.01})] == ["failed", "failed", "passed"]
+
+
+@pytest.mark.parametrize("axis", ["persona", "preset", "settings.vad"])
+def test_a_persona_preset_or_setting_that_went_unjudged_leaves_the_gate_undecided(db, axis):
+    def gate(unjudged):
+        hard = [{axis: "hard", "outcome": "inconclusive" if n < unjudged else "pass"} for n in range(5)]
+        return judge_run(db, write_run(db, [{axis: "easy"}] * 45 + hard))
+
+    assert gate(3).status == "passed"
+    assert gate(5) == Gate(
+        GateStatus.UNDECIDED,
+        (
+            f"0 of 5 calls with {axis}=hard were judged, below half of min_judged (40%). Commonest reason: simulated.",
+        ),
+    )
