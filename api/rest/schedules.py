@@ -81,9 +81,9 @@ def get_schedule(context: Context, schedule_id: ScheduleId) -> ScheduleWithMatri
 
 @router.patch("/v1/schedules/{id}", openapi_extra=takes(ScheduleChange.model_json_schema()), **_TAGS)
 def change_schedule(context: Context, schedule_id: ScheduleId, body: Body) -> Schedule:
-    """After a change, ticks are counted from now."""
+    """After a change of timing, ticks are counted from now."""
     with _found():
-        return Schedule(**asdict(patch_schedule(context.db, schedule_id, body)))
+        return Schedule(**asdict(patch_schedule(context.db, context.settings, schedule_id, body)))
 
 
 @router.post("/v1/schedules/{id}/pause", **_TAGS)

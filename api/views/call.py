@@ -172,11 +172,12 @@ def view_call(
     beside: str | None = None,
     with_addresses: bool = True,
 ) -> CallView | None:
-    """`beside` is the passing call to show, if not the nearest."""
+    """`beside` is the passing call to show, if not the nearest. A replay has its original beside it."""
     with db.read() as connection:
         if (call := read_call(connection, call_id)) is None:
             return None
         standing = standing_of(connection, call_id)
+        beside = beside or standing.replay_of
         is_nearest = beside is None
         if is_nearest and call["outcome"] == Outcome.FAIL:
             beside = nearest_pass(connection, call_id)
@@ -185,7 +186,8 @@ def view_call(
     check, neighbour = deciding_check(call), None
     if other:
         other = _cleaned(other)
-        heard = take(other, counterpart(check, other), whole=False)
+        failed = other["outcome"] == Outcome.FAIL
+        heard = take(other, deciding_check(other) if failed else counterpart(check, other), whole=False)
         apart = differences(call["spec"], other["spec"])
         neighbour = Neighbour(other, apart, heard, is_nearest, _conversation(db, other))
     verdict = (call["outcome"] and call["reason"]) or _NOT_ENDED.get(CallState(standing.state), "")

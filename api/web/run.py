@@ -12,6 +12,7 @@ from api.rest.reports import RunLane, spooled
 from api.rest.requests import Context, Lanes
 from api.rest.shapes import RunId
 from api.views.links import url
+from api.views.matrix import matrix_text
 from api.views.run import PARTS, view_run
 from api.views.templating import environment, render, see_other
 from api.views.wording import filter_for
@@ -27,6 +28,7 @@ from orchestrator.analysis.summary.overview import (
     read_page,
 )
 from orchestrator.store.calls.listing import CHOICES, Pairs, read_run_rows
+from orchestrator.store.calls.runs import read_matrix
 from orchestrator.store.db.database import Database
 from orchestrator.store.schema.views import call_results
 
@@ -97,6 +99,7 @@ def _page(request: Request, db: Database, run_id: str, number: int) -> Response:
             later = {"causes", "measures", "verdict"} if row.gate.get("baseline") else {"causes", "measures"}
         page = read_page(connection, run_id, filters, number)
         view = view_run(connection, run_id, {*PARTS} - later, *map(query.get, _AXES))
+        matrix = read_matrix(connection, run_id) if row.total else None
     menus = list(_menus(view.axes, filters))
     in_menus = {pair for menu in menus for _, pair in menu.options}
     return render(
@@ -109,6 +112,7 @@ def _page(request: Request, db: Database, run_id: str, number: int) -> Response:
         filters=filters,
         other_filters=[pair for pair in filters if pair not in in_menus],
         menus=menus,
+        matrix=matrix and matrix_text(matrix),
         axes=[(name, query[name]) for name in _AXES if name in query],
     )
 

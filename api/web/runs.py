@@ -1,7 +1,8 @@
-"""The list of runs, and starting, cancelling and deleting one."""
+"""The list of runs, and starting, repeating, cancelling and deleting one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from sqlalchemy import Connection
@@ -10,12 +11,14 @@ from api.rest.requests import Context, Lanes, filters_of, located, parsed
 from api.rest.runs import delete_run, submit
 from api.rest.shapes import Progress, RunId, progress_of
 from api.views.links import url
+from api.views.matrix import matrix_text
 from api.views.templating import render, see_other
 from api.web.access import require_writer
 from api.web.forms import Draft, Form, meant_as_filters, new_once, once_key
 from orchestrator.analysis.gate.rules import Gate, judge
 from orchestrator.analysis.summary.overview import LARGE_RUN_CALLS
 from orchestrator.errors import InputError
+from orchestrator.problems import refusal
 from orchestrator.store.calls import runs
 from orchestrator.store.calls.listing import RUN_FILTERS, list_run_ids, read_run_rows
 
@@ -67,8 +70,28 @@ def show_progress(request: Request, context: Context, run_id: RunId) -> Response
 
 
 @router.get("/runs/new", dependencies=[Depends(require_writer)])
-def show_new_run(request: Request) -> Response:
-    return render(request, "new.html", draft=Draft(), once=new_once())
+def show_new_run(request: Request, context: Context, like: str | None = None) -> Response:
+    text = matrix_text(_matrix_of(context, like)) if like else ""
+    return render(request, "new.html", draft=Draft(text), once=new_once())
+
+
+def _matrix_of(context: Context, ref: str) -> dict[str, Any]:
+    run_id = runs.find_run(context.db, ref).id
+    with context.db.read() as connection:
+        if matrix := runs.read_matrix(connection, run_id):
+            return matrix
+    raise refusal("run", f"no matrix is kept for run {run_id}", "start a run from the matrix's file")
+
+
+@router.post("/runs/{id:run_id}/again")
+async def run_again(request: Request, context: Context, lanes: Lanes, run_id: RunId, form: Form) -> Response:
+    """Under the rules of any new run, which a local run's matrix may not meet."""
+    matrix = await lanes.small.run(_matrix_of, context, run_id)
+    try:
+        return see_other(url("runs", await submit(request, context, lanes, matrix, once_key(form, run_id))))
+    except InputError as error:
+        draft = Draft(await lanes.small.run(matrix_text, matrix), error.problems)
+        return render(request, "new.html", status_code=422, draft=draft, once=new_once())
 
 
 @router.post("/runs/new")

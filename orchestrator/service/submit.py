@@ -10,13 +10,14 @@ from pydantic import Field, StrictBool
 
 from orchestrator.errors import InputError
 from orchestrator.plan import placeholders
+from orchestrator.plan.addresses import MASK, masked_matrix
 from orchestrator.plan.document.validation import validate
 from orchestrator.plan.document.values import plain
 from orchestrator.plan.inputs.audio import HOW_TO_UPLOAD
 from orchestrator.plan.matrix.library import MODELS, Library
 from orchestrator.plan.matrix.schema import MAX_CALLS, Name, Section
 from orchestrator.plan.planner import Planned, Service, plan_cells, plan_matrix
-from orchestrator.problems import Problems, child
+from orchestrator.problems import Problems, child, refusal
 from orchestrator.service.baseline import with_baseline
 from orchestrator.service.hosts import check_lists, require_allowed, require_route_allowed
 from orchestrator.service.trace_urls import service_base
@@ -28,7 +29,7 @@ from orchestrator.store.files.audio import missing_audio, read_audio
 from orchestrator.store.files.storage import open_storage
 from orchestrator.store.service.cron import MAX_CRON_CHARS, next_tick
 from orchestrator.store.service.library import StoredEntries
-from orchestrator.store.service.schedules import Schedule, add_schedule, change_schedule
+from orchestrator.store.service.schedules import Schedule, add_schedule, change_schedule, get_schedule
 
 # What the service accepts: matrices and library entries from people who are not its operator.
 
@@ -136,6 +137,10 @@ class ScheduleChange(Section):
     cron: str | None = Field(None, description=_CRON, examples=["0 3 * * *"])
     timezone: str | None = Field(None, description=_TIMEZONE, examples=["America/New_York"])
     paused: StrictBool | None = None
+    name: Name | None = None
+    matrix: dict[str, Any] | None = Field(
+        None, description="Replaces the whole matrix, from the next tick on."
+    )
 
 
 def create_schedule(db: Database, settings: Settings, request: object, key: str | None = None) -> Schedule:
@@ -144,12 +149,8 @@ def create_schedule(db: Database, settings: Settings, request: object, key: str 
     problems = Problems()
     with problems.gather():
         next_tick(new.cron, new.timezone, datetime.now(UTC))
-    try:
-        plan = plan_submission(db, settings, new.matrix)
-    except InputError as error:
-        problems.extend(
-            replace(p, field=f"matrix.{p.field}" if p.field else "matrix") for p in error.problems
-        )
+    with problems.gather():
+        plan = _plan_scheduled(db, settings, new.matrix)
     problems.raise_any()
     # The matrix is kept as it was given, so that each tick draws its own seed and reads the library anew.
     name = new.name or plan.name
@@ -158,5 +159,20 @@ def create_schedule(db: Database, settings: Settings, request: object, key: str 
     )
 
 
-def patch_schedule(db: Database, schedule_id: str, request: object) -> Schedule:
-    return change_schedule(db, schedule_id, **validate(ScheduleChange, request, "").model_dump())
+def patch_schedule(db: Database, settings: Settings, schedule_id: str, request: object) -> Schedule:
+    change = validate(ScheduleChange, plain(request), "").model_dump()
+    _, stored = get_schedule(db, schedule_id)
+    if change["matrix"] in (None, masked := masked_matrix(stored)):
+        return change_schedule(db, schedule_id, **change | {"matrix": None})
+    if masked != stored and MASK in json.dumps(change["matrix"], ensure_ascii=False):
+        raise refusal("matrix", f"{MASK} only hides a credential", "write {secret.NAME} in its place")
+    _plan_scheduled(db, settings, change["matrix"])
+    return change_schedule(db, schedule_id, **change)
+
+
+def _plan_scheduled(db: Database, settings: Settings, matrix: object) -> Plan:
+    try:
+        return plan_submission(db, settings, matrix)
+    except InputError as error:
+        under = (replace(p, field=f"matrix.{p.field}" if p.field else "matrix") for p in error.problems)
+        raise InputError(*under) from None

@@ -131,8 +131,9 @@ def _rechecked(pair: Pair, log_p: float) -> Change:
 
 
 def _is_cleared(pair: Pair) -> bool:
-    failed, judged = pair.evidence
-    return judged[1] >= _CLEARING_CALLS and failed[1] / judged[1] - failed[0] / judged[0] < _SUSPECT_RISE
+    """The baseline's rechecks have no say: an outage that fails both sides clears nothing."""
+    failed, judged = pair.rechecks.failed[1], pair.rechecks.judged[1]
+    return judged >= _CLEARING_CALLS and failed / judged - pair.failed[0] / pair.judged[0] < _SUSPECT_RISE
 
 
 def find_untestable(pairs: Sequence[Pair]) -> list[Change]:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, and_, func, select, true
 
-from orchestrator.analysis.axes import Axis, of_run, run_axes
+from orchestrator.analysis.axes import Axis, of_run, run_axes, value_text
 from orchestrator.analysis.cache import Kept
-from orchestrator.analysis.causes import Explanation, Scope, explain
+from orchestrator.analysis.causes import Explanation, Range, Scope, explain
+from orchestrator.analysis.causes.model import Factors
 from orchestrator.analysis.measures.caveats import Reason, caveats, commonest_reasons
 from orchestrator.analysis.measures.configuration import ConfigurationReport, report_configuration
 from orchestrator.analysis.measures.rates import Metrics, WordErrorRate, measure, word_error_rates
@@ -26,10 +27,10 @@ from orchestrator.store.schema.views import call_results
 from presets.model import Conditions
 from scenarios.verdict import Outcome
 
-# The calls that a run's page lists. Its filters are the API's, `unset=AXIS` and `talked_on=true`.
+# The calls that a run's page lists. Its filters are the API's, `unset=AXIS`, `talked_on=true` and `cause=N`.
 
-UNSET, _TALKED_ON = "unset", "talked_on"
-CALL_FILTERS = (*call_results.c.keys(), UNSET, _TALKED_ON)
+UNSET, _TALKED_ON, _CAUSE = "unset", "talked_on", "cause"
+CALL_FILTERS = (*call_results.c.keys(), UNSET, _TALKED_ON, _CAUSE)
 PAGE_CALLS = 50
 _WITH_RESULTS = calls.join(call_results, call_results.c.call_id == calls.c.id)
 
@@ -98,25 +99,64 @@ def text_calls(connection: Connection, call_ids: Iterable[str]) -> set[str]:
 
 
 def _conditions(connection: Connection, run_id: str, filters: Pairs) -> list[Condition]:
-    usual = [pair for pair in filters if pair[0] not in (UNSET, _TALKED_ON)]
+    usual = [pair for pair in filters if pair[0] not in (UNSET, _TALKED_ON, _CAUSE)]
     conditions = call_conditions(connection, usual, run_id)
     for text in grouped(filters).get(_TALKED_ON, []):
         require_choice(_TALKED_ON, text, ["true"])
         conditions.append(calls.c.talked_on & (calls.c.outcome != Outcome.ERROR))
+    for text in grouped(filters).get(_CAUSE, []):
+        conditions += _under_cause(connection, run_id, text)
     unset = grouped(filters).get(UNSET, [])
     known = [axis.name for axis in run_axes(connection, run_id)] if unset else []
     for name in unset:
         if name not in known:
             raise refusal(UNSET, f"this run has no axis {shown(name)}", nearest(name, known))
-        is_column = name in calls.c
-        conditions.append(
-            calls.c[name].is_(None) if is_column else calls.c.settings_part.not_in(_parts_with(run_id, name))
-        )
+        conditions.append(_is_unset(run_id, name))
     return conditions
 
 
-def _parts_with(run_id: str, setting: str) -> Select[int]:
-    return select(part_factors.c.part).where(part_factors.c.run_id == run_id, part_factors.c.name == setting)
+def _is_unset(run_id: str, name: str) -> Condition:
+    if name in calls.c:
+        return calls.c[name].is_(None)
+    having = select(part_factors.c.part).where(part_factors.c.run_id == run_id, part_factors.c.name == name)
+    return (calls.c.settings_part if name.startswith("settings.") else calls.c.agent_part).not_in(having)
+
+
+def _under_cause(connection: Connection, run_id: str, number: str) -> list[Condition]:
+    """The failures that the run's cause of this number counts, and so none that an earlier cause has."""
+    causes = read_explanation(connection, run_id).causes
+    if number not in map(str, range(1, len(causes) + 1)):
+        raise refusal(_CAUSE, f"this run has no cause {shown(number)}", "follow a cause's link on its page")
+    *earlier, cause = causes[: int(number)]
+
+    def meets(factors: Factors) -> Condition:
+        return and_(*(_has(connection, run_id, name, values) for name, values in factors.items()))
+
+    alike = (
+        each
+        for each in earlier
+        if (each.failure_kind, each.call_kind) == (cause.failure_kind, cause.call_kind)
+    )
+    return [
+        calls.c.outcome == Outcome.FAIL,
+        calls.c.failure_kind == cause.failure_kind,
+        calls.c.kind == cause.call_kind,
+        meets(cause.factors),
+        *(meets(each.factors).is_not(true()) for each in alike),
+    ]
+
+
+def _has(connection: Connection, run_id: str, name: str, values: list[Scalar | None] | Range) -> Condition:
+    unset = _is_unset(run_id, name)
+    if isinstance(values, list):
+        pairs, or_null = [(name, value_text(v)) for v in values if v is not None], None in values
+    else:
+        ends = (f"min.{name}", values.min), (f"max.{name}", values.max)
+        pairs, or_null = [(bound, value_text(end)) for bound, end in ends if end is not None], values.or_null
+    if values == [None]:
+        return unset
+    among = and_(~unset, *call_conditions(connection, pairs, run_id))
+    return among | unset if or_null else among
 
 
 # A run's outcomes over any two of its axes.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, func, insert, literal, select, text, update
 from sqlalchemy.exc import IntegrityError
@@ -71,6 +72,7 @@ __all__ = [
     "get_run",
     "insert_run",
     "progress",
+    "read_matrix",
     "read_run",
     "run_exists",
     "run_for_key",
@@ -206,6 +208,12 @@ def read_run(connection: Connection, run_id: str) -> Run:
         schedule_id=row.schedule_id,
         baseline_id=row.baseline_id,
     )
+
+
+def read_matrix(connection: Connection, run_id: str) -> dict[str, Any] | None:
+    """As it was submitted. None for a replay or real calls, and once retention has removed its words."""
+    matrix: dict[str, Any] = connection.execute(select(runs.c.matrix).where(runs.c.id == run_id)).scalar_one()
+    return matrix if "agent" in matrix else None
 
 
 def run_exists(connection: Connection, run_id: str) -> bool:

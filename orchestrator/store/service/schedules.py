@@ -85,8 +85,10 @@ def change_schedule(
     paused: bool | None = None,
     cron: str | None = None,
     timezone: str | None = None,
+    name: str | None = None,
+    matrix: object = None,
 ) -> Schedule:
-    """None leaves a field alone. A change counts ticks from now; asking for what already is loses none."""
+    """None leaves a field alone. A change of timing counts ticks from now, and any other loses none."""
     with db.write() as connection:
         connection.execute(select(schedules.c.id).where(schedules.c.id == schedule_id).with_for_update())
         old = _read(connection, schedule_id)
@@ -97,6 +99,10 @@ def change_schedule(
         )
         if wanted != (old.cron, old.timezone, old.paused):
             _set(connection, schedule_id, **_timing(*wanted, clock(connection)))
+        if name is not None:
+            _set(connection, schedule_id, name=name)
+        if matrix is not None:
+            _set(connection, schedule_id, matrix=matrix, last_error=None)
         return _read(connection, schedule_id)
 
 

@@ -29,7 +29,11 @@ def matrix(url, broken=None):
     faults["values"] |= {broken: "writes-twice"} if broken else {}
     axes = {"perturbation": "clean", "settings.shop": SHOPS}
     made = text_matrix(
-        f"{url}/text", [order_case("4729")], cap=CAP, route={"parameters": {"faults": faults}}, **axes
+        f"{url}/text",
+        [order_case("4729")],
+        cap=CAP,
+        route={"parameters": {"faults": faults, "shop": "{settings.shop}"}},
+        **axes,
     )
     return made | {"repeats": 3, "gate": {"baseline": "latest", "max_rate": {"duplicate-write": 1}}}
 
@@ -42,14 +46,12 @@ def agent(lite_db):
         yield url
 
 
-def database_of(db):
-    return db.engine.url.render_as_string(hide_password=False)
-
-
-def test_a_local_run_states_its_budget_and_rechecks_before_it_exits(lite_db, tmp_path, agent):
+def test_a_local_run_states_its_budget_and_rechecks_before_it_exits(tmp_path, agent):
     (tmp_path / "m.json").write_text(json.dumps(matrix(agent, "shop7")))
 
-    code, output = talkover(tmp_path, "run", "m.json", "--db", database_of(lite_db), "--json", "r.json")
+    code, output = talkover(
+        tmp_path, "run", "m.json", "--db", f"sqlite:///{tmp_path}/talkover.db", "--json", "r.json"
+    )
 
     assert code == 1, output
     assert "The gate may add 13 rechecks" in output
@@ -62,7 +64,7 @@ def test_a_server_takes_up_a_run_left_awaiting_its_gate_and_only_then_sends_the_
     lite_db, tmp_path, agent
 ):
     env = {
-        "TALKOVER_DATABASE_URL": database_of(lite_db),
+        "TALKOVER_DATABASE_URL": f"sqlite:///{tmp_path}/talkover.db",
         "TALKOVER_SECRET_HOOK": "a-long-enough-secret",
         "TALKOVER_HOSTS_FOR_SECRET_HOOK": "127.0.0.1",
     }

@@ -5,6 +5,7 @@ from html import unescape
 import pytest
 
 from orchestrator.spec import AgentIdentity, AgentSettings
+from orchestrator.store import queue
 from orchestrator.store.calls.runs import cancel_run
 from orchestrator.store.evidence.timelines import put_profile
 from orchestrator.store.retention import forget_audio
@@ -18,7 +19,7 @@ from scenarios.timeline.stored import Account, Ended, Part, Utterance
 from tests.support.heard import heard_run, talked_over
 from tests.support.rest import bearer, client_on
 from tests.support.specs import make_route, make_script, make_spec
-from tests.support.stored import ERROR, ready_run, rows, scored_run
+from tests.support.stored import ERROR, FAIL, PASS, complete, ready_run, rows, scored_run, take
 
 LOCAL = make_route(url="ws://127.0.0.1:8765/ws")
 
@@ -178,6 +179,28 @@ def test_replay_needs_a_write_token_and_leads_to_the_new_call(site, lite_db, tmp
     assert f"A replay of {call_id}" in words(replayed)
     assert replay_id in words(site.get(f"/calls/{call_id}", headers=reader))
     assert site.app.state.backend.wakes == 1
+
+
+@pytest.mark.parametrize(
+    ("result", "said"), [(FAIL, "The failure happened again."), (PASS, "The replay passed, so the failure")]
+)
+def test_a_replay_shows_its_progress_and_then_its_result_beside_the_original(site, lite_db, result, said):
+    call_id = scored_run(lite_db, [(make_spec(route=LOCAL), FAIL)]) + "-1"
+    page = site.post(f"/calls/{call_id}/replay").url.path
+    run_id = page.removeprefix("/calls/").partition("-")[0]
+    assert "The original" in words(site.get(page))
+    assert "Waiting for the caller's audio" in words(site.get(page))
+
+    seen = []
+    for _ in range(2):
+        queue.mark_rendered(lite_db, queue.pending_renders(lite_db, limit=10, run_id=run_id))
+        while claims := take(lite_db, 10, run_id):
+            seen.append(words(site.get(f"/runs/{run_id}/progress")))
+            for claim in claims:
+                complete(lite_db, claim, PASS if claim.spec.purpose == "control" else result)
+
+    assert (seen[0], seen[-1]) == ("Waiting for control calls.", "1 call on the line.")
+    assert said in words(site.get(page))
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,10 @@ def grid(failing=None, repeats=6, **every):
 
 
 def against(baseline_id):
-    return {"gate": GateRules(min_pass_rate=0, baseline="latest"), "baseline_id": baseline_id}
+    return {
+        "gate": GateRules(min_pass_rate=0, baseline="latest", recheck_share=0),
+        "baseline_id": baseline_id,
+    }
 
 
 def compared(db, old, new):
@@ -284,7 +287,7 @@ def presets(failures=0, repeats=4, **car):
             "passed",
             "Not compared: 1 failure",
         ),
-        (presets(), presets(outcome="error"), "undecided", "passed", "went from 0 of 32 to 4 of 32"),
+        (presets(), presets(outcome="error"), "undecided", "undecided", "went from 0 of 32 to 4 of 32"),
         (presets(reply_ms=700), presets(reply_ms=2700), "slower", "passed", "slower, mean +2000 ms"),
         (presets(reply_ms=700), presets(reply_ms=720), "no-regression", "passed", "mean +20 ms"),
         (presets(0, 1, reply_ms=700), presets(0, 1, reply_ms=2700), "undecided", "passed", "to 2700 ms"),

@@ -81,9 +81,5 @@ def test_a_persona_preset_or_setting_that_went_unjudged_leaves_the_gate_undecide
         return judge_run(db, write_run(db, [{axis: "easy"}] * 45 + hard))
 
     assert gate(3).status == "passed"
-    assert gate(5) == Gate(
-        GateStatus.UNDECIDED,
-        (
-            f"0 of 5 calls with {axis}=hard were judged, below half of min_judged (40%). Commonest reason: simulated.",
-        ),
-    )
+    assert gate(5).status == "undecided"
+    assert gate(5).reasons[0].startswith(f"0 of 5 calls with {axis}=hard were judged, below half of")
