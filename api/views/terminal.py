@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.analysis.axes import value_text
-from orchestrator.analysis.causes import Cause, Explanation
+from orchestrator.analysis.causes import Cause, Explanation, unexplained
 from orchestrator.analysis.compare.comparison import compare
 from orchestrator.analysis.compare.stability import Cell, Stability
 from orchestrator.analysis.compare.wording import latency_remarks
@@ -98,9 +98,8 @@ def print_causes(console: Console, explanation: Explanation) -> None:
     heading(console, "Causes")
     for cause in explanation.causes:
         _print_cause(console, cause)
-    for kind in explanation.kinds:
-        if kind.finding != "explained":
-            indent(console, kind.sentence)
+    for sentence in unexplained(explanation):
+        indent(console, sentence)
 
 
 def _print_cause(console: Console, cause: Cause) -> None:
@@ -156,7 +155,7 @@ def _rate_cells(rate: Rate) -> tuple[str, str]:
 
 
 def _print_stability(console: Console, stability: Stability) -> None:
-    if not stability.cells:
+    if all(cell.status == "too-few-calls" and not cell.began for cell in stability.cells):
         return
     counts = ", ".join(
         f"{count} {'with too few calls to say' if status == 'too-few-calls' else status}"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.analysis.axes import value_text
+from orchestrator.analysis.causes import is_too_rare
 from orchestrator.analysis.measures.configuration import describe_shift
 from orchestrator.analysis.summary.latency import Distribution, describe_growth
 from orchestrator.analysis.summary.overview import UNSET
@@ -60,6 +61,7 @@ def measured(check: Mapping[str, Any]) -> tuple[str, str]:
 
 
 WORDS = {
+    "is_too_rare": is_too_rare,
     "advice": advice,
     "measured": measured,
     "rule": rule_text,

@@ -154,6 +154,18 @@ def explain(connection: Connection, scope: Scope) -> Explanation:
     return Explanation(sum(map(len, groups)), strongest, findings)
 
 
+def unexplained(explanation: Explanation) -> Iterator[str]:
+    """A sentence for each kind that has no cause, and one for all those that were too rare to search."""
+    kinds = [kind for kind in explanation.kinds if kind.finding != "explained"]
+    yield from (kind.sentence for kind in kinds if not is_too_rare(kind))
+    if rare := dict.fromkeys(kind.failure_kind for kind in kinds if is_too_rare(kind)):
+        yield f"Too few failures to look for a cause of {listed([*rare], 'or')}. Add repeats."
+
+
+def is_too_rare(kind: KindFinding) -> bool:
+    return kind.failures.count < _LEAST_TO_SEARCH
+
+
 def _kinds(connection: Connection, calls: Calls, *, is_mixed: bool) -> list[_Kind]:
     counts = dict(zip(calls.kinds.levels, np.bincount(calls.kinds.codes).tolist(), strict=True))
     counts.pop(None, None)

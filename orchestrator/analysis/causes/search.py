@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, groupby, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from orchestrator.analysis.causes.factors import (
     DIALLED,
     LOAD,
     MEASURED,
+    PLANNED,
+    TIME,
     BinnedFactor,
     Codes,
     Mask,
@@ -21,6 +23,7 @@ from orchestrator.analysis.causes.factors import (
     mask_of,
 )
 from orchestrator.analysis.causes.loading import Calls
+from orchestrator.analysis.causes.loading import combinations as numbered
 
 # Scores every term and every pair of terms at once, from tables of counts.
 
@@ -258,9 +261,46 @@ def _rivals(
             yield term, bool((picked == inside).all())
 
 
+# Runs in which nearly everything failed. Left in, they make a build that had a fault look like one more of
+# them, and the fault's own condition is lost.
+
+_DOWN_RATE, _DOWN_CALLS = 0.9, 4
+# Of its calls, so many must be of a sort that passes in other runs. Otherwise its matrix may be to blame.
+_USUALLY_FINE = 0.25
+
+
+def outages(calls: Calls, failed: Mask, among: Mask) -> Iterator[Term]:
+    """A window of time for each streak of such runs, in order."""
+    time = next((factor for factor in calls.factors if factor.name == TIME), None)
+    if len(calls.runs.levels) < 2 or time is None or time.numbers is None:
+        return
+    runs, count = calls.runs.codes, len(calls.runs.levels)
+    sizes, hits = (np.bincount(runs[m], minlength=count) for m in (among, among & failed))
+    is_down = (sizes >= _DOWN_CALLS) & (hits >= _DOWN_RATE * sizes)
+    if not is_down.any():
+        return
+    own = (f for f in calls.factors if f.name in PLANNED or f.name.startswith("settings."))
+    sorts = numbered((f for f in own if f.name != "agent_version" and not f.is_drawn), len(calls))
+    up = among & ~is_down[runs]
+    tried, failures = (np.bincount(sorts[m], minlength=sorts.max() + 1) for m in (up, up & failed))
+    is_down &= (
+        np.bincount(runs[among & (2 * failures < tried)[sorts]], minlength=count) >= _USUALLY_FINE * sizes
+    )
+    first, last = np.full(count, np.inf), np.full(count, -np.inf)
+    np.fmin.at(first, runs[among], time.numbers[among])
+    np.fmax.at(last, runs[among], time.numbers[among])
+    in_order = sorted(np.flatnonzero(sizes).tolist(), key=first.__getitem__)
+    for down, each in groupby(in_order, key=is_down.__getitem__):
+        if down:
+            streak = [*each]
+            low, high = float(first[streak].min()), float(last[streak].max())
+            ends = -math.inf if low == first.min() else low, math.inf if high == last.max() else high
+            yield Term(time, (), len(in_order) ** 2, *ends)
+
+
 MOST_CAUSES = 5
 # Shares of the false alarms allowed. Sets of levels take a little more, which exact tests leave spare.
-_SINGLES, _PAIRS, _MEASURED = 0.45, 0.45, 0.05
+_SINGLES, _PAIRS, _MEASURED, _OUTAGES = 0.45, 0.45, 0.05, 0.05
 # Each further search is another chance of a false name, so later causes must be clearer.
 _LATER = 0.2
 _TRIED = 4
@@ -301,6 +341,7 @@ class Search:
         found: list[Found] = []
         measured = [factor for factor in self._calls.factors if factor.name in MEASURED]
         settled = [factor for factor in self._calls.factors if factor.name not in MEASURED]
+        down = [*islice(self._outages(settled), MOST_CAUSES)]
         while len(found) < MOST_CAUSES:
             # A measure gets only what nothing settled before the call explains, as it may be an effect.
             best = self._best(settled) or self._best_measured(measured)
@@ -314,7 +355,20 @@ class Search:
             self._among = self._among & ~mask_of(terms)
             if len(found) == 1:
                 self._log_alpha += math.log(_LATER)
-        return found
+        return down + found
+
+    def _outages(self, factors: Sequence[BinnedFactor]) -> Iterator[Found]:
+        """Sets each aside as it is given, the longest first."""
+        windows = outages(self._calls, self._failed, self._among)
+        for window in sorted(windows, key=lambda each: -self._split(each.mask()).calls):
+            split = self._split(window.mask())
+            log_p = split.log_p + math.log(window.cost / _OUTAGES)
+            # Other runs may have gone well at the same time.
+            if split.failed >= _DOWN_RATE * split.calls and log_p <= self._log_alpha:
+                terms, rivals = name_best((window,), factors, self._failed, self._among, 1)
+                found = Found(terms, rivals, self._among, log_p, (1, 1))
+                self._among = self._among & ~mask_of(terms)
+                yield found
 
     def _best(self, factors: Sequence[BinnedFactor]) -> _Tested | None:
         tally = Tally(factors, self._failed, self._among)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from sqlalchemy import Connection
 
-from orchestrator.analysis.causes import Explanation
+from orchestrator.analysis.causes import Explanation, unexplained
 from orchestrator.analysis.compare.comparison import compare
 from orchestrator.analysis.compare.wording import latency_remarks
 from orchestrator.analysis.estimates import Latency, Rate
@@ -100,7 +100,7 @@ def _causes(explanation: Explanation) -> Iterator[str]:
     for cause in explanation.causes:
         listen = [f"Listen to {', '.join(cause.listen)}."] if cause.listen else []
         yield " ".join([cause.sentence, *cause.notes, *listen])
-    yield from (kind.sentence for kind in explanation.kinds if kind.finding != "explained")
+    yield from unexplained(explanation)
 
 
 def _section(title: str | None, sentences: Iterable[str]) -> Iterator[str]:

@@ -3,9 +3,12 @@ from dataclasses import replace
 
 from rich.console import Console
 
-from api.views.terminal import print_summary
+from api.views.terminal import print_findings, print_summary
+from orchestrator.analysis.causes import Scope
+from orchestrator.analysis.summary.findings import examine
 from presets.model import Conditions
 from scenarios.verdict import FailureKind
+from tests.support.simulated import write_run
 from tests.support.specs import make_spec
 from tests.support.stored import ERROR, FAIL, PASS, scored_run
 
@@ -41,3 +44,16 @@ def test_users_text_is_neither_markup_nor_terminal_codes_and_is_not_cut_short(db
 
     assert "[red]:smile:\\x1b[2J" in output
     assert output.count("Z") == 2 * 90
+
+
+def test_one_call_a_scenario_is_explained_in_one_sentence(lite_db):
+    kinds = ["did-not-stop", "hung-up", "no-reply", None]
+    run_id = write_run(lite_db, [{"scenario": f"s{n}", "failure_kind": kind} for n, kind in enumerate(kinds)])
+
+    with lite_db.read() as connection:
+        print_findings(Console(file=(text := io.StringIO()), width=200), examine(connection, Scope(run_id)))
+
+    assert [line.strip() for line in text.getvalue().splitlines()[1:] if line] == [
+        "Causes",
+        "Too few failures to look for a cause of did-not-stop, hung-up or no-reply. Add repeats.",
+    ]

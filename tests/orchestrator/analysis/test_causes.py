@@ -419,3 +419,30 @@ def test_empty_missing_and_odd_text_stay_three_levels(db, worker):
     [cause] = explained(db, drawn(90, lambda call: call["worker"] == worker, worker=workers)).causes
 
     assert (cause.factors, cause.without_cause.count) == ({"worker": [worker]}, 0)
+
+
+@pytest.mark.parametrize("builds", [[f"v{night}" for night in range(12)], ["old"] * 2 + ["new"] * 10])
+def test_an_outage_and_a_mended_build_among_the_runs_hide_no_cause(db, db_url, builds):
+    for night, build in enumerate(builds):
+        calls = [
+            {"scenario": scenario, "preset": preset, "agent_version": build, **path}
+            | {"failure_kind": KIND if night == 4 or (night < 2 and "echo_loss_db" in path) else None}
+            for scenario, (preset, path) in product("xy", PRESETS.items())
+        ]
+        write_run(db, calls, started_at=START + timedelta(days=night))
+
+    with db.read() as connection:
+        outage, fault = explain(connection, Scope(agent="clinic-bot")).causes
+
+    assert (outage.with_cause.count, outage.with_cause.of) == (8, 8)
+    assert fault.factors == {"echo_loss_db": Range(None, 20, False), "agent_version": sorted({*builds[:2]})}
+    assert (fault.with_cause.count, fault.with_cause.of, fault.without_cause.count) == (8, 8, 0)
+    assert_sql_agrees(db_url, [outage, fault])
+
+
+def test_a_run_of_one_cell_that_always_fails_is_no_outage(lite_db):
+    write_run(lite_db, drawn(200, lambda _: 0.02))
+    write_run(lite_db, [{"persona": "f", "failure_kind": KIND}] * 8, started_at=START + timedelta(days=1))
+
+    with lite_db.read() as connection:
+        assert explain(connection, Scope(agent="clinic-bot")).causes == []
