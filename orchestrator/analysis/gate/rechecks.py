@@ -16,9 +16,9 @@ from orchestrator.analysis.compare.regression import bars_of_proof, log_evidence
 from orchestrator.analysis.gate.baseline import sides_of
 from orchestrator.analysis.gate.rules import GateStatus, judge_so_far
 from orchestrator.analysis.sides import Key, Pair, Side, key_columns, key_of, match_cells
-from orchestrator.store.calls.rechecks import awaiting_gate, count_rechecks, recheck_or_finish
 from orchestrator.store.calls.runs import read_run
 from orchestrator.store.db.database import Database
+from orchestrator.store.queue.rechecks import awaiting_gate, count_rechecks, recheck_or_finish
 from orchestrator.store.schema.tables import calls, runs
 
 _FIRST_ROUND = 3

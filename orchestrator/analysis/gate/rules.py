@@ -20,9 +20,9 @@ from orchestrator.analysis.measures.text_doubts import doubts_about_text
 from orchestrator.analysis.sides import Side
 from orchestrator.phrasing import counted, exact_percent
 from orchestrator.spec import GateRules, Timing
-from orchestrator.store.calls.rechecks import count_rechecks
 from orchestrator.store.calls.runs import Run, RunStatus, read_run
 from orchestrator.store.db.database import Database
+from orchestrator.store.queue.rechecks import count_rechecks
 from orchestrator.store.schema.tables import CallKind, calls, route_health, verdicts
 from scenarios.verdict import CHECK_OF, UNSAFE_KINDS, Outcome, ReplyMeasure
 

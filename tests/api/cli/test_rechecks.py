@@ -9,8 +9,8 @@ import pytest
 from orchestrator.plan.planner import plan_matrix
 from orchestrator.service.baseline import with_baseline
 from orchestrator.settings import Settings
-from orchestrator.store.calls.rechecks import awaiting_gate
 from orchestrator.store.calls.runs import create_run
+from orchestrator.store.queue.rechecks import awaiting_gate
 from reference_agent.text import text_routes
 from tests.support.cli import talkover
 from tests.support.housekeeping import receiving

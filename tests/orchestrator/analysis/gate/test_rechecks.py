@@ -14,8 +14,8 @@ from orchestrator.analysis.sides import Side
 from orchestrator.analysis.summary.figures import summarise_run
 from orchestrator.spec import GateRules
 from orchestrator.store import queue
-from orchestrator.store.calls.rechecks import recheck_or_finish
 from orchestrator.store.calls.runs import cancel_run, progress
+from orchestrator.store.queue.rechecks import recheck_or_finish
 from personas.model import Persona
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.simulated import answer_rechecks, write_run
