@@ -73,7 +73,13 @@ def test_bad_requests_name_every_wrong_field_and_store_nothing(api):
 def test_a_bad_change_leaves_the_schedule_as_it_was(api):
     made = api.post("/v1/schedules", json=NEW | {"paused": True}).json()
 
-    for change in ({"paused": False, "cron": "* *"}, {"timezone": "Mars"}, {"matrix": MATRIX}, [], "text"):
+    for change in (
+        {"paused": False, "cron": "* *"},
+        {"timezone": "Mars"},
+        {"matrix": MATRIX | {"repeats": 0}},
+        [],
+        "text",
+    ):
         assert api.patch(f"/v1/schedules/{made['id']}", json=change).status_code == 422
 
     assert api.get("/v1/schedules").json()["items"] == [made]
