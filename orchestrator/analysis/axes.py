@@ -17,7 +17,7 @@ from scenarios.verdict import Outcome
 
 _ALWAYS = ("scenario", "persona", "preset", "route", "agent_version", *factor_names(Source.SETTINGS))
 # These also vary from preset to preset, so they are axes only where the matrix names them.
-PATH_FIELDS = tuple(name for name in Conditions.model_fields if name != "name")
+PATH_FIELDS = tuple(name for name in Conditions.model_fields if name in calls.c)
 
 
 @dataclass(frozen=True)

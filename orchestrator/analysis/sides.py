@@ -118,6 +118,8 @@ class Reading:
         bodies = read_parts(connection, side.run_id, {n for g in self._groups for n in g.parts[1:]})
         self._part = cache(lambda name, number: _as_text(flatten(name, bodies.get(number))))
         self._case = lambda number: json.dumps(bodies[number]["case"], sort_keys=True)
+        self.augmented = {number for number, body in bodies.items() if body.get("augment")}
+        """The parts of the personas whose voice is drawn anew for each call."""
         self._case_name = lambda number: lasting_name(bodies[number]["case"])
 
     def varies(self, index: int) -> bool:
@@ -322,7 +324,9 @@ def match_cells(connection: Connection, baseline: Side, candidate: Side) -> Matc
             levels |= axes | {n: spans[n] for n in ("device", "room", "noise", "codec") if n not in axes}
         differing = changes(a.setup, b.setup, a.seeds == b.seeds)
         counts = (a.judged, b.judged), (a.failed, b.failed)
-        alike = a.seeds == b.seeds or _paths(a.setup) == _paths(b.setup)
+        alike = a.seeds == b.seeds or (
+            _paths(a.setup) == _paths(b.setup) and b.setup.parts[-1] not in new.augmented
+        )
         pairs.append(Pair(key, axes, levels, *counts, differing, rechecks.get(key, _NO_RECHECKS), alike))
     unmatched = len(old.cells) - len(pairs), len(new.cells) - len(pairs)
     left_out_failures = sum(cell.failed for key, cell in new.cells.items() if key not in old.cells)

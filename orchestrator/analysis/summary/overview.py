@@ -19,7 +19,14 @@ from orchestrator.analysis.summary.latency import Distribution, Growth, find_gro
 from orchestrator.analysis.summary.tradeoffs import Tradeoff, find_tradeoffs
 from orchestrator.problems import nearest, refusal, shown
 from orchestrator.spec import Scalar, version_named
-from orchestrator.store.calls.listing import Condition, Pairs, call_conditions, grouped, require_choice
+from orchestrator.store.calls.listing import (
+    Condition,
+    Pairs,
+    call_conditions,
+    grouped,
+    part_of,
+    require_choice,
+)
 from orchestrator.store.calls.runs import Run
 from orchestrator.store.calls.transitions import AnyRow
 from orchestrator.store.schema.tables import CallKind, calls, part_factors, runs
@@ -119,7 +126,7 @@ def _is_unset(run_id: str, name: str) -> Condition:
     if name in calls.c:
         return calls.c[name].is_(None)
     having = select(part_factors.c.part).where(part_factors.c.run_id == run_id, part_factors.c.name == name)
-    return (calls.c.settings_part if name.startswith("settings.") else calls.c.agent_part).not_in(having)
+    return part_of(name).not_in(having)
 
 
 def _under_cause(connection: Connection, run_id: str, number: str) -> list[Condition]:

@@ -123,9 +123,13 @@ def _on_factor(factor: str, bound: str, texts: list[str]) -> Condition:
     else:
         numbers = [float(n) for n in map(as_number, texts) if n is not None]
         matches = part_factors.c.text_value.in_(texts) | part_factors.c.number_value.in_(numbers)
-    part = next(column for prefix, column in _PARTS.items() if factor.startswith(prefix))
-    same_part = part_factors.c.run_id == calls.c.run_id, part_factors.c.part == part
+    same_part = part_factors.c.run_id == calls.c.run_id, part_factors.c.part == part_of(factor)
     return select(part_factors).where(*same_part, part_factors.c.name == factor, matches).exists()
+
+
+def part_of(factor: str) -> ColumnElement[int]:
+    """The column that numbers the part in which a user's factor is kept."""
+    return next(column for prefix, column in _PARTS.items() if factor.startswith(prefix))
 
 
 def _compare(column: ColumnElement[Any], bound: str, values: Sequence[object]) -> Condition:

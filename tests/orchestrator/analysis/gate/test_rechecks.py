@@ -99,6 +99,22 @@ def test_no_call_is_added_where_it_could_settle_nothing(lite_db, old, new, rules
     assert answer_rechecks(lite_db, against(lite_db, old, new, **rules), lambda _: True) == 0
 
 
+def test_a_voice_that_is_drawn_anew_is_rechecked_only_if_both_runs_drew_alike(lite_db):
+    persona = Persona(name="a", augment=[{"PitchShift": {}}])
+
+    def run(result, first_seed, **plan):
+        specs = [make_spec(persona=persona, repeat=n, seed=first_seed + n) for n in range(3)]
+        return scored_run(lite_db, [(spec, result) for spec in specs] + [(make_spec(), PASS)] * 20, **plan)
+
+    baseline = run(PASS, 0)
+    rules = GateRules(baseline=baseline, min_pass_rate=0, recheck_share=1)
+
+    assert [recheck(lite_db, run(FAIL, seed, gate=rules, baseline_id=baseline)) for seed in (0, 9)] == [
+        True,
+        False,
+    ]
+
+
 def held_run(db):
     """Through the real queue, up to the end of its test calls."""
     specs = [make_spec(persona=Persona(name=name), repeat=n) for name in "abcd" for n in range(4)]
