@@ -169,6 +169,14 @@ def names_in(codec_chain: str) -> list[str]:
     return [] if codec_chain == "none" else codec_chain.split("+")
 
 
+def wire_lag_ms(wire_codec: str) -> float:
+    """The delay of a route's own codec, there and back, where its dialect leaves it in the audio.
+
+    Audio placed that far in the past would miss the echo, so the caller acts that much sooner instead.
+    """
+    return 2 * CODECS["opus"].lag_ms if wire_codec == "opus" else 0
+
+
 def lag_ms(codec_chain: str, rate_hz: int) -> float:
     """How much later sound leaves the chain than it went in, in a call at this rate."""
     codecs = [CODECS[name] for name in names_in(codec_chain)]

@@ -30,7 +30,7 @@ _ENDS_IN_A_NUMBER = re.compile(r"(?:.*\.)?(?:[0-9]+|0x[0-9a-f]*)\.?")
 # Parsers disagree about whatever else a URL may have before its path. Even a user's name is unsafe: picows
 # sends it at the front of the Host header.
 _PLAIN_START = re.compile(
-    r"(?P<scheme>wss?|https?|sip)://"
+    r"(?P<scheme>wss?|https?|sip|stun)://"
     r"(?:[\w.-]+|\[[0-9a-f.]*:[0-9a-f:.]*\])(?::(?!0+\b)[0-9]{1,5})?(?=[/?]|\Z)",
     re.ASCII | re.IGNORECASE,
 )
@@ -80,12 +80,21 @@ def require_route_allowed(route: Route, settings: Settings) -> None:
     """`require_allowed` for one call's route, its Host header included. Its secrets are not filled in."""
     field, names = child("agent.routes", route.name), placeholders.secret_names(route)
     protocol = PROTOCOLS[route.protocol]
+    require_dialled(route.protocol, field)
     for place, address in protocol.addresses(route.url, protocol.options.model_validate(route.options)):
         require_allowed(address, names, settings, field=child(field, *place))
     for header, host in route.headers.items():
         if header.lower() == "host":
             url = url_for_host_header(route.url, host)
             require_allowed(url, names, settings, field=child(field, "headers", header))
+
+
+def require_dialled(protocol: str, field: str) -> None:
+    """Raises InputError for a protocol whose agent would have to connect to one of the service's workers."""
+    if PROTOCOLS[protocol].listens:
+        cause = f"over {protocol} the agent connects to talkover, and the service opens no port for one"
+        fix = "run this matrix without --server, or reach the deployed agent by protocol: sip"
+        raise refusal(child(field, "protocol"), cause, fix)
 
 
 def check_lists(settings: Settings) -> None:

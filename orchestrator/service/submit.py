@@ -19,7 +19,7 @@ from orchestrator.plan.matrix.schema import MAX_CALLS, Name, Section
 from orchestrator.plan.planner import Planned, Service, plan_cells, plan_matrix
 from orchestrator.problems import Problems, child, refusal
 from orchestrator.service.baseline import with_baseline
-from orchestrator.service.hosts import check_lists, require_allowed, require_route_allowed
+from orchestrator.service.hosts import check_lists, require_allowed, require_dialled, require_route_allowed
 from orchestrator.service.trace_urls import service_base
 from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec, Plan, TextSpec
@@ -77,15 +77,23 @@ def _require_dialable(plan: Plan, settings: Settings) -> None:
     for each in plan.destinations:
         with problems.gather():
             require_allowed(each.url, each.secret_names, settings, field=each.field)
+    for name, route in _routes(plan).items():
+        with problems.gather():
+            require_dialled(route["protocol"], child("agent.routes", name))
     for route in _traced_routes(plan):
         with problems.gather():
             service_base(settings, child("agent.routes", route))
     problems.raise_any()
 
 
-def _traced_routes(plan: Plan) -> list[str]:
+def _routes(plan: Plan) -> dict[str, Any]:
+    """Those that are used, as written."""
     agent: Any = plan.matrix["agent"]
-    used = {name: route for name, route in agent["routes"].items() if name in plan.axes["route"]}
+    return {name: route for name, route in agent["routes"].items() if name in plan.axes["route"]}
+
+
+def _traced_routes(plan: Plan) -> list[str]:
+    used = _routes(plan)
     return [name for name, route in used.items() if "trace_url" in placeholders.names(json.dumps(route))]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from presets.catalog import wire_lag_ms
 from presets.model import FRAME_MS
 from presets.path import FULL_SCALE, Stems
 from presets.transport.network import lost
@@ -80,6 +81,9 @@ class Call:
         self, dialect: Dialect, script: Script, rules: Rules, stems: Stems, profile: Profile | None = None
     ) -> None:
         self.dialect = dialect
+        self._wire_lag = round(wire_lag_ms(dialect.setup.route.wire_codec) * stems.rate_hz / 1000)
+        if self._wire_lag:
+            stems = replace(stems, lag_samples=stems.lag_samples + self._wire_lag)
         self.stems = stems
         self.ending: HungUp | None = None
         self.payload: bytes | None = None
@@ -202,7 +206,7 @@ class Call:
 
     def recording(self) -> Recording:
         end = self.ear.now_ms * self._per_ms
-        tracks = self.sent[:end], self.playback.track[:end]
+        tracks = self._as_received(end), self.playback.track[:end]
         measured = self._lateness_ms, self.residual_echo_loss_db
         events = map(self._as_sent, self._events) if self.ending else self._events
         trace = merged(tuple(self._trace), tuple(self.dialect.final_trace(self.ear.now_ms)))
@@ -216,10 +220,14 @@ class Call:
     def log(self, event: Event) -> None:
         self._events.append(event)
 
+    def _as_received(self, end: int) -> Samples:
+        sent = self.sent[:end]
+        return np.pad(sent, (self._wire_lag, 0))[: len(sent)] if self._wire_lag else sent
+
     def _as_sent(self, event: Event) -> Event:
         if not isinstance(event, Said) or self.stems.echo_control == "off":
             return event
-        share = suppressed_share(event, self.mouth.track, self.sent[: self.position], self.stems)
+        share = suppressed_share(event, self.mouth.track, self._as_received(self.position), self.stems)
         return replace(event, suppressed_share=share)
 
     def _due_marks(self, now: int) -> list[bytes]:

@@ -155,9 +155,29 @@ def _add_segment(prompt: _Prompt, id_: int, text: str) -> None:
             prompt.segments[id_] = text.strip()
 
 
-# Frames to and from a bot that uses `ProtobufFrameSerializer`.
+# RTVI's messages, whatever carries them.
 
 RTVI_VERSION = "2.0.0"
+CLIENT_READY = {"version": RTVI_VERSION, "about": {"library": "talkover"}}
+
+
+def rtvi(kind: str, id_: int, data: object) -> bytes:
+    return orjson.dumps({"label": "rtvi-ai", "type": kind, "id": str(id_), "data": data})
+
+
+def read_rtvi(body: object, account: Account, at_ms: float) -> list[FromAgent]:
+    """All but an interruption, whose effect depends on who holds the audio."""
+    match body:
+        case {"label": "rtvi-ai", "type": "error" | "error-response" as kind, "data": {"error": str(why)}}:
+            # A bot passes on its services' errors as text.
+            return [provider_trouble(why) or Signalled(at_ms, "agent", kind, {"error": why[:1000]})]
+        case {"label": "rtvi-ai", "type": str(kind), **rest}:
+            return [*map(Traced, account.read(kind, rest.get("data"), at_ms))]
+    return []  # A bot may send messages of its own design.
+
+
+# Frames to and from a bot that uses `ProtobufFrameSerializer`.
+
 RATES_HZ = frozenset((8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000))
 _WAV_HEADER_BYTES = 44
 
@@ -178,7 +198,7 @@ class Pipecat(Dialect):
         return [row.tobytes() for row in frames]
 
     def opening(self) -> Sequence[bytes]:
-        return [self._rtvi("client-ready", {"version": RTVI_VERSION, "about": {"library": "talkover"}})]
+        return [self._rtvi("client-ready", CLIENT_READY)]
 
     def audio(self, payload: bytes) -> Sequence[bytes]:
         pcm = self._outbound.process(np.frombuffer(payload, np.int16)).astype("<i2").tobytes()
@@ -234,16 +254,7 @@ class Pipecat(Dialect):
                 # This travels apart from the audio, so it may trail the next prompt. The frame cannot.
                 clear = [] if self._sends_interruption_frames else [self._clear(at_ms)]
                 return [*clear, *map(Traced, self._account.interrupt(at_ms))]
-            case {
-                "label": "rtvi-ai",
-                "type": "error" | "error-response" as kind,
-                "data": {"error": str(why)},
-            }:
-                # A bot passes on its services' errors as text.
-                return [provider_trouble(why) or Signalled(at_ms, "agent", kind, {"error": why[:1000]})]
-            case {"label": "rtvi-ai", "type": str(kind)}:
-                return [*map(Traced, self._account.read(kind, body.get("data"), at_ms))]
-        return []  # A bot may send messages of its own design.
+        return read_rtvi(body, self._account, at_ms)
 
     def _clear(self, at_ms: float) -> Clear:
         self._account.note_clear(at_ms)
@@ -252,8 +263,7 @@ class Pipecat(Dialect):
 
     def _rtvi(self, kind: str, data: object) -> Binary:
         self._sent += 1
-        body = {"label": "rtvi-ai", "type": kind, "id": str(self._sent), "data": data}
-        return Binary(Frame(message={"data": orjson.dumps(body).decode()}).SerializeToString())
+        return Binary(Frame(message={"data": rtvi(kind, self._sent, data).decode()}).SerializeToString())
 
 
 OVER_WEBSOCKET = {"pipecat": Pipecat}

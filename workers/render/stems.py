@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.protocols import PROTOCOLS
-from orchestrator.plan.protocols.sip import OverSip
 from orchestrator.spec import CallSpec
 from personas.augment import recipe
 from personas.lines import TAKES, at_level, augmented, line_key, recorded_line, speak_line
@@ -22,7 +21,7 @@ from personas.model import Persona, PiperVoiceName
 from personas.voices.base import VoiceError
 from presets import catalog
 from presets.acoustics import render
-from presets.model import Conditions
+from presets.model import FRAME_MS, Conditions
 from presets.noises.render import drawn_files, render_noise
 from presets.noises.scenes import EVENTS, trimmed
 from presets.path import FULL_SCALE, Clips, Speech, Stems, Transport, lag_samples
@@ -51,14 +50,14 @@ class Studio:
         script, rate_hz = spec.script, spec.route.rate_hz
         stems = self.render_lines(
             spec.persona,
-            spec.conditions,
+            _less_the_wire(spec),
             script.lines,
             seed=spec.seed,
             rate_hz=rate_hz,
             steps=script.steps,
             language=script.language,
         )
-        if stems.transport.loss_pct and isinstance(PROTOCOLS[spec.route.protocol], OverSip):
+        if stems.transport.loss_pct and PROTOCOLS[spec.route.protocol].loses_packets:
             return replace(stems, transport=replace(stems.transport, loss_pct=0), lossy_wire=stems.transport)
         return stems
 
@@ -81,6 +80,20 @@ class Studio:
             raise InputError(
                 Problem(f"a voice for persona {persona.name}", error.cause, error.fix)
             ) from error
+
+
+def _less_the_wire(spec: CallSpec) -> Conditions:
+    """The wire's own delay is part of an echo's, as far as the shortest echo allows."""
+    path, lag_ms = spec.conditions, catalog.wire_lag_ms(spec.route.wire_codec)
+    if not lag_ms or path.echo_delay_ms is None:
+        return path
+    rate_hz = spec.route.rate_hz
+    least_ms = (
+        FRAME_MS
+        + catalog.lag_ms(path.codec, rate_hz)
+        + catalog.echo_control_lag_ms(path.echo_control, rate_hz)
+    )
+    return path.model_copy(update={"echo_delay_ms": max(path.echo_delay_ms - lag_ms, least_ms)})
 
 
 class _Session:

@@ -48,6 +48,10 @@ class Protocol(Generic[OwnOptions]):
     """Axes that the protocol sends by itself, with no placeholder."""
     max_parameter_chars: ClassVar[int] = 10_000
     """Of a parameter's name and value together."""
+    loses_packets: ClassVar[bool] = False
+    """Whether a preset's loss is made by not sending packets."""
+    listens: ClassVar[bool] = False
+    """Whether the agent connects to the call process. A service has many, so only a local run can."""
 
     def wire(self, options: OwnOptions) -> Wire:
         return Wire("g711-ulaw", 8000)

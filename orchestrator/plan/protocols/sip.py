@@ -111,6 +111,7 @@ class OverSip(Protocol[OwnOptions]):
     schemes = ("sip",)
     secret_options = frozenset({"password"})
     max_parameter_chars = MAX_HEADER_CHARS
+    loses_packets = True
 
     def wire(self, options: OwnOptions) -> Wire:
         return Wire(options.codec, 16000 if options.codec == "g722" else 8000)

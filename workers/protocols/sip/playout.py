@@ -176,7 +176,8 @@ _MOST_DRIFT_MS = 2
 class Playout:
     """Audio plays at its timestamp plus an offset. Transit is a packet's arrival less its timestamp."""
 
-    def __init__(self) -> None:
+    def __init__(self, ticks_per_ms: int = TICKS_PER_MS) -> None:
+        self._ticks_per_ms = ticks_per_ms
         self._ssrc = self._timestamp = -1
         self._sent_ms = self._offset_ms = self._start_ms = self._end_ms = 0.0
         self._last: Samples = np.zeros(0, np.int16)
@@ -189,7 +190,7 @@ class Playout:
     def place(self, packet: Packet, samples: Samples, length_ms: float, *, follows_loss: bool) -> float:
         """Takes packets in order, and gives the time of the first sample."""
         at_ms = packet.at_ms
-        step_ms = ((packet.timestamp - self._timestamp + 2**31) % 2**32 - 2**31) / TICKS_PER_MS
+        step_ms = ((packet.timestamp - self._timestamp + 2**31) % 2**32 - 2**31) / self._ticks_per_ms
         self._sent_ms += step_ms
         transit_ms = at_ms - self._sent_ms
         skipped_ms = self._sent_ms + self._offset_ms - self._end_ms
@@ -205,7 +206,7 @@ class Playout:
                 self._on_time_ms = transit_ms
             else:
                 self._holes.fell_behind(
-                    self._end_ms + skipped_ms, at_ms + length_ms, loud=not _is_quiet(samples)
+                    self._end_ms + skipped_ms, at_ms + length_ms, loud=not is_quiet(samples)
                 )
                 if _is_mid_word(self._last) and _is_mid_word(samples):
                     self._holes.broke_word(self._end_ms, at_ms)
@@ -229,7 +230,7 @@ class Playout:
         return self._holes.take(now_ms, self._end_ms) if self._holes.is_open else None
 
     def _borders_sound(self, samples: Samples) -> bool:
-        return not (_is_quiet(samples) and _is_quiet(self._last))
+        return not (is_quiet(samples) and is_quiet(self._last))
 
     def _anchor(self, offset_ms: float, at_ms: float) -> None:
         self._offset_ms = self._least_ms = self._most_ms = offset_ms
@@ -260,5 +261,5 @@ def _is_mid_word(samples: Samples) -> bool:
     return bool(len(samples) and samples.max() >= _MID_WORD)
 
 
-def _is_quiet(samples: Samples) -> bool:
+def is_quiet(samples: Samples) -> bool:
     return not len(samples) or (samples.max() < _QUIET and samples.min() > -_QUIET)

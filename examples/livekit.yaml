@@ -1,0 +1,42 @@
+# Four experiments on the LiveKit agent beside this file. talkover starts it, and plays its server:
+#
+#   uv run talkover run examples/livekit.yaml
+#
+# The gate fails, on purpose: by default a LiveKit agent is deaf at first, and nothing here cancels echo.
+version: 1
+name: livekit
+agent:
+  name: livekit-agent
+  version: "1.8.10"
+  command: >-
+    LIVEKIT_URL=ws://127.0.0.1:7880 LIVEKIT_API_KEY=devkey LIVEKIT_API_SECRET=secret
+    uv run --script livekit_agent.py start
+  max_concurrent_calls: 2  # each call is a process of the agent's
+  routes:
+    room:
+      protocol: livekit
+      url: ws://127.0.0.1:7880
+      parameters: {min_duration: "{settings.min_duration}"}  # sent as the job's metadata
+matrix:
+  scenario:
+    - name: cut-in-late
+      check: stop
+      steps: [{do: cut-in, say: Actually I need to change my appointment, prompt: greeting, at: {into_ms: 3500}}]
+    - name: cut-in-early
+      check: stop
+      steps: [{do: cut-in, say: Actually I need to change my appointment, prompt: greeting, at: {into_ms: 300}}]
+    - name: noise
+      check: ignores
+      steps: [{do: cut-in, sound: baby, prompt: greeting, at: {into_ms: 3500}}]
+    - silent-caller
+  preset: [clean, {name: loud-echo, echo_loss_db: 6, echo_delay_ms: 120}]
+  settings.min_duration: [0.3, 0.9]
+  exclude:
+    # Only `cut-in-late` varies min_duration: how fast does the agent stop?
+    - {scenario: [cut-in-early, noise, silent-caller], settings.min_duration: 0.9}
+    # Only `silent-caller` has echo: does the agent interrupt itself?
+    - {scenario: [cut-in-late, cut-in-early, noise], preset: loud-echo}
+    - {scenario: silent-caller, preset: clean}
+limits:
+  stop_ms: 1000
+  connect_s: 90  # the first start installs the agent
