@@ -63,7 +63,7 @@ class PipecatSession(InBandSession):
             case {"type": "client-ready", "id": str(id_)}, None:
                 # The protocol names no call, so the query is all that tells one from another.
                 self._start({}, hashlib.sha256(repr(self._query).encode()).hexdigest())
-                return [rtvi("bot-ready", id=id_, data={"version": "2.0.0"})]
+                return [self._rtvi("bot-ready", id=id_, data={"version": "2.0.0"})]
             case {"type": "dtmf", "data": {"buttons": [str(key)]}}, Agent() as agent:
                 return self._send(agent, agent.key_pressed(key))
             case {"type": "disconnect-bot"}, _:
@@ -72,7 +72,7 @@ class PipecatSession(InBandSession):
 
     def _cut(self) -> list[Message]:
         self._outbound = Linear(OUTPUT_HZ)
-        return [Frame(interruption={"id": 1}).SerializeToString(), rtvi("bot-interrupted")]
+        return [Frame(interruption={"id": 1}).SerializeToString(), self._rtvi("bot-interrupted")]
 
     def _speak(self, samples: Samples) -> list[Message]:
         pcm = self._outbound.encode(samples)
@@ -83,30 +83,36 @@ class PipecatSession(InBandSession):
         data: dict[str, object]
         match event:
             case {"type": "speech_started"}:
-                return [rtvi("user-started-speaking")]
+                return [self._rtvi("user-started-speaking")]
             case {"type": "speech_ended"}:
-                return [rtvi("user-stopped-speaking")]
+                return [self._rtvi("user-stopped-speaking")]
             case {"type": "transcript", "text": text, "final": final}:
                 timestamp = (_EPOCH + timedelta(milliseconds=self._buffer.now_ms)).isoformat()
                 data = {"text": text, "final": final, "user_id": "", "timestamp": timestamp}
-                return [rtvi("user-transcription", data=data)]
+                return [self._rtvi("user-transcription", data=data)]
             case {"type": "prompt_started", "text": text}:
                 data = {"text": text, "output_type": "sentence", "segment_id": self._count}
                 return [
-                    rtvi("bot-started-speaking"),
-                    rtvi("bot-output", data=data | {"will_be_spoken": True}),
+                    self._rtvi("bot-started-speaking"),
+                    self._rtvi("bot-output", data=data | {"will_be_spoken": True}),
                 ]
             case {"type": "prompt_ended"}:
-                return [rtvi("bot-stopped-speaking")]
+                return [self._rtvi("bot-stopped-speaking")]
             case {"type": "tool_call", "name": name, "arguments": arguments}:
                 data = {"tool_call_id": f"call-{self._count}", "function_name": name, "arguments": arguments}
-                return [rtvi("llm-function-call-in-progress", data=data)]
+                return [self._rtvi("llm-function-call-in-progress", data=data)]
         return []
+
+    def _rtvi(self, kind: str, **fields: object) -> Message:
+        return rtvi(kind, **fields)
+
+
+def rtvi_text(kind: str, **fields: object) -> str:
+    return orjson.dumps({"label": "rtvi-ai", "type": kind, **fields}).decode()
 
 
 def rtvi(kind: str, **fields: object) -> bytes:
-    body = orjson.dumps({"label": "rtvi-ai", "type": kind, **fields}).decode()
-    return bytes(Frame(message={"data": body}).SerializeToString())
+    return bytes(Frame(message={"data": rtvi_text(kind, **fields)}).SerializeToString())
 
 
 SESSIONS = {"/pipecat": PipecatSession}
