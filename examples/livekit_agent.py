@@ -49,7 +49,7 @@ GREETING = (
     "Thank you for calling the Riverside clinic where I can help you book an "
     "appointment or renew a prescription or check our opening hours on any day of the week."
 )
-REPLY = "Of course, let me look that up for you."
+REPLY = "We have a free appointment on Tuesday at ten in the morning."
 SHORTEST_WORDS_S = 1.4
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "livekit-agent"
 

@@ -14,9 +14,11 @@ from yarl import URL
 from reference_agent import sessions
 from reference_agent.resources import Resources
 from reference_agent.sessions.base import Message, Session
+from reference_agent.sessions.webrtc import WebRtcSession
 from reference_agent.settings import CallSettings
 from reference_agent.text import text_routes
 from reference_agent.trace import reporting
+from reference_agent.webrtc import Offers
 
 # Which session answers at which path.
 
@@ -64,6 +66,9 @@ async def serving(
     for path, kind in mounted().items():
         app.router.add_get(path, partial(answer, kind))
     app.router.add_post(_WEBHOOK_PATH, _twiml)
+    offers = Offers(partial(WebRtcSession, resources, defaults))
+    app.router.add_post("/api/offer", offers.answer)
+    app.on_shutdown.append(offers.hang_up)
     app.add_routes(text_routes(defaults))
     app.on_shutdown.append(hang_up)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_CLOSE_TIMEOUT_S)

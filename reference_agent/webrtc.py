@@ -27,6 +27,7 @@ from livekit.protocol import agent, models, rtc
 from reference_agent.sessions.base import Message
 from reference_agent.sessions.webrtc import Data
 from reference_agent.settings import SettingsError
+from reference_agent.trace import Traced, reporting
 
 # Joins a session to aiortc.
 
@@ -34,7 +35,7 @@ _FRAME_S = 0.02
 _JOIN_WAIT_S = 15
 
 
-class Callee(Protocol):
+class Callee(Traced, Protocol):
     closed: str | None
 
     def opening(self) -> list[Message]: ...
@@ -92,6 +93,10 @@ class _Link(MediaStreamTrack):
 
     async def talk(self) -> None:
         """Until either side has hung up."""
+        async with aiohttp.ClientSession() as client, reporting(self._callee, client):
+            await self._keep_time()
+
+    async def _keep_time(self) -> None:
         start_s, ticks = time.monotonic(), 0
         self._send(self._callee.opening())
         while not self._callee.closed and not self._states() & {"failed", "closed"}:
@@ -110,7 +115,9 @@ class _Link(MediaStreamTrack):
         return {peer.connectionState for peer in self._peers}
 
     async def _hear(self, packet: RtpPacket, arrival_time_ms: int) -> None:
-        plain = RtpPacket(packet.payload_type, 0, packet.sequence_number, packet.timestamp, payload=packet.payload)
+        plain = RtpPacket(
+            packet.payload_type, 0, packet.sequence_number, packet.timestamp, payload=packet.payload
+        )
         self._take(plain.serialize())
 
     def _take(self, message: Message) -> None:
@@ -171,13 +178,20 @@ _RETRY_S = 0.25
 
 async def work_for(url: str, make_callee: MakeCallee, key: str, secret: str, name: str = "") -> None:
     """Takes the server's jobs until it is cancelled, and waits for the server whenever that is away."""
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http, asyncio.TaskGroup() as jobs:
+    async with (
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http,
+        asyncio.TaskGroup() as jobs,
+    ):
         while True:
             with warnings.catch_warnings(action="ignore"):  # Of a development server's short secret.
-                token = jwt.encode({"iss": key, "exp": int(time.time()) + 600, "video": {"agent": True}}, secret)
+                token = jwt.encode(
+                    {"iss": key, "exp": int(time.time()) + 600, "video": {"agent": True}}, secret
+                )
             with suppress(aiohttp.ClientError, OSError):
                 async with _socket(http, f"{url}/agent", token) as server:
-                    await server.send_bytes(agent.WorkerMessage(register={"agent_name": name}).SerializeToString())
+                    await server.send_bytes(
+                        agent.WorkerMessage(register={"agent_name": name}).SerializeToString()
+                    )
                     async for frame in server:
                         message = agent.ServerMessage.FromString(frame.data)
                         if message.HasField("availability"):
@@ -192,10 +206,14 @@ def _socket(http: aiohttp.ClientSession, url: str, token: str) -> Any:
     return http.ws_connect(url, headers={"Authorization": f"Bearer {token}"})
 
 
-async def _join(http: aiohttp.ClientSession, url: str, job: agent.JobAssignment, make_callee: MakeCallee) -> None:
+async def _join(
+    http: aiohttp.ClientSession, url: str, job: agent.JobAssignment, make_callee: MakeCallee
+) -> None:
     with suppress(aiohttp.ClientError, OSError, SettingsError):
         async with _socket(http, f"{job.url or url}/rtc", job.token) as room:
-            link = _Link(make_callee(json.loads(job.job.metadata or "{}")), room.get_extra_info("sockname")[0])
+            link = _Link(
+                make_callee(json.loads(job.job.metadata or "{}")), room.get_extra_info("sockname")[0]
+            )
             subscribed = asyncio.Event()
             signalling = asyncio.create_task(_signal(room, link, subscribed))
             signalling.add_done_callback(lambda _: subscribed.set())

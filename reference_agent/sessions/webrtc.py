@@ -13,7 +13,6 @@ from livekit.protocol import models
 from livekit.protocol.agent_pb import agent_session as events
 
 from reference_agent.audio import FRAME_SAMPLES, RATE_HZ, Samples
-from reference_agent.core import Agent
 from reference_agent.sessions.base import BadMessage, Message, parse_json
 from reference_agent.sessions.in_band import InBandSession
 from reference_agent.sessions.pipecat import PipecatSession, rtvi_text
@@ -123,7 +122,9 @@ class LiveKitSession(PacedSession):
 
     def _answer_data(self, message: Message) -> list[Message]:
         try:
-            packet = models.DataPacket.FromString(message.encode() if isinstance(message, str) else bytes(message))
+            packet = models.DataPacket.FromString(
+                message.encode() if isinstance(message, str) else bytes(message)
+            )
         except DecodeError as error:
             raise BadMessage("a message is not a DataPacket") from error
         if not (self._agent and packet.HasField("sip_dtmf")):
@@ -143,13 +144,21 @@ class LiveKitSession(PacedSession):
                 new, self._remembered = messages[self._remembered :], len(messages)
                 return [packet for each in new for packet in self._item(each)]
             case {"type": "tool_call", "name": name, "arguments": arguments}:
-                call = {"call_id": str(self._count), "name": name, "arguments": orjson.dumps(arguments).decode()}
+                call = {
+                    "call_id": str(self._count),
+                    "name": name,
+                    "arguments": orjson.dumps(arguments).decode(),
+                }
                 return self._stream(tool_execution_updated={"started": {"function_call": call}})
         return []
 
     def _item(self, message: dict[str, Any]) -> list[Message]:
         role = "USER" if message["role"] in ("user", "caller") else "ASSISTANT"
-        said = {"role": role, "content": [{"text": message["text"]}], "interrupted": bool(message.get("interrupted"))}
+        said = {
+            "role": role,
+            "content": [{"text": message["text"]}],
+            "interrupted": bool(message.get("interrupted")),
+        }
         return self._stream(conversation_item_added={"item": {"message": said}})
 
     def _stream(self, **event: Any) -> list[Message]:

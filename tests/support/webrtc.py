@@ -16,7 +16,9 @@ from tests.support.stopwatch import Stopwatch
 
 
 class OpusStopwatch(Stopwatch):
-    """Answers each frame with the next of its own. Its times are those after its decoder and before its encoder."""
+    """Answers each frame with the next of its own. Its times are those within its codec."""
+
+    trace_url = None
 
     def __post_init__(self):
         super().__post_init__()

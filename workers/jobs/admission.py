@@ -20,12 +20,14 @@ PLAIN = 0.0035
 ECHO_CONTROL = {"off": 0, "converging": 0.012, "webrtc": 0.011}
 CODEC = {"g711-ulaw": 0, "g711-alaw": 0, "g722": 0.0065, "gsm": 0.0045, "amr-nb": 0.008, "opus": 0.0105}
 LOSS_OR_DELAY = 0.0005
+WIRE_CODEC = {"opus": 0.015}
+"""With its encryption and its connection's upkeep. `benchmarks.webrtc` measures it."""
 
 
-def cost_of(path: Conditions) -> float:
+def cost_of(path: Conditions, wire_codec: str = "g711-ulaw") -> float:
     codecs = sum(CODEC[name] for name in names_in(path.codec))
     link = LOSS_OR_DELAY if path.loss_pct or path.delay_ms else 0
-    return PLAIN + ECHO_CONTROL[path.echo_control] + codecs + link
+    return PLAIN + ECHO_CONTROL[path.echo_control] + codecs + link + WIRE_CODEC.get(wire_codec, 0)
 
 
 # How many more calls the call process can take. The rest stay queued, for later or for another worker.

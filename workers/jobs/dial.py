@@ -59,6 +59,10 @@ def dial(
         _Dialler(context, leases, reports, preparers, draining, run_id, until_idle, trace_base).run()
 
 
+def _cost(spec: CallSpec) -> float:
+    return cost_of(spec.conditions, spec.route.wire_codec)
+
+
 def worker_name() -> str:
     return f"{socket.gethostname()}-{os.getpid()}"
 
@@ -138,7 +142,7 @@ class _Dialler:
 
     def _take(self, report: Report) -> None:
         if isinstance(report, Connected):
-            self._admission.connected(report.id, cost_of(self._leases.claim_of(report.id).spec.conditions))
+            self._admission.connected(report.id, _cost(self._leases.claim_of(report.id).spec))
         else:
             self._admission.hung_up(report.id)
             self._leases.hung_up(report.id)
@@ -146,7 +150,7 @@ class _Dialler:
 
     def _claim(self) -> None:
         db, settings = self._context.db, self._context.settings
-        held = [cost_of(claim.spec.conditions) for claim in self._leases.claims()]
+        held = [_cost(claim.spec) for claim in self._leases.claims()]
         slots = min(self._admission.slots(held, POLL_S), settings.calls_per_worker - len(held))
         if slots <= 0:
             return

@@ -3,6 +3,7 @@
 import errno
 import signal
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,10 @@ def agent(
         int | None,
         typer.Option(min=0, max=65535, help="Also answer SIP and MRCPv2 on this port, over UDP and TCP."),
     ] = None,
+    livekit_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Also work for a livekit route with this url and the default keys."),
+    ] = None,
     fault: Annotated[
         list[str] | None,
         typer.Option(
@@ -37,7 +42,12 @@ def agent(
         import uvloop
 
         defaults = _defaults(fault or [], style, language)
-        uvloop.run(_serve(_resources(spanish=language == "es"), defaults, host, port, sip_port))
+        if livekit_url is not None:
+            from orchestrator.plan.protocols import PROTOCOLS
+
+            PROTOCOLS["livekit"].check_url(livekit_url, "--livekit-url")
+        resources = _resources(spanish=language == "es")
+        uvloop.run(_serve(resources, defaults, host, port, sip_port, livekit_url))
 
 
 def _defaults(faults: list[str], style: str, language: str) -> "CallSettings":
@@ -78,12 +88,20 @@ def _resources(*, spanish: bool = False) -> "Resources":
 
 
 async def _serve(
-    resources: "Resources", defaults: "CallSettings", host: str, port: int, sip_port: int | None
+    resources: "Resources",
+    defaults: "CallSettings",
+    host: str,
+    port: int,
+    sip_port: int | None,
+    livekit_url: str | None,
 ) -> None:
     import asyncio
 
+    from orchestrator.plan.protocols.webrtc import DEV_KEY, DEV_SECRET
     from reference_agent.server import serving
+    from reference_agent.sessions.webrtc import LiveKitSession
     from reference_agent.speech.server import serving_sip_and_mrcp
+    from reference_agent.webrtc import work_for
 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -99,6 +117,11 @@ async def _serve(
                 raise InputError(cannot_listen(error, host, at, option)) from error
         for url in urls:
             print(f"Reference agent listening on {url}", flush=True)
+        if livekit_url:
+            make_session = partial(LiveKitSession, resources, defaults)
+            worker = work_for(livekit_url.rstrip("/"), make_session, DEV_KEY, DEV_SECRET)
+            stack.callback(asyncio.create_task(worker).cancel)
+            print(f"Reference agent working for {livekit_url}", flush=True)
         await stop.wait()
 
 

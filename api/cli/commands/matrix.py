@@ -31,6 +31,8 @@ _URLS = {
     "openai-realtime": "ws://127.0.0.1:8765/v1/realtime",
     "pcm": "ws://127.0.0.1:8765/pcm",
     **dict.fromkeys(("sip", "mrcp"), "sip:agent@127.0.0.1:5060"),
+    "webrtc": "http://127.0.0.1:8765/api/offer",
+    "livekit": "ws://127.0.0.1:7880",
     "text": "http://127.0.0.1:8765/text",
 }
 _HEADERS = 'headers: {Authorization: "Bearer {secret.AGENT}"}  # read from TALKOVER_SECRET_AGENT'
@@ -42,6 +44,10 @@ _HINTS = {
     "pcm": (_HEADERS, _PARAMETERS, "options: {rate_hz: 16000, output_rate_hz: 24000}"),
     "sip": (_DIGEST, _PARAMETERS),
     "mrcp": (_DIGEST,),
+    "livekit": (
+        _PARAMETERS,
+        'options: {api_key: devkey, api_secret: "{secret.AGENT}"}  # by default, devkey and secret',
+    ),
     "text": (_HEADERS, "options: {format: openai-chat, model: my-model}  # for a chat completions endpoint"),
 }
 _WARNING = (
@@ -90,14 +96,14 @@ def init(
     ] = None,
     protocol: Annotated[
         str | None,
-        typer.Option(help=f"One of {', '.join(_URLS)}. By default sip for a sip: URL, and otherwise twilio."),
+        typer.Option(help=f"One of {', '.join(_URLS)}. By default, the one that the URL suggests."),
     ] = None,
 ) -> None:
     """Write a starter matrix, and beside it the JSON Schema for your editor."""
     from orchestrator.plan.document.reading import read_document
     from orchestrator.plan.planner import plan_matrix
 
-    protocol = protocol or ("sip" if url and url.lower().startswith(("sip:", "sips:")) else "twilio")
+    protocol = protocol or _protocol_of(url or "")
     text = _starter(protocol, url)
     if file.suffix.lower() == ".json":
         raise InputError(Problem("", "the starter is YAML", "give a name that ends in .yaml", str(file)))
@@ -116,6 +122,10 @@ def init(
     name = shlex.quote(str(file))
     typer.echo(printable(f"Wrote {file}: {calls} over {protocol}. Editors read {SCHEMA_FILE} beside it."))
     typer.echo(f"Warning: {' '.join(_WARNING)}")
+    if protocol == "livekit":
+        room = url or _URLS[protocol]
+        keys = "LIVEKIT_API_KEY=devkey LIVEKIT_API_SECRET=secret"
+        typer.echo(printable(f"talkover plays the server. Start your agent with LIVEKIT_URL={room} {keys}"))
     typer.echo(printable(f"Next: talkover check {name}, then talkover run {name}"))
 
 
@@ -128,6 +138,15 @@ def _schema() -> str:
     from orchestrator.plan.json_schema import for_editors
 
     return json.dumps(for_editors(), indent=1) + "\n"
+
+
+def _protocol_of(url: str) -> str:
+    address = url.lower().partition("?")[0].rstrip("/")
+    if address.startswith(("sip:", "sips:")):
+        return "sip"
+    if address.startswith("http") and address.endswith("/offer"):
+        return "webrtc"
+    return "livekit" if address.endswith((":7880", ".livekit.cloud")) else "twilio"
 
 
 def _starter(protocol: str, url: str | None) -> bytes:

@@ -39,7 +39,9 @@ class HexDialect(LiveKit):
         return [each.hex().encode() for each in super().key(key)]
 
     def receive(self, message, at_ms, *, is_text):
-        return super().receive(bytes.fromhex(message.decode()) if is_text else message, at_ms, is_text=is_text)
+        return super().receive(
+            bytes.fromhex(message.decode()) if is_text else message, at_ms, is_text=is_text
+        )
 
 
 class InHex:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from contextlib import ExitStack, suppress
 from http import HTTPStatus
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -160,7 +161,9 @@ def together():
         for routes in (first, second):
             orders = [order(name, each, SCRIPT, limits=LONG) for name, each in routes.items()]
             reports |= place_together(process, orders)
-        yield reports, child.memory_info().rss - before_bytes, child
+        # A LiveKit worker stays registered between calls.
+        kept_port = urlsplit(good["good livekit"]["url"]).port
+        yield reports, child.memory_info().rss - before_bytes, child, kept_port
 
 
 def ending(report):
@@ -208,7 +211,9 @@ def test_a_socket_that_is_abused_is_cut_off_with_the_reason(together, abuse):
 
 
 def test_they_leave_little_memory_and_no_socket_behind(together):
-    _, grown_bytes, child = together
+    _, grown_bytes, child, kept_port = together
 
     assert grown_bytes < 200 * 2**20
-    wait_for(lambda: not child.net_connections("tcp"), timeout_s=20)
+    wait_for(
+        lambda: all(each.laddr.port == kept_port for each in child.net_connections("inet")), timeout_s=20
+    )
