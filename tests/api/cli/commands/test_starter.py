@@ -64,6 +64,21 @@ def test_a_sip_url_needs_no_protocol(talkover, tmp_path):
     assert next(load_plan(tmp_path / "talkover.yaml").calls()).route.protocol == "sip"
 
 
+@pytest.mark.parametrize(
+    ("url", "protocol"),
+    [
+        ("http://127.0.0.1:7860/api/offer", "webrtc"),
+        ("https://127.0.0.1/bot/api/offer/?a=1", "webrtc"),
+        ("ws://127.0.0.1:7880", "livekit"),
+        ("http://127.0.0.1:7860/voice", "twilio"),
+    ],
+)
+def test_an_offers_or_a_rooms_url_needs_no_protocol(talkover, tmp_path, url, protocol):
+    talkover("init", "--url", url)
+
+    assert next(load_plan(tmp_path / "talkover.yaml").calls()).route.protocol == protocol
+
+
 def test_a_misspelt_protocol_is_refused_with_the_right_one(talkover):
     with pytest.raises(InputError, match=r"--protocol.*Fix: use pipecat"):
         talkover("init", "--protocol", "pipcat")
