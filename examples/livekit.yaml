@@ -28,15 +28,16 @@ matrix:
     - name: noise
       check: ignores
       steps: [{do: cut-in, sound: baby, prompt: greeting, at: {into_ms: 3500}}]
-    - silent-caller
+    - {name: silent, check: completes, steps: [{do: listen, prompt: greeting}]}
   preset: [clean, {name: loud-echo, echo_loss_db: 6, echo_delay_ms: 120}]
   settings.min_duration: [0.3, 0.9]
   exclude:
     # Only `cut-in-late` varies min_duration: how fast does the agent stop?
-    - {scenario: [cut-in-early, noise, silent-caller], settings.min_duration: 0.9}
-    # Only `silent-caller` has echo: does the agent interrupt itself?
+    - {scenario: [cut-in-early, noise, silent], settings.min_duration: 0.9}
+    # Only `silent` has echo: does the agent interrupt itself?
     - {scenario: [cut-in-late, cut-in-early, noise], preset: loud-echo}
-    - {scenario: silent-caller, preset: clean}
+    - {scenario: silent, preset: clean}
 limits:
-  stop_ms: 1000
+  stop_ms: 1500
+  max_call_s: 18  # an agent that answers its own echo never ends a call
   connect_s: 90  # the first start installs the agent

@@ -46,7 +46,7 @@ _HINTS = {
     "mrcp": (_DIGEST,),
     "livekit": (
         _PARAMETERS,
-        'options: {api_key: devkey, api_secret: "{secret.AGENT}"}  # by default, devkey and secret',
+        'options: {api_secret: "{secret.AGENT}"}  # its LIVEKIT_API_SECRET, unless that is "secret"',
     ),
     "text": (_HEADERS, "options: {format: openai-chat, model: my-model}  # for a chat completions endpoint"),
 }
