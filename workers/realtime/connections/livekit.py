@@ -32,6 +32,7 @@ _MAX_MESSAGE_BYTES = 256 * 1024
 _MAX_SIGNALS = 10_000
 _MAX_OFFERS = 20
 _CLOSE_WAIT_S = 2
+_AFTER_A_WRONG_WORKER_S = 12  # A worker tries again every 10 s at most.
 _TOKEN_LIFE_S = 6 * 3600
 _MICROPHONE = "TR_microphone"
 # What `BackgroundAudioPlayer` publishes, beside the agent's voice.
@@ -115,7 +116,7 @@ class _Server:
         self.rooms: dict[str, _Room] = {}
         self._keys: set[_Keys] = set()
         self._workers: list[_Worker] = []
-        self._registered = asyncio.Event()
+        self._worker_came = asyncio.Event()
         self._refusal = ""
 
     async def listen(self) -> "_Server":
@@ -138,10 +139,13 @@ class _Server:
     async def worker_for(self, keys: _Keys, name: str | None, wait_s: float) -> _Worker:
         self._keys.add(keys)
         with suppress(TimeoutError):
-            async with asyncio.timeout(wait_s):
+            async with asyncio.timeout(wait_s) as waiting:
                 while not (fit := [w for w in self._workers if w.keys == keys and name in (None, w.name)]):
-                    self._registered.clear()
-                    await self._registered.wait()
+                    self._worker_came.clear()
+                    await self._worker_came.wait()
+                    # Where one has come that will not do, the right one is seldom far behind.
+                    soon_s = asyncio.get_running_loop().time() + _AFTER_A_WRONG_WORKER_S
+                    waiting.reschedule(min(waiting.when() or soon_s, soon_s))
             if len(names := sorted({worker.name for worker in fit})) > 1:
                 raise Unreachable(
                     f"workers of several agents are there: {names}. Fix: set options.agent_name"
@@ -167,6 +171,7 @@ class _Server:
                 self._refusal = "its token is of another API key"
             except jwt.InvalidTokenError:
                 self._refusal = "its token is missing, malformed or out of date"
+        self._worker_came.set()
         raise web.HTTPUnauthorized(text=self._refusal)
 
     async def _serve_worker(self, request: web.Request) -> web.StreamResponse:
@@ -184,7 +189,7 @@ class _Server:
                         )
                         self._workers.append(worker)
                         self._refusal = ""
-                        self._registered.set()
+                        self._worker_came.set()
                     case "ping":
                         pong = agent.WorkerPong(last_timestamp=message.ping.timestamp, timestamp=_unix_ms())
                         await socket.send(agent.ServerMessage(pong=pong))

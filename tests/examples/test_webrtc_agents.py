@@ -1,0 +1,88 @@
+"""The examples over WebRTC, against a real LiveKit agent and a real Pipecat bot, which we did not write."""
+
+from typing import NamedTuple
+
+import pytest
+
+from orchestrator.store.files.archive import Archive
+from tests.support.cli import PATIENT, rows
+
+pytestmark = pytest.mark.alone
+
+
+class Call(NamedTuple):
+    result: str
+    stop_ms: float | None
+    reason: str
+
+
+def calls_of(folder, setting):
+    """By scenario and the setting's value."""
+    query = (
+        "SELECT scenario, number_value, coalesce(failure_kind, outcome), stop_ms, reason FROM call_results "
+        f"JOIN call_factors f USING (call_id) WHERE f.name = 'settings.{setting}'"
+    )
+    return {(scenario, value): Call(*rest) for scenario, value, *rest in rows(folder, query)}
+
+
+def traces_of(folder):
+    archive = Archive(str(folder / ".talkover"))
+    return [
+        archive.load(key).trace
+        for (key,) in rows(folder, "SELECT recording FROM attempts WHERE recording > ''")
+    ]
+
+
+@pytest.fixture(scope="module")
+def livekit(tmp_path_factory):
+    folder, matrix = tmp_path_factory.mktemp("livekit"), example("livekit.yaml")
+    matrix["limits"] |= {"lateness_ms": 300}
+    code, output = run_alone(folder, matrix, prepare=["livekit_agent.py", "render"])
+    assert code == 1, output  # The example fails its gate on purpose.
+    return folder, calls_of(folder, "min_duration")
+
+
+def test_livekits_stop_follows_its_minimum_interruption_time(livekit):
+    quick, slow = (livekit[1]["cut-in-late", seconds].stop_ms for seconds in (0.3, 0.9))
+
+    assert quick > 250
+    assert slow > 850
+    assert slow - quick > 300
+
+
+def test_livekit_pauses_for_a_noise_and_resumes(livekit):
+    call = livekit[1]["noise", 0.3]
+
+    assert call.result == "pass"
+    assert "paused" in call.reason
+
+
+def test_livekit_does_not_hear_the_caller_in_its_first_3_s(livekit):
+    assert livekit[1]["cut-in-early", 0.3].result in ("did-not-stop", "stopped-late")
+    assert livekit[1]["cut-in-late", 0.3].result == "pass"
+
+
+def test_loud_echo_stops_livekit(livekit):
+    assert livekit[1]["silent", 0.3].result == "self-interrupted"
+
+
+def test_livekits_events_become_the_trace(livekit):
+    events = [event for trace in traces_of(livekit[0]) for event in trace]
+    messages = [message for event in events if event.type == "history" for message in event.messages]
+
+    assert {"state", "speech_started", "barge_in", "transcript", "prompt_ended"} <= {e.type for e in events}
+    assert any(each.interrupted and each.text.startswith("Thank you for calling") for each in messages)
+
+
+def test_pipecat_is_interrupted_over_webrtc_as_its_setting_says_and_tells_of_it(tmp_path):
+    matrix = example("pipecat-webrtc.yaml")
+    matrix["limits"] |= PATIENT | {"max_call_s": 7}
+
+    code, output = run_alone(tmp_path, matrix, prepare=["pipecat_bot.py", "--render"])
+
+    assert code == 0, output
+    calls = calls_of(tmp_path, "start_secs")
+    quick, slow = (calls["interrupt-greeting", seconds].stop_ms for seconds in (0.1, 0.5))
+    assert slow - quick > 150
+    told = {event.type for trace in traces_of(tmp_path) for event in trace}
+    assert {"speech_started", "barge_in", "prompt_started", "prompt_ended"} <= told
