@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.store.files.archive import Archive
 from tests.support.cli import PATIENT, rows
+from tests.support.namespace import example, run_alone
 
 pytestmark = pytest.mark.alone
 

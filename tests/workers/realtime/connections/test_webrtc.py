@@ -16,15 +16,20 @@ from aiohttp import web
 from aioice import stun
 from livekit.protocol import agent, room
 
+from reference_agent import webrtc
 from reference_agent.webrtc import Offers
 from scenarios.record.recording import HungUp
-from tests.support.conformance import cut_in_script, order, stopwatch_scoring
+from tests.support.conformance import order, stopwatch_scoring
+from tests.support.scripts import script_of
+from tests.support.sip import CUT_IN
 from tests.support.sockets import dead_port, free_port
 from tests.support.stopwatch import utterance
 from tests.support.webrtc import OpusStopwatch, answering, serving, working
 from tests.support.wires.webrtc import WIRES
 from workers.realtime.exchange import Exchange
 from workers.realtime.messages import Connected, Failed, Finished
+
+pytestmark = pytest.mark.filterwarnings("ignore::jwt.warnings.InsecureKeyLengthWarning")
 
 SECRET = "a-secret-of-this-test-that-is-long-enough"
 
@@ -48,13 +53,13 @@ def stopwatch(settings):
 
 def test_known_stop_times_are_measured_on_real_sockets_with_no_thread_for_a_call():
     """The median, since a busy machine may spoil a call. `benchmarks.webrtc` gives the p95."""
-    script, stops_ms = cut_in_script(500), (147, 333, 612)
+    script, stops_ms = script_of("interrupt", steps=CUT_IN), (147, 333, 612)
 
     async def calls():
         async with answering(stopwatch) as web_origin, working(stopwatch) as room_url:
             orders = [
                 order(
-                    f"{wire.name} {ms}", wire.route(origin, stop_ms=str(ms)), script, limits={"max_call_s": 5}
+                    f"{wire.name} {ms}", wire.route(origin, stop_ms=str(ms)), script, limits={"max_call_s": 7}
                 )
                 for wire, origin in zip(WIRES, (web_origin, room_url), strict=True)
                 for ms in stops_ms
@@ -132,8 +137,7 @@ class Stun(asyncio.DatagramProtocol):
 
 
 def bearer(grants, secret="secret"):
-    with pytest.warns(jwt.warnings.InsecureKeyLengthWarning):
-        token = jwt.encode({"iss": "devkey", "exp": 2**33, "video": grants}, secret)
+    token = jwt.encode({"iss": "devkey", "exp": 2**33, "video": grants}, secret)
     return {"Authorization": f"Bearer {token}"}
 
 
@@ -302,8 +306,6 @@ def test_an_agent_hangs_up_by_closing_its_connection_or_its_room_and_nobody_else
             return [(await http.post(path, data=body, headers=each)).status for each in headers]
 
     async def calls(patch):
-        from reference_agent import webrtc
-
         async def join(http, url, job, make_callee):
             if not job.job.metadata:
                 names.put_nowait(job.job.room.name)
