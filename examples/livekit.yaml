@@ -27,7 +27,9 @@ matrix:
       steps: [{do: cut-in, say: Actually I need to change my appointment, prompt: greeting, at: {into_ms: 300}}]
     - name: noise
       check: ignores
-      steps: [{do: cut-in, sound: baby, prompt: greeting, at: {into_ms: 3500}}]
+      steps:
+        - {do: cut-in, sound: cough, prompt: greeting, at: {into_ms: 3500}}
+        - {do: take-turn, say: Actually I need to change my appointment}
     - {name: silent, check: completes, steps: [{do: listen, prompt: greeting}]}
   preset: [clean, {name: loud-echo, echo_loss_db: 6, echo_delay_ms: 120}]
   settings.min_duration: [0.3, 0.9]
@@ -39,5 +41,5 @@ matrix:
     - {scenario: silent, preset: clean}
 limits:
   stop_ms: 1500
-  max_call_s: 18  # an agent that answers its own echo never ends a call
+  max_call_s: 22  # an agent that answers its own echo never ends a call
   connect_s: 90  # the first start installs the agent

@@ -78,6 +78,10 @@ class Hearing:
         self.dry_spells = self.events(RanDry)
         signals = self.events(Signalled)
         self.is_rtp = any(each.name == RTP_BEGAN and each.by == "caller" for each in signals)
+        self.is_inexact = any(
+            each.name == RTP_BEGAN and each.fields.get("codec") == "opus" for each in signals
+        )
+        """Whether the wire's codec gives slightly different samples for the same speech in each call."""
         self.holes = _holes(signals) if self.is_rtp else []
         """Where the agent may have said more than the track has."""
         self.levels = window_rms(recording.agent, WINDOW_MS * self.per_ms)

@@ -41,6 +41,12 @@ class Speech:
     def count_before(self, at_ms: float) -> int:
         return int(np.searchsorted(self.times_ms, at_ms))
 
+    def same_point(self, count: int) -> int:
+        """Of the end of a sound in another call. A count that is a little off must not skip a pause."""
+        ends = (self.count_before(each.end_ms) for each in self.hearing.sounds if self.hearing.is_inexact)
+        near = [end for end in ends if end and abs(end - count) <= self._block]
+        return min(near, key=lambda end: abs(end - count), default=min(count, len(self.times_ms)))
+
     def envelope_db(self, start: int, end: int) -> NDArray[np.floating]:
         return self._envelope_db[start // self._block : end // self._block]
 
@@ -113,7 +119,7 @@ def find_place(speech: Speech, at_ms: float, references: Sequence[Speech]) -> Pl
 
 def _place(speech: Speech, count: int, other: Speech) -> Place | None:
     control = other.hearing
-    here_ms = float(other.times_ms[min(count, len(other.times_ms)) - 1])
+    here_ms = float(other.times_ms[other.same_point(count) - 1])
     index = max((i for i, sound in enumerate(control.sounds) if sound.start_ms <= here_ms), default=0)
     sound_ends = control.sounds[index].end_ms - here_ms < 2 * BLOCK_MS
     quiet_ms = control.quiet_after_ms(index) if sound_ends else 0.0

@@ -59,7 +59,10 @@ def test_livekit_pauses_for_a_noise_and_resumes(livekit):
 
 
 def test_livekit_does_not_hear_the_caller_in_its_first_3_s(livekit):
-    assert livekit[1]["cut-in-early", 0.3].result in ("did-not-stop", "stopped-late")
+    early = livekit[1]["cut-in-early", 0.3]
+
+    assert early.result in ("did-not-stop", "stopped-late")
+    assert early.stop_ms is None or early.stop_ms > 2400  # The caller cuts in after 0.3 s.
     assert livekit[1]["cut-in-late", 0.3].result == "pass"
 
 

@@ -13,10 +13,12 @@ from presets.g711 import decode_ulaw
 from reference_agent.sessions.webrtc import OpusEnd, streamed
 from scenarios.record.recording import Said, Signalled
 from scenarios.record.trace import merged
-from scenarios.script.model import Limits, Rules
+from scenarios.scoring import score
+from scenarios.script.model import CONTROL, Limits, Rules
 from scenarios.timeline.hearing import RTP_HOLE
 from tests.support.bench import equipment
 from tests.support.conformance import cut_in_script, planned, stopwatch_call, stopwatch_scoring
+from tests.support.scripts import DIALOGUE, PERSONA
 from tests.support.stopwatch import utterance
 from tests.support.virtual import place
 from tests.support.webrtc import OpusStopwatch
@@ -71,6 +73,20 @@ def test_the_codecs_delay_is_in_neither_the_stop_nor_the_cue_nor_the_callers_tra
     # The agent begins as its first frame ends.
     assert line.start_ms - began_ms == pytest.approx(first_heard_ms - 20, abs=2)
     assert sent_ms == pytest.approx(line.start_ms, abs=1)
+
+
+@pytest.mark.parametrize("shift_ms", [3, 7, 11, 16])
+def test_a_pause_of_the_prompts_own_is_no_stop_however_it_falls_on_the_codecs_frames(shift_ms):
+    """Each call then has a few more or fewer loud samples than its control call."""
+    script, greeting = cut_in_script(700), utterance((1100, 400, 2500))
+    shifted = b"\xff" * 8 * shift_ms + greeting
+
+    recording = stopwatch_call(WEB, script, RULES, greeting=shifted, stop_ms=1500).recording()
+
+    control = stopwatch_call(
+        WEB, CONTROL.script(PERSONA, DIALOGUE, None), Rules(Limits(max_call_s=8)), greeting=greeting
+    )
+    assert score(recording, script, RULES, [control.recording()]).stop_ms == pytest.approx(1500, abs=10)
 
 
 def through(preset):
