@@ -11,14 +11,13 @@ from orchestrator.service.submit import plan_submission
 from orchestrator.settings import Settings
 from presets.g711 import decode_ulaw
 from reference_agent.sessions.webrtc import OpusEnd, streamed
-from scenarios.record.recording import Said, Signalled
+from scenarios.record.recording import Recording, Said, Signalled
 from scenarios.record.trace import merged
-from scenarios.scoring import score
-from scenarios.script.model import CONTROL, Limits, Rules
-from scenarios.timeline.hearing import RTP_HOLE
+from scenarios.script.model import Limits, Rules
+from scenarios.timeline.hearing import RTP_BEGAN, RTP_HOLE, Hearing
+from scenarios.timeline.likeness import Speech, find_place, turns
 from tests.support.bench import equipment
 from tests.support.conformance import cut_in_script, planned, stopwatch_call, stopwatch_scoring
-from tests.support.scripts import DIALOGUE, PERSONA
 from tests.support.stopwatch import utterance
 from tests.support.virtual import place
 from tests.support.webrtc import OpusStopwatch
@@ -75,18 +74,22 @@ def test_the_codecs_delay_is_in_neither_the_stop_nor_the_cue_nor_the_callers_tra
     assert sent_ms == pytest.approx(line.start_ms, abs=1)
 
 
-@pytest.mark.parametrize("shift_ms", [3, 7, 11, 16])
-def test_a_pause_of_the_prompts_own_is_no_stop_however_it_falls_on_the_codecs_frames(shift_ms):
-    """Each call then has a few more or fewer loud samples than its control call."""
-    script, greeting = cut_in_script(700), utterance((1100, 400, 2500))
-    shifted = b"\xff" * 8 * shift_ms + greeting
-
-    recording = stopwatch_call(WEB, script, RULES, greeting=shifted, stop_ms=1500).recording()
-
-    control = stopwatch_call(
-        WEB, CONTROL.script(PERSONA, DIALOGUE, None), Rules(Limits(max_call_s=8)), greeting=greeting
+@pytest.mark.parametrize("gain_db", [-0.1, 0.1])
+def test_a_prompts_own_pause_is_found_in_a_control_call_though_opus_has_changed_its_samples(gain_db):
+    """A few more or fewer samples are then loud. Missed, the pause would be taken for a stop."""
+    prompt = decode_ulaw(np.frombuffer(utterance((2200, 400, 2500, 3000)), np.uint8))
+    prompt = prompt * np.random.default_rng(1).random(len(prompt))
+    began = Signalled(0, "caller", RTP_BEGAN, {"codec": "opus"})
+    call, control = (
+        Hearing(
+            Recording(8000, np.zeros(len(prompt), np.int16), (prompt * gain).astype(np.int16), (began,)), -45
+        )
+        for gain in (10 ** (gain_db / 20), 1)
     )
-    assert score(recording, script, RULES, [control.recording()]).stop_ms == pytest.approx(1500, abs=10)
+
+    place = find_place(Speech(call, 0, call.end_ms), call.sounds[0].end_ms, turns([control], None))
+
+    assert place.quiet_ms == pytest.approx(400, abs=60)
 
 
 def through(preset):
