@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import aiohttp
 import jwt
+import numpy as np
 import pytest
 import trustme
 from aiohttp import web
@@ -19,6 +20,7 @@ from livekit.protocol import agent, room
 from reference_agent import webrtc
 from reference_agent.webrtc import Offers
 from scenarios.record.recording import HungUp
+from tests.support.cli import start
 from tests.support.conformance import order, stopwatch_scoring
 from tests.support.scripts import script_of
 from tests.support.sip import CUT_IN
@@ -78,6 +80,28 @@ def test_known_stop_times_are_measured_on_real_sockets_with_no_thread_for_a_call
         }
         assert sorted(abs((got or 0) - ms) for ms, got in measured.items())[1] < 20, (wire.name, measured)
     assert decoders <= len(reports)  # The agent's own, which aiortc starts for each of its calls.
+
+
+def test_the_reference_agent_answers_both_and_tells_its_trace_in_band(tmp_path):
+    room_url = f"ws://127.0.0.1:{free_port()}"
+
+    with start(tmp_path, "agent", "--port", "0", "--livekit-url", room_url) as process:
+        try:
+            origin = process.stdout.readline().split()[-1].removesuffix("/ws").replace("ws", "http")
+            routes = (
+                WIRES[0].route(origin, understands="false"),
+                WIRES[1].route(room_url, understands="false"),
+            )
+            reports = asyncio.run(
+                place([order(each["protocol"], each, limits={"max_call_s": 3}) for each in routes])
+            )
+        finally:
+            process.terminate()
+
+    for report in reports.values():
+        assert np.abs(report.recording.agent).max() > 1000
+        assert {"state", "prompt_started"} <= {event.type for event in report.recording.trace}
+    assert process.returncode == 0
 
 
 # Agents that cannot be called.
