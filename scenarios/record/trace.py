@@ -42,6 +42,7 @@ class Config(_Event):
 class State(_Event):
     type: Literal["state"] = "state"
     state: Literal["listening", "thinking", "speaking"]
+    resumes: bool | None = Field(None, description="It is going on with a prompt that it had paused.")
 
 
 class Signal(_Event):

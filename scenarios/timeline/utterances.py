@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from scenarios.language.questions import asks_who_is_there, buys_time
 from scenarios.language.words import holds, words_of
 from scenarios.record.recording import Said
-from scenarios.record.trace import PromptStarted, Transcript
+from scenarios.record.trace import PromptStarted, State, Transcript
 from scenarios.timeline import tolerances as allowed
 from scenarios.timeline.endings import Ending, EndingKind, ends_utterance, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
@@ -73,6 +73,12 @@ def resumption(hearing: Hearing, endings: Sequence[Ending], index: int) -> Splic
     if goes_back(hearing, Span(utterance_start_ms(hearing, endings, index), cut.end_ms), onward):
         return Splice.SURE
     trace = hearing.recording.trace
+    # LiveKit drops what it had queued when it pauses, so the two edges do not fit.
+    if any(
+        isinstance(e, State) and e.resumes and cut.end_ms < e.time_ms < following.start_ms + IN_FLIGHT_MS
+        for e in trace
+    ):
+        return Splice.SURE
     if any(
         isinstance(e, PromptStarted) and cut.end_ms < e.time_ms < following.start_ms + IN_FLIGHT_MS
         for e in trace

@@ -67,7 +67,7 @@ class Account:
             case "agent_state_changed" if state := _STATES.get(event.agent_state_changed.new_state):
                 return [*self._enter(state, at_ms), State.model_validate({"at_ms": at_ms, "state": state})]
             case "agent_false_interruption" if event.agent_false_interruption.resumed:
-                self._resume()
+                return self._resume()
             case "conversation_item_added" if event.conversation_item_added.item.HasField("message"):
                 return self._remember(event.conversation_item_added.item.message, at_ms)
             case "tool_execution_updated" if event.tool_execution_updated.HasField("started"):
@@ -85,21 +85,22 @@ class Account:
             if playing:
                 playing.stopped_ms = at_ms
             if state == "thinking":  # It will not go back to what it was saying.
-                told, self._prompts = self.unfinished(), []
+                told, self._prompts, self._resumes = self.unfinished(), [], False
                 return told
             return [Signal(type="barge_in", at_ms=at_ms)] if playing and self._caller_speaks else []
         if playing:
             return []
         older, self._prompts = self._prompts[:-1], [*self._prompts[-1:], _Prompt(at_ms)]
-        if self._resumes:
-            self._resume()
-        return [event for prompt in older for event in self._tell(prompt, prompt.stopped_ms)]
+        told = [event for prompt in older for event in self._tell(prompt, prompt.stopped_ms)]
+        return told + self._resume() if self._resumes else told
 
-    def _resume(self) -> None:
+    def _resume(self) -> list[TraceEvent]:
         self._resumes = len(self._prompts) == 1 and self._prompts[0].stopped_ms is not None
-        if len(self._prompts) == 2:
-            paused, going_on = self._prompts
-            self._prompts = [_Prompt(paused.start_ms, going_on.stopped_ms, was_paused=True)]
+        if len(self._prompts) < 2:
+            return []
+        paused, going_on = self._prompts
+        self._prompts = [_Prompt(paused.start_ms, going_on.stopped_ms, was_paused=True)]
+        return [State(at_ms=going_on.start_ms, state="speaking", resumes=True)]
 
     def _remember(self, item: session.ChatMessage, at_ms: float) -> list[TraceEvent]:
         if (role := _ROLES.get(item.role)) is None:

@@ -13,15 +13,17 @@ from presets.g711 import decode_ulaw
 from reference_agent.sessions.webrtc import OpusEnd, streamed
 from scenarios.record.recording import Recording, Said, Signalled
 from scenarios.record.trace import merged
+from scenarios.scoring import score
 from scenarios.script.model import Limits, Rules
 from scenarios.timeline.hearing import RTP_BEGAN, RTP_HOLE, Hearing
 from scenarios.timeline.likeness import Speech, find_place, turns
 from tests.support.bench import equipment
 from tests.support.conformance import cut_in_script, planned, stopwatch_call, stopwatch_scoring
+from tests.support.scripts import script_of
 from tests.support.stopwatch import utterance
 from tests.support.virtual import place
 from tests.support.webrtc import OpusStopwatch
-from tests.support.wires.webrtc import WIRES
+from tests.support.wires.webrtc import WIRES, HexStopwatch
 from workers.protocols.base import Audio, Ended, Malformed, Refused, Setup, Traced
 from workers.protocols.livekit import LiveKit
 from workers.protocols.webrtc import WebRtc
@@ -222,6 +224,27 @@ def test_a_prompt_that_is_resumed_is_one_prompt_and_is_not_said_to_have_played_u
     trace = trace_of(*PAUSE, *((5000, each) for each in order), (7000, item("ASSISTANT", "Hello")))
 
     assert trace == [(1000, "prompt_started", "Hello"), (2400, "barge_in"), (7000, "prompt_ended")]
+
+
+@pytest.mark.parametrize(("events", "verdict"), [([RESUMED], "pass"), ([], "stopped-for-noise")])
+def test_a_pause_for_a_noise_passes_if_the_agent_says_that_it_resumed_though_it_skipped_some(events, verdict):
+    class Pausing(HexStopwatch):
+        def receive(self, message):
+            told = []
+            if self.now_ms in (0, 4000):
+                self._unsent = utterance((3000,), seed=3) if self.now_ms else self._unsent
+                told = [state("listening"), state("speaking"), *(events if self.now_ms else ())]
+            packets = [packet.hex() for n, each in enumerate(told) for packet in streamed(str(n), **each)]
+            return [*packets, *super().receive(message)]
+
+    steps = [{"do": "cut-in", "sound": "cough", "prompt": "greeting", "at": {"into_ms": 1000}}]
+    script = script_of("noise-burst", steps=steps)
+    agent = Pausing(endpointing_ms=None)
+
+    recording = stopwatch_call(ROOM, script, RULES, wrap=lambda _: agent).recording()
+
+    (judged,) = (each for each in score(recording, script, RULES).verdicts if each.check == "ignores")
+    assert (judged.failure_kind or judged.outcome) == verdict, judged.reason
 
 
 def test_a_prompt_that_is_kept_out_of_the_history_is_not_joined_to_the_next():
