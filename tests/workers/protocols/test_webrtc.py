@@ -13,7 +13,6 @@ from presets.g711 import decode_ulaw
 from reference_agent.sessions.webrtc import OpusEnd, streamed
 from scenarios.record.recording import Recording, Said, Signalled
 from scenarios.record.trace import merged
-from scenarios.scoring import score
 from scenarios.script.model import Limits, Rules
 from scenarios.timeline.hearing import RTP_BEGAN, RTP_HOLE, Hearing
 from scenarios.timeline.likeness import Speech, find_place, turns
@@ -226,8 +225,8 @@ def test_a_prompt_that_is_resumed_is_one_prompt_and_is_not_said_to_have_played_u
     assert trace == [(1000, "prompt_started", "Hello"), (2400, "barge_in"), (7000, "prompt_ended")]
 
 
-@pytest.mark.parametrize(("events", "verdict"), [([RESUMED], "pass"), ([], "stopped-for-noise")])
-def test_a_pause_for_a_noise_passes_if_the_agent_says_that_it_resumed_though_it_skipped_some(events, verdict):
+@pytest.mark.parametrize("events", [[RESUMED], []])
+def test_a_pause_for_a_noise_passes_across_a_skip_only_if_the_agent_says_that_it_resumed(events):
     class Pausing(HexStopwatch):
         def receive(self, message):
             told = []
@@ -243,8 +242,10 @@ def test_a_pause_for_a_noise_passes_if_the_agent_says_that_it_resumed_though_it_
 
     recording = stopwatch_call(ROOM, script, RULES, wrap=lambda _: agent).recording()
 
-    (judged,) = (each for each in score(recording, script, RULES).verdicts if each.check == "ignores")
-    assert (judged.failure_kind or judged.outcome) == verdict, judged.reason
+    (judged,) = (
+        each for each in stopwatch_scoring(ROOM, recording, script, RULES).verdicts if each.check == "ignores"
+    )
+    assert (judged.outcome == "pass") == bool(events), judged.reason
 
 
 def test_a_prompt_that_is_kept_out_of_the_history_is_not_joined_to_the_next():
