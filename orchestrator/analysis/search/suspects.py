@@ -1,7 +1,7 @@
 """Picks a failing and a passing call of a run, and lists what sets them apart."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -24,7 +24,7 @@ from orchestrator.store.schema.tables import CallKind, calls, runs
 from presets.model import WITHOUT_ECHO, label_of
 from scenarios.verdict import Outcome
 
-_CELLS_READ = 1000
+_CELLS_READ, _BACKGROUND_SHARE = 1000, 1 / 3
 # These mean nothing without the field that leads them, so they come and go with it.
 _LEADS = {"echo_delay_ms": "echo_loss_db", "noise": "snr_db", "loss_burst_ms": "loss_pct"}
 _FAMILIES = _LEADS | dict.fromkeys(WITHOUT_ECHO, "echo_loss_db")
@@ -76,9 +76,14 @@ class Lead:
 @dataclass(frozen=True)
 class _Cell:
     call_id: str
+    failures: int
     passes: int
     point: Point
     factors: _Values
+
+    @property
+    def share(self) -> float:
+        return self.failures / (self.failures + self.passes)
 
 
 def leads_of(explanation: Explanation) -> list[Lead]:
@@ -118,6 +123,8 @@ def line_up(connection: Connection, run_id: str, number: int, planner: Planner) 
     accounts = [lead.cause.factors, *(each.factors for each in lead.cause.alternatives)] if lead.cause else []
     named = {name for account in accounts for name in account}
     failed = next((cell for cell in failing if _meets_all(cell, accounts[:1])), failing[0])
+    # With enough repeats every cell fails now and then.
+    passing = [cell for cell in passing if cell.share <= failed.share * _BACKGROUND_SHARE]
     like = [
         cell for cell in passing if "scenario" in named or cell.point["scenario"] == failed.point["scenario"]
     ]
@@ -149,24 +156,25 @@ def _cells(
     matrix: Mapping[str, Any],
     axes: Mapping[str, tuple[str, ...]],
 ) -> tuple[list[_Cell], list[_Cell]]:
-    """Those that failed in this way, the most often first, and those that passed and never did."""
+    """Those that failed in this way, the most often first, and those that passed, the least often first."""
     is_failure, is_pass = calls.c.failure_kind == lead.failure_kind, calls.c.outcome == Outcome.PASS
     failures, passes = func.count().filter(is_failure), func.count().filter(is_pass)
     parts = calls.c["route_part", "settings_part", "persona_part", "script_part", "conditions_part"]
     of_audio = of_run(run_id), calls.c.kind == CallKind.AUDIO
-    failing = select(func.min(calls.c.id).filter(is_failure), passes).having(failures > 0)
+    failing = select(func.min(calls.c.id).filter(is_failure), failures, passes).having(failures > 0)
     failing = failing.order_by(((failures + 1.0) / (failures + passes + 2)).desc())
-    passing = select(func.min(calls.c.id).filter(is_pass), passes).having(failures == 0, passes > 0)
+    passing = select(func.min(calls.c.id).filter(is_pass), failures, passes).having(passes > 0)
+    passing = passing.order_by(failures * 1.0 / (failures + passes))
 
     def read(query: Any) -> list[_Cell]:
         query = query.where(*of_audio).group_by(*parts).order_by(func.min(calls.c.position))
-        counts = dict(connection.execute(query.limit(_CELLS_READ)).all())
+        counts = {call_id: rest for call_id, *rest in connection.execute(query.limit(_CELLS_READ))}
         specs, cells = read_specs(connection, list(counts)), []
-        for call_id, count in counts.items():
+        for call_id, (failed, passed) in counts.items():
             spec = specs[call_id]
             assert isinstance(spec, CallSpec)
             try:
-                cells.append(_Cell(call_id, count, point_of(spec, matrix, axes), _factors(spec)))
+                cells.append(_Cell(call_id, failed, passed, point_of(spec, matrix, axes), _factors(spec)))
             except ValueError:
                 cause = f"its matrix no longer gives call {call_id}"
                 raise refusal("run", cause, "run the matrix again") from None
@@ -202,7 +210,7 @@ def _contrast(
 ) -> _Cell:
     """The passing call that has least of what is suspected, and without the rest if another call was so."""
     if not passing:
-        return _Cell("", 0, failed.point | CLEAN_PATH, failed.factors | CLEAN_PATH | {"noise": "none"})
+        return _Cell("", 0, 0, failed.point | CLEAN_PATH, failed.factors | CLEAN_PATH | {"noise": "none"})
 
     def rank(cell: _Cell) -> tuple[int, ...]:
         # A flaky fault lets calls pass by luck, so a mild path is the safer contrast.
@@ -222,7 +230,7 @@ def _contrast(
         if other and name in best.point and _meets_all(best, [term]):
             family = [n for n in best.point if _FAMILIES.get(n, n) == _FAMILIES.get(name, name)]
             point, factors = ({n: values[n] for n in family} for values in (other.point, other.factors))
-            best = _Cell(best.call_id, best.passes, best.point | point, best.factors | factors)
+            best = replace(best, point=best.point | point, factors=best.factors | factors)
     return best
 
 

@@ -77,9 +77,14 @@ def test_a_dash_is_standard_output_with_nothing_else_on_it(folder, command):
 def test_so_it_is_for_a_run_on_a_server_whose_summary_goes_to_standard_error(folder, tmp_path):
     with serve(tmp_path) as server:
         output, errors = printed(folder, "run", "text.json", "--server", server.url, "--json", "-")
+        tuned, said = printed(
+            folder, "tune", "matrix.json", "--server", server.url, "--calls", "9", "--json", "-"
+        )
 
     assert "summary" in json.loads(output)
     assert "See and hear it at" in errors
+    assert (json.loads(tuned)["recommended"], json.loads(tuned)["status"]) == (None, "finished")
+    assert "in at most 9 calls" in said
 
 
 def test_any_one_report_may_have_standard_output(folder):

@@ -93,6 +93,15 @@ def test_what_the_route_sends_follows_each_suspect_even_into_cells_that_were_exc
     assert factors(found) == [{culprit: [300 if culprit == "endpointing_ms" else sent[culprit]]}]
 
 
+def test_a_cell_that_fails_now_and_then_still_serves_as_the_one_that_passes(lite_db):
+    def agent(call):
+        return SELF_INTERRUPTED if call.persona.name == "brisk" or call.repeat == 3 else PASS
+
+    assert factors(isolated(lite_db, matrix(URL, persona=["calm", "brisk"], repeats=8), agent)) == [
+        {"persona": ["brisk"]}
+    ]
+
+
 def test_where_no_call_passed_a_clean_path_stands_in(lite_db):
     def agent(call):
         return SELF_INTERRUPTED if call.conditions.codec != "none" else PASS
