@@ -14,6 +14,7 @@ from orchestrator.analysis.search.elimination import Elimination, Result, Trial,
 from orchestrator.analysis.search.rounds import Chosen, Strategy, commonest_reason
 from orchestrator.analysis.search.suspects import Lineup
 from orchestrator.phrasing import counted, percent
+from orchestrator.plan.matrix.library import clean_preset
 from orchestrator.plan.mixes import matrix_at
 from orchestrator.plan.probes import Planner, controls_only
 from orchestrator.spec import Scalar
@@ -55,7 +56,10 @@ class Isolate(Strategy):
             call = self.planner(matrix_at(self.plan.matrix, self.lineup.point_of(mix))).calls.of_cell(
                 0, repeat
             )
-            chosen.append((mix, call.model_copy(update={"purpose": self.kind})))
+            path = call.conditions
+            if path.name == "clean" and path != clean_preset().draw(0):
+                path = path.model_copy(update={"name": "mixed"})
+            chosen.append((mix, call.model_copy(update={"purpose": self.kind, "conditions": path})))
         return chosen
 
 

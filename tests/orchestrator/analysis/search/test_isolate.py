@@ -41,6 +41,8 @@ def test_echo_is_told_from_its_companions_and_the_matrix_reproduces_it(db, tmp_p
     (cause,) = found["causes"]
     inside, outside = cause["with_cause"]["of"], cause["without_cause"]["of"]
     assert rows(db, cause["sql"]) == [("with", inside, inside), ("without", 0, outside)]
+    of_failures = "SELECT DISTINCT preset FROM all_calls WHERE purpose = 'isolate' AND outcome = 'fail'"
+    assert rows(db, of_failures) == [("mixed",)]
     assert rows(db, "SELECT count(*) FROM call_results") == [(2,)]
     (tmp_path / "again.yaml").write_text(as_yaml(found["matrix"]))
     *_, call = (plan := load_plan(tmp_path / "again.yaml")).calls()
