@@ -88,6 +88,8 @@ def print_findings(console: Console, findings: Findings) -> None:
     if not findings.explanation.kinds:
         indent(console, "No call failed." if judged else "There is nothing to explain.")
     print_causes(console, findings.explanation)
+    if scope.run_id and any(kind.call_kind == "audio" for kind in findings.explanation.kinds):
+        indent(console, f"`talkover isolate {scope.run_id}` places the calls that prove a cause.")
     print_tradeoffs(console, findings.tradeoffs)
     _print_stability(console, findings.stability)
 
