@@ -90,10 +90,7 @@ def isolate_here(context: JobContext, run_id: str, cause: int, calls: int) -> Fo
         lineup = line_up(connection, run_id, cause, planner)
         strategy = Isolate.of(lineup, stored_matrix(connection, run_id), planner, calls)
     strategy.plan = with_launch_of(context.settings, run_id, strategy.plan)
-    found = search_here(context, strategy, run_id)
-    if found["matrix"] and strategy.plan.launch:
-        found["matrix"]["agent"]["command"] = strategy.plan.launch.command
-    return found
+    return search_here(context, strategy, run_id)
 
 
 def tune(

@@ -119,6 +119,7 @@ def test_a_search_loses_its_words_to_retention_and_goes_with_the_run_that_it_cam
     run_id = failed_run(lite, lite_db)
     found = carried_through(lite, lite_db, lite.post("/v1/runs/latest/isolate").json()["id"], trips_on_echo)
     assert WORDS in str(found["matrix"])
+    assert "max_rate" in lite.get(f"/runs/{found['run_id']}").text
 
     for each in (run_id, found["run_id"]):
         forget_audio(lite_db, each)
