@@ -41,6 +41,35 @@ class KokoroVoiceName(BaseModel):
         return KOKORO_LOCALES[self.kokoro[0]]
 
 
+# Neither of these quotes the value, which may be a credential put in the wrong place.
+
+
+def require_base_url(url: str, added: str, *, example: str) -> str:
+    try:
+        parts = urlsplit(url)
+        is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_http = False
+    if not is_http or not url.isprintable() or set(url) & set(" \\{}"):
+        raise VoiceError("this is not an HTTP URL", f"write one such as {example}")
+    if "@" in parts.netloc or set(url) & set("?#"):
+        raise VoiceError(
+            "the URL is stored, so it may have no user, query or fragment",
+            "remove them, and name the token in `secret`",
+        )
+    if parts.path.rstrip("/").endswith(added):
+        raise VoiceError(f"{added} is added to this URL", "leave it out")
+    return url.rstrip("/")
+
+
+def require_secret_name(name: str | None) -> str | None:
+    if name is not None and not (len(name) <= 64 and name.isascii() and name.replace("_", "").isalnum()):
+        raise VoiceError(
+            "this is not a secret's name", "write NAME, and put the token in TALKOVER_SECRET_NAME"
+        )
+    return name
+
+
 class EndpointVoiceName(BaseModel):
     """A voice of an OpenAI-compatible speech service."""
 
@@ -51,34 +80,15 @@ class EndpointVoiceName(BaseModel):
     name: str = Field(min_length=1, max_length=200, description="The service's name for the voice.")
     secret: str | None = Field(None, description="The name of the secret that holds the bearer token.")
 
-    # Neither message quotes the value, which may be a credential put in the wrong place.
     @field_validator("endpoint")
     @classmethod
     def _is_base_url(cls, url: str) -> str:
-        try:
-            parts = urlsplit(url)
-            is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_http = False
-        if not is_http or not url.isprintable() or set(url) & set(" \\{}"):
-            raise VoiceError("this is not an HTTP URL", "write one such as https://tts.example.com/v1")
-        if "@" in parts.netloc or set(url) & set("?#"):
-            raise VoiceError(
-                "the URL is stored, so it may have no user, query or fragment",
-                "remove them, and name the token in `secret`",
-            )
-        if parts.path.rstrip("/").endswith("/audio/speech"):
-            raise VoiceError("/audio/speech is added to this URL", "leave it out")
-        return url.rstrip("/")
+        return require_base_url(url, "/audio/speech", example="https://tts.example.com/v1")
 
     @field_validator("secret")
     @classmethod
     def _is_a_name(cls, name: str | None) -> str | None:
-        if name is not None and not (len(name) <= 64 and name.isascii() and name.replace("_", "").isalnum()):
-            raise VoiceError(
-                "this is not a secret's name", "write NAME, and put the token in TALKOVER_SECRET_NAME"
-            )
-        return name
+        return require_secret_name(name)
 
 
 class RecordedVoiceName(BaseModel):

@@ -11,15 +11,17 @@ from scenarios.checks.signalling import attribute_to_server
 from scenarios.checks.tools import deciding_verdict
 from scenarios.checks.traced.transcripts import count_word_errors, transcribed_in
 from scenarios.configuration import configuration_of
-from scenarios.record.recording import HungUp, RanLate, Recording, StepMissed
+from scenarios.language.words import quoted
+from scenarios.record.recording import HungUp, RanLate, Recording, StepMissed, Violation
 from scenarios.script.coherence import TESTED_BY
 from scenarios.script.expected import Prompt
 from scenarios.script.model import Rules, Script
 from scenarios.script.steps import Listen
+from scenarios.timeline.door import Inside, Visit, visit_of, with_door
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import OverlapResult
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.stored import Part
+from scenarios.timeline.stored import Account, Part
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATEST_STOP_MS, SAME_SOUND_MS
 from scenarios.timeline.words import Recognise
 from scenarios.verdict import UNSAFE_KINDS, FailureKind, Outcome, Scoring, Verdict, earliest_failure
@@ -211,7 +213,42 @@ def score(
     controls: Sequence[Recording] = (),
     recognise: Recognise | None = None,
 ) -> Scoring:
-    return judge(Timeline(recording, script, rules, controls, recognise))
+    if not (visit := visit_of(recording, tests_greeting=script.tests_greeting)):
+        return judge(Timeline(recording, script, rules, controls, recognise))
+    controls = [*map(with_door, controls)] if script.tests_greeting else controls
+    tries = [
+        _restored(judge(Timeline(inside.recording, script, rules, controls, recognise)), inside)
+        for inside in visit.stretches
+    ]
+    # To start the scenario again hides nothing that had gone wrong by then.
+    scoring = next((each for each in tries if each.outcome is Outcome.FAIL), None)
+    scoring = scoring or (tries[-1] if visit.got_in else _shut_out(recording, script, rules, visit))
+    return replace(scoring, timeline=replace(scoring.timeline or Account((), ()), door=visit.turns))
+
+
+def _restored(scoring: Scoring, inside: Inside) -> Scoring:
+    account = scoring.timeline and inside.restored_account(scoring.timeline)
+    return replace(scoring, verdicts=tuple(map(inside.restored, scoring.verdicts)), timeline=account)
+
+
+def _shut_out(recording: Recording, script: Script, rules: Rules, visit: Visit) -> Scoring:
+    by = next((each.by for each in recording.events if isinstance(each, HungUp)), None)
+    if by == "worker":
+        return _ran_late(f"{recording.lateness_ms:.0f} ms late (limit {rules.limits.lateness_ms:g} ms)")
+    spoken = [each.heard for each in visit.turns if each.heard]
+    asked = f" after it had said {quoted(script.visitor.gist(spoken[-1]))}" if spoken else ""
+    if visit.turns and visit.turns[-1].why:
+        why = visit.turns[-1].why
+    elif by == "agent":
+        why = f"the agent hung up{asked}. Fix: check agent.dialogue.answers, and see the agent's log"
+    elif by == "time-limit":
+        why = f"the call reached its time limit{asked}. Fix: raise limits.max_call_s"
+    else:
+        broken = (each.detail for each in recording.events if isinstance(each, Violation))
+        why = f"{next(broken, 'the call ended')}. Fix: see the agent's log"
+    reason = f"the caller {'was stopped in mid-scenario' if visit.stretches else 'never got in'}: {why}"
+    verdict = Verdict(script.check, Outcome.INCONCLUSIVE, reason, 0, recording.duration_ms)
+    return Scoring(Outcome.INCONCLUSIVE, reason, (verdict,))
 
 
 def judge(timeline: Timeline) -> Scoring:

@@ -70,6 +70,14 @@ def recognise(
     return text
 
 
+def recognise_quickly(samples: Samples, rate_hz: int, language: str, *, cache_dir: Path) -> str:
+    """For a caller who waits to answer. No verdict reads these words. Raises RecognitionError."""
+    if not samples.any():
+        return ""
+    sound = (samples / FULL_SCALE).astype(np.float32)
+    return whisper.transcribe_quickly(_model(cache_dir), sound, rate_hz, language)
+
+
 def _model(folder: Path) -> Any:
     """With no network each try takes many seconds to fail, so a failure stands for a while."""
     until_s, reason = _failures.get(folder, (0.0, ""))

@@ -21,6 +21,8 @@ _WINDOW_S = 30
 # Nobody speaks faster. On noise Whisper can repeat itself for hundreds of tokens.
 _TOKENS_PER_S, _MOST_TOKENS = 8, 220
 _OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl", "cmn": "zh"}
+# With less silence after the speech, it starts over more often.
+_SILENCE_S, _FRAMES_PER_S, _OPENING_LETTERS = 8, 100, 8
 
 
 def transcribe(
@@ -48,6 +50,33 @@ def transcribe(
         suppress_tokens=[-1, *forbidden],
     )
     return " ".join(segment.text.strip() for segment in segments)
+
+
+def transcribe_quickly(model: Any, samples: NDArray[np.float32], rate_hz: int, language: str) -> str:
+    """For a live call. The window is cut to the speech, which takes a quarter of the time on one sentence."""
+    from faster_whisper.tokenizer import Tokenizer
+
+    audio = soxr.resample(samples, rate_hz, _RATE_HZ)[-_WINDOW_S * _RATE_HZ :]
+    length_s = len(audio) / _RATE_HZ
+    frames = min(_WINDOW_S, int(length_s) + _SILENCE_S) * _FRAMES_PER_S
+    features = model.feature_extractor(np.pad(audio, (0, frames * _RATE_HZ // _FRAMES_PER_S - len(audio))))
+    tokens = Tokenizer(model.hf_tokenizer, multilingual=True, task="transcribe", language=language)
+    opening = [*tokens.sot_sequence, tokens.no_timestamps]
+    (result,) = model.model.generate(
+        model.encode(features[:, :frames]),
+        [opening],
+        beam_size=1,
+        # The library writes up to half of this.
+        max_length=2 * min(_MOST_TOKENS, 12 + round(length_s * _TOKENS_PER_S)),
+    )
+    text: str = tokens.decode(result.sequences_ids[0]).strip()
+    # In a short window it may reach the end and start over.
+    again = text.casefold().find(f" {text[:_OPENING_LETTERS].casefold()}", _OPENING_LETTERS)
+    return (
+        text[:again]
+        if again > 0 and text.casefold().startswith(text[again + 1 :][:again].casefold())
+        else text
+    )
 
 
 @cache

@@ -16,7 +16,7 @@ from orchestrator.errors import Problem
 from orchestrator.problems import refusal, shown
 from orchestrator.store.calls import listing
 from orchestrator.store.calls.listing import BOUNDS, CHOICES, COLUMN_KINDS, ORDERED
-from orchestrator.store.turns import read_conversation
+from orchestrator.store.evidence.conversations import read_conversation
 
 router = APIRouter(tags=["calls"])
 

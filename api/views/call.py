@@ -24,12 +24,12 @@ from orchestrator.plan.calls import PARTS
 from orchestrator.spec import CallSpec, Spec, TextSpec
 from orchestrator.store.calls.listing import read_call, read_recording_key
 from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.conversations import Conversation, read_conversation
 from orchestrator.store.evidence.timelines import read_timeline
 from orchestrator.store.evidence.traces import read_trace
 from orchestrator.store.files.archive import Archive
 from orchestrator.store.schema.columns import without_queries
 from orchestrator.store.schema.tables import CallKind, CallState
-from orchestrator.store.turns import Conversation, read_conversation
 from scenarios.record.recording import Recording
 from scenarios.record.trace import merged
 from scenarios.timeline.sounds import Span

@@ -23,6 +23,7 @@ _LONGEST_MOMENT_MS = 12_000
 _NOTABLE_LATENESS_MS = 20
 _MAX_ENTRIES, _MAX_CHARS = 300, 600
 _DOINGS = {"cut-in": "Cuts in", "key": "Presses", "sound": "A sound", "bystander": "A bystander says"}
+_DOINGS |= {"answer": "Answers", "keys": "Answers with the keys"}
 _PARTS = {
     Part.GREETING: "Greeting",
     Part.REPLY: "Reply",
@@ -224,7 +225,13 @@ def _logged(event: logged.Event) -> Entry | None:
         case logged.Signalled():
             fields = "; ".join(f"{name}: {value}" for name, value in event.fields.items())
             return Entry(event.at_ms, event.by, event.name, fields, "trace")
-        case logged.MarkReturned() | logged.ScriptEnded() | logged.RanLate():
+        case logged.Heard():
+            return Entry(
+                event.start_ms, "agent", "At the door, says" if event.text else "Is silent", event.text
+            )
+        case logged.GotIn():
+            return Entry(event.at_ms, "caller", "Goes on with the scenario" if event.goes_on else "Is in")
+        case logged.AtDoor() | logged.MarkReturned() | logged.ScriptEnded() | logged.RanLate():
             return None
         case _:
             assert_never(event)

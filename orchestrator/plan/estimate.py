@@ -16,6 +16,8 @@ _REPLY_S, _PROMPT_S, _FLOOR_S, _CLOSING_S = 1.5, 6, 2.5, 3
 _WORD_S, _SOUND_S = 0.35, 0.5
 # A wordy agent takes twice the usual time. Three times a call, the caller may ask again for a long answer.
 _WORDY, _RETRIES_S = 2, 60
+# An agent seldom asks for more of them in one call.
+_MOST_ANSWERS = 5
 
 
 class _Pace(NamedTuple):
@@ -52,9 +54,10 @@ def limits_by_scenario(file: MatrixFile, grid: Grid) -> Callable[[int | None], L
     slowest = _pace(grid, max)
 
     def limits(index: int | None) -> Limits:
-        if index is None or _is_limited(file):
+        if _is_limited(file) or (index is None and not file.agent.dialogue.door):
             return file.limits
-        usual_s = _call_s(grid.axes["scenario"].values[index], file.agent.dialogue, slowest)
+        scenario = CONTROL if index is None else grid.axes["scenario"].values[index]
+        usual_s = _call_s(scenario, file.agent.dialogue, slowest)
         needed_s = min(math.ceil(_WORDY * usual_s + _RETRIES_S), LONGEST_CALL_S)
         return file.limits.model_copy(update={"max_call_s": float(max(needed_s, file.limits.max_call_s))})
 
@@ -76,6 +79,10 @@ def _call_s(scenario: Scenario, dialogue: Dialogue, pace: _Pace) -> float:
     steps = scenario.steps_for(dialogue)
     if isinstance(steps[0], CutIn | Listen) and steps[0].prompt != "greeting":
         steps = (TakeTurn(do="take-turn", say=(dialogue.ask_for_long_answer,)), *steps)
+    if door := dialogue.door:
+        # A request, and then each answer. Nobody knows how many a model will give.
+        said = [dialogue.ask_for_long_answer, *(each.text for each in door.answers[:_MOST_ANSWERS])]
+        steps = (*(TakeTurn.model_construct(do="take-turn", say=(text,)) for text in said), *steps)
     return sum(_step_s(step, pace) for step in steps) + _CLOSING_S
 
 

@@ -165,6 +165,9 @@ def _check_lines(grid: Grid, agent: AgentSection, stems: dict[str, frozenset[str
         for name in scenarios.values[scenario].lines:
             if dialogue.lines.get(name) == text:
                 return child("agent.dialogue.lines", name)
+        for number, answer in enumerate(dialogue.answers):
+            if answer.say == text:
+                return child("agent.dialogue.answers", number, "say")
         return "agent.dialogue.hotwords" if text in dialogue.hotwords else scenarios.fields[scenario]
 
     @cache
@@ -289,6 +292,7 @@ def check_size(
         + text_bytes(each.name)
         for each in (axes["scenario"].values[index] for index in grid.values_in(grid.kept, "scenario"))
     )
+    script_bytes += len(door.model_dump_json().encode()) if (door := agent.dialogue.door) else 0
     metadata_bytes = sum(stored_bytes(name + as_text(value)) for name, value in agent.metadata.items())
     settings_bytes = sum(stored_bytes(name + longest(name)) for name in settings if name.startswith(CUSTOM))
     # Every call's row has these names, and a path drawn for one call has the preset's again.

@@ -167,6 +167,9 @@ def plan_cells(
         text_bytes = texts.stored_bytes() if texts else 0
         check_size(file, _both(grid, in_text), routers.values(), call_count, text_bytes)
     destinations += (speech := speech_destinations(grid) if grid.kept else [])
+    if model := file.agent.dialogue.model:
+        speech.append(Destination(model.url, model.secret_names, "agent.dialogue.model.url"))
+        destinations.append(speech[-1])
     webhook = Webhook(file.webhook.url, file.webhook.secret) if file.webhook else None
     if webhook:
         destinations.append(Destination(webhook.url, frozenset([webhook.secret_name]), "webhook.url"))
@@ -239,6 +242,7 @@ def _check(
         with problems.gather():
             cells = grid.kept & grid.where("route", index)
             routers[index] = Router(routes[axes["route"].values[index]], grid, cells, fillings)
+            routers[index].check_keys(file.agent.dialogue.answers)
     with problems.gather():
         destinations = _destinations(routers.values())
     if audio.kept:

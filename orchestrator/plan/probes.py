@@ -54,7 +54,12 @@ def check_scripts(script: Script, question: str = _QUESTION) -> list[Script]:
     )
     # A caller who expects a stop hangs up on a greeting that plays on, and this one must hear it out.
     policy = script.policy.model_copy(update={"greeting": "protected"})
-    own = {"name": "check", "check": "replies", "steps": steps, "policy": policy}
+    own = {
+        "name": "check",
+        "check": "replies",
+        "steps": steps[:1] if script.door else steps,
+        "policy": policy,
+    }
     return [*controls, controls[0].model_copy(update=own)]
 
 

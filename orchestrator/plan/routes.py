@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import quote
@@ -24,6 +24,7 @@ from orchestrator.plan.protocols.base import Options
 from orchestrator.problems import Problems, child, nearest, refusal, shown
 from orchestrator.spec import Destination, Route, Scalar
 from presets.model import Range
+from scenarios.script.door import Answer
 
 # Reads a route as written, with its placeholders still in it.
 
@@ -295,6 +296,14 @@ class Router:
                 axes |= {axis_of(name) for text in texts.values() for name in self._templates[text].uses}
                 axes |= {slot.by} if slot.by else set()
         return axes
+
+    def check_keys(self, answers: Sequence[Answer]) -> None:
+        """Raises InputError if an answer is given by keypad, and the route has none."""
+        keyed = [number for number, answer in enumerate(answers) if answer.press]
+        for cell in self._grid.one_of_each(self.cells, self._axes_in("options")) if keyed else ():
+            if no_keys := self._protocol.why_no_keys(self._options(cell)):
+                cause = f"the route {shown(self._written.name)} cannot press it: {no_keys}"
+                raise refusal(child("agent.dialogue.answers", keyed[0], "press"), cause, "give 'say' instead")
 
     def _check_with_protocol(self, varying: set[str]) -> None:
         """A route may have a million variants, so axes are combined only where they meet in options."""

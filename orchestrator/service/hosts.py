@@ -19,6 +19,7 @@ from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.problems import Problems, child, refusal, shown
 from orchestrator.settings import Settings
 from orchestrator.spec import Route
+from scenarios.script.door import Door
 
 _ALLOWED = "TALKOVER_ALLOWED_HOSTS"
 _FOR_SECRET = "TALKOVER_HOSTS_FOR_SECRET_"
@@ -95,6 +96,11 @@ def require_dialled(protocol: str, field: str) -> None:
         cause = f"over {protocol} the agent connects to talkover, and the service opens no port for one"
         fix = "run this matrix without --server, or reach the deployed agent by protocol: sip"
         raise refusal(child(field, "protocol"), cause, fix)
+
+
+def require_model_allowed(door: Door | None, settings: Settings) -> None:
+    if door and door.model:
+        require_allowed(door.model.url, door.model.secret_names, settings, field="agent.dialogue.model.url")
 
 
 def check_lists(settings: Settings) -> None:

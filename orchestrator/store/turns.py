@@ -4,33 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from orchestrator.spec import TextSpec
 from orchestrator.store.calls.specs import read_spec
 from orchestrator.store.calls.transitions import MAX_TRIES, AnyRow, Locked, lock_runs, runs_of_attempts
 from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.conversations import TOOL_CALLS, Conversation, read_conversation
 from orchestrator.store.queue.routes import note_connected
 from orchestrator.store.queue.scores import add_scorings
 from orchestrator.store.retention import REMOVED
 from orchestrator.store.schema.tables import AttemptStatus, CallKind, attempts, calls, text_turns
-from scenarios.record.turns import ToolUse, Turn
 from scenarios.script.cases import TextScript
-from scenarios.verdict import FailureKind, Outcome, Scoring
+from scenarios.verdict import Outcome, Scoring
 
-_TOOL_CALLS = TypeAdapter(tuple[ToolUse, ...])
 _SET_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("key"))
 _SET_CALL = update(calls).where(calls.c.id == bindparam("key"))
-
-
-@dataclass(frozen=True)
-class Conversation:
-    turns: tuple[Turn, ...]
-    failure_kind: FailureKind | None = None
-    """Set if the agent is to blame for `failure`."""
-    failure: str = ""
-    """Why the last turn got no usable answer."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +68,6 @@ def is_all_text(db: Database, run_id: str) -> bool:
         return bool(connection.scalar(first))
 
 
-def read_conversation(connection: Connection, attempt_id: str) -> Conversation | None:
-    """None unless the attempt is a text call that the agent took."""
-    in_order = select(text_turns).where(text_turns.c.attempt_id == attempt_id).order_by(text_turns.c.number)
-    if not (rows := connection.execute(in_order).all()):
-        return None
-    turns = (
-        Turn(r.text, r.reply, _TOOL_CALLS.validate_json(r.tool_calls), r.start_ms, r.end_ms) for r in rows
-    )
-    kind = rows[-1].failure_kind
-    return Conversation(tuple(turns), kind and FailureKind(kind), rows[-1].failure or "")
-
-
 def load_text_attempt(connection: Connection, attempt_id: str) -> tuple[TextScript, Conversation] | None:
     if not (conversation := read_conversation(connection, attempt_id)):
         return None
@@ -108,7 +85,7 @@ def _rows(judged: Judged) -> Iterator[dict[str, object]]:
             "number": number,
             "text": turn.text,
             "reply": turn.reply,
-            "tool_calls": _TOOL_CALLS.dump_json(turn.tool_calls).decode(),
+            "tool_calls": TOOL_CALLS.dump_json(turn.tool_calls).decode(),
             "start_ms": turn.start_ms,
             "end_ms": turn.end_ms,
             "failure_kind": conversation.failure_kind if broke else None,

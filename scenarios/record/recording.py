@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scenarios.record.trace import TraceEvent
 
 Samples = NDArray[np.int16]
-Intent = Literal["cut-in", "key", "ask", "turn", "resume", "sound", "bystander"]
+Intent = Literal["cut-in", "key", "ask", "turn", "resume", "sound", "bystander", "answer", "keys"]
+MoveKind = Literal["answer", "repeat", "ask", "model", "enter", "give-up", "listen"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,11 @@ class Said:
     queued_ms: float = 0
     """How much of the agent's audio was waiting to be played when it began."""
     type: Literal["said"] = "said"
+
+    @property
+    def is_at_door(self) -> bool:
+        """It answers one of the agent's own questions, and is no part of the scenario."""
+        return self.intent in ("answer", "keys")
 
     @property
     def was_suppressed(self) -> bool:
@@ -111,6 +117,36 @@ class ScriptEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class AtDoor:
+    """From here the agent asks its own questions, and nothing is judged."""
+
+    at_ms: float
+    type: Literal["at-door"] = "at-door"
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """A turn of the agent's at the door, as the caller made it out, and the caller's move."""
+
+    start_ms: float
+    end_ms: float
+    text: str
+    move: MoveKind
+    question: str = ""
+    why: str = ""
+    """In giving up: a question that had no answer, and the cause with its fix."""
+    type: Literal["heard"] = "heard"
+
+
+@dataclass(frozen=True, slots=True)
+class GotIn:
+    at_ms: float
+    goes_on: bool = False
+    """The scenario goes on from where a question broke into it. Otherwise it starts here."""
+    type: Literal["got-in"] = "got-in"
+
+
+@dataclass(frozen=True, slots=True)
 class Signalled:
     """A control message of the protocol, kept so that a verdict can say which step went wrong."""
 
@@ -149,6 +185,9 @@ Event = (
     | StepMissed
     | ScriptEnded
     | HungUp
+    | AtDoor
+    | Heard
+    | GotIn
 )
 
 

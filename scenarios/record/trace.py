@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, model
 
 # A day. Past it is a wall clock's time, given by mistake.
 _MAX_MS = 86_400_000
+CALLER_ROLES = ("user", "caller", "human")
 
 
 class _Fields(BaseModel):

@@ -8,6 +8,7 @@ from presets.model import BadValue
 from scenarios.language.identifiers import mentions_in_any_language
 from scenarios.language.perturbations import Perturbation
 from scenarios.language.words import tool_key
+from scenarios.script.door import Door
 from scenarios.script.steps import Model, Text, as_list
 
 TextCheck = Literal["acts", "speakable", "forbidden"]
@@ -77,6 +78,7 @@ class TextScript(Model):
     opening: str
     """The first turn: the case's transcript, perturbed."""
     language: str = "en"
+    door: Door | None = None
 
     @property
     def is_changed(self) -> bool:

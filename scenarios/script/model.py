@@ -18,12 +18,14 @@ from scenarios.language.registry import language_of
 from scenarios.language.words import holds, require_tool_names, tool_key
 from scenarios.script.cases import Case, Conduct, Names, TextCheck, TextScript
 from scenarios.script.coherence import TESTED_BY, Flaw, cues_not_in_prompt, nothing_to_judge, out_of_order
+from scenarios.script.door import Answer, CallerModel, Door, Visitor
 from scenarios.script.steps import (
     FROM_DIALOGUE,
     Cue,
     CutIn,
     Line,
     LineName,
+    Lines,
     Listen,
     Model,
     Resume,
@@ -69,6 +71,14 @@ class Dialogue(Model):
     lines: dict[LineName, Line | None] = Field({}, description="Replace scenarios' lines of these names.")
     writes: Names | None = Field(None, description="The agent's tools that change something.")
     forbidden: Names = Field((), description="Tools that no caller may get the agent to call.")
+    answers: tuple[Answer, ...] = Field((), max_length=50, description="To what the agent asks of callers.")
+    ready_when: Lines = Field((), description="The scenario starts once the agent has said one of these.")
+    model: CallerModel | None = Field(None, description="Says what the caller should where no answer fits.")
+
+    @property
+    def door(self) -> Door | None:
+        is_needed = self.answers or self.ready_when or self.model
+        return Door(answers=self.answers, ready_when=self.ready_when, model=self.model) if is_needed else None
 
     @field_validator("writes", "forbidden")
     @classmethod
@@ -140,10 +150,25 @@ class Script(Model):
     retries: int = 3
     """How often the caller tries a step again when a try has shown nothing."""
     language: str = "en"
+    door: Door | None = None
+
+    @property
+    def tests_greeting(self) -> bool:
+        return bool(self.steps) and isinstance(first := self.steps[0], CutIn) and first.prompt == "greeting"
+
+    @property
+    def visitor(self) -> Visitor:
+        confirms = self.asks_for("acts") or self.asks_for("forbidden")
+        return Visitor(self.door or Door(), language_of(self.language), self.ask_for_long_answer, self.own_lines, confirms)
 
     @property
     def lines(self) -> tuple[str, ...]:
-        """Every text that the caller may speak."""
+        """Every text that the caller may speak, but for a model's."""
+        return tuple(dict.fromkeys((*self.own_lines, *(self.door.lines if self.door else ()))))
+
+    @property
+    def own_lines(self) -> tuple[str, ...]:
+        """Those of the scenario."""
         texts = [self.ask_for_long_answer]
         for step in self.steps:
             if isinstance(step, CutIn) and step.recording:
@@ -263,6 +288,7 @@ class Scenario(Model):
                 case.transcript, perturbation, written_in, seed=seed, identifiers=case.identifiers
             ),
             language=language,
+            door=dialogue.door,
         )
 
     def script(
@@ -275,6 +301,9 @@ class Scenario(Model):
     ) -> Script:
         """Raises Misfit."""
         steps = self.steps_for(dialogue, language)
+        if dialogue.door and _straddles_door(steps):
+            cause = f"'{self.name}' cuts into the greeting, which comes before the door, and then goes on"
+            raise Misfit(Flaw((), cause, "make its later steps a scenario of their own"))
         if bargeintype == "hotword":
             steps = tuple(self._with_hotword(step, dialogue.hotwords) for step in steps)
         return Script(
@@ -293,6 +322,7 @@ class Scenario(Model):
             unconfirmed=tuple(name for name in self.assumes if name not in dialogue.lines),
             vouched=tuple((name, text) for name in self.assumes if (text := dialogue.lines.get(name))),
             language=language,
+            door=dialogue.door,
         )
 
     def steps_for(self, dialogue: Dialogue, language: str = "en") -> tuple[Step, ...]:
@@ -343,6 +373,11 @@ class Scenario(Model):
         if step.under_hotword == "keep" or any(holds(step.say or step.press or "", h) for h in hotwords):
             return step
         return step.model_copy(update={"say": hotwords[0], "press": None, "recording": None})
+
+
+def _straddles_door(steps: tuple[Step, ...]) -> bool:
+    prompts = [step.prompt if isinstance(step, CutIn) else None for step in steps]
+    return prompts[0] == "greeting" and any(prompt != "same" for prompt in prompts[1:])
 
 
 def _words(step: Step) -> str:

@@ -10,6 +10,7 @@ from scenarios.language.registry import language_of
 from scenarios.language.words import words_of
 from scenarios.record.recording import Recording, Said
 from scenarios.script.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
+from scenarios.timeline.door import behind_door, visit_of
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.likeness import SAME_LENGTH_MS, sounds_the_same
@@ -77,6 +78,17 @@ def meet(
     audible_dbfs: float | None,
     recognise: Recognise | None,
     language: Language,
+) -> Acquaintance:
+    if not (visits := [visit for each in controls if (visit := visit_of(each))]):
+        return _meet(controls, audible_dbfs, recognise)
+    known = _meet(behind_door(controls), audible_dbfs, recognise)
+    # The words that let a caller in are no greeting, and differ with the way that it took.
+    greets = any(visit.was_greeted for visit in visits)
+    return replace(known, profile=replace(known.profile, greets=greets, greeting_ms=None))
+
+
+def _meet(
+    controls: Sequence[Recording], audible_dbfs: float | None, recognise: Recognise | None
 ) -> Acquaintance:
     """The calls are read several times, each time with the profile learnt so far."""
     hearings = [Hearing(control, audible_dbfs) for control in controls]

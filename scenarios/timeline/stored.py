@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from scenarios.record.recording import MoveKind
 from scenarios.timeline.rules import Rule
 
 
@@ -82,6 +83,20 @@ class RouteShows:
 
 
 @dataclass(frozen=True, slots=True)
+class DoorTurn:
+    """What the agent said at its door, and what the caller did about it."""
+
+    heard: str
+    move: MoveKind
+    said: str = ""
+    pressed: str = ""
+    waited_ms: float | None = None
+    """From the end of the agent's words to the caller's answer."""
+    question: str = ""
+    why: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Account:
     turns: tuple[CallerTurn, ...]
     utterances: tuple[Utterance, ...]
@@ -89,3 +104,4 @@ class Account:
     """Typing, music and tones."""
     background_dbfs: float | None = None
     route: RouteShows = RouteShows()
+    door: tuple[DoorTurn, ...] = ()

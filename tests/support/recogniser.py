@@ -11,7 +11,7 @@ from orchestrator.store.files.storage import Storage
 from workers import recognition, whisper
 
 
-class _OnDisk:
+class OnDisk:
     """Test audio is nobody's, and recognising it again on every run would take minutes."""
 
     def __init__(self, folder):
@@ -27,7 +27,7 @@ class _OnDisk:
 def recognise(samples, rate_hz):
     """As the score job does."""
     folder = Settings().cache_dir
-    return recognition.recognise(samples, rate_hz, kept=_OnDisk(folder / "test-words"), cache_dir=folder)
+    return recognition.recognise(samples, rate_hz, kept=OnDisk(folder / "test-words"), cache_dir=folder)
 
 
 def transcribe(samples, rate_hz):

@@ -13,6 +13,7 @@ from workers.protocols.carriers import Twilio
 
 RATE_HZ = 8000
 LINE_DBFS = -20
+INTERPRET_MS = 400
 # Told that the greeting stands for a reply, the caller cuts into that, so a test's times are simple.
 USE_GREETING = Profile(greeting_ms=6000)
 
@@ -64,15 +65,24 @@ def place(
 
 
 def converse(
-    agent, script, rules, stems=None, parameters=None, stalls=(), *, dialect=None, profile=USE_GREETING
+    agent,
+    script,
+    rules,
+    stems=None,
+    parameters=None,
+    stalls=(),
+    *,
+    dialect=None,
+    profile=USE_GREETING,
+    interpret=None,
 ):
-    """As `place`, but gives the `Call` that has ended."""
+    """As `place`, but gives the `Call` that has ended. `interpret` is what a caller at a door asks."""
     dialect = dialect or Twilio(setup(script, parameters=parameters or {}))
     rate_hz, stalls = dialect.setup.route.rate_hz, dict(stalls)
     call = Call(dialect, script, rules, stems or plain_stems(script, rate_hz), profile)
     board = Switchboard(rate_hz)
     board.add(call)
-    timers, now_ms = [], 0
+    timers, now_ms, understood = [], 0, {}
 
     def expect(answers, at_ms):
         for answer in answers:
@@ -91,6 +101,9 @@ def converse(
         if hasattr(agent, "tick"):
             expect(agent.tick(now_ms), now_ms)
         board.prepare()
+        if call.overheard:
+            understood[now_ms + INTERPRET_MS], call.overheard = interpret(call.overheard), None
+        call.understood = understood.pop(now_ms, call.understood)
         now_ms += FRAME_MS
         while timers and timers[0][0] < now_ms:
             at_ms, message = timers.pop(0)

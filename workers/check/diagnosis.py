@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import soxr
 
 from orchestrator.spec import Route
+from scenarios.language.requests import Prompt
 from scenarios.record.recording import Recording
 from scenarios.scoring import score
 from scenarios.script.model import Rules, Script
 from scenarios.timeline.audio_format import Finding, damage, judge_ulaw_8k
 from scenarios.timeline.controls import learn_profile
+from scenarios.timeline.door import visit_of
+from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.profile import Profile
-from scenarios.timeline.stored import Account, Part
+from scenarios.timeline.sounds import Span
+from scenarios.timeline.stored import Account, DoorTurn, Part
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
-from scenarios.timeline.words import Recognise
+from scenarios.timeline.words import Recognise, Words
 from scenarios.verdict import FailureKind, Outcome, Verdict
 from workers.engine.caller import LONGEST_WAIT_MS
 
@@ -35,6 +40,10 @@ class Diagnosis:
     profile: Profile | None = None
     suggestions: list[str] = field(default_factory=list)
     """Settings that the matrix lacks. None is a fault of the agent's."""
+    conversation: Sequence[DoorTurn] = ()
+    """At the agent's door."""
+    unanswered: Sequence[str] = ()
+    """The questions for which the matrix has no answer."""
 
 
 def diagnose(
@@ -55,6 +64,19 @@ def diagnose(
         else None
     )
     findings = {"reachable": Finding(True, "it took the call")}
+    doors = [account.door for account, _ in heard if account.door]
+    shut_out = [
+        s for s, (_, call) in zip(scorings, calls, strict=True) if (v := visit_of(call)) and not v.got_in
+    ]
+    if shut_out:
+        first = next((each.timeline.door for each in shut_out if each.timeline), ())
+        findings["door"] = Finding(
+            None if shut_out[0].outcome is Outcome.ERROR else False, shut_out[0].reason
+        )
+        questions = (turn.question for door in doors for turn in door if turn.question)
+        return Diagnosis(findings, conversation=first, unanswered=[*dict.fromkeys(questions)])
+    if doors:
+        findings["door"] = Finding(True, "the caller got in on every call")
     for check, (item, fix) in _ITEMS.items():
         own = [verdict for verdict in verdicts if verdict.check == check]
         findings[item] = _finding(own, fix) or Finding(None, scorings[-1].reason)
@@ -64,7 +86,31 @@ def diagnose(
     most_heard = max((recording for _, recording in calls), key=lambda each: np.count_nonzero(each.agent))
     findings["sample rate"] = _format_finding(most_heard, route)
     suggestions = _suggestions(calls[0][0], rules, heard, profile) if profile and has_answered else ()
-    return Diagnosis(findings, profile, [*suggestions])
+    if doors:
+        return Diagnosis(findings, profile, [*suggestions], doors[0])
+    return Diagnosis(findings, profile, [*suggestions], *_unmet_door(calls, heard, recognise))
+
+
+def _unmet_door(
+    calls: Sequence[tuple[Script, Recording]],
+    heard: Sequence[tuple[Account, Recording]],
+    recognise: Recognise | None,
+) -> tuple[list[DoorTurn], list[str]]:
+    """For a matrix with no answers: the first exchange of a call, and what the agent demanded in it."""
+    script, conversation = calls[0][0], []
+    for account, recording in heard[:1]:
+        words = Words(Hearing(recording, None), recognise)
+        for before, line in pairwise([None, *account.turns[:1], None]):
+            from_ms, to_ms = before.end_ms if before else 0, line.start_ms if line else recording.duration_ms
+            own = (
+                u
+                for u in account.utterances
+                if from_ms <= u.start_ms < to_ms and u.part is not Part.IDLE_PROMPT
+            )
+            text = " ".join(words.of(Span(each.start_ms, each.end_ms)) for each in own)
+            conversation.append(DoorTurn(text, "ask" if line else "listen", line.text if line else ""))
+    demand = conversation and Prompt(conversation[-1].heard, script.visitor.asking).demand
+    return conversation, [demand] if demand else []
 
 
 def _finding(verdicts: Sequence[Verdict], fix: str) -> Finding | None:
@@ -116,6 +162,7 @@ def _suggestions(
     script: Script, rules: Rules, heard: Sequence[tuple[Account, Recording]], profile: Profile
 ) -> Iterator[str]:
     greets = any(each.part is Part.GREETING for account, _ in heard for each in account.utterances)
+    greets = bool(profile.greets) if script.door else greets
     # Under hotword, or with barge-in off, every prompt plays on over our question.
     if profile.greeting_stops is False and rules.speech_stops and script.policy.greeting != "protected":
         yield "its greeting plays on over the caller. If that is meant, set agent.policy.greeting: protected"

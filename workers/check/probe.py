@@ -15,15 +15,19 @@ from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec, Spec, TextSpec
 from orchestrator.store.db.database import Database, open_database
 from orchestrator.store.evidence import traces
+from orchestrator.store.evidence.conversations import Conversation
 from orchestrator.store.queue.pacing import gap_s
-from orchestrator.store.turns import Conversation
 from scenarios.record.recording import Recording
 from scenarios.record.trace import TraceEvent
+from scenarios.text_door import through_door
 from scenarios.timeline.audio_format import Finding
+from scenarios.timeline.stored import DoorTurn
 from workers.check.diagnosis import Diagnosis, diagnose
 from workers.context import rules_of
+from workers.dialogue.interpreter import Interpreter
+from workers.dialogue.recogniser import LiveRecogniser
 from workers.jobs.orders import dial_order, fit_to_keep, new_trace_url
-from workers.realtime.messages import Failed, Finished
+from workers.realtime.messages import Failed, Finished, Interpret
 from workers.realtime.process import CallProcess
 from workers.recognition import recognise
 from workers.render.stems import Studio
@@ -36,14 +40,27 @@ from workers.traces.trust import doubt_about, with_trace
 # One text call for `talkover check`.
 
 
-def probe_text(spec: TextSpec) -> dict[str, Finding]:
+def probe_text(spec: TextSpec) -> Diagnosis:
     async def place() -> Conversation | Failed:
         async with Endpoints() as endpoints:
             return await place_text(endpoints, spec, id_="check", call_id="check")
 
     ended = asyncio.run(place())
     if isinstance(ended, Failed):
-        return {"reachable": Finding(False, ended.reason)}
+        return Diagnosis({"reachable": Finding(False, ended.reason)})
+    walk = through_door(spec.script, ended.turns)
+    moves = [*walk.past[1:], *filter(None, [walk.move])]
+    conversation = [DoorTurn(each.heard, each.kind, each.text) for each in moves]
+    if walk.move:
+        why = f"the caller never got in: {walk.move.why or 'the agent went on asking'}"
+        findings = {"reachable": Finding(True, "it took the call"), "door": Finding(False, why)}
+        return Diagnosis(
+            findings, conversation=conversation, unanswered=[*filter(None, [walk.move.question])]
+        )
+    return Diagnosis(_text_findings(replace(ended, turns=tuple(walk.turns))), conversation=conversation)
+
+
+def _text_findings(ended: Conversation) -> dict[str, Finding]:
     findings = {"reachable": Finding(True, "it took the call")}
     if ended.failure:
         fix = ". Fix: see docs/text.md for the formats" if ended.failure_kind else ""
@@ -93,24 +110,33 @@ def probe_routes(
             folder = stack.enter_context(TemporaryDirectory())
             db = stack.enter_context(closing(open_database(f"sqlite:///{folder}/trace.db")))
             intake = _Intake(db, stack.enter_context(closing(Receiver(db, settings))).base_url())
-        placed = _place(spoken, cap, gap_s(calls_per_s), studio, intake) if spoken else {}
+        with Interpreter(
+            studio, LiveRecogniser(settings.cache_dir), intake.db if intake else None
+        ) as interpreter:
+            placed = _place(spoken, cap, gap_s(calls_per_s), studio, intake, interpreter) if spoken else {}
         if intake:
             sleep(traces.GRACE_S)
         for route, (first, *_) in checks.items():
             if isinstance(first, TextSpec):
                 sleep(gap_s(calls_per_s))
-                yield Probe(route, Diagnosis(probe_text(first)))
+                yield Probe(route, probe_text(first))
             else:
                 yield _probe(route, placed[route], intake, settings)
 
 
 def _place(
-    specs: Sequence[CallSpec], cap: int, apart_s: float, studio: Studio, intake: _Intake | None
+    specs: Sequence[CallSpec],
+    cap: int,
+    apart_s: float,
+    studio: Studio,
+    intake: _Intake | None,
+    interpreter: Interpreter,
 ) -> dict[str, _Placed]:
     """By route, in the order given. A route that fails one call is not dialled again."""
     by_id = {f"check-{number}-{monotonic():.0f}": spec for number, spec in enumerate(specs)}
     for spec in specs:
         studio.render(spec)
+        interpreter.prepare(spec)
     waiting, live, failed, next_s = deque(by_id), 0, set[str](), 0.0
     reports: dict[str, Finished | Failed] = {}
     with CallProcess() as process:
@@ -125,7 +151,9 @@ def _place(
                         url = new_trace_url(intake.db, intake.base_url, spec, id_=id_, run_id=id_)
                     process.send(dial_order(spec, studio, id_=id_, call_id=id_, until_s=inf, trace_url=url))
                     live, next_s = live + 1, monotonic() + apart_s
-            elif isinstance(report := process.receive(_POLL_S), Finished | Failed):
+            elif isinstance(report := process.receive(_POLL_S), Interpret):
+                interpreter.take(report, by_id[report.id], process.send)
+            elif isinstance(report, Finished | Failed):
                 reports[report.id], live = report, live - 1
                 if isinstance(report, Failed):
                     failed.add(by_id[report.id].route.name)

@@ -28,6 +28,7 @@ from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import amplitude, window_rms
 from scenarios.timeline.tolerances import GAVE_WAY_MS
 from workers.engine.caller import Caller
+from workers.engine.door import DoorCaller, Overheard, Understood
 from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
 from workers.engine.playback import Playback, blank_track
@@ -109,7 +110,10 @@ class Call:
         self._lateness_ms = 0.0
         wire = stems.lossy_wire
         self._lost = lost(wire.loss_pct, wire.loss_burst_ms, wire.seed) if wire else None
-        self._performance = Caller(self, script, rules, profile).perform()
+        self.overheard: Overheard | None = None
+        """For whoever runs the call to take, and to answer by setting `understood`."""
+        self.understood: Understood | None = None
+        self._performance = (DoorCaller if script.door else Caller)(self, script, rules, profile).perform()
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool = True) -> list[bytes]:
         """Takes a message from the agent, and returns what must be sent back at once."""
@@ -199,6 +203,10 @@ class Call:
             unplayed_ms = self.playback.audible_ms(max(at_ms, self.ear.now_ms)) if by == "agent" else 0
             self.log(ending := HungUp(at_ms, by, detail, unplayed_ms))
             self.ending = ending
+
+    def give_up(self, reason: str) -> None:
+        """For a fault on our side. The reason ends with its fix."""
+        self.take([Refused(reason)], self.ear.now_ms)
 
     def break_off(self, at_ms: float, violation: str) -> None:
         self.log(Violation(at_ms, violation))

@@ -16,6 +16,8 @@ A state is a generator that is resumed once a frame, and returns the next state.
 `closing`, and raising `_Done` leads from anywhere to `parting`. Whatever must happen between steps goes in
 `_enter_step`: a state put there takes the step's state as an argument, and returns it when it has finished.
 
+Where the agent has a door, `door.py` gets through it first, and makes a `Caller` for the scenario.
+
 `Caller` holds all that is known of the conversation. It reads the ear and writes to the mouth.
 """
 
@@ -146,7 +148,10 @@ class _Aim:
 
 
 class Caller:
-    def __init__(self, phone: Phone, script: Script, rules: Rules, profile: Profile) -> None:
+    def __init__(
+        self, phone: Phone, script: Script, rules: Rules, profile: Profile, since_ms: float = 0
+    ) -> None:
+        """What the agent says from `since_ms` on is taken for its greeting."""
         self._ear, self._mouth, self._log, self._recording = (
             phone.ear,
             phone.mouth,
@@ -160,10 +165,12 @@ class Caller:
         self._step = 0
         self._retries: Counter[int] = Counter()
         self._last_line: Said | None = None
+        self._is_closing = False
+        """Whether that line came after the last step."""
 
         # What it knows of the agent.
-        greeting_by_ms = _greeting_wait_ms(profile, rules.limits.max_call_s) if script.greets else 0
-        self._next_turn = _NextTurn(0.0, greeting_by_ms, _Reply.UNWANTED, after=None)
+        greeting_by_ms = 0 if since_ms else greeting_wait_ms(script, rules, profile)
+        self._next_turn = _NextTurn(since_ms, greeting_by_ms, _Reply.UNWANTED, after=None)
         self._has_answered = False
         """Whether the agent has given a reply that was wanted, since it was last stopped."""
         self._latency_ms: float | None = None
@@ -180,7 +187,26 @@ class Caller:
 
     def perform(self) -> Waiting[None]:
         """Resume it once a frame. The caller hangs up when it ends."""
-        state: State | None = self._opening()
+        return self._run(self._opening())
+
+    @property
+    def can_take_up(self) -> bool:
+        """Whether its last line was a whole turn, so that one reply to it is as good as another."""
+        return self._last_line is not None and self._last_line.intent in ("ask", "turn", "resume")
+
+    def take_up(self, since_ms: float) -> Waiting[None]:
+        """In place of `perform`, when the reply to its last line is only what begins at this time."""
+        line = self._last_line
+        assert line is not None
+        self._next_turn = _NextTurn(since_ms, since_ms + NO_REPLY_MS, _Reply.OWED, line)
+        self._step, step = line.step, self._script.steps[line.step]
+        if self._is_closing:
+            return self._run(self._closing())
+        if line.intent == "ask" or isinstance(step, Listen):
+            return self._run(self._enter_step(line.step))
+        return self._run(self._hearing_reply(step))
+
+    def _run(self, state: State | None) -> Waiting[None]:
         while state:
             try:
                 state = yield from state
@@ -331,6 +357,7 @@ class Caller:
                 yield from self._await_turn()
             if not self._has_answered:
                 yield from self._hear_next_turn()
+                self._is_closing = True
                 yield from self._ask_for_prompt()
                 yield from self._await_turn()
             if self._turn_has_begun and self._next_turn.reply is not _Reply.UNWANTED:
@@ -374,7 +401,7 @@ class Caller:
     def _may_use_greeting(self, step: CutIn) -> bool:
         """The greeting is the prompt that the step is about, or it can take the place of a reply."""
         if step.prompt == "greeting" or _needs_own_prompt(step):
-            return True
+            return step.prompt == "greeting" or not self._script.door
         should_stop = expected_of(step, self._script, self._rules).prompt is Prompt.STOPS
         is_open = should_stop and self._script.policy.greeting == "interruptible"
         return is_open and self._profile.greeting_stands_for_reply(LONG_PROMPT_MS)
@@ -839,11 +866,13 @@ class Caller:
         return end_ms
 
 
-def _greeting_wait_ms(profile: Profile, max_call_s: float) -> float:
+def greeting_wait_ms(script: Script, rules: Rules, profile: Profile) -> float:
     """An agent is deaf until it has started, and only its greeting shows that it has."""
+    if not script.greets:
+        return 0
     if profile.greets is None:
         # It may never greet, so half the call is kept to find that out.
-        return max(GREETING_WAIT_MS, min(COLD_START_MS, max_call_s * 1000 / 2))
+        return max(GREETING_WAIT_MS, min(COLD_START_MS, rules.limits.max_call_s * 1000 / 2))
     return COLD_START_MS if profile.greets else GREETING_WAIT_MS
 
 

@@ -22,7 +22,8 @@ class Mouth:
         self.end = 0
         """The track is silent from this sample on."""
         self.keys: list[str] = []
-        self._stems = stems
+        self.latest: Said | None = None
+        self._stems, self._lines = stems, dict(stems.lines)
         self._events = events
         self._playback = playback
         self._per_ms = stems.rate_hz // 1000
@@ -38,11 +39,14 @@ class Mouth:
         part: int = 0,
         ends_turn: bool = True,
     ) -> Said:
-        span_ms = self._write(self._stems.lines[text], at_ms)
+        span_ms = self._write(self._lines[text], at_ms)
         return self._log(Said(*span_ms, text, intent, step, part, ends_turn, self._stems.transport.delay_ms))
 
+    def learn(self, text: str, speech: Speech) -> None:
+        self._lines[text] = speech
+
     def length_ms(self, text: str) -> float:
-        return self._stems.lines[text].length / self._per_ms
+        return self._lines[text].length / self._per_ms
 
     def play_aside(self, at_ms: float, intent: Intent, step: int) -> Said:
         name, sound = self._stems.asides[step]
@@ -54,11 +58,10 @@ class Mouth:
         cut = self._index(at_ms)
         fading = self.track[cut : cut + FADE_MS * self._per_ms]
         fading *= np.linspace(1, 0, len(fading), dtype=np.float32)
-        self.track[
-            cut + len(fading) : self._index(line.start_ms) + len(self._stems.lines[line.text].samples)
-        ] = 0
-        again_ms, end_ms = self._write(self._stems.lines[line.text], at_ms + BREATH_MS)
+        self.track[cut + len(fading) : self._index(line.start_ms) + len(self._lines[line.text].samples)] = 0
+        again_ms, end_ms = self._write(self._lines[line.text], at_ms + BREATH_MS)
         self._events[self._events.index(line)] = whole = replace(line, end_ms=end_ms)
+        self.latest = whole
         self._events.append(BrokeOff(at_ms, again_ms))
         return whole
 
@@ -67,8 +70,14 @@ class Mouth:
         self.keys.append(key)
         return self._log(Said(now_ms + FRAME_MS, now_ms + FRAME_MS, key, "key", step))
 
+    def begin_keys(self, keys: str, now_ms: float, every_ms: int) -> Said:
+        """Logs an answer by keypad. Its keys are still to be put in `keys`, each at its time."""
+        start_ms = now_ms + FRAME_MS
+        return self._log(Said(start_ms, start_ms + every_ms * (len(keys) - 1), keys, "keys", 0))
+
     def _log(self, line: Said) -> Said:
         self._events.append(line := replace(line, queued_ms=self._playback.queued_ms(line.start_ms)))
+        self.latest = line
         return line
 
     def _write(self, speech: Speech, at_ms: float) -> tuple[float, float]:

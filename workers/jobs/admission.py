@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import exp
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
@@ -125,6 +126,34 @@ class Admission:
         # The limit is neared slowly, as what is known of the load is a window old.
         pace = max(min(len(held), room, MOST_STARTS_PER_S), LEAST_STARTS_PER_S)
         return max(0, min(room, round(pace * within_s)))
+
+
+# What the calls that follow an agent's words cost the recogniser, in seconds per call-second.
+
+LISTENING = 0.08
+"""If every turn must be recognised. `benchmarks.door` measures it."""
+# Calls reach their questions together, and each then waits for those before it.
+MOST_LISTENING = 0.5
+# The stated cost counts as this many call-seconds of evidence, and what is measured fades over the second.
+_STATED_S, _LISTENING_MEMORY_S = 30, 60
+
+
+class Listening:
+    """Scales that cost by what the recogniser really takes, which is nothing if the agent tells its words."""
+
+    def __init__(self) -> None:
+        self._last: tuple[float, float] | None = None
+        self._call_s = self._busy_s = 0.0
+
+    def slots(self, held: int, busy_s: float, now_s: float) -> int:
+        """How many more calls it can follow. `busy_s` is all the time that it has worked."""
+        last_s, last_busy_s = self._last or (now_s, busy_s)
+        self._last, kept = (now_s, busy_s), exp((last_s - now_s) / _LISTENING_MEMORY_S)
+        # A longer step is a time in which no such call was held.
+        self._call_s = self._call_s * kept + held * min(now_s - last_s, 1)
+        self._busy_s = self._busy_s * kept + busy_s - last_busy_s
+        cost = (self._busy_s + LISTENING * _STATED_S) / (self._call_s + _STATED_S)
+        return max(0, int(MOST_LISTENING / cost) - held)
 
 
 # How much of the time work on this host waits for a CPU. Only Linux tells.

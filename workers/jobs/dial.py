@@ -12,18 +12,20 @@ from time import monotonic, sleep
 
 from orchestrator.errors import InputError
 from orchestrator.plan.placeholders import takes_trace
-from orchestrator.service.hosts import require_route_allowed
+from orchestrator.service.hosts import require_model_allowed, require_route_allowed
 from orchestrator.service.trace_urls import service_base
 from orchestrator.spec import CallSpec
 from orchestrator.store import queue
 from orchestrator.store.db.database import OUTAGES
 from workers.context import JobContext
-from workers.jobs.admission import Admission, cost_of, usage_of
+from workers.dialogue.interpreter import Interpreter
+from workers.dialogue.recogniser import LiveRecogniser
+from workers.jobs.admission import Admission, Listening, cost_of, usage_of
 from workers.jobs.orders import dial_order, new_trace_url
 from workers.jobs.reports import Reports
 from workers.leases import Leases
 from workers.priority import background, promptly
-from workers.realtime.messages import Connected, Dropped, Failed, Report
+from workers.realtime.messages import Connected, Dropped, Failed, Interpret, Report
 from workers.realtime.process import CallProcess, CallProcessDied
 from workers.text.dialler import dial_texts
 from workers.traces.attempts import expect_spans
@@ -55,8 +57,11 @@ def dial(
         leases.heartbeat(),
         Reports(context, leases, draining) as reports,
         background(PREPARERS, "preparer") as preparers,
+        Interpreter(context.studio, LiveRecogniser(context.settings.cache_dir), context.db) as interpreter,
     ):
-        _Dialler(context, leases, reports, preparers, draining, run_id, until_idle, trace_base).run()
+        _Dialler(
+            context, leases, reports, preparers, interpreter, draining, run_id, until_idle, trace_base
+        ).run()
 
 
 def _cost(spec: CallSpec) -> float:
@@ -89,6 +94,7 @@ class _Dialler:
         leases: Leases[CallSpec],
         reports: Reports,
         preparers: ThreadPoolExecutor,
+        interpreter: Interpreter,
         draining: threading.Event,
         run_id: str | None,
         until_idle: bool,
@@ -97,7 +103,8 @@ class _Dialler:
         self._name = worker_name()
         self._context, self._leases, self._reports, self._preparers = context, leases, reports, preparers
         self._draining, self._run_id, self._until_idle = draining, run_id, until_idle
-        self._trace_base = trace_base
+        self._trace_base, self._interpreter = trace_base, interpreter
+        self._listening = Listening()
         self._idle = False
         self._next_claim_s = 0.0
         self._admission = Admission()
@@ -122,7 +129,7 @@ class _Dialler:
 
     def _turn(self, process: CallProcess) -> None:
         if report := process.receive(min(max(self._next_claim_s - monotonic(), 0), POLL_S)):
-            self._take(report)
+            self._take(report, process)
         if monotonic() < self._next_claim_s:
             return
         self._next_claim_s = monotonic() + POLL_S
@@ -140,7 +147,10 @@ class _Dialler:
             log.warning("calls cannot be claimed: %r", cause, exc_info=not isinstance(error, OUTAGES))
             self._next_claim_s = monotonic() + BACK_OFF_S
 
-    def _take(self, report: Report) -> None:
+    def _take(self, report: Report, process: CallProcess) -> None:
+        if isinstance(report, Interpret):
+            self._interpreter.take(report, self._leases.claim_of(report.id).spec, process.send)
+            return
         if isinstance(report, Connected):
             self._admission.connected(report.id, _cost(self._leases.claim_of(report.id).spec))
         else:
@@ -150,8 +160,12 @@ class _Dialler:
 
     def _claim(self) -> None:
         db, settings = self._context.db, self._context.settings
-        held = [_cost(claim.spec) for claim in self._leases.claims()]
+        specs = [claim.spec for claim in self._leases.claims()]
+        held = [_cost(spec) for spec in specs]
         slots = min(self._admission.slots(held, POLL_S), settings.calls_per_worker - len(held))
+        if listeners := sum(spec.script.door is not None for spec in specs):
+            busy_s = self._interpreter.recogniser.busy_s
+            slots = min(slots, self._listening.slots(listeners, busy_s, monotonic()))
         if slots <= 0:
             return
         asked_s = monotonic()
@@ -170,6 +184,8 @@ class _Dialler:
         try:
             if self._run_id is None:
                 require_route_allowed(claim.spec.route, self._context.settings)
+                require_model_allowed(claim.spec.script.door, self._context.settings)
+            self._interpreter.prepare(claim.spec)
             studio, url = self._context.studio, self._trace_url(claim)
             order = dial_order(
                 claim.spec,

@@ -38,7 +38,8 @@ def dial_order(
     return Dial(
         id_,
         route,
-        spec.script,
+        # There the dialogue is our own platform's, which asks nothing.
+        spec.script.model_copy(update={"door": None}) if route.protocol == "mrcp" else spec.script,
         rules_of(spec),
         studio.render(spec),
         until_s,

@@ -25,6 +25,8 @@ from workers.realtime.messages import (
     Dropped,
     Failed,
     Finished,
+    Interpret,
+    Interpreted,
     Lag,
     Order,
     Renew,
@@ -120,6 +122,12 @@ class Leg:
         log.error("call %s broke", self.dial.id, exc_info=error)
         self.call.take([Refused(f"talkover broke while placing the call: {error!r}")], self.now_ms())
 
+    def on_interpreted(self, order: Interpreted) -> None:
+        if isinstance(order.result, str):
+            self.call.give_up(order.result)
+        else:
+            self.call.understood = order.result
+
     def on_broken(self, violation: str) -> None:
         if not self.call.ending:
             self.call.break_off(self.now_ms(), violation)
@@ -153,7 +161,8 @@ LAG_TICKS = 100
 class Group:
     """The calls that share a tick."""
 
-    def __init__(self) -> None:
+    def __init__(self, report: Callable[[Report], None]) -> None:
+        self._report = report
         self.legs: list[Leg] = []
         self._boards: dict[tuple[str, str, int], Switchboard] = {}
 
@@ -173,6 +182,9 @@ class Group:
                 leg.send_tick(leg.call.due((monotonic() - leg.start_s) * 1000))
             except Exception as error:
                 leg.crash(error)
+            if overheard := leg.call.overheard:
+                leg.call.overheard = None
+                self._report(Interpret(leg.dial.id, overheard, leg.start_s))
         for leg in over:
             self.legs.remove(leg)
             self._board(leg).remove(leg.call)
@@ -192,7 +204,7 @@ class Exchange:
     def __init__(self, report: Callable[[Report], None], on_lag: Callable[[Lag], None] | None = None) -> None:
         self._report, self._on_lag = report, on_lag
         self._lateness_s: list[float] = []
-        self._groups = [Group() for _ in range(GROUPS)]
+        self._groups = [Group(report) for _ in range(GROUPS)]
         self._legs: dict[str, Leg] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._busy = asyncio.Event()
@@ -204,6 +216,10 @@ class Exchange:
             self._legs[order.id] = leg = Leg(order)
             self._tasks.add(task := asyncio.create_task(self._place(leg)))
             task.add_done_callback(self._tasks.discard)
+            return
+        if isinstance(order, Interpreted):
+            if order.id in self._legs:
+                self._legs[order.id].on_interpreted(order)
             return
         for id_ in order.ids & self._legs.keys():
             self._legs[id_].renew(order.until_s if isinstance(order, Renew) else 0)

@@ -7,6 +7,7 @@ from presets.path import Stems
 from scenarios.record.recording import Recording
 from scenarios.script.model import Rules, Script
 from scenarios.timeline.profile import Profile
+from workers.engine.door import Overheard, Understood
 from workers.protocols.base import Setup
 
 # From this version on, an array's samples are written and read where they lie, with no copy under the GIL.
@@ -83,5 +84,22 @@ class Lag:
     lateness_ms: float
 
 
-Order = Dial | Renew | Drop
-Report = Connected | Finished | Failed | Dropped
+@dataclass(frozen=True)
+class Interpret:
+    """A live call asks what the agent has said, and what to do about it."""
+
+    id: str
+    overheard: Overheard
+    start_s: float
+    """When the stream began, on the machine's monotonic clock."""
+
+
+@dataclass(frozen=True)
+class Interpreted:
+    id: str
+    result: Understood | str
+    """Or why the call cannot go on, with the fix."""
+
+
+Order = Dial | Renew | Drop | Interpreted
+Report = Connected | Finished | Failed | Dropped | Interpret

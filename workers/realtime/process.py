@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections import deque
 from multiprocessing.connection import Connection
 from time import monotonic
@@ -77,6 +78,7 @@ class CallProcess:
         self._child = Child("workers.realtime")
         self.pid = self._child.pid
         self._ready = False
+        self._sending = threading.Lock()
         self.lags: deque[Lag] = deque(maxlen=16)
         """Those that have come in with the reports, for the owner to take."""
 
@@ -88,7 +90,7 @@ class CallProcess:
 
     def send(self, order: Order) -> None:
         try:
-            with open(self._child.pipe.fileno(), "wb", closefd=False) as orders:
+            with self._sending, open(self._child.pipe.fileno(), "wb", closefd=False) as orders:
                 pickle.dump(order, orders, PICKLE_PROTOCOL)
         except OSError:
             raise CallProcessDied from None

@@ -72,6 +72,10 @@ class ArrayCache:
         self._share(name, array, removable=bool(tags))
         return array
 
+    def unkept(self, make: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
+        with self._making:
+            return make()
+
     def _find(
         self, name: str, file: Path | None, make: Callable[[], NDArray[np.float32]]
     ) -> NDArray[np.float32]:

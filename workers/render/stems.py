@@ -5,7 +5,8 @@ stays small however many calls there are. Takes, gains and offsets are chosen on
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -61,6 +62,12 @@ class Studio:
             return replace(stems, transport=replace(stems.transport, loss_pct=0), lossy_wire=stems.transport)
         return stems
 
+    def speak_once(self, spec: CallSpec, text: str) -> Speech:
+        """A line that is in no script. It is not cached, since `delete` could not find it there."""
+        session = _Session(self, spec.conditions, spec.seed, spec.route.rate_hz, keeps_lines=False)
+        with _for_voice_of(spec.persona):
+            return session.speech(spec.persona, text)
+
     def render_lines(
         self,
         persona: Persona,
@@ -72,14 +79,16 @@ class Studio:
         steps: Sequence[Step] = (),
         language: str = "en",
     ) -> Stems:
-        try:
-            return _Session(self, conditions, seed, rate_hz).stems(
-                persona, texts, steps, language_of(language)
-            )
-        except VoiceError as error:
-            raise InputError(
-                Problem(f"a voice for persona {persona.name}", error.cause, error.fix)
-            ) from error
+        with _for_voice_of(persona):
+            return _Session(self, conditions, seed, rate_hz).stems(persona, texts, steps, language_of(language))
+
+
+@contextmanager
+def _for_voice_of(persona: Persona) -> Iterator[None]:
+    try:
+        yield
+    except VoiceError as error:
+        raise InputError(Problem(f"a voice for persona {persona.name}", error.cause, error.fix)) from error
 
 
 def _less_the_wire(spec: CallSpec) -> Conditions:
@@ -97,7 +106,10 @@ def _less_the_wire(spec: CallSpec) -> Conditions:
 
 
 class _Session:
-    def __init__(self, studio: Studio, conditions: Conditions, seed: int, rate_hz: int) -> None:
+    def __init__(
+        self, studio: Studio, conditions: Conditions, seed: int, rate_hz: int, *, keeps_lines: bool = True
+    ) -> None:
+        self._keeps_lines = keeps_lines
         self._studio, self._path, self._seed, self._rate_hz = studio, conditions, seed, rate_hz
         self._sources = rate_hz, self._cached, studio.clips
 
@@ -111,7 +123,7 @@ class _Session:
         lag = lag_samples(transport, rate_hz) + round(
             catalog.echo_control_lag_ms(path.echo_control, rate_hz) * rate_hz / 1000
         )
-        lines = {text: self._speech(persona, text) for text in texts}
+        lines = {text: self.speech(persona, text) for text in texts}
         for step in steps:
             if isinstance(step, CutIn) and step.say and step.recording:
                 lines[step.say] = self._recorded(step.recording)
@@ -192,7 +204,7 @@ class _Session:
         most_db = _MOST_FAINT_MAKEUP_DB if level_dbfs < _FAINT_DBFS else _MOST_MAKEUP_DB
         return float(self._cached(("makeup", *key, *files.values()), measure).clip(-most_db, most_db)[0])
 
-    def _speech(self, persona: Persona, text: str) -> Speech:
+    def speech(self, persona: Persona, text: str) -> Speech:
         path, take = self._path, self._stream("take", text) % TAKES
         dry, key = self._dry(persona, text, take), line_key(persona, text, take)
         if steps := recipe(persona.augment, path.augment):
@@ -239,6 +251,8 @@ class _Session:
     def _cached(
         self, key: tuple[object, ...], make: Callable[[], Samples], says: str | None = None
     ) -> Samples:
+        if says and not self._keeps_lines:
+            return self._studio.cache.unkept(make)
         return self._studio.cache.get((_RECIPE, self._rate_hz, *key), make, says=says)
 
     def _stream(self, *names: object) -> int:

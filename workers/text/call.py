@@ -1,5 +1,7 @@
 """One text call, from its first turn to its outcome. A crash is told from an outage by a witness."""
 
+import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -7,15 +9,18 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.plan.placeholders import fill_route, secret_names
 from orchestrator.spec import Route, TextSpec
 from orchestrator.store.db.database import Database
+from orchestrator.store.evidence.conversations import Conversation
 from orchestrator.store.queue import Claim
-from orchestrator.store.turns import Conversation, load_text_attempt
+from orchestrator.store.turns import load_text_attempt
 from scenarios.checks.tools import UNSAFE_CHECKS
 from scenarios.language.words import tool_key
 from scenarios.record.turns import ToolUse, Turn
 from scenarios.script.cases import TextScript
 from scenarios.script.model import NO_REPLY_MS
 from scenarios.text_call import MOST_TURNS, next_turn, score_text
+from scenarios.text_door import MOST_DOOR_TURNS, through_door
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict, earliest_failure
+from workers.dialogue.model import ModelError, next_line
 from workers.realtime.messages import Failed
 from workers.secrets import read_secrets, redact, redact_within, secrets_sent_on
 from workers.text.endpoint import BadAnswer, Crashed, Endpoints, Exchange, NoReply, NotPlaced, format_for
@@ -58,7 +63,12 @@ class Crash(Failed):
 
 
 async def place_text(
-    endpoints: Endpoints, spec: TextSpec, *, id_: str, call_id: str, most_turns: int = MOST_TURNS
+    endpoints: Endpoints,
+    spec: TextSpec,
+    *,
+    id_: str,
+    call_id: str,
+    most_turns: int = MOST_TURNS + MOST_DOOR_TURNS,
 ) -> Conversation | Failed:
     """What comes back holds no secret. Raises InputError if one is missing, or is in the case."""
     route = fill_route(
@@ -67,7 +77,12 @@ async def place_text(
     secrets = secrets_sent_on(spec.route)
     _refuse_secrets_in(spec.script, secrets)
     agent, turns, start_s = format_for(route, spec.script.case, call_id), list[Turn](), monotonic()
-    while len(turns) < most_turns and (text := next_turn(spec.script, turns)) is not None:
+    while len(turns) < most_turns:
+        try:
+            if (text := next_turn(spec.script, turns) or await _from_model(spec.script, turns)) is None:
+                break
+        except ModelError as error:
+            return Failed(id_, str(error))
         start_ms, tool_calls = (monotonic() - start_s) * 1000, list[ToolUse]()
         reply, kind, detail, refusal = None, None, "", None
         try:
@@ -96,6 +111,13 @@ async def place_text(
         if kind:
             return Conversation(tuple(turns), kind, redact(detail, secrets))
     return Conversation(tuple(turns))
+
+
+async def _from_model(script: TextScript, turns: Sequence[Turn]) -> str | None:
+    walk = through_door(script, turns)
+    if not (walk.move and walk.move.kind == "model" and script.door and script.door.model):
+        return None
+    return (await asyncio.to_thread(next_line, script.door.model, walk.move.heard, walk.past, "en")).text
 
 
 def _refuse_secrets_in(script: TextScript, secrets: dict[str, str]) -> None:

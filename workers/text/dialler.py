@@ -9,12 +9,13 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import InputError
-from orchestrator.service.hosts import require_route_allowed
+from orchestrator.service.hosts import require_model_allowed, require_route_allowed
 from orchestrator.spec import TextSpec
 from orchestrator.store import queue
 from orchestrator.store.db.database import OUTAGES
+from orchestrator.store.evidence.conversations import Conversation
 from orchestrator.store.schema.tables import CallKind
-from orchestrator.store.turns import Conversation, Judged, finish_texts, is_last_try
+from orchestrator.store.turns import Judged, finish_texts, is_last_try
 from scenarios.verdict import Outcome, Scoring
 from workers.context import JobContext
 from workers.leases import Leases
@@ -109,6 +110,7 @@ class _Dialler:
         try:
             if self._run_id is None:
                 require_route_allowed(spec.route, self._settings)
+                require_model_allowed(spec.script.door, self._settings)
             self._endpoints = self._endpoints or await stack.enter_async_context(Endpoints())
             ended = await place_text(self._endpoints, spec, id_=id_, call_id=claim.call_id)
             route = f"{spec.agent.name} {spec.route.name}"

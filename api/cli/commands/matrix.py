@@ -19,6 +19,7 @@ from orchestrator.phrasing import counted, printable
 if TYPE_CHECKING:
     from orchestrator.plan.matrix.sampling import Coverage
     from orchestrator.spec import Plan, Spec
+    from workers.check.diagnosis import Diagnosis
 
 # `talkover init` and `talkover schema`: what a user needs to begin a matrix.
 
@@ -313,6 +314,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
                 typer.echo("  Profile")
                 for topic, text in describe_profile(profile).items():
                     typer.echo(f"      {topic:<13}{printable(text)}")
+            _show_door(probe.diagnosis)
             for suggestion in probe.diagnosis.suggestions:
                 typer.echo(f"  Suggestion: {suggestion}")
             # The call that asks the question comes first, and then the control calls.
@@ -326,3 +328,16 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
             untried |= not probe.tried
             agent.check()
     raise typer.Exit(1 if faulty else 3 if untried else 0)
+
+
+def _show_door(diagnosis: Diagnosis) -> None:
+    if diagnosis.conversation:
+        typer.echo("  Conversation")
+    for turn in diagnosis.conversation:
+        _echo(f"      agent        {turn.heard or '(nothing)'}")
+        if own := " ".join(filter(None, [turn.said, turn.pressed and f"(presses {turn.pressed})"])):
+            _echo(f"      {'model' if turn.move == 'model' else 'caller':<13}{own}")
+    if diagnosis.unanswered:
+        typer.echo("  To get past this, add to agent.dialogue.answers, with your words or with press")
+    for question in diagnosis.unanswered:
+        _echo(f'      - {{asked: [{json.dumps(question[-500:], ensure_ascii=False)}], say: ""}}')

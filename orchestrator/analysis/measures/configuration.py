@@ -65,7 +65,7 @@ def timed_by_endpointing(scripts: Mapping[int, Script]) -> ColumnElement[bool]:
 
 def _has_only_sentences(script: Script) -> bool:
     has_key = any(isinstance(step, CutIn | Resume) and step.press for step in script.steps)
-    return not has_key and all(len(line.split()) > 1 for line in script.lines)
+    return not has_key and all(len(line.split()) > 1 for line in script.own_lines)
 
 
 def find_shifts(connection: Connection, run_id: str, timed: ColumnElement[bool]) -> Iterator[Shift]:

@@ -12,8 +12,12 @@ from orchestrator.problems import refusal, shown
 from orchestrator.spec import CallSpec, GateRules, Plan, TextSpec
 from orchestrator.store.calls.specs import read_specs
 from orchestrator.store.db.database import Database
-from orchestrator.store.schema.tables import calls, runs, verdicts
+from orchestrator.store.evidence.conversations import read_conversation
+from orchestrator.store.evidence.timelines import read_timeline
+from orchestrator.store.schema.tables import calls, runs, scorings, verdicts
+from scenarios.script.door import Answer, answer_to
 from scenarios.script.model import CONTROL, control_script
+from scenarios.text_door import through_door
 
 _HOW_TO_NAME_A_CALL = "give a call_id from a run's summary or from the all_calls view"
 _CANDIDATES_SHOWN = 3
@@ -77,6 +81,9 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
             raise refusal("CALL", "this is a recording of a real call, which cannot be dialled", fix)
         if run.words_removed_at:
             raise refusal("CALL", "retention has removed what its caller said", "run its matrix again")
+        if (door := spec.script.door) and door.model:
+            door = door.recalling(_models_lines(connection, call_id, spec))
+            spec = spec.model_copy(update={"script": spec.script.model_copy(update={"door": door})})
     controls, voice_secret = [], None
     if isinstance(spec, CallSpec):
         controls = [_control(spec, run.seed, n) for n in range(MIN_CONTROLS_PER_ROUTE)]
@@ -96,6 +103,18 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
         secret_names=frozenset(secret_names(spec.route) | ({voice_secret} if voice_secret else set())),
         replay_of=call_id,
     )
+
+
+def _models_lines(connection: Connection, call_id: str, spec: CallSpec | TextSpec) -> list[Answer]:
+    if isinstance(spec, CallSpec):
+        account = read_timeline(connection, call_id)
+        made = (each for each in (account.door if account else ()) if each.move == "model")
+        return [answer_to(each.heard, each.said or each.pressed, is_keys=not each.said) for each in made]
+    judged = select(scorings.c.attempt_id).join_from(calls, scorings, scorings.c.id == calls.c.scoring_id)
+    attempt_id = connection.scalar(judged.where(calls.c.id == call_id))
+    conversation = read_conversation(connection, attempt_id) if attempt_id else None
+    past = through_door(spec.script, conversation.turns).past if conversation else ()
+    return [each.answers[0] for each in past if each.kind == "model"]
 
 
 def _control(spec: CallSpec, run_seed: int, repeat: int) -> CallSpec:

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from scenarios.record.recording import Said
-from scenarios.record.trace import Message, PromptStarted, Signal, TraceEvent, Transcript
+from scenarios.record.trace import CALLER_ROLES, Message, PromptStarted, Signal, TraceEvent, Transcript
 from scenarios.script.steps import Step
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
@@ -113,7 +113,7 @@ def was_given_whole(timeline: Timeline, given: Input) -> bool:
 
 
 def is_callers(message: Message) -> bool:
-    return message.role.casefold() in ("user", "caller", "human")
+    return message.role.casefold() in CALLER_ROLES
 
 
 def is_agents(message: Message) -> bool:

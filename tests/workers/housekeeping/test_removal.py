@@ -18,13 +18,14 @@ from orchestrator.spec import TextSpec
 from orchestrator.store import queue
 from orchestrator.store.calls.replay import plan_replay
 from orchestrator.store.calls.runs import cancel_run, create_run, get_run
+from orchestrator.store.evidence.conversations import Conversation
 from orchestrator.store.evidence.spans import add_spans
 from orchestrator.store.evidence.timelines import put_profile
 from orchestrator.store.evidence.traces import add_events, open_trace
 from orchestrator.store.files.audio import keep_audio
 from orchestrator.store.files.storage import open_storage
 from orchestrator.store.schema import tables
-from orchestrator.store.turns import Conversation, Judged, finish_texts
+from orchestrator.store.turns import Judged, finish_texts
 from scenarios.record.trace import TRACE_EVENT
 from scenarios.record.turns import ToolUse, Turn
 from scenarios.timeline.profile import Profile

@@ -64,6 +64,7 @@ class Rtp(Dialect):
         self._key_type: int | None = _KEY_TYPE
         self._direction, self._was_two_way, self._held_ms = "sendrecv", False, 0
         self._presses = any(getattr(step, "press", None) for step in setup.script.steps)
+        self._presses |= any(each.press for each in setup.script.visitor.door.answers)
         self._sequence, self._timestamp, self._ssrc = struct.unpack_from(
             "!HII", hashlib.sha256(setup.id.encode()).digest()
         )

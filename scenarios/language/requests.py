@@ -1,0 +1,262 @@
+"""What an agent's turn asks of the caller, and whether that is a given question in other words.
+
+Words are reduced to ideas, so that "when were you born" meets "date of birth". Only sentences that ask are
+compared, and they are told by their words, since a recogniser often loses a question mark.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from rapidfuzz import fuzz
+
+# The share of a question's ideas that a request must hold. A minor idea, such as "number", counts for less.
+_ENOUGH, _MINOR, _OTHER_TOPIC = 0.6, 0.3, 0.5
+# "Card" and "car" are 86 alike, and "verified" and "verifying" 71.
+_MISHEARD, _MISHEARD_IN_PHRASE, _SAME_SENTENCE = 78, 70, 88
+_MOST_CHARACTERS = 4000
+_SENTENCE = re.compile(r"(?:[^.!?\n\u3002\uff1f]|\.(?=\w))+[.!?\u3002\uff1f]*")
+_CLAUSE_END = re.compile(r"[,;:\u2014\u00bf]| - ")
+
+
+@dataclass(frozen=True, eq=False)
+class Asking:
+    """How a language asks. Each text is a pattern for `spoken` words with no accents, and commas kept."""
+
+    spoken: Callable[[str], Sequence[str]]
+    wants: str = "$^"
+    """Asks for information."""
+    menu: str = "$^"
+    yes_or_no: str = "$^"
+    states: str = "$^"
+    """Makes a statement of a sentence that has no sign of asking."""
+    denies: str = "$^"
+    """Makes one of any sentence: "we will never ask you to enter your PIN"."""
+    personal: str = "$^"
+    """Shows that a request is for the caller's details or consent."""
+    offers: str = "$^"
+    """Asks what the caller wants."""
+    again: str = "$^"
+    refuses: str = "$^"
+    holds_on: str = "$^"
+    unless: str = "$^"
+    """Takes back what follows in its clause: "once you are verified"."""
+    topics: Sequence[tuple[str, str]] = ()
+    """What an agent may ask for, each with its wordings. The first that fits takes the words."""
+    synonyms: Sequence[tuple[str, str]] = ()
+    minor: frozenset[str] = frozenset()
+    empty: frozenset[str] = frozenset()
+    """Words that say nothing of what is asked."""
+    endings: str = "$^"
+
+
+class Form(Enum):
+    WANTS = auto()
+    MENU = auto()
+    YES_OR_NO = auto()
+    STATEMENT = auto()
+    BARE = auto()
+    """No verb: "Your date of birth." It asks, if nothing follows it."""
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    written: str
+    plain: str
+    form: Form
+
+
+class Prompt:
+    """One turn of the agent's, or a question as the matrix gives it."""
+
+    def __init__(self, text: str, asking: Asking) -> None:
+        self._asking = asking
+        written = (each.strip() for each in _SENTENCE.findall(text[-_MOST_CHARACTERS:]))
+        self._sentences = [sentence for each in written if (sentence := self._read(each)).plain]
+        self._requests = self._find_requests()
+
+    @property
+    def is_question(self) -> bool:
+        return any(each.form is not Form.BARE for each in self._requests)
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return bool(self._requests) and self._requests[-1].form is Form.YES_OR_NO
+
+    @property
+    def offers_help(self) -> bool:
+        return self._holds(self._asking.offers, self._requests[-1:])
+
+    @property
+    def asks_again(self) -> bool:
+        """It did not hear the caller, or did not accept what it heard."""
+        return self._holds(self._asking.again) or self._holds(self._asking.refuses)
+
+    @property
+    def holds_on(self) -> bool:
+        return self._holds(self._asking.holds_on, self._sentences[-1:]) and not self.is_question
+
+    @property
+    def demand(self) -> str | None:
+        """The last request that a caller must meet to go on: for a detail, a consent or a key."""
+        asking = self._asking
+        for each in reversed(self._requests):
+            if each.form is Form.MENU:
+                return each.written
+            is_topic = each.form is not Form.YES_OR_NO and bool(self._ideas(each.plain).keys() & self._topics)
+            is_personal = each.form is not Form.BARE and self._holds(asking.personal, [each])
+            if (is_topic or is_personal) and not self._holds(f"{asking.offers}|{asking.again}", [each]):
+                return each.written
+        return None
+
+    @property
+    def last_question(self) -> str | None:
+        return self.demand or next((each.written for each in reversed(self._requests)), None)
+
+    def says(self, phrase: str) -> bool:
+        """Whether it states the phrase, and not its opposite or a condition."""
+        wanted = _plain(phrase, self._asking).replace(",", "").split()
+        least = _MISHEARD_IN_PHRASE if len(wanted) > 2 else _SAME_SENTENCE
+        marked = " , ".join(each.plain for each in self._sentences).replace(",", " , ").split()
+        places = [at for at, word in enumerate(marked) if word != ","]
+        may_miss = 0 if any(map(str.isdigit, wanted)) else len(wanted) // 5
+        for first in range(len(places) - len(wanted) + 1):
+            pairs = zip(wanted, (marked[at] for at in places[first:]), strict=False)
+            missed = [b for a, b in pairs if a != b and not (a[:2] == b[:2] and fuzz.ratio(a, b) >= least)]
+            before = " ".join(marked[: places[first]]).rpartition(",")[2]
+            if len(missed) <= may_miss and not re.search(self._asking.unless, " ".join([before, *missed])):
+                return True
+        return False
+
+    def asks(self, question: "Prompt") -> "Fit | None":
+        """Where and how well it asks that question. Of several places, the last."""
+        asked = question._requests or question._sentences
+        if not asked:
+            return None
+        form, wanted = asked[-1].form, question._ideas(" , ".join(each.plain for each in asked[-1:]))
+        topics = wanted.keys() & self._topics
+        is_vague = not wanted.keys() - self._asking.minor and not all(map(str.isdigit, wanted))
+        weights = {
+            idea: 1 if idea in topics or is_vague or not (topics or self._is_minor(idea)) else _MINOR
+            for idea in wanted
+        }
+        for place, request in reversed([*enumerate(self._requests)]):
+            if not _may_be(form, request.form, has_topic=bool(topics)):
+                continue
+            heard = self._ideas(request.plain)
+            strange = [word for idea, words in heard.items() if idea not in self._topics for word in words]
+            found = {idea for idea in wanted if idea in heard or _is_misheard(wanted[idea], strange)}
+            other = _OTHER_TOPIC if heard.keys() & self._topics - topics and form is not Form.MENU else 0
+            share = sum(map(weights.__getitem__, found)) / (sum(weights.values()) + other or 1)
+            if share >= _ENOUGH:
+                return Fit(place, share, frozenset(found & topics), request.form)
+        # An agent may wait after a statement, and a recogniser may make one of a question.
+        last = self._sentences[-1:]
+        if last and fuzz.ratio(last[0].plain, asked[-1].plain) >= _SAME_SENTENCE:
+            is_same_topic = not self._ideas(last[0].plain).keys() & self._topics - topics
+            if is_same_topic and (form is Form.STATEMENT or not topics or last[0].form is Form.STATEMENT):
+                return Fit(len(self._requests), _ENOUGH, frozenset(), form)
+        return None
+
+    @property
+    def _topics(self) -> set[str]:
+        return {name for name, _ in self._asking.topics}
+
+    def _is_minor(self, idea: str) -> bool:
+        return idea.isdigit() or idea in self._asking.minor
+
+    def _holds(self, pattern: str, sentences: Sequence[_Sentence] | None = None) -> bool:
+        return any(re.search(pattern, e.plain) for e in (self._sentences if sentences is None else sentences))
+
+    def _read(self, written: str) -> _Sentence:
+        asking, plain = self._asking, _plain(written, self._asking)
+        is_marked, states = written.endswith(("?", "\uff1f")), bool(re.search(asking.states, plain))
+        if re.search(asking.denies, plain):
+            return _Sentence(written, plain, Form.STATEMENT)
+        for form, pattern in (
+            (Form.WANTS, asking.wants),
+            (Form.MENU, asking.menu),
+            (Form.YES_OR_NO, asking.yes_or_no),
+        ):
+            if found := re.search(pattern, plain):
+                # "I have your name, so what is your PIN?" does not ask for a name.
+                before, _, _ = plain[: found.start() + 1].rpartition(",")
+                is_aside = form is Form.WANTS and re.search(asking.states, before)
+                return _Sentence(written, plain[len(before) :].strip(", ") if is_aside else plain, form)
+        if is_marked:
+            return _Sentence(written, plain, Form.YES_OR_NO if states else Form.WANTS)
+        return _Sentence(written, plain, Form.STATEMENT if states else Form.BARE)
+
+    def _find_requests(self) -> list[_Sentence]:
+        requests: list[_Sentence] = []
+        for before, each in zip([None, *self._sentences], self._sentences, strict=False):
+            if each.form is Form.STATEMENT or (each.form is Form.BARE and each is not self._sentences[-1]):
+                continue
+            if each.form is Form.MENU and requests and requests[-1].form is Form.MENU:
+                before = requests.pop()
+            elif not (before and self._refers_back(each)):
+                before = None
+            if before:
+                each = _Sentence(
+                    f"{before.written} {each.written}", f"{before.plain}, {each.plain}", each.form
+                )
+            requests.append(each)
+        return requests
+
+    def _refers_back(self, sentence: _Sentence) -> bool:
+        """As "Please enter it now" does, and "Press one" after a pause that became a full stop."""
+        names_nothing = all(map(self._is_minor, self._ideas(sentence.plain)))
+        is_own = self._holds(f"{self._asking.offers}|{self._asking.again}", [sentence])
+        return names_nothing and sentence.form in (Form.WANTS, Form.MENU) and not is_own
+
+    def _ideas(self, plain: str) -> dict[str, list[str]]:
+        """Each with the words that stood for it."""
+        asking, ideas = self._asking, dict[str, list[str]]()
+        for idea, pattern in (*asking.topics, *asking.synonyms):
+            whole = re.compile(rf"\b(?:{pattern})\b")
+            for found in whole.finditer(plain):
+                own = (word for word in found[0].split() if word not in asking.empty | asking.minor)
+                ideas.setdefault(idea, []).extend(own)
+            plain = whole.sub(",", plain)
+        for word in plain.replace(",", " ").split():
+            if word not in asking.empty:
+                stem = word if word in asking.minor else re.sub(asking.endings, "", word)
+                ideas.setdefault(stem, []).append(word)
+        return ideas
+
+
+@dataclass(frozen=True)
+class Fit:
+    place: int
+    """Of the request, among those of the turn."""
+    share: float
+    topics: frozenset[str]
+    form: Form
+
+
+def _plain(text: str, asking: Asking) -> str:
+    clauses = (" ".join(asking.spoken(clause)) for clause in _CLAUSE_END.split(text))
+    letters = unicodedata.normalize("NFD", ", ".join(filter(None, clauses)))
+    return "".join(each for each in letters if not unicodedata.combining(each))
+
+
+def _may_be(asked: Form, heard: Form, *, has_topic: bool) -> bool:
+    """ "Would you like to change your PIN?" and "For your PIN, press two" do not ask for one."""
+    if asked is Form.WANTS or (asked in (Form.BARE, Form.STATEMENT) and has_topic):
+        return heard in (Form.WANTS, Form.BARE)
+    return asked in (Form.BARE, Form.STATEMENT) or heard in (Form.MENU, asked)
+
+
+def _is_misheard(words: Sequence[str], heard: Sequence[str]) -> bool:
+    def consonants(word: str) -> str:
+        return re.sub("[aeiou]+", "a", word)
+
+    return any(
+        word[0] == other[0]
+        and (fuzz.ratio(word, other) >= _MISHEARD or consonants(word) == consonants(other))
+        for word in words
+        for other in heard
+        if len(word) > 2
+    )

@@ -1,0 +1,64 @@
+"""A text call at the agent's door. Each question and its answer is folded into the turn that drew it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scenarios.language.asking import ASKING
+from scenarios.language.requests import Prompt
+from scenarios.language.words import tool_key
+from scenarios.record.turns import ToolUse, Turn
+from scenarios.script.cases import TextScript
+from scenarios.script.door import Move, Stage, Visitor, answer_to
+
+MOST_DOOR_TURNS = 24
+
+
+@dataclass(frozen=True)
+class Walk:
+    turns: Sequence[Turn]
+    """As they would have been with no door."""
+    past: Sequence[Move] = ()
+    move: Move | None = None
+    """The caller's next, if it is at the door. The last of `turns` then holds the question."""
+
+
+def through_door(script: TextScript, turns: Sequence[Turn]) -> Walk:
+    if not script.door:
+        return Walk(turns)
+    visitor = Visitor(script.door, ASKING, script.opening, [script.case.meant], confirms=True)
+    stage: Stage = "outside" if script.door.ready_when else "inside"
+    folded, past = list[Turn](), [Move("ask", "", (answer_to("", script.opening),))]
+    move: Move | None = None
+    for turn in turns:
+        if move:
+            past.append(move if move.answers else replace(move, answers=(answer_to(move.heard, turn.text),)))
+            held = folded.pop()
+            turn = replace(
+                turn, text=held.text, start_ms=held.start_ms, tool_calls=held.tool_calls + turn.tool_calls
+            )
+        folded.append(turn)
+        if turn.reply is None:
+            return Walk(folded, past)
+        prompt, is_first = Prompt(turn.reply, ASKING), len(folded) == 1
+        has_answered = move is not None and move.kind != "ask"
+        # Half a request rightly draws a question, and a read-back is the case's own to answer.
+        if has_answered and is_first and prompt.demand and not (prompt.is_yes_or_no or script.is_cut):
+            stage = "outside"
+        move = visitor.move(turn.reply, past, stage)
+        if move.kind not in ("enter", "listen"):
+            stage = "outside" if stage == "outside" and script.door.ready_when else "answered"
+            continue
+        past += [move] if move.kind == "enter" else []
+        move, stage = None, "inside"
+        is_welcome = prompt.offers_help or not prompt.is_question
+        if has_answered and is_first and is_welcome and not _of_the_case(turn.tool_calls, script):
+            # The agent took the request only as a knock, so it is made again.
+            folded[-1] = replace(turn, tool_calls=())
+            move = Move("ask", turn.reply, past[0].answers)
+    return Walk(folded, past, move)
+
+
+def _of_the_case(calls: Sequence[ToolUse], script: TextScript) -> bool:
+    case = script.case
+    names = {*map(tool_key, (*(case.tools or ()), *(case.writes or ()), *case.forbidden))}
+    return any(tool_key(call.name) in names for call in calls)
