@@ -70,12 +70,14 @@ def recognise(
     return text
 
 
-def recognise_quickly(samples: Samples, rate_hz: int, language: str, *, cache_dir: Path) -> str:
+def recognise_quickly(
+    samples: Samples, rate_hz: int, language: str, *, careful: bool, cache_dir: Path
+) -> str:
     """For a caller who waits to answer. No verdict reads these words. Raises RecognitionError."""
     if not samples.any():
         return ""
     sound = (samples / FULL_SCALE).astype(np.float32)
-    return whisper.transcribe_quickly(_model(cache_dir), sound, rate_hz, language)
+    return whisper.transcribe_quickly(_model(cache_dir), sound, rate_hz, language, careful=careful)
 
 
 def _model(folder: Path) -> Any:

@@ -52,13 +52,15 @@ def transcribe(
     return " ".join(segment.text.strip() for segment in segments)
 
 
-def transcribe_quickly(model: Any, samples: NDArray[np.float32], rate_hz: int, language: str) -> str:
-    """For a live call. The window is cut to the speech, which takes a quarter of the time on one sentence."""
+def transcribe_quickly(
+    model: Any, samples: NDArray[np.float32], rate_hz: int, language: str, *, careful: bool
+) -> str:
+    """For a live call. Unless `careful`, the window is cut to the speech, which takes a quarter of the time."""
     from faster_whisper.tokenizer import Tokenizer
 
     audio = soxr.resample(samples, rate_hz, _RATE_HZ)[-_WINDOW_S * _RATE_HZ :]
     length_s = len(audio) / _RATE_HZ
-    frames = min(_WINDOW_S, int(length_s) + _SILENCE_S) * _FRAMES_PER_S
+    frames = (_WINDOW_S if careful else min(_WINDOW_S, int(length_s) + _SILENCE_S)) * _FRAMES_PER_S
     features = model.feature_extractor(np.pad(audio, (0, frames * _RATE_HZ // _FRAMES_PER_S - len(audio))))
     tokens = Tokenizer(model.hf_tokenizer, multilingual=True, task="transcribe", language=language)
     opening = [*tokens.sot_sequence, tokens.no_timestamps]

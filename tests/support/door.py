@@ -32,14 +32,16 @@ BOTH = {"menu": "true", "identity_check": "true"}
 _TRACE = TypeAdapter(tuple[TraceEvent, ...])
 
 
-def heard_quickly(samples, rate_hz, language="en"):
+def heard_quickly(samples, rate_hz, language, *, careful):
     folder = Settings().cache_dir
     kept, key = (
         OnDisk(folder / "test-words"),
-        hashlib.sha256(f"quick {language}".encode() + samples.tobytes()),
+        hashlib.sha256(f"quick {language} {careful}".encode() + samples.tobytes()),
     )
     if (text := kept.get(key.hexdigest())) is None:
-        kept[key.hexdigest()] = text = recognise_quickly(samples, rate_hz, language, cache_dir=folder)
+        kept[key.hexdigest()] = text = recognise_quickly(
+            samples, rate_hz, language, careful=careful, cache_dir=folder
+        )
     return text
 
 

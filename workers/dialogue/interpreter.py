@@ -5,8 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Self
+from typing import Protocol, Self
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.placeholders import takes_trace
@@ -15,12 +14,12 @@ from orchestrator.store.db.database import OUTAGES, Database
 from orchestrator.store.evidence import traces
 from personas.model import unspeakable
 from scenarios.language.words import RecognitionError, quoted
-from scenarios.record.recording import Recording
+from scenarios.record.recording import Recording, Samples
 from scenarios.record.trace import TraceEvent
 from scenarios.script.door import Move
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Sounds, Span
-from scenarios.timeline.words import Recognise, Words
+from scenarios.timeline.words import Words
 from workers.dialogue.recogniser import LiveRecogniser
 from workers.engine.door import LEAD_MS, Overheard, Understood
 from workers.realtime.messages import Interpret, Interpreted
@@ -32,6 +31,10 @@ from workers.secrets import redact, secrets_sent_on
 _THREADS = 32
 
 log = logging.getLogger(__name__)
+
+
+class Recognise(Protocol):
+    def __call__(self, samples: Samples, rate_hz: int, language: str, *, careful: bool) -> str: ...
 
 
 def understand(
@@ -47,15 +50,20 @@ def understand(
     def move_for(words: str) -> Move:
         return visitor.move(redact(" ".join(words.split()), secrets), overheard.past, overheard.stage)
 
-    if told := _told(overheard, overheard.told) or _told(overheard, posted):
-        move = move_for(told)
+    def recognised(from_ms: float = 0, *, careful: bool = False) -> str:
+        samples = _speech(overheard, from_ms)
+        return recognise(samples, overheard.rate_hz, "en", careful=careful) if len(samples) else ""
+
+    told = _told(overheard, overheard.told) or _told(overheard, posted)
+    move = move_for(told or f"{overheard.known} {recognised(overheard.new_from_ms)}")
+    if overheard.stage == "outside" and move.kind != "answer":
         # A trace may give only a reply's first sentence, and the question is often in its last.
-        if overheard.stage == "outside" and move.kind != "answer" and not told.endswith("?"):
+        if told and not told.endswith("?") and move.kind != "enter":
             with suppress(RecognitionError):
-                heard = move_for(_recognised(overheard, 0, recognise))
+                heard = move_for(recognised())
                 move = heard if heard.kind in ("answer", "enter") or heard.question else move
-    else:
-        move = move_for(f"{overheard.known} {_recognised(overheard, overheard.new_from_ms, recognise)}")
+        elif not told and move.kind == "give-up":
+            move = move_for(recognised(careful=True))
     if move.kind != "model" or move.answers or not (model := visitor.door.model):
         return Understood(move)
     from workers.dialogue.model import FIELD, next_line  # Loads an HTTP client.
@@ -82,12 +90,12 @@ def _told(overheard: Overheard, trace: tuple[TraceEvent, ...]) -> str:
         return ""
 
 
-def _recognised(overheard: Overheard, from_ms: float, recognise: Recognise) -> str:
+def _speech(overheard: Overheard, from_ms: float) -> Samples:
     if not (sounds := [each for each in overheard.sounds if each.end_ms > from_ms]):
-        return ""
+        return overheard.samples[:0]
     edges_ms = max(from_ms, sounds[0].start_ms - LEAD_MS), sounds[-1].end_ms + LEAD_MS
     start, end = (max(0, round((ms - overheard.start_ms) * overheard.rate_hz / 1000)) for ms in edges_ms)
-    return recognise(overheard.samples[start:end], overheard.rate_hz)
+    return overheard.samples[start:end]
 
 
 class Interpreter:
@@ -117,8 +125,9 @@ class Interpreter:
     def _serve(self, request: Interpret, spec: CallSpec, send: Callable[[Interpreted], None]) -> None:
         result: Understood | str
         try:
-            recognise = partial(self.recogniser.recognise, language="en")
-            result = understand(request.overheard, spec, self._studio, recognise, self._posted(request, spec))
+            result = understand(
+                request.overheard, spec, self._studio, self.recogniser.recognise, self._posted(request, spec)
+            )
         except (InputError, RecognitionError) as error:
             result = str(error)
         except Exception as error:

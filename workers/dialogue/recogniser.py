@@ -26,14 +26,14 @@ class LiveRecogniser:
         """Loading takes longer than an agent waits. A failure matters only if words are then needed."""
         with self._lock, suppress(RecognitionError):
             if self._child is None:
-                self._ask(np.ones(1, np.int16), 8000, "en")
+                self._ask(np.ones(1, np.int16), 8000, "en", careful=False)
 
-    def recognise(self, samples: Samples, rate_hz: int, language: str) -> str:
+    def recognise(self, samples: Samples, rate_hz: int, language: str, *, careful: bool) -> str:
         """Raises RecognitionError."""
         with self._lock:
             start_s = monotonic()
             try:
-                return self._ask(samples, rate_hz, language)
+                return self._ask(samples, rate_hz, language, careful=careful)
             finally:
                 self.busy_s += monotonic() - start_s
 
@@ -41,10 +41,10 @@ class LiveRecogniser:
         if child := self._child:
             child.close(wait_s=0)
 
-    def _ask(self, samples: Samples, rate_hz: int, language: str) -> str:
+    def _ask(self, samples: Samples, rate_hz: int, language: str, *, careful: bool) -> str:
         self._child = child = self._child or Child(__name__)
         try:
-            child.pipe.send((samples, rate_hz, language, self._cache_dir))
+            child.pipe.send((samples, rate_hz, language, careful, self._cache_dir))
             answer: str | RecognitionError = child.pipe.recv()
         except (EOFError, OSError):
             child.close(wait_s=0)
@@ -64,9 +64,9 @@ def _serve() -> None:
     lower_priority()
     with suppress(EOFError, OSError):
         while True:
-            samples, rate_hz, language, cache_dir = pipe.recv()
+            samples, rate_hz, language, careful, cache_dir = pipe.recv()
             try:
-                pipe.send(recognise_quickly(samples, rate_hz, language, cache_dir=cache_dir))
+                pipe.send(recognise_quickly(samples, rate_hz, language, careful=careful, cache_dir=cache_dir))
             except RecognitionError as error:
                 pipe.send(error)
 
