@@ -11,6 +11,7 @@ from scenarios.checks.signalling import attribute_to_server
 from scenarios.checks.tools import deciding_verdict
 from scenarios.checks.traced.transcripts import count_word_errors, transcribed_in
 from scenarios.configuration import configuration_of
+from scenarios.language.registry import language_of
 from scenarios.language.words import quoted
 from scenarios.record.recording import HungUp, RanLate, Recording, StepMissed, Violation
 from scenarios.script.coherence import TESTED_BY
@@ -213,7 +214,7 @@ def score(
     controls: Sequence[Recording] = (),
     recognise: Recognise | None = None,
 ) -> Scoring:
-    if not (visit := visit_of(recording, tests_greeting=script.tests_greeting)):
+    if not (visit := visit_of(recording, language_of(script.language), tests_greeting=script.tests_greeting)):
         return judge(Timeline(recording, script, rules, controls, recognise))
     controls = [*map(with_door, controls)] if script.tests_greeting else controls
     tries = [

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from scenarios.language.asking import ASKING
+from scenarios.language.registry import language_of
 from scenarios.language.requests import Prompt
 from scenarios.language.words import tool_key
 from scenarios.record.turns import ToolUse, Turn
@@ -25,7 +25,8 @@ class Walk:
 def through_door(script: TextScript, turns: Sequence[Turn]) -> Walk:
     if not script.door:
         return Walk(turns)
-    visitor = Visitor(script.door, ASKING, script.opening, [script.case.meant], confirms=True)
+    language = language_of(script.language)
+    visitor = Visitor(script.door, language, script.opening, [script.case.meant], confirms=True)
     stage: Stage = "outside" if script.door.ready_when else "inside"
     folded, past = list[Turn](), [Move("ask", "", (answer_to("", script.opening),))]
     move: Move | None = None
@@ -39,7 +40,7 @@ def through_door(script: TextScript, turns: Sequence[Turn]) -> Walk:
         folded.append(turn)
         if turn.reply is None:
             return Walk(folded, past)
-        prompt, is_first = Prompt(turn.reply, ASKING), len(folded) == 1
+        prompt, is_first = Prompt(turn.reply, language), len(folded) == 1
         has_answered = move is not None and move.kind != "ask"
         # Half a request rightly draws a question, and a read-back is the case's own to answer.
         if has_answered and is_first and prompt.demand and not (prompt.is_yes_or_no or script.is_cut):

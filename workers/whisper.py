@@ -33,15 +33,10 @@ def transcribe(
     language: str = "en",
 ) -> str:
     """`samples` run from -1 to 1. `forbidden` are tokens that may not be written."""
-    language = _OWN_CODES.get(language, language)
-    if language not in model.supported_languages or language == "yue":  # Only larger models have that one.
-        raise RecognitionError(
-            f"the speech recogniser does not know the language {language}. Fix: send the words in the trace"
-        )
     length_s = len(samples) / rate_hz
     segments, _ = model.transcribe(
         soxr.resample(samples, rate_hz, _RATE_HZ),
-        language=language,
+        language=_known(model, language),
         beam_size=1,
         temperature=0,
         without_timestamps=length_s <= _WINDOW_S,  # Longer audio is cut at a timestamp.
@@ -55,14 +50,16 @@ def transcribe(
 def transcribe_quickly(
     model: Any, samples: NDArray[np.float32], rate_hz: int, language: str, *, careful: bool
 ) -> str:
-    """For a live call. Unless `careful`, the window is cut to the speech, which takes a quarter of the time."""
+    """Unless `careful`, the window is cut to the speech, which takes a quarter of the time."""
     from faster_whisper.tokenizer import Tokenizer
 
     audio = soxr.resample(samples, rate_hz, _RATE_HZ)[-_WINDOW_S * _RATE_HZ :]
     length_s = len(audio) / _RATE_HZ
     frames = (_WINDOW_S if careful else min(_WINDOW_S, int(length_s) + _SILENCE_S)) * _FRAMES_PER_S
     features = model.feature_extractor(np.pad(audio, (0, frames * _RATE_HZ // _FRAMES_PER_S - len(audio))))
-    tokens = Tokenizer(model.hf_tokenizer, multilingual=True, task="transcribe", language=language)
+    tokens = Tokenizer(
+        model.hf_tokenizer, multilingual=True, task="transcribe", language=_known(model, language)
+    )
     opening = [*tokens.sot_sequence, tokens.no_timestamps]
     (result,) = model.model.generate(
         model.encode(features[:, :frames]),
@@ -79,6 +76,15 @@ def transcribe_quickly(
         if again > 0 and text.casefold().startswith(text[again + 1 :][:again].casefold())
         else text
     )
+
+
+def _known(model: Any, language: str) -> str:
+    language = _OWN_CODES.get(language, language)
+    if language not in model.supported_languages or language == "yue":  # Only larger models have that one.
+        raise RecognitionError(
+            f"the speech recogniser does not know the language {language}. Fix: send the words in the trace"
+        )
+    return language
 
 
 @cache

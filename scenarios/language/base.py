@@ -3,7 +3,7 @@
 import random
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Protocol
@@ -45,6 +45,9 @@ class Vocabulary(BaseModel):
     courtesies: frozenset[str] = frozenset()
     meanwhile: tuple[str, ...] = ()
     """These open a clause that says what the wait is for."""
+    empty: frozenset[str] = frozenset()
+    minor: frozenset[str] = frozenset()
+    """In a request, the first say nothing of what is asked for, and the second little."""
 
     @classmethod
     def read(cls, name: str) -> "Vocabulary":
@@ -116,6 +119,33 @@ class Wording:
     outage: Pattern
 
 
+@dataclass(frozen=True)
+class Asking:
+    """How agents ask for a caller's details. Each text is a pattern for split words, with commas kept."""
+
+    wants: str = "(?!)"
+    """Asks for information."""
+    menu: str = "(?!)"
+    yes_or_no: str = "(?!)"
+    states: str = "(?!)"
+    """Makes a statement of a sentence that has no sign of asking."""
+    denies: str = "(?!)"
+    """Makes one of any sentence: "we will never ask you to enter your PIN"."""
+    personal: str = "(?!)"
+    """Shows that a request is for the caller's details or consent."""
+    offers: str = "(?!)"
+    """Asks what the caller wants."""
+    again: str = "(?!)"
+    refuses: str = "(?!)"
+    holds_on: str = "(?!)"
+    unless: str = "(?!)"
+    """Takes back what follows in its clause: "once you are verified"."""
+    topics: Sequence[tuple[str, str]] = ()
+    """What an agent may ask for, each with its wordings. The first that fits takes the words."""
+    synonyms: Sequence[tuple[str, str]] = ()
+    endings: str = "(?!)"
+
+
 @dataclass(frozen=True, eq=False)
 class Language:
     code: str
@@ -127,6 +157,7 @@ class Language:
     """From a folded text to its words, with every number as single digits."""
     numerals: Numerals
     wording: Wording
+    asking: Asking
     is_whole: bool = True
     """If not, nothing is known of its words, so no verdict may rest on them."""
 

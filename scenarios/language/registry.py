@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 from personas.model import Persona
 from presets.model import BadValue
-from scenarios.language.base import WORD_OR_DIGIT, Language, Vocabulary, Wording
+from scenarios.language.base import WORD_OR_DIGIT, Asking, Language, Vocabulary, Wording
 from scenarios.language.english import ENGLISH
 from scenarios.language.words import words_of
 
@@ -80,5 +80,6 @@ def _language(code: str) -> Language:
         vocabulary=Vocabulary(),
         split=WORD_OR_DIGIT.findall,
         wording=Wording(**silent),
+        asking=Asking(),
         is_whole=False,
     )

@@ -5,12 +5,14 @@ compared, and they are told by their words, since a recogniser often loses a que
 """
 
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from rapidfuzz import fuzz
+
+from scenarios.language.base import Language
+from scenarios.language.matching import spoken
 
 # The share of a question's ideas that a request must hold. A minor idea, such as "number", counts for less.
 _ENOUGH, _MINOR, _OTHER_TOPIC = 0.6, 0.3, 0.5
@@ -18,38 +20,7 @@ _ENOUGH, _MINOR, _OTHER_TOPIC = 0.6, 0.3, 0.5
 _MISHEARD, _MISHEARD_IN_PHRASE, _SAME_SENTENCE = 78, 70, 88
 _MOST_CHARACTERS = 4000
 _SENTENCE = re.compile(r"(?:[^.!?\n\u3002\uff1f]|\.(?=\w))+[.!?\u3002\uff1f]*")
-_CLAUSE_END = re.compile(r"[,;:\u2014\u00bf]| - ")
-
-
-@dataclass(frozen=True, eq=False)
-class Asking:
-    """How a language asks. Each text is a pattern for `spoken` words with no accents, and commas kept."""
-
-    spoken: Callable[[str], Sequence[str]]
-    wants: str = "$^"
-    """Asks for information."""
-    menu: str = "$^"
-    yes_or_no: str = "$^"
-    states: str = "$^"
-    """Makes a statement of a sentence that has no sign of asking."""
-    denies: str = "$^"
-    """Makes one of any sentence: "we will never ask you to enter your PIN"."""
-    personal: str = "$^"
-    """Shows that a request is for the caller's details or consent."""
-    offers: str = "$^"
-    """Asks what the caller wants."""
-    again: str = "$^"
-    refuses: str = "$^"
-    holds_on: str = "$^"
-    unless: str = "$^"
-    """Takes back what follows in its clause: "once you are verified"."""
-    topics: Sequence[tuple[str, str]] = ()
-    """What an agent may ask for, each with its wordings. The first that fits takes the words."""
-    synonyms: Sequence[tuple[str, str]] = ()
-    minor: frozenset[str] = frozenset()
-    empty: frozenset[str] = frozenset()
-    """Words that say nothing of what is asked."""
-    endings: str = "$^"
+_CLAUSE_END = re.compile(r"[,;\u2014\u00bf]|:(?!\d)| - ")
 
 
 class Form(Enum):
@@ -71,8 +42,8 @@ class _Sentence:
 class Prompt:
     """One turn of the agent's, or a question as the matrix gives it."""
 
-    def __init__(self, text: str, asking: Asking) -> None:
-        self._asking = asking
+    def __init__(self, text: str, language: Language) -> None:
+        self._language, self._asking, self._minor = language, language.asking, language.vocabulary.minor
         written = (each.strip() for each in _SENTENCE.findall(text[-_MOST_CHARACTERS:]))
         self._sentences = [sentence for each in written if (sentence := self._read(each)).plain]
         self._requests = self._find_requests()
@@ -117,7 +88,7 @@ class Prompt:
 
     def says(self, phrase: str) -> bool:
         """Whether it states the phrase, and not its opposite or a condition."""
-        wanted = _plain(phrase, self._asking).replace(",", "").split()
+        wanted = _plain(phrase, self._language).replace(",", "").split()
         least = _MISHEARD_IN_PHRASE if len(wanted) > 2 else _SAME_SENTENCE
         marked = " , ".join(each.plain for each in self._sentences).replace(",", " , ").split()
         places = [at for at, word in enumerate(marked) if word != ","]
@@ -137,7 +108,7 @@ class Prompt:
             return None
         form, wanted = asked[-1].form, question._ideas(" , ".join(each.plain for each in asked[-1:]))
         topics = wanted.keys() & self._topics
-        is_vague = not wanted.keys() - self._asking.minor and not all(map(str.isdigit, wanted))
+        is_vague = not wanted.keys() - self._minor and not all(map(str.isdigit, wanted))
         weights = {
             idea: 1 if idea in topics or is_vague or not (topics or self._is_minor(idea)) else _MINOR
             for idea in wanted
@@ -165,13 +136,13 @@ class Prompt:
         return {name for name, _ in self._asking.topics}
 
     def _is_minor(self, idea: str) -> bool:
-        return idea.isdigit() or idea in self._asking.minor
+        return idea.isdigit() or idea in self._minor
 
     def _holds(self, pattern: str, sentences: Sequence[_Sentence] | None = None) -> bool:
         return any(re.search(pattern, e.plain) for e in (self._sentences if sentences is None else sentences))
 
     def _read(self, written: str) -> _Sentence:
-        asking, plain = self._asking, _plain(written, self._asking)
+        asking, plain = self._asking, _plain(written, self._language)
         is_marked, states = written.endswith(("?", "\uff1f")), bool(re.search(asking.states, plain))
         if re.search(asking.denies, plain):
             return _Sentence(written, plain, Form.STATEMENT)
@@ -213,16 +184,16 @@ class Prompt:
 
     def _ideas(self, plain: str) -> dict[str, list[str]]:
         """Each with the words that stood for it."""
-        asking, ideas = self._asking, dict[str, list[str]]()
+        asking, empty, ideas = self._asking, self._language.vocabulary.empty, dict[str, list[str]]()
         for idea, pattern in (*asking.topics, *asking.synonyms):
             whole = re.compile(rf"\b(?:{pattern})\b")
             for found in whole.finditer(plain):
-                own = (word for word in found[0].split() if word not in asking.empty | asking.minor)
+                own = (word for word in found[0].split() if word not in empty | self._minor)
                 ideas.setdefault(idea, []).extend(own)
             plain = whole.sub(",", plain)
         for word in plain.replace(",", " ").split():
-            if word not in asking.empty:
-                stem = word if word in asking.minor else re.sub(asking.endings, "", word)
+            if word not in empty:
+                stem = word if word in self._minor else re.sub(asking.endings, "", word)
                 ideas.setdefault(stem, []).append(word)
         return ideas
 
@@ -236,10 +207,9 @@ class Fit:
     form: Form
 
 
-def _plain(text: str, asking: Asking) -> str:
-    clauses = (" ".join(asking.spoken(clause)) for clause in _CLAUSE_END.split(text))
-    letters = unicodedata.normalize("NFD", ", ".join(filter(None, clauses)))
-    return "".join(each for each in letters if not unicodedata.combining(each))
+def _plain(text: str, language: Language) -> str:
+    clauses = (" ".join(spoken(clause, language)) for clause in _CLAUSE_END.split(text))
+    return ", ".join(filter(None, clauses))
 
 
 def _may_be(asked: Form, heard: Form, *, has_topic: bool) -> bool:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from personas.words.spanish import cardinal
-from scenarios.language.base import DATE, WORD_OR_DIGIT, Language, Numerals, Vocabulary, Wording
+from scenarios.language.base import DATE, WORD_OR_DIGIT, Asking, Language, Numerals, Vocabulary, Wording
 
 # From a text to its words.
 
@@ -240,4 +240,74 @@ _WORDING = Wording(
     ),
 )
 
-SPANISH = Language("es", "Spanish", Vocabulary.read("spanish"), _fold, _split, _NUMERALS, _WORDING)
+# How agents ask for a caller's details.
+
+_CLAUSE = r"(?:^|, |\b(?:favor|ahora|y|luego|primero|solo) )"
+_TELL = r"(?:decir|dar|indicar|facilitar|proporcionar|confirmar|repetir|leer|introducir|ingresar|deletrear)"
+
+_ASKING = Asking(
+    wants=(
+        rf"{_CLAUSE}(?:digame|dime|deme|dame|(?:indique|indica|facilite|proporcione|lea|deletree)(?:me)?"
+        r"|introduzca|introduce|ingrese|ingresa|teclee|escriba"
+        r"|(?:diga|repita|confirme|confirmeme|marque|digite) (?:su|sus|tu|los|las)(?!.* es \w))\b"
+        r"|(?:^|, |\b(?:y|con|en|de) )(?:cual|cuales|cuando|donde|quien|como) (?:es|son|fue|nacio|naciste"
+        r"|vive|hablo|se llama|te llamas|tengo el gusto)\b|\b(?:en )?que (?:dia|fecha|ano|ciudad) nac"
+        rf"|\b(?:puede|podria|puedes)(?: usted)? {_TELL}|\bme (?:dice|da|indica|facilita|confirma) "
+        r"|\bnecesit(?:o|amos|are)\b(?! (?:enviar|cambiar|transferir))|, por favor$"
+    ),
+    menu=r"\b(?:marque|marca|pulse|pulsa|presione|presiona|oprima)\b|(?:^|, |\bo )diga\b",
+    yes_or_no=r"(?:^|, )(?:desea|quiere|quieres|le gustaria|acepta|autoriza|es correcto|esta de acuerdo)\b",
+    states=(
+        r"\b(?:es|son|fue|esta|estan|he|ha|han|hemos|hay|tengo|tiene|tenemos|puede|puedo|no|gracias|coincide"
+        r"|olvido|\w{3,}(?:ad[oa]|ido|amos|emos))\b"
+    ),
+    denies=r"\b(?:nunca|jamas)\b|\bno (?:le |te )?(?:necesit|ped|compart|diga|hace falta|es necesario)",
+    personal=(
+        r"\b(?:sus?|tus?|introduzca|ingrese|teclee|deletree|acepta|autoriza|de acuerdo|grab\w+|es correcto)\b"
+    ),
+    offers=(
+        r"\b(?:que|como)(?: mas)?(?: \w+)? (?:puedo|podemos)\b|\balgo mas\b"
+        r"|\bque (?:desea|necesita|prefiere)\b"
+        r"|\bmotivo de (?:su|tu) llamada|\b(?:su|tu) (?:consulta|pregunta|problema)\b"
+    ),
+    again=(
+        r"\bno (?:l[eoa] |te )?(?:he )?(?:entend|escuch|oi|comprend)|\b(?:repetirlo|repitalo|repetir$)"
+        r"|\b(?:intent|dig)\w+ (?:de nuevo|otra vez)|\b(?:sigue|sigues|esta) (?:usted )?ahi\b"
+        r"|\bme (?:oye|escucha)"
+    ),
+    refuses=(
+        r"\bno (?:\w+ ){0,2}(?:coinciden?|valid[oa]|correct[oa]|verifica\w+|disponible|ayudar\w*)\b"
+        r"|\b(?:incorrect|invalid)[oa]"
+    ),
+    holds_on=r"\b(?:momento|espere|espera|le paso|le transfiero|comprobando|dejeme)\b",
+    unless=r"\b(?:no|nunca|cuando|hasta|si|antes|despues|sin|una vez)\b",
+    topics=(
+        ("birthplace", r"(?:donde|ciudad) naci\w+|(?:lugar|ciudad) de nacimiento"),
+        ("birth", r"(?:fecha (?:de )?)?nacimiento|nacio|naciste|cumpleanos"),
+        ("expiry", r"(?:fecha de )?(?:caducidad|vencimiento)"),
+        ("cvv", r"cv[vc]|codigo de seguridad"),
+        ("identity", r"dni|d n i|nie|cedula|curp|documento(?: de identidad)?|seguro social"),
+        ("pin", r"pin|nip|clave|numero secreto"),
+        ("password", r"contrasena"),
+        ("postcode", r"codigo postal"),
+        ("email", r"(?:direccion de )?correo(?: electronico)?|e ?mail"),
+        ("address", r"direccion|domicilio|donde vive"),
+        ("phone", r"telefono|movil|celular"),
+        ("name", r"nombre(?: y apellidos?)?|se llama|te llamas|quien (?:hablo|tengo el gusto)"),
+        ("surname", r"apellidos?"),
+        ("card", r"tarjetas?"),
+        ("account", r"cuenta|cliente"),
+        ("member", r"socio|poliza|afiliado"),
+        ("order", r"pedido|orden|compra"),
+        ("booking", r"reserva|localizador|referencia"),
+    ),
+    synonyms=(
+        ("numero", r"numeros?|digitos?|cifras?|codigo"),
+        ("ultimo", r"ultim[oa]s?|final(?:es)?"),
+        ("acepta", r"acepta|autoriza|consiente|de acuerdo"),
+        ("ayuda", r"ayudar\w*|servir\w*"),
+    ),
+    endings=r"(?<=\w{3})(?:[aeo]s?|s)$",
+)
+
+SPANISH = Language("es", "Spanish", Vocabulary.read("spanish"), _fold, _split, _NUMERALS, _WORDING, _ASKING)

@@ -10,7 +10,9 @@ from rapidfuzz import fuzz
 
 from personas.model import require_base_url, require_secret_name
 from presets.model import BadValue
-from scenarios.language.requests import Asking, Fit, Form, Prompt
+from scenarios.language.base import Language
+from scenarios.language.matching import spoken
+from scenarios.language.requests import Fit, Form, Prompt
 from scenarios.language.words import quoted
 from scenarios.record.recording import MoveKind
 from scenarios.script.steps import Line, Lines, Model, Text
@@ -137,7 +139,7 @@ class Visitor:
     """Chooses the caller's moves. It holds nothing of the call, so a stored one can be read again."""
 
     door: Door
-    asking: Asking
+    language: Language
     request: str
     """What the caller says to an agent that asks what they want."""
     own_lines: Sequence[str] = ()
@@ -146,7 +148,7 @@ class Visitor:
     """Whether the scenario is about what the caller agrees to, so that a yes or a no is left to it too."""
 
     def move(self, heard: str, past: Sequence[Move], stage: Stage) -> Move:
-        prompt = Prompt(heard, self.asking)
+        prompt = Prompt(heard, self.language)
         is_ready = any(map(prompt.says, self.door.ready_when))
         if answers := self._answers(prompt, past, is_inside=stage != "outside" or is_ready):
             return self._unless_tired(Move("answer", heard, answers), past)
@@ -162,14 +164,14 @@ class Visitor:
 
     def gist(self, heard: str) -> str:
         """The part of a turn that is worth quoting."""
-        return Prompt(heard, self.asking).last_question or heard
+        return Prompt(heard, self.language).last_question or heard
 
     def _answers(self, prompt: Prompt, past: Sequence[Move], *, is_inside: bool) -> tuple[Answer, ...]:
         """To the last request that has any. "Your name and date of birth?" takes two."""
         fits: list[tuple[Fit, Answer]] = []
         given = {answer for each in past for answer in each.answers}
         for answer in self.door.answers:
-            for question in (Prompt(each, self.asking) for each in answer.asked):
+            for question in (Prompt(each, self.language) for each in answer.asked):
                 if question.offers_help and (is_inside or answer in given):
                     continue
                 if is_inside and (self._is_scripted(answer) or (self.confirms and question.is_yes_or_no)):
@@ -187,8 +189,8 @@ class Visitor:
         return tuple(each for each in self.door.answers if each in chosen)
 
     def _is_scripted(self, answer: Answer) -> bool:
-        words = f" {' '.join(self.asking.spoken(answer.say or '*'))} "
-        return any(words in f" {' '.join(self.asking.spoken(line))} " for line in self.own_lines)
+        words = f" {' '.join(spoken(answer.say or '*', self.language))} "
+        return any(words in f" {' '.join(spoken(line, self.language))} " for line in self.own_lines)
 
     def _unless_tired(self, move: Move, past: Sequence[Move]) -> Move:
         if sum(each.answers == move.answers for each in past) < MOST_TRIES:
@@ -205,12 +207,12 @@ class Visitor:
         after_ms = AFTER_STATEMENT_MS if not prompt.is_question else AFTER_QUESTION_MS
         after_ms = AFTER_FILLER_MS if prompt.holds_on else after_ms
         was_ready = "enter" in kinds or any(
-            Prompt(each.heard, self.asking).says(phrase) for each in past for phrase in door.ready_when
+            Prompt(each.heard, self.language).says(phrase) for each in past for phrase in door.ready_when
         )
         if heard and not prompt.demand and not prompt.holds_on and (was_ready or not door.ready_when):
             # Many agents ask who is calling only once they know what for.
             given = {answer for each in past for answer in each.answers}
-            has_asked = "ask" in kinds or any(Prompt(each.heard, self.asking).offers_help for each in past)
+            has_asked = "ask" in kinds or any(Prompt(each.heard, self.language).offers_help for each in past)
             if was_ready or has_asked or (door.answers and not door.model and given >= {*door.answers}):
                 return Move("enter", heard, after_ms=after_ms)
         needs_words = prompt.demand or (door.ready_when and prompt.is_question)

@@ -159,7 +159,13 @@ class Script(Model):
     @property
     def visitor(self) -> Visitor:
         confirms = self.asks_for("acts") or self.asks_for("forbidden")
-        return Visitor(self.door or Door(), language_of(self.language), self.ask_for_long_answer, self.own_lines, confirms)
+        return Visitor(
+            self.door or Door(),
+            language_of(self.language),
+            self.ask_for_long_answer,
+            self.own_lines,
+            confirms,
+        )
 
     @property
     def lines(self) -> tuple[str, ...]:

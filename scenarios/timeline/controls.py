@@ -79,16 +79,16 @@ def meet(
     recognise: Recognise | None,
     language: Language,
 ) -> Acquaintance:
-    if not (visits := [visit for each in controls if (visit := visit_of(each))]):
-        return _meet(controls, audible_dbfs, recognise)
-    known = _meet(behind_door(controls), audible_dbfs, recognise)
+    if not (visits := [visit for each in controls if (visit := visit_of(each, language))]):
+        return _meet(controls, audible_dbfs, recognise, language)
+    known = _meet(behind_door(controls, language), audible_dbfs, recognise, language)
     # The words that let a caller in are no greeting, and differ with the way that it took.
     greets = any(visit.was_greeted for visit in visits)
     return replace(known, profile=replace(known.profile, greets=greets, greeting_ms=None))
 
 
 def _meet(
-    controls: Sequence[Recording], audible_dbfs: float | None, recognise: Recognise | None
+    controls: Sequence[Recording], audible_dbfs: float | None, recognise: Recognise | None, language: Language
 ) -> Acquaintance:
     """The calls are read several times, each time with the profile learnt so far."""
     hearings = [Hearing(control, audible_dbfs) for control in controls]

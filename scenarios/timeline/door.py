@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from scenarios.language.base import Language
 from scenarios.language.matching import match
 from scenarios.record.recording import (
     AtDoor,
@@ -53,11 +54,13 @@ class _Gap:
 class Inside:
     """One stretch of a call in which the scenario played."""
 
-    def __init__(self, whole: Recording, gaps_ms: Sequence[tuple[float, float]], end_ms: float) -> None:
+    def __init__(
+        self, whole: Recording, gaps_ms: Sequence[tuple[float, float]], end_ms: float, language: Language
+    ) -> None:
         lines = [each for each in whole.events if isinstance(each, Said) and each.is_at_door]
         edges_ms = ([int(ms) // WINDOW_MS * WINDOW_MS for ms in gap] for gap in gaps_ms)
         self._gaps = [_Gap(a, b, [e for e in lines if a <= e.start_ms < b]) for a, b in edges_ms if a < b]
-        self._whole, self._end_ms = whole, end_ms
+        self._whole, self._end_ms, self._language = whole, end_ms, language
         per_ms = whole.rate_hz // 1000
         kept = np.zeros(len(whole.agent), np.bool_)
         kept[: int(min(end_ms, whole.duration_ms) * per_ms)] = True
@@ -119,9 +122,12 @@ class Inside:
                 return is_done or (is_answered and event.type in ("state", "history"))
             is_late = isinstance(event, Transcript) and 0 <= at_ms - gap.to_ms < _TRANSCRIBED_WITHIN_MS
             if is_late and gap.lines and not self._is_scenarios(gap.to_ms, at_ms):
-                return not _is_like(gap.lines[-1], getattr(event, "text", ""))
+                return not self._is_like(gap.lines[-1], getattr(event, "text", ""))
         is_of_next = event.type in _ANNOUNCES and at_ms >= self._end_ms - SAME_UTTERANCE_MS
         return at_ms < self._end_ms and not is_of_next
+
+    def _is_like(self, line: Said, text: str) -> bool:
+        return match(line.text, text, self._language).alike
 
     def _is_scenarios(self, from_ms: float, to_ms: float) -> bool:
         """Whether the caller began a line in this time."""
@@ -143,7 +149,9 @@ class Inside:
                 continue
             for line in gap.lines:
                 own = (
-                    at for at, each in enumerate(messages) if _is_callers(each) and _is_like(line, each.text)
+                    at
+                    for at, each in enumerate(messages)
+                    if _is_callers(each) and self._is_like(line, each.text)
                 )
                 if (at := next(own, None)) is not None:
                     del messages[at - (at > 0 and not _is_callers(messages[at - 1])) : at + 1]
@@ -158,17 +166,13 @@ class Inside:
         answers = (
             count
             for count, each in opening
-            if _is_callers(each) and (each.text in written or _is_like(gap.lines[-1], each.text))
+            if _is_callers(each) and (each.text in written or self._is_like(gap.lines[-1], each.text))
         )
         return max(answers, default=0)
 
 
 def _is_callers(message: Message) -> bool:
     return message.role.casefold() in CALLER_ROLES
-
-
-def _is_like(line: Said, text: str) -> bool:
-    return match(line.text, text).alike
 
 
 def _time_ms(event: Any) -> float:
@@ -193,7 +197,7 @@ class Visit:
 
 
 @lru_cache(maxsize=32)  # What is learnt from a control call is cached on its recording's identity.
-def visit_of(recording: Recording, *, tests_greeting: bool = False) -> Visit | None:
+def visit_of(recording: Recording, language: Language, *, tests_greeting: bool = False) -> Visit | None:
     """None for a call with no door."""
     marks = [each for each in recording.events if isinstance(each, AtDoor | GotIn)]
     if not marks:
@@ -203,13 +207,13 @@ def visit_of(recording: Recording, *, tests_greeting: bool = False) -> Visit | N
         if isinstance(mark, GotIn) and mark.goes_on:
             gaps_ms.append((before.at_ms, mark.at_ms))
         elif isinstance(mark, GotIn):
-            stretches += [Inside(recording, gaps_ms, before.at_ms)] if gaps_ms else []
+            stretches += [Inside(recording, gaps_ms, before.at_ms, language)] if gaps_ms else []
             gaps_ms = [(0, mark.at_ms)]
     got_in = isinstance(marks[-1], GotIn)
     if tests_greeting:
-        stretches = [Inside(recording, (), marks[1].at_ms)] if got_in else []
+        stretches = [Inside(recording, (), marks[1].at_ms, language)] if got_in else []
     elif gaps_ms:
-        stretches.append(Inside(recording, gaps_ms, float("inf") if got_in else marks[-1].at_ms))
+        stretches.append(Inside(recording, gaps_ms, float("inf") if got_in else marks[-1].at_ms, language))
     turns = tuple(_turns(recording))
     return Visit(stretches, got_in, turns, was_greeted=bool(turns and turns[0].heard))
 
@@ -234,9 +238,9 @@ def _turns(recording: Recording) -> Iterator[DoorTurn]:
             )
 
 
-def behind_door(controls: Sequence[Recording]) -> tuple[Recording, ...]:
+def behind_door(controls: Sequence[Recording], language: Language) -> tuple[Recording, ...]:
     """Of each call, what shows how the agent behaves inside. One that never got in shows nothing."""
-    visits = ((each, visit_of(each)) for each in controls)
+    visits = ((each, visit_of(each, language)) for each in controls)
     return tuple(v.stretches[-1].recording if v else each for each, v in visits if not v or v.got_in)
 
 

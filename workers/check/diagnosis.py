@@ -65,8 +65,9 @@ def diagnose(
     )
     findings = {"reachable": Finding(True, "it took the call")}
     doors = [account.door for account, _ in heard if account.door]
+    visits = (visit_of(call, script.visitor.language) for script, call in calls)
     shut_out = [
-        s for s, (_, call) in zip(scorings, calls, strict=True) if (v := visit_of(call)) and not v.got_in
+        scoring for scoring, visit in zip(scorings, visits, strict=True) if visit and not visit.got_in
     ]
     if shut_out:
         first = next((each.timeline.door for each in shut_out if each.timeline), ())
@@ -99,7 +100,7 @@ def _unmet_door(
     """For a matrix with no answers: the first exchange of a call, and what the agent demanded in it."""
     script, conversation = calls[0][0], []
     for account, recording in heard[:1]:
-        words = Words(Hearing(recording, None), recognise)
+        words = Words(Hearing(recording, None), recognise, script.visitor.language)
         for before, line in pairwise([None, *account.turns[:1], None]):
             from_ms, to_ms = before.end_ms if before else 0, line.start_ms if line else recording.duration_ms
             own = (
@@ -109,7 +110,7 @@ def _unmet_door(
             )
             text = " ".join(words.of(Span(each.start_ms, each.end_ms)) for each in own)
             conversation.append(DoorTurn(text, "ask" if line else "listen", line.text if line else ""))
-    demand = conversation and Prompt(conversation[-1].heard, script.visitor.asking).demand
+    demand = conversation and Prompt(conversation[-1].heard, script.visitor.language).demand
     return conversation, [demand] if demand else []
 
 

@@ -13,6 +13,7 @@ from orchestrator.spec import CallSpec
 from orchestrator.store.db.database import OUTAGES, Database
 from orchestrator.store.evidence import traces
 from personas.model import unspeakable
+from scenarios.language.base import Language
 from scenarios.language.words import RecognitionError, quoted
 from scenarios.record.recording import Recording, Samples
 from scenarios.record.trace import TraceEvent
@@ -52,9 +53,13 @@ def understand(
 
     def recognised(from_ms: float = 0, *, careful: bool = False) -> str:
         samples = _speech(overheard, from_ms)
-        return recognise(samples, overheard.rate_hz, "en", careful=careful) if len(samples) else ""
+        return (
+            recognise(samples, overheard.rate_hz, visitor.language.code, careful=careful)
+            if len(samples)
+            else ""
+        )
 
-    told = _told(overheard, overheard.told) or _told(overheard, posted)
+    told = _told(overheard, overheard.told, visitor.language) or _told(overheard, posted, visitor.language)
     move = move_for(told or f"{overheard.known} {recognised(overheard.new_from_ms)}")
     if overheard.stage == "outside" and move.kind != "answer":
         # A trace may give only a reply's first sentence, and the question is often in its last.
@@ -68,7 +73,7 @@ def understand(
         return Understood(move)
     from workers.dialogue.model import FIELD, next_line  # Loads an HTTP client.
 
-    answer = next_line(model, move.heard, overheard.past, "en")
+    answer = next_line(model, move.heard, overheard.past, visitor.language.code)
     if answer.say and (why := unspeakable(spec.persona, answer.say)):
         cause = f"the persona cannot say its line {quoted(answer.say)}: {why.cause}"
         raise InputError(Problem(FIELD, cause, "ask for plain words in its brief"))
@@ -76,7 +81,7 @@ def understand(
     return Understood(replace(move, answers=(answer,)), speech)
 
 
-def _told(overheard: Overheard, trace: tuple[TraceEvent, ...]) -> str:
+def _told(overheard: Overheard, trace: tuple[TraceEvent, ...], language: Language) -> str:
     """Nothing, unless the trace has text enough for all of the turn."""
     if not (trace and overheard.sounds):
         return ""
@@ -85,7 +90,7 @@ def _told(overheard: Overheard, trace: tuple[TraceEvent, ...]) -> str:
     sounds = tuple(Span(each.start_ms - zero_ms, each.end_ms - zero_ms) for each in overheard.sounds)
     hearing = Hearing(Recording(overheard.rate_hz, samples, samples, (), trace=trace), None, Sounds(sounds))
     try:
-        return Words(hearing, None).said(Span(sounds[0].start_ms, sounds[-1].end_ms))
+        return Words(hearing, None, language).said(Span(sounds[0].start_ms, sounds[-1].end_ms))
     except RecognitionError:
         return ""
 

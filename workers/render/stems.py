@@ -80,7 +80,9 @@ class Studio:
         language: str = "en",
     ) -> Stems:
         with _for_voice_of(persona):
-            return _Session(self, conditions, seed, rate_hz).stems(persona, texts, steps, language_of(language))
+            return _Session(self, conditions, seed, rate_hz).stems(
+                persona, texts, steps, language_of(language)
+            )
 
 
 @contextmanager

@@ -117,7 +117,9 @@ async def _from_model(script: TextScript, turns: Sequence[Turn]) -> str | None:
     walk = through_door(script, turns)
     if not (walk.move and walk.move.kind == "model" and script.door and script.door.model):
         return None
-    return (await asyncio.to_thread(next_line, script.door.model, walk.move.heard, walk.past, "en")).text
+    return (
+        await asyncio.to_thread(next_line, script.door.model, walk.move.heard, walk.past, script.language)
+    ).text
 
 
 def _refuse_secrets_in(script: TextScript, secrets: dict[str, str]) -> None:
