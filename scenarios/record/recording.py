@@ -191,6 +191,20 @@ Event = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class DoorTurn:
+    """What the agent said at its door, and what the caller did about it."""
+
+    heard: str
+    move: MoveKind
+    said: str = ""
+    pressed: str = ""
+    waited_ms: float | None = None
+    """From the end of the agent's words to the caller's answer."""
+    question: str = ""
+    why: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
     rate_hz: int

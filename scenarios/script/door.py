@@ -14,7 +14,7 @@ from scenarios.language.base import Language
 from scenarios.language.matching import spoken
 from scenarios.language.requests import Fit, Form, Prompt
 from scenarios.language.words import quoted
-from scenarios.record.recording import MoveKind
+from scenarios.record.recording import DoorTurn, MoveKind
 from scenarios.script.steps import Line, Lines, Model, Text
 
 MOST_TRIES, MOST_REQUESTS, MOST_MODEL_LINES = 3, 2, 8
@@ -132,6 +132,11 @@ def answer_to(heard: str, text: str, *, is_keys: bool = False) -> Answer:
     return Answer.model_construct(
         asked=(asked,), say=None if is_keys else text, press=text if is_keys else None
     )
+
+
+def models_lines(turns: Iterable[DoorTurn]) -> list[Answer]:
+    made = (each for each in turns if each.move == "model")
+    return [answer_to(each.heard, each.said or each.pressed, is_keys=not each.said) for each in made]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from scenarios.language.base import Language
 from scenarios.language.matching import match
 from scenarios.record.recording import (
     AtDoor,
+    DoorTurn,
     Event,
     GotIn,
     Heard,
@@ -23,7 +24,7 @@ from scenarios.record.recording import (
 )
 from scenarios.record.trace import CALLER_ROLES, History, Message, TraceEvent, Transcript
 from scenarios.timeline.hearing import RTP_HOLE
-from scenarios.timeline.stored import Account, DoorTurn
+from scenarios.timeline.stored import Account
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, WINDOW_MS
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from scenarios.record.recording import MoveKind
+from scenarios.record.recording import DoorTurn
 from scenarios.timeline.rules import Rule
 
 
@@ -80,20 +80,6 @@ class RouteShows:
     takes_trace: bool = False
     set_aside: str | None = None
     """What the agent reported that could not be used, and why."""
-
-
-@dataclass(frozen=True, slots=True)
-class DoorTurn:
-    """What the agent said at its door, and what the caller did about it."""
-
-    heard: str
-    move: MoveKind
-    said: str = ""
-    pressed: str = ""
-    waited_ms: float | None = None
-    """From the end of the agent's words to the caller's answer."""
-    question: str = ""
-    why: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import soxr
 
 from orchestrator.spec import Route
 from scenarios.language.requests import Prompt
-from scenarios.record.recording import Recording
+from scenarios.record.recording import DoorTurn, Recording
 from scenarios.scoring import score
 from scenarios.script.model import Rules, Script
 from scenarios.timeline.audio_format import Finding, damage, judge_ulaw_8k
@@ -18,7 +18,7 @@ from scenarios.timeline.door import visit_of
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.stored import Account, DoorTurn, Part
+from scenarios.timeline.stored import Account, Part
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 from scenarios.timeline.words import Recognise, Words
 from scenarios.verdict import FailureKind, Outcome, Verdict

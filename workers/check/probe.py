@@ -17,11 +17,10 @@ from orchestrator.store.db.database import Database, open_database
 from orchestrator.store.evidence import traces
 from orchestrator.store.evidence.conversations import Conversation
 from orchestrator.store.queue.pacing import gap_s
-from scenarios.record.recording import Recording
+from scenarios.record.recording import DoorTurn, Recording
 from scenarios.record.trace import TraceEvent
 from scenarios.text_door import through_door
 from scenarios.timeline.audio_format import Finding
-from scenarios.timeline.stored import DoorTurn
 from workers.check.diagnosis import Diagnosis, diagnose
 from workers.context import rules_of
 from workers.dialogue.interpreter import Interpreter

@@ -15,7 +15,7 @@ from orchestrator.store.db.database import Database
 from orchestrator.store.evidence.conversations import read_conversation
 from orchestrator.store.evidence.timelines import read_timeline
 from orchestrator.store.schema.tables import calls, runs, scorings, verdicts
-from scenarios.script.door import Answer, answer_to
+from scenarios.script.door import Answer, models_lines
 from scenarios.script.model import CONTROL, control_script
 from scenarios.text_door import through_door
 
@@ -108,8 +108,7 @@ def plan_replay(db: Database, call_id: str, *, repeats: int = 1) -> Plan:
 def _models_lines(connection: Connection, call_id: str, spec: CallSpec | TextSpec) -> list[Answer]:
     if isinstance(spec, CallSpec):
         account = read_timeline(connection, call_id)
-        made = (each for each in (account.door if account else ()) if each.move == "model")
-        return [answer_to(each.heard, each.said or each.pressed, is_keys=not each.said) for each in made]
+        return models_lines(account.door if account else ())
     judged = select(scorings.c.attempt_id).join_from(calls, scorings, scorings.c.id == calls.c.scoring_id)
     attempt_id = connection.scalar(judged.where(calls.c.id == call_id))
     conversation = read_conversation(connection, attempt_id) if attempt_id else None

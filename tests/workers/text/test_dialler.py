@@ -88,7 +88,7 @@ def test_a_check_of_the_route_names_the_tools_that_were_called(reference):
     plan = plan_matrix(text_matrix(f"{reference}/text", CASES, perturbation=PERTURBED))
     ((spec,),) = plan_check(plan).values()
 
-    assert probe_text(spec)["tools"] == Finding(True, "it called lookup_order, cancel_order")
+    assert probe_text(spec).findings["tools"] == Finding(True, "it called lookup_order, cancel_order")
 
 
 def test_the_agents_cap_is_filled_and_never_passed(lite):
