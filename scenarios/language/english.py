@@ -250,14 +250,18 @@ _WORDING = Wording(
 
 # How agents ask for a caller's details.
 
-_CLAUSE = r"(?:^|, |\b(?:please|kindly|now|just|then|and|so|first|(?:can|could|would|will) you|need you to) )"
+_CLAUSE = (
+    r"(?:^|, |\b(?:please|kindly|now|(?:can|could|would|will) you|need you to) )"
+    r"(?:(?:and|so|then|just|first|also|go ahead and) )*"
+)
 _HELPING = r"(?:is|are|am|was|were|do|does|did|can|could|shall|should|will|would|may|have|has)"
 _MAY_I = r"\b(?:may|can|could) (?:i|we) (?:please |just |also )?"
 
-_ASKING = Asking(
+_AT_DOOR = Asking(
     wants=(
         rf"{_CLAUSE}(?:tell|give|read|provide|enter|type|key|input|dial in|state|spell|supply|share"
-        r"|remind me|let me (?:know|have)|(?:say|speak|repeat|confirm|verify) (?:your|the)(?!.* is \w))\b"
+        r"|remind me|let me (?:know|have)|(?:say|speak|repeat|confirm|verify) (?:your|the)(?!.* is \w))"
+        r"\b(?! you\b)"
         rf"|(?:^|, |\b(?:and|so|now|on|in|to|with|for) )(?:what|when|where|who|whom|how|which(?! is))"
         rf"(?: \w+){{0,4}} {_HELPING} (?:you|your|the|i|we|it|this|that|calling|speaking)\b"
         rf"|{_MAY_I}(?:have|get|take|ask|grab|know|(?:check|confirm|verify)(?!.* is \w))\b"
@@ -317,7 +321,7 @@ _ASKING = Asking(
         ("phone", r"(?:tele|cell ?)?phone(?= number)|mobile|callback|call back"),
         ("given", r"(?:1|given) name|forename"),
         ("surname", r"(?:last|family) name|surname"),
-        ("name", r"name|who(?: \w+){1,3} (?:speaking|talking|calling)"),
+        ("name", r"name(?! of your)|who(?: \w+){1,3} (?:speaking|talking|calling)"),
         ("card", r"cards?"),
         ("account", r"account|customer(?= number| id)"),
         ("member", r"member(?:ship)?|policy|subscriber"),
@@ -335,5 +339,5 @@ _ASKING = Asking(
 )
 
 ENGLISH = Language(
-    "en", "English", Vocabulary.read("english"), str.casefold, _split, _NUMERALS, _WORDING, _ASKING
+    "en", "English", Vocabulary.read("english"), str.casefold, _split, _NUMERALS, _WORDING, _AT_DOOR
 )

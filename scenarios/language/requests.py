@@ -58,7 +58,7 @@ class Prompt:
 
     @property
     def offers_help(self) -> bool:
-        return self._holds(self._asking.offers, self._requests[-1:])
+        return self._holds(self._asking.offers, [e for e in self._requests[-1:] if e.form is not Form.MENU])
 
     @property
     def asks_again(self) -> bool:

@@ -245,7 +245,7 @@ _WORDING = Wording(
 _CLAUSE = r"(?:^|, |\b(?:favor|ahora|y|luego|primero|solo) )"
 _TELL = r"(?:decir|dar|indicar|facilitar|proporcionar|confirmar|repetir|leer|introducir|ingresar|deletrear)"
 
-_ASKING = Asking(
+_AT_DOOR = Asking(
     wants=(
         rf"{_CLAUSE}(?:digame|dime|deme|dame|(?:indique|indica|facilite|proporcione|lea|deletree)(?:me)?"
         r"|introduzca|introduce|ingrese|ingresa|teclee|escriba"
@@ -310,4 +310,4 @@ _ASKING = Asking(
     endings=r"(?<=\w{3})(?:[aeo]s?|s)$",
 )
 
-SPANISH = Language("es", "Spanish", Vocabulary.read("spanish"), _fold, _split, _NUMERALS, _WORDING, _ASKING)
+SPANISH = Language("es", "Spanish", Vocabulary.read("spanish"), _fold, _split, _NUMERALS, _WORDING, _AT_DOOR)

@@ -189,7 +189,7 @@ class Visitor:
         best, chosen = fits[0][0], {fits[0][1]: fits[0][0].topics}
         for fit, answer in fits[1:]:
             is_apart = fit.topics and all(each and each.isdisjoint(fit.topics) for each in chosen.values())
-            if (fit.place, fit.form) == (best.place, Form.WANTS) and is_apart and fit.share >= best.share:
+            if (fit.place, fit.form) == (best.place, Form.WANTS) and is_apart:
                 chosen.setdefault(answer, fit.topics)
         return tuple(each for each in self.door.answers if each in chosen)
 

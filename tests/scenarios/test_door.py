@@ -113,10 +113,12 @@ def test_a_cut_into_a_question_is_not_the_thing_under_test():
     cut_in = {"do": "cut-in", "say": "Wait a moment please", "at": {"into_ms": 3000}}
     own = {"name": "order", "check": "stop", "steps": [ABOUT_ORDER, cut_in]}
 
-    scoring = dial(door_matrix(own, {"answers": [ORDER]}, {})).scoring()
+    placed = dial(door_matrix(own, {"answers": [ORDER]}, {}))
 
-    assert scoring.outcome == "inconclusive", scoring.reason
-    assert "order number" in scoring.reason
+    scoring = placed.scoring()
+    assert any(line.intent == "cut-in" for line in events(placed, Said))
+    assert (scoring.outcome, scoring.stop_ms) == ("inconclusive", None)
+    assert "stopped in mid-scenario" in scoring.reason
 
 
 def test_a_model_passes_a_door_that_answers_do_not_cover_and_its_lines_stand_in_for_it():

@@ -80,6 +80,7 @@ def test_a_question_is_answered_in_other_words_and_through_recogniser_errors(lan
         ("en", "What is your card's expiry date?"),
         ("en", "What are the last four digits of your social security number?"),
         ("en", "What is your mother's maiden name?"),
+        ("en", "I can look up a bill and tell you your PIN or confirm your date of birth."),
         ("en", "For sales, press 3."),
         ("en", "I can check your balance, block a lost card, or book a visit. Which would you like?"),
         ("es", "Su fecha de nacimiento coincide. ¿En qué puedo ayudarle?"),
