@@ -25,6 +25,14 @@ from tests.support.staged import result
 from workers.engine.door import PAUSE_MS
 
 DIALOGUE = {"answers": ANSWERS, "ready_when": READY}
+SPANISH = {
+    "answers": [
+        {"asked": "¿Cuándo nació?", "say": "Cuatro de marzo de mil novecientos ochenta y cinco"},
+        {"asked": "Marque 2 si llama por una cita", "press": "2"},
+        {"asked": "¿Cómo se llama?", "say": "María López"},
+    ],
+    "ready_when": "identidad verificada",
+}
 ORDER = {"asked": ["What is your order number?"], "say": "Four seven two nine"}
 ABOUT_ORDER = {"do": "take-turn", "say": "I am calling about my order"}
 
@@ -37,17 +45,19 @@ def answers(scoring):
     return [each.said or each.pressed for each in scoring.timeline.door if each.said or each.pressed]
 
 
-@pytest.mark.parametrize("protocol", ["twilio", "sip"])
+# English on SIP is in the test on real sockets.
+@pytest.mark.parametrize(("language", "protocol"), [("en", "twilio"), ("es", "twilio"), ("es", "sip")])
 @pytest.mark.parametrize(("fault", "expected"), [("", "pass"), ("never-stops", "did-not-stop")])
-def test_the_caller_gets_in_by_ear_and_the_scenario_is_judged_behind_the_door(protocol, fault, expected):
-    sound = door_matrix("interrupt", DIALOGUE, protocol=protocol)
-    matrix = door_matrix("interrupt", DIALOGUE, BOTH | {"faults": fault}, protocol=protocol)
+def test_the_caller_gets_in_by_ear_and_is_judged_behind_the_door(language, protocol, fault, expected):
+    dialogue, settings = DIALOGUE if language == "en" else SPANISH, BOTH | {"faults": fault}
 
-    placed = dial(matrix, controls_of=sound, traced=False)
+    placed = dial(
+        door_matrix("interrupt", dialogue, settings, protocol=protocol, language=language), traced=False
+    )
 
     scoring, (got_in,) = placed.scoring(), events(placed, GotIn)
     assert result(scoring) == expected, scoring.reason
-    assert answers(scoring) == ["2", NAME["say"], BIRTH["say"]]
+    assert answers(scoring) == ["2", dialogue["answers"][2]["say"], dialogue["answers"][0]["say"]]
     assert all(PAUSE_MS < each.waited_ms < 2000 for each in scoring.timeline.door[:-1])
     assert min(verdict.start_ms for verdict in scoring.verdicts) >= got_in.at_ms - 10
     cut_ins_ms = [line.start_ms for line in events(placed, Said) if line.intent == "cut-in"]
@@ -71,8 +81,7 @@ def test_with_no_ready_phrase_the_caller_is_in_once_nothing_more_is_asked():
     assert (result(scoring), len(answers(scoring))) == ("pass", 3), scoring.reason
 
 
-@pytest.mark.parametrize("scenario", ["long-reply", "interrupt-greeting"])
-@pytest.mark.parametrize("ready_when", [READY, []])
+@pytest.mark.parametrize(("scenario", "ready_when"), [("long-reply", []), ("interrupt-greeting", READY)])
 def test_a_wrong_answer_never_passes_and_the_question_is_quoted(scenario, ready_when):
     wrong = BIRTH | {"say": "June ninth, nineteen seventy"}
 

@@ -13,6 +13,7 @@ from orchestrator.plan.planner import plan_matrix
 from orchestrator.settings import Settings
 from orchestrator.spec import CallSpec
 from orchestrator.store.evidence.traces import PostedTrace
+from reference_agent.resources import load
 from scenarios.record.trace import TraceEvent, merged
 from scenarios.timeline.controls import learn_profile
 from scenarios.timeline.profile import Profile
@@ -56,7 +57,7 @@ def heard_quickly(samples, rate_hz, language, *, careful):
 def door_matrix(scenario, dialogue, settings=BOTH, *, protocol="twilio", language="en", **axes):
     """`settings` are the reference agent's."""
     agent = EXAMPLE["agent"]
-    route = WIRES[protocol].route(seed="1", **agent["policy"], **settings)
+    route = WIRES[protocol].route(seed="1", language=language, **agent["policy"], **settings)
     own = {"routes": {"phone": route}, "dialogue": dialogue, "language": language}
     return {
         "agent": agent | own,
@@ -81,9 +82,15 @@ def _control(spec_json):
     return replace(record(CallSpec.model_validate_json(spec_json), Profile()), trace=())
 
 
+@cache
+def _in_spanish():
+    return load(Settings().cache_dir / "reference-agent", spanish=True)
+
+
 def record(spec, profile, *, traced=True, hear=heard_quickly):
     """With `traced`, the caller reads the agent's trace as it is posted."""
     (resources, studio), posted = equipment(), []
+    resources = _in_spanish() if spec.script.language == "es" else resources
     setup = Setup("test", spec.route, spec.settings, spec.script)
     dialect, agent = WIRES[spec.route.protocol].reference(setup, resources)
 

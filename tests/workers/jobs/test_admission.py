@@ -9,10 +9,12 @@ from presets.model import _NAMES, Conditions
 from workers.jobs.admission import (
     CODEC,
     ECHO_CONTROL,
+    MOST_LISTENING,
     MOST_LOAD,
     PLAIN,
     WINDOW_S,
     Admission,
+    Listening,
     Usage,
     cost_of,
     usage_of,
@@ -88,3 +90,14 @@ def test_every_codec_and_echo_control_has_a_cost():
 
 def test_usage_is_the_cpu_time_that_the_process_has_had():
     assert usage_of(os.getpid()).cpu_s == pytest.approx(time.process_time(), abs=0.2)
+
+
+@pytest.mark.parametrize("cost", [0.02, 0.08, 0.2])
+def test_calls_that_follow_words_are_admitted_by_what_the_recogniser_takes(cost):
+    listening, held, busy_s = Listening(), 1, 0.0
+    for step in range(6000):
+        busy_s += held * cost * 0.05
+        held += min(1, listening.slots(held, busy_s, step * 0.05))
+        held -= step % 200 == 199
+
+    assert held + 1 == pytest.approx(MOST_LISTENING / cost, abs=1.5, rel=0.1)
