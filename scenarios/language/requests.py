@@ -228,5 +228,5 @@ def _is_misheard(words: Sequence[str], heard: Sequence[str]) -> bool:
         and (fuzz.ratio(word, other) >= _MISHEARD or consonants(word) == consonants(other))
         for word in words
         for other in heard
-        if len(word) > 2
+        if len(word) > 2 and word != other  # The same word, if it stood for another idea, was heard well.
     )

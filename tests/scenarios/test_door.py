@@ -22,6 +22,7 @@ from tests.support.door import (
     scripted_model,
 )
 from tests.support.staged import result
+from tests.support.voices import spanish_voices
 from workers.engine.door import PAUSE_MS
 
 DIALOGUE = {"answers": ANSWERS, "ready_when": READY}
@@ -48,7 +49,10 @@ def answers(scoring):
 # English on SIP is in the test on real sockets.
 @pytest.mark.parametrize(("language", "protocol"), [("en", "twilio"), ("es", "twilio"), ("es", "sip")])
 @pytest.mark.parametrize(("fault", "expected"), [("", "pass"), ("never-stops", "did-not-stop")])
-def test_the_caller_gets_in_by_ear_and_is_judged_behind_the_door(language, protocol, fault, expected):
+def test_the_caller_gets_in_by_ear_and_is_judged_behind_the_door(
+    language, protocol, fault, expected, monkeypatch
+):
+    monkeypatch.setenv("TALKOVER_VOICES_DIR", str(spanish_voices()))
     dialogue, settings = DIALOGUE if language == "en" else SPANISH, BOTH | {"faults": fault}
 
     placed = dial(
