@@ -30,7 +30,7 @@ SPANISH = {
     "answers": [
         {"asked": "¿Cuándo nació?", "say": "Cuatro de marzo de mil novecientos ochenta y cinco"},
         {"asked": "Marque 2 si llama por una cita", "press": "2"},
-        {"asked": "¿Cómo se llama?", "say": "María López"},
+        {"asked": "¿Cómo se llama?", "say": "Me llamo María López"},
     ],
     "ready_when": "identidad verificada",
 }
