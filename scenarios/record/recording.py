@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scenarios.record.trace import TraceEvent
+from scenarios.record.turns import MoveKind
 
 Samples = NDArray[np.int16]
 Intent = Literal["cut-in", "key", "ask", "turn", "resume", "sound", "bystander", "answer", "keys"]
-MoveKind = Literal["answer", "repeat", "ask", "model", "enter", "give-up", "listen"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,20 +189,6 @@ Event = (
     | Heard
     | GotIn
 )
-
-
-@dataclass(frozen=True, slots=True)
-class DoorTurn:
-    """What the agent said at its door, and what the caller did about it."""
-
-    heard: str
-    move: MoveKind
-    said: str = ""
-    pressed: str = ""
-    waited_ms: float | None = None
-    """From the end of the agent's words to the caller's answer."""
-    question: str = ""
-    why: str = ""
 
 
 @dataclass(frozen=True, eq=False)

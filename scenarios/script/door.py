@@ -14,7 +14,7 @@ from scenarios.language.base import Language
 from scenarios.language.matching import spoken
 from scenarios.language.requests import Fit, Form, Prompt
 from scenarios.language.words import quoted
-from scenarios.record.recording import DoorTurn, MoveKind
+from scenarios.record.turns import DoorTurn, MoveKind
 from scenarios.script.steps import Line, Lines, Model, Text
 
 MOST_TRIES, MOST_REQUESTS, MOST_MODEL_LINES = 3, 2, 8

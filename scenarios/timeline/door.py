@@ -12,7 +12,6 @@ from scenarios.language.base import Language
 from scenarios.language.matching import match
 from scenarios.record.recording import (
     AtDoor,
-    DoorTurn,
     Event,
     GotIn,
     Heard,
@@ -23,6 +22,7 @@ from scenarios.record.recording import (
     Violation,
 )
 from scenarios.record.trace import CALLER_ROLES, History, Message, TraceEvent, Transcript
+from scenarios.record.turns import DoorTurn
 from scenarios.timeline.hearing import RTP_HOLE
 from scenarios.timeline.stored import Account
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, WINDOW_MS

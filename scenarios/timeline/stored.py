@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from scenarios.record.recording import DoorTurn
+from scenarios.record.turns import DoorTurn
 from scenarios.timeline.rules import Rule
 
 

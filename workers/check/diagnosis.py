@@ -9,7 +9,8 @@ import soxr
 
 from orchestrator.spec import Route
 from scenarios.language.requests import Prompt
-from scenarios.record.recording import DoorTurn, Recording
+from scenarios.record.recording import Recording
+from scenarios.record.turns import DoorTurn
 from scenarios.scoring import score
 from scenarios.script.model import Rules, Script
 from scenarios.timeline.audio_format import Finding, damage, judge_ulaw_8k

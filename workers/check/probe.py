@@ -17,8 +17,9 @@ from orchestrator.store.db.database import Database, open_database
 from orchestrator.store.evidence import traces
 from orchestrator.store.evidence.conversations import Conversation
 from orchestrator.store.queue.pacing import gap_s
-from scenarios.record.recording import DoorTurn, Recording
+from scenarios.record.recording import Recording
 from scenarios.record.trace import TraceEvent
+from scenarios.record.turns import DoorTurn
 from scenarios.text_door import through_door
 from scenarios.timeline.audio_format import Finding
 from workers.check.diagnosis import Diagnosis, diagnose
