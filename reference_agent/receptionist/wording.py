@@ -110,7 +110,7 @@ STILL_THERE = "Are you still there?"
 SPANISH_GREETING = "Gracias por llamar a la clínica, donde puedo ayudarle a pedir o cambiar una cita."
 SPANISH_ANSWERS = (
     "Con mucho gusto le ayudo con eso y tengo varios huecos libres con uno de nuestros médicos esta semana.",
-    "He tomado nota de todo y le enviaremos un mensaje para confirmar los nuevos detalles antes de la tarde.",
+    "Ya he tomado nota y le enviaremos un mensaje para confirmar los nuevos detalles antes de la tarde.",
 )
 """In Spanish it understands only the door's answers, and gives these in turn to whatever is said."""
 

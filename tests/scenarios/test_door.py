@@ -1,6 +1,7 @@
 """Calls through the reference agent's menu and identity check, on virtual time."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -54,10 +55,10 @@ def test_the_caller_gets_in_by_ear_and_is_judged_behind_the_door(
 ):
     monkeypatch.setenv("TALKOVER_VOICES_DIR", str(spanish_voices()))
     dialogue, settings = DIALOGUE if language == "en" else SPANISH, BOTH | {"faults": fault}
+    matrix = partial(door_matrix, "interrupt", dialogue, protocol=protocol, language=language)
 
-    placed = dial(
-        door_matrix("interrupt", dialogue, settings, protocol=protocol, language=language), traced=False
-    )
+    # With no clears, only control calls show how the agent's speech begins and ends.
+    placed = dial(matrix(settings), controls_of=matrix() if protocol == "sip" else None, traced=False)
 
     scoring, (got_in,) = placed.scoring(), events(placed, GotIn)
     assert result(scoring) == expected, scoring.reason
