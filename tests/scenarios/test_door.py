@@ -90,10 +90,13 @@ def test_with_no_ready_phrase_the_caller_is_in_once_nothing_more_is_asked():
 def test_a_wrong_answer_never_passes_and_the_question_is_quoted(scenario, ready_when):
     wrong = BIRTH | {"say": "June ninth, nineteen seventy"}
 
-    scoring = dial(
-        door_matrix(scenario, {"answers": [MENU, NAME, wrong], "ready_when": ready_when})
-    ).scoring()
+    placed = dial(door_matrix(scenario, {"answers": [MENU, NAME, wrong], "ready_when": ready_when}))
 
+    scoring = placed.scoring()
+    first, _, last = (
+        line.end_ms - line.start_ms for line in events(placed, Said) if line.text == wrong["say"]
+    )
+    assert last > first
     assert scoring.outcome == "inconclusive"
     assert "never got in" in scoring.reason
     assert '"What is your date of birth?"' in scoring.reason

@@ -45,6 +45,11 @@ class Mouth:
     def learn(self, text: str, speech: Speech) -> None:
         self._lines[text] = speech
 
+    def slow_down(self, text: str, times_said: int) -> None:
+        """For an answer that must be given again."""
+        if takes := self._stems.again.get(text, ())[:times_said]:
+            self._lines[text] = takes[-1]
+
     def length_ms(self, text: str) -> float:
         return self._lines[text].length / self._per_ms
 

@@ -34,6 +34,7 @@ from workers.secrets import read_secrets
 
 _RECIPE = 3  # Part of every cache key. Raise it when a change of code changes the samples.
 _MAKEUP_S = 6
+_REPEAT_RATES = 0.9, 0.8
 # A codec may filter out most of a rumble. Noise too faint for it to carry at all is not forced through it.
 _MOST_MAKEUP_DB, _MOST_FAINT_MAKEUP_DB, _FAINT_DBFS = 18, 6, -60
 _BYSTANDER_DB = -18
@@ -58,6 +59,15 @@ class Studio:
             steps=script.steps,
             language=script.language,
         )
+        if script.door:
+            session = _Session(self, spec.conditions, spec.seed, rate_hz)
+            with _for_voice_of(spec.persona):
+                again = {
+                    each.say: session.repeats(spec.persona, each.say)
+                    for each in script.door.answers
+                    if each.say
+                }
+            stems = replace(stems, again=again)
         if stems.transport.loss_pct and PROTOCOLS[spec.route.protocol].loses_packets:
             return replace(stems, transport=replace(stems.transport, loss_pct=0), lossy_wire=stems.transport)
         return stems
@@ -206,8 +216,13 @@ class _Session:
         most_db = _MOST_FAINT_MAKEUP_DB if level_dbfs < _FAINT_DBFS else _MOST_MAKEUP_DB
         return float(self._cached(("makeup", *key, *files.values()), measure).clip(-most_db, most_db)[0])
 
-    def speech(self, persona: Persona, text: str) -> Speech:
-        path, take = self._path, self._stream("take", text) % TAKES
+    def repeats(self, persona: Persona, text: str) -> tuple[Speech, ...]:
+        """Each is slower than the last, as the same sound would only be misheard in the same way."""
+        slower = (persona.model_copy(update={"rate": persona.rate * share}) for share in _REPEAT_RATES)
+        return tuple(self.speech(each, text, later) for later, each in enumerate(slower, 1))
+
+    def speech(self, persona: Persona, text: str, later: int = 0) -> Speech:
+        path, take = self._path, (self._stream("take", text) + later) % TAKES
         dry, key = self._dry(persona, text, take), line_key(persona, text, take)
         if steps := recipe(persona.augment, path.augment):
             key = (*key, steps)
