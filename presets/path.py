@@ -63,6 +63,6 @@ class Stems:
     asides: dict[int, tuple[str, Speech]] = field(default_factory=dict)
     """What steps make that is not the caller's speech, by step: a sound's name or a bystander's words."""
     again: dict[str, tuple[Speech, ...]] = field(default_factory=dict)
-    """How an answer at the agent's door is said the second time, and the third."""
+    """How an answer at the agent's door is said the second time, and so on."""
     lossy_wire: Transport | None = None
     """The loss to make by not sending packets. `transport` then has none."""

@@ -17,7 +17,7 @@ from scenarios.language.words import quoted
 from scenarios.record.turns import DoorTurn, MoveKind
 from scenarios.script.steps import Line, Lines, Model, Text
 
-MOST_TRIES, MOST_REQUESTS, MOST_MODEL_LINES = 3, 2, 8
+MOST_TRIES, MOST_REQUESTS, MOST_MODEL_LINES = 5, 2, 8
 # The silence that the caller leaves after a question, after words that ask nothing, and after "one moment".
 AFTER_QUESTION_MS, AFTER_STATEMENT_MS, AFTER_FILLER_MS = 1000, 4000, 10_000
 _SAME_QUESTION = 75

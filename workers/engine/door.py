@@ -272,7 +272,7 @@ class DoorCaller:
         for number, answer in enumerate(move.answers):
             yield from self._wait_until(ear.now_ms + (BETWEEN_ANSWERS_MS if number else 0))
             if answer.say:
-                mouth.slow_down(answer.say, sum(answer in each.answers for each in self._past[:-1]))
+                mouth.vary(answer.say, sum(answer in each.answers for each in self._past[:-1]))
                 yield from self._wait_until(
                     mouth.say(answer.say, ear.now_ms + mouth.lag_ms, "answer", 0).end_ms
                 )

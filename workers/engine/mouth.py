@@ -45,7 +45,7 @@ class Mouth:
     def learn(self, text: str, speech: Speech) -> None:
         self._lines[text] = speech
 
-    def slow_down(self, text: str, times_said: int) -> None:
+    def vary(self, text: str, times_said: int) -> None:
         """For an answer that must be given again."""
         if takes := self._stems.again.get(text, ())[:times_said]:
             self._lines[text] = takes[-1]

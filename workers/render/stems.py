@@ -34,7 +34,8 @@ from workers.secrets import read_secrets
 
 _RECIPE = 3  # Part of every cache key. Raise it when a change of code changes the samples.
 _MAKEUP_S = 6
-_REPEAT_RATES = 0.9, 0.8
+# For each repeat of an answer, how many takes on it is and its share of the usual rate.
+_REPEATS = (1, 0.9), (2, 0.8), (1, 1), (2, 1)
 # A codec may filter out most of a rumble. Noise too faint for it to carry at all is not forced through it.
 _MOST_MAKEUP_DB, _MOST_FAINT_MAKEUP_DB, _FAINT_DBFS = 18, 6, -60
 _BYSTANDER_DB = -18
@@ -217,9 +218,11 @@ class _Session:
         return float(self._cached(("makeup", *key, *files.values()), measure).clip(-most_db, most_db)[0])
 
     def repeats(self, persona: Persona, text: str) -> tuple[Speech, ...]:
-        """Each is slower than the last, as the same sound would only be misheard in the same way."""
-        slower = (persona.model_copy(update={"rate": persona.rate * share}) for share in _REPEAT_RATES)
-        return tuple(self.speech(each, text, later) for later, each in enumerate(slower, 1))
+        """Each sounds different, as the same sound would only be misheard in the same way."""
+        paced = (
+            (later, persona.model_copy(update={"rate": persona.rate * share})) for later, share in _REPEATS
+        )
+        return tuple(self.speech(each, text, later) for later, each in paced)
 
     def speech(self, persona: Persona, text: str, later: int = 0) -> Speech:
         path, take = self._path, (self._stream("take", text) + later) % TAKES
