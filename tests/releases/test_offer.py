@@ -25,3 +25,15 @@ def document(sent, required, given):
 )
 def test_only_taking_away_or_demanding_more_is_a_break(today, breaks):
     assert bool(offer.broken(document("ab", ["a"], "x"), today)) == breaks
+
+
+def test_a_further_shape_of_a_body_breaks_nothing_but_a_further_demand_of_one_shape_does():
+    def taking(*shapes):
+        body = {"content": {"json": {"schema": {"oneOf": [{"required": keys} for keys in shapes]}}}}
+        return list(offer.routes({"paths": {"/v": {"post": {"requestBody": body, "responses": {}}}}}))
+
+    released = taking(["a"], ["b"])
+
+    assert offer.broken(released, taking(["a"], ["b"], ["c"])) == []
+    assert offer.broken(released, taking(["a", "c"], ["b"])) == ["POST /v body json with a demands c"]
+    assert "POST /v body json with b" in offer.broken(released, taking(["a"], ["c"]))

@@ -58,23 +58,32 @@ def columns(connection):
 def routes(document):
     """Named schemas are followed, so that renaming one breaks nothing."""
 
-    def shape(schema, place, seen, *, sent):
+    def shape(schema, place, seen, *, sent, is_choice=False):
         if name := schema.get("$ref", "").rpartition("/")[2]:
             if name not in seen:
-                yield from shape(document["components"]["schemas"][name], place, {*seen, name}, sent=sent)
+                named = document["components"]["schemas"][name]
+                yield from shape(named, place, {*seen, name}, sent=sent, is_choice=is_choice)
             return
         yield place
         kinds = schema.get("type", [])
         yield from (f"{place} is {kind}" for kind in ([kinds] if isinstance(kinds, str) else kinds))
         yield from (f"{place} may be {json.dumps(value)}" for value in schema.get("enum", ()))
-        for name in schema.get("required", ()):
-            yield f"{place} {DEMANDS if sent else 'always has'} {name}"
+        # One of several shapes goes by its first key, so that a further shape demands nothing of the others.
+        required = schema.get("required", ())
+        yield (own := f"{place} with {required[0]}" if sent and is_choice and required else place)
+        for name in required:
+            yield f"{own} {DEMANDS if sent else 'always has'} {name}"
         inner = {f".{name}": each for name, each in schema.get("properties", {}).items()}
         inner |= {"[]": schema.get("items"), ".*": schema.get("additionalProperties")}
         others = [("", each) for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key, ())]
+        choices = [
+            each for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ())) if each != {"type": "null"}
+        ]
         for step, each in [*inner.items(), *others]:
             if isinstance(each, dict):
-                yield from shape(each, place + step, seen, sent=sent)
+                yield from shape(
+                    each, place + step, seen, sent=sent, is_choice=len(choices) > 1 and each in choices
+                )
 
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
