@@ -172,7 +172,11 @@ def _nearest(written: object, known: Sequence[str]) -> str:
 
 Augment = Annotated[
     tuple[Annotated[Entry, BeforeValidator(_entry, json_schema_input_type=str | dict[str, object])], ...],
-    Field(max_length=8, description="Transforms of audiomentations, by name. Each call draws their ranges."),
+    Field(
+        max_length=8,
+        exclude_if=lambda entries: not entries,
+        description="Transforms of audiomentations, by name. Each call draws their ranges.",
+    ),
 ]
 
 

@@ -9,7 +9,7 @@ from scenarios.language.identifiers import mentions_in_any_language
 from scenarios.language.perturbations import Perturbation
 from scenarios.language.words import tool_key
 from scenarios.script.door import Door
-from scenarios.script.steps import Model, Text, as_list
+from scenarios.script.steps import LanguageTag, Model, Text, as_list
 
 TextCheck = Literal["acts", "speakable", "forbidden"]
 
@@ -77,7 +77,7 @@ class TextScript(Model):
     perturbation: Perturbation
     opening: str
     """The first turn: the case's transcript, perturbed."""
-    language: str = "en"
+    language: LanguageTag = "en"
     door: Door | None = None
 
     @property

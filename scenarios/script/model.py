@@ -23,6 +23,7 @@ from scenarios.script.steps import (
     FROM_DIALOGUE,
     Cue,
     CutIn,
+    LanguageTag,
     Line,
     LineName,
     Lines,
@@ -149,7 +150,7 @@ class Script(Model):
     """The names and texts of those that the user has set. One that is misheard still has no effect."""
     retries: int = 3
     """How often the caller tries a step again when a try has shown nothing."""
-    language: str = "en"
+    language: LanguageTag = "en"
     door: Door | None = None
 
     @property

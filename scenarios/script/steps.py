@@ -42,6 +42,8 @@ Lines = Annotated[tuple[Line, ...], BeforeValidator(as_list), Field(max_length=2
 Key = Annotated[str, BeforeValidator(_key, json_schema_input_type=str | int)]
 Sound = Literal["cough", "sneeze", "bark", "baby", "horn", "door"]
 Sounds = Annotated[tuple[Sound, ...], BeforeValidator(as_list), Field(max_length=20)]
+# English is not stored, so that a script is the same as one from before there were languages.
+LanguageTag = Annotated[str, Field(exclude_if=lambda tag: tag == "en")]
 
 
 class Model(BaseModel):
