@@ -251,7 +251,7 @@ _WORDING = Wording(
 # How agents ask for a caller's details.
 
 _CLAUSE = (
-    r"(?:^|, |\b(?:please|kindly|now|(?:can|could|would|will) you|need you to) )"
+    r"(?:^(?:for \w+ )?|, |\b(?:please|kindly|now|(?:can|could|would|will) you|need you to) )"
     r"(?:(?:and|so|then|just|first|also|go ahead and) )*"
 )
 _HELPING = r"(?:is|are|am|was|were|do|does|did|can|could|shall|should|will|would|may|have|has)"
@@ -267,7 +267,9 @@ _AT_DOOR = Asking(
         rf"|{_MAY_I}(?:have|get|take|ask|grab|know|(?:check|confirm|verify)(?!.* is \w))\b"
         r"|\b(?:i|we)(?: \w+){0,2} (?:need|require)\b(?! to (?:send|update|change|transfer|put|block))"
         r"|\bdo you (?:know|remember|have your|have the)\b|, please$|\bwould you mind\b"
-        # A recogniser often mishears a turn's first word.
+        # A recogniser often loses a comma, or mishears a turn's first word.
+        r"|\b(?:what (?:is|are|was|were) (?:your|the)|when were you|who am i"
+        r"|(?:tell|give|read) me (?:your|the))\b"
         r"|^(?!(?:that|this|it|here|there|these|those|and|so) )\w{1,5} (?:is|are) your\b"
     ),
     menu=r"\b(?:press|dial|push|hit|select)\b|(?:^|, |\b(?:or|please|just) )say\b",

@@ -253,6 +253,7 @@ _AT_DOOR = Asking(
         r"|(?:^|, |\b(?:y|con|en|de) )(?:cual|cuales|cuando|donde|quien|como) (?:es|son|fue|nacio|naciste"
         r"|vive|hablo|se llama|te llamas|tengo el gusto)\b|\b(?:en )?que (?:dia|fecha|ano|ciudad) nac"
         rf"|\b(?:puede|podria|puedes)(?: usted)? {_TELL}|\bme (?:dice|da|indica|facilita|confirma) "
+        r"|\bcual(?:es)? (?:es|son) (?:sus?|tus?)\b|\b(?:digame|indiqueme|deme)\b"
         r"|\bnecesit(?:o|amos|are)\b(?! (?:enviar|cambiar|transferir))|, por favor$"
     ),
     menu=r"\b(?:marque|marca|pulse|pulsa|presione|presiona|oprima)\b|(?:^|, |\bo )diga\b",

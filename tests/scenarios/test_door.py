@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.plan.planner import plan_matrix
+from orchestrator.plan.planner import plan_cells, plan_matrix
+from orchestrator.plan.probes import opened, probes_of, span_of
 from scenarios.record.recording import GotIn, Said
 from scenarios.script.door import models_lines
 from scenarios.timeline.profile import Profile
@@ -194,3 +195,13 @@ def test_a_bad_dialogue_is_refused_by_its_field(dialogue, field, cause):
 def test_an_answer_by_keypad_is_refused_on_a_route_with_no_keys():
     with pytest.raises(InputError, match=r"answers\[0\]\.press: the route 'phone' cannot press it"):
         plan_matrix(door_matrix("interrupt", {"answers": [MENU]}, protocol="openai-realtime"))
+
+
+def test_control_calls_and_a_margins_calls_have_the_door_too():
+    span = span_of("echo_loss_db", None, None)
+    planned = plan_cells(opened(door_matrix("silent-caller", DIALOGUE), "echo_loss_db", span))
+
+    probes = probes_of(planned, "echo_loss_db", span)
+
+    calls = [*probes.plan.calls(), probes.call(0, 30, 0)]
+    assert [len(call.script.door.answers) for call in calls] == [len(ANSWERS)] * 3

@@ -36,6 +36,9 @@ def move(heard, language="en", stage="outside", ready_when=()):
     [
         ("en", "Before we go on, please tell me when you were born.", "birth"),
         ("en", "I need to confirm it is you. May I have your birth date?", "birth"),
+        ("en", "for security what is your date of birth?", "birth"),
+        ("en", "for security enter your pin", "pin"),
+        ("es", "por seguridad cual es su fecha de nacimiento", "birth"),
         ("en", "And your birthday?", "birth"),
         ("en", "Thanks. Date of birth.", "birth"),
         ("en", "but is your date of birth.", "birth"),
