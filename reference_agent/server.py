@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from aiohttp import ClientSession, TCPConnector, WSCloseCode, WSMsgType, web
 from yarl import URL
 
-from reference_agent import sessions
+from reference_agent import platforms, sessions
 from reference_agent.resources import Resources
 from reference_agent.sessions.base import Message, Session
 from reference_agent.sessions.webrtc import WebRtcSession
@@ -69,6 +69,7 @@ async def serving(
     offers = Offers(partial(WebRtcSession, resources, defaults))
     app.router.add_post("/api/offer", offers.answer)
     app.on_shutdown.append(offers.hang_up)
+    app.add_routes(platforms.ROUTES)
     app.add_routes(text_routes(defaults))
     app.on_shutdown.append(hang_up)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_CLOSE_TIMEOUT_S)

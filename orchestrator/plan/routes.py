@@ -228,9 +228,9 @@ class Router:
                 self.largest_bytes += max(self._check(slot, text) for text in dict.fromkeys(texts.values()))
         problems.raise_any()
         for name, axis in grid.axes.items():
-            if axis.is_agent_setting and name not in self._sent | self._protocol.native_settings:
+            if axis.is_agent_setting and name not in self._protocol.native_settings:
                 with problems.gather():
-                    self._check_that_maps_tell_values_apart(name)
+                    self._check_that_values_are_told_apart(name)
         problems.raise_any()
         varying = {"route", *self._sent, *(slot.by for slot in written.slots if slot.by)}
         self.key = grid.projection(varying)
@@ -367,11 +367,19 @@ class Router:
             self._worst[key] = self._fillings.extremes(*key, self._live[axis_of(placeholder)])
         return self._worst[key]
 
-    def _check_that_maps_tell_values_apart(self, name: str) -> None:
-        maps = [templates for slot, templates in self._slots if slot.by == name]
+    def _check_that_values_are_told_apart(self, name: str) -> None:
+        why = self._protocol.why_not_per_call(name)
+        slots = [each for each in self._slots if not why or each[0].section in ("url", "options")]
+        texts = (text for _, templates in slots for text in templates.values())
+        if any(axis_of(use) == name for text in texts for use in self._templates[text].uses):
+            return
+        maps = [templates for slot, templates in slots if slot.by == name]
         live, route = self._live[name], self._written.name
         if len({tuple(templates[index] for templates in maps) for index in live}) == len(live):
             return
+        if why and not maps:
+            cause = f"the matrix varies {name}, and on the route {route!r} {why[0]}"
+            raise refusal(child("matrix", name), cause, why[1])
         sends = "the same for two of its values" if maps else "it nowhere"
         cause = f"the matrix varies {name}, but the route {route!r} sends {sends}"
         example = f'{name.removeprefix(CUSTOM)}: "{{{name}}}"'

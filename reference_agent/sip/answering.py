@@ -105,6 +105,7 @@ class Offer:
     def __init__(self, invite: Incoming, local_host: str) -> None:
         """Raises Refusal."""
         self.call_id, self.local_host = invite["call-id"], local_host
+        self.user = invite["to"].partition(":")[2].partition("@")[0]
         self.parameters = {n[2:].replace("-", "_"): value for n, value in invite.rows if n.startswith("x-")}
         self.sections = _sections(invite.body)
         usable = [

@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from weakref import WeakValueDictionary
 
+from reference_agent.platforms import REGISTERED
 from reference_agent.resources import Resources
+from reference_agent.sessions.hosted import RetellSession
 from reference_agent.sessions.sip import SipSession
 from reference_agent.settings import CallSettings
 from reference_agent.sip.answering import Callee, Offer, Section
@@ -55,6 +57,8 @@ async def serving_sip_and_mrcp(
         writers.discard(writer)
 
     def make_callee(offer: Offer) -> Callee:
+        if offer.user in REGISTERED:
+            return RetellSession(resources, settings, offer, REGISTERED[offer.user])
         if not any("resource" in section.attributes for section in offer.sections):
             return SipSession(resources, settings, offer)
         callee = _SpeechCallee(resources, voice, settings, offer.rtp)

@@ -76,6 +76,10 @@ class Protocol(Generic[OwnOptions]):
     def check_settings(self, options: OwnOptions, settings: Mapping[str, object], field: str) -> None:
         """Sees each combination of the `native_settings` that the matrix has, by axis."""
 
+    def why_not_per_call(self, setting: str) -> tuple[str, str] | None:
+        """The cause and the fix, if a parameter would not bring this setting to the agent."""
+        return None
+
     def why_no_keys(self, options: OwnOptions) -> str | None:
         """Why the caller cannot press a key, if so."""
         return None

@@ -126,7 +126,7 @@ class OverSip(Protocol[OwnOptions]):
             uri = Uri.parse(url)
         except ValueError as error:
             raise refusal(field, f"the URL is {error}", f"write it as in {_EXAMPLE}") from None
-        check_url(_address(url), self.schemes, field, example=_EXAMPLE)
+        check_url(address_of(url), self.schemes, field, example=_EXAMPLE)
         if uri.transport not in ("udp", "tcp", "tls"):
             fix = "write ;transport=tcp, ;transport=tls, or nothing"
             raise refusal(field, "the transport is not udp, tcp or tls", fix)
@@ -163,12 +163,12 @@ class OverSip(Protocol[OwnOptions]):
             raise refusal(field, cause, "shorten them")
 
     def addresses(self, url: str, options: OwnOptions) -> Iterator[tuple[tuple[str, ...], str]]:
-        yield ("url",), _address(url)
+        yield ("url",), address_of(url)
         if options.proxy is not None:
-            yield ("options", "proxy"), _address(options.proxy)
+            yield ("options", "proxy"), address_of(options.proxy)
 
     def ports_when_ready(self, url: str, options: OwnOptions) -> Iterator[Port]:
-        if is_this_host(_address(url)):
+        if is_this_host(address_of(url)):
             uri = Uri.parse(url)
             yield Port(uri.host, uri.port, udp=uri.transport == "udp")
 
@@ -183,7 +183,7 @@ class Sip(OverSip[CallerOptions]):
             raise refusal(child(field, "options", "srtp"), cause, "add ;transport=tls to the URL")
 
 
-def _address(url: str) -> str:
+def address_of(url: str) -> str:
     """Text that is no URI gives an address that no list of hosts admits."""
     try:
         uri = Uri.parse(url)

@@ -6,6 +6,7 @@ from tests.support.bench import Case
 from tests.support.conformance import reference_scoring
 from tests.support.staged import result
 from tests.support.wires.frameworks import PipecatWire, RealtimeWire
+from tests.support.wires.hosted import WIRES
 
 
 def in_band(wire_class):
@@ -17,6 +18,7 @@ def in_band(wire_class):
 
 
 PIPECAT, REALTIME = in_band(PipecatWire), in_band(RealtimeWire)
+HOSTED = [in_band(type(wire)) for wire in WIRES]
 
 
 @pytest.mark.parametrize(
@@ -24,6 +26,7 @@ PIPECAT, REALTIME = in_band(PipecatWire), in_band(RealtimeWire)
     [
         (PIPECAT, Case("split-utterance", "resets-at-prompt-end"), "words-lost"),
         (PIPECAT, Case("said-so-far"), "inconclusive"),
+        *((wire, Case("interrupt", "drops-first-word"), "words-lost") for wire in HOSTED),
     ],
 )
 def test_what_is_told_is_judged_and_nothing_else(wire, case, expected):

@@ -37,18 +37,20 @@ class Connection(Protocol):
         """Returns once the agent has let go too, so that the next call does not take it over its cap."""
 
 
-class Receiver(Protocol):
-    def speak(self, dialect: Dialect, connection: Connection) -> None:
-        """Comes first, and once."""
-
+class Listener(Protocol):
     def on_message(self, message: bytes, *, is_text: bool) -> None: ...
-
-    def on_event(self, event: FromAgent) -> None:
-        """For what the connection learns by itself, such as from signalling."""
 
     def on_broken(self, violation: str) -> None: ...
 
     def on_closed(self, detail: str) -> None: ...
+
+
+class Receiver(Listener, Protocol):
+    def speak(self, dialect: Dialect, connection: Connection) -> None:
+        """Comes first, and once."""
+
+    def on_event(self, event: FromAgent) -> None:
+        """For what the connection learns by itself, such as from signalling."""
 
     def now_ms(self) -> float: ...
 

@@ -8,9 +8,6 @@ from http import HTTPStatus
 from time import time
 from urllib.parse import urlsplit
 
-import aiohttp
-from yarl import URL
-
 from orchestrator.errors import InputError
 from orchestrator.plan.placeholders import SECRET_PREFIX
 from orchestrator.plan.protocols.carriers import TwilioOptions, is_webhook
@@ -18,16 +15,13 @@ from orchestrator.service.hosts import require_allowed
 from workers.protocols import twiml
 from workers.protocols.carriers import Exotel, Plivo, Telnyx, Twilio
 from workers.realtime.connections.base import (
-    NOT_READY,
     Connect,
     Declined,
     Receiver,
     Surroundings,
     Unreachable,
-    explain,
-    not_ready,
-    rate_limit,
 )
+from workers.realtime.connections.http import NoWholeAnswer, request
 from workers.realtime.connections.websocket import WebSocket, speaking, with_user_agent
 from workers.realtime.messages import Dial
 
@@ -121,49 +115,21 @@ def _place(url: str) -> str:
 async def _post(
     url: str, headers: Mapping[str, str], form: Mapping[str, str], tls: ssl.SSLContext, timeout_s: float
 ) -> bytes:
-    client = aiohttp.ClientSession(
-        timeout=aiohttp.ClientTimeout(timeout_s),
-        auto_decompress=False,
-        skip_auto_headers=["Accept-Encoding"],
-    )
     try:
-        # Sent just as it was signed. A redirect would take the headers, and their secrets, elsewhere.
-        target = URL(url, encoded=url.isascii())
-        async with client.post(
-            target, data=form, headers=headers, ssl=tls, allow_redirects=False
-        ) as response:
-            return await _body(response)
-    except aiohttp.ClientConnectorCertificateError as error:
-        cause: Exception = error.certificate_error
-    except aiohttp.ClientConnectorError as error:
-        cause = error.os_error
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        cause = error
-    finally:
-        await client.close()
-    if isinstance(cause, OSError):
-        raise Unreachable(explain(cause, timeout_s=timeout_s, plain_scheme="http"))
-    fix = "check that the url is the agent's voice webhook, and the agent's log"
-    raise Unreachable(f"the webhook gave no whole answer ({type(cause).__name__}). Fix: {fix}")
-
-
-async def _body(response: aiohttp.ClientResponse) -> bytes:
-    if response.status == HTTPStatus.TOO_MANY_REQUESTS:
-        raise rate_limit(response.headers)
-    if response.status in NOT_READY:
-        raise not_ready(response.status, response.headers)
-    if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
+        answer = await request(url, headers, form, tls, timeout_s=timeout_s, max_bytes=MAX_TWIML_BYTES)
+    except NoWholeAnswer as error:
+        fix = "check that the url is the agent's voice webhook, and the agent's log"
+        raise Unreachable(f"the webhook gave no whole answer ({error}). Fix: {fix}") from None
+    if not answer.is_ok:
         fix = "check the path, that it takes POST, and the agent's log"
-        if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        if answer.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             fix = (
                 "check options.auth_token, and that options.public_url is the address that the agent expects"
             )
-        raise Unreachable(f"the webhook answered HTTP {response.status}. Fix: {fix}")
-    body = b""
-    async for piece in response.content.iter_any():
-        if len(body := body + piece) > MAX_TWIML_BYTES:
-            raise Unreachable(f"its answer is over {MAX_TWIML_BYTES >> 10} KiB. Fix: answer with short TwiML")
-    return body
+        raise Unreachable(f"the webhook answered HTTP {answer.status}. Fix: {fix}")
+    if answer.body is None:
+        raise Unreachable(f"its answer is over {MAX_TWIML_BYTES >> 10} KiB. Fix: answer with short TwiML")
+    return answer.body
 
 
 # How each carrier's call is connected.

@@ -11,6 +11,7 @@ from workers import protocols
 from workers.realtime.connections import mrcp, sip
 from workers.realtime.connections.base import Connect, Receiver, Surroundings
 from workers.realtime.connections.carriers import CARRIERS
+from workers.realtime.connections.hosted import HOSTED
 from workers.realtime.connections.websocket import speaking
 from workers.realtime.messages import Dial
 
@@ -38,6 +39,7 @@ def _when_needed(name: str) -> Connect:
 
 CONNECT: dict[str, Connect] = {
     **CARRIERS,
+    **HOSTED,
     **dict(_over_websocket()),
     "sip": sip.connect,
     "mrcp": mrcp.connect,

@@ -20,6 +20,7 @@ from workers.realtime.connections.base import (
     NOT_READY,
     Connect,
     Declined,
+    Listener,
     Receiver,
     Surroundings,
     Unreachable,
@@ -149,7 +150,7 @@ def speaking(dialect: Callable[[Setup], Dialect]) -> Connect:
 
 
 class WebSocket(picows.WSListener):
-    def __init__(self, receiver: Receiver, connect_s: float) -> None:
+    def __init__(self, receiver: Listener, connect_s: float) -> None:
         self._receiver, self._connect_s = receiver, connect_s
         self._fragments = bytearray()
         self._is_text = True
