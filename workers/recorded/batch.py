@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -77,22 +78,28 @@ class Scored:
     caller_channel: int
     measured: Measured
     call: RealCall
+    agent_leg: Path | None = None
+
+    def open(self) -> AbstractContextManager[Tracks]:
+        return open_tracks(self.path, caller_channel=self.caller_channel, agent_leg=self.agent_leg)
 
 
-def score_file(path: Path, metadata: CallMetadata, limits: Limits, *, caller_channel: int) -> Scored:
+def score_file(
+    path: Path, metadata: CallMetadata, limits: Limits, *, caller_channel: int, agent_leg: Path | None = None
+) -> Scored:
     """Raises BadAudio."""
     rules = Rules(limits, "hotword" if metadata.bargeintype == "hotword" else "speech")
-    with open_tracks(path, caller_channel=caller_channel) as tracks:
+    with open_tracks(path, caller_channel=caller_channel, agent_leg=agent_leg) as tracks:
         measured = measure(tracks, rules)
     echo = (measured.echo.loss_db, measured.echo.delay_ms) if measured.echo else (None, None)
     call = RealCall(storable(str(path)), metadata, measured.duration_ms, measured.scoring, *echo)
-    return Scored(path, caller_channel, measured, call)
+    return Scored(path, caller_channel, measured, call, agent_leg)
 
 
 def keep_audio(db: Database, archive: Archive, run_id: str, call_id: str, scored: Scored) -> None:
     """Decodes the file again, which is cheaper than holding every call's audio until the run has an id."""
     try:
-        with open_tracks(scored.path, caller_channel=scored.caller_channel) as tracks:
+        with scored.open() as tracks:
             recording = as_recording(tracks, scored.measured)
     except BadAudio:  # It has gone since. The verdicts stand.
         return
@@ -102,5 +109,5 @@ def keep_audio(db: Database, archive: Archive, run_id: str, call_id: str, scored
 
 def scenario_files(scored: Scored) -> list[dict[str, bytes]]:
     """For each overlap, its scenario and then its recording. Raises BadAudio."""
-    with open_tracks(scored.path, caller_channel=scored.caller_channel) as tracks:
+    with scored.open() as tracks:
         return [as_scenario(tracks, overlap, scored.path.stem) for overlap in scored.measured.overlaps]

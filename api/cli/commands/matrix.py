@@ -34,6 +34,7 @@ _URLS = {
     **dict.fromkeys(("sip", "mrcp"), "sip:agent@127.0.0.1:5060"),
     "webrtc": "http://127.0.0.1:8765/api/offer",
     "livekit": "ws://127.0.0.1:7880",
+    **dict.fromkeys(("elevenlabs", "vapi", "retell"), "http://127.0.0.1:8765"),
     "text": "http://127.0.0.1:8765/text",
 }
 _HEADERS = 'headers: {Authorization: "Bearer {secret.AGENT}"}  # read from TALKOVER_SECRET_AGENT'
@@ -51,6 +52,15 @@ _HINTS = {
     ),
     "text": (_HEADERS, "options: {format: openai-chat, model: my-model}  # for a chat completions endpoint"),
 }
+# For each hosted platform: the options that it needs, and those that let a matrix vary its settings.
+_HOSTED = {
+    "elevenlabs": (
+        "agent_id: your-agent-id",
+        'branch_id: {axis: endpointing_ms, values: {"300": eager-branch-id, "700": patient-branch-id}}',
+    ),
+    "vapi": ("assistant_id: your-assistant-id", "voice_seconds: 0.2  # how much speech interrupts it"),
+    "retell": ("agent_id: your-agent-id", "stt_provider: deepgram  # your agent's, to set endpointing_ms"),
+}
 _WARNING = (
     "These calls are real, and your agent's real tools will run: bookings, payments, messages, transfers.",
     "Point the route at a test deployment.",
@@ -66,7 +76,7 @@ agent:
     main:
       protocol: {protocol}
       url: {url}
-      # {hints}
+      {hints}
 {calls}
 gate:
   min_pass_rate: 0.95
@@ -104,7 +114,7 @@ def init(
     from orchestrator.plan.document.reading import read_document
     from orchestrator.plan.planner import plan_matrix
 
-    protocol = protocol or _protocol_of(url or "")
+    protocol = protocol or _platform_at(url) or _protocol_of(url or "")
     text = _starter(protocol, url)
     if file.suffix.lower() == ".json":
         raise InputError(Problem("", "the starter is YAML", "give a name that ends in .yaml", str(file)))
@@ -160,9 +170,27 @@ def _starter(protocol: str, url: str | None) -> bytes:
         warning="\n# ".join(_WARNING),
         protocol=protocol,
         url=json.dumps(_URLS[protocol] if url is None else url),
-        hints="\n      # ".join(_HINTS.get(protocol, (_HEADERS, _PARAMETERS))),
+        hints="\n      ".join(_hints(protocol, url)),
         calls=_TEXT_CALLS if protocol == "text" else _AUDIO_CALLS,
     ).encode()
+
+
+def _hints(protocol: str, url: str | None) -> list[str]:
+    if protocol not in _HOSTED:
+        return [f"# {hint}" for hint in _HINTS.get(protocol, (_HEADERS, _PARAMETERS))]
+    needed, hint = _HOSTED[protocol]
+    key = 'api_key: "{secret.AGENT}"  # read from TALKOVER_SECRET_AGENT'
+    if _platform_at(url):
+        options = [needed, key]
+    else:
+        options = [needed, *(["sip_url: sip:127.0.0.1:5060"] if protocol == "retell" else []), f"# {key}"]
+    return ["options:", *(f"  {line}" for line in (*options, f"# {hint}"))]
+
+
+def _platform_at(url: str | None) -> str | None:
+    from orchestrator.plan.protocols.hosted import API_HOSTS
+
+    return next((name for host, name in API_HOSTS.items() if f"{url}/".startswith(f"https://{host}/")), None)
 
 
 # `talkover plan`: what a matrix asks for, with nothing dialled.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,13 +18,17 @@ if TYPE_CHECKING:
     from orchestrator.plan.inputs.call_metadata import CallMetadata
     from scenarios.script.model import Limits
     from workers.recorded.batch import Scored
+    from workers.recorded.sources import Source
 
 _MAX_FILES = 10_000
 _OVERLAPS_SHOWN = 20
 
 
 def score(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Two-channel recordings.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Two-channel recordings, a file for each leg, or folders."),
+    ],
     caller_channel: Annotated[int, typer.Option(min=0, max=1, help="0 is the left channel.")] = 0,
     metadata: Annotated[
         Path | None, typer.Option(metavar="CSV", help="A row for each recording, named in its `file` column.")
@@ -62,12 +67,18 @@ def score(
     from orchestrator.store.real_calls import store_real_calls
     from workers.context import open_context
     from workers.recorded.batch import keep_audio
+    from workers.recorded.sources import find_calls
 
     validate(AgentSection, {"name": agent, "routes": {"none": None}}, "--agent")
     limits, rules = load_gate(gate)
-    rows = read_metadata(metadata, files) if metadata else [CallMetadata()] * len(files)
+    found = find_calls(files, caller_channel)
+    aliases = {call.path: call.aliases for call in found.calls}
+    rows = read_metadata(metadata, list(aliases), aliases) if metadata else [CallMetadata()] * len(aliases)
     context = open_context(Settings(database_url=db) if db else Settings())
-    scored, refused = _score_all(files, rows, limits, caller_channel)
+    for copy in found.copies:
+        typer.echo(printable(f"{copy}: passed over, as another mix of a call that is scored"))
+    scored, refused = _score_all(found.calls, rows, limits, caller_channel)
+    refused += found.refused
     if not scored:
         raise InputError(*refused)
     calls = [each.call for each in scored]
@@ -98,6 +109,7 @@ def _checked(
     files: list[Path], json_file: Path | None, folder: Path | None, *read: Path | None
 ) -> list[Path]:
     """Each file once, as overlapping patterns would count a call twice."""
+    files = [file for given in files for file in (_in_folder(given) if given.is_dir() else [given])]
     unique = {file.absolute(): file for file in files}
     if len(unique) > _MAX_FILES:
         raise InputError(Problem("FILE", f"there are more than {_MAX_FILES:,}", "score them in batches"))
@@ -110,16 +122,33 @@ def _checked(
     return list(unique.values())
 
 
+def _in_folder(folder: Path) -> list[Path]:
+    from workers.recorded.sources import files_in
+
+    try:
+        files = list(islice(files_in(folder), _MAX_FILES + 1))
+    except OSError as error:
+        cause = f"it cannot be read: {error.strerror}"
+        raise InputError(Problem("", cause, "mend its rights", printable(str(error.filename)))) from None
+    if not files:
+        fix = "name a folder of WAV, FLAC, MP3, OGG, M4A or WebM files, or the files themselves"
+        raise InputError(Problem("", "the folder holds no recording", fix, printable(str(folder))))
+    return files
+
+
 def _score_all(
-    files: list[Path], rows: list[CallMetadata], limits: Limits, caller_channel: int
+    calls: list[Source], rows: list[CallMetadata], limits: Limits, caller_channel: int
 ) -> tuple[list[Scored], list[Problem]]:
     from orchestrator.plan.inputs.blobs import BadAudio
     from workers.recorded.batch import score_file
 
     scored, refused = [], []
-    for file, row in zip(files, rows, strict=True):
+    for call, row in zip(calls, rows, strict=True):
+        file = call.path
         try:
-            scored.append(score_file(file, row, limits, caller_channel=caller_channel))
+            scored.append(
+                score_file(file, row, limits, caller_channel=caller_channel, agent_leg=call.agent_leg)
+            )
         except BadAudio as error:
             refused.append(Problem("", f"it {error.cause}", error.fix, printable(str(file))))
         else:
@@ -129,9 +158,8 @@ def _score_all(
 
 def _print(scored: Scored) -> None:
     scoring = scored.call.scoring
-    typer.echo(
-        printable(f"{scored.path}: {scoring.outcome}{'' if scoring.verdicts else f', as {scoring.reason}'}")
-    )
+    name = f"{scored.path} with {scored.agent_leg}" if scored.agent_leg else scored.path
+    typer.echo(printable(f"{name}: {scoring.outcome}{'' if scoring.verdicts else f', as {scoring.reason}'}"))
     verdicts = sorted(scoring.verdicts, key=lambda verdict: verdict.start_ms)
     for each in verdicts[:_OVERLAPS_SHOWN]:
         if each.check == "echo":
@@ -150,6 +178,7 @@ def _as_json(scored: Scored, call_id: str) -> dict[str, object]:
     measured, scoring = scored.measured, scored.call.scoring
     return {
         "file": scored.call.file,
+        "agent_file": scored.agent_leg and printable(str(scored.agent_leg)),
         "call_id": call_id,
         "duration_ms": measured.duration_ms,
         "outcome": scoring.outcome,

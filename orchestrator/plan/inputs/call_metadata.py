@@ -3,9 +3,10 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from orchestrator.errors import InputError, Problem
@@ -40,7 +41,9 @@ class CallMetadata:
     other: dict[str, Scalar] = field(default_factory=dict)
 
 
-def read_metadata(file: Path, recordings: Sequence[Path]) -> list[CallMetadata]:
+def read_metadata(
+    file: Path, recordings: Sequence[Path], aliases: Mapping[Path, Sequence[Path]] | None = None
+) -> list[CallMetadata]:
     """One for each recording. Rows of other files are passed over. Raises InputError."""
     sheet = _read(file)
     rows = list(sheet.rows())
@@ -51,7 +54,8 @@ def read_metadata(file: Path, recordings: Sequence[Path]) -> list[CallMetadata]:
     found, problems = [], list[Problem]()
     for recording in recordings:
         try:
-            found.append(_metadata(_row_for(recording, by_name, str(file)), numeric, str(file)))
+            row = _row_for(recording, (aliases or {}).get(recording, ()), by_name, str(file))
+            found.append(_metadata(row, numeric, str(file)))
         except InputError as error:
             problems += error.problems
     if problems:
@@ -82,11 +86,17 @@ def _parts(path: str) -> tuple[str, ...]:
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
 
-def _row_for(recording: Path, by_name: dict[tuple[str, ...], list[Row]], file: str) -> Row:
-    """The row that gives the most of the recording's path, with or without its suffix."""
-    whole = Path(os.path.normpath(recording.absolute()))
+def _endings(path: Path) -> Iterator[tuple[str, ...]]:
+    whole = Path(os.path.normpath(path.absolute()))
     spellings = _parts(str(whole)), _parts(str(whole.parent / whole.stem))
-    endings = (parts[start:] for start in range(len(spellings[0])) for parts in spellings)
+    return (parts[start:] for start in range(len(spellings[0])) for parts in spellings)
+
+
+def _row_for(
+    recording: Path, aliases: Sequence[Path], by_name: dict[tuple[str, ...], list[Row]], file: str
+) -> Row:
+    """The row that gives the most of the recording's path, with or without its suffix."""
+    endings = chain(_endings(recording), *map(_endings, aliases))
     rows = next((by_name[ending] for ending in endings if ending in by_name), None)
     if rows is None:
         fix = "add one with the file's name, or the end of its path, in this column"

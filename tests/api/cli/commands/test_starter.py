@@ -79,6 +79,21 @@ def test_an_offers_or_a_rooms_url_needs_no_protocol(talkover, tmp_path, url, pro
     assert next(load_plan(tmp_path / "talkover.yaml").calls()).route.protocol == protocol
 
 
+@pytest.mark.parametrize(
+    ("url", "protocol"),
+    [
+        ("https://api.elevenlabs.io", "elevenlabs"),
+        ("https://api.vapi.ai/call", "vapi"),
+        ("https://api.retellai.com/", "retell"),
+    ],
+)
+def test_a_platforms_api_needs_no_protocol_and_asks_for_its_key(talkover, tmp_path, url, protocol):
+    talkover("init", "--url", url)
+
+    plan = load_plan(tmp_path / "talkover.yaml")
+    assert (next(plan.calls()).route.protocol, plan.secret_names) == (protocol, {"AGENT"})
+
+
 def test_a_misspelt_protocol_is_refused_with_the_right_one(talkover):
     with pytest.raises(InputError, match=r"--protocol.*Fix: use pipecat"):
         talkover("init", "--protocol", "pipcat")
