@@ -83,7 +83,7 @@ def _pairs(
     files: Sequence[Path], callers: Sequence[str], agents: Sequence[str], found: Found
 ) -> dict[Path, Source]:
     """By the caller's leg. Two legs' paths differ in one word, in the file's name or its folder's."""
-    sides: dict[tuple[object, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+    sides: dict[tuple[Path, str, str], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     names = {}
     for file in files:
         whole = file.absolute()

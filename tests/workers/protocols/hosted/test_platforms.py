@@ -76,7 +76,7 @@ def calls(reference):
         routes = {protocol: route(protocol, *reference) for protocol in PLATFORMS}
         routes["public"] = route("elevenlabs", reference[0]) | {"options": {"agent_id": "a"}}
         for name, each in routes.items():
-            _, spec = planned(each, scenario, limits=PATIENT | {"max_call_s": 1 if name == "public" else 9})
+            _, spec = planned(each, scenario, limits=PATIENT | {"max_call_s": 2 if name == "public" else 9})
             dial = dial_order(spec, equipment()[1], id_=name, call_id=name, until_s=inf)
             orders.append(
                 replace(dial, rules=order("", each, limits={"max_call_s": spec.limits.max_call_s}).rules)
