@@ -77,6 +77,15 @@ def has_one_signal(path: Path) -> bool:
         return True
 
 
+def are_as_long(one: Path, other: Path) -> bool:
+    """As two mixes of one call are. False if either cannot be read."""
+    try:
+        lengths = [sum(map(len, _decoded(path))) for path in (one, other)]
+    except BadAudio:
+        return False
+    return abs(lengths[0] - lengths[1]) <= _LEGS_APART_S * RATE_HZ
+
+
 def _two_channels(path: Path) -> Iterator[Samples]:
     for block in _decoded(path):
         _require_two_channels(block.shape[1])

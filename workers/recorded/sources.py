@@ -3,13 +3,13 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.errors import Problem
 from orchestrator.phrasing import printable
-from workers.recorded.reading import SUFFIXES, has_one_signal
+from workers.recorded.reading import SUFFIXES, are_as_long, has_one_signal
 
 _CALLER, _AGENT = ("caller", "customer", "user"), ("agent", "assistant", "bot")
 # These say which way the sound went, and not whose it is, so they count as channels 0 and 1.
@@ -58,20 +58,9 @@ def find_calls(files: Sequence[Path], caller_channel: int) -> Found:
     taken = {leg for pair in pairs.values() for leg in (pair.path, pair.agent_leg)}
     doubtful = {each.file for each in found.refused}
     rest = [file for file in files if file not in taken and printable(str(file)) not in doubtful]
-    paired = {_key(pair.aliases[-1]) for pair in pairs.values()}
-    versions = defaultdict(list)
-    for file in rest:
-        versions[_key(_without_mix(file))].append(file)
-    for key, group in versions.items():
-        whole = [file for file in group if len(group) == 1 or not has_one_signal(file)] or group
-        found.copies += (file for file in group if key in paired or file not in whole)
-    copies = set(found.copies)
-    calls = [
-        pairs.get(file) or Source(file, aliases=(_without_mix(file),))
-        for file in files
-        if file in pairs
-        or (file not in taken and file not in copies and printable(str(file)) not in doubtful)
-    ]
+    found.copies = list(_copies(rest, {_key(pair.aliases[-1]): pair.path for pair in pairs.values()}))
+    whole = {file: Source(file, aliases=(_without_mix(file),)) for file in set(rest) - set(found.copies)}
+    calls = [call for file in files if (call := pairs.get(file) or whole.get(file))]
     per_folder = Counter(call.path.parent for call in calls)
     for call in calls:
         own_folder = [call.path.parent] if per_folder[call.path.parent] == 1 else []
@@ -107,6 +96,20 @@ def _pairs(
         cause = f"it is one of {len(legs)} files that are named as the two legs of one call"
         found.refused += (Problem("", cause, "keep one for each leg", printable(str(leg))) for leg in legs)
     return pairs
+
+
+def _copies(files: Sequence[Path], paired: Mapping[tuple[Path, str], Path]) -> Iterator[Path]:
+    """Any mix of a call that has legs, and the mono mix of one that has two channels."""
+    mixes = defaultdict(list)
+    for file in files:
+        mixes[_key(_without_mix(file))].append(file)
+    for key, group in mixes.items():
+        if key in paired:
+            yield from (file for file in group if are_as_long(file, paired[key]))
+        elif len(group) > 1:
+            mono = [file for file in group if has_one_signal(file)]
+            if stereo := next((file for file in group if file not in mono), None):
+                yield from (file for file in mono if are_as_long(file, stereo))
 
 
 def _joined(before: str, after: str) -> str:

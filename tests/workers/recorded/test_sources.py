@@ -50,6 +50,12 @@ def test_the_callers_channel_swaps_only_legs_that_are_named_by_direction(tmp_pat
     assert found == ["1-out.wav+1-in.wav", "2-user.wav+2-bot.wav"]
 
 
+def test_a_mono_file_of_another_length_is_not_taken_for_a_mix(tmp_path):
+    files = [*export(tmp_path, "stereo.wav2"), click(tmp_path / "mono.wav", 1, 3, 8000)]
+
+    assert [call.path for call in find_calls(files, 0).calls] == files
+
+
 def test_three_legs_are_refused_and_none_is_guessed_at(tmp_path):
     found = find_calls(export(tmp_path, "7-caller.wav 7-user.wav 7-agent.wav"), 0)
 
