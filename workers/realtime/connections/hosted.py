@@ -92,7 +92,7 @@ async def _ask(title: str, asked: Request, path: tuple[str, ...], dial: Dial, ar
     if asked.body is not None:
         headers, data = {**headers, "Content-Type": "application/json"}, orjson.dumps(asked.body)
     url, timeout_s = _endpoint(dial.route.url, asked), dial.rules.limits.connect_s
-    fix = f"check that the url is {title}'s API"
+    fix = f"check that the url is the API of {title}"
     try:
         answer = await request(
             url, headers, data, around.tls, timeout_s=timeout_s, max_bytes=MAX_ANSWER_BYTES
