@@ -131,7 +131,7 @@ class Admission:
 # What the calls that follow an agent's words cost the recogniser, in seconds per call-second.
 
 LISTENING = 0.08
-"""If every turn must be recognised. `benchmarks.door` measures it."""
+"""If every turn must be recognised. It is above what `benchmarks.door` measures, for slower machines."""
 # Calls reach their questions together, and each then waits for those before it.
 MOST_LISTENING = 0.5
 # The stated cost counts as this many call-seconds of evidence, and what is measured fades over the second.
