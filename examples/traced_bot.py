@@ -4,8 +4,12 @@
 #     "pipecat-ai[tracing,websocket]==1.15.0",
 #     "fastapi==0.168.4",
 #     "opentelemetry-exporter-otlp-proto-http==1.46.1",
+#     "talkover-client",
 #     "uvicorn==0.58.0",
 # ]
+#
+# [tool.uv.sources]
+# talkover-client = { path = "../clients/python", editable = true }
 # ///
 """A Pipecat phone bot that exports OpenTelemetry spans, with delays that each call chooses.
 
@@ -14,7 +18,7 @@
 The pipeline, turn taking, tracing and exporter are the real ones. The services are scripted: the
 recogniser always hears the same words, the model waits `llm_ms` before its first token, and the voice waits
 `tts_ms` before it hums, in two chunks or, with `voice: whole`, in one. The bot prints when each delay began
-and ended, one JSON object a line.
+and ended, one JSON object a line. A call may also choose the `reply`, and with a `trace_url` it is traced.
 """
 
 import os
@@ -68,6 +72,7 @@ from pipecat.utils.time import time_now_iso8601
 from pipecat.utils.tracing.service_decorators import traced_llm, traced_stt, traced_tts
 from pipecat.utils.tracing.setup import setup_tracing
 from pipecat.workers.runner import WorkerRunner
+from talkover_client import trace_pipecat
 
 RATE = 8000
 GREETING, HEARD, REPLY = "Hello.", "I would like to book an appointment", "Of course."
@@ -75,7 +80,8 @@ GREETING, HEARD, REPLY = "Hello.", "I would like to book an appointment", "Of co
 
 class Call:
     def __init__(self, parameters: dict[str, str]) -> None:
-        self.id = parameters.get("call_id", "")
+        self.parameters = parameters
+        self.id, self.reply = parameters.get("call_id", ""), parameters.get("reply", REPLY)
         self.streams = parameters.get("voice") != "whole"
         self.llm_s, self.tts_s = (float(parameters.get(name, 0)) / 1000 for name in ("llm_ms", "tts_ms"))
 
@@ -149,7 +155,7 @@ class SlowLLM(LLMService):
         self._call.log("token made")
         await self.stop_ttfb_metrics()
         self._call.log("token sent")
-        await self.push_frame(LLMTextFrame(REPLY))
+        await self.push_frame(LLMTextFrame(self._call.reply))
 
 
 class SlowTTS(TTSService):
@@ -169,7 +175,8 @@ class SlowTTS(TTSService):
         yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
         if self._call.streams:
             await asyncio.sleep(0.5)
-            yield TTSAudioRawFrame(self._hum, RATE, 1, context_id=context_id)
+            # About as long as the words would take.
+            yield TTSAudioRawFrame(self._hum * max(1, len(text) // 8), RATE, 1, context_id=context_id)
 
 
 async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
@@ -200,6 +207,7 @@ async def run_call(websocket: WebSocket, stream_sid: str, call: Call) -> None:
         enable_tracing=True,
         additional_span_attributes={"talkover.call_id": call.id},
     )
+    trace_pipecat(worker, call.parameters)
 
     @transport.event_handler("on_client_connected")
     async def greet(*_: object) -> None:

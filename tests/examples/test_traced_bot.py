@@ -1,4 +1,4 @@
-"""Spans from the real OpenTelemetry exporter, in a real Pipecat pipeline."""
+"""Spans from the real OpenTelemetry exporter, and the client's trace, in a real Pipecat pipeline."""
 
 import json
 import os
@@ -11,12 +11,26 @@ from types import SimpleNamespace
 import pytest
 from websockets.sync.client import connect
 
-from tests.support.cli import rows, talkover, wait_for
+from tests.support.cli import matrix, posted, rows, talkover, wait_for
 from tests.support.sockets import free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TOLERANCE_MS = 20
 LLM_MS, TTS_MS = 700, 250
+HEARD = "I would like to book an appointment"  # The bot's recogniser hears nothing else.
+SENTENCES = ["Of course.", "I can offer you Monday at ten in the morning with one of our advisers."]
+
+
+def one_line_matrix(port):
+    """The caller cuts into the second sentence. The bot exports no spans that name this call."""
+    cut_in = {"at": {"into_ms": 1500}, "expect": {"heard": True, "reply_has": "Monday"}}
+    steps = [{"do": "take-turn", "say": HEARD}, {"do": "cut-in", "say": HEARD, **cut_in}]
+    return matrix(
+        f"ws://127.0.0.1:{port}/ws",
+        route={"parameters": {"trace_url": "{trace_url}", "reply": " ".join(SENTENCES)}},
+        limits={"audible_dbfs": -45, "max_call_s": 25},
+        scenario={"name": "cut", "check": "history", "also": ["state"], "steps": steps},
+    )
 
 
 def warm_up(port):
@@ -32,10 +46,13 @@ def run(tmp_path_factory):
         pytest.skip("uv, which installs the Pipecat bot, is not on PATH")
     folder, port, receiver = tmp_path_factory.mktemp("spans"), free_port(), f"127.0.0.1:{free_port()}"
     out, err = folder / "bot.out", folder / "bot.err"
-    matrix = (EXAMPLES / "spans.yaml").read_text().replace("8765", str(port))
+    spans = (EXAMPLES / "spans.yaml").read_text().replace("8765", str(port))
     (folder / "m.yaml").write_text(
-        matrix.replace("limits:", "seed: 1\nlimits:\n  lateness_ms: 1000\n  max_call_s: 20")
+        spans.replace("limits:", "seed: 1\nlimits:\n  lateness_ms: 1000\n  max_call_s: 20")
     )
+
+    (one_line := folder / "one-line").mkdir()
+    (one_line / "m.json").write_text(json.dumps(one_line_matrix(port)))
 
     def listening():
         assert bot.poll() is None, err.read_text()
@@ -58,10 +75,12 @@ def run(tmp_path_factory):
             code, output = talkover(
                 folder, "run", "m.yaml", "--json", "r.json", env={"TALKOVER_TRACE_LISTEN": receiver}
             )
+            _, traced = talkover(one_line, "run", "m.json", env={"TALKOVER_TRACE_LISTEN": receiver})
         finally:
             bot.terminate()
     log = [json.loads(line) for line in out.read_text().splitlines()]
-    return SimpleNamespace(folder=folder, code=code, output=output + err.read_text(), log=log)
+    traced = SimpleNamespace(folder=one_line, output=traced + err.read_text())
+    return SimpleNamespace(folder=folder, code=code, output=output + err.read_text(), log=log, traced=traced)
 
 
 def replies(run):
@@ -124,3 +143,25 @@ def test_what_the_bot_heard_said_and_remembered_is_in_the_trace(run):
 
     assert {("transcript", "I would like to book an appointment"), ("prompt_started", "Of course.")} <= found
     assert ("history", None) in found
+
+
+def test_one_line_gets_verdicts_on_what_the_bot_heard_said_remembered_and_was_doing(run):
+    verdicts = set(rows(run.traced.folder, "SELECT check_name, outcome FROM check_results"))
+    judged = ("heard", "recovers", "history", "state", "endpoint-to-token", "token-to-audio")
+
+    assert {(name, "pass") for name in judged} <= verdicts, run.traced.output
+
+
+def test_one_line_tells_the_call_as_the_bot_was_scripted_to_have_it(run):
+    events = posted(run.traced.folder)
+
+    assert [each["text"] for each in events["prompt_text"]][:3] == ["Hello.", *SENTENCES]
+    assert [each["interrupted"] for each in events["prompt_ended"]][:2] == [False, True]
+    assert [each["text"] for each in events["transcript"]] == [HEARD, HEARD]
+    assert len(events["barge_in"]) == 1
+    assert [(each["text"], each["interrupted"]) for each in events["history"][-1]["messages"]][:4] == [
+        ("Hello.", False),
+        (HEARD, False),
+        (SENTENCES[0], True),
+        (HEARD, False),
+    ]

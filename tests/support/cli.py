@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -78,6 +79,15 @@ def write_matrix(folder, url, **options):
 def rows(folder, query):
     with closing(sqlite3.connect(f"file:{folder}/.talkover/talkover.db?mode=ro", uri=True)) as connection:
         return connection.execute(query).fetchall()
+
+
+def posted(folder):
+    """The trace of the run's one test call, by type."""
+    events = defaultdict(list)
+    query = "SELECT type, event FROM call_traces JOIN call_results USING (call_id) ORDER BY at_ms"
+    for kind, event in rows(folder, query):
+        events[kind].append(json.loads(event))
+    return events
 
 
 def wait_for(condition, timeout_s=120):
