@@ -44,6 +44,10 @@ def project(tmp_path_factory):
         (folder / name).mkdir()
         (folder / name / "__init__.py").write_text("OWNER = 'the user'")
     (folder / "tests").mkdir()
+    # This checkout's talkover, which would take the project's packages for its own if given their path.
+    (program := folder / "bin" / "talkover").parent.mkdir()
+    program.write_text(f'#!/bin/sh\nPYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}{ROOT}" exec "{TALKOVER}" "$@"')
+    program.chmod(0o755)
     return folder
 
 
@@ -52,7 +56,7 @@ def run_pytest(project, test, planned, *options):
     (project / "tests" / "talkover.yaml").write_text(json.dumps(planned))
     env = os.environ | {
         "PYTHONPATH": str(project),
-        "PATH": f"{Path(TALKOVER).parent}{os.pathsep}{os.environ['PATH']}",
+        "PATH": f"{project / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "PYTEST_ADDOPTS": "",
     }
     command = [project / "venv" / "bin" / "pytest", "tests", "--basetemp", project / "tmp", *options]
