@@ -22,7 +22,7 @@ SENTENCES = ["Of course.", "I can offer you Monday at ten in the morning with on
 
 
 def one_line_matrix(port):
-    """The caller cuts into the second sentence. The bot exports no spans that name this call."""
+    """The caller cuts into the second sentence. With no `call_id`, the bot's spans play no part."""
     cut_in = {"at": {"into_ms": 1500}, "expect": {"heard": True, "reply_has": "Monday"}}
     steps = [{"do": "take-turn", "say": HEARD}, {"do": "cut-in", "say": HEARD, **cut_in}]
     return matrix(
