@@ -153,7 +153,7 @@ def test_one_line_gets_verdicts_on_what_the_bot_heard_said_remembered_and_was_do
 
 
 def test_one_line_tells_the_call_as_the_bot_was_scripted_to_have_it(run):
-    events = posted(run.traced.folder)
+    events = posted(run.traced.folder, "cut")
 
     assert [each["text"] for each in events["prompt_text"]][:3] == ["Hello.", *SENTENCES]
     assert [each["interrupted"] for each in events["prompt_ended"]][:2] == [False, True]

@@ -81,11 +81,11 @@ def rows(folder, query):
         return connection.execute(query).fetchall()
 
 
-def posted(folder):
-    """The trace of the run's one test call, by type."""
+def posted(folder, scenario):
+    """The trace of a scenario's one call, by type."""
     events = defaultdict(list)
-    query = "SELECT type, event FROM call_traces JOIN call_results USING (call_id) ORDER BY at_ms"
-    for kind, event in rows(folder, query):
+    query = "SELECT type, event FROM call_traces JOIN call_results r USING (call_id)"
+    for kind, event in rows(folder, f"{query} WHERE r.scenario = '{scenario}' ORDER BY at_ms"):
         events[kind].append(json.loads(event))
     return events
 
