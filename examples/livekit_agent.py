@@ -7,7 +7,11 @@
 #     "huggingface-hub==2.8.0",
 #     "onnxruntime==1.32.0",
 #     "piper-tts==1.8.0",
+#     "talkover-client",
 # ]
+#
+# [tool.uv.sources]
+# talkover-client = { path = "../clients/python", editable = true }
 # ///
 """A scripted LiveKit agent that needs no account.
 
@@ -39,6 +43,7 @@ from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProc
 from livekit.agents.types import DEFAULT_API_CONNECT_OPTIONS
 from livekit.plugins import silero
 from pydantic import BaseModel, ConfigDict, Field
+from talkover_client import trace_livekit
 
 RATE = 22050
 LEVEL_DBFS = -20.0  # RMS of each line; it decides how loud an echo of the agent is.
@@ -63,6 +68,7 @@ class CallSettings(BaseModel):
     resume_false_interruption: bool = True
     # For this long after it first speaks, the agent is given silence in place of the caller.
     aec_warmup_duration: float = Field(3.0, ge=0)
+    trace_url: str = ""
 
 
 def rendered(text: str) -> bytes:
@@ -145,7 +151,7 @@ server = AgentServer(
 @server.rtc_session()
 async def answer(ctx: JobContext) -> None:
     settings = CallSettings.model_validate_json(ctx.job.metadata or "{}")
-    interruption = {"mode": "vad", **settings.model_dump(exclude={"aec_warmup_duration"})}
+    interruption = {"mode": "vad", **settings.model_dump(exclude={"aec_warmup_duration", "trace_url"})}
     session = AgentSession(
         vad=ctx.proc.userdata["vad"],
         stt=LengthSTT(),
@@ -154,6 +160,7 @@ async def answer(ctx: JobContext) -> None:
         turn_handling={"turn_detection": "vad", "interruption": interruption},
         aec_warmup_duration=settings.aec_warmup_duration,
     )
+    trace_livekit(session, ctx.job.metadata)
     await session.start(Agent(instructions="You answer the phone for a clinic."), room=ctx.room)
     session.say(GREETING)
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import pytest
 
 from orchestrator.store.files.archive import Archive
-from tests.support.cli import PATIENT, rows
+from tests.support.cli import PATIENT, posted, rows
 from tests.support.namespace import example, run_alone
 
 pytestmark = pytest.mark.alone
+
+HEARD = "Actually I need to change my appointment"  # The LiveKit agent's recogniser hears nothing else.
 
 
 class Call(NamedTuple):
@@ -34,10 +36,29 @@ def traces_of(folder):
     ]
 
 
+def add_one_line_call(matrix):
+    """The only test call with a `trace_url`, so the others still rest on the protocol's own trace."""
+    axes = matrix["matrix"]
+    others, durations = [each["name"] for each in axes["scenario"]], axes["settings.min_duration"]
+    step = {"do": "cut-in", "say": HEARD, "prompt": "greeting", "at": {"into_ms": 3500}}
+    steps = [step | {"expect": {"heard": True}}]
+    axes["scenario"].append({"name": "one-line", "check": "history", "also": ["state"], "steps": steps})
+    axes["settings.min_duration"] = [*durations, 0.5]
+    axes["exclude"] += [
+        {"scenario": others, "settings.min_duration": 0.5},
+        {"scenario": "one-line", "settings.min_duration": durations},
+        {"scenario": "one-line", "preset": "loud-echo"},
+    ]
+    urls = dict.fromkeys(durations, "") | {0.5: "{trace_url}"}
+    parameters = matrix["agent"]["routes"]["room"]["parameters"]
+    parameters["trace_url"] = {"axis": "settings.min_duration", "values": urls}
+
+
 @pytest.fixture(scope="module")
 def livekit(tmp_path_factory):
     folder, matrix = tmp_path_factory.mktemp("livekit"), example("livekit.yaml")
     matrix["limits"] |= {"lateness_ms": 300}
+    add_one_line_call(matrix)
     code, output = run_alone(folder, matrix, prepare=["livekit_agent.py", "render"])
     assert code == 1, output  # The example fails its gate on purpose.
     return folder, calls_of(folder, "min_duration")
@@ -76,6 +97,22 @@ def test_livekits_events_become_the_trace(livekit):
 
     assert {"state", "speech_started", "barge_in", "transcript", "prompt_ended"} <= {e.type for e in events}
     assert any(each.interrupted and each.text.startswith("Thank you for calling") for each in messages)
+
+
+def test_one_line_tells_what_livekit_heard_remembered_and_was_doing(livekit):
+    events = posted(livekit[0], "one-line")
+    cut, heard = events["history"][-1]["messages"][:2]
+    query = (
+        "SELECT check_name, c.outcome FROM check_results c JOIN call_results r USING (call_id) "
+        "WHERE r.scenario = 'one-line'"
+    )
+
+    assert {("heard", "pass"), ("history", "pass"), ("state", "pass")} <= set(rows(livekit[0], query))
+    assert (len(events["barge_in"]), events["prompt_ended"][0]["interrupted"]) == (1, True)
+    assert cut["interrupted"]
+    assert cut["text"].startswith("Thank you for calling")
+    assert not cut["text"].endswith("week.")
+    assert heard["text"] == events["transcript"][0]["text"] == HEARD
 
 
 def test_pipecat_is_interrupted_over_webrtc_as_its_setting_says_and_tells_of_it(tmp_path):
