@@ -290,8 +290,7 @@ class _Room:
                     while not (is_done() or self._ending):
                         self._changed.clear()
                         await self._changed.wait()
-            if self._ending:
-                raise Declined(f"the agent gave up the call before it began: {self._ending}. Fix: {_SEE_LOG}")
+            self._require_agent()
             if not is_done():
                 raise Unreachable(f"{missing} within {wait_s:g} s. Fix: {fix}")
 
@@ -309,8 +308,8 @@ class _Room:
         # An agent holds its greeting until somebody subscribes, so none of it precedes the clock's start.
         for track in self._agent.tracks:
             await self._signal(track_subscribed=rtc.TrackSubscribed(track_sid=track.sid))
+        self._require_agent()
         self._is_live = True
-        await wait(lambda: True, "")
 
     def note_availability(self, availability: agent.AvailabilityResponse) -> None:
         self._availability = self._availability or availability
@@ -400,6 +399,10 @@ class _Room:
         # With no URL in it, the job joins at the address that its worker came by.
         assignment = agent.JobAssignment(job=self._job, token=self.token)
         await self._worker.socket.send(agent.ServerMessage(assignment=assignment))
+
+    def _require_agent(self) -> None:
+        if self._ending:
+            raise Declined(f"the agent gave up the call before it began: {self._ending}. Fix: {_SEE_LOG}")
 
     async def _require_path(self, peer: Peer, wait_s: float) -> None:
         if not await is_connected(peer, wait_s) and not self._ending:
