@@ -5,7 +5,6 @@ import ssl
 from collections.abc import Mapping
 from http import HTTPStatus
 
-import aiohttp
 import orjson
 from yarl import URL
 
@@ -16,14 +15,11 @@ from orchestrator.service.hosts import require_allowed
 from orchestrator.settings import Settings
 from workers.protocols.webrtc import WebRtc
 from workers.realtime.connections.base import (
-    NOT_READY,
     Receiver,
     Surroundings,
     Unreachable,
-    explain,
-    not_ready,
-    rate_limit,
 )
+from workers.realtime.connections.http import NoWholeAnswer, request
 from workers.realtime.connections.peer import BadDescription, Peer
 from workers.realtime.connections.websocket import with_user_agent
 from workers.realtime.messages import Dial
@@ -111,39 +107,17 @@ def _sdp_in(answer: bytes) -> str:
 async def _post(
     url: str, headers: Mapping[str, str], body: object, tls: ssl.SSLContext, timeout_s: float
 ) -> bytes:
-    client = aiohttp.ClientSession(
-        timeout=aiohttp.ClientTimeout(timeout_s), auto_decompress=False, skip_auto_headers=["Accept-Encoding"]
-    )
+    headers = {"Content-Type": "application/json", **with_user_agent(headers)}
     try:
-        # A redirect would take the headers, and their secrets, elsewhere.
-        async with client.post(
-            url, json=body, headers=with_user_agent(headers), ssl=tls, allow_redirects=False
-        ) as response:
-            return await _body(response)
-    except aiohttp.ClientConnectorCertificateError as error:
-        cause: Exception = error.certificate_error
-    except aiohttp.ClientConnectorError as error:
-        cause = error.os_error
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        cause = error
-    finally:
-        await client.close()
-    if isinstance(cause, OSError):
-        raise Unreachable(explain(cause, timeout_s=timeout_s, plain_scheme="http"))
-    raise Unreachable(f"the offer got no whole answer ({type(cause).__name__}). Fix: {_SEE_THE_URL}")
-
-
-async def _body(response: aiohttp.ClientResponse) -> bytes:
-    if response.status == HTTPStatus.TOO_MANY_REQUESTS:
-        raise rate_limit(response.headers)
-    if response.status in NOT_READY:
-        raise not_ready(response.status, response.headers)
-    if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
-        is_refused = response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+        answer = await request(
+            url, headers, orjson.dumps(body), tls, timeout_s=timeout_s, max_bytes=_MAX_ANSWER_BYTES
+        )
+    except NoWholeAnswer as error:
+        raise Unreachable(f"the offer got no whole answer ({error}). Fix: {_SEE_THE_URL}") from None
+    if not answer.is_ok:
+        is_refused = answer.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
         fix = "check the credentials in the route's headers" if is_refused else _SEE_THE_URL
-        raise Unreachable(f"it answered the offer with HTTP {response.status}. Fix: {fix}")
-    body = b""
-    async for piece in response.content.iter_any():
-        if len(body := body + piece) > _MAX_ANSWER_BYTES:
-            raise Unreachable(f"its answer is over {_MAX_ANSWER_BYTES >> 10} KiB. Fix: {_SEE_THE_URL}")
-    return body
+        raise Unreachable(f"it answered the offer with HTTP {answer.status}. Fix: {fix}")
+    if answer.body is None:
+        raise Unreachable(f"its answer is over {_MAX_ANSWER_BYTES >> 10} KiB. Fix: {_SEE_THE_URL}")
+    return answer.body
