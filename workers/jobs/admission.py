@@ -22,7 +22,7 @@ ECHO_CONTROL = {"off": 0, "converging": 0.012, "webrtc": 0.011}
 CODEC = {"g711-ulaw": 0, "g711-alaw": 0, "g722": 0.0065, "gsm": 0.0045, "amr-nb": 0.008, "opus": 0.0105}
 LOSS_OR_DELAY = 0.0005
 WIRE_CODEC = {"opus": 0.015}
-"""With its encryption and its connection's upkeep. `benchmarks.webrtc` measures it."""
+"""An estimate: the codec as above, and about half as much again for encryption and the connection."""
 
 
 def cost_of(path: Conditions, wire_codec: str = "g711-ulaw") -> float:
