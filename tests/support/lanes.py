@@ -20,14 +20,23 @@ _ONLY_COMPUTES = (
         "tests/workers/engine/",
         "tests/workers/recorded/",
         "tests/workers/render/",
-        "tests/workers/protocols/",
     ),
+    *("tests/workers/protocols/test_", "tests/workers/protocols/sip/", "tests/workers/protocols/mrcp/"),
     *("tests/workers/conformance/test_same_verdicts", "tests/api/rest/test_openapi.py"),
 )
 _ALONE = "alone"
 # These take minutes, so the run would end late if they began late.
 _FIRST = (
-    *(_ALONE, "test_worker.py", "test_run.py", "test_compose.py", "test_serve.py", "test_check.py"),
+    *(
+        _ALONE,
+        "test_door.py",
+        "test_installed.py",
+        "test_worker.py",
+        "test_run.py",
+        "test_compose.py",
+        "test_serve.py",
+        "test_check.py",
+    ),
     *("test_null_agents.py", "test_habits.py", "test_faults_", "tests/api/cli/", "tests/examples/"),
     *("test_bad_agents.py", "test_journey.py", "tests/workers/realtime/", "tests/workers/jobs/"),
 )

@@ -1,4 +1,4 @@
-"""What calls cost, how busy the host is, and so how many more calls the call process can take."""
+"""What calls cost, and so how many more calls the call process can take."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -154,28 +154,3 @@ class Listening:
         self._busy_s = self._busy_s * kept + busy_s - last_busy_s
         cost = (self._busy_s + LISTENING * _STATED_S) / (self._call_s + _STATED_S)
         return max(0, int(MOST_LISTENING / cost) - held)
-
-
-# How much of the time work on this host waits for a CPU. Only Linux tells.
-
-# Two busy loops beside a small run on two cores give 0.35 to 0.6.
-SATURATED = 0.3
-
-
-class Waiting(NamedTuple):
-    at_s: float
-    waited_s: float
-
-
-def waiting_so_far() -> Waiting | None:
-    with suppress(OSError):
-        some = Path("/proc/pressure/cpu").read_text().splitlines()[0]
-        return Waiting(monotonic(), int(some.partition("total=")[2]) / 1e6)
-    return None
-
-
-def pressure_since(start: Waiting | None) -> float | None:
-    """From 0 to 1."""
-    if not (start and (now := waiting_so_far())):
-        return None
-    return round(min((now.waited_s - start.waited_s) / (now.at_s - start.at_s), 1), 2)

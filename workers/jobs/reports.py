@@ -14,8 +14,8 @@ from orchestrator.store.db.database import OUTAGES
 from orchestrator.store.files.storage import StorageUnavailable, is_disk_full
 from orchestrator.store.queue.attempts import wait_out
 from workers.context import JobContext
-from workers.jobs.admission import Waiting, pressure_since, waiting_so_far
 from workers.jobs.orders import fit_to_keep
+from workers.jobs.pressure import Waiting, pressure_since, waiting_so_far
 from workers.leases import Leases
 from workers.priority import background
 from workers.realtime.messages import Connected, Dropped, Failed, Finished, Report

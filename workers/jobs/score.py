@@ -18,7 +18,7 @@ from scenarios.timeline.controls import learn_profile
 from scenarios.verdict import SLOW_KINDS, Outcome, Scoring
 from workers.context import JobContext, rules_of
 from workers.jobs import crashes
-from workers.jobs.admission import SATURATED
+from workers.jobs.pressure import SATURATED
 from workers.priority import promptly
 from workers.recognition import recogniser
 from workers.secrets import redact_within, secrets_sent_on

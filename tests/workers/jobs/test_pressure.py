@@ -3,7 +3,7 @@ import subprocess
 import sys
 import time
 
-from workers.jobs.admission import SATURATED, pressure_since, waiting_so_far
+from workers.jobs.pressure import SATURATED, pressure_since, waiting_so_far
 
 
 def test_more_busy_loops_than_cores_saturate_the_host():
