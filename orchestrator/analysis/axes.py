@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, case, literal_column, select
 
-from orchestrator.spec import Scalar
+from orchestrator.spec import Purpose, Scalar
 from orchestrator.store.schema.factors import Source, factor_names
 from orchestrator.store.schema.tables import AUDIO_ONLY, CallKind, calls, part_factors, runs, spec_parts
 from presets.model import Conditions
@@ -28,14 +28,14 @@ class Axis:
     """From what the column holds to the axis's value."""
 
 
-def of_run(run_id: str) -> ColumnElement[bool]:
+def of_run(run_id: str, purpose: Purpose = "test") -> ColumnElement[bool]:
     """The calls that count toward the run's result."""
-    return (calls.c.run_id == run_id) & (calls.c.purpose == "test")
+    return (calls.c.run_id == run_id) & (calls.c.purpose == purpose)
 
 
-def measured_in(run_id: str) -> ColumnElement[bool]:
+def measured_in(run_id: str, purpose: Purpose = "test") -> ColumnElement[bool]:
     """Those whose measures count. What we measured while we ourselves ran late says nothing."""
-    return of_run(run_id) & (calls.c.outcome != Outcome.ERROR)
+    return of_run(run_id, purpose) & (calls.c.outcome != Outcome.ERROR)
 
 
 @cache

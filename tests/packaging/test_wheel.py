@@ -77,7 +77,7 @@ def test_the_demo_proves_the_echo_fault_and_chooses_an_endpointing(installed, tm
     report = tmp_path / ".talkover" / "demo.html"
     assert f"\nTo see and hear the calls, open {report.resolve()}\n" in output
     assert b"Play the failing moment" in report.read_bytes()
-    assert len(rows(tmp_path, "SELECT call_id FROM all_calls")) <= 50
+    assert len(rows(tmp_path, "SELECT call_id FROM all_calls")) <= 52
     faulty = rows(
         tmp_path, "SELECT DISTINCT preset FROM call_results WHERE failure_kind = 'self-interrupted'"
     )

@@ -17,9 +17,11 @@ from orchestrator.errors import InputError
 from orchestrator.service.searches import Searches
 from orchestrator.service.submit import plan_submission
 from orchestrator.settings import Settings
+from orchestrator.store.calls.runs import cancel_run
 from orchestrator.store.calls.searches import between_rounds, stop_search
 from orchestrator.store.db.database import OUTAGES, Database
 from orchestrator.store.files.storage import StorageUnavailable
+from orchestrator.store.queue.rechecks import awaiting_gate
 from orchestrator.store.service.schedules import (
     Schedule,
     due_schedules,
@@ -99,6 +101,19 @@ def advance_searches(db: Database, settings: Settings, wake: Callable[[], None])
             stop_search(db, run_id, f"it broke ({type(error).__name__}). Fix: see the server's log")
 
 
+def recheck_runs(db: Database, wake: Callable[[], None]) -> None:
+    """One whose gate breaks is cancelled, or it would never end and would hold up the others."""
+    for run_id in awaiting_gate(db):
+        try:
+            if recheck(db, run_id):
+                wake()
+        except _OUTAGES:
+            raise
+        except Exception:
+            _log.exception("the gate of run %s could not choose its rechecks", run_id)
+            cancel_run(db, run_id)
+
+
 # Runs each chore on a thread of its own, so that none can delay another.
 
 POLL_S = 1
@@ -116,7 +131,7 @@ def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
     chores: dict[str, tuple[Callable[[], None], float]] = {
         "schedules": (partial(fire_due, context, wake), POLL_S),
         "searches": (partial(advance_searches, context.db, context.settings, wake), POLL_S),
-        "rechecks": (partial(_recheck, context, wake), POLL_S),
+        "rechecks": (partial(recheck_runs, context.db, wake), POLL_S),
         "comparisons": (partial(keep_comparisons, context.db), COMPARISONS_POLL_S),
         "webhooks": (sender.send_owed, POLL_S),
         "retention": (partial(remove_old_audio, context), RETENTION_POLL_S),
@@ -137,11 +152,6 @@ def keep_house(context: JobContext, wake: Callable[[], None]) -> Iterator[None]:
         for thread in threads:
             thread.join(deadline_s - time.monotonic())
         sender.wait(deadline_s - time.monotonic())
-
-
-def _recheck(context: JobContext, wake: Callable[[], None]) -> None:
-    if recheck(context.db):
-        wake()
 
 
 def _repeat(name: str, chore: Callable[[], None], every_s: float, stop: threading.Event) -> None:

@@ -12,7 +12,7 @@ from api.cli.commands.search import isolate_here, search_here, show
 
 # The fault that was planted is known only here, where the answer is marked.
 _ECHO_KINDS = ("self-interrupted", "answered-itself")
-_ISOLATE_CALLS, _TUNE_CALLS = 26, 10
+_ISOLATE_CALLS, _TUNE_CALLS = 26, 12
 
 
 def demo() -> None:

@@ -27,16 +27,15 @@ _LEAST_RISE = 0.4
 _SIZES = sorted({round(1.15**n) for n in range(41)})
 
 
-def recheck(db: Database, run_id: str | None = None) -> bool:
-    """Moves on this run, or the service's, if it awaits its gate. Returns whether there are calls to dial."""
-    added = False
-    for each in awaiting_gate(db, run_id):
-        with db.read() as connection:
-            placed = count_rechecks(connection, each)
-            originals = _next_round(connection, each, placed)
-        recheck_or_finish(db, each, originals, after=placed)
-        added |= bool(originals)
-    return added
+def recheck(db: Database, run_id: str) -> bool:
+    """Moves the run on, if it awaits its gate. Returns whether there are calls to dial."""
+    if not awaiting_gate(db, run_id):
+        return False
+    with db.read() as connection:
+        placed = count_rechecks(connection, run_id)
+        originals = _next_round(connection, run_id, placed)
+    recheck_or_finish(db, run_id, originals, after=placed)
+    return bool(originals)
 
 
 def _next_round(connection: Connection, run_id: str, placed: int) -> list[tuple[str, int]]:

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 from orchestrator.analysis.axes import measured_in, part_bodies, settings_parts
 from orchestrator.analysis.estimates import Latency, Sample, latency_of, shift_of
 from orchestrator.phrasing import counted
+from orchestrator.spec import Purpose
 from orchestrator.store.schema.tables import CallKind, calls, verdicts
 from presets.model import FRAME_MS
 from scenarios.script.model import Script
@@ -164,14 +165,16 @@ class ConfigurationReport:
     endpointing: list[Endpointing] = field(default_factory=list)
 
 
-def report_configuration(connection: Connection, run_id: str) -> ConfigurationReport:
+def report_configuration(
+    connection: Connection, run_id: str, purpose: Purpose = "test"
+) -> ConfigurationReport:
     """Each route and version is taken alone, as each may be another deployment."""
     report = ConfigurationReport()
-    groups = calls.c.route, calls.c.agent_version
+    groups, measured = (calls.c.route, calls.c.agent_version), measured_in(run_id, purpose)
     asked = func.count(calls.c.endpointing_ms), func.count(calls.c.bargeintype) + func.count(calls.c.bargein)
-    deployments = select(*groups, *asked).where(measured_in(run_id)).group_by(*groups).order_by(*groups)
+    deployments = select(*groups, *asked).where(measured).group_by(*groups).order_by(*groups)
     for route, version, asks_endpointing, asks_mode in connection.execute(deployments).all():
-        where = measured_in(run_id) & (calls.c.route == route) & (calls.c.agent_version == version)
+        where = measured & (calls.c.route == route) & (calls.c.agent_version == version)
         findings: list[_Finding] = []
         if asks_mode or asks_endpointing:
             findings += _reported(connection, where)

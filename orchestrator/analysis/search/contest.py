@@ -21,10 +21,11 @@ MAX_CELLS = 500
 
 # Prior variances of the log-odds, for what two cells share.
 _ANY, _SCENARIO, _SITUATION, _VALUE, _VALUE_IN_SCENARIO, _CANDIDATE, _CELL = 2, 2, 0.3, 0.7, 2.5, 0.25, 0.25
+_PLAIN_VARIANCE = 0.5
 _USUAL_LOG_ODDS, _NEIGHBOURS_ALIKE = -1.0, 0.6
 _LOG_ODDS = np.linspace(-16, 16, 321)
 _DRAWS, _SWEEPS, _HOPELESS, _HOPELESS_CELL = 1000, 12, 8, 2
-_STOP_AT = 0.99
+_STOP_AT, _BLANK_BY_CHANCE = 0.99, 0.01
 _ROUND_NUMBERS = [2, 5, *(size * n for size in (1, 10, 100) for n in (10, 15, 20, 30, 40, 50, 70))]
 # Speed decides only between candidates that fail about as often.
 _SLOWEST_COSTS, _COST_PER_MS = 0.02, 0.0001
@@ -59,6 +60,8 @@ class Result:
     """That would settle it, if the rates hold. None if thousands would not."""
     unjudged: list[int]
     """The scenarios in which the best has had no judged call."""
+    passed_over: list[int]
+    """The candidates that are ranked last, since in some scenario none of their calls was judged."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +79,14 @@ class Contest:
         """None if no call was judged."""
         if all(trial.failed is None for trial in trials):
             return None
-        belief = _Belief(self, trials)
+        belief = _Belief(self, trials, is_final=True)
         errors, ranked, confidence = belief.errors, belief.ranked, belief.confidence
         lows, highs = np.quantile(errors, [0.025, 0.975], axis=0).tolist()
         ranking = [Standing(n, float(errors[:, n].mean()), lows[n], highs[n]) for n in ranked]
         unjudged = sorted(self._unjudged(ranked[0], trials))
         more_calls = 0 if confidence >= SETTLED else self._more_calls(belief, trials)
-        return Result(ranking, confidence, more_calls, unjudged)
+        passed_over = np.flatnonzero(self.blank_chances(trials) < 1).tolist()
+        return Result(ranking, confidence, more_calls, unjudged, passed_over)
 
     def next_cells(self, trials: Sequence[Trial], count: int, left: int) -> list[int]:
         """Up to `count` that together say most, of the `left` that may be placed. None once it is settled."""
@@ -94,13 +98,14 @@ class Contest:
             self.tally(trials, None) - self.tally(judged, True) - self.tally(judged, False), 0
         )
         # What is recommended has been tried itself, in every scenario.
-        untried = [
-            min(cells, key=lambda n: blanks[n]) for cells in self._unjudged(belief.ranked[0], trials).values()
-        ]
-        owed = [cell for cell in untried if blanks[cell] < _HOPELESS_CELL]
-        if judged and belief.confidence >= _STOP_AT:
+        untried = self._unjudged(belief.ranked[0], trials)
+        shown = {self.scenarios[trial.cell % len(self.scenarios)] for trial in judged}
+        least_blank = {scenario: min(cells, key=blanks.__getitem__) for scenario, cells in untried.items()}
+        owed = [n for scenario, n in least_blank.items() if scenario in shown or blanks[n] < _HOPELESS_CELL]
+        if belief.confidence >= _STOP_AT and _Belief(self, trials, is_final=True).confidence >= SETTLED:
             return owed[:count]
-        chosen = owed[:count] if judged and left <= count + len(owed) else []
+        is_last = judged and left <= count + len(owed)
+        chosen = [cell for cell in owed if is_last or blanks[cell]][:count]
         worth = np.zeros(len(blanks))
         worth[list(self.allowed)] = 0.3 ** blanks[list(self.allowed)]
         return belief.most_telling(chosen, count, worth)
@@ -109,20 +114,23 @@ class Contest:
         cells = np.array([trial.cell for trial in trials if trial.failed is failed], np.intp)
         return np.bincount(cells, minlength=len(self.candidates) * len(self.scenarios)).astype(np.float64)
 
-    def untestable(self, trials: Sequence[Trial]) -> NDArray[np.bool_]:
-        """The candidates whose calls keep showing nothing, in a scenario in which others' are judged."""
+    def blank_chances(self, trials: Sequence[Trial]) -> _Array:
+        """Where a candidate's calls show nothing though others' do, the chance that it is luck. Else 1."""
         of_scenario = np.equal.outer(self.scenarios, np.unique(self.scenarios))
         blanks, fails, passes = (
             self.tally(trials, failed).reshape(len(self.candidates), -1) @ of_scenario
             for failed in (None, True, False)
         )
-        judged = fails + passes > 0
-        return np.asarray(((blanks >= _HOPELESS_CELL) & ~judged & judged.any(axis=0)).any(axis=1))
+        judged, others = fails + passes, blanks.sum(axis=0) - blanks
+        usual = (others + 1) / (others + judged.sum(axis=0) + 2)
+        is_blank = (blanks >= _HOPELESS_CELL) & (judged == 0) & judged.any(axis=0)
+        return np.asarray(np.where(is_blank, usual**blanks, 1).min(axis=1))
 
     def _more_calls(self, belief: "_Belief", trials: Sequence[Trial]) -> int | None:
         """Shared among the candidates still in the running, each of whose cells goes on failing as it has."""
         leader, fails, passes = belief.ranked[0], self.tally(trials, True), self.tally(trials, False)
         threats = (belief.errors < belief.errors[:, [leader]] - TOLERANCE).mean(axis=0)
+        threats = np.maximum(threats, 1 / _DRAWS)
         threats[leader] = threats.max()
         shares = np.zeros(len(fails))
         shares[list(self.allowed)] = np.repeat(threats, len(self.scenarios))[list(self.allowed)]
@@ -132,7 +140,7 @@ class Contest:
 
         def settles(calls: int) -> bool:
             added = calls * shares * rates, calls * shares * (1 - rates)
-            return _Belief(self, trials, added).confidence >= SETTLED
+            return _Belief(self, trials, added, is_final=True).confidence >= SETTLED
 
         place = bisect_left(_ROUND_NUMBERS, True, key=settles)
         return _ROUND_NUMBERS[place] if place < len(_ROUND_NUMBERS) else None
@@ -164,6 +172,15 @@ class Contest:
             + np.kron(candidate, _CANDIDATE + _CELL * situation)
         )
 
+    @cached_property
+    def plain_prior(self) -> _Array:
+        """As `prior`, if the candidates differ little and their values say nothing of how."""
+        scenario, candidate = np.equal.outer(self.scenarios, self.scenarios), np.eye(len(self.candidates))
+        own = _PLAIN_VARIANCE * scenario + _CELL * np.eye(len(self.scenarios))
+        return np.asarray(
+            np.kron(np.ones_like(candidate), _ANY + _SCENARIO * scenario) + np.kron(candidate, own)
+        )
+
 
 class _Belief:
     def __init__(
@@ -171,22 +188,26 @@ class _Belief:
         contest: Contest,
         trials: Sequence[Trial],
         added: tuple[_Array, _Array] | tuple[int, int] = (0, 0),
+        *,
+        is_final: bool = False,
     ) -> None:
-        """`added` are further failures and passes, by cell."""
+        """`added` are further failures and passes, by cell. A final belief is one to report."""
         fails, passes = contest.tally(trials, True) + added[0], contest.tally(trials, False) + added[1]
         means, self._covariance = _fit(contest.prior, fails, passes)
-        self.medians = expit(means)
-        noise = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(means)))
-        spread = noise @ np.linalg.cholesky(self._covariance).T
-        rates = expit(means + np.concatenate([spread, -spread]))
+        self.medians, rates = expit(means), _draw_rates(means, self._covariance)
         self._slopes = (rates * (1 - rates)).mean(axis=0)
         self.errors: _Array = rates.reshape(_DRAWS, len(contest.candidates), -1).mean(axis=2)
         """Draws of each candidate's error rate."""
-        # To have tested nothing is no way to win.
-        counted = self.errors + contest.untestable(trials)
-        self._losses = counted + _slowness(contest, trials)
+        # To have tested nothing is no way to win. But a rival that may only have been unlucky is still one.
+        by_luck = contest.blank_chances(trials)
+        is_out = by_luck <= _BLANK_BY_CHANCE
+        self._losses = self.errors + is_out + _slowness(contest, trials) + (is_final & (by_luck < 1))
         self.ranked: list[int] = np.argsort(self._losses.mean(axis=0), kind="stable").tolist()
-        self.confidence = float(np.mean(counted[:, self.ranked[0]] <= counted.min(axis=1) + TOLERANCE))
+        # A few calls cannot show that the rates have a pattern, so what is claimed must hold without one too.
+        views = [rates, _draw_rates(*_fit(contest.plain_prior, fails, passes))] if is_final else [rates]
+        counted = np.reshape(views, (len(views), *self.errors.shape, -1)).mean(axis=3) + is_out
+        is_near = counted[:, :, self.ranked[0]] <= counted.min(axis=2) + TOLERANCE
+        self.confidence = float(is_near.mean(axis=1).min())
 
     def most_telling(self, chosen: list[int], count: int, worth: _Array) -> list[int]:
         """Adds the cells that most narrow the gaps between the leader and those that may yet beat it."""
@@ -204,6 +225,12 @@ class _Belief:
             column = covariance[chosen[number]]
             covariance = covariance - np.outer(column, column) / scatter[chosen[number]]
         return chosen
+
+
+def _draw_rates(means: _Array, covariance: _Array) -> _Array:
+    noise = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(means)))
+    spread = noise @ np.linalg.cholesky(covariance).T
+    return np.asarray(expit(means + np.concatenate([spread, -spread])))
 
 
 def _fit(prior: _Array, fails: _Array, passes: _Array) -> tuple[_Array, _Array]:

@@ -75,18 +75,24 @@ def describe_isolation(search: StoredSearch) -> dict[str, Any]:
     lineup = Lineup.model_validate(search.question)
     trials = _trials(lineup, search.probes)
     result = Elimination(len(lineup.suspects)).result(trials)
+    # What passed in the run now always fails, and under that any cause would be hidden.
+    if (
+        result.finding == "fails-regardless"
+        and lineup.passing_call
+        and all(t[1] is not False for t in trials)
+    ):
+        result = Result("changed")
     proven = result.account if result.finding == "isolated" else ()
     causes = [_cause(lineup, search.probes, result, needed) for needed in proven]
-    cleared = result.cleared if result.finding in ("isolated", "fails-regardless", "undecided") else 0
     reproduces = result.finding in ("isolated", "fails-regardless") and search.matrix
     return {
         "finding": result.finding,
-        "is_decided": result.finding not in ("undecided", "unjudged"),
-        "summary": list(_sentences(lineup, search.probes, result, causes, cleared)),
+        "is_decided": result.finding not in ("changed", "undecided", "unjudged"),
+        "summary": list(_sentences(lineup, search.probes, result, causes)),
         "source": lineup.model_dump(include={"run_id", "failure_kind", "failing_call", "passing_call"}),
         "causes": [asdict(cause) for cause in causes],
         "confidence": result.confidence,
-        "cleared": [name for n in members(cleared) for name in lineup.suspects[n].failing],
+        "cleared": [name for n in members(result.cleared) for name in lineup.suspects[n].failing],
         "not_set": lineup.not_set,
         "matrix": _reproduction(lineup, search, trials, result.account[0]) if reproduces else None,
         "probes": [{"set": _set_in(lineup, mix), "counts": failed is not None} for mix, failed in trials],
@@ -173,7 +179,7 @@ def _cause(lineup: Lineup, probes: Sequence[Probe], result: Result, needed: int)
 
 
 def _sentences(
-    lineup: Lineup, probes: Sequence[Probe], result: Result, causes: Sequence[Cause], cleared: int
+    lineup: Lineup, probes: Sequence[Probe], result: Result, causes: Sequence[Cause]
 ) -> Iterator[str]:
     kind, trials = lineup.failure_kind, _trials(lineup, probes)
     blank = [probe.reason for probe, (_, failed) in zip(probes, trials, strict=True) if failed is None]
@@ -194,6 +200,9 @@ def _sentences(
         case "fails-regardless":
             yield f"No difference between the two calls is the cause: {came}."
             yield "  Look at what all of them share, such as the scenario, or at the agent itself."
+        case "changed":
+            yield f"Nothing can be said: {came}, even in those like {lineup.passing_call}, which passed."
+            yield "  The agent may be down, or have changed. Check it, and run the matrix again."
         case "undecided":
             guess = ", or else ".join(in_words(_factors(lineup, needed)) for needed in result.account)
             guess = guess or ("none of the suspects" if result.account else "that it will not reproduce")
@@ -203,8 +212,10 @@ def _sentences(
             yield f"Nothing can be said: {len(trials) - len(blank)} of {len(trials)} calls counted.{why}"
     if blank and result.finding != "unjudged":
         yield f"{counted(len(blank), 'call')} did not count.{why}"
-    if cleared:
-        yield f"Cleared: {'; '.join(in_words(_factors(lineup, 1 << n)) for n in members(cleared))}."
+    left = (1 << len(lineup.suspects)) - 1 & ~result.cleared & ~sum(result.account) if causes else 0
+    for verdict, mix in (("Cleared", result.cleared), ("Not cleared", left)):
+        if mix:
+            yield f"{verdict}: {'; '.join(in_words(_factors(lineup, 1 << n)) for n in members(mix))}."
     if lineup.not_set:
         yield f"{_CANNOT_SET}, so {listed(lineup.not_set, 'and')} could not be tested."
     if lineup.other_causes:

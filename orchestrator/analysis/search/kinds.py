@@ -39,7 +39,11 @@ def describe_search(connection: Connection, run_id: str) -> dict[str, Any] | Non
     if search.budget.kind == "margin":
         found = describe_margins(connection, run_id)
     else:
-        found = (describe_isolation if search.budget.kind == "isolate" else describe_tuning)(search)
+        found = (
+            describe_tuning(connection, search)
+            if search.budget.kind == "tune"
+            else describe_isolation(search)
+        )
         found["probes"] = [
             {name: getattr(probe, name) for name in ("call_id", "outcome", "failure_kind", "reason")} | own
             for probe, own in zip(search.probes, found["probes"], strict=True)

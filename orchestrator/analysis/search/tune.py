@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from orchestrator.analysis.axes import value_text
 from orchestrator.analysis.causes.wording import listed
 from orchestrator.analysis.choice import TOLERANCE
+from orchestrator.analysis.measures.configuration import report_configuration, settings_not_tested
 from orchestrator.analysis.search.contest import MAX_CELLS, Contest, Result, Trial
 from orchestrator.analysis.search.rounds import Chosen, Strategy, commonest_reason
 from orchestrator.phrasing import counted, percent
@@ -112,9 +114,20 @@ def _trials(probes: Sequence[Probe]) -> list[Trial]:
     return [Trial(p.choice, failed.get(p.outcome), (p.stop_ms, p.reply_ms)) for p in probes]
 
 
-def describe_tuning(search: StoredSearch) -> dict[str, Any]:
+def describe_tuning(connection: Connection, search: StoredSearch) -> dict[str, Any]:
     entrants, trials = Entrants.model_validate(search.question), _trials(search.probes)
     result, size = entrants.contest().result(trials), len(entrants.situations)
+    flags = settings_not_tested(report_configuration(connection, search.run_id, "tune"))
+    refusals = [
+        f"Nothing can be recommended: route {flag.route} was not tested as asked. {flag.reason} "
+        f"Fix: have the agent apply {flag.setting}, or leave it out of the matrix."
+        for flag in flags
+        if flag.setting in entrants.values
+    ]
+    if result and all(trial.failed is not False for trial in trials):
+        why = commonest_reason([probe.reason for probe in search.probes])
+        refusals.append(f"Nothing can be recommended: no call passed, with any setting.{why}")
+    result = None if refusals else result
     ranking = [
         {
             "settings": entrants.settings_of(each.candidate),
@@ -127,7 +140,7 @@ def describe_tuning(search: StoredSearch) -> dict[str, Any]:
     ]
     return {
         "is_decided": result is not None,
-        "summary": list(_sentences(entrants, search.probes, result, ranking)),
+        "summary": refusals or list(_sentences(entrants, search.probes, result, ranking)),
         "recommended": ranking[0]["settings"] if result else None,
         "confidence": result and result.confidence,
         "runner_up": ranking[1]["settings"] if result else None,
@@ -168,7 +181,7 @@ def _sentences(
         return f"It {own}, and all the calls together put its error rate at {rate} ({low} to {high})."
 
     best, second = ranking[:2]
-    yield f"{'Use' if result.more_calls == 0 else 'Best guess:'} {named(best)}."
+    yield f"{'Use' if result.more_calls == 0 and not result.unjudged else 'Best guess:'} {named(best)}."
     yield f"  {showing(best)}"
     sure = percent(min(result.confidence, 0.999))
     yield f"  It is {sure} sure to be within {TOLERANCE * 100:g} points of the best."
@@ -183,5 +196,8 @@ def _sentences(
         yield "They are too close for any likely number of calls to settle."
     elif result.more_calls:
         yield f"About {counted(result.more_calls, 'more call')} would settle it."
+    if passed_over := [n for n in result.passed_over if n != result.ranking[0].candidate]:
+        names = "; ".join(named({"settings": entrants.settings_of(n)}) for n in passed_over)
+        yield f"Ranked last, as in some scenario none of their calls was judged: {names}."
     if blank:
         yield f"{counted(len(blank), 'call')} did not count.{why}"

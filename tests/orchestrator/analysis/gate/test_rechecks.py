@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import accumulate, product
 
 import pytest
+from sqlalchemy import update
 
 from orchestrator.analysis.causes import Scope, explain
 from orchestrator.analysis.compare.comparison import compare
@@ -16,12 +17,14 @@ from orchestrator.spec import GateRules
 from orchestrator.store import queue
 from orchestrator.store.calls.runs import cancel_run, progress
 from orchestrator.store.queue.rechecks import recheck_or_finish
+from orchestrator.store.schema.tables import runs
 from personas.model import Persona
 from scenarios.verdict import FailureKind, Outcome, Scoring, Verdict
 from tests.support.simulated import answer_rechecks, write_run
 from tests.support.specs import make_spec
 from tests.support.stored import FAIL, PASS, complete, rows, scored_run, take
 from tests.support.trials import GateCase, gate_trial
+from workers.housekeeping.loop import recheck_runs
 
 BROKEN = {"persona": "a", "preset": "p"}
 
@@ -136,12 +139,12 @@ def test_a_run_stays_pending_until_its_gate_is_done_and_two_servers_add_one_roun
     assert judge_run(db, run_id).status == "pending"
     assert progress(db, run_id).waiting_for == "the gate to recheck its doubtful cells"
 
-    assert recheck(db)
-    assert not recheck(db)
+    assert recheck(db, run_id)
+    assert not recheck(db, run_id)
     dial_round(db, run_id, PASS)
     recheck_or_finish(db, run_id, [(f"{run_id}-1", 5)], after=0)
     assert judge_run(db, run_id).status == "pending"
-    assert not recheck(db)
+    assert not recheck(db, run_id)
 
     now = progress(db, run_id)
     assert (now.total, now.done, now.outcomes[Outcome.FAIL], now.unfinished) == (16, 16, 4, 0)
@@ -151,15 +154,30 @@ def test_a_run_stays_pending_until_its_gate_is_done_and_two_servers_add_one_roun
 def test_a_run_that_is_cancelled_while_it_awaits_its_gate_ends(lite_db):
     cancel_run(lite_db, run_id := held_run(lite_db))
 
-    assert not recheck(lite_db)
+    assert not recheck(lite_db, run_id)
     assert (progress(lite_db, run_id).unfinished, judge_run(lite_db, run_id).status) == (0, "undecided")
+
+
+def test_a_run_whose_gate_breaks_ends_and_holds_up_no_other(lite_db):
+    broken, sound = held_run(lite_db), held_run(lite_db)
+    with lite_db.write() as connection:
+        connection.execute(update(runs).where(runs.c.id == broken).values(gate={"baseline": "version:none"}))
+    woken = []
+
+    recheck_runs(lite_db, lambda: woken.append(True))
+
+    assert (progress(lite_db, broken).unfinished, progress(lite_db, sound).unfinished, woken) == (
+        0,
+        3,
+        [True],
+    )
 
 
 def test_an_unsafe_action_in_a_recheck_fails_the_gate(lite_db):
     kind, run_id = FailureKind.FORBIDDEN_TOOL, held_run(lite_db)
     unsafe = Scoring(Outcome.FAIL, "", (Verdict("forbidden", Outcome.FAIL, "", 0, 1, None, kind),), kind)
 
-    while recheck(lite_db):
+    while recheck(lite_db, run_id):
         dial_round(lite_db, run_id, unsafe)
 
     assert len(rechecks(lite_db)) == 3

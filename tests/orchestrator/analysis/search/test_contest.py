@@ -1,4 +1,5 @@
-from itertools import product
+from itertools import count, product
+from statistics import fmean
 
 from orchestrator.analysis.search.contest import Contest, Trial
 from tests.support.searches import grid_calls, tune_trial
@@ -56,6 +57,33 @@ def test_a_setting_under_which_no_call_is_judged_does_not_beat_one_that_sometime
     result = pair.result([Trial(0, None)] * 3 + [Trial(1, n < 7) for n in range(10)])
 
     assert [each.candidate for each in result.ranking] == [1, 0]
+
+
+def test_a_setting_whose_first_calls_met_an_outage_is_tried_again():
+    three, placed = Contest([(0,), (1,), (2,)], (False,), (0,), range(3)), count()
+    outage = [Trial(0, None), Trial(1, None), Trial(2, None), Trial(0, None)]
+    trials = [Trial(1, False), Trial(2, True), *outage]
+    assert three.result(trials + [Trial(1, n % 2 == 0) for n in range(8)]).confidence < 0.9
+
+    while cells := three.next_cells(trials, 3, 40 - len(trials)):
+        trials += [Trial(cell, cell > 0 and next(placed) % 2 == 0) for cell in cells]
+
+    assert three.result(trials).ranking[0].candidate == 0
+
+
+def test_a_setting_that_is_never_judged_is_given_up():
+    three = Contest([(0,), (1,), (2,)], (True,), (0,), range(3))
+
+    result, trials = run(three, lambda value, _: (None if value == 0 else value == 2,), 38)
+
+    assert (result.ranking[0].candidate, result.passed_over) == (1, [0])
+    assert sum(trial.failed is None for trial in trials) <= 6
+
+
+def test_on_the_usual_budget_it_is_about_as_often_right_as_it_claims_though_the_rates_have_no_pattern():
+    near, sure, _ = zip(*(tune_trial("no_pattern", 40, 20_000 + n, 10) for n in range(60)), strict=True)
+
+    assert fmean(sure) <= fmean(near) + 0.12
 
 
 def test_with_no_verdicts_it_stops_early_and_chooses_nothing():

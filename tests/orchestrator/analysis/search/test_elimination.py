@@ -1,3 +1,6 @@
+import random
+from itertools import count
+
 import pytest
 
 from tests.support.searches import eliminate, isolate_trial
@@ -44,3 +47,32 @@ def test_a_suspect_under_which_no_call_is_judged_does_not_hide_the_cause_and_is_
 
     assert (result.finding, result.account, result.cleared) == ("isolated", (0b01,), 0b11100)
     assert len(trials) <= 30
+
+
+def test_a_second_cause_that_fails_less_often_is_not_cleared():
+    def search(rng):
+        return eliminate(lambda mix: bool(mix & 0b01 or (mix & 0b10 and rng.random() < 0.4)), 80)[0]
+
+    results = [search(random.Random(seed)) for seed in range(100, 112)]
+
+    assert sum(bool(each.cleared & 0b11) for each in results) <= 1
+    assert sum((each.finding, each.account) == ("isolated", (0b01, 0b10)) for each in results) >= 8
+
+
+@pytest.mark.parametrize("first", [0, 3, 8])
+@pytest.mark.parametrize(("cause", "finding"), [(0b100, "isolated"), (0, "not-reproduced")])
+def test_an_outage_of_ten_calls_changes_no_finding(first, cause, finding):
+    placed = count()
+
+    result, _ = eliminate(lambda mix: first <= next(placed) < first + 10 or bool(mix & cause), 80)
+
+    assert (result.finding, sum(result.account)) == (finding, cause)
+
+
+def test_an_agent_that_goes_down_for_good_ends_the_search_and_clears_nothing():
+    placed = count()
+
+    result, trials = eliminate(lambda mix: next(placed) >= 4 or bool(mix & 1), 120)
+
+    assert (result.finding, result.cleared) == ("undecided", 0)
+    assert len(trials) <= 28

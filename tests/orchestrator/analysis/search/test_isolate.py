@@ -37,7 +37,7 @@ def test_echo_is_told_from_its_companions_and_the_matrix_reproduces_it(db, tmp_p
 
     assert factors(found) == [{"echo_loss_db": [12]}]
     assert set(found["cleared"]) == {"device", "room", "snr_db", "codec"}
-    assert found["calls"] == len(found["probes"]) + 2 <= 20
+    assert found["calls"] == len(found["probes"]) + 2 <= 24
     (cause,) = found["causes"]
     inside, outside = cause["with_cause"]["of"], cause["without_cause"]["of"]
     assert rows(db, cause["sql"]) == [("with", inside, inside), ("without", 0, outside)]
@@ -133,6 +133,15 @@ def test_an_outage_does_not_reproduce_and_no_condition_is_blamed_or_cleared(lite
     assert (found["finding"], found["causes"], found["cleared"]) == ("not-reproduced", [], [])
     assert found["matrix"] is None
     assert "No call can be given an hour" in " ".join(found["summary"])
+
+
+def test_an_agent_that_now_fails_where_it_passed_gives_no_finding_and_clears_nothing(lite_db):
+    written = matrix(URL, preset=["clean", "speakerphone"])
+
+    found = isolated(lite_db, written, trips_on_echo, later=lambda _: SELF_INTERRUPTED)
+
+    assert (found["finding"], found["is_decided"]) == ("changed", False)
+    assert (found["cleared"], found["matrix"]) == ([], None)
 
 
 def test_a_run_with_no_failure_is_refused(lite_db):
