@@ -44,9 +44,9 @@ class Choice:
 def choose(
     options: Sequence[Counts], *, tolerance: float = TOLERANCE, floor: float = 0.0, best: int | None = None
 ) -> Choice:
-    """Takes the least expected loss, unless `best` is given. Rates under `floor` are all as good."""
+    """Takes the tried option of least expected loss, or `best`. Rates under `floor` are all as good."""
     losses = [float(_losses(option, floor).mean()) for option in options]
-    ranked = sorted(range(len(options)), key=lambda n: (n != best, losses[n]))
+    ranked = sorted(range(len(options)), key=lambda n: (n != best, not options[n].tries, losses[n]))
     first = ranked[0]
     held = _holds_against(options, first, tolerance, floor)
     threats = 1 - held.mean(axis=1)

@@ -16,7 +16,7 @@ _ISOLATE_CALLS, _TUNE_CALLS = 26, 12
 
 
 def demo() -> None:
-    """Meet a flaky failure, prove its cause and choose an endpointing, in at most 50 real calls.
+    """Meet a flaky failure, prove its cause and choose an endpointing, in at most 52 real calls.
 
     Exits 0 if the cause is the fault that was planted in the reference agent.
     """

@@ -29,3 +29,10 @@ def test_more_calls_are_needed_where_only_some_calls_are_a_try():
     each, every_third = (choose([Counts(0, 4, 0, n), Counts(1, 4, 0, n)]).more_calls for n in (1, 3))
 
     assert every_third == 3 * each > 0
+
+
+def test_an_option_that_was_never_tried_is_not_chosen_over_poor_ones():
+    choice = choose([Counts(0, 0), Counts(7, 10), Counts(9, 10)])
+
+    assert (choice.best, choice.runner_up) == (1, 2)
+    assert choice.confidence < 0.5
