@@ -1,5 +1,6 @@
 """Places the same call over any wire: on virtual time, or through the call process."""
 
+import asyncio
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -20,6 +21,7 @@ from tests.support.scripts import DIALOGUE, PERSONA, script_of
 from tests.support.virtual import converse, place, plain_stems
 from workers.context import rules_of
 from workers.protocols.base import Setup
+from workers.realtime.exchange import Exchange
 from workers.realtime.messages import Connected, Dial
 from workers.traces.trust import with_trace
 
@@ -102,6 +104,20 @@ def order(id_, route, script=None, *, limits=None, **fields):
     # A matrix could not ask for this much lateness.
     rules = Rules(Limits(max_call_s=2).model_copy(update={"lateness_ms": 30_000} | (limits or {})))
     return Dial(id_, route, script, rules, plain_stems(script, route.rate_hz), monotonic() + 600, **fields)
+
+
+async def place_here(orders):
+    """In this process, beside the servers that a test runs on the same loop."""
+    reports, results = asyncio.Queue(), {}
+    exchange = Exchange(reports.put_nowait)
+    clock = asyncio.create_task(exchange.keep_time())
+    for each in orders:
+        exchange.obey(each)
+    while len(results) < len(orders):
+        if not isinstance(report := await asyncio.wait_for(reports.get(), 60), Connected):
+            results[report.id] = report
+    clock.cancel()
+    return results
 
 
 def place_together(process, orders):

@@ -136,6 +136,10 @@ class Dialect(ABC):
     def closing(self) -> Sequence[bytes]:
         return ()
 
+    def dropped(self, detail: str) -> Refused | None:
+        """Why a connection that the other end closed in this way is not the agent's hang-up, if so."""
+        return None
+
     def ended(self, at_ms: float) -> Refused | None:
         """Why the call that has just ended leaves nothing to judge, if so."""
         return None

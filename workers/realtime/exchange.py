@@ -89,9 +89,11 @@ class Leg:
             self._release()
 
     async def close(self) -> None:
-        await self.connection.close()
-        self.call.close()
-        self.dial = replace(self.dial, stems=Stems(self.dial.stems.rate_hz, {}))
+        try:
+            await self.connection.close()
+        finally:
+            self.call.close()
+            self.dial = replace(self.dial, stems=Stems(self.dial.stems.rate_hz, {}))
 
     def _to_hold(self, messages: list[bytes]) -> list[bytes]:
         """Sends at once what does not travel with the audio."""
@@ -133,6 +135,8 @@ class Leg:
             self.call.break_off(self.now_ms(), violation)
 
     def on_closed(self, detail: str) -> None:
+        if refusal := self.call.dialect.dropped(detail):
+            self.call.take([refusal], self.now_ms())
         self.call.hang_up(self.now_ms(), "agent", detail)
 
     def outcome(self) -> Report:

@@ -209,6 +209,9 @@ class _Retell(_Hosted[RetellOptions]):
             raise refusal(child(field, "options", "interruption_sensitivity"), cause, "raise it")
         place, wait_ms = child(field, "options", "stt_provider"), settings.get("endpointing_ms")
         if not isinstance(wait_ms, int):
+            if options.stt_provider:
+                cause = "Retell takes it only with endpointing_ms, which the matrix does not set"
+                raise refusal(place, cause, "set matrix.endpointing_ms, or remove it")
             return
         if options.stt_provider is None:
             cause = "the matrix sets endpointing_ms, which Retell takes only with the name of a recogniser"

@@ -41,6 +41,7 @@ def route(protocol, axes, **fields):
         ("vapi", {}, {"options": {"overrides": {"stopSpeakingPlan": 1}}}, "not a mapping"),
         ("vapi", {}, {"options": {"api_key": "hunter2"}}, "{secret.NAME}"),
         ("vapi", {"scenario": "dtmf"}, {}, "takes no keys"),
+        ("retell", {}, {"options": {"stt_provider": "azure"}}, "only with endpointing_ms"),
         ("retell", MODES, {}, "Retell cannot set it for one call"),
         ("retell", WAITS, {}, "the name of a recogniser"),
         ("retell", WAITS, {"options": {"stt_provider": "soniox"}}, "soniox does not take endpointing_ms 300"),

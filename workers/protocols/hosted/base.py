@@ -1,5 +1,6 @@
 """What the platforms' dialects share."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ import orjson
 
 from presets.g711 import decode_ulaw, encode_ulaw
 from scenarios.record.recording import Samples
-from workers.protocols.base import Malformed
+from workers.protocols.base import USUAL_WAIT_S, Malformed, Refused, provider_trouble
 from workers.protocols.resampling import Resampler
 
 
@@ -45,6 +46,24 @@ def arguments_in(value: object) -> object:
         return orjson.loads(value) if isinstance(value, str) else value
     except ValueError:
         return value
+
+
+FULL = re.compile("concurren", re.IGNORECASE)
+_CLEAN_CLOSE = re.compile(r"close code (?:1000|0)\b")
+
+
+def cut_off(why: str) -> Refused:
+    """The platform, and not the agent that it runs, ended the call."""
+    if FULL.search(why):
+        fix = "lower agent.max_concurrent_calls, or raise the limit"
+        return Refused(f"the account has too many calls at once. Fix: {fix}", USUAL_WAIT_S)
+    fix = "look the call up in the platform's log, and check the account and the agent's id"
+    return provider_trouble(why) or Refused(f"the platform ended the call ({why[:300]}). Fix: {fix}")
+
+
+def unless_clean(detail: str) -> Refused | None:
+    """An agent cannot break the platform's socket. When it hangs up, that closes with no error."""
+    return None if _CLEAN_CLOSE.match(detail) else cut_off(detail)
 
 
 class Line:

@@ -27,7 +27,7 @@ from workers.protocols.base import (
     provider_trouble,
     tool_call,
 )
-from workers.protocols.hosted.base import Line, Request, given, read_json
+from workers.protocols.hosted.base import Line, Request, given, read_json, unless_clean
 
 LONGEST_START_MS = 15_000
 _FORMAT = re.compile("ulaw_8000|pcm_(?:8000|16000|22050|24000|44100|48000)")
@@ -109,6 +109,9 @@ class ElevenLabs(Dialect):
             case "error", {"error_event": dict(event)}:
                 return [_error(event, at_ms)]
         return self._read_account(body, at_ms)
+
+    def dropped(self, detail: str) -> Refused | None:
+        return unless_clean(detail)
 
     def final_trace(self, end_ms: float) -> Sequence[TraceEvent]:
         """No message says that a response is complete, so only a cut is known."""

@@ -1,5 +1,6 @@
 """A call to a Retell agent: RTP, as for any SIP call, and beside it the text of Retell's monitor socket."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -7,21 +8,23 @@ from orchestrator.plan.protocols.hosted import RetellOptions, found
 from scenarios.record.recording import Signalled
 from scenarios.record.trace import TraceEvent, Transcript
 from workers.protocols.base import (
-    USUAL_WAIT_S,
     FromAgent,
     Malformed,
     Refused,
     Setup,
-    provider_failed,
-    provider_trouble,
     tool_call,
 )
-from workers.protocols.hosted.base import Request, arguments_in, bearer, given, read_json
+from workers.protocols.hosted.base import Request, arguments_in, bearer, cut_off, given, read_json
 from workers.protocols.sip.media import Rtp
 
 SETTLED_MS = 1000
 """An utterance grows in place, and nothing marks it as final. One that stood for this long was."""
 _MAX_KEPT_CHARS = 4_000_000
+# What a party chose or was set to do. The server behind the LLM socket is the agent's own.
+_OWN_ENDING = re.compile(
+    r"(?:agent|user)_hangup|user_requested_.*|call_transfer|transfer_.*|(?:voicemail|ivr|max_duration)_reached"
+    r"|inactivity|error_llm_websocket_.*"
+)
 
 
 def opening_request(setup: Setup) -> Request:
@@ -61,7 +64,8 @@ class Retell(Rtp):
             return self.lose_monitor(body.detail, at_ms)
         if body.get("type") == "call_ended":
             self._lost_ms = at_ms if self._lost_ms is None else self._lost_ms
-            return _ending(str(body.get("disconnection_reason"))[:200], at_ms)
+            reason = {"reason": str(body.get("disconnection_reason"))[:200]}
+            return [why_void(body) or Signalled(at_ms, "agent", "ended", reason)]
         items = body.get("transcripts")
         for item in items if isinstance(items, list) and self._lost_ms is None else ():
             self._note(item, at_ms)
@@ -110,10 +114,9 @@ class Retell(Rtp):
                     self._chars += len(id_) + len(event.model_dump_json())
 
 
-def _ending(why: str, at_ms: float) -> list[FromAgent]:
-    if why == "concurrency_limit_reached":
-        fix = "lower agent.max_concurrent_calls, or raise the limit"
-        return [Refused(f"the account has too many calls at once. Fix: {fix}", USUAL_WAIT_S)]
-    if why in ("no_valid_payment", "error_asr", "error_retell"):
-        return [provider_trouble(why.replace("no_valid_payment", "payment required")) or provider_failed(why)]
-    return [Signalled(at_ms, "agent", "ended", {"reason": why})]
+def why_void(body: object) -> Refused | None:
+    """For a message of the monitor that says that Retell itself ended the call."""
+    match body:
+        case {"type": "call_ended", "disconnection_reason": str(why)} if not _OWN_ENDING.fullmatch(why):
+            return cut_off(repr(why))
+    return None

@@ -1,5 +1,6 @@
 """A call to a Vapi assistant on its WebSocket transport: binary frames are audio, and text frames JSON."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,17 +14,30 @@ from workers.protocols.base import (
     Dialect,
     FromAgent,
     Malformed,
+    Refused,
     Setup,
     Traced,
-    provider_failed,
-    provider_trouble,
     tool_call,
 )
-from workers.protocols.hosted.base import Line, Request, arguments_in, bearer, given, read_json
+from workers.protocols.hosted.base import (
+    Line,
+    Request,
+    arguments_in,
+    bearer,
+    cut_off,
+    given,
+    read_json,
+    unless_clean,
+)
 
 _CLIENT_MESSAGES = ("speech-update", "status-update", "tool-calls", "transcript", "user-interrupted")
 _WAITS = ("onPunctuationSeconds", "onNoPunctuationSeconds", "onNumberSeconds")
 _USUAL_WAIT_S = 0.4
+# Vapi has hundreds of other reasons, and none is something that the assistant chose or was set to do.
+_OWN_ENDING = re.compile(
+    r"assistant-(?:ended|forwarded|said)-.*|call\.(?:ending|forwarding)\..*"
+    r"|exceeded-max-duration|silence-timed-out|voicemail"
+)
 
 
 def opening_request(setup: Setup) -> Request:
@@ -57,7 +71,7 @@ class Vapi(Dialect):
         super().__init__(setup)
         self._line = Line(setup.route.rate_hz, VapiOptions.model_validate(setup.route.options).rate_hz)
         self._prompts = 0
-        self._is_speaking = self._was_cut = False
+        self._is_speaking = self._was_cut = self._has_hung_up = False
 
     def encode(self, frames: Samples) -> Sequence[bytes]:
         return [row.tobytes() for row in frames]
@@ -83,11 +97,14 @@ class Vapi(Dialect):
                 is_new, self._was_cut = self._is_speaking and not self._was_cut, True
                 return [Clear(), Traced(Signal(type="barge_in", at_ms=at_ms))] if is_new else [Clear()]
             case {"type": "status-update", "status": "ended", "endedReason": str(why)}:
-                # A failed provider ends the call, and that must not count as the agent's hang-up.
-                if "error" in why:
-                    return [provider_trouble(why) or provider_failed(why)]
+                if not _OWN_ENDING.fullmatch(why):
+                    return [cut_off(repr(why))]
+                self._has_hung_up = True
                 return [Signalled(at_ms, "agent", "ended", {"reason": why[:200]})]
         return [*map(Traced, self._read_account(body, at_ms))]
+
+    def dropped(self, detail: str) -> Refused | None:
+        return None if self._has_hung_up else unless_clean(detail)
 
     def _read_account(self, body: dict[str, Any], at_ms: float) -> list[TraceEvent]:
         """The end of the caller's speech is left out: it is the detector's, and would pass for the turn's."""

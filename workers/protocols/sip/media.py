@@ -68,6 +68,8 @@ class Rtp(Dialect):
         self._sequence, self._timestamp, self._ssrc = struct.unpack_from(
             "!HII", hashlib.sha256(setup.id.encode()).digest()
         )
+        if srtp:  # It cannot follow a wrap that comes before the first packet that the agent sees.
+            self._sequence >>= 1
         self._marker = MARKER
         self._keys: deque[Iterator[bytes]] = deque()
         self._sequencer, self._playout = Sequencer(), Playout()

@@ -34,7 +34,10 @@ class Connection(Protocol):
         """Never blocks or raises. A `Binary` goes on the binary channel."""
 
     async def close(self) -> None:
-        """Returns once the agent has let go too, so that the next call does not take it over its cap."""
+        """Returns once the agent has let go too, so that the next call does not take it over its cap.
+
+        Raises Declined if it learns only now that the call leaves nothing to judge.
+        """
 
 
 class Listener(Protocol):
@@ -51,6 +54,9 @@ class Receiver(Listener, Protocol):
 
     def on_event(self, event: FromAgent) -> None:
         """For what the connection learns by itself, such as from signalling."""
+
+    def crash(self, error: Exception) -> None:
+        """For a fault of ours."""
 
     def now_ms(self) -> float: ...
 

@@ -17,9 +17,9 @@ from orchestrator.plan.placeholders import SECRET_PREFIX
 from orchestrator.plan.protocols.hosted import ElevenLabsOptions, RetellOptions, found
 from orchestrator.plan.protocols.sip import CallerOptions
 from orchestrator.service.hosts import require_allowed
-from workers.protocols.base import USUAL_WAIT_S, Dialect
+from workers.protocols.base import USUAL_WAIT_S, Dialect, Refused
 from workers.protocols.hosted import elevenlabs, retell, vapi
-from workers.protocols.hosted.base import Request
+from workers.protocols.hosted.base import FULL, Request, read_json
 from workers.realtime.connections.base import (
     Connect,
     Declined,
@@ -34,7 +34,6 @@ from workers.realtime.messages import Dial
 
 MAX_ANSWER_BYTES = 2**20
 """Vapi's answer repeats the overrides, which may hold a whole prompt."""
-_FULL = re.compile("concurren", re.IGNORECASE)
 _CALL_ID = re.compile(r"[\w-]{1,200}", re.ASCII)
 
 
@@ -116,7 +115,7 @@ def _refusal(title: str, answer: Answer, body: Any) -> Unreachable | Declined:
     told = next(filter(None, (found(body, *place) for place in places)), None)
     cause = f"HTTP {answer.status}" + (f", {str(told)[:300]!r}" if told else "")
     match answer.status:
-        case _ if told and _FULL.search(str(told)):
+        case _ if told and FULL.search(str(told)):
             return _full(title)
         case 401 | 403:
             return Unreachable(
@@ -177,6 +176,7 @@ async def _stream(
 
 
 _NOT_LIVE, _MONITOR_TRIES, _MONITOR_WAIT_S, _MONITOR_CONNECT_S = "close code 4004", 8, 0.25, 5
+_LAST_WORD_WAIT_S = 1
 
 
 class _MonitoredCall:
@@ -186,6 +186,7 @@ class _MonitoredCall:
         self._sip, self._dialect, self._receiver = sip, dialect, receiver
         self._task: asyncio.Task[None] | None = None
         self._closed: asyncio.Future[str]
+        self._void: Refused | None = None
 
     def send(self, messages: Iterable[bytes]) -> None:
         self._sip.send(messages)
@@ -194,9 +195,18 @@ class _MonitoredCall:
         self._task = asyncio.create_task(self._listen(url, headers, surroundings))
 
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-        await asyncio.gather(self._sip.close(), *filter(None, [self._task]), return_exceptions=True)
+        """Retell hangs up alike whatever the cause, and its monitor may name that only afterwards."""
+        tasks, has_left = [*filter(None, [self._task])], self._sip.agent_has_left
+        try:
+            await self._sip.close()
+            if tasks and has_left:
+                await asyncio.wait(tasks, timeout=_LAST_WORD_WAIT_S)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        if self._void and has_left:
+            raise Declined(self._void.reason, self._void.retry_after_s)
 
     async def _listen(self, url: str, headers: Mapping[str, str], surroundings: Surroundings) -> None:
         for _ in range(_MONITOR_TRIES):
@@ -218,6 +228,8 @@ class _MonitoredCall:
             self._receiver.on_event(event)
 
     def on_message(self, message: bytes, *, is_text: bool) -> None:
+        if self._sip.agent_has_left:
+            self._void = self._void or retell.why_void(read_json(message))
         self._receiver.on_message(message, is_text=True)
 
     def on_broken(self, violation: str) -> None:

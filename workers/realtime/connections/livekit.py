@@ -368,6 +368,9 @@ class _Room:
             if self._is_live:
                 self._receiver.on_broken(f"the agent broke LiveKit's signalling: {broken}")
             self.end(broken)
+        except Exception as error:
+            self._receiver.crash(error)
+            self.end(f"talkover broke on its signalling: {error!r}")
         finally:
             self._left.set()
             self.end("it left the room")

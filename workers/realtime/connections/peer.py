@@ -96,6 +96,8 @@ class Peer:
         sections = await self._take(answer, "answer")
         if not (self._dialect and sections and (kind := _opus_type(sections[0])) is not None):
             raise BadDescription("it refuses Opus audio")
+        if sections[0].direction in ("sendonly", "inactive"):
+            raise BadDescription(f"its audio is {sections[0].direction}, so it would not hear the caller")
         self._dialect.payload_type = kind
 
     async def answer(self, offer: str) -> str:

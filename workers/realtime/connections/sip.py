@@ -262,6 +262,7 @@ class SipConnection:
         self._untold: list[FromAgent] | None = []
         """What happened before `start`."""
         self._messages, self._fault = 0, ""
+        self.agent_has_left = False
 
     @property
     def answer(self) -> tuple[Media, ...]:
@@ -431,6 +432,7 @@ class SipConnection:
             case Rejected():
                 self._fail(event)
             case Left():
+                self.agent_has_left = True
                 self._tell(Ended(event.detail))
 
     async def _hop(self, named: str | None) -> Address:

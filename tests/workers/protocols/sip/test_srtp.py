@@ -2,6 +2,9 @@
 
 import re
 from base64 import b64decode, b64encode
+from dataclasses import replace
+from hashlib import sha256
+from itertools import count
 
 import pytest
 from pylibsrtp import Policy, Session
@@ -92,3 +95,15 @@ def test_a_new_offer_may_change_the_agents_key_and_is_answered_under_its_tag():
     assert key_in(answer) == ours != key_in(offered()[1].offer())
     heard = dialect.receive(sender(OTHER_KEY).protect(rtp(1, 0, b"\x10" * 160)), 0, is_text=False)
     assert [type(each) for each in heard] == [Audio]
+
+
+def test_an_agent_that_misses_our_first_second_can_still_decrypt_the_rest():
+    # This id would start the sequence just short of its wrap.
+    id_ = next(each for each in map(str, count()) if sha256(each.encode()).digest()[:2] == b"\xff\xf0")
+    dialect = Rtp(replace(setup(SCRIPT, protocol="sip"), id=id_), srtp=True)
+    key = key_in(Negotiation(dialect, (), "127.0.0.1", 4000, 1).offer())
+
+    *_, (last,) = (dialect.audio(b"\x55" * 160) for _ in range(50))
+
+    inbound = Session(Policy(key=key, ssrc_type=Policy.SSRC_ANY_INBOUND))
+    assert inbound.unprotect(bytes(last))[12:] == b"\x55" * 160

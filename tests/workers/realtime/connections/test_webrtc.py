@@ -21,32 +21,19 @@ from reference_agent import webrtc
 from reference_agent.webrtc import Offers
 from scenarios.record.recording import HungUp
 from tests.support.cli import start
-from tests.support.conformance import order, stopwatch_scoring
+from tests.support.conformance import order, place_here, stopwatch_scoring
 from tests.support.scripts import script_of
 from tests.support.sip import CUT_IN
 from tests.support.sockets import dead_port, free_port
 from tests.support.stopwatch import utterance
 from tests.support.webrtc import OpusStopwatch, answering, serving, working
 from tests.support.wires.webrtc import WIRES
-from workers.realtime.exchange import Exchange
-from workers.realtime.messages import Connected, Failed, Finished
+from workers.realtime.connections import livekit
+from workers.realtime.messages import Failed, Finished
 
 pytestmark = pytest.mark.filterwarnings("ignore::jwt.warnings.InsecureKeyLengthWarning")
 
 SECRET = "a-secret-of-this-test-that-is-long-enough"
-
-
-async def place(orders):
-    reports, results = asyncio.Queue(), {}
-    exchange = Exchange(reports.put_nowait)
-    clock = asyncio.create_task(exchange.keep_time())
-    for each in orders:
-        exchange.obey(each)
-    while len(results) < len(orders):
-        if not isinstance(report := await asyncio.wait_for(reports.get(), 60), Connected):
-            results[report.id] = report
-    clock.cancel()
-    return results
 
 
 def stopwatch(settings):
@@ -66,7 +53,7 @@ def test_known_stop_times_are_measured_on_real_sockets_with_no_thread_for_a_call
                 for wire, origin in zip(WIRES, (web_origin, room_url), strict=True)
                 for ms in stops_ms
             ]
-            placing = asyncio.create_task(place(orders))
+            placing = asyncio.create_task(place_here(orders))
             await asyncio.sleep(3)
             decoders = [each for each in threading.enumerate() if "decoder" in each.name]
             return orders[0].rules, await placing, len(decoders)
@@ -93,7 +80,7 @@ def test_the_reference_agent_answers_both_and_tells_its_trace_in_band(tmp_path):
                 WIRES[1].route(room_url, understands="false"),
             )
             reports = asyncio.run(
-                place([order(each["protocol"], each, limits={"max_call_s": 3}) for each in routes])
+                place_here([order(each["protocol"], each, limits={"max_call_s": 3}) for each in routes])
             )
         finally:
             process.terminate()
@@ -203,6 +190,7 @@ def failed():
                 "http", "https"
             ),
             "no opus": await tampered(stack, lambda answer: answer.replace("opus/48000/2", "speex/8000")),
+            "deaf": await tampered(stack, lambda answer: answer.replace("a=sendrecv", "a=sendonly")),
             "failed ice": await tampered(stack, moved_to(deaf)),
             "no address": await tampered(stack, lambda answer: answer.replace("127.0.0.1 ", "agent.local ")),
             "wrong fingerprint": await tampered(
@@ -238,7 +226,7 @@ def failed():
         keys = {"api_key": "mine", "api_secret": SECRET, "agent_name": "sales"}
         own = orders["its own keys"]
         orders["its own keys"] = replace(own, route=own.route.model_copy(update={"options": keys}))
-        reports = await place(orders.values())
+        reports = await place_here(orders.values())
         return reports, {
             "deaf": was_sent_to(deaf),
             "forbidden": was_sent_to(forbidden),
@@ -273,6 +261,7 @@ def was_sent_to(held):
         ("bad sdp", "its SDP cannot be used"),
         ("bad certificate", "its certificate is not trusted"),
         ("no opus", "it refuses Opus"),
+        ("deaf", "it would not hear the caller"),
         ("failed ice", "ICE failed: nothing answered at 127.0.0.1:"),
         ("no address", "named no UDP address"),
         ("wrong fingerprint", "DTLS"),
@@ -345,7 +334,7 @@ def test_an_agent_hangs_up_by_closing_its_connection_or_its_room_and_nobody_else
             }
             orders = [order(name, route, limits={"max_call_s": 20}) for name, route in routes.items()]
             headers = {}, bearer({"roomCreate": True}, "wrong"), bearer({}), bearer({"roomCreate": True})
-            return await asyncio.gather(place(orders), delete_room(url, headers))
+            return await asyncio.gather(place_here(orders), delete_room(url, headers))
 
     names = asyncio.Queue()
     with pytest.MonkeyPatch.context() as patch:
@@ -358,3 +347,22 @@ def test_an_agent_hangs_up_by_closing_its_connection_or_its_room_and_nobody_else
     assert {end.by for end in ends.values()} == {"agent"}
     assert ends["deletes"].detail == "it closed the room"
     assert statuses == [404, 404, 404, 200]
+
+
+def test_a_fault_in_our_signalling_is_not_taken_for_the_agent_leaving_the_room(monkeypatch):
+    async def call():
+        async def answer(self, signal):
+            await real_answer(self, signal)
+            if signal.HasField("offer"):
+                await asyncio.sleep(4)  # Sooner than 3 s, any end is an error.
+                raise RuntimeError("ours")
+
+        real_answer = livekit._Room._answer
+        monkeypatch.setattr(livekit._Room, "_answer", answer)
+        async with working(stopwatch) as url:
+            return await place_here([order("call", WIRES[1].route(url), limits={"max_call_s": 20})])
+
+    report = asyncio.run(call())["call"]
+
+    assert isinstance(report, Failed)
+    assert "talkover broke" in report.reason
