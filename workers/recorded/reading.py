@@ -24,8 +24,9 @@ Samples = NDArray[np.float32]
 
 _LEAST_RATE_HZ, _LEAST_MS = 8000, 500
 _PAIR_BYTES = 8
-# Legs that differ by more may not have begun together, and every time would then be wrong.
-_LEGS_APART_S = 1
+# If one leg began late, every time is wrong by the difference in length. A codec's padding needs this much.
+_LEGS_APART_S = 0.15
+_MIXES_APART_S = 1
 # Some programs write floats on the scale of 32-bit integers.
 _LARGEST_SAMPLE = 2.0**32
 _ALIKE = 1e-3
@@ -83,7 +84,7 @@ def are_as_long(one: Path, other: Path) -> bool:
         lengths = [sum(map(len, _decoded(path))) for path in (one, other)]
     except BadAudio:
         return False
-    return abs(lengths[0] - lengths[1]) <= _LEGS_APART_S * RATE_HZ
+    return abs(lengths[0] - lengths[1]) <= _MIXES_APART_S * RATE_HZ
 
 
 def _two_channels(path: Path) -> Iterator[Samples]:

@@ -15,6 +15,7 @@ _CALLER, _AGENT = ("caller", "customer", "user"), ("agent", "assistant", "bot")
 # These say which way the sound went, and not whose it is, so they count as channels 0 and 1.
 _FIRST, _SECOND = ("inbound", "in", "rx", "left"), ("outbound", "out", "tx", "right")
 _MIXES = ("stereo", "multichannel", "dual", "mono", "mixed", "mix", "combined")
+_NAMELESS = ("recording", "audio", "call")
 _WORD = re.compile(r"[^\W\d_]+")
 _GAPS = re.compile(r"[-_. ]+")
 
@@ -99,7 +100,7 @@ def _pairs(
 
 
 def _copies(files: Sequence[Path], paired: Mapping[tuple[Path, str], Path]) -> Iterator[Path]:
-    """Any mix of a call that has legs, and the mono mix of one that has two channels."""
+    """Any mix of a call that has legs, and otherwise all but the largest with two channels."""
     mixes = defaultdict(list)
     for file in files:
         mixes[_key(_without_mix(file))].append(file)
@@ -107,9 +108,9 @@ def _copies(files: Sequence[Path], paired: Mapping[tuple[Path, str], Path]) -> I
         if key in paired:
             yield from (file for file in group if are_as_long(file, paired[key]))
         elif len(group) > 1:
-            mono = [file for file in group if has_one_signal(file)]
-            if stereo := next((file for file in group if file not in mono), None):
-                yield from (file for file in mono if are_as_long(file, stereo))
+            stereo = (file for file in group if not has_one_signal(file))
+            if best := max(stereo, key=os.path.getsize, default=None):
+                yield from (file for file in group if file != best and are_as_long(file, best))
 
 
 def _joined(before: str, after: str) -> str:
@@ -125,4 +126,7 @@ def _without_mix(file: Path) -> Path:
 
 
 def _key(name: Path) -> tuple[Path, str]:
-    return name.absolute().parent, _GAPS.sub("-", name.absolute().name.lower())
+    """A file that is only called a recording has its call's name in its folder."""
+    whole = name.absolute()
+    whole = whole.parent if whole.name.lower() in _NAMELESS else whole
+    return whole.parent, _GAPS.sub("-", whole.name.lower())

@@ -98,7 +98,8 @@ class RetellWire(SipWire):
     protocol, dialect_class, session_class = "retell", retell.Retell, Monitored
 
     def route(self, origin="sip:agent@127.0.0.1", **settings):
-        options = {"agent_id": "a", "stt_provider": "deepgram", "sip_url": origin.replace("agent@", "")}
+        options = {"agent_id": "a", "sip_url": origin.replace("agent@", "")}
+        options |= {"stt_provider": "deepgram"} if "endpointing_ms" in settings else {}
         parameters = _apart_from(["endpointing_ms", "bargein"], settings)
         return {"protocol": "retell", "url": _api(), "options": options, "parameters": parameters}
 

@@ -21,6 +21,7 @@ from tests.support.stopwatch import utterance
 from tests.support.wires.base import all_wires
 from tests.support.wires.pcm import PcmWire
 from workers.engine import call as engine
+from workers.realtime.connections.hosted import HOSTED
 from workers.realtime.messages import Finished
 from workers.realtime.process import CallProcess
 
@@ -184,10 +185,13 @@ def test_a_good_agent_beside_the_bad_ones_is_heard_and_its_call_runs_to_the_end(
 
 
 @each(SOCKETS)
-def test_an_agent_that_vanishes_hung_up(together, wire):
-    end = ending(together[0][f"vanishes {wire.name}"])
+def test_an_agent_that_vanishes_hung_up_and_a_platform_that_does_is_an_error(together, wire):
+    report = together[0][f"vanishes {wire.name}"]
 
-    assert (end.by, end.detail) == ("agent", "the connection was lost")
+    if wire.protocol in HOSTED:
+        assert "the platform ended the call (the connection was lost)" in report.reason
+    else:
+        assert (ending(report).by, ending(report).detail) == ("agent", "the connection was lost")
 
 
 @each(SOCKETS)

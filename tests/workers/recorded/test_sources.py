@@ -34,6 +34,8 @@ def calls_in(folder, names, caller_channel=0):
         ("7-assistant.wav 7-customer.wav 7-mono.wav 7-stereo.wav2", ["7-customer.wav+7-assistant.wav"]),
         ("c/assistant.wav c/customer.wav c/stereo.wav2", ["c/customer.wav+c/assistant.wav"]),
         ("c/recording.wav c/recording_multichannel.wav2", ["c/recording_multichannel.wav"]),
+        ("c/agent.wav c/recording.wav2 c/user.wav", ["c/user.wav+c/agent.wav"]),
+        ("7.ogg2 7.wav2 8.ogg2", ["7.wav", "8.ogg"]),
         ("inbound-1.wav2 outbound-1.wav2", ["inbound-1.wav", "outbound-1.wav"]),
         ("1-caller.wav 2-agent.wav", ["1-caller.wav", "2-agent.wav"]),
         ("a/7-caller.wav b/7-agent.wav", ["a/7-caller.wav", "b/7-agent.wav"]),
@@ -78,7 +80,7 @@ def click(path, at_s, length_s, rate_hz):
 
 
 def test_legs_of_other_rates_and_formats_keep_their_times(tmp_path):
-    caller, agent = click(tmp_path / "c.wav", 1.5, 3.1, 8000), click(tmp_path / "a.flac", 2.25, 2.8, 44_100)
+    caller, agent = click(tmp_path / "c.wav", 1.5, 3.1, 8000), click(tmp_path / "a.flac", 2.25, 3, 44_100)
 
     with open_tracks(caller, caller_channel=1, agent_leg=agent) as tracks:
         assert (tracks.read(0, tracks.length).argmax(axis=1) / RATE_HZ).tolist() == [1.5, 2.25]
@@ -86,9 +88,9 @@ def test_legs_of_other_rates_and_formats_keep_their_times(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("length_s", "told"), [(1.5, "may not start together"), (0, "'a.wav', that is broken")]
+    ("length_s", "told"), [(2.7, "may not start together"), (0, "'a.wav', that is broken")]
 )
-def test_a_leg_that_is_much_shorter_or_broken_is_named(tmp_path, length_s, told):
+def test_a_leg_that_is_shorter_or_broken_is_named(tmp_path, length_s, told):
     caller, agent = click(tmp_path / "c.wav", 1, 3, 8000), tmp_path / "a.wav"
     agent.write_text("not audio")
     if length_s:
