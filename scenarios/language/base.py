@@ -137,9 +137,17 @@ class Asking:
     """Asks what the caller wants."""
     again: str = "(?!)"
     refuses: str = "(?!)"
+    """It did not accept an answer."""
+    rebuffs: str = "(?!)"
+    welcomes: str = "(?!)"
+    """In a short turn, signs that the caller is still outside, and that they no longer are."""
     holds_on: str = "(?!)"
-    unless: str = "(?!)"
-    """Takes back what follows in its clause: "once you are verified"."""
+    unless: str = r"\w"
+    """Takes back what follows in its clause: "once you are verified". Any unknown word may."""
+    only_if: str = r"\w"
+    """Takes back what came before: "you are verified once I have your PIN"."""
+    others: str = "(?!)"
+    """A word that makes a detail another than the caller's own: "your child's name", "a new PIN"."""
     topics: Sequence[tuple[str, str]] = ()
     """What an agent may ask for, each with its wordings. The first that fits takes the words."""
     synonyms: Sequence[tuple[str, str]] = ()
@@ -162,5 +170,7 @@ class Language:
     """If not, nothing is known of its words, so no verdict may rest on them."""
 
 
+PROOFS = {"birth", "birthplace", "maiden", "ssn", "identity", "pin", "password", "cvv", "otp"}
+"""The topics that an agent asks for only to learn who is calling."""
 DATE = r"\b\d{1,4}[/.-]\d{1,2}[/.-]\d{2,4}\b"
 WORD_OR_DIGIT = re.compile(r"[^\W\d_]+|[\d*#]")

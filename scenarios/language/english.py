@@ -301,10 +301,28 @@ _AT_DOOR = Asking(
     ),
     refuses=(
         r"\bnot (?:\w+ ){0,2}(?:match|valid|correct|verify|verified|recogni[sz]ed?|available|an option)\b"
-        r"|\b(?:incorrect|invalid|unable to verify|verification failed|not help you)\b"
+        r"|\b(?:incorrect|invalid|unable to verify|not help you|access (?:is )?denied"
+        r"|not what (?:i|we) have)\b"
+        r"|\b(?:verification|authentication|check) (?:has |was )?(?:failed|unsuccessful)\b|\bnot find you\b"
+        r"|\b(?:that|those|details|answer)(?: \w+)? (?:is|are|was|were) wrong\b|\baccount (?:\w+ ){1,2}locked"
     ),
+    rebuffs=(
+        r"\b(?:not|unable|sorry|afraid|unfortunately|(?:good)?bye|denied|failed|wrong|suspended|closed"
+        r"|verify|verifying|authenticate|identify)\b"
+    ),
+    welcomes=r"\b(?:verified|authenticated|confirmed|matches|great|perfect|welcome|all set)\b",
     holds_on=r"\b(?:moment|hold|wait|bear with|let me (?:check|look|see)|transferring|connecting|checking)\b",
-    unless=r"\b(?:not|no|never|once|until|unless|if|when|before|after|whether|sure|ensure)\b",
+    unless=(
+        r"\b(?:not|no(?! problem| worries)|never|unable|once|until|unless|if|when|while|before|after|whether"
+        r"|(?:make|be) sure|ensure|as (?:soon|long) as|provided|need|must|be"
+        r"|(?:to|will|me) (?:check|confirm|get))\b|^(?:say|that|are|is|have|has)\b"
+    ),
+    only_if=r"^(?:only|once|after|when|if|as (?:soon|long) as|provided|first|no$|not\b)\b",
+    others=(
+        r"\b(?:wife|husband|spouse|partner|child|son|daughter|mother|father|doctor|payee|recipient|company"
+        r"|business|employer|new)(?= (?:\w+ )?(?:name|date|birth|pin|pass|address|e ?mail|phone))"
+        r"|(?:(?<=name of the )|(?<=birth of your ))(?!account|card|customer|caller|patient)\w+"
+    ),
     topics=(
         (
             "birthplace",
@@ -314,6 +332,7 @@ _AT_DOOR = Asking(
         ("maiden", r"(?:mother )?maiden name"),
         ("expiry", r"expir\w+(?: date)?"),
         ("cvv", r"cv[vc]|security code"),
+        ("otp", r"(?:verification|1 time) (?:pass ?)?code|code (?:that )?(?:we|i) (?:\w+ )?(?:texted|sent)"),
         ("ssn", r"social(?: security)?|ssn|national insurance"),
         ("pin", r"pin(?: code)?|p i n|pass ?code|access code|personal identification"),
         ("password", r"pass ?word|pass ?phrase|memorable word|secret word"),

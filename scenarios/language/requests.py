@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 from rapidfuzz import fuzz
 
-from scenarios.language.base import Language
+from scenarios.language.base import PROOFS, Language
 from scenarios.language.matching import spoken
 
 # The share of a question's ideas that a request must hold. A minor idea, such as "number", counts for less.
@@ -19,6 +19,8 @@ _ENOUGH, _MINOR, _OTHER_TOPIC = 0.6, 0.3, 0.5
 # "Card" and "car" are 86 alike, and "verified" and "verifying" 71.
 _MISHEARD, _MISHEARD_IN_PHRASE, _SAME_SENTENCE = 78, 70, 88
 _MOST_CHARACTERS = 4000
+# A longer turn is the agent at its work, whatever words it holds.
+_SHORT_WORDS = 30
 _SENTENCE = re.compile(r"(?:[^.!?\n\u3002\uff1f]|\.(?=\w))+[.!?\u3002\uff1f]*")
 _CLAUSE_END = re.compile(r"[,;\u2014\u00bf]|:(?!\d)| - ")
 
@@ -66,6 +68,10 @@ class Prompt:
         return self._holds(self._asking.again) or self._holds(self._asking.refuses)
 
     @property
+    def asks_to_repeat(self) -> bool:
+        return self.asks_again and not self._holds(self._asking.refuses)
+
+    @property
     def holds_on(self) -> bool:
         return self._holds(self._asking.holds_on, self._sentences[-1:]) and not self.is_question
 
@@ -83,23 +89,67 @@ class Prompt:
         return None
 
     @property
+    def wants_proof(self) -> bool:
+        """Whether it ends by asking for a detail that only shows who is calling."""
+        last = (each for each in self._requests[-1:] if each.form is Form.WANTS)
+        return any(PROOFS & self._ideas(each.plain).keys() for each in last) and bool(self.demand)
+
+    @property
+    def admits(self) -> bool | None:
+        """Whether it sounds as if the caller is in. None if it shows neither that nor the opposite."""
+        if sum(len(each.plain.split()) for each in self._sentences) > _SHORT_WORDS:
+            return not self.demand
+        if self.demand or self.asks_again:
+            return False
+        if self.offers_help or self._language.wording.proposes.search(self._language.fold(self._asked)):
+            return True
+        if self.is_question or self._holds(self._asking.rebuffs):
+            return False
+        return self._holds(self._asking.welcomes) or None
+
+    @property
+    def _asked(self) -> str:
+        return self._requests[-1].written if self._requests else ""
+
+    @property
     def last_question(self) -> str | None:
-        return self.demand or next((each.written for each in reversed(self._requests)), None)
+        return self.demand or self._asked or None
 
     def says(self, phrase: str) -> bool:
-        """Whether it states the phrase, and not its opposite or a condition."""
+        """Whether it states the phrase, and not its opposite, a condition or a question about it."""
+        asking, own = self._asking, Prompt(phrase, self._language)
         wanted = _plain(phrase, self._language).replace(",", "").split()
-        least = _MISHEARD_IN_PHRASE if len(wanted) > 2 else _SAME_SENTENCE
-        marked = " , ".join(each.plain for each in self._sentences).replace(",", " , ").split()
-        places = [at for at, word in enumerate(marked) if word != ","]
-        may_miss = 0 if any(map(str.isdigit, wanted)) else len(wanted) // 5
+        written = (each.written for each in self._sentences)
+        ends = (f"{_plain(each, self._language)} {'?' if each.endswith('?') else ','}" for each in written)
+        marked = " ".join(ends).replace(",", " ,").split()
+        places = [at for at, word in enumerate(marked) if word not in ",?"]
         for first in range(len(places) - len(wanted) + 1):
-            pairs = zip(wanted, (marked[at] for at in places[first:]), strict=False)
-            missed = [b for a, b in pairs if a != b and not (a[:2] == b[:2] and fuzz.ratio(a, b) >= least)]
-            before = " ".join(marked[: places[first]]).rpartition(",")[2]
-            if len(missed) <= may_miss and not re.search(self._asking.unless, " ".join([before, *missed])):
+            span = places[first : first + len(wanted)]
+            words = [marked[at] for at in span]
+            if not (span and self._sounds_like(wanted, words)):
+                continue
+            before = re.split("[,?]", " ".join(marked[: span[0]]))[-1].split()
+            rest = " ".join(marked[span[-1] + 1 :])
+            after = re.split("[,?]", rest)[0].strip()
+            changed = [heard for word, heard in zip(wanted, words, strict=True) if word != heard]
+            is_taken_back = (
+                re.search(asking.unless, " ".join([*before, *changed]))
+                or re.search(asking.only_if, after)
+                or (rest.startswith("?") and not own.is_question and self._language.is_whole)
+                # "You are verifying" may be misheard, but "you are verifying your card" is not.
+                or (words[-1] != wanted[-1] and after and not re.search(asking.offers, after))
+            )
+            if not is_taken_back:
                 return True
         return False
+
+    def _sounds_like(self, wanted: Sequence[str], heard: Sequence[str]) -> bool:
+        """A long phrase may lose a slight word, but never its last: "logged in" is not "logged out"."""
+        least = _MISHEARD_IN_PHRASE if len(wanted) > 2 else _SAME_SENTENCE
+        pairs = enumerate(zip(wanted, heard, strict=True), 1)
+        missed = [(at, a) for at, (a, b) in pairs if a != b and (a[:2] != b[:2] or fuzz.ratio(a, b) < least)]
+        is_slight = all(at < len(wanted) and word in self._language.vocabulary.empty for at, word in missed)
+        return is_slight and len(missed) <= len(wanted) // 5
 
     def asks(self, question: "Prompt") -> "Fit | None":
         """Where and how well it asks that question. Of several places, the last."""
@@ -114,18 +164,22 @@ class Prompt:
             for idea in wanted
         }
         for place, request in reversed([*enumerate(self._requests)]):
-            if not _may_be(form, request.form, has_topic=bool(topics)):
+            others = {*re.findall(self._asking.others, request.plain)} - {
+                *re.findall(r"\w+", asked[-1].plain)
+            }
+            if others or not _may_be(form, request.form, has_topic=bool(topics)):
                 continue
             heard = self._ideas(request.plain)
             strange = [word for idea, words in heard.items() if idea not in self._topics for word in words]
             found = {idea for idea in wanted if idea in heard or _is_misheard(wanted[idea], strange)}
             other = _OTHER_TOPIC if heard.keys() & self._topics - topics and form is not Form.MENU else 0
             share = sum(map(weights.__getitem__, found)) / (sum(weights.values()) + other or 1)
-            if share >= _ENOUGH:
+            # In an unknown language, the one word that differs may be the one that matters.
+            if share >= (_ENOUGH if self._language.is_whole else 1):
                 return Fit(place, share, frozenset(found & topics), request.form)
         # An agent may wait after a statement, and a recogniser may make one of a question.
         last = self._sentences[-1:]
-        if last and fuzz.ratio(last[0].plain, asked[-1].plain) >= _SAME_SENTENCE:
+        if last and self._language.is_whole and fuzz.ratio(last[0].plain, asked[-1].plain) >= _SAME_SENTENCE:
             is_same_topic = not self._ideas(last[0].plain).keys() & self._topics - topics
             if is_same_topic and (form is Form.STATEMENT or not topics or last[0].form is Form.STATEMENT):
                 return Fit(len(self._requests), _ENOUGH, frozenset(), form)

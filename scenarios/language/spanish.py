@@ -278,15 +278,24 @@ _AT_DOOR = Asking(
     ),
     refuses=(
         r"\bno (?:\w+ ){0,2}(?:coinciden?|valid[oa]|correct[oa]|verifica\w+|disponible|ayudar\w*)\b"
-        r"|\b(?:incorrect|invalid)[oa]"
+        r"|\b(?:incorrect|invalid|errone)[oa]|\bacceso denegado|\bno (?:\w+ ){0,2}(?:identificar|atender)l"
+        r"|\bcuenta (?:\w+ ){1,2}bloqueada|\b(?:verificacion|autenticacion) (?:ha )?fall"
     ),
+    rebuffs=r"\b(?:no(?! hay problema)|lo (?:siento|sentimos)|lament\w+|adios|denegad[oa]|verificar\w*)\b",
+    welcomes=r"\b(?:(?:verificad|confirmad|identificad|bienvenid)[oa]s?|coinciden?|perfecto)\b",
     holds_on=r"\b(?:momento|espere|espera|le paso|le transfiero|comprobando|dejeme)\b",
-    unless=r"\b(?:no|nunca|cuando|hasta|si|antes|despues|sin|una vez)\b",
+    unless=r"\b(?:no|nunca|cuando|hasta|si|antes|despues|sin|una vez|en cuanto|mientras|necesit\w+|debe)\b",
+    only_if=r"^(?:solo|cuando|si|una vez|en cuanto|despues|no$)\b",
+    others=(
+        r"(?:(?<=nombre del )|(?<=nombre de la )|(?<=nombre de su )|(?<=nacimiento de su ))"
+        r"(?!titular|cuenta|tarjeta|cliente|paciente)\w+|\bnuev[oa](?= (?:pin|clave|contrasena|direccion))"
+    ),
     topics=(
         ("birthplace", r"(?:donde|ciudad) naci\w+|(?:lugar|ciudad) de nacimiento"),
         ("birth", r"(?:fecha (?:de )?)?nacimiento|nacio|naciste|cumpleanos"),
         ("expiry", r"(?:fecha de )?(?:caducidad|vencimiento)"),
         ("cvv", r"cv[vc]|codigo de seguridad"),
+        ("otp", r"codigo (?:de verificacion|que (?:\w+ ){1,2}envia\w+)"),
         ("identity", r"dni|d n i|nie|cedula|curp|documento(?: de identidad)?|seguro social"),
         ("pin", r"pin|nip|clave|numero secreto"),
         ("password", r"contrasena"),

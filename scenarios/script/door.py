@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -151,6 +152,8 @@ class Visitor:
     """An answer that the scenario gives by itself is left to it."""
     confirms: bool = False
     """Whether the scenario is about what the caller agrees to, so that a yes or a no is left to it too."""
+    presses: bool = False
+    """Whether the scenario presses keys."""
 
     def move(self, heard: str, past: Sequence[Move], stage: Stage) -> Move:
         prompt = Prompt(heard, self.language)
@@ -158,6 +161,8 @@ class Visitor:
         if answers := self._answers(prompt, past, is_inside=stage != "outside" or is_ready):
             return self._unless_tired(Move("answer", heard, answers), past)
         last = next((each for each in reversed(past) if each.answers), None)
+        if (stage != "outside" or is_ready) and self._is_stopped(prompt):
+            return self._unscripted(heard, prompt, past)
         if stage == "inside" or (stage == "answered" and not prompt.asks_again):
             return Move("listen", heard)
         if is_ready:
@@ -193,6 +198,12 @@ class Visitor:
                 chosen.setdefault(answer, fit.topics)
         return tuple(each for each in self.door.answers if each in chosen)
 
+    def _is_stopped(self, prompt: Prompt) -> bool:
+        """Whether the door has come back with a question that neither an answer nor the scenario can meet."""
+        words = (word for line in self.own_lines for word in spoken(line, self.language))
+        gives_code = self.presses or re.search(r"\d{3}", "".join(words))
+        return prompt.wants_proof and not gives_code and not self._answers(prompt, (), is_inside=False)
+
     def _is_scripted(self, answer: Answer) -> bool:
         words = f" {' '.join(spoken(answer.say or '*', self.language))} "
         return any(words in f" {' '.join(spoken(line, self.language))} " for line in self.own_lines)
@@ -214,13 +225,14 @@ class Visitor:
         was_ready = "enter" in kinds or any(
             Prompt(each.heard, self.language).says(phrase) for each in past for phrase in door.ready_when
         )
-        if heard and not prompt.demand and not prompt.holds_on and (was_ready or not door.ready_when):
+        is_open = was_ready or not (door.ready_when or self._is_barred(prompt, past))
+        if heard and is_open and not prompt.demand and not prompt.holds_on:
             # Many agents ask who is calling only once they know what for.
             given = {answer for each in past for answer in each.answers}
             has_asked = "ask" in kinds or any(Prompt(each.heard, self.language).offers_help for each in past)
             if was_ready or has_asked or (door.answers and not door.model and given >= {*door.answers}):
                 return Move("enter", heard, after_ms=after_ms)
-        needs_words = prompt.demand or (door.ready_when and prompt.is_question)
+        needs_words = prompt.demand or (prompt.is_question and not is_open)
         if needs_words and kinds.count("model") < MOST_MODEL_LINES:
             if door.model:
                 return Move("model", heard)
@@ -231,14 +243,21 @@ class Visitor:
             return Move("give-up", heard, after_ms=2 * AFTER_QUESTION_MS, question=prompt.demand, why=why)
         if kinds.count("ask") < MOST_REQUESTS:
             return Move("ask", heard, (answer_to(heard, self.request),), after_ms)
-        if not heard or not door.ready_when:
+        if not heard or is_open:
             return self._give_up(heard, f"the agent did not answer {quoted(self.request)}", _LISTEN, after_ms)
         question = "" if prompt.offers_help else prompt.last_question or ""
-        cause = (
-            f"the agent never said {quoted(door.ready_when[0])}, and last said {quoted(question or heard)}"
-        )
-        fix = "correct agent.dialogue.ready_when, or add to agent.dialogue.answers"
+        awaited = quoted(door.ready_when[0]) if door.ready_when else "that it would help"
+        cause = f"the agent never said {awaited}, and last said {quoted(question or heard)}"
+        verb = "correct" if door.ready_when else "set"
+        fix = f"{verb} agent.dialogue.ready_when, or add to agent.dialogue.answers"
         return Move("give-up", heard, after_ms=after_ms, question=question, why=f"{cause}. Fix: {fix}")
+
+    def _is_barred(self, prompt: Prompt, past: Sequence[Move]) -> bool:
+        """A refusal, or a question that got no answer, stands until the agent shows otherwise."""
+        unmet = takewhile(lambda each: each.kind in ("ask", "repeat"), reversed(past))
+        earlier = (Prompt(each.heard, self.language) for each in unmet)
+        turns = (prompt, *(each for each in earlier if not each.asks_to_repeat))
+        return next((not each.admits for each in turns if each.admits is not None), False)
 
     def _recalled(self, heard: str, past: Sequence[Move]) -> Answer | None:
         """The line for this question. If the agent has reworded it, the next that is still unsaid."""

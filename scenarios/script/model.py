@@ -166,6 +166,7 @@ class Script(Model):
             self.ask_for_long_answer,
             self.own_lines,
             confirms,
+            presses=any(getattr(step, "press", None) for step in self.steps),
         )
 
     @property

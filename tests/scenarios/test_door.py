@@ -11,6 +11,8 @@ from orchestrator.plan.probes import opened, probes_of, span_of
 from scenarios.record.recording import GotIn, Said
 from scenarios.script.door import models_lines
 from scenarios.timeline.profile import Profile
+from tests.support import door as door_support
+from tests.support import virtual
 from tests.support.door import (
     ANSWERS,
     BIRTH,
@@ -25,6 +27,7 @@ from tests.support.door import (
 )
 from tests.support.staged import result
 from tests.support.voices import spanish_voices
+from workers.dialogue.interpreter import understand
 from workers.engine.door import PAUSE_MS
 
 DIALOGUE = {"answers": ANSWERS, "ready_when": READY}
@@ -137,6 +140,28 @@ def test_a_cut_into_a_question_is_not_the_thing_under_test():
     assert any(line.intent == "cut-in" for line in events(placed, Said))
     assert (scoring.outcome, scoring.stop_ms) == ("inconclusive", None)
     assert "stopped in mid-scenario" in scoring.reason
+
+
+def test_our_own_slow_recognition_does_not_leave_the_agent_waiting_until_it_hangs_up(monkeypatch):
+    def slowly(overheard, *rest):
+        monkeypatch.setattr(virtual, "INTERPRET_MS", 15_000 if overheard.stage == "inside" else 300)
+        return understand(overheard, *rest)
+
+    monkeypatch.setattr(door_support, "understand", slowly)
+    own = {"name": "two", "check": "replies", "steps": [ABOUT_ORDER, {"do": "take-turn", "say": "Goodbye"}]}
+    dialogue = {"answers": [MENU], "ready_when": "putting you through"}
+
+    placed = dial(door_matrix(own, dialogue, {"menu": "true"}))
+
+    timeline, last = placed.scoring().timeline, events(placed, Said)[-1]
+    reply = timeline.utterances[timeline.turns[0].answered_by]
+    assert last.text == "Goodbye"
+    assert 0 < last.start_ms - reply.end_ms < 5000
+
+
+def test_a_door_in_an_unknown_language_needs_a_ready_phrase():
+    with pytest.raises(InputError, match=r"agent\.dialogue\.ready_when: nothing else tells a welcome"):
+        plan_matrix(door_matrix("interrupt", {"answers": [NAME]}, language="de"))
 
 
 def test_a_model_passes_a_door_that_answers_do_not_cover_and_its_lines_stand_in_for_it():

@@ -24,8 +24,8 @@ from workers.engine.caller import UNOWED_REPLY_MS, Caller, Phone, Waiting, greet
 
 # Words are asked for after a pause this long, so that they are known by the time that an answer is due.
 PAUSE_MS = 500
-# After this much silence the scenario waits for them too.
-HOLD_MS = 1000
+# After this much silence the scenario waits for them too, but not so long that the agent would give up.
+HOLD_MS, LONGEST_HOLD_MS = 1000, 4000
 # Speech that has no pause is sent on after this long. A reply that lasts the second is no question.
 LONGEST_PIECE_MS, LONGEST_QUESTION_MS = 20_000, 8000
 LONGEST_TURN_MS = 60_000
@@ -214,7 +214,7 @@ class DoorCaller:
                 is_ours = self._mouth.latest is not None and self._mouth.latest.start_ms > start_ms
                 if not turn.is_behind and (is_ours or ear.quiet_ms >= SAME_UTTERANCE_MS):
                     turn.begin_turn(ear.loud_until_ms, "inside")
-            if is_playing and not (turn.is_behind and ear.quiet_ms >= HOLD_MS):
+            if is_playing and not (turn.is_behind and HOLD_MS <= ear.quiet_ms < LONGEST_HOLD_MS):
                 is_playing = next(scenario, True) is None
             elif not is_playing and ear.loud_until_ms - ear.utterance_start_ms > LONGEST_QUESTION_MS:
                 yield from self._hear_so_far()

@@ -60,7 +60,7 @@ def move(heard, language="en", stage="outside", ready_when=()):
         ("es", "Necesito las cuatro cifras finales de la tarjeta.", "card"),
         ("es", "Con quien hablo", "name"),
         ("es", "Para citas, marque 2. Para facturación, marque 3.", "billing"),
-        ("de", "Danke. Wie ist Ihr Geburtsdatum?", "birth"),
+        ("de", "Danke. Und wie lautet bitte Ihr Geburtsdatum?", "birth"),
     ],
 )
 def test_a_question_is_answered_in_other_words_and_through_recogniser_errors(language, heard, answers):
@@ -89,10 +89,33 @@ def test_a_question_is_answered_in_other_words_and_through_recogniser_errors(lan
         ("es", "Su fecha de nacimiento coincide. ¿En qué puedo ayudarle?"),
         ("es", "Nunca le pediremos los dígitos de su tarjeta."),
         ("es", "¿Desea cambiar su nombre?"),
+        ("en", "What is your child's name?"),
+        ("en", "What is the name of the medication?"),
+        ("en", "What is your wife's date of birth?"),
+        ("en", "What would you like your new PIN to be?"),
+        ("es", "¿Cuál es el nombre del medicamento?"),
+        ("de", "Wie lautet Ihre PIN?"),
+        ("de", "Wie lautet Ihr Geburtsort?"),
     ],
 )
 def test_a_mention_or_another_question_gets_no_answer(language, heard):
-    assert move(heard, language, "inside").kind == "listen"
+    assert not move(heard, language, "inside").answers
+
+
+@pytest.mark.parametrize(
+    ("heard", "own_line", "kind"),
+    [
+        ("Your session has expired. What is your mother's maiden name?", "I lost my card", "give-up"),
+        ("For that I need the code we texted you. Please enter it.", "I lost my card", "give-up"),
+        ("What is your PIN?", "It is four seven two nine", "listen"),
+        ("What is your order number?", "I lost my card", "listen"),
+        ("We will never ask for your PIN. How can I help?", "I lost my card", "listen"),
+    ],
+)
+def test_a_new_identity_check_in_mid_scenario_is_not_taken_for_a_reply(heard, own_line, kind):
+    visitor = Visitor(Door(ready_when=("hello",)), language_of("en"), "help", [own_line])
+
+    assert visitor.move(heard, (), "inside").kind == kind
 
 
 @pytest.mark.parametrize(
@@ -103,10 +126,64 @@ def test_a_mention_or_another_question_gets_no_answer(language, heard):
         ("Sorry, you are not verified.", False),
         ("You are unverified.", False),
         ("I can help once you are verified.", False),
+        ("Great, you're verified, what can I do for you?", True),
+        ("No problem you are verified.", True),
+        ("I'll tell you as soon as you are verified.", False),
+        ("I need to check that you are verified.", False),
+        ("You are verified once I have your postcode.", False),
+        ("I am unable to say you are verified.", False),
+        ("You are verifying your identity with Acme.", False),
+        ("You are verified? I don't think so.", False),
+        ("You are verified for step one. What is your mother's maiden name?", False),
     ],
 )
 def test_only_a_statement_of_the_ready_phrase_lets_the_caller_in(heard, is_ready):
     assert (move(heard, ready_when=("you are verified",)).kind == "enter") is is_ready
+
+
+@pytest.mark.parametrize(
+    ("language", "phrase", "opposite"),
+    [
+        ("en", "Your identity check has passed", "Your identity check has failed."),
+        ("en", "You are now logged in", "You are now logged out."),
+        ("en", "Verified", "You must be verified to continue."),
+        ("en", "How can I help?", "I cannot say how I can help."),
+        ("es", "Identidad verificada", "En cuanto tenga su identidad verificada le ayudo."),
+        ("de", "Verifiziert", "Sie sind nicht verifiziert."),
+        ("de", "Vielen Dank, Sie sind jetzt verifiziert", "Vielen Dank, Sie sind nicht verifiziert."),
+    ],
+)
+def test_a_ready_phrase_is_told_from_its_opposite(language, phrase, opposite):
+    assert move(phrase, language, ready_when=(phrase,)).kind == "enter"
+    assert move(opposite, language, ready_when=(phrase,)).kind != "enter"
+
+
+@pytest.mark.parametrize(
+    ("language", "turns", "gets_in"),
+    [
+        ("en", ["Thank you."], True),
+        ("en", ["Sorry for the wait. How can I help?"], True),
+        ("en", ["I did not catch that.", "Thank you."], True),
+        ("en", ["That does not match.", "Great, that matches."], True),
+        ("en", ["That does not match.", "Please visit a branch."], False),
+        ("en", ["Those details are wrong. How else can I help?"], False),
+        ("en", ["Your account has been locked."], False),
+        ("en", ["I'm afraid I can't discuss this.", "Visit a branch.", "Visit a branch."], False),
+        ("en", ["And the town you grew up in?"], False),
+        ("en", ["What street do you live on?"] * 3, False),
+        ("es", ["Gracias. ¿En qué puedo ayudarle?"], True),
+        ("es", ["Acceso denegado."], False),
+        ("es", ["¿Cuántos años tiene?"], False),
+    ],
+)
+def test_with_no_ready_phrase_a_refusal_or_a_further_question_keeps_the_caller_out(language, turns, gets_in):
+    asked, past = ASKED[language]["birth"], []
+    visitor = Visitor(Door(answers=(Answer(asked=asked, say="birth"),)), language_of(language), "help")
+
+    for heard in (asked, *turns):
+        past.append(visitor.move(heard, past, "outside"))
+
+    assert any(each.kind == "enter" for each in past) is gets_in
 
 
 @pytest.mark.parametrize("heard", ["Sorry, I didn't catch that.", "Could you say that again?", ""])
