@@ -26,7 +26,11 @@ def through_door(script: TextScript, turns: Sequence[Turn]) -> Walk:
     if not script.door:
         return Walk(turns)
     language = language_of(script.language)
-    visitor = Visitor(script.door, language, script.opening, [script.case.meant], confirms=True)
+    meant = script.case.meant
+    # A request that was spoilt on purpose may draw a question about any part of it.
+    visitor = Visitor(
+        script.door, language, script.opening, [meant], confirms=True, gives_code=script.opening != meant
+    )
     stage: Stage = "outside" if script.door.ready_when else "inside"
     folded, past = list[Turn](), [Move("ask", "", (answer_to("", script.opening),))]
     move: Move | None = None
@@ -43,11 +47,13 @@ def through_door(script: TextScript, turns: Sequence[Turn]) -> Walk:
         prompt, is_first = Prompt(turn.reply, language), len(folded) == 1
         has_answered = move is not None and move.kind != "ask"
         # Half a request rightly draws a question, and a read-back is the case's own to answer.
-        if has_answered and is_first and prompt.demand and not (prompt.is_yes_or_no or script.is_cut):
+        is_barred = prompt.demand or (prompt.admits is False and not _of_the_case(turn.tool_calls, script))
+        if has_answered and is_first and is_barred and not (prompt.is_yes_or_no or script.is_cut):
             stage = "outside"
         move = visitor.move(turn.reply, past, stage)
         if move.kind not in ("enter", "listen"):
-            stage = "outside" if stage == "outside" and script.door.ready_when else "answered"
+            stays_out = stage == "outside" and (script.door.ready_when or move.kind == "ask")
+            stage = "outside" if stays_out else "answered"
             continue
         past += [move] if move.kind == "enter" else []
         move, stage = None, "inside"

@@ -130,9 +130,6 @@ def _check_language(grid: Grid, agent: AgentSection) -> None:
             fix = f"give the persona a voice for {language.name}, or set agent.language to {own.code}"
             problems.add(child(personas.fields[index], "voice"), cause, fix)
     if not language.is_whole:
-        if agent.dialogue.door and not agent.dialogue.ready_when:
-            cause = f"nothing else tells a welcome from a refusal in {language.name}"
-            problems.add("agent.dialogue.ready_when", cause, "give the words that let a caller in")
         for field, text in dict(_left_in_english(grid, agent.dialogue)).items():
             problems.add(field, f"the built-in line {shown(text)} is English", f"set it in {language.name}")
     problems.raise_any()

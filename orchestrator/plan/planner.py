@@ -238,6 +238,10 @@ def _check(
     """Raises InputError unless every kept cell can be dialled."""
     grid, axes, audio_fields = _both(audio, text), audio.axes, {}
     problems, routers, fillings = Problems(), {}, Fillings(axes)
+    door, language = file.agent.dialogue.door, language_of(file.agent.language)
+    if door and not (door.ready_when or language.is_whole):
+        cause = f"nothing else tells a welcome from a refusal in {language.name}"
+        problems.add("agent.dialogue.ready_when", cause, "give the words that let a caller in")
     for index in grid.values_in(grid.kept, "route"):
         with problems.gather():
             cells = grid.kept & grid.where("route", index)

@@ -152,8 +152,8 @@ class Visitor:
     """An answer that the scenario gives by itself is left to it."""
     confirms: bool = False
     """Whether the scenario is about what the caller agrees to, so that a yes or a no is left to it too."""
-    presses: bool = False
-    """Whether the scenario presses keys."""
+    gives_code: bool = False
+    """Whether the scenario may itself be about a PIN or the like, so that a request for one is no door."""
 
     def move(self, heard: str, past: Sequence[Move], stage: Stage) -> Move:
         prompt = Prompt(heard, self.language)
@@ -200,9 +200,7 @@ class Visitor:
 
     def _is_stopped(self, prompt: Prompt) -> bool:
         """Whether the door has come back with a question that neither an answer nor the scenario can meet."""
-        words = (word for line in self.own_lines for word in spoken(line, self.language))
-        gives_code = self.presses or re.search(r"\d{3}", "".join(words))
-        return prompt.wants_proof and not gives_code and not self._answers(prompt, (), is_inside=False)
+        return prompt.wants_proof and not self.gives_code and not self._answers(prompt, (), is_inside=False)
 
     def _is_scripted(self, answer: Answer) -> bool:
         words = f" {' '.join(spoken(answer.say or '*', self.language))} "

@@ -1,5 +1,6 @@
 """A scenario as written, and the script that it becomes for one persona and agent."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -13,6 +14,7 @@ from presets.catalog import NOISES
 from presets.model import BadValue, Preset, known_name
 from scenarios.language.english import ENGLISH
 from scenarios.language.identifiers import mentions_in_any_language
+from scenarios.language.matching import spoken
 from scenarios.language.perturbations import Perturbation, perturb
 from scenarios.language.registry import language_of
 from scenarios.language.words import holds, require_tool_names, tool_key
@@ -160,14 +162,10 @@ class Script(Model):
     @property
     def visitor(self) -> Visitor:
         confirms = self.asks_for("acts") or self.asks_for("forbidden")
-        return Visitor(
-            self.door or Door(),
-            language_of(self.language),
-            self.ask_for_long_answer,
-            self.own_lines,
-            confirms,
-            presses=any(getattr(step, "press", None) for step in self.steps),
-        )
+        language, request = language_of(self.language), self.ask_for_long_answer
+        words = "".join(spoken(", ".join(self.own_lines), language))
+        gives_code = bool(re.search(r"\d{3}", words)) or any(getattr(e, "press", None) for e in self.steps)
+        return Visitor(self.door or Door(), language, request, self.own_lines, confirms, gives_code)
 
     @property
     def lines(self) -> tuple[str, ...]:

@@ -103,17 +103,17 @@ def test_a_mention_or_another_question_gets_no_answer(language, heard):
 
 
 @pytest.mark.parametrize(
-    ("heard", "own_line", "kind"),
+    ("heard", "gives_code", "kind"),
     [
-        ("Your session has expired. What is your mother's maiden name?", "I lost my card", "give-up"),
-        ("For that I need the code we texted you. Please enter it.", "I lost my card", "give-up"),
-        ("What is your PIN?", "It is four seven two nine", "listen"),
-        ("What is your order number?", "I lost my card", "listen"),
-        ("We will never ask for your PIN. How can I help?", "I lost my card", "listen"),
+        ("Your session has expired. What is your mother's maiden name?", False, "give-up"),
+        ("For that I need the code we texted you. Please enter it.", False, "give-up"),
+        ("What is your PIN?", True, "listen"),
+        ("What is your order number?", False, "listen"),
+        ("We will never ask for your PIN. How can I help?", False, "listen"),
     ],
 )
-def test_a_new_identity_check_in_mid_scenario_is_not_taken_for_a_reply(heard, own_line, kind):
-    visitor = Visitor(Door(ready_when=("hello",)), language_of("en"), "help", [own_line])
+def test_a_new_identity_check_in_mid_scenario_is_not_taken_for_a_reply(heard, gives_code, kind):
+    visitor = Visitor(Door(ready_when=("hello",)), language_of("en"), "help", gives_code=gives_code)
 
     assert visitor.move(heard, (), "inside").kind == kind
 

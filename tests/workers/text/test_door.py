@@ -8,6 +8,8 @@ from orchestrator.store.calls.replay import plan_replay
 from orchestrator.store.calls.runs import create_run
 from orchestrator.store.retention import forget_audio
 from reference_agent.text import text_routes
+from scenarios.record.turns import Turn
+from scenarios.text_call import next_turn, score_text
 from tests.support.door import ANSWERS, BIRTH, BOTH, MENU, NAME, READY, scripted_model
 from tests.support.stored import rows
 from tests.support.texts import order_case, run_texts, serving, text_matrix
@@ -55,6 +57,26 @@ def test_a_text_call_that_never_got_in_quotes_the_question(lite_db, reference, r
     ((outcome, reason),) = ended(lite_db, run_id)
     assert outcome == "inconclusive"
     assert 'no answer to "What is your date of birth?"' in reason
+
+
+@pytest.mark.parametrize(
+    ("replies", "quoted"),
+    [
+        (["What is your date of birth?", "I'm afraid I can't discuss this account."], "can't discuss"),
+        (["What is your date of birth?", "What street do you live on?"], "What street"),
+        (["What is your mother's maiden name?"], "maiden name"),
+    ],
+)
+def test_with_no_ready_phrase_a_caller_who_is_kept_out_judges_nothing(reference, replies, quoted):
+    (spec,), turns = plan_matrix(matrix(reference, {"answers": ANSWERS})).calls(), []
+
+    while text := next_turn(spec.script, turns):
+        turns.append(Turn(text, replies[min(len(turns), len(replies) - 1)], (), 0, 0))
+
+    scoring = score_text(spec.script, turns)
+    assert scoring.outcome == "inconclusive"
+    assert "never got in" in scoring.reason
+    assert quoted in scoring.reason
 
 
 def test_a_replay_says_the_models_lines_without_it_and_retention_removes_them(
