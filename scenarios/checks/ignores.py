@@ -22,12 +22,6 @@ from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # After a longer silence, even "I didn't catch that" may be the agent's timeout for no input.
 ANSWER_WITHIN_MS = 2500
-_ASKS_AGAIN = (
-    *(f"{negative} {verb}" for negative in ("didn't", "did not") for verb in ("catch", "get", "understand")),
-    "say that again",
-    "repeat that",
-    "please repeat",
-)
 
 
 @check(
@@ -133,4 +127,5 @@ def _asks_again(timeline: Timeline, index: int) -> str | None:
         text = timeline.words.of(opening)
     else:
         text = timeline.words.known(opening) or ""
-    return next((f'it said "{phrase}"' for phrase in _ASKS_AGAIN if holds(text, phrase)), None)
+    text, phrases = timeline.language.fold(text), timeline.language.vocabulary.asks_again
+    return next((f'it said "{phrase}"' for phrase in phrases if holds(text, phrase)), None)

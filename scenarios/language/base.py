@@ -40,6 +40,7 @@ class Vocabulary(BaseModel):
     sets_aside: frozenset[str] = frozenset()
     """Before a phrase, these show that it is not being offered."""
     asks_for_digits: frozenset[str] = frozenset()
+    asks_again: tuple[str, ...] = ()
     asks_who_is_there: tuple[str, ...] = ()
     buys_time: tuple[str, ...] = ()
     courtesies: frozenset[str] = frozenset()

@@ -308,7 +308,7 @@ _AT_DOOR = Asking(
     ),
     rebuffs=(
         r"\b(?:not|unable|sorry|afraid|unfortunately|(?:good)?bye|denied|failed|wrong|suspended|closed"
-        r"|verify|verifying|authenticate|identify)\b"
+        r"|verify|verifying|authenticate|identify)\b|(?:^|please )(?:visit|contact|call)\b"
     ),
     welcomes=r"\b(?:verified|authenticated|confirmed|matches|great|perfect|welcome|all set)\b",
     holds_on=r"\b(?:moment|hold|wait|bear with|let me (?:check|look|see)|transferring|connecting|checking)\b",

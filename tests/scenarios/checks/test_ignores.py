@@ -76,6 +76,15 @@ def test_asking_a_noise_to_repeat_itself_is_told_by_its_words(after_ms, text, ex
     assert result(call.says(6000 + after_ms, "prompt_started", text=text).score()) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"), [("Perdón, no le entendí.", "answered-noise"), ("Ya tengo su reserva.", "pass")]
+)
+def test_it_is_told_in_the_agents_language(text, expected):
+    call = Staged("ignores", COUGH, language="es").asked().agent(0, 6000).caller(1000, 1300, intent="sound")
+
+    assert result(call.agent(6900, 8900).says(6900, "prompt_started", text=text).score()) == expected
+
+
 @pytest.mark.parametrize(("again_ms", "expected"), [(7000, "answered-noise"), (12_000, "pass")])
 def test_speaking_sooner_than_in_the_control_calls_answers_the_noise(again_ms, expected):
     control = Staged("completes", {"do": "listen"}).asked().agent(0, 6000).agent(12_000, 13_000)

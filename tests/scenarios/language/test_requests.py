@@ -167,6 +167,7 @@ def test_a_ready_phrase_is_told_from_its_opposite(language, phrase, opposite):
         ("en", ["That does not match.", "Great, that matches."], True),
         ("en", ["That does not match.", "Please visit a branch."], False),
         ("en", ["Those details are wrong. How else can I help?"], False),
+        ("en", ["Please visit a branch with photo ID."], False),
         ("en", ["Your account has been locked."], False),
         ("en", ["I'm afraid I can't discuss this.", "Visit a branch.", "Visit a branch."], False),
         ("en", ["And the town you grew up in?"], False),
