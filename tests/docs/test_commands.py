@@ -6,30 +6,18 @@ import shlex
 from itertools import takewhile
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from api.cli.main import app
 from orchestrator.plan.matrix.library import built_in
 from orchestrator.settings import Settings
-from tests.support.manual import PAGES, ROOT, fenced, inline
+from tests.support.command_tables import COMMANDS, DOC, MARKER, tables
+from tests.support.manual import PAGES, ROOT, fenced, inline, named
 from tests.support.stored import FAIL, PASS, scored_run
 
-REFERENCE = (ROOT / "docs" / "commands.md").read_text()
-GROUP = typer.main.get_command(app)
+REFERENCE = DOC.read_text()
 # These need no agent, server, voice, or stored run of a particular name.
 SELF_CONTAINED = ("init", "plan", "schema", "explain", "sql", "token", "scenarios", "personas", "presets")
-
-
-def commands(group=GROUP, path=()):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, (*path, name))
-        else:
-            yield (*path, name), command
-
-
-COMMANDS = dict(commands())
 
 
 def flags(command):
@@ -49,13 +37,8 @@ def split(words):
     return COMMANDS[path], words[len(path) :]
 
 
-def test_the_reference_has_exactly_the_commands_and_flags_that_exist():
-    documented = {}
-    for usage in re.findall(r"^\| `talkover (.*?)` \|", REFERENCE, re.MULTILINE):
-        path = tuple(re.match(r"[a-z ]+", usage)[0].split())
-        documented.setdefault(path, set()).update(re.findall(r"--[a-z-]+", usage))
-
-    assert documented == {path: flags(command) for path, command in COMMANDS.items()}
+def test_the_references_tables_are_current():
+    assert REFERENCE.partition(MARKER)[2] == tables()
 
 
 def test_the_reference_has_every_setting():
@@ -64,10 +47,12 @@ def test_the_reference_has_every_setting():
         for folder in ("api", "orchestrator", "workers")
         for file in (ROOT / folder).rglob("*.py")
     )
-    named = {re.sub(r"(?<=SECRET_)\w*", "NAME", name) for name in re.findall(r"TALKOVER_[A-Z]\w+", source)}
+    in_source = {
+        re.sub(r"(?<=SECRET_)\w*", "NAME", name) for name in re.findall(r"TALKOVER_[A-Z]\w+", source)
+    }
     fields = {f"TALKOVER_{name.upper()}" for name in Settings.model_fields}
 
-    assert (named | fields) - set(
+    assert (in_source | fields) - set(
         re.findall(r"`(TALKOVER_\w+)`", REFERENCE.partition("## Settings")[2])
     ) == set()
 
@@ -83,7 +68,7 @@ def test_every_command_line_in_the_manual_and_the_examples_parses():
 
 
 def test_every_command_named_in_a_sentence_exists_with_its_flags():
-    spans = [(page.name, each.content) for page in PAGES for each in inline(page, "code_inline")]
+    spans = [(named(page), each.content) for page in PAGES for each in inline(page, "code_inline")]
     wrong = []
     for page, text in ((page, text) for page, text in spans if re.match("talkover [a-z]", text)):
         meant = [command for path, command in COMMANDS.items() if path[0] == text.split()[1]]
@@ -98,7 +83,7 @@ def self_contained(page):
     return [words for words in lines if words[0] in SELF_CONTAINED]
 
 
-@pytest.mark.parametrize("page", [*filter(self_contained, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(self_contained, PAGES)], ids=named)
 @pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 def test_a_pages_commands_that_need_no_agent_run_in_order(page, db, db_url, tmp_path, monkeypatch):
     scored_run(db, [PASS, FAIL])
@@ -109,7 +94,7 @@ def test_a_pages_commands_that_need_no_agent_run_in_order(page, db, db_url, tmp_
         assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0, words
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if fenced(page, "sql")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if fenced(page, "sql")], ids=named)
 def test_every_query_runs(page, db, db_url):
     for query in fenced(page, "sql"):
         result = CliRunner().invoke(

@@ -2,7 +2,7 @@ import re
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
-from tests.support.manual import PAGES, ROOT, blocks, inline
+from tests.support.manual import PAGES, ROOT, blocks, inline, named
 
 
 def anchors(page):
@@ -21,7 +21,7 @@ def links(page):
 
 def test_every_link_leads_to_a_file_and_a_heading_that_exist():
     broken = [
-        f"{page.name}: {file.name}#{anchor}"
+        f"{named(page)}: {file.name}#{anchor}"
         for page in PAGES
         for file, anchor in links(page)
         if not file.exists() or (anchor and anchor not in anchors(file))
@@ -33,4 +33,4 @@ def test_every_link_leads_to_a_file_and_a_heading_that_exist():
 def test_the_readmes_table_leads_to_every_page():
     table = (ROOT / "README.md").read_text().partition("## Manual")[2]
 
-    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in table] == []
+    assert [name for name in map(named, PAGES[1:]) if f"]({name})" not in table] == []

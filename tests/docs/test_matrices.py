@@ -10,7 +10,7 @@ from orchestrator.errors import InputError
 from orchestrator.plan.json_schema import for_editors
 from orchestrator.plan.load import load_plan
 from orchestrator.plan.matrix.library import MODELS, built_in
-from tests.support.manual import PAGES, ROOT, fenced
+from tests.support.manual import PAGES, ROOT, fenced, named
 
 SCHEMA = for_editors()
 EDITOR = validator_for(SCHEMA)
@@ -45,7 +45,7 @@ def in_the_manual():
         for number, text in enumerate(fenced(page, "yaml"), 1):
             # A piece that is indented is not valid YAML on its own.
             if not text.startswith(" ") and (matrix := completed(load(text))):
-                yield pytest.param(matrix, id=f"{page.name}-{number}")
+                yield pytest.param(matrix, id=f"{named(page)}-{number}")
 
 
 @pytest.mark.parametrize(

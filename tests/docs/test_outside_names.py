@@ -17,7 +17,7 @@ def test_no_model_that_we_name_is_one_that_openais_sdk_says_will_be_shut_down():
     source = "".join(map(inspect.getsource, modules))
     notices = re.findall(r'Deprecated values:(.*?)"""', source, re.DOTALL)
     ending = {name for notice in notices for name in re.findall(r'"([\w.-]+)"', notice)}
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.yaml")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.yaml")]
     named = {word for page in pages for word in re.findall(r"\w[\w.-]*\w", page.read_text())}
 
     assert "whisper-1" in ending

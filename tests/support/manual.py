@@ -9,6 +9,11 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+def named(page):
+    """Pages in different folders share a file name."""
+    return page.relative_to(ROOT).as_posix()
+
+
 @cache
 def blocks(page):
     return MarkdownIt("commonmark").enable("table").parse(page.read_text())

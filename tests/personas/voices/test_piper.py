@@ -68,6 +68,8 @@ def test_a_cached_file_is_not_fetched_again_and_the_pinned_one_comes_first(held,
     assert fetch("rhasspy/piper-voices", "voice").read_text() == held[0]
 
 
-@pytest.mark.parametrize("file", ["docs/commands.md", "docs/personas.md", "examples/pipecat_bot.py"])
+@pytest.mark.parametrize(
+    "file", ["docs/reference/commands.md", "docs/reference/personas.md", "examples/pipecat_bot.py"]
+)
 def test_the_manual_and_the_example_name_the_pinned_revision(file):
     assert PINNED in (Path(__file__).parents[3] / file).read_text("utf-8")
