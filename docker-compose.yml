@@ -1,4 +1,4 @@
-# The whole service on one host. See docs/service.md.
+# The whole service on one host. See docs/reference/service.md.
 #
 #   export TALKOVER_TOKEN=$(openssl rand -hex 24)
 #   docker compose up --build --wait
@@ -70,11 +70,11 @@ services:
       interval: 10s
       start_period: 30s
 
-  # One per core: docker compose up --scale worker=4
+  # One for every two cores: docker compose up --scale worker=4
   worker:
     <<: *talkover
     command: [talkover, worker]
-    # For a SIP agent outside this network, also publish these UDP ports: see docs/sip.md.
+    # For a SIP agent outside this network, also publish these UDP ports: see docs/reference/protocols/sip.md.
     environment:
       <<: *settings
       TALKOVER_SIP_ADDRESS: ${TALKOVER_SIP_ADDRESS:-}

@@ -26,7 +26,8 @@ def test_no_model_that_we_name_is_one_that_openais_sdk_says_will_be_shut_down():
 
 
 def test_the_pipecat_transport_is_built_as_in_the_example_bot_which_the_tests_call():
-    advice = re.search("```python\n(.*?)```", (ROOT / "docs" / "pipecat.md").read_text(), re.DOTALL)[1]
+    page = ROOT / "docs" / "reference" / "protocols" / "pipecat.md"
+    advice = re.search("```python\n(.*?)```", page.read_text(), re.DOTALL)[1]
     bot = (ROOT / "examples" / "pipecat_bot.py").read_text()
     used = re.findall(r"[\w.]+\(|\w+=(?:False|True)|\[\"\w+\"\]", advice)
 

@@ -39,7 +39,7 @@ def test_the_document_is_valid_and_says_how_each_route_is_guarded_and_refuses(li
 
 
 def test_the_manual_names_every_route(lite):
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("rest.md", "schedules.md"))
+    manual = (ROOT / "docs" / "reference" / "rest.md").read_text()
 
     for path in lite.app.openapi()["paths"]:
         assert re.sub(r".*\}|/\{.*", "", path.removesuffix("/{id}").removesuffix("/{name}")) in manual
@@ -48,7 +48,9 @@ def test_the_manual_names_every_route(lite):
 def test_the_matrix_schema_takes_real_matrices_and_refuses_mistakes(lite):
     schema = {"$ref": "#/components/schemas/Matrix", "components": lite.app.openapi()["components"]}
     validator = jsonschema_rs.Draft202012Validator(schema)
-    manual = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "matrix.md").read_text(), re.DOTALL)[1]
+    manual = re.search(
+        r"```yaml\n(.*?)```", (ROOT / "docs" / "reference" / "matrix.md").read_text(), re.DOTALL
+    )[1]
     inline = {kind: list(built_in(kind).values()) for kind in MODELS}
 
     for good in (MATRIX, MATRIX | {"matrix": inline}, read_document(manual.encode()).value):

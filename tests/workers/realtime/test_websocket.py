@@ -18,7 +18,7 @@ from tests.support.scripts import script_of
 from tests.support.sockets import serving
 from workers.realtime.process import CallProcess
 
-PCM_PAGE = Path(__file__).parents[3] / "docs" / "pcm.md"
+PCM_PAGE = Path(__file__).parents[3] / "docs" / "reference" / "protocols" / "pcm.md"
 
 
 @pytest.fixture(scope="module")
