@@ -1,17 +1,14 @@
-"""Writes the tables of docs/faults.md from calls placed now."""
+"""Prints how each planted fault and the fault-free agent are scored, from calls placed now."""
 
 from concurrent.futures import ProcessPoolExecutor
 
 from scenarios.verdict import Outcome, Scoring
-from tests.support.bench import MODES, ROOT, SCENARIOS, Case, configuration_of_run, dial
+from tests.support.bench import MODES, SCENARIOS, Case, configuration_of_run, dial
 from tests.support.faults import IGNORED_SETTINGS, ROWS, Row, fault_free_cases
 from tests.support.staged import result
 
-DOC = ROOT / "docs" / "faults.md"
-MARKER = "<!-- Generated from here on by `uv run python -m benchmarks.faults`. -->\n"
 
-
-def write_tables(jobs: int) -> int:
+def print_tables(jobs: int) -> int:
     """Gives an exit code, which is 1 if anything was missed."""
     cases = [*(row.case for row in ROWS), *fault_free_cases()]
     with ProcessPoolExecutor(jobs) as pool:
@@ -29,9 +26,8 @@ def write_tables(jobs: int) -> int:
         ],
     }
     tables = "".join(f"\n## {title}\n\n{_markdown(rows)}" for title, rows in sections.items())
-    DOC.write_text(DOC.read_text("utf-8").split(MARKER)[0] + MARKER + tables, "utf-8")
     misses = tables.count("**") // 2
-    print(f"Wrote {DOC}, with {misses} misses in bold")
+    print(f"{tables}\n{misses} misses, in bold. Brackets mark a fault that takes the trace to catch.")
     return 1 if misses else 0
 
 
@@ -49,12 +45,8 @@ def _with_and_without_trace(case: Case) -> tuple[Scoring, Scoring]:
 
 
 def _fault_row(row: Row, traced: Scoring, untraced: Scoring) -> list[str]:
-    usual = Case(row.case.scenario, row.case.fault)
-    settings = ", ".join(
-        f"{name} {value}" for name, value in vars(row.case).items() if value != vars(usual)[name]
-    )
     return [
-        *(f"`{row.case.fault}`", row.case.scenario, settings, " or ".join(row.kinds)),
+        *(f"`{row.case.fault}`", row.case.scenario, row.settings, " or ".join(row.kinds)),
         _cell(result(traced), result(traced) in row.kinds),
         _cell(result(untraced), result(untraced) in row.kinds) if row.audible else f"({result(untraced)})",
     ]

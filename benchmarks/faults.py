@@ -1,12 +1,12 @@
 """Planted faults against the scenarios, on virtual time: `uv run python -m benchmarks.faults`.
 
-With no fault or scenario named, it writes the tables in docs/faults.md.
+With no fault or scenario named, it prints tables of them all.
 """
 
 import argparse
 from dataclasses import fields, replace
 
-from benchmarks.fault_tables import write_tables
+from benchmarks.fault_tables import print_tables
 from reference_agent.settings import Fault
 from scenarios.record.recording import MarkReturned, Said
 from scenarios.timeline.hearing import Hearing
@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("-v", "--verbose", action="store_true")
     options = parser.parse_args()
     if not (options.fault or options.scenario):
-        raise SystemExit(write_tables(options.jobs))
+        raise SystemExit(print_tables(options.jobs))
     for case in chosen_cases(options):
         placed = dial(case)
         scoring = placed.scoring(trace=not options.no_trace)

@@ -3,7 +3,8 @@
 #   uv run talkover agent --port 8765
 #   uv run talkover run examples/reference.yaml
 #
-# To see a failure, add a parameter such as `faults: no-flush`. docs/faults.md lists them all.
+# To see a failure, add a parameter such as `faults: no-flush`.
+# docs/reference/reference-agent.md lists them all.
 version: 1
 name: reference
 agent:

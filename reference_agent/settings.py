@@ -133,5 +133,5 @@ class CallSettings(BaseModel):
             first = error.errors()[0]
             name, cause = first["loc"][0], first["msg"].removeprefix("Input ")
             if name == "faults":  # There are too many to list.
-                cause = f"{first['input']!a:.40} is unknown; see docs/reference-agent.md"
+                cause = f"{first['input']!a:.40} is unknown; see docs/reference/reference-agent.md"
             raise SettingsError(f"{name}: {cause}") from error

@@ -9,6 +9,7 @@ from reference_agent.prompts import words_heard
 from reference_agent.receptionist.wording import GREETING
 from reference_agent.settings import Fault
 from tests.reference_agent.phone import Phone, spoken
+from tests.support.faults import caught_by
 
 REQUEST = "Actually I need to change my appointment"
 
@@ -149,7 +150,8 @@ def test_the_chatty_agent_keeps_no_trace(resources):
     assert phone.session.take_trace() == []
 
 
-def test_every_fault_has_a_line_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/reference-agent.md").read_text()
+def test_every_fault_has_a_line_in_the_docs_that_says_what_catches_it():
+    page = (Path(__file__).parents[2] / "docs/reference/reference-agent.md").read_text()
+    rows = re.findall(r"^\| `([a-z-]+)` \| .+ \| (.+) \|$", page.partition("## Planted faults")[2], re.M)
 
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## Planted faults")[2], re.M)) == set(Fault)
+    assert dict(rows) == {fault.value: caught_by(fault) for fault in Fault}

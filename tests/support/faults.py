@@ -23,6 +23,12 @@ class Row:
     def name(self) -> str:
         return f"{self.case.fault}/{self.case.scenario}"
 
+    @property
+    def settings(self) -> str:
+        """What differs from the usual call."""
+        usual = vars(Case(self.case.scenario, self.case.fault))
+        return ", ".join(f"{name} {value}" for name, value in vars(self.case).items() if value != usual[name])
+
 
 def _heard(fault: str, scenario: str, *kinds: str, **settings: Any) -> Row:
     return Row(Case(scenario, fault, **settings), kinds, audible=True)
@@ -129,6 +135,18 @@ _ECHOING = frozenset({"silent-caller", "echo-onset"})
 # Three have echo and four have noise. `laptop` is not mild: its echo control removes the caller's words.
 MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")
 GOLDEN_FOLDER = ROOT / "tests" / "scenarios" / "golden"
+
+
+def caught_by(fault: str) -> str:
+    """The last column of the manual's table of faults."""
+    if fault in IGNORED_SETTINGS:
+        return f"The run flags `{IGNORED_SETTINGS[fault][0]}`"
+    return "; ".join(
+        f"`{row.case.scenario}`{row.settings and f' ({row.settings})'}: "
+        f"{' or '.join(row.kinds)}{'' if row.audible else ' †'}"
+        for row in ROWS
+        if row.case.fault == fault
+    )
 
 
 def fault_free_cases() -> Iterator[Case]:

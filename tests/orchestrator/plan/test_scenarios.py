@@ -10,7 +10,7 @@ from orchestrator.plan.matrix.library import built_in
 from orchestrator.plan.planner import plan_matrix
 from scenarios.script.model import Policy
 
-DOCS = (Path(__file__).parents[3] / "docs" / "scenarios.md").read_text("utf-8")
+DOCS = (Path(__file__).parents[3] / "docs" / "reference" / "scenarios.md").read_text("utf-8")
 CUT, TURN, LISTEN = {"do": "cut-in", "say": "Wait"}, {"do": "take-turn", "say": "Hello"}, {"do": "listen"}
 COUGH, RESUME = {"do": "cut-in", "sound": "cough"}, {"do": "resume", "say": "And more"}
 
