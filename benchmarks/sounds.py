@@ -1,6 +1,7 @@
-"""How well speech is told from other sounds, on tracks whose parts are known. docs/speech.md has the figures.
+"""How well speech is told from other sounds, on tracks whose parts are known.
 
 The true edges are those that level alone gives for the speech by itself.
+docs/reference/timeline.md has the figures.
 """
 
 import argparse

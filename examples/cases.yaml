@@ -1,4 +1,4 @@
-# Requests that the reference agent understands. docs/tool-checks.md explains the fields.
+# Requests that the reference agent understands. docs/reference/text.md explains the fields.
 - name: cancel-order
   scenario: misheard-request
   transcript: I would like to cancel my order, the number is 4729

@@ -63,7 +63,7 @@ def probe_text(spec: TextSpec) -> Diagnosis:
 def _text_findings(ended: Conversation) -> dict[str, Finding]:
     findings = {"reachable": Finding(True, "it took the call")}
     if ended.failure:
-        fix = ". Fix: see docs/text.md for the formats" if ended.failure_kind else ""
+        fix = ". Fix: see docs/reference/text.md for the formats" if ended.failure_kind else ""
         return findings | {"replies": Finding(False, ended.failure + fix)}
     names = dict.fromkeys(call.name for turn in ended.turns for call in turn.tool_calls)
     tools = Finding(True, f"it called {', '.join(names)}") if names else Finding(None, "it reported no call")
@@ -207,7 +207,10 @@ def _trace_finding(posted: traces.PostedTrace, doubt: str | None, base: str) -> 
     if doubt:
         return Finding(False, f"a run would set it aside, as {doubt}")
     if not posted.everything:
-        fix = f"have the agent post to the URL that it is given; if it cannot reach {base}, see docs/trace.md"
+        fix = (
+            "have the agent post to the URL that it is given; "
+            f"if it cannot reach {base}, see docs/reference/trace.md"
+        )
         return Finding(False, f"no event of a known type came. Fix: {fix}")
     timing = " (timed by arrival)" if posted.timed_by_arrival else ""
     return Finding(True, f"events came: {_counted(posted.everything)}{timing}")

@@ -58,7 +58,9 @@ def within_percentiles(
             elif count < needed:
                 doubt = f"{name} of {measure} needs {needed} {things} that measure it, and had {count}."
                 untimed = measure in CHECK_OF and not count
-                doubts.append(doubt + (" Fix: export the agent's spans (docs/spans.md)." if untimed else ""))
+                doubts.append(
+                    doubt + (" Fix: export the agent's spans (docs/reference/trace.md)." if untimed else "")
+                )
     return Findings(tuple(broken), tuple(doubts))
 
 

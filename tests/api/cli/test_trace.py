@@ -20,7 +20,7 @@ from tests.support.sockets import Served, free_port, serving
 from tests.support.stopwatch import Stopwatch, utterance
 from tests.support.stored import rows
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "trace.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "reference" / "trace.md").read_text()
 EXAMPLE = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
 TRACED = {"parameters": {"trace_url": "{trace_url}"}}
 TOKEN = "a-token-of-some-length"
