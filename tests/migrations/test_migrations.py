@@ -47,7 +47,8 @@ def test_migrations_put_every_declared_factor_in_the_views(db):
 
 
 def test_every_view_and_column_is_in_the_manual(db):
-    sections = dict(re.findall(r"^## `(\w+)`$(.*?)(?=^## )", (ROOT / "docs/sql.md").read_text(), re.S | re.M))
+    manual = (ROOT / "docs/reference/sql.md").read_text()
+    sections = dict(re.findall(r"^## `(\w+)`$(.*?)(?=^## )", manual, re.S | re.M))
     sections["all_calls"] += sections["call_results"]
 
     assert set(sections) == set(VIEW_NAMES)

@@ -6,8 +6,8 @@ from pathlib import Path
 from orchestrator.store.db.readonly import read_only
 from tests.support.simulated import START, write_run
 
-PAGE = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text()
-RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+PAGE = (Path(__file__).parents[3] / "docs" / "reference" / "sql.md").read_text()
+RECIPES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
 PATHS = {
     "clean": {"device": "handset", "codec": "g711-ulaw", "echo_loss_db": 40},
     "mobile": {"device": "handset", "codec": "gsm-fr", "echo_loss_db": 39.9},

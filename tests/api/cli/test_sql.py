@@ -17,7 +17,7 @@ from scenarios.verdict import Outcome, Verdict
 from tests.support.specs import make_spec
 from tests.support.stored import ERROR, FAIL, PASS, rows, scored_run
 
-DOCS = (Path(__file__).parents[3] / "docs" / "sql.md").read_text()
+DOCS = (Path(__file__).parents[3] / "docs" / "reference" / "sql.md").read_text()
 app = typer.Typer()
 app.command()(sql)
 
@@ -104,7 +104,7 @@ def test_every_documented_query_finds_rows(db_url, db):
     check = Verdict("stop", Outcome.FAIL, "late", 0, 900, value=900)
     spec = make_spec(agent=AgentIdentity(name="bot", metadata={"model": "x"}))
     scored_run(db, [PASS, (spec, replace(FAIL, verdicts=(check,))), ERROR])
-    queries = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
+    queries = re.findall(r"```sql\n(.*?)```", DOCS.partition("## Recipes")[0], re.DOTALL)
 
     assert queries
     for query in queries:
