@@ -1,6 +1,6 @@
 """Shares two cores between tests that wait on real time and tests that only compute.
 
-Two of the test processes take the files that only compute, at the lowest priority, so they fill the time
+Two of the test processes take the files that only compute, at a low priority, so they fill the time
 in which the others wait and never make them late.
 """
 
@@ -76,7 +76,7 @@ def pytest_configure(config):
     # Idle BLAS threads spin. The test processes inherit this.
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     if only_computes():
-        os.nice(19)
+        os.nice(10)  # Any lower, and a test could wait for a core until PostgreSQL ends its transaction.
     sys.dont_write_bytecode = False  # Each lane would rewrite every assertion.
 
 

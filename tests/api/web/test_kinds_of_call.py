@@ -90,8 +90,8 @@ def test_every_route_that_reads_a_run_or_a_call_answers(site):
             refused[path.rpartition("/")[2]] = response.json()["problems"][0]["cause"]
 
     assert len(reading) > 15
-    assert refused.keys() >= {"comparison", "webhook"}  # The run has no baseline and no webhook.
-    del refused["comparison"], refused["webhook"]
+    # The run has no baseline and no webhook, and is no search.
+    assert all(refused.pop(name) for name in ("comparison", "webhook", "search"))
     tracks = ("audio.flac", "caller.wav", "agent.wav", "events.json") * (site.calls[0]["kind"] == "text")
     assert refused == dict.fromkeys(tracks, "a text call has no recording")
 
