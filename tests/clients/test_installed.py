@@ -87,7 +87,9 @@ def test_five_lines_pass_the_reference_agent_in_a_local_run(project):
 
 
 def test_the_manuals_test_fails_a_faulty_agent_on_a_server_with_the_reasons_and_the_report(project, tmp_path):
-    (test,) = (each for each in fenced(ROOT / "docs" / "client.md", "python") if "def test_" in each)
+    (test,) = (
+        each for each in fenced(ROOT / "docs" / "how-to" / "client.md", "python") if "def test_" in each
+    )
     with serve(tmp_path) as server, serving(Served(partial(Stopwatch, stop_ms=None, ahead_ms=9000))) as url:
         code, output = run_pytest(project, test, matrix(url), "--talkover-server", server.url)
 
