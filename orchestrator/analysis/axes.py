@@ -54,8 +54,10 @@ def part_bodies(connection: Connection, run_id: str, used: Select[int]) -> dict[
     return dict(connection.execute(parts).all())
 
 
-def settings_parts(connection: Connection, run_id: str) -> dict[int, dict[str, Any]]:
-    used = select(calls.c.settings_part).where(of_run(run_id))
+def settings_parts(
+    connection: Connection, run_id: str, purpose: Purpose = "test"
+) -> dict[int, dict[str, Any]]:
+    used = select(calls.c.settings_part).where(of_run(run_id, purpose))
     return {number: json.loads(body) for number, body in part_bodies(connection, run_id, used).items()}
 
 

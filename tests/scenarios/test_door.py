@@ -24,6 +24,7 @@ from tests.support.door import (
     door_matrix,
     record,
     scripted_model,
+    visit,
 )
 from tests.support.staged import result
 from tests.support.voices import spanish_voices
@@ -230,3 +231,13 @@ def test_control_calls_and_a_margins_calls_have_the_door_too():
 
     calls = [*probes.plan.calls(), probes.call(0, 30, 0)]
     assert [len(call.script.door.answers) for call in calls] == [len(ANSWERS)] * 3
+
+
+def test_an_agent_that_tires_of_waiting_for_our_recogniser_is_not_blamed(monkeypatch):
+    monkeypatch.setattr("tests.support.virtual.INTERPRET_MS", 25_000)
+    plan = plan_matrix(door_matrix("interrupt", {"answers": ANSWERS, "ready_when": READY}))
+
+    call, _ = visit([*plan.calls()][-1], Profile())
+
+    assert call.ending.by == "agent"
+    assert "our worker had taken over 4 s" in call.refusal.reason

@@ -87,8 +87,13 @@ def _in_spanish():
     return load(Settings().cache_dir / "reference-agent", spanish=True)
 
 
-def record(spec, profile, *, traced=True, hear=heard_quickly):
-    """With `traced`, the caller reads the agent's trace as it is posted."""
+def record(spec, profile, **how):
+    call, trace = visit(spec, profile, **how)
+    return with_trace(call.recording(), PostedTrace(trace), None)
+
+
+def visit(spec, profile, *, traced=True, hear=heard_quickly):
+    """The ended call and its trace. With `traced`, the caller reads that trace as it is posted."""
     (resources, studio), posted = equipment(), []
     resources = _in_spanish() if spec.script.language == "es" else resources
     setup = Setup("test", spec.route, spec.settings, spec.script)
@@ -106,7 +111,7 @@ def record(spec, profile, *, traced=True, hear=heard_quickly):
         call = converse(agent, spec.script, rules_of(spec), studio.render(spec), **how)
     finally:
         agent.close("the call is over")
-    return with_trace(call.recording(), PostedTrace(trace()), None)
+    return call, trace()
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import amplitude, window_rms
 from scenarios.timeline.tolerances import GAVE_WAY_MS
 from workers.engine.caller import Caller
-from workers.engine.door import DoorCaller, Overheard, Understood
+from workers.engine.door import KEPT_WAITING, DoorCaller, Overheard, Understood
 from workers.engine.ear import Ear
 from workers.engine.mouth import Mouth
 from workers.engine.playback import Playback, blank_track
@@ -113,6 +113,7 @@ class Call:
         self.overheard: Overheard | None = None
         """For whoever runs the call to take, and to answer by setting `understood`."""
         self.understood: Understood | None = None
+        self.kept_agent_waiting = False
         self._performance = (DoorCaller if script.door else Caller)(self, script, rules, profile).perform()
 
     def receive(self, message: bytes, at_ms: float, *, is_text: bool = True) -> list[bytes]:
@@ -200,6 +201,8 @@ class Call:
         self._note_lateness(at_ms)
         if not self.ending:
             self.refusal = self.refusal or self.dialect.ended(at_ms)
+            if by == "agent" and self.kept_agent_waiting:
+                self.refusal = self.refusal or Refused(KEPT_WAITING)
             unplayed_ms = self.playback.audible_ms(max(at_ms, self.ear.now_ms)) if by == "agent" else 0
             self.log(ending := HungUp(at_ms, by, detail, unplayed_ms))
             self.ending = ending

@@ -32,6 +32,11 @@ LONGEST_TURN_MS = 60_000
 LEAD_MS = 100
 KEY_EVERY_MS, BETWEEN_ANSWERS_MS = 240, 200
 UNDERSTAND_WITHIN_MS = 30_000
+_FIX_SLOW = "Fix: lower agent.max_concurrent_calls, or use a quieter machine"
+KEPT_WAITING = (
+    f"the agent hung up after our worker had taken over {LONGEST_HOLD_MS // 1000} s to make out its words. "
+    + _FIX_SLOW
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +67,7 @@ class Understood:
 class DoorPhone(Phone, Protocol):
     overheard: Overheard | None
     understood: Understood | None
+    kept_agent_waiting: bool
 
     def give_up(self, reason: str) -> None: ...
 
@@ -108,8 +114,10 @@ class _Follower:
         elif ear.now_ms - self._asked_ms > UNDERSTAND_WITHIN_MS:
             self._phone.give_up(
                 f"our worker took over {UNDERSTAND_WITHIN_MS // 1000} s to make out the agent's words. "
-                "Fix: lower agent.max_concurrent_calls, or use a quieter machine"
+                + _FIX_SLOW
             )
+        elif ear.now_ms - self._asked_ms > LONGEST_HOLD_MS and self.stage == "outside":
+            self._phone.kept_agent_waiting = True
 
     def ask(self) -> None:
         """For all that has been heard, even if that is nothing."""

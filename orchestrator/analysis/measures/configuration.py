@@ -69,11 +69,13 @@ def _has_only_sentences(script: Script) -> bool:
     return not has_key and all(len(line.split()) > 1 for line in script.own_lines)
 
 
-def find_shifts(connection: Connection, run_id: str, timed: ColumnElement[bool]) -> Iterator[Shift]:
+def find_shifts(
+    connection: Connection, run_id: str, purpose: Purpose, timed: ColumnElement[bool]
+) -> Iterator[Shift]:
     """Compares each asked value with the next, on calls that are otherwise alike."""
     others = {
         number: repr(sorted((name, value) for name, value in body.items() if name != "endpointing_ms"))
-        for number, body in settings_parts(connection, run_id).items()
+        for number, body in settings_parts(connection, run_id, purpose).items()
     }
     groups = calls.c[
         "endpointing_ms", "settings_part", "scenario", "persona", "preset", "noise", "codec", "echo_control"
@@ -83,7 +85,9 @@ def find_shifts(connection: Connection, run_id: str, timed: ColumnElement[bool])
     sums = select(func.count(), func.sum(reply_ms), func.sum(reply_ms * reply_ms), *groups).where(timed)
     samples: dict[int, dict[tuple[str, ...], Sample]] = defaultdict(dict)
     for count, total, squares, asked_ms, part, *cell in connection.execute(sums.group_by(*groups)):
-        samples[asked_ms][others[part], *cell] = Sample(count, total, squares)
+        # A search stores the same settings again in each round.
+        before = samples[asked_ms].get(key := (others[part], *cell), Sample(0, 0, 0))
+        samples[asked_ms][key] = Sample(before.count + count, before.total + total, before.squares + squares)
     for low, high in pairwise(sorted(samples)):
         if pairs := [(first, samples[high][c]) for c, first in samples[low].items() if c in samples[high]]:
             yield _shift(low, high, pairs)
@@ -186,7 +190,7 @@ def report_configuration(
             timed = where & timed_by_endpointing(scripts)
             pauses = list(find_pauses(connection, where, scripts))
             thresholds = list(_thresholds(connection, where, pauses))
-            shifts = list(find_shifts(connection, run_id, timed))
+            shifts = list(find_shifts(connection, run_id, purpose, timed))
             report.endpointing.append(Endpointing(route, version, thresholds, shifts))
             reasons = [*_other_thresholds(thresholds, shifts, pauses), *_early_replies(connection, timed)]
             findings += [("endpointing_ms", "measured", reason) for reason in reasons]

@@ -12,6 +12,9 @@ from orchestrator.store.db.database import open_database
 from tests.support.cli import PATIENT, rows, start, talkover
 from tests.support.door import BIRTH, MENU, NAME, READY, scripted_model
 
+# The agent hangs up on a caller whose recogniser has no core.
+pytestmark = pytest.mark.alone
+
 QUICK = {"name": "quick", "check": "stop", "steps": [{"do": "cut-in", "say": "Wait a moment please"}]}
 
 

@@ -72,10 +72,11 @@ def test_a_worker_frozen_past_its_lease_adds_no_second_result_and_works_again(cl
         for process in family:
             process.resume()
 
-    later = cluster.submit(6, cap=6)
+    # These outlast its waking, and the other workers cannot hold them all.
+    cluster.submit(6, cap=6, call_s=100)
 
     wait_for(lambda: cluster.talking(victim))
-    finish(cluster.db, later, run_id)
+    finish(cluster.db, run_id)
     assert "lost" in attempts(cluster, run_id, "status")
 
 

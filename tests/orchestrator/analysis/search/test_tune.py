@@ -29,6 +29,16 @@ def test_a_setting_that_the_agent_says_it_did_not_apply_is_not_recommended(lite_
     assert ("the agent reported 500" in found["summary"][0]) == (recommended is None)
 
 
+@pytest.mark.parametrize("follows", [True, False])
+def test_an_endpointing_that_replies_do_not_follow_is_not_recommended(lite_db, follows):
+    def agent(call):
+        return replace(PASS, reply_ms=200 + (call.settings.endpointing_ms if follows else 500))
+
+    found = tuned(lite_db, agent)
+
+    assert found["recommended"] == ({"endpointing_ms": 300} if follows else None)
+
+
 def test_where_every_call_fails_nothing_is_recommended(lite_db):
     found = tuned(lite_db, lambda _: SELF_INTERRUPTED)
 
