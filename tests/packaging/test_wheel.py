@@ -54,6 +54,7 @@ def test_whatever_is_imported_however_late_is_installed(installed, tmp_path):
                 names |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 names.add(node.module.partition(".")[0])
+    names.discard("_typeshed")  # Only type checkers import it.
     code = "import sys, importlib.util as u; print(*(n for n in sys.argv[1:] if not u.find_spec(n)))"
 
     missing = subprocess.check_output([installed / "python", "-c", code, *names], cwd=tmp_path, text=True)

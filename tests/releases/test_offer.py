@@ -37,3 +37,20 @@ def test_a_further_shape_of_a_body_breaks_nothing_but_a_further_demand_of_one_sh
     assert offer.broken(released, taking(["a"], ["b"], ["c"])) == []
     assert offer.broken(released, taking(["a", "c"], ["b"])) == ["POST /v body json with a demands c"]
     assert "POST /v body json with b" in offer.broken(released, taking(["a"], ["c"]))
+
+
+def test_a_new_protocol_may_demand_options_but_an_old_one_may_not():
+    def taking(**demands):
+        shapes = [
+            {"properties": {"protocol": {"const": name}, "options": {"required": keys}}}
+            for name, keys in demands.items()
+        ]
+        body = {"content": {"json": {"schema": {"anyOf": shapes}}}}
+        return list(offer.routes({"paths": {"/v": {"post": {"requestBody": body, "responses": {}}}}}))
+
+    released = taking(a=[], b=[])
+
+    assert offer.broken(released, taking(a=[], b=[], c=["key"])) == []
+    assert offer.broken(released, taking(a=["key"], b=[])) == [
+        "POST /v body json.options for {'protocol': 'a'} demands key"
+    ]

@@ -39,8 +39,8 @@ def planned(route, scenario="silent-caller", *, seed=1, limits=None, **axes):
     return list(islice(calls, plan.control_count)), next(calls)
 
 
-def dialled(route):
-    return fill_route(planned(route)[1].route, call_id="test", secrets=str)
+def dialled(route, **axes):
+    return fill_route(planned(route, **axes)[1].route, call_id="test", secrets=str)
 
 
 def cut_in_script(cut_in_ms=1000):

@@ -58,11 +58,11 @@ def columns(connection):
 def routes(document):
     """Named schemas are followed, so that renaming one breaks nothing."""
 
-    def shape(schema, place, seen, *, sent, is_choice=False):
+    def shape(schema, place, seen, *, sent, is_choice=False, when=""):
         if name := schema.get("$ref", "").rpartition("/")[2]:
             if name not in seen:
                 named = document["components"]["schemas"][name]
-                yield from shape(named, place, {*seen, name}, sent=sent, is_choice=is_choice)
+                yield from shape(named, place, {*seen, name}, sent=sent, is_choice=is_choice, when=when)
             return
         yield place
         kinds = schema.get("type", [])
@@ -70,7 +70,12 @@ def routes(document):
         yield from (f"{place} may be {json.dumps(value)}" for value in schema.get("enum", ()))
         # One of several shapes goes by its first key, so that a further shape demands nothing of the others.
         required = schema.get("required", ())
-        yield (own := f"{place} with {required[0]}" if sent and is_choice and required else place)
+        # So does one that a constant picks, such as a protocol's options.
+        fixed = {
+            name: each["const"] for name, each in schema.get("properties", {}).items() if "const" in each
+        }
+        when += f" for {fixed}" if sent and is_choice and fixed else ""
+        yield (own := (f"{place} with {required[0]}" if sent and is_choice and required else place) + when)
         for name in required:
             yield f"{own} {DEMANDS if sent else 'always has'} {name}"
         inner = {f".{name}": each for name, each in schema.get("properties", {}).items()}
@@ -81,9 +86,8 @@ def routes(document):
         ]
         for step, each in [*inner.items(), *others]:
             if isinstance(each, dict):
-                yield from shape(
-                    each, place + step, seen, sent=sent, is_choice=len(choices) > 1 and each in choices
-                )
+                is_one = len(choices) > 1 and each in choices
+                yield from shape(each, place + step, seen, sent=sent, is_choice=is_one, when=when)
 
     for path, methods in document["paths"].items():
         for method, operation in methods.items():

@@ -56,4 +56,5 @@ def test_one_call_a_scenario_is_explained_in_one_sentence(lite_db):
     assert [line.strip() for line in text.getvalue().splitlines()[1:] if line] == [
         "Causes",
         "Too few failures to look for a cause of did-not-stop, hung-up or no-reply. Add repeats.",
+        f"`talkover isolate {run_id}` places the calls that prove a cause.",
     ]

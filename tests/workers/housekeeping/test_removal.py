@@ -91,7 +91,7 @@ def write_inputs(folder, word):
 def runs_that_say(word, context, inputs, monkeypatch):
     """Planned, rendered and stored by the real code. Only the calls and the recogniser are made up."""
     monkeypatch.setattr(recognition, "_model", lambda _: None)
-    monkeypatch.setattr(recognition.whisper, "transcribe", lambda *_: f"Hello {word}")
+    monkeypatch.setattr(recognition.whisper, "transcribe", lambda *_, **__: f"Hello {word}")
     run_ids = []
     for file in write_inputs(inputs, word):
         plan = load_plan(file)

@@ -137,7 +137,7 @@ def test_a_stream_that_the_operator_has_not_listed_is_not_dialled(calls, protoco
 def setup_of(protocol, axes, **options):
     written = route(protocol, "http://127.0.0.1", **options) | {"parameters": {"name": "Ann"}}
     _, spec = planned(written, **axes)
-    return Setup("test", dialled(written), spec.settings, spec.script)
+    return Setup("test", dialled(written, **axes), spec.settings, spec.script)
 
 
 def ours():
