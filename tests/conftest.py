@@ -1,5 +1,6 @@
 """Databases for tests. One that takes `db`, `db_url` or `empty_db_url` runs on SQLite and on PostgreSQL."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +30,13 @@ def _migrated_template(postgres: Postgres) -> Iterator[str]:
         yield name
 
 
+@pytest.fixture(scope="session")
+def _migrated_file(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    file = tmp_path_factory.mktemp("template") / "talkover.db"
+    open_database(f"sqlite:///{file}").close()
+    return file
+
+
 @pytest.fixture(params=_DATABASES)
 def empty_db_url(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
     """A database that talkover has never opened."""
@@ -44,7 +52,7 @@ def empty_db_url(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str
 def db_url(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
     """Where `db` is."""
     if request.param == "sqlite":
-        yield f"sqlite:///{tmp_path / 'talkover.db'}"
+        yield f"sqlite:///{shutil.copy(request.getfixturevalue('_migrated_file'), tmp_path)}"
         return
     postgres = request.getfixturevalue("postgres")
     with postgres.database(request.getfixturevalue("_migrated_template")) as name:
@@ -59,8 +67,8 @@ def db(db_url: str) -> Iterator[Database]:
 
 
 @pytest.fixture
-def lite_db(tmp_path: Path) -> Iterator[Database]:
+def lite_db(tmp_path: Path, _migrated_file: Path) -> Iterator[Database]:
     """For what does not depend on the kind of database."""
-    database = open_database(f"sqlite:///{tmp_path / 'talkover.db'}")
+    database = open_database(f"sqlite:///{shutil.copy(_migrated_file, tmp_path)}")
     yield database
     database.close()

@@ -75,7 +75,7 @@ def test_its_commands_become_healthy_and_pass_the_example(services, postgres, tm
                 stack.enter_context(start(tmp_path, *arguments, env=environment(name), stdout=log)).terminate
             )
         for name in lasting:
-            wait_for(lambda name=name: healthy(name), timeout_s=300)
+            wait_for(lambda name=name: healthy(name), timeout_s=300, every_s=3)
         example = (
             (ROOT / "examples/compose.yaml").read_text().replace("agent:8765", f"127.0.0.1:{agent_port}")
         )

@@ -62,10 +62,7 @@ def test_a_bad_transform_is_refused_with_its_place(entry, cause):
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_each_transform_repeats_from_the_seed_and_leaves_a_line_that_starts_at_once_at_its_level(
-    name, monkeypatch
-):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # Compiling librosa takes far longer than this test.
+def test_each_transform_repeats_from_the_seed_and_leaves_a_line_that_starts_at_once_at_its_level(name):
     lines = [shaped(name, seed) for seed in range(6)]
 
     assert np.array_equal(lines[0], shaped(name, 0))

@@ -90,9 +90,9 @@ def posted(folder, scenario):
     return events
 
 
-def wait_for(condition, timeout_s=120):
+def wait_for(condition, timeout_s=120, every_s=0.05):
     deadline_s = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(every_s)
     return result

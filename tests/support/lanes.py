@@ -27,18 +27,10 @@ _ONLY_COMPUTES = (
 _ALONE = "alone"
 # These take minutes, so the run would end late if they began late.
 _FIRST = (
-    *(
-        _ALONE,
-        "test_door.py",
-        "test_installed.py",
-        "test_worker.py",
-        "test_run.py",
-        "test_compose.py",
-        "test_serve.py",
-        "test_check.py",
-    ),
-    *("test_null_agents.py", "test_habits.py", "test_faults_", "tests/api/cli/", "tests/examples/"),
-    *("test_bad_agents.py", "test_journey.py", "tests/workers/realtime/", "tests/workers/jobs/"),
+    *(_ALONE, "test_worker.py", "test_run.py", "test_installed.py", "test_check.py", "test_traced_bot.py"),
+    *("test_null_agents.py", "test_habits.py", "test_same_verdicts.py", "test_door.py", "test_faults_"),
+    *("tests/api/cli/", "tests/examples/", "test_bad_agents.py", "test_journey.py"),
+    *("tests/workers/realtime/", "tests/workers/jobs/"),
 )
 
 
@@ -70,14 +62,16 @@ class _Lanes(LoadGroupScheduling):
 
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
-        # Where Python is told to write no bytecode, each of the tests' many processes would compile anew.
+        # Or each lane would compile the same files at the same time.
         for package in config.rootpath.glob("*/__init__.py"):
             compileall.compile_dir(package.parent, quiet=1)
     # Idle BLAS threads spin. The test processes inherit this.
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     if only_computes():
         os.nice(10)  # Any lower, and a test could wait for a core until PostgreSQL ends its transaction.
-    sys.dont_write_bytecode = False  # Each lane would rewrite every assertion.
+    # Where Python is told to write no bytecode, each of the tests' many processes would compile anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
 
 
 def pytest_collection():
@@ -94,6 +88,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     # A full collection over every imported module would stall a test that keeps time.
     gc.freeze()
+    gc.set_threshold(10_000)
     gc.enable()
 
 

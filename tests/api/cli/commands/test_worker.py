@@ -61,7 +61,8 @@ def test_the_cap_holds_across_three_workers_and_two_runs_with_files_in_a_bucket(
 
 
 def test_a_worker_frozen_past_its_lease_adds_no_second_result_and_works_again(cluster):
-    run_id, victim = cluster.submit(6, cap=6), cluster.workers[-1]
+    # The calls are long, or the other workers might finish them all before the victim takes one.
+    run_id, victim = cluster.submit(6, cap=6, call_s=10), cluster.workers[-1]
     wait_for(lambda: cluster.talking(victim))
     family = victim.family()
     for process in family:
@@ -183,7 +184,7 @@ def test_the_check_fails_once_a_newer_talkover_has_migrated_the_database(db, db_
 
 # These two come last, since each uses up a worker.
 def test_kill_9_of_a_worker_leaves_no_orphan_and_its_calls_are_dialled_again(cluster):
-    run_id, victim = cluster.submit(6, cap=6, call_s=3), cluster.workers[-1]
+    run_id, victim = cluster.submit(6, cap=6, call_s=8), cluster.workers[-1]
     cut_off = wait_for(lambda: cluster.talking(victim))
     family = victim.family()
 
