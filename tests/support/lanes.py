@@ -43,7 +43,11 @@ def only_computes():
 class _Lanes(LoadGroupScheduling):
     def _split_scope(self, nodeid):
         """Tests that run alone go one after another, so the other lanes are emptied only once."""
-        return _ALONE if super()._split_scope(nodeid) != nodeid else nodeid.partition("::")[0]
+        if super()._split_scope(nodeid) != nodeid:
+            return _ALONE
+        file, _, name = nodeid.partition("::")
+        # PostgreSQL is told to end a transaction that idles, as one does that waits for a core.
+        return f"postgresql {file}" if "postgresql" in name and file.startswith(_ONLY_COMPUTES) else file
 
     def _assign_work_unit(self, node):
         computes = node.gateway.id in _COMPUTING_WORKERS
@@ -68,7 +72,7 @@ def pytest_configure(config):
     # Idle BLAS threads spin. The test processes inherit this.
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     if only_computes():
-        os.nice(10)  # Any lower, and a test could wait for a core until PostgreSQL ends its transaction.
+        os.nice(10)
     # Where Python is told to write no bytecode, each of the tests' many processes would compile anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
