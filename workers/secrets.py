@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.addresses import MASK, written_out
-from orchestrator.plan.placeholders import secret_names
+from orchestrator.plan.placeholders import SECRET_PREFIX, secret_names
 from orchestrator.spec import Route
 from orchestrator.store.evidence.traces import hide_tokens
 from scenarios.record.recording import Event, HungUp, MarkReturned, Recording, Signalled, Violation
@@ -108,6 +108,12 @@ def _encoded(character: str) -> list[str]:
 
 def known_secrets(names: Iterable[str]) -> dict[str, str]:
     return {name: value for name in sorted(names) if (value := os.environ.get(f"TALKOVER_SECRET_{name}"))}
+
+
+def all_secrets() -> dict[str, str]:
+    """Every one that this process has, for text whose route is not known."""
+    prefixed = (name for name in os.environ if name.startswith(SECRET_PREFIX))
+    return known_secrets(name.removeprefix(SECRET_PREFIX) for name in prefixed)
 
 
 def read_secrets(names: Collection[str]) -> dict[str, str]:

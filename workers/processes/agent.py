@@ -16,11 +16,10 @@ import psutil
 
 from orchestrator.errors import AgentDown, InputError, Problem
 from orchestrator.phrasing import printable
-from orchestrator.plan.placeholders import SECRET_PREFIX
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.plan.protocols.base import Port
 from orchestrator.spec import CallSpec, Launch, Plan, TextSpec
-from workers.secrets import known_secrets, redact
+from workers.secrets import all_secrets, redact
 
 GRACE_S = 5
 _POLL_S = 0.1
@@ -49,8 +48,7 @@ class Agent:
         assert self.output
         size = os.fstat(self.output.fileno()).st_size
         tail = os.pread(self.output.fileno(), _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
-        names = (name.removeprefix(SECRET_PREFIX) for name in os.environ if name.startswith(SECRET_PREFIX))
-        lines = redact(tail.decode(errors="replace"), known_secrets(names)).splitlines()[-_TAIL_LINES:]
+        lines = redact(tail.decode(errors="replace"), all_secrets()).splitlines()[-_TAIL_LINES:]
         if not lines:
             return "It printed nothing."
         return "\n".join(["The end of its output:", *(f"  {printable(line)}" for line in lines)])

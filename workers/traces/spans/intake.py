@@ -1,14 +1,12 @@
 """What an export of spans does, on the service and in a local run alike."""
 
-import os
 from dataclasses import replace
 from functools import cache, partial
 
-from orchestrator.plan.placeholders import SECRET_PREFIX
 from orchestrator.store.db.database import Database
 from orchestrator.store.evidence import spans, traces
 from orchestrator.store.evidence.spans import attempt_during, dialled_attempts
-from workers.secrets import known_secrets, redact
+from workers.secrets import all_secrets, redact
 from workers.traces.intake import TraceRefused
 from workers.traces.spans import otlp
 from workers.traces.spans.reading import ATTRIBUTES, ROOTS
@@ -43,8 +41,7 @@ def take_spans(db: Database, body: bytes | None, media_type: str, encoding: str)
         )
 
     # An orphan's route is not known yet, so every secret is hidden.
-    names = (name.removeprefix(SECRET_PREFIX) for name in os.environ if name.startswith(SECRET_PREFIX))
-    secrets = known_secrets(names)
+    secrets = all_secrets()
     batch = [_to_keep(span, attempt_of(span), secrets) for span in decoded if span]
     over = spans.add_spans(db, batch, grace_s=traces.GRACE_S) if batch else 0
     why = _MALFORMED if malformed else f"a call holds at most {spans.MAX_CALL_BYTES >> 20} MiB of spans"
