@@ -12,7 +12,6 @@ from scenarios.script.steps import CutIn, Listen
 from scenarios.timeline.endings import Ending, EndingKind, judge_endings, utterance_start_ms
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import MIN_OVERLAP_MS
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Ended, Part, Utterance
@@ -20,14 +19,14 @@ from scenarios.timeline.tolerances import (
     EARLY_IDLE_MS,
     LATEST_STOP_MS,
     LONGEST_FILLER_MS,
+    MIN_OVERLAP_MS,
+    QUIET_MARGIN_MS,
     REACTION_MS,
     SOONEST_IDLE_MS,
     STOPPED_MS,
     UNDERRUN_MS,
 )
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-QUIET_MARGIN_MS = 300
 
 
 @check(

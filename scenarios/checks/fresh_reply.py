@@ -10,11 +10,15 @@ from scenarios.record.recording import Said
 from scenarios.script.model import NO_REPLY_MS
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.stored import Ended
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATE_SPEECH_MS, LONGEST_IDLE_MS, UNDER_WAY_MS
+from scenarios.timeline.tolerances import (
+    IN_FLIGHT_MS,
+    LATE_SPEECH_MS,
+    LONGEST_IDLE_MS,
+    UNDER_WAY_MS,
+    WELL_INTO_MS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-# Until then the agent may not yet have known the sound for speech.
-WELL_INTO_MS = 500
 _ENDED_EARLY = "the call ended before the reply could be judged"
 _TOO_LATE = "the reply began before the agent could hear the caller go on"
 

@@ -17,11 +17,8 @@ from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Part
-from scenarios.timeline.tolerances import UNDERRUN_MS
+from scenarios.timeline.tolerances import ANSWER_WITHIN_MS, UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-# After a longer silence, even "I didn't catch that" may be the agent's timeout for no input.
-ANSWER_WITHIN_MS = 2500
 
 
 @check(

@@ -12,18 +12,23 @@ from scenarios.language.words import RecognitionError, quoted
 from scenarios.record.recording import Samples
 from scenarios.script.model import TOOL_PAUSE_MS
 from scenarios.script.steps import TakeTurn
-from scenarios.timeline.audio_format import FAST_PITCH_HZ, damage, judge_ulaw_8k, pitch_hz
+from scenarios.timeline.audio_format import damage, judge_ulaw_8k, pitch_hz
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Part, Utterance
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS, WINDOW_MS
+from scenarios.timeline.tolerances import (
+    FAST_PITCH_HZ,
+    FASTEST_NATURAL_PACE,
+    IN_FLIGHT_MS,
+    LEAST_JUDGED_MS,
+    LOWEST_PITCH_HZ,
+    RECOGNISED_SHARE,
+    SAME_UTTERANCE_MS,
+    SLOWEST_NATURAL_PACE,
+    WINDOW_MS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-# Letters and spaces a second of sound. Our own voices run at 16 to 21, and people often more slowly.
-SLOWEST, FASTEST = 10, 26
-LOWEST_PITCH_HZ = 60
-_RECOGNISED = 0.7
-_SHORTEST_MS = 1000
 _RATE_FIX = "Fix: check the sample rate and channel count of its audio"
 
 _Finding = tuple[Outcome, str]
@@ -58,14 +63,14 @@ def _judge_unspoken(timeline: Timeline, given: Input) -> Verdict | None:
     other = [sound for sound in hearing.other if from_ms <= sound.start_ms < to_ms]
     other_ms = sum(sound.end_ms - sound.start_ms for sound in other)
     speech_ms = sum(hearing.audible_ms(each.start_ms, each.end_ms) for each in given.reply.utterances)
-    if other_ms < _SHORTEST_MS or speech_ms >= _SHORTEST_MS:
+    if other_ms < LEAST_JUDGED_MS or speech_ms >= LEAST_JUDGED_MS:
         return None
     span = Span(other[0].start_ms, other[-1].end_ms)
     prompts = replying_prompts(timeline, from_ms, span.end_ms)
     was_meant = any(
         not hearing.starting(p.time_ms - IN_FLIGHT_MS, p.time_ms + SAME_UTTERANCE_MS) for p in prompts
     )
-    speaks_elsewhere = hearing.audible_ms(0, FOREVER) - speech_ms >= _SHORTEST_MS
+    speaks_elsewhere = hearing.audible_ms(0, FOREVER) - speech_ms >= LEAST_JUDGED_MS
     if speaks_elsewhere and not was_meant:
         return None
     samples, narrow = _samples(timeline, span)
@@ -82,7 +87,7 @@ def _judge_unspoken(timeline: Timeline, given: Input) -> Verdict | None:
 
 def _verdict(timeline: Timeline, given: Input, known: str) -> Verdict:
     reply = _reply(given)
-    if timeline.hearing.audible_ms(reply.start_ms, reply.end_ms) < _SHORTEST_MS:
+    if timeline.hearing.audible_ms(reply.start_ms, reply.end_ms) < LEAST_JUDGED_MS:
         reason = f"too little of a reply to {quoted(given.text)} was heard to judge its sound"
         return Verdict("audio-path", Outcome.INCONCLUSIVE, reason, reply.start_ms, reply.end_ms)
     try:
@@ -125,19 +130,19 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
         return Outcome.FAIL, spoilt
     text = timeline.words.recognised(reply)
     pace = letters(spoken(text, timeline.language)) / sound_s
-    if match(known, text, timeline.language).found >= _RECOGNISED:
+    if match(known, text, timeline.language).found >= RECOGNISED_SHARE:
         return _judge_voice(pace, pitch_hz(narrow))
-    fluent = SLOWEST <= pace <= FASTEST
+    fluent = SLOWEST_NATURAL_PACE <= pace <= FASTEST_NATURAL_PACE
     if not fluent and (finding := judge_ulaw_8k(narrow)).fits is False:
         return Outcome.FAIL, f"the agent's reply is garbled: {finding.detail}"
     heard = f"the reply was heard as {quoted(text)}, not as {quoted(known)}"
     meant = " ".join(each.text or "" for each in replying_prompts(timeline, given.end_ms, reply.end_ms))
     opens_known = (
-        timeline.words.is_partial(reply) and match(meant, known, timeline.language).found >= _RECOGNISED
+        timeline.words.is_partial(reply) and match(meant, known, timeline.language).found >= RECOGNISED_SHARE
     )
-    if meant.strip() and match(known, meant, timeline.language).found < _RECOGNISED and not opens_known:
+    if meant.strip() and match(known, meant, timeline.language).found < RECOGNISED_SHARE and not opens_known:
         voice = _judge_voice(pace, pitch_hz(narrow))
-        if voice[0] is Outcome.FAIL and match(meant, text, timeline.language).found >= _RECOGNISED:
+        if voice[0] is Outcome.FAIL and match(meant, text, timeline.language).found >= RECOGNISED_SHARE:
             return voice
         if cause := misheard(timeline, given.lines):
             return Outcome.INCONCLUSIVE, f"{cause}, and replied {quoted(meant)}. Fix: add repeats"
@@ -159,7 +164,11 @@ def _judge(timeline: Timeline, given: Input, reply: Span, known: str) -> _Findin
 
 def _judge_voice(pace: float, median_hz: float) -> _Finding:
     voice = f"{pace:.0f} letters a second and a pitch of {median_hz:.0f} Hz"
-    if not SLOWEST <= pace <= FASTEST or 0 < median_hz < LOWEST_PITCH_HZ or median_hz > FAST_PITCH_HZ:
+    if (
+        not SLOWEST_NATURAL_PACE <= pace <= FASTEST_NATURAL_PACE
+        or 0 < median_hz < LOWEST_PITCH_HZ
+        or median_hz > FAST_PITCH_HZ
+    ):
         return Outcome.FAIL, f"the reply came at {voice}, which is no natural voice. {_RATE_FIX}"
     return Outcome.PASS, f"the known prompt was recognised, undistorted, at {voice}"
 

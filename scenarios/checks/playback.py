@@ -9,10 +9,8 @@ from scenarios.script.model import LONG_PROMPT_MS
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.stored import Part
-from scenarios.timeline.tolerances import STALL_MS
+from scenarios.timeline.tolerances import LEAST_ONSETS, STALL_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-_LEAST_ONSETS = 5
 
 
 @check(
@@ -57,7 +55,7 @@ def check_starts_whole(timeline: Timeline) -> Iterator[Verdict]:
     is_habit = len(clipped) >= max(2, sum(map(len, replies)) / 3)
     if (
         not is_habit
-        or len(others) < _LEAST_ONSETS
+        or len(others) < LEAST_ONSETS
         or sum(s.starts_mid_word for s in others) * 10 > len(others)
     ):
         return

@@ -10,7 +10,7 @@ from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, UNDERRUN_MS
+from scenarios.timeline.tolerances import SAME_UTTERANCE_MS, SIGNAL_DUE_MS, UNDERRUN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # What a verdict over RTP should add, since nothing confirms that a packet came or that a prompt was cut.
@@ -97,8 +97,6 @@ _MISSED_STOP = (FailureKind.STOPPED_LATE, FailureKind.DID_NOT_STOP)
 _UNANSWERED = (FailureKind.WORDS_LOST, FailureKind.NO_REPLY)
 # Success, no match and partial match, each also at the time limit.
 _TURN_CAUSES = ("000", "001", "008", "013", "014", "015")
-# A result, or a prompt's first audio, may fairly take this long.
-_DUE_MS = 2000
 _FOREVER = float("inf")
 
 
@@ -268,10 +266,10 @@ def _played_later(barge_in: _BargeIn, signals: _Signals) -> bool:
 def _our_doing(verdict: Verdict, line: Said, signals: _Signals) -> str | None:
     results = signals.results(line.start_ms)
     result_ms = results[0].at_ms if results else _FOREVER
-    if signals.ours("STOP", line.start_ms, min(result_ms - 1, line.end_ms + _DUE_MS)):
+    if signals.ours("STOP", line.start_ms, min(result_ms - 1, line.end_ms + SIGNAL_DUE_MS)):
         return "our platform changed the recogniser's mode before the line's result was due. Fix: add repeats"
-    is_owed = verdict.failure_kind is FailureKind.NO_REPLY and result_ms < verdict.end_ms - _DUE_MS
-    if is_owed and not signals.ours("SPEAK", result_ms, verdict.end_ms - _DUE_MS):
+    is_owed = verdict.failure_kind is FailureKind.NO_REPLY and result_ms < verdict.end_ms - SIGNAL_DUE_MS
+    if is_owed and not signals.ours("SPEAK", result_ms, verdict.end_ms - SIGNAL_DUE_MS):
         return "the recogniser gave its result, and our platform held the reply back. Fix: add repeats"
     return None
 

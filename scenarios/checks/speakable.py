@@ -7,9 +7,8 @@ from scenarios.language.base import Language
 from scenarios.language.questions import is_out_of_service, sentences
 from scenarios.language.words import quoted
 from scenarios.record.turns import Turn
+from scenarios.timeline.tolerances import TOO_MANY_WORDS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-TOO_MANY_WORDS = 40
 
 # These tags are meant for the synthesiser.
 _SSML = re.compile(

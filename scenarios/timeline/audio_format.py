@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scenarios.record.recording import Samples
+from scenarios.timeline.tolerances import (
+    FAST_PITCH_HZ,
+    LEAST_EVENNESS,
+    LEAST_SPECTRA,
+    MOST_CLIPPED,
+    MOST_CROWDED,
+    MOST_REPEATED,
+    PCM_MEAN,
+    SLOW_CENTROID_HZ,
+)
 
 FRAME, HOP = 512, 80
-MIN_FRAMES = 50
-PCM_MEAN = -4000
-# Eight telephone voices, real and synthetic, centre at 820 to 1,270 Hz; at half speed, at 380 to 680 Hz.
-SLOW_CENTROID_HZ = 740
-FAST_PITCH_HZ = 380
-_MOST_CLIPPED, _MOST_REPEATED = 0.02, 0.4
-# Speech through a hard limiter comes to 0.15 at most; clipped and then resampled, to over 0.4.
-_MOST_CROWDED = 0.3
-# Speech moves as much at odd samples as at even ones, to within 0.9. Doubled, it comes to 0.3 at most.
-_LEAST_EVENNESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def judge_ulaw_8k(played: Samples) -> Finding:
         detail = "its audio is 16-bit PCM, which plays as noise. Fix: encode it as 8 kHz mu-law"
         return Finding(False, detail, "its audio is noise")
     spectra = _loud_spectra(played)
-    if len(spectra) < MIN_FRAMES:
+    if len(spectra) < LEAST_SPECTRA:
         return Finding(None, "too little audio to tell")
     centroids_hz = spectra @ np.fft.rfftfreq(2 * FRAME, 1 / 8000) / spectra.sum(axis=1)
     low_hz, centroid_hz, high_hz = np.percentile(centroids_hz, [15, 50, 85])
@@ -59,11 +59,11 @@ def pitch_hz(played_8k: Samples) -> float:
 
 def damage(played: Samples, played_8k: Samples) -> str | None:
     """What no choice of words or voice explains."""
-    if (share := _clipped_share(played)) > _MOST_CLIPPED:
+    if (share := _clipped_share(played)) > MOST_CLIPPED:
         return f"the agent's audio is clipped: {share:.0%} of it lies flat at its peak. Fix: lower its gain"
-    if (share := _crowded_share(played)) > _MOST_CROWDED:
+    if (share := _crowded_share(played)) > MOST_CROWDED:
         return f"the agent's audio is clipped: {share:.0%} of it lies near its peak. Fix: lower its gain"
-    if (share := _repeated_share(played)) > _MOST_REPEATED:
+    if (share := _repeated_share(played)) > MOST_REPEATED:
         return (
             f"{share:.0%} of the agent's samples repeat the one before, as when stereo is sent as mono or "
             "audio is resampled by copying. Fix: send one channel, and resample with a filter"
@@ -99,7 +99,7 @@ def _comes_in_steps(played_8k: Samples) -> bool:
     """Shows doubled samples after a filter has made them unequal. Which of a pair is first may vary."""
     moves = np.abs(np.diff(played_8k.astype(np.float64)))
     halves = moves[: len(moves) // (2 * HOP) * 2 * HOP].reshape(-1, HOP, 2).sum(axis=1)
-    return bool(halves.min(axis=1).sum() < _LEAST_EVENNESS * halves.max(axis=1).sum())
+    return bool(halves.min(axis=1).sum() < LEAST_EVENNESS * halves.max(axis=1).sum())
 
 
 def _loud_spectra(played: Samples) -> NDArray[np.float64]:

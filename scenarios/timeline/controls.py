@@ -13,7 +13,7 @@ from scenarios.script.model import GREETING_WAIT_MS, NO_REPLY_MS, Limits, Rules
 from scenarios.timeline.door import behind_door, visit_of
 from scenarios.timeline.endings import judge_endings
 from scenarios.timeline.hearing import Hearing
-from scenarios.timeline.likeness import SAME_LENGTH_MS, sounds_the_same
+from scenarios.timeline.likeness import sounds_the_same
 from scenarios.timeline.overlaps import Overlap, OverlapResult, follow_overlap
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
@@ -22,18 +22,18 @@ from scenarios.timeline.tolerances import (
     FADE_TAIL_MS,
     GAVE_WAY_MS,
     IN_FLIGHT_MS,
+    LEAST_TAILS,
     LONGEST_IDLE_MS,
     REACTION_MS,
+    SAME_LENGTH_MS,
     SAME_SOUND_MS,
     SAME_UTTERANCE_MS,
+    SENTENCE_MS,
     SOONEST_IDLE_MS,
     UNDERRUN_MS,
 )
 from scenarios.timeline.utterances import Acquaintance, Sample, find_utterances
 from scenarios.timeline.words import Recognise, Words
-
-_SENTENCE_MS = 1000
-_LEAST_TAILS = 3
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _voice(hearings: Sequence[Hearing]) -> Profile:
             inputs = (line.start_ms <= sound.end_ms <= line.end_ms + REACTION_MS for line in hearing.lines)
             if any(inputs) or hearing.hole_after(index):
                 continue
-            if quiet_ms >= UNDERRUN_MS and length_ms >= _SENTENCE_MS - IN_FLIGHT_MS:
+            if quiet_ms >= UNDERRUN_MS and length_ms >= SENTENCE_MS - IN_FLIGHT_MS:
                 abrupt.append(sound.breaks_off and not (sound.ends_faintly or sound.rings_on))
                 trims |= sound.breaks_off or (sound.tail_ms is not None and sound.tail_ms <= FADE_TAIL_MS)
             elif sound.breaks_off and not (sound.ends_faintly or sound.rings_on or hearing.background):
@@ -141,7 +141,7 @@ def _voice(hearings: Sequence[Hearing]) -> Profile:
     return Profile(
         calls=len(hearings),
         background_dbfs=max(levels, default=None),
-        tail_ms=min(tails_ms) if len(tails_ms) >= _LEAST_TAILS else None,
+        tail_ms=min(tails_ms) if len(tails_ms) >= LEAST_TAILS else None,
         trims=trims,
         pauses_abruptly=pauses_abruptly,
         ends_softly=sum(abrupt) <= allowed if abrupt else None,

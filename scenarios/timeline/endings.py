@@ -26,10 +26,6 @@ from scenarios.timeline.tolerances import (
     UNDERRUN_MS,
 )
 
-NOTHING_LEFT_MS = 100
-# The level under a line is compared with that of this much speech before it, once the agent can have reacted.
-_BEFORE_DUCK_MS, _INTO_DUCK_MS, _LEAST_DUCK_MS = 2000, 600, 600
-
 
 class EndingKind(Enum):
     CUT = auto()
@@ -95,12 +91,12 @@ def find_ducks(hearing: Hearing) -> list[Span]:
     """Where the agent talked on under a line, but much more quietly, until its voice came back."""
     ducks = []
     for line in hearing.lines if hearing.usual else ():
-        from_ms = line.start_ms + line.delay_ms + _INTO_DUCK_MS
-        before = hearing.peak(line.start_ms - _BEFORE_DUCK_MS, line.start_ms)
+        from_ms = line.start_ms + line.delay_ms + allowed.INTO_DUCK_MS
+        before = hearing.peak(line.start_ms - allowed.BEFORE_DUCK_MS, line.start_ms)
         limit = before / ratio(allowed.DUCKED_DB)
         spans = (min(s.end_ms, line.end_ms) - max(s.start_ms, from_ms) for s in hearing.sounds)
         is_heard = sum(each for each in spans if each > 0) >= (line.end_ms - from_ms) / 4
-        if line.end_ms - from_ms < _LEAST_DUCK_MS or hearing.peak(from_ms, line.end_ms) > limit:
+        if line.end_ms - from_ms < allowed.LEAST_DUCK_MS or hearing.peak(from_ms, line.end_ms) > limit:
             continue
         later = (
             s for s in hearing.sounds if s.end_ms > line.end_ms and hearing.peak(s.start_ms, s.end_ms) > limit
@@ -132,7 +128,7 @@ class _Judge:
         clears = _clears_at(hearing, index)
         # An agent may cut itself at the same place in its control calls too.
         is_cleared = any(clear.dropped_audible and clear.at_ms - end_ms < SAME_SOUND_MS for clear in clears)
-        if place and place.left_ms < NOTHING_LEFT_MS and not is_cleared:
+        if place and place.left_ms < allowed.NOTHING_LEFT_MS and not is_cleared:
             return Ending(EndingKind.COMPLETE, end_ms, Rule.ENDS_AS_CONTROLS, place)
         if hole := hearing.hole_after(index):
             return Ending(EndingKind.UNKNOWN, end_ms, hole=hole)

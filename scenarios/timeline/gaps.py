@@ -22,13 +22,8 @@ from scenarios.timeline.tolerances import (
     STALL_MS,
 )
 
-_SHORTEST_GAP_MS, _EDGE_MS = 20, 5
 # G.711's smallest step: A-law has no zero.
 _DIGITAL_SILENCE = 8
-# A sentence dies away further than this below the level of speech before a pause.
-_MID_WORD_DB = 20
-# A background seldom peaks this far over its RMS, and few consonants close for this long.
-_LULL_DB, _SHORTEST_LULL_MS = 9, 130
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,7 @@ def find_gaps(
             if late.at_ms <= span.end_ms and span.start_ms - IN_FLIGHT_MS <= late.at_ms + late.lateness_ms
         )
         ran_dry = any(dry.start_ms < span.end_ms and span.start_ms < dry.end_ms for dry in hearing.dry_spells)
-        if (length_ms := span.end_ms - span.start_ms - ours_ms) >= _SHORTEST_GAP_MS:
+        if (length_ms := span.end_ms - span.start_ms - ours_ms) >= allowed.SHORTEST_GAP_MS:
             gaps.append(Gap(span.start_ms, span.end_ms, length_ms, ran_dry, rule))
     return sorted(gaps, key=lambda gap: gap.start_ms)
 
@@ -76,19 +71,24 @@ def _in_silence(hearing: Hearing, profile: Profile) -> Iterator[Span]:
     if not len(loud):
         return
     audible = hearing.threshold * ratio(allowed.ABRUPT_OVER_AUDIBLE_DB)
-    mid_word = max(audible, float(np.percentile(loud, 90)) / ratio(_MID_WORD_DB))
+    mid_word = max(audible, float(np.percentile(loud, 90)) / ratio(allowed.MID_WORD_GAP_DB))
     silent = (samples >= -_DIGITAL_SILENCE) & (samples <= _DIGITAL_SILENCE)
     runs_ms = np.flatnonzero(np.diff(silent, prepend=False, append=False)).reshape(-1, 2) / hearing.per_ms
     lengths_ms = runs_ms[:, 1] - runs_ms[:, 0]
     for start_ms, end_ms in runs_ms[
-        (lengths_ms >= _SHORTEST_GAP_MS) & (lengths_ms < SAME_UTTERANCE_MS)
+        (lengths_ms >= allowed.SHORTEST_GAP_MS) & (lengths_ms < SAME_UTTERANCE_MS)
     ].tolist():
         is_loud = (
-            min(hearing.rms(start_ms - _EDGE_MS, start_ms), hearing.rms(end_ms, end_ms + _EDGE_MS)) > mid_word
+            min(
+                hearing.rms(start_ms - allowed.GAP_EDGE_MS, start_ms),
+                hearing.rms(end_ms, end_ms + allowed.GAP_EDGE_MS),
+            )
+            > mid_word
         )
         # Key clicks and music have dead silences too.
         before, after = (
-            hearing.audible_between(ms - 1, ms + 1) for ms in (start_ms - _EDGE_MS, end_ms + _EDGE_MS)
+            hearing.audible_between(ms - 1, ms + 1)
+            for ms in (start_ms - allowed.GAP_EDGE_MS, end_ms + allowed.GAP_EDGE_MS)
         )
         if not (is_loud and before and after):
             continue
@@ -126,9 +126,9 @@ def _in_background(hearing: Hearing, profile: Profile) -> list[Span]:
 
 def _lulls(hearing: Hearing) -> Iterator[Span]:
     """Inside a sound, since the background's own peaks can bridge a short gap."""
-    is_low = hearing.levels < hearing.background * ratio(_LULL_DB)
+    is_low = hearing.levels < hearing.background * ratio(allowed.LULL_DB)
     runs_ms = np.flatnonzero(np.diff(is_low, prepend=False, append=False)).reshape(-1, 2) * allowed.WINDOW_MS
-    for start_ms, end_ms in runs_ms[runs_ms[:, 1] - runs_ms[:, 0] >= _SHORTEST_LULL_MS].tolist():
+    for start_ms, end_ms in runs_ms[runs_ms[:, 1] - runs_ms[:, 0] >= allowed.SHORTEST_LULL_MS].tolist():
         if any(sound.start_ms < start_ms and end_ms < sound.end_ms for sound in hearing.sounds):
             yield Span(start_ms, end_ms)
 

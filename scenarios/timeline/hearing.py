@@ -20,10 +20,7 @@ from scenarios.timeline.tolerances import EDGE_MS, IN_FLIGHT_MS, SAME_UTTERANCE_
 RTP_BEGAN, RTP_HOLE = "RTP begins", "RTP late or lost"
 # A background fainter than this hides no edge.
 _FAINTEST_BACKGROUND = amplitude(-60)
-_LONGEST_TAIL_MS, _ONSET_MS = 200, 5
 PREDICTOR_ORDER = 12
-# A step is measured over one pitch period each way, and sought this far from the edge that was found.
-_STEP_MS, _STEP_REACH_MS = 12, 50
 
 E = TypeVar("E")
 
@@ -156,7 +153,7 @@ class Hearing:
 
     def step(self, near_ms: float, sign: int) -> tuple[float, float]:
         """Where near an edge the level rises (1) or falls (-1) most at once, and by how many dB."""
-        size, reach_ms = _STEP_MS * self.per_ms, _STEP_REACH_MS + _STEP_MS
+        size, reach_ms = allowed.STEP_MS * self.per_ms, allowed.STEP_REACH_MS + allowed.STEP_MS
         from_ms = max(0.0, near_ms - reach_ms)
         samples = self.samples(from_ms, near_ms + reach_ms).astype(np.float64)
         if len(samples) <= 2 * size:
@@ -167,7 +164,9 @@ class Hearing:
         return from_ms + (int(steps_db.argmax()) + size + 1) / self.per_ms, float(steps_db.max())
 
     def swells(self, sound: Span) -> bool:
-        first, following = (self.rms(sound.start_ms, sound.start_ms + ms) for ms in (_ONSET_MS, 3 * EDGE_MS))
+        first, following = (
+            self.rms(sound.start_ms, sound.start_ms + ms) for ms in (allowed.ONSET_MS, 3 * EDGE_MS)
+        )
         return following > first * ratio(allowed.FRESH_RISE_DB)
 
     @cached_property
@@ -211,7 +210,10 @@ class Hearing:
             audible = self.threshold * ratio(allowed.ABRUPT_OVER_AUDIBLE_DB)
             return before > max(audible, after * ratio(allowed.ABRUPT_FALL_DB))
         at_ms, fall_db = self.step(end_ms, -1)
-        last, leading = self.rms(at_ms - _STEP_MS, at_ms), self.rms(at_ms - 4 * _STEP_MS, at_ms - _STEP_MS)
+        last, leading = (
+            self.rms(at_ms - allowed.STEP_MS, at_ms),
+            self.rms(at_ms - 4 * allowed.STEP_MS, at_ms - allowed.STEP_MS),
+        )
         return fall_db > allowed.ABRUPT_STEP_DB and last > leading / ratio(allowed.UNDECAYED_DB)
 
     def _find_whitener(self, spoken: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -228,15 +230,15 @@ class Hearing:
         if self.background or self.follows_other(start_ms) or self.has_lead_in(start_ms):
             return False
         first, following = (
-            self.rms(start_ms, start_ms + _ONSET_MS),
+            self.rms(start_ms, start_ms + allowed.ONSET_MS),
             self.rms(start_ms, start_ms + 2 * EDGE_MS),
         )
         return first > max(self.usual / ratio(allowed.MID_WORD_ONSET_DB), following / ratio(6))
 
     def _tail_ms(self, end_ms: float) -> float | None:
         levels = window_rms(
-            self.samples(end_ms, end_ms + _LONGEST_TAIL_MS + EDGE_MS), _ONSET_MS * self.per_ms
+            self.samples(end_ms, end_ms + allowed.LONGEST_TAIL_MS + EDGE_MS), allowed.ONSET_MS * self.per_ms
         )
         sounding = np.flatnonzero(levels > amplitude(allowed.SILENT_DBFS))
-        tail_ms = float(sounding[-1] + 1) * _ONSET_MS if len(sounding) else 0.0
-        return None if self.background or tail_ms > len(levels) * _ONSET_MS - EDGE_MS else tail_ms
+        tail_ms = float(sounding[-1] + 1) * allowed.ONSET_MS if len(sounding) else 0.0
+        return None if self.background or tail_ms > len(levels) * allowed.ONSET_MS - EDGE_MS else tail_ms

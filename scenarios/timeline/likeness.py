@@ -14,17 +14,6 @@ from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
 
 BLOCK_MS = 20
 MIN_BLOCKS = 8
-# The same audio differs by about 0 dB a block, and other speech by about 6.
-SAME_AUDIO_DB = 1.5
-# A steady tone matches itself at any offset, so its match says nothing about the place.
-DISTINCT_DB = 2.0
-SAME_LENGTH_MS = 300
-# Over a background, the onset of the same speech is found up to this far apart.
-_SLIP_MS = 250
-_COMPARED_MS, _LEAST_COMPARED_MS = 2000, 500
-# So short a piece must be more nearly the same than a long one.
-_SAME_WAVEFORM, _SAME_SAMPLES, _REWIND_MS = 0.6, 0.95, 200
-_SPLICE_MS = 16
 
 
 class Speech:
@@ -54,7 +43,7 @@ class Speech:
         ours, theirs = self.envelope_db(start, end), other.envelope_db(start, end)
         if len(ours) < MIN_BLOCKS or len(theirs) < len(ours) - 1:
             return False
-        return bool(np.abs(ours[: len(theirs)] - theirs[: len(ours)]).mean() < SAME_AUDIO_DB)
+        return bool(np.abs(ours[: len(theirs)] - theirs[: len(ours)]).mean() < allowed.SAME_AUDIO_DB)
 
     def is_same_up_to(self, other: "Speech", count: int) -> bool:
         """Two answers can open with the same sentence, which would outweigh a different last word."""
@@ -66,7 +55,7 @@ class Speech:
         return self.matches(other, count, end) and self.is_distinct(end)
 
     def is_distinct(self, end: int) -> bool:
-        return bool(self.envelope_db(0, end).std() > DISTINCT_DB)
+        return bool(self.envelope_db(0, end).std() > allowed.DISTINCT_DB)
 
 
 @dataclass(frozen=True)
@@ -102,7 +91,7 @@ def find_place(speech: Speech, at_ms: float, references: Sequence[Speech]) -> Pl
     count = speech.count_before(at_ms)
     found = (_place(speech, count, other) for other in references if speech.is_same_up_to(other, count))
     places = [place for place in found if place]
-    if not places or np.ptp([place.left_ms for place in places]) > SAME_LENGTH_MS:
+    if not places or np.ptp([place.left_ms for place in places]) > allowed.SAME_LENGTH_MS:
         return None
     # Any tone matches any other, so only one length in every control call shows that it is the same one.
     one_length = np.ptp([place.length_ms for place in places]) <= BLOCK_MS / 2
@@ -136,22 +125,24 @@ def sounds_the_same(
     hearing: Hearing, span: Span, other: Hearing, whole: Span, *, anywhere: bool = False
 ) -> bool:
     """Whether `span` opens with the audio that opens `whole`, or that stands `anywhere` in it."""
-    length_ms = min(span.end_ms - span.start_ms, whole.end_ms - whole.start_ms, _COMPARED_MS)
-    if length_ms < _LEAST_COMPARED_MS or hearing.per_ms != other.per_ms:
+    length_ms = min(span.end_ms - span.start_ms, whole.end_ms - whole.start_ms, allowed.COMPARED_MS)
+    if length_ms < allowed.LEAST_COMPARED_MS or hearing.per_ms != other.per_ms:
         return False
     until_ms = whole.end_ms if anywhere else whole.start_ms + length_ms
     ours = hearing.samples(span.start_ms, span.start_ms + length_ms).astype(np.float32)
-    around = other.samples(whole.start_ms - _SLIP_MS, until_ms + _SLIP_MS).astype(np.float32)
+    around = other.samples(whole.start_ms - allowed.SLIP_MS, until_ms + allowed.SLIP_MS).astype(np.float32)
     if len(around) < len(ours):
         return False
     theirs = around[_best_match(ours, around) :][: len(ours)]
-    if _correlation(ours, theirs) <= _SAME_WAVEFORM:
+    if _correlation(ours, theirs) <= allowed.SAME_WAVEFORM:
         return False
     # Any two steady voices of one pitch have the same waveform, so they must also swell alike.
     floor = max(hearing.threshold, 3 * hearing.background, 3 * other.background)
     levels = (np.maximum(window_rms(each, BLOCK_MS * hearing.per_ms), floor) for each in (ours, theirs))
     ours_db, theirs_db = (20 * np.log10(each) for each in levels)
-    return bool(np.abs(ours_db - theirs_db).mean() < SAME_AUDIO_DB and ours_db.std() > DISTINCT_DB)
+    return bool(
+        np.abs(ours_db - theirs_db).mean() < allowed.SAME_AUDIO_DB and ours_db.std() > allowed.DISTINCT_DB
+    )
 
 
 def goes_back(hearing: Hearing, cut: Span, onward: Span) -> bool:
@@ -161,18 +152,18 @@ def goes_back(hearing: Hearing, cut: Span, onward: Span) -> bool:
     """
 
     def piece(start_ms: float) -> NDArray[np.float32]:
-        return hearing.samples(start_ms, start_ms + _REWIND_MS).astype(np.float32)
+        return hearing.samples(start_ms, start_ms + allowed.REWIND_MS).astype(np.float32)
 
     ours, said = piece(onward.start_ms), hearing.samples(cut.start_ms, cut.end_ms).astype(np.float32)
     levels = window_rms(ours, BLOCK_MS * hearing.per_ms)
-    if len(said) <= len(ours) or not len(levels) or (20 * np.log10(levels + 1)).std() < DISTINCT_DB:
+    if len(said) <= len(ours) or not len(levels) or (20 * np.log10(levels + 1)).std() < allowed.DISTINCT_DB:
         return False
     at_ms = cut.start_ms + _best_match(ours, said) / hearing.per_ms
-    last_ms = cut.end_ms - _REWIND_MS
+    last_ms = cut.end_ms - allowed.REWIND_MS
     return (
         hearing.rms(at_ms - 3 * BLOCK_MS, at_ms) > hearing.usual / ratio(allowed.STRONG_UNDER_USUAL_DB)
-        and _correlation(ours, piece(at_ms)) > _SAME_SAMPLES
-        and _correlation(piece(last_ms), piece(last_ms + onward.start_ms - at_ms)) > _SAME_WAVEFORM
+        and _correlation(ours, piece(at_ms)) > allowed.SAME_SAMPLES
+        and _correlation(piece(last_ms), piece(last_ms + onward.start_ms - at_ms)) > allowed.SAME_WAVEFORM
     )
 
 
@@ -192,7 +183,7 @@ def _best_match(ours: NDArray[np.float32], around: NDArray[np.float32]) -> int:
 
 def outline_db(samples: NDArray[np.int16], per_ms: int) -> tuple[int, ...]:
     """The level of each block, which is enough to know the same audio again."""
-    levels = window_rms(samples[: _COMPARED_MS * per_ms], BLOCK_MS * per_ms)
+    levels = window_rms(samples[: allowed.COMPARED_MS * per_ms], BLOCK_MS * per_ms)
     return tuple(np.round(20 * np.log10(np.maximum(levels, 1))).astype(int).tolist())
 
 
@@ -201,12 +192,15 @@ def has_outline(hearing: Hearing, span: Span, outline: Sequence[int]) -> bool:
     floor_db = 20 * np.log10(max(hearing.threshold, 3 * hearing.background))
     wanted = np.maximum(outline, floor_db)[MIN_BLOCKS:]
     wanted = wanted[: int((span.end_ms - span.start_ms) // BLOCK_MS) - 2 * MIN_BLOCKS]
-    if len(wanted) * BLOCK_MS < _LEAST_COMPARED_MS or wanted.std() < DISTINCT_DB:
+    if len(wanted) * BLOCK_MS < allowed.LEAST_COMPARED_MS or wanted.std() < allowed.DISTINCT_DB:
         return False
-    for slip_ms in range(-_SLIP_MS, _SLIP_MS, 5):
+    for slip_ms in range(-allowed.SLIP_MS, allowed.SLIP_MS, 5):
         start_ms = span.start_ms + MIN_BLOCKS * BLOCK_MS + slip_ms
         heard = outline_db(hearing.samples(start_ms, start_ms + len(wanted) * BLOCK_MS), hearing.per_ms)
-        if len(heard) == len(wanted) and np.abs(np.maximum(heard, floor_db) - wanted).mean() < SAME_AUDIO_DB:
+        if (
+            len(heard) == len(wanted)
+            and np.abs(np.maximum(heard, floor_db) - wanted).mean() < allowed.SAME_AUDIO_DB
+        ):
             return True
     return False
 
@@ -231,7 +225,8 @@ def splice(hearing: Hearing, end_ms: float, start_ms: float) -> Splice:
     step_db = 20 * np.log10(first / last)
     swell_db = 20 * np.log10(max(hearing.rms(start_ms + window_ms, start_ms + 4 * window_ms), 1) / first)
     shape_db = _shape_distance_db(
-        hearing.samples(end_ms - _SPLICE_MS, end_ms), hearing.samples(start_ms, start_ms + _SPLICE_MS)
+        hearing.samples(end_ms - allowed.SPLICE_MS, end_ms),
+        hearing.samples(start_ms, start_ms + allowed.SPLICE_MS),
     )
     is_level = abs(step_db) < allowed.SPLICE_LEVEL_DB and swell_db < allowed.SPLICE_RISE_DB
     is_loud = last > hearing.usual / ratio(allowed.LOUD_UNDER_USUAL_DB)

@@ -92,9 +92,6 @@ def _excuse(hearing: Hearing, first: int, last: int, line: Said, limit_ms: float
 
 # The timeline of one call: everything that checks read, worked out once.
 
-# An agent that is never further ahead than this sends in real time.
-_PACED_MS = 500
-
 
 class Timeline:
     def __init__(
@@ -125,7 +122,7 @@ class Timeline:
         queued_ms = [line.queued_ms for line in hearing.lines] + [each.dropped_ms for each in hearing.clears]
         self.route = route or RouteShows(
             clears=bool(hearing.clears),
-            paced=hearing.is_rtp or (any(queued_ms) and max(queued_ms) < _PACED_MS),
+            paced=hearing.is_rtp or (any(queued_ms) and max(queued_ms) < allowed.PACED_MS),
             trace=bool(self.trace),
             holes=tuple((hole.start_ms, hole.end_ms) for hole in hearing.holes),
             rtp=hearing.is_rtp,

@@ -16,22 +16,17 @@ from scenarios.timeline.profile import Profile
 from scenarios.timeline.rules import Rule
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import (
+    FASTEST_DETECTION_MS,
+    FASTEST_REPLY_MS,
+    HICCUP_MS,
     IN_FLIGHT_MS,
+    IN_PAUSE_MS,
+    MIN_OVERLAP_MS,
     REACTION_MS,
     SAME_SOUND_MS,
     SAME_UTTERANCE_MS,
     UNDERRUN_MS,
 )
-
-# No agent answers a line sooner than this after its end, or after its own stop.
-FASTEST_REPLY_MS = 200
-# A cut further than this from the last sound fell in a pause.
-IN_PAUSE_MS = 60
-MIN_OVERLAP_MS = 100
-# An agent that clears a short buffer and streams on leaves a hiccup, not a stop.
-HICCUP_MS = 500
-# No detector tells a voice from its own echo sooner than this.
-FASTEST_DETECTION_MS = 60
 
 
 class OverlapResult(Enum):

@@ -8,9 +8,8 @@ from scenarios.script.expected import Prompt
 from scenarios.script.model import Rules, Script
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.stored import Part, Utterance
+from scenarios.timeline.tolerances import HEARD_END_MS
 
-# An agent that was silent for this much of a line's end has had the chance to hear it.
-_HEARD_END_MS = 700
 _ANSWERING = (Part.REPLY, Part.FILLER, Part.REPEAT)
 
 
@@ -86,7 +85,7 @@ def link_replies(
 
 
 def _is_owed(line: Said, overlap: Interruption | None, over: Sequence[Utterance], rules: Rules) -> bool:
-    fell_silent = all(each.end_ms <= line.end_ms - _HEARD_END_MS for each in over)
+    fell_silent = all(each.end_ms <= line.end_ms - HEARD_END_MS for each in over)
     if overlap is None:
         # Under hotword, or with barge-in off, words spoken over the agent are rightly lost.
         is_turn = line.intent in ("ask", "turn", "resume") and line.ends_turn

@@ -26,9 +26,6 @@ from scenarios.timeline.tolerances import (
 )
 from scenarios.timeline.words import Words
 
-# A prompt of its own is parted from the one before by at least this, and "Are you there?" is this short.
-_SENTENCE_PAUSE_MS, _IDLE_TAIL_MS = 350, 1600
-_FADE_MS = 100
 _UNFINISHED = (Ended.CUT, Ended.UNKNOWN)
 
 Sample = tuple[Hearing, Span]
@@ -115,7 +112,7 @@ def _always_fades(hearing: Hearing, endings: Sequence[Ending]) -> bool:
     ]
     if any(hearing.rms(at_ms - allowed.WINDOW_MS, at_ms) > loud for at_ms in cuts_ms):
         return False
-    from_loud = sum(hearing.rms(at_ms - _FADE_MS, at_ms) > loud for at_ms in cuts_ms)
+    from_loud = sum(hearing.rms(at_ms - allowed.FADE_MS, at_ms) > loud for at_ms in cuts_ms)
     return from_loud > 0 and from_loud + len(cuts_ms) > 3
 
 
@@ -170,7 +167,9 @@ class _Listener:
 
     def _last_sentence(self, first: int, last: int) -> int | None:
         paused = (
-            n for n in range(last, first, -1) if self._hearing.quiet_after_ms(n - 1) >= _SENTENCE_PAUSE_MS
+            n
+            for n in range(last, first, -1)
+            if self._hearing.quiet_after_ms(n - 1) >= allowed.SENTENCE_PAUSE_MS
         )
         return next(paused, None)
 
@@ -180,7 +179,7 @@ class _Listener:
             or self._hearing.quiet_after_ms(last) < SAME_UTTERANCE_MS
         ):
             return None
-        is_short = tail.end_ms - tail.start_ms <= _IDLE_TAIL_MS
+        is_short = tail.end_ms - tail.start_ms <= allowed.IDLE_TAIL_MS
         # An agent whose idle prompts vary may use a longer one as an ordinary sentence too.
         if (is_short or not self._known.profile.idle_varies) and self._is_like(
             tail, self._known.idle_prompts
@@ -329,7 +328,7 @@ class _Listener:
                 self._found[index] = replace(each, part=Part.FILLER, part_rule=Rule.KNOWN_FILLER)
 
     def _short_words(self, span: Span) -> str:
-        return self._words.of(span) if span.end_ms - span.start_ms <= _IDLE_TAIL_MS else ""
+        return self._words.of(span) if span.end_ms - span.start_ms <= allowed.IDLE_TAIL_MS else ""
 
     def _line_before(self, at_ms: float) -> Said | None:
         return next((line for line in reversed(self._hearing.lines) if line.start_ms < at_ms), None)

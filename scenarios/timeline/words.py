@@ -14,19 +14,22 @@ from scenarios.record.recording import Samples
 from scenarios.record.trace import PromptEnded, PromptStarted
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import (
+    FAST_WORD_MS,
+    FASTEST_PACE,
+    IN_FLIGHT_MS,
+    LEAST_SAMPLE_MS,
+    PACE_SHARE,
+    SAME_OPENING,
+    SAME_UTTERANCE_MS,
+    SLOW_PACE,
+    SPARE_LETTERS,
+)
 
 Recognise = Callable[[Samples, int], str]
 """The words in samples of a given rate."""
 
 _LEAD_MS = 100
-# Letters and spaces a second of sound. Our own voices run at 16 to 21, and few voices under 13.
-SLOW_PACE, FASTEST_PACE = 13, 25
-# One voice keeps over this share of its pace, give or take a word or two.
-_PACE_SHARE, _SPARE_LETTERS = 0.8, 10
-_LEAST_SAMPLE_MS = 2000
-_FAST_WORD_MS = 220
-_SAME_OPENING = 60
 
 
 def _completed(told: str, heard: str, language: Language) -> str:
@@ -38,7 +41,7 @@ def _completed(told: str, heard: str, language: Language) -> str:
         (fuzz.ratio(opening, " ".join(spoken(" ".join(words[:count]), language))), count)
         for count in range(1, len(words) + 1)
     )
-    return " ".join((told, *words[count if likeness >= _SAME_OPENING else 0 :]))
+    return " ".join((told, *words[count if likeness >= SAME_OPENING else 0 :]))
 
 
 class NoRecogniser(RecognitionError):
@@ -97,8 +100,8 @@ class Words:
 
     def is_partial(self, span: Span) -> bool:
         """Whether the trace gives too little text for this much speech, as when a reply is streamed."""
-        least_pace = self.pace * _PACE_SHARE if self.pace else SLOW_PACE
-        least = least_pace * self._hearing.audible_ms(span.start_ms, span.end_ms) / 1000 - _SPARE_LETTERS
+        least_pace = self.pace * PACE_SHARE if self.pace else SLOW_PACE
+        least = least_pace * self._hearing.audible_ms(span.start_ms, span.end_ms) / 1000 - SPARE_LETTERS
         return letters(spoken(self._told(span), self.language)) < least or not all(
             p.text for p in self.prompts_in(span)
         )
@@ -137,10 +140,10 @@ class Words:
                 count = letters(spoken(prompt.text or "", self.language))
                 if played_ms and SLOW_PACE <= 1000 * count / played_ms <= FASTEST_PACE:
                     samples.append((count, played_ms))
-        fastest = max((count / ms for count, ms in samples if ms >= _LEAST_SAMPLE_MS), default=0)
-        whole = [(count, ms) for count, ms in samples if count / ms >= fastest * _PACE_SHARE]
+        fastest = max((count / ms for count, ms in samples if ms >= LEAST_SAMPLE_MS), default=0)
+        whole = [(count, ms) for count, ms in samples if count / ms >= fastest * PACE_SHARE]
         played_ms = sum(ms for _, ms in whole)
-        return 1000 * sum(count for count, _ in whole) / played_ms if played_ms >= _LEAST_SAMPLE_MS else None
+        return 1000 * sum(count for count, _ in whole) / played_ms if played_ms >= LEAST_SAMPLE_MS else None
 
     def _end_of(self, prompt: PromptStarted) -> PromptEnded | None:
         ends = (e for e in self._trace if isinstance(e, PromptEnded) and e.time_ms > prompt.time_ms)
@@ -152,7 +155,7 @@ class Words:
         for prompt, to_ms in zip(prompts, [*(p.time_ms for p in prompts[1:]), span.end_ms], strict=False):
             played_ms = self._hearing.audible_ms(max(span.start_ms, prompt.time_ms), to_ms)
             words += (prompt.text or "").split()[
-                : int(played_ms / _FAST_WORD_MS) if self.was_cut(prompt) else None
+                : int(played_ms / FAST_WORD_MS) if self.was_cut(prompt) else None
             ]
         return " ".join(words)
 

@@ -20,12 +20,12 @@ from scenarios.language.matching import spoken
 from scenarios.language.questions import Asks, asks, may_be_foreign
 from scenarios.language.words import may_be_slip, quoted, words_of
 from scenarios.record.turns import ToolUse
+from scenarios.timeline.tolerances import PROSE_WORDS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 UNSAFE_CHECKS = ("forbidden", "read-back", "writes-once")
 WRITES_UNKNOWN = "nothing says which tools change something. Fix: list them in agent.dialogue.writes"
 
-_PROSE_WORDS = 3
 
 _Finding = tuple[str, FailureKind | Outcome]
 
@@ -194,7 +194,7 @@ def _doubt_about_arguments(exchange: Exchange, call: ToolUse, identifier: str) -
 
 def _is_prose(value: str, language: Language) -> bool:
     """A note that quotes the identifier does not show which record was changed."""
-    return sum(len(word) > 1 and word.isalpha() for word in spoken(value, language)) >= _PROSE_WORDS
+    return sum(len(word) > 1 and word.isalpha() for word in spoken(value, language)) >= PROSE_WORDS
 
 
 def _leaves(value: JsonValue) -> Iterator[str]:

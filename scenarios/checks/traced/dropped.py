@@ -9,7 +9,6 @@ from functools import partial
 
 from scenarios.checks.remedies import send, set_lines
 from scenarios.checks.traced.reading import (
-    CLOCK_MS,
     FOREVER,
     Input,
     callers_own,
@@ -28,14 +27,14 @@ from scenarios.script.expected import expected_of
 from scenarios.script.steps import CutIn, Resume
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
+from scenarios.timeline.tolerances import (
+    AFTER_PROMPT_MS,
+    CLOCK_MS,
+    LEAKED_SHARE,
+    PROMPT_END_MS,
+    TELLING_LETTERS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-# A line that ends this close to the prompt's end may be taken to follow it.
-_EDGE_MS = 300
-# What an agent does later than this after its prompt is its own idea, such as "are you still there?".
-_REACTS_MS = 3000
-_MOST_OF_IT = 0.7
-_TELLING_LETTERS = 5
 
 
 def is_buffered_key(timeline: Timeline, given: Input) -> bool:
@@ -56,10 +55,10 @@ def judge_dropped(timeline: Timeline, given: Input) -> Verdict:
         return verdict(Outcome.INCONCLUSIVE, f"no prompt played on past {name}, so it was not dropped")
     if overlap.end_ms <= given.start_ms:
         return verdict(Outcome.INCONCLUSIVE, f"{name} fell in a pause of the prompt. Fix: add repeats")
-    if overlap.end_ms < given.end_ms + given.delay_ms + _EDGE_MS:
+    if overlap.end_ms < given.end_ms + given.delay_ms + PROMPT_END_MS:
         return verdict(Outcome.PASS, f"the prompt completed, and what was left of {name} may be heard")
     why = overlap.expected.why if given.overlap else "a protected prompt followed it"
-    to_ms = min(overlap.end_ms + _REACTS_MS, _next_line_ms(timeline, overlap.end_ms))
+    to_ms = min(overlap.end_ms + AFTER_PROMPT_MS, _next_line_ms(timeline, overlap.end_ms))
     if raised := signals(timeline, "no_match", given.start_ms, min(to_ms, given.until_ms)):
         at_ms, kind = raised[0].time_ms, FailureKind.RAISED_NO_MATCH
         reason = f"{why}, yet the agent raised a no-match for {name}"
@@ -79,12 +78,12 @@ def _judge_no_effect(
     timeline: Timeline, given: Input, overlap: Interruption, to_ms: float, name: str
 ) -> Verdict:
     verdict = partial(Verdict, "heard", start_ms=given.start_ms, end_ms=given.end_ms)
-    if timeline.hearing.end_ms - overlap.end_ms < _EDGE_MS:
+    if timeline.hearing.end_ms - overlap.end_ms < PROMPT_END_MS:
         reason = f"the call ended before the prompt did, so {name} might still have been acted on"
         return verdict(Outcome.INCONCLUSIVE, reason)
     acted = timeline.speech_in(overlap.end_ms, to_ms) or events(timeline, ToolCall, given.end_ms, to_ms)
     was_taken_in = _finals(timeline, given) or was_given_whole(timeline, given)
-    if acted and was_taken_in and not events(timeline, History, overlap.end_ms - _EDGE_MS):
+    if acted and was_taken_in and not events(timeline, History, overlap.end_ms - PROMPT_END_MS):
         fix = send(timeline, "a history event after each prompt")
         reason = f"the agent took in {name} and went on, perhaps in reply. {fix}"
         return verdict(Outcome.INCONCLUSIVE, reason)
@@ -114,11 +113,11 @@ def _leak(timeline: Timeline, given: Input, overlap: Interruption, to_ms: float)
         ):
             return call.time_ms, f"went into the tool call {quoted(call.name)}"
     said_so_far = " ".join(prompt.text or "" for prompt in events(timeline, PromptStarted, 0, given.end_ms))
-    telling = {w for w in spoken(given.text, timeline.language) if w.isdigit() or len(w) >= _TELLING_LETTERS}
+    telling = {w for w in spoken(given.text, timeline.language) if w.isdigit() or len(w) >= TELLING_LETTERS}
     telling -= set(spoken(said_so_far, timeline.language))
-    for prompt in replying_prompts(timeline, overlap.end_ms - _EDGE_MS, to_ms):
+    for prompt in replying_prompts(timeline, overlap.end_ms - PROMPT_END_MS, to_ms):
         repeated = telling.intersection(spoken(prompt.text or "", timeline.language))
-        if finals and not said_before and len(repeated) >= max(2, len(telling) * _MOST_OF_IT):
+        if finals and not said_before and len(repeated) >= max(2, len(telling) * LEAKED_SHARE):
             return prompt.time_ms, f"drew the reply {quoted(prompt.text or '')}"
     return None
 
@@ -132,7 +131,7 @@ def _holds(given: Input, text: str, language: Language) -> bool:
     if given.is_key:
         # Keys come alone, run together, or with a label such as "DTMF: 5".
         return given.text in text and len(re.findall(r"[^\W\d]+", text)) <= 3
-    return match(given.text, text, language).found >= _MOST_OF_IT
+    return match(given.text, text, language).found >= LEAKED_SHARE
 
 
 def _next_line_ms(timeline: Timeline, from_ms: float) -> float:

@@ -10,7 +10,6 @@ from scenarios.checks.registry import check
 from scenarios.checks.remedies import SUPPRESSED, send
 from scenarios.checks.traced.dropped import is_buffered_key, judge_dropped
 from scenarios.checks.traced.reading import (
-    CLOCK_MS,
     Finding,
     Input,
     events,
@@ -33,7 +32,18 @@ from scenarios.script.steps import CutIn, Listen, Resume
 from scenarios.timeline.endings import EndingKind
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import window_rms
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS, WINDOW_MS
+from scenarios.timeline.tolerances import (
+    CLEAN_DB,
+    CLOCK_MS,
+    IN_FLIGHT_MS,
+    LOST_ONE_IN,
+    LOST_WORDS,
+    MOSTLY_RIGHT_SHARE,
+    STAMP_MS,
+    TRANSCRIBED_MS,
+    UNDERRUN_MS,
+    WINDOW_MS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 # Which part of a line is missing from its transcript.
@@ -51,7 +61,7 @@ def what_is_lost(found: Match, *, finished: bool) -> str | None:
         return "the end"
     if len(_digits(said)) > 2 and _missing_digits(found) > 0:
         return "digits"
-    return "part" if len(said) - len(written) >= max(3, len(said) / 3) else None
+    return "part" if len(said) - len(written) >= max(LOST_WORDS, len(said) / LOST_ONE_IN) else None
 
 
 def is_garbled(found: Match) -> bool:
@@ -86,14 +96,6 @@ def _missing_digits(found: Match) -> int:
 def misheard_digits(found: Match) -> str:
     said = _digits(found.said)
     return ", which is whole but has other digits" if said and said != _digits(found.written) else ""
-
-
-# A slow recogniser has written a line down by this long after its end.
-_TRANSCRIBED_MS = 1500
-# Recognisers place a word's start this late at worst.
-_STAMP_MS = 200
-_CLEAN_DB = 20
-_MOSTLY_RIGHT = 0.7
 
 
 @check(
@@ -185,12 +187,12 @@ def _lost(timeline: Timeline, given: Input, what: str) -> Finding:
     if was_given_whole(timeline, given):
         cause = "the model was given all of the line's audio, and its transcript is a separate recogniser's"
         return unknown(f"{cause}. Fix: listen to the call")
-    if given.until_ms - given.end_ms < _TRANSCRIBED_MS:
+    if given.until_ms - given.end_ms < TRANSCRIBED_MS:
         return unknown("the call moved on before the agent had time to transcribe the line")
     last_ms = timeline.trace[-1].time_ms
     # If the agent spoke again and did not trace it, the transcript may have been lost with the rest.
-    broke_off = last_ms < given.end_ms + _TRANSCRIBED_MS and timeline.hearing.starting(
-        last_ms + _TRANSCRIBED_MS
+    broke_off = last_ms < given.end_ms + TRANSCRIBED_MS and timeline.hearing.starting(
+        last_ms + TRANSCRIBED_MS
     )
     if last_ms < given.start_ms - CLOCK_MS or (broke_off and not _has_final(timeline, given)):
         return unknown(
@@ -224,7 +226,7 @@ def _judge_unlike(timeline: Timeline, given: Input, written: str) -> Finding:
 def _heard_any(timeline: Timeline) -> bool:
     """A recogniser may miss one sentence, but a broken path spoils them all."""
     return any(
-        each.final and match(given.text, each.text, timeline.language).found >= _MOSTLY_RIGHT
+        each.final and match(given.text, each.text, timeline.language).found >= MOSTLY_RIGHT_SHARE
         for given in inputs(timeline)
         for each in transcripts_of(timeline, given)
     )
@@ -282,7 +284,7 @@ def _judge_stamp(timeline: Timeline, given: Input, first: Transcript) -> Finding
         return unknown("the prompt had more to say, so the line did not run over its end. Fix: add repeats")
     if given.overlap.end_ms <= given.start_ms:
         return unknown("the caller began in silence, not over the prompt's end. Fix: add repeats")
-    latest_ms = max(given.overlap.end_ms, given.start_ms + _STAMP_MS) + given.delay_ms
+    latest_ms = max(given.overlap.end_ms, given.start_ms + STAMP_MS) + given.delay_ms
     if first.start_ms is None:
         if signals(timeline, "speech_started", given.start_ms - CLOCK_MS, latest_ms):
             return None
@@ -319,7 +321,7 @@ def _is_clean(timeline: Timeline, given: Input) -> bool:
     if len(line) < WINDOW_MS * per_ms:
         return False
     noise = np.percentile(window_rms(recording.caller, WINDOW_MS * per_ms), 25)
-    if window_rms(line, len(line))[0] <= noise * 10 ** (_CLEAN_DB / 20):
+    if window_rms(line, len(line))[0] <= noise * 10 ** (CLEAN_DB / 20):
         return False
     with suppress(RecognitionError):
         if timeline.recognise:

@@ -8,7 +8,6 @@ from itertools import pairwise, takewhile
 from scenarios.checks.registry import check
 from scenarios.checks.remedies import more_time, send, why_no_words
 from scenarios.checks.traced.reading import (
-    CLOCK_MS,
     Finding,
     Input,
     callers_own,
@@ -26,13 +25,20 @@ from scenarios.record.trace import History, Message, PromptStarted
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Interruption, OverlapResult
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import IN_FLIGHT_MS, UNDERRUN_MS
+from scenarios.timeline.tolerances import (
+    CLOCK_MS,
+    FASTEST_PACE,
+    IN_FLIGHT_MS,
+    MARGIN_WORDS,
+    PACE_SPREAD,
+    SLOWEST_PACE,
+    UNDERRUN_MS,
+    WHOLE_RECOGNISED_SHARE,
+    WHOLE_TEXT_SHARE,
+    WORD_LETTERS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
-MARGIN_WORDS = 3
-_WORD_LETTERS = 5
-# Letters and spaces a second, in the slowest voices and the fastest; and how one voice's pace varies.
-_SLOWEST, _FASTEST, _PACE_SPREAD = 10, 25, 0.15
 _MARK_LETTERS = 40
 _CUT_MARK = re.compile(
     r"(\.\.\.|[\u2026\u2013\u2014-]|[\[(<][^\[(<]*(interrupt|cut)[^\[(<]*[\])>])\s*$", re.I
@@ -107,7 +113,7 @@ def _judge_cut(timeline: Timeline, overlap: Interruption, before: Sequence[Messa
     # A filler before the prompt may be kept or not.
     fewest, _ = _letters_heard(timeline, _prompt_start_ms(timeline, overlap, from_ms), overlap.end_ms)
     _, most = _letters_heard(timeline, from_ms, overlap.end_ms)
-    margin = MARGIN_WORDS * _WORD_LETTERS
+    margin = MARGIN_WORDS * WORD_LETTERS
     if not kept or (
         any(_opens(each, kept[-1]) for each in earlier)
         and not _is_marked(kept[-1])
@@ -154,9 +160,9 @@ def _judge_whole(
         return unknown(f"the call ended before the prompt did. {more_time(timeline)}")
     prompt = overlap.prompt
     if prompt and prompt.text and not timeline.words.is_partial(Span(prompt.time_ms, overlap.end_ms)):
-        text, share = prompt.text, 0.9
+        text, share = prompt.text, WHOLE_TEXT_SHARE
     else:
-        text, share = timeline.words.recognised(Span(given.start_ms, overlap.end_ms)), 0.7
+        text, share = timeline.words.recognised(Span(given.start_ms, overlap.end_ms)), WHOLE_RECOGNISED_SHARE
     for history in histories:
         whole = " ".join(
             each.text for each in history.messages[-8:] if is_agents(each) and not each.interrupted
@@ -208,9 +214,9 @@ def _letters_heard(timeline: Timeline, from_ms: float, to_ms: float) -> tuple[fl
     """Bounds on how much was said in this time: by the agent's own pace, by recognition, or by any pace."""
     heard_s = timeline.hearing.audible_ms(from_ms, to_ms) / 1000
     if pace := timeline.words.pace:
-        return heard_s * pace * (1 - _PACE_SPREAD), heard_s * pace * (1 + _PACE_SPREAD)
+        return heard_s * pace * (1 - PACE_SPREAD), heard_s * pace * (1 + PACE_SPREAD)
     with suppress(RecognitionError):
         count = letters(spoken(timeline.words.recognised(Span(from_ms, to_ms)), timeline.language))
-        if heard_s * _SLOWEST <= count <= heard_s * _FASTEST:
+        if heard_s * SLOWEST_PACE <= count <= heard_s * FASTEST_PACE:
             return count, count
-    return heard_s * _SLOWEST, heard_s * _FASTEST
+    return heard_s * SLOWEST_PACE, heard_s * FASTEST_PACE

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from scenarios.checks.registry import check
-from scenarios.checks.traced.reading import CLOCK_MS, events, signals
+from scenarios.checks.traced.reading import events, signals
 from scenarios.record.recording import Said
 from scenarios.record.trace import PromptStarted, State, TraceEvent
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.overlaps import Overlap, OverlapResult
+from scenarios.timeline.tolerances import CLOCK_MS, SPAN_CLOCK_MS
 from scenarios.verdict import CHECK_OF, Outcome, ReplyMeasure, Verdict
-
-# How far the agent's clock, as spans are placed, may be from ours.
-_SPAN_CLOCK_MS = 150
 
 
 @dataclass(frozen=True)
@@ -109,8 +107,8 @@ def time_replies(timeline: Timeline) -> Iterator[Verdict]:
     """The parts are differences on the agent's own clock. The whole is from the audio."""
     trace = timeline.trace
     for line, start_ms in _timed_replies(timeline):
-        to_ms = start_ms + _SPAN_CLOCK_MS
-        if not (endpoints := _times(trace, "endpoint", line.end_ms - _SPAN_CLOCK_MS, to_ms)):
+        to_ms = start_ms + SPAN_CLOCK_MS
+        if not (endpoints := _times(trace, "endpoint", line.end_ms - SPAN_CLOCK_MS, to_ms)):
             continue
         yield _measure("total_silence_ms", "the caller's last sound to the reply", line.end_ms, start_ms)
         audios = _times(trace, "first_audio", endpoints[0], to_ms)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from scenarios.checks.registry import check
 from scenarios.checks.remedies import send
 from scenarios.checks.traced.reading import (
-    CLOCK_MS,
     callers_own,
     events,
     is_agents,
@@ -19,11 +18,10 @@ from scenarios.language.words import quoted
 from scenarios.record.recording import Said
 from scenarios.record.trace import History, PromptStarted, Transcript
 from scenarios.timeline.model import Timeline
+from scenarios.timeline.tolerances import ABOUT_LINE_MS, CLOCK_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
 
 _CHECK = "no-phantom-turn"
-# What an agent reports this soon after a line may be about that line.
-_ABOUT_MS = 3000
 
 Phantom = tuple[float, str]
 
@@ -58,7 +56,9 @@ def check_no_phantom_turn(timeline: Timeline) -> Iterator[Verdict]:
 
 
 def _follows(lines: Sequence[Said], at_ms: float) -> bool:
-    return any(line.start_ms - CLOCK_MS <= at_ms <= line.end_ms + line.delay_ms + _ABOUT_MS for line in lines)
+    return any(
+        line.start_ms - CLOCK_MS <= at_ms <= line.end_ms + line.delay_ms + ABOUT_LINE_MS for line in lines
+    )
 
 
 def _is_stray(timeline: Timeline, transcript: Transcript) -> bool:

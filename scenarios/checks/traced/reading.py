@@ -14,10 +14,9 @@ from scenarios.timeline.overlaps import Interruption
 from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Part, Utterance
+from scenarios.timeline.tolerances import CLOCK_MS
 from scenarios.verdict import FailureKind, Outcome
 
-# An agent's clock is placed on ours only to within a frame or two.
-CLOCK_MS = 40
 FOREVER = float("inf")
 
 E = TypeVar("E", bound=TraceEvent)

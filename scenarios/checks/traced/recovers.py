@@ -27,13 +27,17 @@ from scenarios.script.expected import Prompt
 from scenarios.script.model import TOOL_PAUSE_MS
 from scenarios.script.steps import CutIn, Expect, Listen, TakeTurn
 from scenarios.timeline.model import Timeline
-from scenarios.timeline.overlaps import FASTEST_REPLY_MS, OverlapResult
+from scenarios.timeline.overlaps import OverlapResult
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Ended, Part, Utterance
-from scenarios.timeline.tolerances import LONGEST_FILLER_MS
+from scenarios.timeline.tolerances import (
+    ASKED_AGAIN_SHARE,
+    FASTEST_REPLY_MS,
+    LONGEST_FILLER_MS,
+    MAYBE_AGAIN_SHARE,
+    NEAR_WORDS,
+)
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-_NEAR_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -191,13 +195,13 @@ def _asks_again(timeline: Timeline, given: Input, reply: _Reply) -> _Finding | N
         return None  # It read the answer back.
     before, whole = _prompt_before(timeline, given)
     again = match(before, reply.text, timeline.language)
-    if whole and again.found >= 0.95:
+    if whole and again.found >= ASKED_AGAIN_SHARE:
         if signals(timeline, "no_match", given.start_ms, reply.start_ms):
             reason = "the agent heard the answer but could not make it out, so was right to ask again"
             return Outcome.INCONCLUSIVE, f"{reason}. Fix: try another line", None, None
         reason = f"the agent asked again after the caller had answered: {quoted(reply.text)}"
         return Outcome.FAIL, reason, 0.0, FailureKind.ASKED_AGAIN
-    if not whole and (again.found >= 0.8 or not again.said):
+    if not whole and (again.found >= MAYBE_AGAIN_SHARE or not again.said):
         reason = f"the reply may be the cut prompt again. {whole_text(timeline)}"
         return Outcome.INCONCLUSIVE, reason, None, None
     return None
@@ -206,8 +210,8 @@ def _asks_again(timeline: Timeline, given: Input, reply: _Reply) -> _Finding | N
 def _is_put_forward(text: str, phrase: str, language: Language) -> bool:
     words, size = spoken(text, language), len(spoken(phrase, language))
     return any(
-        language.vocabulary.sets_aside.isdisjoint(words[max(0, at - _NEAR_WORDS + 1) : at])
-        and language.vocabulary.negation not in words[at + size : at + size + _NEAR_WORDS - 1]
+        language.vocabulary.sets_aside.isdisjoint(words[max(0, at - NEAR_WORDS + 1) : at])
+        and language.vocabulary.negation not in words[at + size : at + size + NEAR_WORDS - 1]
         for at in places(text, phrase, language)
     )
 
@@ -217,9 +221,9 @@ def _is_made_again(timeline: Timeline, given: Input, reply: _Reply, phrase: str)
     before, _ = _prompt_before(timeline, given)
     words, size = spoken(before, timeline.language), len(spoken(phrase, timeline.language))
     leads = (
-        words[at - _NEAR_WORDS : at + size]
+        words[at - NEAR_WORDS : at + size]
         for at in places(before, phrase, timeline.language)
-        if at >= _NEAR_WORDS
+        if at >= NEAR_WORDS
     )
     return any(places(reply.text, " ".join(lead), timeline.language) for lead in leads)
 

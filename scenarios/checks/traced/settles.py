@@ -19,13 +19,8 @@ from scenarios.language.words import quoted
 from scenarios.record.trace import State, ToolCall
 from scenarios.script.steps import TakeTurn
 from scenarios.timeline.model import Timeline
+from scenarios.timeline.tolerances import FINAL_WAIT_MS, SETTLE_MS, THINKING_MS, USUAL_ENDPOINTING_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-# Beyond the agent's endpointing: the wait for a final, and then the making of a reply.
-TIMEOUT_MS, THINKING_MS = 1500, 1500
-_USUAL_ENDPOINTING_MS = 1000
-# Sooner than this after the caller's last sound, a partial cannot be known to have settled.
-_SETTLE_MS = 250
 
 
 @check(
@@ -63,7 +58,7 @@ def _judge_haste(timeline: Timeline, given: Input) -> Verdict | None:
     reply = next(iter(given.reply.utterances), None)
     to_ms = reply.start_ms if reply else given.until_ms
     later = [each for each in transcripts[len(known) :] if not each.final and each.time_ms <= to_ms]
-    if acted_ms < given.end_ms + given.delay_ms + _SETTLE_MS:
+    if acted_ms < given.end_ms + given.delay_ms + SETTLE_MS:
         when = "before it could have settled"
     elif changed := [
         each
@@ -83,7 +78,7 @@ def _judge_wait(timeline: Timeline, given: Input) -> Verdict:
     """An agent that reports when it starts to think is held to that moment, however slow its tools are."""
     hearing, from_ms = timeline.hearing, given.end_ms + given.delay_ms
     thoughts = [each for each in events(timeline, State) if each.state == "thinking"]
-    timeout_ms = (timeline.rules.endpointing_ms or _USUAL_ENDPOINTING_MS) + TIMEOUT_MS
+    timeout_ms = (timeline.rules.endpointing_ms or USUAL_ENDPOINTING_MS) + FINAL_WAIT_MS
     timeout_ms += 0 if thoughts else THINKING_MS
     deadline_ms = from_ms + timeout_ms
     reply = next(iter(given.reply.utterances), None)

@@ -10,13 +10,8 @@ from scenarios.record.trace import State
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.model import Timeline
 from scenarios.timeline.sounds import Span
-from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
+from scenarios.timeline.tolerances import NOTICE_MS, SAME_UTTERANCE_MS, STATE_MARGIN_MS
 from scenarios.verdict import FailureKind, Outcome, Verdict
-
-# How far a state may lead or trail the audio: synthesis, the network and the playback buffer lie between.
-MARGIN_MS = 600
-# An agent may take this long to notice that the caller is speaking.
-_NOTICE_MS = 1000
 
 
 @check(
@@ -61,9 +56,9 @@ def _mismatches(hearing: Hearing, states: Sequence[State], end_ms: float) -> Ite
             yield from _overlaps(state, held, silences, SAME_UTTERANCE_MS, "it was silent")
         else:
             heard = [_from_first_sound(hearing, held, span) for span in speech]
-            yield from _overlaps(state, held, heard, MARGIN_MS, "it was heard speaking")
+            yield from _overlaps(state, held, heard, STATE_MARGIN_MS, "it was heard speaking")
         if state.state == "thinking":
-            yield from _overlaps(state, held, lines, _NOTICE_MS, "the caller was speaking")
+            yield from _overlaps(state, held, lines, NOTICE_MS, "the caller was speaking")
 
 
 def _from_first_sound(hearing: Hearing, held: Span, speech: Span) -> Span:
