@@ -2,6 +2,18 @@
 
 It needs the spoken digits and the noises in ../shared/audio. `--real` scores the labelled calls there.
 `--prompts` takes other voices: folders of G.722 prompts, as in Debian's asterisk-core-sounds-*-g722.
+
+Each condition has 100 calls, with about 250 overlaps, on seeds that were not used in tuning. Noise is white,
+or a recorded cafe, city, train or wind. Echo is 15 to 30 dB down and up to 400 ms late, crosstalk is 20 to
+35 dB down, and half of the calls add reverberation. The true edges are where the clean speech crosses 25 dB
+under the speaker's level, and a missed overlap counts as wrong.
+
+The rules were tuned on those noises, six speakers of the Free Spoken Digit Dataset and two synthetic voices.
+The new voices of docs/reference/real-calls.md played little part in that. They are the French, Italian and
+Russian prompts, given with `--prompts`.
+
+The labelled calls are not in this repository. Seven are two people in the AMI Meeting Corpus, against its
+manual word alignments. Eight are a person and a production agent from attenlabs/hotato, machine-labelled.
 """
 
 import argparse

@@ -1,4 +1,9 @@
-"""Each built-in preset, as measured at the agent's end of a socket: `uv run python -m benchmarks.presets`."""
+"""Each built-in preset, as measured at the agent's end of a socket: `uv run python -m benchmarks.presets`.
+
+Each figure is printed as stated / as measured, in 20 s calls by `calm` with seed 1. RT60 is the room
+response's T30. Echo is that of a 6 s prompt with the noise off. Loss is counted over about 700 frames, with a
+standard error of 0.6 points at 1% and 2.4 points at 10%.
+"""
 
 from pyroomacoustics.experimental import measure_rt60
 

@@ -1,7 +1,17 @@
 """How well speech is told from other sounds, on tracks whose parts are known.
 
-The true edges are those that level alone gives for the speech by itself.
-docs/reference/timeline.md has the figures.
+The tracks are 8 kHz G.711, with speech at -20 dBFS. The true edges are those that level alone gives for the
+speech by itself. The live figures are the caller's during a call; no verdict uses those edges.
+
+docs/reference/timeline.md has figures from `--rounds 40 --seed 8`, with these inputs:
+
+--speech  Piper's en_GB-cori-high, espeak-ng's en-gb+f3, English and Spanish prompts from Debian's
+          asterisk-core-sounds, and three speakers of the Free Spoken Digit Dataset
+--beds    recordings of a city, a train and a car's engine
+--music   three pieces from Debian's asterisk-moh-opsound-wav
+
+The tolerances were set on other voices and recordings, but for one that affects only the live figures.
+Typing, noise bursts and tones are new draws from the synthesisers that were used in development.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """Recognition and read-backs on human Spanish: Debian's asterisk-core-sounds-es and -es-wav.
 
 uv run python -m benchmarks.spanish [ROOT]     # where the packages are unpacked; / if they are installed
+
+The prompts are 15 by one Mexican speaker, through mu-law. Their published text has errors too.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""Times `talkover run` on text cases against the reference agent, from its start to its exit.
+"""Times `talkover run` on text cases against the reference agent, from its start to its exit, on SQLite.
 
 uv run python -m benchmarks.text [--cases 1000] [--cap 8] [--perturbed] [--chat] [--fault NAME]
 """

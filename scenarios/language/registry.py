@@ -1,4 +1,8 @@
-"""From a BCP 47 tag to its language."""
+"""From a BCP 47 tag to its language. Only the tag's first part counts.
+
+To add a language, write a module and a data file like spanish.py and spanish.toml, following base.py, and
+list the module here.
+"""
 
 import re
 from dataclasses import fields, replace

@@ -61,8 +61,13 @@ class Model(BaseModel):
 class Cue(Model):
     """A moment in the agent's utterance."""
 
-    into_ms: int | None = Field(None, ge=100, le=30_000)
-    before_end_ms: int | None = Field(None, ge=50, le=10_000)
+    into_ms: int | None = Field(None, ge=100, le=30_000, description="From its first audible sample.")
+    before_end_ms: int | None = Field(
+        None,
+        ge=50,
+        le=10_000,
+        description="May cost a try, to learn the prompt's length.",
+    )
     pause: int | None = Field(None, ge=1, le=20, description="In its first pause, its second, and so on.")
     word: Line | None = None
     prompt: Line | None = Field(None, description="The utterance's whole text, which `word` needs.")

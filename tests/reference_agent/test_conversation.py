@@ -1,7 +1,7 @@
 """The dialogue, the prompt queue and the trace, from the caller's end of a call on virtual time."""
 
+import inspect
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +9,7 @@ from reference_agent.prompts import words_heard
 from reference_agent.receptionist.wording import GREETING
 from reference_agent.settings import Fault
 from tests.reference_agent.phone import Phone, spoken
-from tests.support.faults import caught_by
+from tests.support.fault_table import DOC, MARKER, table
 
 REQUEST = "Actually I need to change my appointment"
 
@@ -151,7 +151,13 @@ def test_the_chatty_agent_keeps_no_trace(resources):
 
 
 def test_every_fault_has_a_line_in_the_docs_that_says_what_catches_it():
-    page = (Path(__file__).parents[2] / "docs/reference/reference-agent.md").read_text()
-    rows = re.findall(r"^\| `([a-z-]+)` \| .+ \| (.+) \|$", page.partition("## Planted faults")[2], re.M)
+    listed = DOC.read_text("utf-8").partition(MARKER)[2]
 
-    assert dict(rows) == {fault.value: caught_by(fault) for fault in Fault}
+    assert listed == table(), "Fix: run tests.support.fault_table"
+    assert [fault for fault in Fault if f"`{fault}`" not in listed] == []
+
+
+def test_every_fault_says_what_it_breaks():
+    described = re.findall(r' = "([a-z-]+)"\n    """\S', inspect.getsource(Fault))
+
+    assert described == list(Fault)

@@ -137,18 +137,6 @@ MILD_PRESETS = ("clean", "handset", "headset", "office", "bluetooth", "car")
 GOLDEN_FOLDER = ROOT / "tests" / "scenarios" / "golden"
 
 
-def caught_by(fault: str) -> str:
-    """The last column of the manual's table of faults."""
-    if fault in IGNORED_SETTINGS:
-        return f"The run flags `{IGNORED_SETTINGS[fault][0]}`"
-    return "; ".join(
-        f"`{row.case.scenario}`{row.settings and f' ({row.settings})'}: "
-        f"{' or '.join(row.kinds)}{'' if row.audible else ' †'}"
-        for row in ROWS
-        if row.case.fault == fault
-    )
-
-
 def fault_free_cases() -> Iterator[Case]:
     for scenario in SCENARIOS:
         for mode in MODES:

@@ -36,6 +36,7 @@ class Shift:
     measured_ms: float
     interval_ms: tuple[float, float] | None
     follows: Literal["yes", "no", "unknown"]
+    """`no` if the interval clearly misses the asked change, and otherwise `yes` if it is above zero."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,8 @@ class Endpointing:
 
 @dataclass(frozen=True)
 class ConfigurationReport:
+    """This is `summary.configuration` in the JSON report."""
+
     flags: list[Flag] = field(default_factory=list)
     endpointing: list[Endpointing] = field(default_factory=list)
 

@@ -96,7 +96,12 @@ class AgentSection(Section):
     )
     start_timeout_s: float = Field(120, ge=0.1, le=3600, description="How long `command` may take to listen.")
     max_concurrent_calls: int = Field(2, ge=1, le=100_000)
-    max_calls_per_s: float | None = Field(None, ge=0.001, le=100_000, description="Calls started a second.")
+    max_calls_per_s: float | None = Field(
+        None,
+        ge=0.001,
+        le=100_000,
+        description="Calls started a second, redials included. The lowest of an agent's live runs applies.",
+    )
     language: Annotated[Text, AfterValidator(known_tag)] = Field("en", description="A BCP 47 tag.")
     dialogue: Dialogue = Field(Dialogue(), validate_default=True)
     policy: Policy = Policy()
