@@ -29,7 +29,6 @@ from enum import Enum, auto
 from typing import Protocol, TypeVar
 
 from presets.model import FRAME_MS
-from scenarios.language.words import words_of
 from scenarios.record.recording import Event, Intent, Recording, Said, ScriptEnded, StepMissed
 from scenarios.script.expected import Expected, Prompt, expected_of
 from scenarios.script.model import (
@@ -59,6 +58,7 @@ from scenarios.timeline.tolerances import (
     UNDER_WAY_MS,
     UNDERRUN_MS,
 )
+from workers.engine.aim import Aim
 from workers.engine.ear import AGAIN_MS, Ear
 from workers.engine.mouth import BREATH_MS, Mouth
 
@@ -130,21 +130,6 @@ class _Target:
 
     start_ms: float
     cuts: int
-
-
-@dataclass
-class _Aim:
-    """A cut-in's cue, with what its tries have shown of the prompt."""
-
-    cue: Cue
-    later_ms: int = 0
-    room_ms: float = 0
-    """An utterance is let pass if it is known to end this soon after an `into_ms` cue."""
-    learnt_ms: float | None = None
-    """Where the cue fell in an earlier hearing of the prompt."""
-    buffered: Sequence[Span] = ()
-    buffered_ms: float | None = None
-    """Where it falls in `buffered`, the utterance that the agent has sent ahead."""
 
 
 class Caller:
@@ -279,7 +264,7 @@ class Caller:
         self._miss_step()
         return self._hearing_reply(step)
 
-    def _aiming(self, step: CutIn, aim: _Aim) -> State:
+    def _aiming(self, step: CutIn, aim: Aim) -> State:
         if step.prompt == "greeting":
             at_ms = None if self._last_line else (yield from self._cue_in_next_turn(aim))
         elif step.prompt == "next":
@@ -291,13 +276,13 @@ class Caller:
                 line, expected = left
                 yield from self._follow_up((yield from self._watch(line)), expected, conclusive=True)
             if at_ms is None and step.is_aside:
-                at_ms = yield from self._ask_until_cue(step, _Aim(self._usual_cue))
+                at_ms = yield from self._ask_until_cue(step, Aim(self._usual_cue))
         if at_ms is None:
             self._miss_step()
             return self._hearing_reply(step)
         return self._barging_in(step, aim, at_ms)
 
-    def _barging_in(self, step: CutIn, aim: _Aim, at_ms: float) -> State:
+    def _barging_in(self, step: CutIn, aim: Aim, at_ms: float) -> State:
         expected, following = expected_of(step, self._script, self._rules), self._following
         in_greeting = not self._last_line and step.prompt == "next" and not _needs_own_prompt(step)
         should_stop = expected.prompt is Prompt.STOPS
@@ -308,9 +293,7 @@ class Caller:
             return self._hearing_reply(step)
         return self._watching(step, aim, line, expected, in_greeting=in_greeting)
 
-    def _watching(
-        self, step: CutIn, aim: _Aim, line: Said, expected: Expected, *, in_greeting: bool
-    ) -> State:
+    def _watching(self, step: CutIn, aim: Aim, line: Said, expected: Expected, *, in_greeting: bool) -> State:
         """`in_greeting` is true if the greeting was used in place of a reply."""
         overlap = yield from self._watch(line)
         is_late = overlap.end_ms - overlap.anchor_ms > self._rules.limits.stop_ms
@@ -654,14 +637,14 @@ class Caller:
     def _usual_cue(self) -> Cue:
         return Cue.model_construct(into_ms=self._script.cut_in_ms)
 
-    def _first_aim(self, step: CutIn) -> _Aim:
+    def _first_aim(self, step: CutIn) -> Aim:
         # Where any prompt will do, one that would end before the agent had to stop is not worth a try.
         any_will_do = step.prompt == "next" and not self._turn_for(step) and self._script.check != "heard"
-        return _Aim(
+        return Aim(
             step.at or self._usual_cue, step.later_ms, self._rules.limits.stop_ms if any_will_do else 0
         )
 
-    def _ask_until_cue(self, step: CutIn, aim: _Aim) -> Waiting[float | None]:
+    def _ask_until_cue(self, step: CutIn, aim: Aim) -> Waiting[float | None]:
         """Asks for prompts until one has the cue. None once the retries are used up."""
         needed, profile = self._turn_for(step), self._profile
         # The turn that asked for the coming prompt, if it can be said again.
@@ -679,11 +662,11 @@ class Caller:
                 and step.at
                 and step.at.before_end_ms
             ):
-                _learn_cue(aim, [Span(0, profile.answer_ms)])
+                aim.learn([Span(0, profile.answer_ms)])
             if (at_ms := (yield from self._cue_in_next_turn(aim))) is not None:
                 return at_ms
             if repeatable:
-                _learn_cue(aim, self._ear.longest_utterance(since_ms))
+                aim.learn(self._ear.longest_utterance(since_ms))
             if not self._retry():
                 return None
             if aim.learnt_ms is None:
@@ -691,13 +674,13 @@ class Caller:
             repeatable = True
             yield from self._ask_for_prompt(turn)
 
-    def _cue_in_next_turn(self, aim: _Aim) -> Waiting[float | None]:
+    def _cue_in_next_turn(self, aim: Aim) -> Waiting[float | None]:
         """None once that turn has passed without it."""
         ear = self._ear
         if not (yield from self._await_turn()):
             return None
         turn_start_ms = ear.sound_start_ms
-        for _ in self._hear_turn(_longest_wait_ms(aim)):
+        for _ in self._hear_turn(aim.into_ms + LONGEST_WAIT_MS):
             start_ms = max(ear.utterance_start_ms, turn_start_ms)
             # An agent that stops in a filler may only have finished it, so the answer is waited for.
             # Hold music behind it passes for more speech until the ear has judged it again.
@@ -710,12 +693,12 @@ class Caller:
         self._target = None
         return None
 
-    def _cue_in_same_prompt(self, aim: _Aim) -> Waiting[float | None]:
+    def _cue_in_same_prompt(self, aim: Aim) -> Waiting[float | None]:
         target, line = self._target, self._last_line
         if not (self._left_playing and target and line):
             return None
         yield from self._wait_until(line.end_ms + BREATH_MS)
-        give_up_ms = self._ear.now_ms + _longest_wait_ms(aim)
+        give_up_ms = self._ear.now_ms + aim.into_ms + LONGEST_WAIT_MS
         while self._prompt_plays_on() and self._ear.now_ms < give_up_ms:
             if (at_ms := self._cue_ms(aim, target.start_ms)) is not None:
                 # An agent can stop with no clear, and answer so soon that the ear takes it for a pause.
@@ -723,7 +706,7 @@ class Caller:
             yield
         return None
 
-    def _cue_ms(self, aim: _Aim, start_ms: float) -> float | None:
+    def _cue_ms(self, aim: Aim, start_ms: float) -> float | None:
         """When to begin, if that is within the next frame, in the utterance that began at `start_ms`."""
         ear, cue = self._ear, aim.cue
         if cue.pause is not None:
@@ -752,11 +735,11 @@ class Caller:
             return None
         return sounds[number - 1].end_ms + SAME_SOUND_MS + later_ms
 
-    def _cue_by_length_ms(self, aim: _Aim, start_ms: float) -> float | None:
+    def _cue_by_length_ms(self, aim: Aim, start_ms: float) -> float | None:
         """A word, or a time before the end, is found in audio sent ahead or else from an earlier try."""
         sounds = self._ear.whole_utterance(start_ms)
         if sounds is not aim.buffered:
-            offset_ms = _cue_offset_ms(aim, sounds)
+            offset_ms = aim.offset_ms(sounds)
             in_time = offset_ms is not None and start_ms + offset_ms >= self._soonest_ms - LATE_MS
             aim.buffered, aim.buffered_ms = sounds, offset_ms if in_time else None
         offset_ms = aim.learnt_ms if aim.buffered_ms is None else aim.buffered_ms
@@ -884,43 +867,3 @@ def _judges_reply(step: CutIn | Resume | TakeTurn) -> bool:
 
 def _needs_own_prompt(step: CutIn) -> bool:
     return bool(step.protected or _judges_reply(step) or (step.at and step.at.word))
-
-
-def _longest_wait_ms(aim: _Aim) -> int:
-    return (aim.cue.into_ms or 0) + aim.later_ms + LONGEST_WAIT_MS
-
-
-def _learn_cue(aim: _Aim, sounds: Sequence[Span]) -> None:
-    """Of wordings that differ the shortest is kept, as its cue falls inside the others too."""
-    if (offset_ms := _cue_offset_ms(aim, sounds)) is not None:
-        aim.learnt_ms = min(offset_ms, aim.learnt_ms or offset_ms)
-
-
-def _cue_offset_ms(aim: _Aim, sounds: Sequence[Span]) -> float | None:
-    """Where a cue that depends on an utterance's length falls in it. None if that is outside it."""
-    cue = aim.cue
-    if not sounds or (cue.before_end_ms is None and cue.word is None):
-        return None
-    length_ms = sounds[-1].end_ms - sounds[0].start_ms
-    if cue.before_end_ms is not None:
-        offset_ms: float | None = length_ms - cue.before_end_ms
-    else:
-        offset_ms = _word_offset_ms(cue.word or "", cue.prompt or "", sounds)
-    if offset_ms is None or not 0 < offset_ms + aim.later_ms < length_ms:
-        return None
-    return offset_ms + aim.later_ms
-
-
-def _word_offset_ms(word: str, prompt: str, sounds: Sequence[Span]) -> float | None:
-    """The middle of a word, taking each letter and space for an equal share of the audible time."""
-    text, wanted = f" {' '.join(words_of(prompt))} ", words_of(word)
-    before = text.find(f" {' '.join(wanted)} ")
-    if before < 0:
-        return None
-    share = (before + len(wanted[0]) / 2) / (len(text) - 2)
-    left_ms = share * sum(sound.end_ms - sound.start_ms for sound in sounds)
-    for sound in sounds:
-        if sound.start_ms + left_ms <= sound.end_ms:
-            break
-        left_ms -= sound.end_ms - sound.start_ms
-    return sound.start_ms + left_ms - sounds[0].start_ms
