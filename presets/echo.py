@@ -191,10 +191,11 @@ class EchoBank:
         window[:, frame:] = played
         for row, loudspeaker in self._loudspeakers:
             window[row, frame:] = loudspeaker.play(window[row, frame:])
-        spectra = np.asarray(np.fft.rfft(window), np.complex64)
+        # Unless it is asked to scale, NumPy transforms in double precision, which is slower.
+        spectra = np.asarray(np.fft.rfft(window, norm="ortho"), np.complex64)
         for shelf in self._shelves:
             shelf.step(spectra)
-        return np.ascontiguousarray(np.fft.irfft(spectra)[:, frame:], np.float32)
+        return np.ascontiguousarray(np.fft.irfft(spectra, norm="ortho")[:, frame:], np.float32)
 
     def _regroup(self) -> None:
         for row, path in enumerate(self._paths):

@@ -29,7 +29,7 @@ class Binary(bytes):
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # A frozen one takes three times as long to make.
 class Audio:
     samples: Samples
     """At the route's rate."""

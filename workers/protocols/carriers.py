@@ -75,7 +75,7 @@ class Carrier(Dialect):
             return [Malformed(f"the agent sent a message that cannot be decoded: {error}")]
         if event is None:
             return []
-        if isinstance(event, Malformed | Signalled) or self._is_ours(body.get(self.stream_key)):
+        if isinstance(event, (Malformed, Signalled)) or self._is_ours(body.get(self.stream_key)):
             return [event]
         return [Malformed(f"the agent's {body['event']} message lacks this stream's {self.stream_key}")]
 

@@ -51,24 +51,23 @@ class Intake(Generic[Frame]):
         self, socket: asyncio.Transport, take: Callable[[Frame], None], on_flood: Callable[[], None]
     ) -> None:
         self.turns_taken = 0
+        self.is_flooded = False
         self._socket, self._take, self._on_flood = socket, take, on_flood
         self._waiting: deque[Frame] = deque()
         self._excess = self._spent_s = 0.0
         self._last_s = monotonic()
-
-    @property
-    def is_flooded(self) -> bool:
-        return self._excess > FLOOD_FRAMES
 
     def put(self, frame: Frame) -> None:
         if self.is_flooded:
             return
         now_s = monotonic()
         if (passed_s := now_s - self._last_s) >= TURN_S:
-            self._last_s, self._spent_s = now_s, max(self._spent_s - passed_s * SHARE, 0)
-            self._excess = max(self._excess - passed_s * USUAL_FRAMES_PER_S, 0)
+            spent_s, excess = self._spent_s - passed_s * SHARE, self._excess - passed_s * USUAL_FRAMES_PER_S
+            self._last_s = now_s
+            self._spent_s, self._excess = spent_s if spent_s > 0 else 0, excess if excess > 0 else 0
         self._excess += 1
-        if self.is_flooded:
+        if self._excess > FLOOD_FRAMES:
+            self.is_flooded = True
             self._waiting.clear()
             self._on_flood()
         elif self._waiting:
@@ -132,6 +131,9 @@ MAX_UNSENT_BYTES = 2**20
 _FLOODED = "the agent flooded the call with WebSocket frames"
 _TOO_BIG = f"the agent sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
 
+# Looking a member up in its enum costs as much as a call.
+_TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
+
 _Frame = tuple[WSMsgType, bool, bytes]
 
 
@@ -185,7 +187,7 @@ class WebSocket(picows.WSListener):
 
     def send(self, messages: Iterable[bytes]) -> None:
         for message in messages:
-            self._transport.send(WSMsgType.BINARY if type(message) is Binary else WSMsgType.TEXT, message)
+            self._transport.send(_BINARY if type(message) is Binary else _TEXT, message)
 
     async def close(self) -> None:
         """Returns once the agent has let go too, so that the next call does not take it over its cap."""
@@ -224,8 +226,8 @@ class WebSocket(picows.WSListener):
 
     def _take(self, frame: _Frame) -> None:
         kind, is_last, payload = frame
-        if is_last and (kind == WSMsgType.TEXT or kind == WSMsgType.BINARY):
-            self._receiver.on_message(payload, is_text=kind == WSMsgType.TEXT)
+        if is_last and kind in (_TEXT, _BINARY):
+            self._receiver.on_message(payload, is_text=kind == _TEXT)
         elif kind == WSMsgType.PING:
             self._transport.send_pong(payload)
         elif kind == WSMsgType.CLOSE:
@@ -238,7 +240,7 @@ class WebSocket(picows.WSListener):
 
     def _take_fragment(self, kind: WSMsgType, is_last: bool, payload: bytes) -> None:
         if kind != WSMsgType.CONTINUATION:
-            self._is_text = kind == WSMsgType.TEXT
+            self._is_text = kind == _TEXT
         self._fragments += payload
         if len(self._fragments) > MAX_MESSAGE_BYTES:
             self._fragments.clear()
