@@ -88,7 +88,7 @@ class Call:
         self.stems = stems
         self.ending: HungUp | None = None
         self.payload: bytes | None = None
-        """The next frame, prepared a tick before it is due."""
+        """The next frame, prepared before it is due."""
         self.position = 0
         """The first sample of the frame to prepare next."""
         self._per_ms = stems.rate_hz // 1000

@@ -9,11 +9,11 @@ from scenarios.timeline.sounds import window_rms
 from workers.engine.call import Call
 
 # When many agents begin to speak at once, the rest wait for a later tick, so that no frame is late.
-CLASSIFIED_A_TICK = 3
+LEAST_CLASSIFIED, CLASSIFIED_SHARE = 3, 0.1
 
 
 class Switchboard:
-    """Holds calls that share a protocol, a rate and a tick."""
+    """Holds calls that share a protocol and a rate."""
 
     def __init__(self, rate_hz: int) -> None:
         self.calls: list[Call] = []
@@ -25,10 +25,10 @@ class Switchboard:
         self._silence = np.zeros(self._frame, np.int16).data
 
     def add(self, call: Call) -> None:
+        self._bank.add(call.stems)
         self.calls.append(call)
         self._played.append(call.playback.track.data)
         self._sent.append(call.sent.data)
-        self._bank.add(call.stems)
 
     def remove(self, call: Call) -> None:
         index = self.calls.index(call)
@@ -36,7 +36,7 @@ class Switchboard:
         call.residual_echo_loss_db = self._bank.remove(index)
 
     def prepare(self) -> None:
-        """Call once a tick, after each call's due messages have been sent."""
+        """Call once between each frame that a call sends and its next."""
         calls, frame = self.calls, self._frame
         if not calls:
             return
@@ -71,5 +71,5 @@ class Switchboard:
                 if ear.due_ms <= ear.now_ms:
                     due.append(ear)
         due.sort(key=lambda ear: (not ear.unsure, ear.due_ms - ear.now_ms))
-        for ear in due[:CLASSIFIED_A_TICK]:
+        for ear in due[: max(LEAST_CLASSIFIED, int(len(levels) * CLASSIFIED_SHARE))]:
             ear.classify()

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import ssl
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from time import monotonic
+from math import ceil
+from time import monotonic, thread_time
 
 from orchestrator.settings import Settings
 from presets.model import FRAME_MS
@@ -48,6 +49,7 @@ class Leg:
         self.until_s = dial.until_s
         self.call: Call
         self.connection: Connection
+        self.batch: Batch | None = None
         self.start_s: float | None = None
         self.over = asyncio.Event()
         self.connecting: asyncio.Timeout | None = None
@@ -155,24 +157,58 @@ class Leg:
 
 # Runs every live call of the process from one monotonic clock.
 
-# Calls are spread over the frame in groups, so that none waits behind all the others.
+# Calls are spread over the frame in groups, so that none waits behind all the others, here or at the agent.
 GROUPS = 4
 TICK_S = FRAME_MS / 1000 / GROUPS
+# A batch takes more calls until preparing it lasts this long. Meanwhile no message is read, or timed.
+BATCH_S = 0.003
 # Half a second.
 LAG_TICKS = 100
 
 
-class Group:
-    """The calls that share a tick."""
+class Batch:
+    """The calls whose next frames are prepared together. Each batch has a fixed cost, so few are used."""
 
-    def __init__(self, report: Callable[[Report], None]) -> None:
-        self._report = report
-        self.legs: list[Leg] = []
+    def __init__(self) -> None:
+        self._size = 0
+        self.usual_s = 0.0
+        """The CPU time that it takes to prepare."""
         self._boards: dict[tuple[str, str, int], Switchboard] = {}
 
     def add(self, leg: Leg) -> None:
-        self.legs.append(leg)
         self._board(leg).add(leg.call)
+        self.usual_s += self.usual_s / (self._size or 1)
+        self._size += 1
+
+    def remove(self, leg: Leg) -> None:
+        self.usual_s -= self.usual_s / self._size
+        self._size -= 1
+        self._board(leg).remove(leg.call)
+
+    def prepare(self) -> None:
+        if self._size:
+            began_s = thread_time()
+            for board in self._boards.values():
+                board.prepare()
+            self.usual_s += (thread_time() - began_s - self.usual_s) / 20
+
+    def _board(self, leg: Leg) -> Switchboard:
+        route = leg.dial.route
+        key = (route.protocol, route.wire_codec, route.rate_hz)
+        if key not in self._boards:
+            self._boards[key] = Switchboard(route.rate_hz)
+        return self._boards[key]
+
+
+class Group:
+    """The calls that send on one tick.
+
+    Between two frames of a call every tick comes once, so its batch may be that of any of them.
+    """
+
+    def __init__(self, report: Callable[[Report], None], batches: Sequence[Batch]) -> None:
+        self._report, self._batches = report, batches
+        self.legs: list[Leg] = []
 
     def tick(self, due_s: float) -> None:
         over = []
@@ -184,6 +220,8 @@ class Group:
                 continue
             try:
                 leg.send_tick(leg.call.due((monotonic() - leg.start_s) * 1000))
+                if leg.batch is None:
+                    leg.batch = self._join_batch(leg)
             except Exception as error:
                 leg.crash(error)
             if overheard := leg.call.overheard:
@@ -191,24 +229,31 @@ class Group:
                 self._report(Interpret(leg.dial.id, overheard, leg.start_s))
         for leg in over:
             self.legs.remove(leg)
-            self._board(leg).remove(leg.call)
+            if leg.batch:
+                leg.batch.remove(leg)
             leg.over.set()
-        for board in self._boards.values():
-            board.prepare()
 
-    def _board(self, leg: Leg) -> Switchboard:
-        route = leg.dial.route
-        key = (route.protocol, route.wire_codec, route.rate_hz)
-        if key not in self._boards:
-            self._boards[key] = Switchboard(route.rate_hz)
-        return self._boards[key]
+    def _join_batch(self, leg: Leg) -> Batch:
+        with_room = (batch for batch in self._batches if batch.usual_s < BATCH_S)
+        batch = next(with_room, None) or min(self._batches, key=lambda batch: batch.usual_s)
+        batch.add(leg)
+        return batch
+
+
+async def _sleep_until(due_s: float) -> None:
+    """Lets sockets be read even when late. Timers have a millisecond's grain, and must never end early."""
+    while True:
+        await asyncio.sleep(ceil((due_s - monotonic()) * 1000) / 1000)
+        if monotonic() >= due_s:
+            return
 
 
 class Exchange:
     def __init__(self, report: Callable[[Report], None], on_lag: Callable[[Lag], None] | None = None) -> None:
         self._report, self._on_lag = report, on_lag
         self._lateness_s: list[float] = []
-        self._groups = [Group(report) for _ in range(GROUPS)]
+        self._batches = [Batch() for _ in range(GROUPS)]
+        self._groups = [Group(report, self._batches) for _ in range(GROUPS)]
         self._legs: dict[str, Leg] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._busy = asyncio.Event()
@@ -236,14 +281,12 @@ class Exchange:
     async def keep_time(self) -> None:
         """Each deadline is counted from the start, so drift cannot build up."""
         while await self._busy.wait():
-            start_s, tick = monotonic(), 0
+            start_s, tick = ceil(monotonic() * 1000) / 1000, 0
             while any(group.legs for group in self._groups):
                 due_s = start_s + tick * TICK_S
-                # Timers have a millisecond's grain, and a frame must never go before it has been spoken.
-                await asyncio.sleep(0)
-                while (wait_s := due_s - monotonic()) > 0:
-                    await asyncio.sleep(max(wait_s, 0.001))
+                await _sleep_until(due_s)
                 self._groups[tick % GROUPS].tick(due_s)
+                self._batches[tick % GROUPS].prepare()
                 self._note_lateness(monotonic() - due_s)
                 tick += 1
             self._busy.clear()
@@ -287,7 +330,7 @@ class Exchange:
     async def _hold(self, leg: Leg) -> Report:
         try:
             self._report(Connected(leg.dial.id))
-            min(self._groups, key=lambda group: len(group.legs)).add(leg)
+            min(self._groups, key=lambda group: len(group.legs)).legs.append(leg)
             self._busy.set()
             await leg.over.wait()
             outcome = leg.outcome()
