@@ -1,18 +1,20 @@
 """talkover beside streamdouble, against one agent: `uv run python -m benchmarks.speed`.
 
-Run it on a quiet machine. This process is the agent. It takes about three minutes.
+Run it on a quiet machine. This process is the agent. It takes about five minutes.
 """
 
 import argparse
 import asyncio
 import gc
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,11 +30,19 @@ from tests.support.cli import rows, start, write_matrix
 CUT_IN_MS, LINE_MS, CALL_MS = 10_000, 2000, 13_000
 PACED_MS = 100
 WAVES = 2
-_LINE_FILE = "line.wav"
+_LINE_FILE, _PARTS_FILE = "line.wav", "parts.json"
+_CPU, _OF_PEER, _KERNEL = "CPU s per call-second", "Of the peer's", "In the kernel"
+_SITECUSTOMIZE = f"""
+import pathlib, sys
+if "workers.realtime" in sys.orig_argv:
+    from benchmarks.speed_parts import watch
+    watch(pathlib.Path(__file__).with_name("{_PARTS_FILE}"))
+"""
 
 
 class Sample(NamedTuple):
     cpu_s: float
+    kernel_s: float
     rss_bytes: int
     live_calls: int
     live_frames: int
@@ -68,15 +78,18 @@ class Run:
         )
         idle, most = self.samples[0], max(sample.live_calls for sample in self.samples)
         cpu_s = max(sample.cpu_s for sample in self.samples) - idle.cpu_s
+        kernel_s = max(sample.kernel_s for sample in self.samples) - idle.kernel_s
         # Calls that have ended may leave memory behind, so the worst sample near full load is taken.
         memory_bytes = max(
             (rss_bytes - idle.rss_bytes - frames * recorded_bytes_per_frame) / calls
-            for _, rss_bytes, calls, frames in self.samples
+            for *_, rss_bytes, calls, frames in self.samples
             if calls >= 0.95 * most
         )
         return {
             "Calls at once": str(most),
-            "CPU s per call-second": f"{cpu_s / (len(lateness_ms) * FRAME_MS / 1000):.4f}",
+            _CPU: f"{cpu_s / (len(lateness_ms) * FRAME_MS / 1000):.5f}",
+            _OF_PEER: "",
+            _KERNEL: f"{kernel_s / cpu_s:.0%}",
             "Lateness, p50 / p99 ms": "{:.1f} / {:.1f}".format(*np.percentile(lateness_ms, [50, 99])),
             "MB per live call": f"{memory_bytes / 1e6:.2f}",
         }
@@ -85,8 +98,8 @@ class Run:
         if not self.connections:
             self.samples.clear()
         frames = [len(connection.arrivals_s) for connection in self.connections if connection.is_live]
-        cpu_s, rss_bytes = sum(caller.cpu_times()[:2]), caller.memory_info().rss
-        self.samples.append(Sample(cpu_s, rss_bytes, len(frames), sum(frames)))
+        (user_s, kernel_s, *_), rss_bytes = caller.cpu_times(), caller.memory_info().rss
+        self.samples.append(Sample(user_s + kernel_s, kernel_s, rss_bytes, len(frames), sum(frames)))
 
 
 async def streamdouble(run: Run, url: str, calls: int) -> dict[str, str]:
@@ -107,7 +120,9 @@ async def talkover(run: Run, url: str, calls: int) -> dict[str, str]:
     step["prompt"] = "greeting"
     axes = {"scenario": {"name": "speed", "check": "stop", "steps": [step]}, "preset": "speakerphone"}
     file = write_matrix(run.folder, url, cap=calls, repeats=WAVES * calls, limits={"max_call_s": 14}, **axes)
-    env = {"TALKOVER_CALLS_PER_WORKER": str(calls)}
+    (run.folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+    path = os.pathsep.join(map(str, (run.folder, Path(__file__).parents[1])))
+    env = {"TALKOVER_CALLS_PER_WORKER": str(calls), "PYTHONPATH": path}
     with start(run.folder, "run", file, env=env, stdout=subprocess.DEVNULL, stderr=None) as tool:
         children = psutil.Process(tool.pid).children
         await run.watch(
@@ -115,9 +130,11 @@ async def talkover(run: Run, url: str, calls: int) -> dict[str, str]:
         )
     stops_ms = np.array(rows(run.folder, "SELECT stop_ms FROM call_results WHERE stop_ms IS NOT NULL"))
     p50, p95 = np.percentile(np.abs(stops_ms - STOP_MS), [50, 95])
+    parts = json.loads((run.folder / _PARTS_FILE).read_text())
     return run.figures(recorded_bytes_per_frame=640) | {  # Both sides, in 16 bits.
         "`stop_ms` error, p50 / p95 ms": f"{p50:.1f} / {p95:.1f}",
         "Stops measured": f"{len(stops_ms)} of {WAVES * calls}",
+        **{part: f"{share:.0%}" for part, share in parts.items()},
     }
 
 
@@ -133,7 +150,7 @@ async def measure(tool: str, calls: int, ahead_ms: int) -> dict[str, str]:
         async with await picows.ws_create_server(run.answer, "127.0.0.1", 0) as server:
             url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}/ws"
             figures = await TOOLS[tool](run, url, calls)
-    return {"Tool": tool, "Agent ahead, ms": str(ahead_ms), **figures}
+    return {"Tool": tool, "Calls asked for": str(calls), "Agent ahead, ms": str(ahead_ms), **figures}
 
 
 def main() -> None:
@@ -147,8 +164,12 @@ def main() -> None:
     if not arguments.calls:
         runs.append(("talkover", 50, 5000))
     table = [uvloop.run(measure(*run)) for run in runs if arguments.only in (None, run[0])]
-    columns = list(max(table, key=len))
-    for cells in (columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in table)):
+    for peer, ours in pairwise(table):
+        if (peer["Tool"], ours["Tool"]) == tuple(TOOLS):
+            ours[_OF_PEER] = f"{float(ours[_CPU]) / float(peer[_CPU]):.0%}"
+    # A run to a column, as there are more measures than runs.
+    lines = [[name, *(run.get(name, "") for run in table)] for name in max(table, key=len)]
+    for cells in (lines[0], ["---"] * len(lines[0]), *lines[1:]):
         print("|", " | ".join(cells), "|")
 
 
