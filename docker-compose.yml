@@ -74,7 +74,8 @@ services:
   worker:
     <<: *talkover
     command: [talkover, worker]
-    # For a SIP agent outside this network, also publish these UDP ports: see docs/reference/protocols/sip.md.
+    # For a SIP agent outside this network, also publish these UDP ports, from one worker only, as in
+    # ports: ["20000-20399:20000-20399/udp"]. See docs/reference/protocols/sip.md.
     environment:
       <<: *settings
       TALKOVER_SIP_ADDRESS: ${TALKOVER_SIP_ADDRESS:-}

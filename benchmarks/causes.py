@@ -2,6 +2,20 @@
 
 Every trial writes a run to SQLite and explains it. There are ten factors with 42 levels, and time besides.
 Device fixes codec, worker mostly follows route, and noise mostly follows persona.
+
+Calls fail 2% of the time, or 30% under the planted cause. Where calls share a cell or their audio, a tenth of
+those groups are flaky for other reasons. docs/reference/causes.md sums up these figures, which are from
+`--trials 200 --seed 200000`:
+
+    Planted cause and design, 200 trials each                   Named first  Names a wrong value
+    One value, 200 calls                                        95.0%        1.0%
+    A pair, 500 calls                                           92.5%        0.5%
+    One value, 600 calls, every 12 sharing audio                95.0%        1.5%
+    One value, 100 cells of 20 repeats                          99.5%        1.0%
+    None, 100 cells of 20 repeats                                            1.0%
+    None, 600 calls, every 12 sharing audio                                  0.5%
+    None, 200 calls                                                          0.0%
+    None, 25 cells of 20 repeats, with flaky cells failing 90%               1.5%
 """
 
 import argparse

@@ -4,6 +4,9 @@ A simulated run is multiplied inside the database. Each copy draws its own echo 
 that hardly two calls are alike. Two causes are planted, each for its own kind of failure, and a third kind
 has none. All that `talkover explain` works out (causes, stability and trade-offs) is timed in a fresh
 process, on SQLite and on a throwaway PostgreSQL. Use a quiet machine.
+
+On a 2-core AMD EPYC virtual machine that also runs the database, a million calls take 9.5 s and 327 MB on
+PostgreSQL 15, and 22.6 s and 310 MB on SQLite.
 """
 
 import argparse

@@ -3,6 +3,17 @@
     uv run python -m benchmarks.gate [--trials N] [--first-seed N] [CASE ...]
 
 Each trial writes a run through the real store, and answers the rechecks of the real gate until it decides.
+
+A tenth of the cells fail 30% of their calls on both sides, and the rest fail 2%. Unless a case says
+otherwise, one run has two versions, each with 100 cells of 5 repeats. A stored baseline is assumed not to
+drift between runs. docs/reference/gate.md has the main figures, and these are the rest:
+
+    Case                  Trials  Gate fails (95% interval)  More calls: mean, most
+    unchanged-outage      50      0.0% (0.0% to 7.1%)        1.1%, 7.2%
+    unchanged-very-flaky  200     3.0% (1.4% to 6.4%)        0.1%, 3.6%
+    unchanged-no-repeats  50      0.0% (0.0% to 7.1%)        12.3%, 14.8%
+    cell-no-rechecks      50      46.0% (33.0% to 59.6%)     none
+    cell-no-repeats       50      86.0% (73.8% to 93.0%)     13.2%, 14.8%
 """
 
 import argparse

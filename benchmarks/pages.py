@@ -5,6 +5,17 @@ it, and its very first request is the first one timed, though the database's fil
 The page's causes and measures come as further requests, which are timed too, as is its agent's history.
 CPU is the serving process's own, and so includes SQLite's work but not PostgreSQL's. Exits 1 if a page,
 as opposed to a part or the history, takes a second or more.
+
+These are the seconds for a first and a repeated request at 100,000 calls, on a 2-core AMD EPYC virtual
+machine:
+
+    Request                                                 SQLite      PostgreSQL
+    The run's page                                          0.57, 0.30  0.73, 0.26
+    A cell's calls                                          0.42, 0.41  0.46, 0.55
+    A failed call and its nearest pass, with no recordings  0.58, 0.33  0.34, 0.18
+    The causes, which arrive later                          4.3, 0.08   5.1, 0.10
+    The latencies, which arrive later                       2.2, 0.15   3.1, 0.22
+    History, with that one run                              1.2, 0.19   1.4, 0.26
 """
 
 import argparse

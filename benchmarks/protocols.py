@@ -2,6 +2,10 @@
 
 uv run python -m benchmarks.protocols stops     # on real sockets: needs a quiet machine
 uv run python -m benchmarks.protocols faults    # on virtual time
+
+`faults` makes one call for each fault, with the agent's full trace. Timing differs slightly between 8 and 16
+kHz: at 16 kHz the caller's "s" and "t" are kept whole, and an agent that listens only to the telephone band
+hears a longer gap there. docs/reference/protocols.md has the figures.
 """
 
 import argparse

@@ -3,6 +3,10 @@
 #   uv run talkover run examples/livekit.yaml
 #
 # The gate fails, on purpose: by default a LiveKit agent is deaf at first, and nothing here cancels echo.
+# - With min_duration 0.3 and 0.9 s, it stops about 0.5 and 1.0 s after a barge-in at 3.5 s.
+# - It stops 2.7 s after a barge-in at 0.3 s, because aec_warmup_duration mutes the caller for its first 3 s of speech.
+# - Once those 3 s are over, its own echo interrupts it.
+# - It pauses 2.4 s for a cough, which passes unless agent.policy.noise is continue.
 version: 1
 name: livekit
 agent:

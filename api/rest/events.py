@@ -26,7 +26,10 @@ _HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 @router.get(f"{RUN_PATH}/events", response_class=StreamingResponse, responses=gives("text/event-stream"))
 async def watch_run(request: Request, context: Context, run_id: RunId, bearer: Bearer) -> StreamingResponse:
-    """A `progress` event now and at each change, then one `end`. The data of each is the run."""
+    """A `progress` event now and at each change, then one `end`. The data of each is the run.
+
+    At most two come in a second. Reconnect if the stream closes before `end`.
+    """
 
     def look() -> Run:
         require_access(request, bearer)  # A stream may outlive its token.

@@ -66,7 +66,7 @@ def _router(kind: str) -> APIRouter:
 
     @router.delete("/{name}", name=f"delete_{kind}", status_code=204, responses=refusals(409))
     def delete(context: Context, name: str) -> None:
-        """Runs already submitted are not affected."""
+        """Runs already submitted are not affected. A schedule or entry that needs it fails when next used."""
         _require_own(kind, name)
         if not delete_entry(context.db, kind, name):
             raise _absent(kind, name)

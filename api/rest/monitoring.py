@@ -54,7 +54,9 @@ class _Gauges(Collector):
 
     def collect(self) -> Iterator[Metric]:
         now, gauge = self._workload, GaugeMetricFamily
-        yield _family(CounterMetricFamily, "calls", "Test calls that are done.", "outcome", now.outcomes)
+        yield _family(
+            CounterMetricFamily, "calls", "Finished test calls that are stored.", "outcome", now.outcomes
+        )
         yield _family(gauge, "queue_depth", "Calls that wait for a kind of work.", "queue", now.queues)
         yield gauge("talkover_live_calls", "Calls on the line.", now.live)
         yield _family(gauge, "attempts", "Times that a call was dialled.", "status", now.attempts)

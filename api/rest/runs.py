@@ -26,7 +26,8 @@ _Key = Header(
     alias="Idempotency-Key",
     min_length=1,
     max_length=255,
-    description="The same key and matrix give the same run, however often they are sent.",
+    description="The same key and matrix give the same run, however often they are sent. Another matrix "
+    "gets 409. Keys are shared by all tokens, and never expire.",
 )
 _FILTERS = [
     any_of("status", {"type": "string", "enum": [*runs.RunStatus]}),

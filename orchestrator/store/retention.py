@@ -1,4 +1,8 @@
-"""Takes a run out of the tables: its words alone once it is old, or all of it when it is deleted."""
+"""Takes a run out of the tables: its words alone once it is old, or all of it when it is deleted.
+
+Its words are its recordings, traces, spans, timelines, caller's lines, text cases, tool calls and reasons.
+Outcomes, measures, conditions, names, metadata and file names stay.
+"""
 
 import json
 from collections.abc import Collection, Iterator

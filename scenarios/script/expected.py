@@ -55,5 +55,7 @@ def expected_of(step: CutIn, script: Script, rules: Rules, *, prompt_bargein: bo
             return Expected(Prompt.STOPS, None)
         return Expected(Prompt.EITHER, None, may_pause=True)
     if not rules.kill_on_barge_in:
+        # The reply is due once the prompt ends, and is not timed. Its absence fails only if a trace or a
+        # control call shows where the prompt ended.
         return Expected(Prompt.PLAYS_ON, True, "kill_on_barge_in was false")
     return Expected(Prompt.STOPS, True)

@@ -13,16 +13,16 @@ FIELDS = Settings.model_fields | _Limits.model_fields
 MEANINGS = {
     "home": "The folder for `talkover.db` and the recordings",
     "database_url": "`sqlite:///PATH` or `postgresql://…`, in place of SQLite in that folder",
-    "broker_url": "Redis, for [separate workers](service.md)",
+    "broker_url": "A `redis://` or `rediss://` URL, for [separate workers](service.md#workers)",
     "storage_url": "A folder or `s3://bucket/prefix` for audio, in place of `TALKOVER_HOME`",
     "public_url": "The server's address, for links in webhooks and as the base of `{trace_url}`",
     "trace_base_url": "The address to which agents post a [trace](trace.md), if it is another",
     "trace_listen": "Where a local run listens for traces",
     "allowed_hosts": "The hosts that the [service](service.md) may dial. If unset, loopback only",
-    "keep_audio_days": "How long audio and words are kept. If unset, for ever",
+    "keep_audio_days": "How long [audio and words are kept](results.md#deleting-data). If unset, for ever",
     "cache_dir": "Rendered speech, rooms and noise, which are safe to delete. If unset, in your cache folder",
-    "lease_s": "How long a silent worker keeps its calls",
-    "calls_per_worker": "The most calls that one process places at once. It takes fewer under load",
+    "lease_s": "How long an unresponsive worker keeps its calls",
+    "calls_per_worker": "The most calls that one worker places at once. It takes fewer under load",
     "sip_address": "The IP address that a SIP or MRCPv2 agent is told to send to. If unset, the bound one",
     "sip_ports": "The local ports for SIP and RTP, such as `20000-20399`. If unset, any free ones",
     "max_calls_per_run": "The largest run that a server accepts",
@@ -47,12 +47,6 @@ def _commands(group, path=()):
 COMMANDS = dict(_commands(typer.main.get_command(app)))
 
 
-def _spelling(param) -> str:
-    flag, value = param.opts[0], param.metavar or param.name.upper()
-    text = value if not flag.startswith("--") else flag if param.is_flag else f"{flag} {value}"
-    return text if param.required else f"[{text}]"
-
-
 def _default(field) -> str:
     return "" if field.default_factory or field.default is None else f"`{field.default}`"
 
@@ -63,10 +57,10 @@ def _table(title, heads, rows) -> list[str]:
 
 
 def tables() -> str:
-    usages = []
-    for path, command in COMMANDS.items():
-        words = map(_spelling, command.params)
-        usages.append((f"`{' '.join(('talkover', *path, *words))}`", " ".join(command.help.split())))
+    usages = [
+        (f"`{' '.join(path)}`", " ".join(command.help.split("\n\n")[0].split()))
+        for path, command in COMMANDS.items()
+    ]
     settings = [
         (f"`TALKOVER_{name.upper()}`", _default(each), MEANINGS[name]) for name, each in FIELDS.items()
     ]

@@ -323,7 +323,8 @@ class Plivo(Carrier):
         return self._sound(data) if self._g711 else self._linear(data, int(rate))
 
 
-# Exotel's Voicebot stream, from the carrier's side.
+# Exotel's Voicebot stream, from the carrier's side. What it does with the marks in cleared audio is unknown,
+# so they return at once, as on Twilio.
 
 
 class Exotel(Carrier):

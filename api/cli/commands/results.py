@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # `talkover explain`: why calls failed, which setting to use, and which cells are flaky.
 
-_WHEN = "an age such as 12h or 7d, or a time such as 2026-03-01."
+_WHEN = "an age such as 30m, 12h, 7d or 2w, or an ISO 8601 time, in UTC unless it has a zone."
 
 
 def explain(
@@ -71,7 +71,13 @@ _RUN = "A run's id, latest or latest:LABEL=VALUE."
 
 
 def compare(
-    baseline: Annotated[str, typer.Argument(help=f"{_RUN} Or version:VERSION, one of two that RUN dialled.")],
+    baseline: Annotated[
+        str,
+        typer.Argument(
+            help=f"{_RUN} Here latest is the newest other run that passed its gate. "
+            "Or version:VERSION, one of two that RUN dialled."
+        ),
+    ],
     run: Annotated[str, typer.Argument(help=_RUN)],
     db: Db = None,
     json_file: JsonTarget = None,

@@ -45,7 +45,7 @@ def isolate(
 ) -> None:
     """Prove the cause of a run's failures, with calls that lie between a failing and a passing one.
 
-    Exits 0 if it reached a finding, 2 on bad input, and 3 if it was cut short or ran out of calls.
+    Exits 0 if it reached an answer, 2 on bad input, and 3 if it was cut short or its calls proved nothing.
     """
     _check("isolate", calls, server, db, json_file)
     if matrix_file:

@@ -59,6 +59,7 @@ class Cause:
     factors: Factors
     with_cause: Rate
     without_cause: Rate
+    """Both rates are of failure, and leave out the calls that an earlier cause explains."""
     p_value: float
     """Corrected for everything that was tried."""
     alternatives: list[Alternative]

@@ -1,4 +1,11 @@
-"""Forward selection: name the best condition that passes every test, set its calls aside, and look again."""
+"""Forward selection: name the best condition that passes every test, set its calls aside, and look again.
+
+Conditions are ranked by likelihood, less a penalty for the number of similar ones. The best must pass
+Fisher's exact test and raise the odds of failure by half, both with and without the calls that failed in
+other ways. It must pass again with its counts divided by the design effect, since calls that share a cell or
+a seed may fail together. Over several runs, outages and broken builds are named first, so that they hide
+nothing else.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

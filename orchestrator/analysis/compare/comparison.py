@@ -37,6 +37,7 @@ from scenarios.verdict import UNSAFE_KINDS, Outcome
 
 Conclusion = Literal["worse", "worse-and-changed", "slower", "undecided", "changed", "no-regression"]
 _TEXT_REPLY = "text_reply_ms"
+"""A text call's slowest turn."""
 _MEASURES = (*get_args(Timing), _TEXT_REPLY)
 # A caller notices no smaller shift. One of the larger size is not waved through for want of calls.
 _NOTICED_MS, _LARGE_MS = 100, 500
@@ -112,6 +113,7 @@ class Comparison:
     cells_gone_unjudged: int
     """Judged in the baseline, and planned but not judged in the candidate."""
     unjudged: tuple[Rate, Rate]
+    """Each side's share of calls with no verdict."""
     doubts_about_text: Sequence[str] = ()
     """The gate's, about the candidate."""
 

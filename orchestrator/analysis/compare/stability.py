@@ -44,6 +44,8 @@ class Onset:
 
 @dataclass(frozen=True)
 class Cell:
+    """A new axis starts new cells, with no history. With few calls in a run, `began` may be dated late."""
+
     factors: _Values
     status: Status
     failures: Rate

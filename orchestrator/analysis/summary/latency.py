@@ -74,6 +74,8 @@ _CALLS_PER_ROUTE = 1000
 
 @dataclass(frozen=True)
 class Growth:
+    """It takes five calls of three replies, or one of eight. Questions that get harder look the same."""
+
     route: str
     agent_version: str | None
     ms_per_turn: float

@@ -51,6 +51,7 @@ class Point:
 class Guess:
     best: Scalar
     confidence: float
+    """The chance that no other value is better by over 3 points."""
     runner_up: Scalar
     more_calls: int | None
     """That would settle it. None if thousands would not."""

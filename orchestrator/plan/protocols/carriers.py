@@ -24,27 +24,37 @@ FromText = BeforeValidator(
 
 
 class _Numbers(Options):
-    from_number: str = Field("+15555550100", max_length=100)
-    to_number: str = Field("+15555550101", max_length=100)
+    from_number: str = Field("+15555550100", max_length=100, description="The caller's number.")
+    to_number: str = Field("+15555550101", max_length=100, description="The number called.")
 
 
 class TwilioOptions(_Numbers):
-    auth_token: str | None = None
-    public_url: str | None = None
-    stream_url: str | None = None
+    auth_token: str | None = Field(
+        None, description="The secret that signs the webhook and the WebSocket upgrade."
+    )
+    public_url: str | None = Field(
+        None, description="The address to sign, if the agent checks its public one."
+    )
+    stream_url: str | None = Field(
+        None, description="Where to open the stream, in place of the TwiML's address."
+    )
 
 
 class TelnyxOptions(_Numbers):
-    codec: Literal["g711-ulaw", "g711-alaw"] = "g711-ulaw"
+    codec: Literal["g711-ulaw", "g711-alaw"] = Field("g711-ulaw", description="Match it to your stream.")
 
 
 class PlivoOptions(Options):
-    codec: Literal["g711-ulaw", "pcm16"] = "g711-ulaw"
-    rate_hz: Annotated[Literal[8000, 16000], FromText] = 8000
+    codec: Literal["g711-ulaw", "pcm16"] = Field(
+        "g711-ulaw", description="Match it to your stream, which at Plivo is L16 unless you set it."
+    )
+    rate_hz: Annotated[Literal[8000, 16000], FromText] = Field(8000, description="The rate of `pcm16`.")
 
 
 class ExotelOptions(_Numbers):
-    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = 8000
+    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = Field(
+        8000, description="The URL's `sample-rate` also sets it."
+    )
 
 
 def is_webhook(url: str) -> bool:

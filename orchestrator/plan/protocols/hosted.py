@@ -27,9 +27,9 @@ _Id = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_print
 
 
 class HostedOptions(Options):
-    api_key: _Id | None = None
+    api_key: _Id | None = Field(None, description="A secret, which goes only to the host in `url`.")
     overrides: dict[str, JsonValue] = Field(
-        {}, description="More of the agent's settings, by the API's names."
+        {}, description="More of the agent's settings for this call, by the API's names."
     )
     set_by_talkover: ClassVar[dict[tuple[str, ...], str]] = {}
     """Places in `overrides` that may not be written, each with its fix."""
@@ -80,13 +80,15 @@ class _Hosted(Protocol[OwnOptions]):
 
 
 class ElevenLabsOptions(HostedOptions):
-    agent_id: _Id | None = None
-    branch_id: _Id | None = None
-    version_id: _Id | None = None
-    environment: _Id | None = None
-    rate_hz: Annotated[Literal[8000, 16000], FromText] = 16000
-    """Of the recording. The server names the formats on the wire."""
-    tool_results: dict[str, JsonValue] = Field({})
+    agent_id: _Id | None = Field(None, description="The agent to call.")
+    branch_id: _Id | None = Field(None, description="A branch of the agent.")
+    version_id: _Id | None = Field(None, description="A version of the agent.")
+    environment: _Id | None = Field(None, description="The agent's environment.")
+    rate_hz: Annotated[Literal[8000, 16000], FromText] = Field(16000, description="The recording's rate.")
+    """The server names the formats on the wire."""
+    tool_results: dict[str, JsonValue] = Field(
+        {}, description='Each client tool\'s result, by name, in place of `{"status": "ok"}`.'
+    )
     set_by_talkover: ClassVar = {
         ("conversation", "text_only"): "remove it, as the agent must speak",
         **dict.fromkeys(
@@ -124,12 +126,14 @@ class _ElevenLabs(_Hosted[ElevenLabsOptions]):
 
 
 class VapiOptions(HostedOptions):
-    assistant_id: _Id
-    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = 16000
-    num_words: int | None = Field(None, ge=0, le=10)
-    voice_seconds: float | None = Field(None, ge=0, le=0.5)
-    backoff_seconds: float | None = Field(None, ge=0, le=10)
-    wait_seconds: float | None = Field(None, ge=0, le=5)
+    assistant_id: _Id = Field(description="The assistant to call.")
+    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = Field(16000, description="The audio's rate.")
+    num_words: int | None = Field(None, ge=0, le=10, description="`stopSpeakingPlan.numWords`.")
+    voice_seconds: float | None = Field(
+        None, ge=0, le=0.5, description="`stopSpeakingPlan.voiceSeconds`. It also sets `numWords` to 0."
+    )
+    backoff_seconds: float | None = Field(None, ge=0, le=10, description="`stopSpeakingPlan.backoffSeconds`.")
+    wait_seconds: float | None = Field(None, ge=0, le=5, description="`startSpeakingPlan.waitSeconds`.")
     sections = (("startSpeakingPlan",), ("stopSpeakingPlan",))
     set_by_talkover: ClassVar = {
         ("clientMessages",): "remove it, as talkover asks for those that it reads",
@@ -170,17 +174,21 @@ _LEAST_ENDPOINTING_MS = {"azure": 100, "deepgram": 10, "soniox": 500, "assemblya
 
 
 class RetellOptions(HostedOptions):
-    agent_id: _Id
-    agent_version: Annotated[int | _Id, FromText] | None = None
-    sip_url: str = _RETELL_SIP
-    codec: Literal["g711-ulaw", "g711-alaw", "g722"] = "g711-ulaw"
-    monitor: bool = True
-    interruption_sensitivity: float | None = Field(None, ge=0, le=1)
-    responsiveness: float | None = Field(None, ge=0, le=1)
+    agent_id: _Id = Field(description="The agent to call.")
+    agent_version: Annotated[int | _Id, FromText] | None = Field(None, description="A version of the agent.")
+    sip_url: str = Field(
+        _RETELL_SIP, description="Retell's SIP server. Use `transport=tls` to encrypt the call."
+    )
+    codec: Literal["g711-ulaw", "g711-alaw", "g722"] = Field("g711-ulaw", description="The codec offered.")
+    monitor: bool = Field(True, description="Whether to read a trace from Retell's monitor socket.")
+    interruption_sensitivity: float | None = Field(None, ge=0, le=1, description="As in Retell's API.")
+    responsiveness: float | None = Field(None, ge=0, le=1, description="As in Retell's API.")
     denoising_mode: (
         Literal["no-denoise", "noise-cancellation", "noise-and-background-speech-cancellation"] | None
-    ) = None
-    stt_provider: Literal["azure", "deepgram", "soniox", "assemblyai"] | None = None
+    ) = Field(None, description="As in Retell's API.")
+    stt_provider: Literal["azure", "deepgram", "soniox", "assemblyai"] | None = Field(
+        None, description="The agent's recogniser, which Retell needs to set `endpointing_ms`."
+    )
     sections = (("agent",),)
 
 

@@ -45,14 +45,31 @@ def _fits_a_header(text: str) -> str:
 
 
 class MrcpOptions(SipOptions):
-    greeting: Text = _GREETING
-    reply: Text = _REPLY
-    queued: tuple[Text, ...] = Field(_QUEUED, min_length=2, max_length=10)
-    grammar: str | None = None
-    language: str = Field("en-US", pattern=r"^[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}$")
-    voice: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_fits_a_header)] | None = None
-    sensitivity: float | None = Field(None, ge=0, le=1)
-    incomplete_timeout_ms: int | None = Field(None, ge=1, le=10_000)
+    greeting: Text = Field(
+        _GREETING, description="The first prompt, as text or SSML, in place of talkover's own."
+    )
+    reply: Text = Field(
+        _REPLY, description="The answer to every turn. Keep it near 11 s, without pauses or hotwords."
+    )
+    queued: tuple[Text, ...] = Field(
+        _QUEUED, min_length=2, max_length=10, description="Prompts to queue. The last cannot be interrupted."
+    )
+    grammar: str | None = Field(
+        None, description="SRGS XML or a URI, in place of a grammar of the caller's lines."
+    )
+    language: str = Field(
+        "en-US", pattern=r"^[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}$", description="Sent as `Speech-Language`."
+    )
+    voice: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_fits_a_header)] | None = Field(
+        None, description="Sent as `Voice-Name`."
+    )
+    sensitivity: float | None = Field(None, ge=0, le=1, description="Sent as `Sensitivity-Level`.")
+    incomplete_timeout_ms: int | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        description="Sent as `Speech-Incomplete-Timeout`, in place of `endpointing_ms`.",
+    )
 
     @field_validator("grammar")
     @classmethod

@@ -40,11 +40,13 @@ _BETA_FIELDS = {
 
 
 class RealtimeOptions(Options):
-    audio_format: Literal["pcm", "pcmu", "pcma"] = "pcm"
-    instructions: str | None = None
+    audio_format: Literal["pcm", "pcmu", "pcma"] = Field("pcm", description="The audio's format.")
+    instructions: str | None = Field(None, description="The system prompt.")
     """Apart from `session`, so that it can take placeholders."""
-    session: dict[str, JsonValue] = Field({})
-    tool_results: dict[str, JsonValue] = Field({})
+    session: dict[str, JsonValue] = Field({}, description="More fields of `session.update`.")
+    tool_results: dict[str, JsonValue] = Field(
+        {}, description='Each tool\'s result, by name, in place of `{"status": "ok"}`. No tool is run.'
+    )
 
     @field_validator("session")
     @classmethod

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
 from orchestrator.plan.protocols.carriers import FromText
 from orchestrator.problems import child, refusal
@@ -11,9 +13,9 @@ _Rate = Annotated[Literal[8000, 16000, 24000, 48000], FromText]
 
 
 class PcmOptions(Options):
-    rate_hz: _Rate = 16000
-    output_rate_hz: _Rate | None = None
-    audio_only: bool = False
+    rate_hz: _Rate = Field(16000, description="The caller's rate.")
+    output_rate_hz: _Rate | None = Field(None, description="The agent's rate, if it differs.")
+    audio_only: bool = Field(False, description="Send no text frames, and so no parameters or key presses.")
 
     @property
     def agent_rate_hz(self) -> int:

@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from orchestrator.plan.protocols.base import AnyProtocol, Options, Protocol, Wire
 from orchestrator.plan.protocols.carriers import FromText
 
 
 class PipecatOptions(Options):
-    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = 16000
-    """The bot's `audio_in_sample_rate`. Pipecat takes any audio to be at that rate."""
+    rate_hz: Annotated[Literal[8000, 16000, 24000], FromText] = Field(
+        16000, description="The bot's `audio_in_sample_rate`. With any other, the bot hears noise."
+    )
 
 
 class _Pipecat(Protocol[PipecatOptions]):

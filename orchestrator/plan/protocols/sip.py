@@ -67,12 +67,22 @@ def header_for(parameter: str) -> str:
 
 
 class SipOptions(Options):
-    codec: Literal["g711-ulaw", "g711-alaw", "g722"] = "g711-ulaw"
-    proxy: str | None = None
-    username: str | None = Field(None, min_length=1, max_length=200)
-    password: str | None = None
-    caller_id: str | None = Field(None, min_length=1, max_length=200)
-    answer_timeout_s: float = Field(30, ge=1, le=180)
+    codec: Literal["g711-ulaw", "g711-alaw", "g722"] = Field("g711-ulaw", description="The codec offered.")
+    proxy: str | None = Field(None, description="An outbound proxy, such as `sip:edge.example:5060`.")
+    username: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        description="The user for digest authentication, by MD5 or SHA-256.",
+    )
+    password: str | None = Field(None, description="That user's secret.")
+    caller_id: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        description="The user in `From`. If unset, it is `username` or `talkover`.",
+    )
+    answer_timeout_s: float = Field(30, ge=1, le=180, description="How long to ring.")
 
     @field_validator("username", "caller_id", mode="before")
     @classmethod
@@ -91,8 +101,12 @@ class SipOptions(Options):
 
 
 class CallerOptions(SipOptions):
-    early_media: bool = False
-    srtp: bool | None = Field(None, description="Encrypt the audio. By default, it is over TLS.")
+    early_media: bool = Field(
+        False, description="Start the call before the answer, for a menu that speaks early."
+    )
+    srtp: bool | None = Field(
+        None, description="Whether to encrypt the audio. If unset, it is encrypted over TLS."
+    )
 
     def encrypts(self, url: str) -> bool:
         return over_tls(url, self) and self.srtp is not False

@@ -32,7 +32,9 @@ _STUN_PORT = 3478
 
 
 class WebRtcOptions(Options):
-    stun_url: str | None = None
+    stun_url: str | None = Field(
+        None, description="A server such as `stun:stun.example.com:3478`, for use behind NAT."
+    )
 
     @field_validator("stun_url")
     @classmethod
@@ -65,9 +67,13 @@ _EXAMPLE = "ws://127.0.0.1:7880"
 
 
 class LiveKitOptions(Options):
-    api_key: str = Field(DEV_KEY, min_length=1, max_length=200)
-    api_secret: str | None = None
-    agent_name: str | None = Field(None, max_length=200)
+    api_key: str = Field(DEV_KEY, min_length=1, max_length=200, description="The worker's `LIVEKIT_API_KEY`.")
+    api_secret: str | None = Field(
+        None, description="Its `LIVEKIT_API_SECRET`, as a secret. If unset, it is `secret`."
+    )
+    agent_name: str | None = Field(
+        None, max_length=200, description="The agent to call, if several register."
+    )
 
 
 class LiveKit(OverWebRtc[LiveKitOptions]):

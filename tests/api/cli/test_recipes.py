@@ -6,8 +6,8 @@ from pathlib import Path
 from orchestrator.store.db.readonly import read_only
 from tests.support.simulated import START, write_run
 
-PAGE = (Path(__file__).parents[3] / "docs" / "reference" / "sql.md").read_text()
-RECIPES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+EXAMPLE = (Path(__file__).parents[3] / "examples" / "flaky-failures.sql").read_text("utf-8")
+RECIPES = dict(re.findall(r"^-- (.+\?)\n(?:-- .*\n)*([^;]+);", EXAMPLE, re.MULTILINE))
 PATHS = {
     "clean": {"device": "handset", "codec": "g711-ulaw", "echo_loss_db": 40},
     "mobile": {"device": "handset", "codec": "gsm-fr", "echo_loss_db": 39.9},
@@ -33,6 +33,7 @@ def test_every_recipe_gives_the_answer_that_was_built_in(db, db_url):
     write_run(db, [*calls_of("1"), unjudged])
     write_run(db, calls_of("2"), started_at=START + timedelta(days=1))
 
+    assert len(RECIPES) == EXAMPLE.count(";")
     answers = {}
     for title, query in RECIPES.items():
         with read_only(db_url, query) as result:

@@ -104,7 +104,7 @@ def test_every_documented_query_finds_rows(db_url, db):
     check = Verdict("stop", Outcome.FAIL, "late", 0, 900, value=900)
     spec = make_spec(agent=AgentIdentity(name="bot", metadata={"model": "x"}))
     scored_run(db, [PASS, (spec, replace(FAIL, verdicts=(check,))), ERROR])
-    queries = re.findall(r"```sql\n(.*?)```", DOCS.partition("## Recipes")[0], re.DOTALL)
+    queries = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
 
     assert queries
     for query in queries:

@@ -1,4 +1,9 @@
-"""Calls to baresip and SIPp, directly and through Kamailio, and what tshark makes of our packets."""
+"""Calls to baresip and SIPp, directly and through Kamailio, and what tshark makes of our packets.
+
+baresip covers all three codecs, keys, and TLS with SRTP. SIPp covers UDP, TCP, early media, re-INVITE and
+UPDATE, and Kamailio covers digest authentication and Record-Route. Outside these tests, Asterisk relayed
+eight calls to the reference agent, over UDP and over TLS with SRTP.
+"""
 
 import os
 import struct

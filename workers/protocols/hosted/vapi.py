@@ -93,6 +93,7 @@ class Vapi(Dialect):
             return [body]
         match body:
             case {"type": "user-interrupted"}:
+                # Vapi does not document how far ahead it sends audio, so whatever is waiting is dropped.
                 self._line.restart()
                 is_new, self._was_cut = self._is_speaking and not self._was_cut, True
                 return [Clear(), Traced(Signal(type="barge_in", at_ms=at_ms))] if is_new else [Clear()]

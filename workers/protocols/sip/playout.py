@@ -108,6 +108,7 @@ class Holes:
     """A late packet alone proves nothing, as a sender's clock may stand still in its pauses.
 
     It takes a sender that then catches up, that sends nothing after it, or that was in the middle of a word.
+    If the agent sends nothing in silence, the loss of its last packets shows only when it speaks again.
     """
 
     def __init__(self) -> None:
