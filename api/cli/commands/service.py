@@ -79,8 +79,9 @@ def worker(
 ) -> None:
     """Render, dial and score for the service. Needs TALKOVER_BROKER_URL.
 
-    Run one worker for every two cores. SIGTERM or Ctrl-C lets live calls end, then exits 0. A second one
-    hangs up at once.
+    Run one worker for every two cores.
+
+    SIGTERM or Ctrl-C lets live calls end, then exits 0. A second one hangs up at once.
     """
     (_check if check else _work)(queues or list(Queue))
 
