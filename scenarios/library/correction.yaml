@@ -3,7 +3,8 @@ description: Contradicts an offer mid-word.
 check: recovers
 lines:
   ask_for_offer: I would like to book an appointment
-  correction: No, Tuesday please
+  # Recognisers often take a bare "No, Tuesday please" for "No, to say please".
+  correction: No, can we do Tuesday
   offered: Monday
   wanted: Tuesday
 assumes: [ask_for_offer]

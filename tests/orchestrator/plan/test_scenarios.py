@@ -166,7 +166,7 @@ def test_extending_replaces_lines_one_by_one(matrix, calls):
 
     script = calls(matrix({"scenario": scenario}))[0].script
 
-    assert (script.lines[1:], script.unconfirmed) == (("A table for two", "No, Tuesday please"), ())
+    assert (script.lines[1:], script.unconfirmed) == (("A table for two", "No, can we do Tuesday"), ())
 
 
 def test_the_time_limit_grows_for_a_long_scenario_and_a_slow_persona_unless_it_is_set(matrix, calls):
