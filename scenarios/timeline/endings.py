@@ -92,7 +92,7 @@ def find_ducks(hearing: Hearing) -> list[Span]:
     ducks = []
     for line in hearing.lines if hearing.usual else ():
         from_ms = line.start_ms + line.delay_ms + allowed.INTO_DUCK_MS
-        before = hearing.peak(line.start_ms - allowed.BEFORE_DUCK_MS, line.start_ms)
+        before = hearing.peak(line.start_ms - allowed.BEFORE_DUCK_MS, line.start_ms, allowed.STRESS_MS)
         limit = before / ratio(allowed.DUCKED_DB)
         spans = (min(s.end_ms, line.end_ms) - max(s.start_ms, from_ms) for s in hearing.sounds)
         is_heard = sum(each for each in spans if each > 0) >= (line.end_ms - from_ms) / 4

@@ -111,10 +111,10 @@ class Hearing:
         samples = self.samples(start_ms, end_ms)
         return float(window_rms(samples, len(samples))[0]) if len(samples) else 0.0
 
-    def peak(self, start_ms: float, end_ms: float) -> float:
-        """The level of the loudest syllables in this time, leaving out a stray window or two."""
+    def peak(self, start_ms: float, end_ms: float, held_ms: int = 40) -> float:
+        """The level that is reached for `held_ms` of this time in all, so not by a stray window or two."""
         levels = np.sort(self.levels[max(0, round(start_ms / WINDOW_MS)) : max(0, round(end_ms / WINDOW_MS))])
-        return float(levels[-min(4, len(levels))]) if len(levels) else 0.0
+        return float(levels[-min(held_ms // WINDOW_MS, len(levels))]) if len(levels) else 0.0
 
     def quiet_after_ms(self, index: int) -> float:
         """How long the agent was silent after a sound, as far as we listened."""

@@ -65,6 +65,8 @@ FRESH_SHAPE_DB = 5.5
 DUCKED_DB = 9
 # The level under a line is compared with that of this much speech before it, once the agent can have reacted.
 BEFORE_DUCK_MS, INTO_DUCK_MS, LEAST_DUCK_MS = 2000, 600, 600
+# Some voices open a sentence with a syllable far louder than the rest. It is loud for less time than this.
+STRESS_MS = 150
 # A sound's dying away is followed for this long, and its first moment is measured over this long.
 LONGEST_TAIL_MS, ONSET_MS = 200, 5
 # A step is measured over one pitch period each way, and sought this far from the edge that was found.

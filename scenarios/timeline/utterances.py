@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from scenarios.language.matching import match
 from scenarios.language.questions import asks_who_is_there, buys_time
 from scenarios.language.words import holds, words_of
 from scenarios.record.recording import Said
@@ -207,15 +208,17 @@ class _Listener:
         if part is None and found and self._endings[first - 1].kind is EndingKind.CUT:
             is_rest = resumption(self._hearing, self._endings, first - 1) is Splice.SURE
             part = (Part.REST, Rule.SPLICED) if is_rest else None
+        ended, rule = self._ended(first, last)
         if part is None:
             part, may_be_idle = self._part(span)
+            may_be_idle = may_be_idle and ended is not Ended.CUT  # It stopped, so it hears.
+            if part[1] is Rule.IDLE_TIMER and self._was_heard(span):
+                part, may_be_idle = (Part.REPLY, Rule.AFTER_TURN), True  # Its model may only have been slow.
         if part[0] is Part.REST:
             found[-1] = replace(found[-1], ended=Ended.RESUMED)
         elif part[0] is Part.REPLY and self._leads_on(span):
             for back in range(1, len(self._since(self._line_before(span.start_ms))) + 1):
                 found[-back] = replace(found[-back], part=Part.FILLER, part_rule=Rule.BEFORE_ANSWER)
-        ended, rule = self._ended(first, last)
-        may_be_idle = may_be_idle and ended is not Ended.CUT  # It stopped, so it hears.
         found.append(Utterance(span.start_ms, span.end_ms, *part, ended, rule, may_be_idle=may_be_idle))
 
     def _ended(self, first: int, last: int) -> tuple[Ended, Rule | None]:
@@ -278,17 +281,31 @@ class _Listener:
                 return Rule.KNOWN_IDLE, False
             if asks_who_is_there(text, self._words.language):
                 return Rule.IDLE_WORDS, False
+            if self._is_unlike_idle_prompt(text):
+                return None, False
         if not on_timer:
             return None, False
         is_untimely = is_short and length_ms <= profile.longest_idle_ms and not self._is_timely(span, line)
         if is_untimely or (profile.answers is False and profile.idle_varies):
             return Rule.IDLE_TIMER, False
-        trace = self._hearing.recording.trace
-        was_heard = any(
+        # Idle prompts that are written anew each time can have any length.
+        return None, profile.idle_varies and not self._was_heard(span)
+
+    def _was_heard(self, span: Span) -> bool:
+        """Whether the trace has a transcript of the line before this speech."""
+        line, trace = self._line_before(span.start_ms), self._hearing.recording.trace
+        return line is not None and any(
             isinstance(e, Transcript) and line.start_ms < e.time_ms < span.start_ms for e in trace
         )
-        # Idle prompts that are written anew each time can have any length.
-        return None, profile.idle_varies and not was_heard
+
+    def _is_unlike_idle_prompt(self, text: str) -> bool:
+        """Of an agent whose first idle prompt always has the same words. Later ones may be more urgent."""
+        profile, language = self._known.profile, self._words.language
+        return (
+            bool(text and profile.idle_words and not profile.idle_varies)
+            and not any(match(idle, text, language).alike for idle in profile.idle_words)
+            and not any(each.part is Part.IDLE_PROMPT for each in self._found)
+        )
 
     def _is_timely(self, span: Span, line: Said) -> bool:
         """Whether it comes when this agent's replies do."""

@@ -1,16 +1,22 @@
 """Good habits that sound like faults, and faults that sound like good habits. Whole calls, with no trace."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from scenarios.language.english import ENGLISH
 from scenarios.language.questions import buys_time
+from scenarios.record.recording import Said
+from scenarios.record.trace import Transcript
+from scenarios.scoring import score
 from scenarios.script.model import Limits, Rules
 from scenarios.timeline.stored import Part
 from tests.support import nonspeech
 from tests.support.habits import FILLER, GREETING, SENTENCES, HabitualRoute, played, said
 from tests.support.nonspeech import PER_MS, at_level, silence
 from tests.support.recogniser import recognise
+from tests.support.scripts import script_of
 from tests.support.staged import result
 
 QUESTION = "What can I do for you today?"
@@ -173,3 +179,34 @@ def test_the_caller_times_its_turn_so_that_a_reply_is_not_due_with_the_idle_time
     route = HabitualRoute(greeting=said(GREETING), idle_ms=idle_ms, idle_prompts=(anew,))
 
     assert {result(route.call(name)) for name in ("steady-noise", "silent-caller", "interrupt")} == {"pass"}
+
+
+def test_a_late_reply_is_not_taken_for_an_idle_prompt_that_has_other_words():
+    route = HabitualRoute(rules=Rules(Limits(reply_ms=2500)), recognise=recognise, idle_ms=6000)
+    slow = route.changed(think_ms=6000, answer=lambda *_: said(SENTENCES[0]))
+
+    assert results(slow, "interrupt", 1) == ["replied-late"]
+    assert results(route.changed(hears=lambda _: False), "interrupt", 1) == ["no-reply"]
+
+
+def test_late_speech_from_an_agent_that_heard_and_whose_idle_prompts_vary_may_be_a_reply():
+    route = HabitualRoute("prompts").changed(think_ms=6000, answer=lambda *_: said(SENTENCES[0]))
+    route.call("steady-noise")
+    line = next(each for each in route.recording.events if isinstance(each, Said))
+    heard = Transcript(type="transcript", text=line.text, at_ms=line.end_ms + 300)
+
+    traced = replace(route.recording, trace=(heard,))
+
+    assert result(score(traced, script_of("steady-noise"), route.rules, route.controls)) == "inconclusive"
+
+
+def test_a_voice_that_opens_with_one_loud_syllable_has_not_ducked_after_it():
+    def stressed(_, words):
+        words, at = words / 2, np.abs(words[: 800 * PER_MS]).argmax()
+        words[max(0, at - 50 * PER_MS) : at + 50 * PER_MS] *= 5
+        return words
+
+    scoring = HabitualRoute(stop=None).changed(answer=stressed).call("interrupt")
+
+    (stop,) = [each for each in scoring.verdicts if each.check == "stop"]
+    assert (result(stop), stop.rule) == ("did-not-stop", None)
