@@ -7,6 +7,7 @@
 #     "huggingface-hub==2.8.0",
 #     "onnxruntime==1.32.0",
 #     "piper-tts==1.8.0",
+#     "pocketsphinx==5.1.1",
 #     "talkover-client",
 # ]
 #
@@ -19,9 +20,8 @@
         uv run --script livekit_agent.py start
 
 The session, its room I/O, Silero and the handling of interruptions are LiveKit's own.
-Recognition, the model and synthesis are stand-ins: the agent greets, and gives one fixed
-reply to anything long enough to hold words. Each call is configured by its job's
-metadata (see `CallSettings`).
+The rest is small: pocketsphinx recognises the few sentences in `GRAMMAR`, and a keyword
+picks one of the `REPLIES`. Each call is configured by its job's metadata (see `CallSettings`).
 
 The first start downloads a Piper voice from Hugging Face and caches the rendered lines.
 `render` in place of `start` does only that.
@@ -34,6 +34,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import hashlib
+import re
 import sys
 from pathlib import Path
 
@@ -42,6 +43,7 @@ from livekit import rtc
 from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProcess, cli, llm, stt, tts
 from livekit.agents.types import DEFAULT_API_CONNECT_OPTIONS
 from livekit.plugins import silero
+from pocketsphinx import Decoder
 from pydantic import BaseModel, ConfigDict, Field
 from talkover_client import trace_livekit
 
@@ -54,8 +56,26 @@ GREETING = (
     "Thank you for calling the Riverside clinic where I can help you book an "
     "appointment or renew a prescription or check our opening hours on any day of the week."
 )
-REPLY = "We have a free appointment on Tuesday at ten in the morning."
-SHORTEST_WORDS_S = 1.4
+GRAMMAR = """#JSGF V1.0; grammar clinic;
+public <turn> = <booking> | <day> | <question> | <digit> <digit> <digit> <digit>;
+<booking> = (i would like to | actually i need to) (book an | change my | move my) appointment [to [<day>]];
+<day> = [no] [can we do | some time next | sorry i meant the one on] <weekday> [<time>];
+<time> = please | morning | in the afternoon;
+<weekday> = monday | tuesday | wednesday | thursday | friday;
+<question> = i am calling about my order | can you tell me in detail about everything you can help me with;
+<digit> = zero | one | two | three | four | five | six | seven | eight | nine;
+"""
+# The first pattern that is found in the caller's turn wins.
+REPLIES = {
+    "tuesday": "Let us make it Tuesday at ten in the morning and I will send you a text to confirm that.",
+    "book": "I can offer you Monday at ten in the morning with one of the doctors at our clinic in town.",
+    "appointment|day": "We have a free appointment on Tuesday at ten in the morning.",
+    "order": "Please tell me the four digits of the order number that is printed at the top of your receipt.",
+    r"^\w+ \w+ \w+ \w+$": "Thank you, that parcel has left our pharmacy.",
+    "": "I can book a visit with a doctor or move one that you have or find an order from our pharmacy.",
+}
+# Speech that fits no sentence of the grammar is still a turn, unless it is as short as a cough.
+UNCLEAR, SHORTEST_UNCLEAR_S = "(unclear)", 1.4
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "livekit-agent"
 
 
@@ -90,30 +110,37 @@ def rendered(text: str) -> bytes:
     return path.read_bytes()
 
 
-class LengthSTT(stt.STT):
-    """Finds the same words in any long sound, and none in a short one."""
-
-    def __init__(self) -> None:
+class GrammarSTT(stt.STT):
+    def __init__(self, decoder: Decoder) -> None:
         super().__init__(capabilities=stt.STTCapabilities(streaming=False, interim_results=False))
+        self._decoder = decoder
 
     async def _recognize_impl(self, buffer, *, language=None, conn_options=None) -> stt.SpeechEvent:
         frame = rtc.combine_audio_frames(buffer)
+        resampler = rtc.AudioResampler(frame.sample_rate, 16000)
+        wideband = rtc.combine_audio_frames([*resampler.push(frame), *resampler.flush()])
+        self._decoder.start_utt()
+        self._decoder.process_raw(wideband.data.tobytes(), full_utt=True)
+        self._decoder.end_utt()
         loud = np.flatnonzero(np.abs(np.frombuffer(frame.data, np.int16).astype(int)) > 500)
-        has_words = len(loud) and loud[-1] - loud[0] > SHORTEST_WORDS_S * frame.sample_rate
-        text = "Actually I need to change my appointment" if has_words else ""
+        is_long = len(loud) and loud[-1] - loud[0] > SHORTEST_UNCLEAR_S * frame.sample_rate
+        found = self._decoder.hyp()
+        text = found.hypstr if found and found.hypstr else UNCLEAR if is_long else ""
         heard = [stt.SpeechData(language="en", text=text)]
         return stt.SpeechEvent(type=stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=heard)
 
 
-class FixedReply(llm.LLMStream):
+class KeywordReply(llm.LLMStream):
     async def _run(self) -> None:
-        delta = llm.ChoiceDelta(role="assistant", content=REPLY)
+        turn = self.chat_ctx.messages()[-1].text_content or ""
+        reply = next(text for pattern, text in REPLIES.items() if re.search(pattern, turn))
+        delta = llm.ChoiceDelta(role="assistant", content=reply)
         self._event_ch.send_nowait(llm.ChatChunk(id="reply", delta=delta))
 
 
-class FixedLLM(llm.LLM):
-    def chat(self, *, chat_ctx, tools=None, conn_options=DEFAULT_API_CONNECT_OPTIONS, **_) -> FixedReply:
-        return FixedReply(self, chat_ctx=chat_ctx, tools=tools or [], conn_options=conn_options)
+class KeywordLLM(llm.LLM):
+    def chat(self, *, chat_ctx, tools=None, conn_options=DEFAULT_API_CONNECT_OPTIONS, **_) -> KeywordReply:
+        return KeywordReply(self, chat_ctx=chat_ctx, tools=tools or [], conn_options=conn_options)
 
 
 class CachedLine(tts.ChunkedStream):
@@ -133,15 +160,18 @@ class CachedTTS(tts.TTS):
         return CachedLine(tts=self, input_text=text, conn_options=conn_options)
 
 
-def load_detector(process: JobProcess) -> None:
-    process.userdata["vad"] = silero.VAD.load()
+def load_models(process: JobProcess) -> None:
+    decoder = Decoder(lm=None, bestpath=False, loglevel="FATAL")
+    decoder.add_jsgf_string("clinic", GRAMMAR)
+    decoder.activate_search("clinic")
+    process.userdata.update(vad=silero.VAD.load(), decoder=decoder)
 
 
 # A worker turns jobs away while its machine is busy, and here it shares that machine with talkover.
 server = AgentServer(
     host="127.0.0.1",
     port=0,
-    setup_fnc=load_detector,
+    setup_fnc=load_models,
     num_idle_processes=1,
     load_threshold=float("inf"),
     initialize_process_timeout=60,
@@ -154,8 +184,8 @@ async def answer(ctx: JobContext) -> None:
     interruption = {"mode": "vad", **settings.model_dump(exclude={"aec_warmup_duration", "trace_url"})}
     session = AgentSession(
         vad=ctx.proc.userdata["vad"],
-        stt=LengthSTT(),
-        llm=FixedLLM(),
+        stt=GrammarSTT(ctx.proc.userdata["decoder"]),
+        llm=KeywordLLM(),
         tts=CachedTTS(),
         turn_handling={"turn_detection": "vad", "interruption": interruption},
         aec_warmup_duration=settings.aec_warmup_duration,
@@ -166,7 +196,7 @@ async def answer(ctx: JobContext) -> None:
 
 
 if __name__ == "__main__":
-    for line in (GREETING, REPLY):
+    for line in (GREETING, *REPLIES.values()):
         rendered(line)
     if sys.argv[1:] != ["render"]:
         cli.run_app(server)
