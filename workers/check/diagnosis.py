@@ -90,7 +90,11 @@ def diagnose(
     suggestions = _suggestions(calls[0][0], rules, heard, profile) if profile and has_answered else ()
     if doors:
         return Diagnosis(findings, profile, [*suggestions], doors[0])
-    return Diagnosis(findings, profile, [*suggestions], *_unmet_door(calls, heard, recognise))
+    conversation, demands = _unmet_door(calls, heard, recognise)
+    if demands:
+        cause = "it asks for something that the matrix has no answer to, so a run would test only its asking"
+        findings["door"] = Finding(None, cause)
+    return Diagnosis(findings, profile, [*suggestions], conversation, demands)
 
 
 def _unmet_door(

@@ -332,6 +332,7 @@ def check(file: Annotated[Path, typer.Argument(help="The matrix file.")]) -> Non
         plan_check(plan), plan.max_concurrent_calls, open_studio(settings), settings, plan.max_calls_per_s
     )
     with agent_here(plan, Console(stderr=True)) as agent:
+        typer.echo("Calling. This can take a few minutes for each route.", err=True)
         for number, probe in enumerate(probes, 1):
             findings, profile = probe.diagnosis.findings, probe.diagnosis.profile
             typer.echo(f"Route {printable(probe.route)}")

@@ -23,7 +23,7 @@ def _seconds(length_ms: float) -> str:
 
 def _greeting(profile: Profile) -> str:
     if profile.greeting_ms is None and profile.greeting_stops is None:
-        return "none heard to its end"
+        return "heard, but not timed" if profile.greets else "none heard"
     length = (
         "not heard to its end" if profile.greeting_ms is None else f"{_seconds(profile.greeting_ms)} long"
     )

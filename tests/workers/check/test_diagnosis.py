@@ -39,13 +39,13 @@ class Habitual(Stopwatch):
             self._unsent = utterance((1200,), seed=9)
 
 
-def found(make_agent, bargeintype="speech", stalls=(), **script):
+def found(make_agent, bargeintype="speech", stalls=(), recognise=None, **script):
     rules = Rules(Limits(), bargeintype)
     calls = [
         (each, place(make_agent(), each, rules, stalls=stalls, profile=None))
         for each in check_scripts(make_script(ask_for_long_answer="Tell me more about that please", **script))
     ]
-    return diagnose(calls, rules, make_route())
+    return diagnose(calls, rules, make_route(), recognise)
 
 
 def faults(diagnosis):
@@ -116,6 +116,16 @@ def test_a_setting_is_suggested_only_where_it_is_missing(make_agent, options, se
 
     assert (faults(diagnosis), diagnosis.findings["hears"].fits) == ({}, True)
     assert [each.partition(" set ")[2] for each in diagnosis.suggestions] == ([setting] if setting else [])
+
+
+@pytest.mark.parametrize(
+    ("says", "is_door"), [("What is your date of birth?", True), ("We close at six.", False)]
+)
+def test_an_agent_that_asks_who_is_calling_is_not_called_ready_to_test(says, is_door):
+    diagnosis = found(Sound, recognise=lambda *_: says)
+
+    assert diagnosis.unanswered == [says] * is_door
+    assert ("door" in [item for item, each in diagnosis.findings.items() if each.fits is None]) is is_door
 
 
 def test_calls_that_we_spoilt_name_nobody():
