@@ -10,7 +10,7 @@ from tests.support.namespace import example, run_alone
 
 pytestmark = pytest.mark.alone
 
-HEARD = "Actually I need to change my appointment"  # The LiveKit agent's recogniser hears nothing else.
+HEARD = "no can we do tuesday"
 
 
 class Call(NamedTuple):
@@ -41,7 +41,7 @@ def add_one_line_call(matrix):
     axes = matrix["matrix"]
     others, durations = [each["name"] for each in axes["scenario"]], axes["settings.min_duration"]
     step = {"do": "cut-in", "say": HEARD, "prompt": "greeting", "at": {"into_ms": 3500}}
-    steps = [step | {"expect": {"heard": True}}]
+    steps = [step | {"expect": {"heard": True, "reply_has": "Tuesday"}}]
     axes["scenario"].append({"name": "one-line", "check": "history", "also": ["state"], "steps": steps})
     axes["settings.min_duration"] = [*durations, 0.5]
     axes["exclude"] += [
@@ -99,7 +99,7 @@ def test_livekits_events_become_the_trace(livekit):
     assert any(each.interrupted and each.text.startswith("Thank you for calling") for each in messages)
 
 
-def test_one_line_tells_what_livekit_heard_remembered_and_was_doing(livekit):
+def test_one_line_tells_what_livekit_heard_said_remembered_and_was_doing(livekit):
     events = posted(livekit[0], "one-line")
     cut, heard = events["history"][-1]["messages"][:2]
     query = (
@@ -107,7 +107,8 @@ def test_one_line_tells_what_livekit_heard_remembered_and_was_doing(livekit):
         "WHERE r.scenario = 'one-line'"
     )
 
-    assert {("heard", "pass"), ("history", "pass"), ("state", "pass")} <= set(rows(livekit[0], query))
+    judged = ("heard", "recovers", "history", "state")
+    assert {(name, "pass") for name in judged} <= set(rows(livekit[0], query))
     assert (len(events["barge_in"]), events["prompt_ended"][0]["interrupted"]) == (1, True)
     assert cut["interrupted"]
     assert cut["text"].startswith("Thank you for calling")
