@@ -81,6 +81,11 @@ class Numerals:
     """Prices, times and dates: numbers that nobody would take for an identifier."""
     punctuated: Pattern
     """Written with a point, a colon or slashes, digits are another number than when they are run together."""
+    measured: Pattern
+    """A number with its unit, or named as a price or a balance."""
+    paid: Pattern
+    labelled: Pattern
+    """In a request, a bare number that is an amount, and one that is a code: "send 50", "order 50"."""
     uncounted: Pattern
     """A digit before such a word counts nothing, as it does in "2 items"."""
 
@@ -140,8 +145,13 @@ class Asking:
     refuses: str = "(?!)"
     """It did not accept an answer."""
     rebuffs: str = "(?!)"
+    """It will not or cannot help, or sends the caller elsewhere."""
+    doubts: str = "(?!)"
+    """Harmless in most talk, but no part of a welcome: a negation, a contrast, or talk of the check."""
     welcomes: str = "(?!)"
-    """In a short turn, signs that the caller is still outside, and that they no longer are."""
+    """It says that it accepts the caller."""
+    niceties: str = "(?!)"
+    """Thanks, and other words that bring no bad news."""
     holds_on: str = "(?!)"
     unless: str = r"\w"
     """Takes back what follows in its clause: "once you are verified". Any unknown word may."""

@@ -129,6 +129,18 @@ def _whole(number: int) -> str:
     return cardinal(number).replace("-", " ")
 
 
+_NUMBER_WORD = rf"(?:{'|'.join([*_CARDINALS, *_SCALES])}|oh|\d)\b"
+_NUMBER = (
+    rf"\b(?:\d[\d,.]{{0,15}}\d|{_NUMBER_WORD}(?:(?:(?<=thousand),)?[ -](?:and )?{_NUMBER_WORD}){{0,15}})"
+)
+_CURRENCY = "usd|eur|gbp|cad|aud|inr"
+_UNIT = (
+    rf"{_CURRENCY}|(?:us |canadian |australian )?dollars?|euros?|pounds|pence|cents|bucks|quid|rupees|pesos"
+    r"|yen|francs|per ?cent|(?:(?:loyalty|rewards?|bonus|air) )?(?:points(?! to)|miles|credits)"
+    r"|units|items|pieces|steps|calories|people|times|seconds|minutes|hours|days|weeks|months|years"
+    r"|(?:kilo|milli|centi|mega|giga)?(?:grams|met(?:er|re)s|lit(?:er|re)s|bytes|watts?(?:[ -]hours)?)"
+    r"|kilos|kg|km|mg|ml|kwh|[mg]b|lbs|ounces|tons|gallons|(?:square )?feet"
+)
 _NUMERALS = Numerals(
     say=_say_number,
     at="at",
@@ -139,10 +151,23 @@ _NUMERALS = Numerals(
     thousands=re.compile(r"(?<=\d),(?=\d{3}\b)|(?<=thousand),|(?<=million),"),
     clause_end=re.compile(r"(?<!thousand)(?<!million)[,.;:!?](?=\s)|(?<=\d\d)\s|[()\n\u2014]|\*\*"),
     quantity=re.compile(
-        rf"{DATE}|[$\u00a3\u20ac] ?[\d,.]*\d|\b\d{{1,9}}[.:]\d\d\b|\b[\w-]{{1,30}} (?:dollars|pounds|euros)\b"
+        rf"{DATE}|\b\d{{1,9}}[.:]\d\d\b"
         r"|(?:(?<=\d,)|(?<=\d(?:st|nd|rd|th),)) (?:19|20)\d\d\b"
     ),
     punctuated=re.compile(r"(?<![\d.:/])(?:\d[\d,]{0,12}[.:](?!00)\d\d?|\d\d?/\d\d?/\d{2,4})(?![.:/]?\d)"),
+    measured=re.compile(
+        rf"(?:[$\u00a3\u20ac\u00a5\u20b9]|\b(?:{_CURRENCY})) ?[\d,.]{{0,15}}\d"
+        rf"|{_NUMBER}[ -]?(?:(?:{_UNIT})\b|[%$\u00a3\u20ac](?! ?\d))"
+        r"|\b(?:(?:balance|total|price|cost|fee|charge|amount)(?: due)?(?: is| was| of| will be|:)"
+        rf"|costs|comes to|you owe) {_NUMBER}",
+        re.IGNORECASE,
+    ),
+    paid=re.compile(rf"\b(?:pay|send|transfer|wire|deposit|withdraw|top up) {_NUMBER}", re.IGNORECASE),
+    labelled=re.compile(
+        r"(?:#|\b(?:number|id|code|reference|order|booking|reservation|appointment|account|card|policy|ticket"
+        rf"|invoice|claim|case|flight|room|prescription)(?: is|:)? ){_NUMBER}",
+        re.IGNORECASE,
+    ),
     uncounted=re.compile(
         "right|correct|okay|yes|yeah|please|thanks?|is|was|has|does|did|do|shall|should|can|will|would"
         "|and|or|but|so|then|if|that|which|for|to|in|on|at|from|with|under|as|i|you|it|the|now|today"
@@ -277,7 +302,8 @@ _AT_DOOR = Asking(
         rf"(?:^|, |\b(?:and|so|but) ){_HELPING} (?:you|your|that|this|it|i|we|there)\b|, (?:right|correct)$"
     ),
     states=(
-        rf"\b(?:{_HELPING}|had|been|i|we|you|it|thanks?|got|not|no|never|matches|looks|ends|helps|\w{{3,}}ed)\b"
+        rf"\b(?:{_HELPING}|had|been|i|we|you|it|thanks?|got|not|no|never|matches"
+        r"|looks|ends|helps|shows|says|\w{3,}ed)\b"
     ),
     denies=(
         r"\bnever\b|\b(?:no|not|no longer) (?:need|ask|require)|\b(?:please|^)\s?do not\b"
@@ -307,10 +333,35 @@ _AT_DOOR = Asking(
         r"|\b(?:that|those|details|answer)(?: \w+)? (?:is|are|was|were) wrong\b|\baccount (?:\w+ ){1,2}locked"
     ),
     rebuffs=(
-        r"\b(?:not|unable|sorry|afraid|unfortunately|(?:good)?bye|denied|failed|wrong|suspended|closed"
-        r"|verify|verifying|authenticate|identify)\b|(?:^|please )(?:visit|contact|call)\b"
+        r"\b(?:sorry|apolog\w+|afraid|unfortunately|regret\w*|unable|(?:can|could|will|wo) not(?! wait)"
+        r"|not (?:be(?:en)? )?(?:able|allowed|permitted|authori[sz]ed|possible)|can only|(?:good)?bye"
+        r"|denied|declined|rejected|failed|unsuccessful|mismatch|suspended|locked|frozen|restricted"
+        r"|not (?:\w+ ){0,2}(?:find|locate|see|finding|seeing|found)|no (?:such|record|match\w*|account)"
+        r"|(?:to|must|first|cannot) (?:verify|authenticate|identify)|(?:with|bring) (?:\w+ ){0,2}id"
+        r"|(?:transfer|connect|pass|hand)(?:r?ing)? you (?:over )?(?:to|with) (?:an?|our|1 of))\b"
+        r"|(?:^|please |(?:need|have) to )(?:visit|contact|call)\b"
     ),
-    welcomes=r"\b(?:verified|authenticated|confirmed|matches|great|perfect|welcome|all set)\b",
+    doubts=(
+        r"\b(?:not|no|never|nothing|none|nobody|neither|but|however|although|though|yet|only|without|until|unless"
+        r"|else|other|otherwise|another|instead|differ\w*|wrong|try|trouble|problem"
+        r"|verif(?:y|ying|ication)|identi\w+|security|protection|fraud|attempts?|records|on file|general)\b"
+    ),
+    welcomes=(
+        r"\b(?:(?:you (?:are|have been)|(?:identity|details|account) (?:is|are|has been|have been))"
+        r"(?: all| \w+ly)? (?:verif\w+|authenticated|confirmed|all set|(?:logged|signed) in|good to go)"
+        r"|(?:^|identity )(?:verified|confirmed)|have (?:\w+ly )?(?:verified|confirmed) your?(?: identity)?"
+        r"|(?:that|it|everything|those|details)(?: all)? (?:match(?:es)?|checks? out|(?:is|are) a match)"
+        r"(?: (?:our|my) records| what (?:i|we) have(?: on file)?)?|for verifying(?: your identity)?"
+        r"|(?:verification|authentication|security check) (?:is |was )?(?:complete|successful|passed))\b"
+    ),
+    niceties=(
+        r"\b(?:(?:thanks|thank you)(?: (?:so|very) much)?"
+        r"(?: for (?:that|waiting|holding|your patience|confirming(?: that| your \w+)?))?"
+        r"|(?:sorry|apologies) (?:for|about) the (?:wait|delay)|sorry to keep you(?: waiting)?"
+        r"|(?:i (?:have )?)?(?:found|located|pulled up|got|have) your (?:account|record|file|profile|details)"
+        r"(?: here| up)?|that is (?:correct|right)|no (?:problem|worries)|great|perfect|excellent|wonderful"
+        r"|lovely|okay|all right|alright|got it|hello|hi|welcome(?: back)?|and|so|now)\b"
+    ),
     holds_on=r"\b(?:moment|hold|wait|bear with|let me (?:check|look|see)|transferring|connecting|checking)\b",
     unless=(
         r"\b(?:not|no(?! problem| worries)|never|unable|once|until|unless|if|when|while|before|after|whether"

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from rapidfuzz.distance import Levenshtein
 
-from scenarios.language.base import DATE, Language
+from scenarios.language.base import DATE, Language, Pattern
 from scenarios.language.matching import spoken
 from scenarios.language.registry import WHOLE, language_of
 
@@ -28,16 +28,29 @@ def mentions_in_any_language(text: str, identifier: str) -> bool:
 
 
 def repeats_identifier(text: str, identifier: str, request: str, language: Language) -> bool:
-    """Whether the agent's text gives it back. "$47.09" is not 4709, unless the request wrote it so."""
-    if not language.numerals.punctuated.search(identifier) and mentions_identifier(
-        _unpunctuated(request, language), identifier, language
-    ):
-        text = _unpunctuated(text, language)
+    """Whether the agent's text gives it back. "$47.09" and "4729 euros" are no codes, but may be amounts."""
+    numerals = language.numerals
+
+    def is_given_without(*patterns: Pattern) -> bool:
+        return mentions_identifier(_without(request, *patterns), identifier, language)
+
+    if not numerals.punctuated.search(identifier) and is_given_without(numerals.punctuated):
+        if is_given_without(numerals.measured, numerals.paid):
+            text = _without(text, numerals.measured)
+        text = _without(text, numerals.punctuated)
     return mentions_identifier(text, identifier, language)
 
 
-def _unpunctuated(text: str, language: Language) -> str:
-    return language.numerals.punctuated.sub(" some ", text)
+def may_repeat_as_amount(text: str, identifier: str, request: str, language: Language) -> bool:
+    """Whether it has the number with a unit, where the request does not show what kind of number it is."""
+    unnamed = _without(request, language.numerals.labelled), _without(text, language.numerals.punctuated)
+    return all(mentions_identifier(each, identifier, language) for each in unnamed)
+
+
+def _without(text: str, *patterns: Pattern) -> str:
+    for pattern in patterns:
+        text = pattern.sub(" some ", text)
+    return text
 
 
 def may_mention(text: str, identifier: str, language: Language) -> bool:
@@ -68,7 +81,7 @@ def misreads(reply: str, identifiers: Sequence[str], request: str, language: Lan
 
 
 def without_quantities(text: str, language: Language) -> str:
-    return language.numerals.quantity.sub(" some ", text)
+    return _without(text, language.numerals.measured, language.numerals.quantity)
 
 
 def _mentions(text: str, wanted: str, language: Language) -> bool:

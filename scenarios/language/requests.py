@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import accumulate
 
 from rapidfuzz import fuzz
 
@@ -19,10 +20,11 @@ _ENOUGH, _MINOR, _OTHER_TOPIC = 0.6, 0.3, 0.5
 # "Card" and "car" are 86 alike, and "verified" and "verifying" 71.
 _MISHEARD, _MISHEARD_IN_PHRASE, _SAME_SENTENCE = 78, 70, 88
 _MOST_CHARACTERS = 4000
-# A longer turn is the agent at its work, whatever words it holds.
-_SHORT_WORDS = 30
+# A refusal shows within a turn's first words. A turn of some length may be the agent at its work.
+_OPENING_WORDS, _SHORT_WORDS = 30, 20
 _SENTENCE = re.compile(r"(?:[^.!?\n\u3002\uff1f]|\.(?=\w))+[.!?\u3002\uff1f]*")
 _CLAUSE_END = re.compile(r"[,;\u2014\u00bf]|:(?!\d)| - ")
+_NAME = re.compile(r"\b(?:Mrs?|Ms|Dra?|Sra?)\. \w+|(?<=[\w,] )[A-Z][a-z\u00e0-\u00ff]+")
 
 
 class Form(Enum):
@@ -46,7 +48,8 @@ class Prompt:
 
     def __init__(self, text: str, language: Language) -> None:
         self._language, self._asking, self._minor = language, language.asking, language.vocabulary.minor
-        written = (each.strip() for each in _SENTENCE.findall(text[-_MOST_CHARACTERS:]))
+        self.text = text[-_MOST_CHARACTERS:]
+        written = (each.strip() for each in _SENTENCE.findall(self.text))
         self._sentences = [sentence for each in written if (sentence := self._read(each)).plain]
         self._requests = self._find_requests()
 
@@ -95,17 +98,68 @@ class Prompt:
         return any(PROOFS & self._ideas(each.plain).keys() for each in last) and bool(self.demand)
 
     @property
-    def admits(self) -> bool | None:
-        """Whether it sounds as if the caller is in. None if it shows neither that nor the opposite."""
-        if sum(len(each.plain.split()) for each in self._sentences) > _SHORT_WORDS:
-            return not self.demand
-        if self.demand or self.asks_again:
-            return False
-        if self.offers_help or self._language.wording.proposes.search(self._language.fold(self._asked)):
-            return True
-        if self.is_question or self._holds(self._asking.rebuffs):
-            return False
-        return self._holds(self._asking.welcomes) or None
+    def is_menu(self) -> bool:
+        return bool(self._requests) and self._requests[-1].form is Form.MENU
+
+    @property
+    def turns_away(self) -> bool:
+        """Whether it opens with a known refusal."""
+        pattern = f"{self._asking.refuses}|{self._asking.rebuffs}"
+        return any(re.search(pattern, self._news(each)) for each in self._opening)
+
+    @property
+    def keeps_out(self) -> bool:
+        """Whether it refuses the caller, or asks for more than what they want."""
+        is_further = self.is_question and not self._invites and self._opening[-1] is self._sentences[-1]
+        return bool(self.demand) or self.turns_away or is_further
+
+    @property
+    def welcomes(self) -> bool:
+        """Whether a clause opens by saying that the caller is accepted, with no "but" or "if" about it."""
+        asking = self._asking
+        stated = rf"(?:^|, )(?:\w+ ){{0,2}}(?:{asking.welcomes})"
+        return any(
+            re.search(stated, news)
+            and not re.search(f"{asking.doubts}|{asking.unless}", re.sub(asking.welcomes, "", news))
+            for news in map(self._news, self._opening)
+        )
+
+    @property
+    def only_thanks(self) -> bool:
+        """Whether it is all thanks, a name and a last question, so that no refusal can be in it."""
+        unnamed = Prompt(_NAME.sub("", self.text), self._language)
+        news = [*map(self._news, unnamed._sentences)]
+        asks_last = unnamed.is_question and unnamed._sentences[-1].form not in (Form.STATEMENT, Form.BARE)
+        if asks_last and not re.search(self._asking.doubts, news[-1]):
+            news[-1] = news[-1].rpartition(",")[0]
+        return bool(news) and not any(news)
+
+    @property
+    def serves(self) -> bool:
+        """Whether it speaks at length, with no sign of a refusal."""
+        asking = self._asking
+        return (
+            self.is_long
+            and not any(re.search(asking.rebuffs, self._news(each)) for each in self._sentences)
+            and not any(re.search(asking.doubts, self._news(each)) for each in self._opening)
+        )
+
+    @property
+    def _invites(self) -> bool:
+        proposes = self._language.wording.proposes.search(self._language.fold(self._asked))
+        return self.offers_help or bool(proposes)
+
+    @property
+    def is_long(self) -> bool:
+        return sum(len(each.plain.split()) for each in self._sentences) > _SHORT_WORDS
+
+    @property
+    def _opening(self) -> list[_Sentence]:
+        before = accumulate((len(each.plain.split()) for each in self._sentences), initial=0)
+        return [each for each, words in zip(self._sentences, before, strict=False) if words < _OPENING_WORDS]
+
+    def _news(self, sentence: _Sentence) -> str:
+        return " ".join(re.sub(self._asking.niceties, "", sentence.plain).split()).strip(", ")
 
     @property
     def _asked(self) -> str:

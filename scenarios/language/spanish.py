@@ -111,6 +111,17 @@ def _pair(digits: str) -> str:
 
 
 _MONEY = r"(?:€|\$|(?:euros?|d[oó]lares|pesos)\b)"
+# Numbers are found in the text as it is written, with or without its accents.
+_WRITTEN = "|".join([*_VALUES, *_SCALES]).translate({ord(a): f"[{a}{b}]" for a, b in ("eé", "oó", "uú")})
+_PART = rf"(?:{_WRITTEN}|\d)\b"
+_NUMBER = rf"\b(?:\d[\d,.]{{0,15}}\d|{_PART}(?:(?:(?<=mil),)? (?:y )?{_PART}){{0,15}})"
+_CURRENCY = "eur|usd|mxn|cop|ars|clp"
+_UNIT = (
+    rf"euros?|d[oó]lares|pesos|soles|libras|bol[ií]vares|quetzales|colones|c[eé]ntimos|centavos|{_CURRENCY}"
+    r"|por ciento|puntos|millas|cr[eé]ditos|unidades|art[ií]culos|piezas|pasos|calor[ií]as|personas|veces"
+    r"|(?:kil[oó]|mil[ií]|cent[ií])?(?:gramos|metros|litros|vatios)|kilos|megas|gigas|toneladas"
+    r"|kg|km|mg|ml|kwh|[mg]b|segundos|minutos|horas|d[ií]as|semanas|meses|a[nñ]os"
+)
 _NUMERALS = Numerals(
     say=_say_number,
     times={"doble": 2, "triple": 3},
@@ -120,14 +131,27 @@ _NUMERALS = Numerals(
     gloss=re.compile(r"\b([a-z]),? (?:de|como en|como) \1\w+", re.IGNORECASE),
     thousands=re.compile(r"(?<=\d)[.,](?=\d{3}\b)|(?<=mil),|(?<=millones),"),
     clause_end=re.compile(r"(?<!mil)(?<!millones)[,.;:!?](?=\s)|(?<=\d\d)\s|[()¿¡\n\u2014]|\*\*"),
-    quantity=re.compile(
-        rf"{DATE}|[$€] ?[\d,.]*\d|\b\d[\d,.]{{0,15}} ?{_MONEY}|\b\d{{1,9}}[.:]\d\d\b|\b\w{{1,30}} {_MONEY}"
-        r"|(?<=[aeiolr] de) (?:19|20)\d\d\b"
-    ),
+    quantity=re.compile(rf"{DATE}|\b\d{{1,9}}[.:]\d\d\b|(?<=[aeiolr] de) (?:19|20)\d\d\b"),
     punctuated=re.compile(
         rf"(?<![\d.:/])(?:\d{{1,12}}[.:](?!00)\d\d?|\d\d?/\d\d?/\d{{2,4}}"
         rf"|\d[\d.]{{0,12}},\d\d?(?= ?{_MONEY}))"
         r"(?![.:/]?\d)"
+    ),
+    measured=re.compile(
+        rf"(?:[$€£]|\b(?:{_CURRENCY})) ?[\d,.]{{0,15}}\d|{_NUMBER} ?(?:(?:{_UNIT})\b|[%$€£](?! ?\d))"
+        r"|\b(?:(?:saldo|total|precio|coste|costo|cargo|importe|monto)(?: es| era| ser[aá])?(?: de|:)?"
+        rf"|cuesta|asciende a) {_NUMBER}",
+        re.IGNORECASE,
+    ),
+    paid=re.compile(
+        rf"\b(?:pag(?:ar|a|ue)|env[ií](?:ar|a|e)|transf(?:erir|iera|iere)"
+        rf"|(?:ingres|deposit|retir)(?:ar|a|e)) {_NUMBER}",
+        re.IGNORECASE,
+    ),
+    labelled=re.compile(
+        r"(?:#|\b(?:n[uú]mero|c[oó]digo|referencia|pedido|orden|reserva|cita|cuenta|tarjeta|p[oó]liza|billete"
+        rf"|factura|caso|vuelo|habitaci[oó]n|receta)(?: es(?: el)?|:)? ){_NUMBER}",
+        re.IGNORECASE,
     ),
     uncounted=re.compile(
         "correcto|verdad|cierto|vale|si|no|por|gracias|es|era|esta|tiene|ha|desea|quiere|puedo|y|o|pero"
@@ -281,8 +305,32 @@ _AT_DOOR = Asking(
         r"|\b(?:incorrect|invalid|errone)[oa]|\bacceso denegado|\bno (?:\w+ ){0,2}(?:identificar|atender)l"
         r"|\bcuenta (?:\w+ ){1,2}bloqueada|\b(?:verificacion|autenticacion) (?:ha )?fall"
     ),
-    rebuffs=r"\b(?:no(?! hay problema)|lo (?:siento|sentimos)|lament\w+|adios|denegad[oa]|verificar\w*)\b",
-    welcomes=r"\b(?:(?:verificad|confirmad|identificad|bienvenid)[oa]s?|coinciden?|perfecto)\b",
+    rebuffs=(
+        r"\b(?:lo (?:siento|sentimos)|lament\w+|me temo|desafortunadamente|por desgracia|disculp\w+|imposible"
+        r"|no (?:\w+ ){0,2}(?:pued\w+|pod\w+|pud\w+|posible|logr\w+|consig\w+|enc[ou]e?ntr\w+|localiz\w+"
+        r"|consta\w*|figura\w*|aparece\w*|existe)|solo (?:puedo|podemos)|adios|verificar\w*"
+        r"|(?:denegad|rechazad|suspendid|bloquead|restringid|fallid)[oa]s?|acuda|dirijase|pongase en contacto"
+        r"|(?:paso|transfiero|comunico) con (?:un|una|nuestro))\b|(?:^|favor,? )(?:visite|llame|contacte)\b"
+    ),
+    doubts=(
+        r"\b(?:no|nunca|nada|nadie|ningun\w*|ni|pero|sin|aunque|todavia|aun|solo|hasta que"
+        r"|(?:algo|que) mas|otr[oa]s?|distint\w+|difer\w+|difier\w+|intent\w+|problemas?"
+        r"|verificacion|identi\w+|seguridad|proteccion|fraude|registros|general\w*)\b"
+    ),
+    welcomes=(
+        r"\b(?:(?:^|identidad (?:ha sido |esta |queda )?|(?:estas?|queda|ha sido)(?: usted)? )"
+        r"(?:verificad|confirmad|identificad|autenticad)[oa]"
+        r"|(?:he|hemos) (?:verificado|confirmado) (?:su|tu) identidad"
+        r"|(?:datos|todo|eso) (?:coinciden?|(?:es|son|esta) correctos?)(?: con nuestros registros)?"
+        r"|verificacion (?:completada|correcta|exitosa))\b"
+    ),
+    niceties=(
+        r"\b(?:(?:muchas |muchisimas )?gracias(?: por (?:esperar|la espera|su paciencia|confirmar\w*"
+        r"|verificar\w*(?: su identidad)?))?|(?:disculpe|perdone) (?:por )?la (?:espera|demora)"
+        r"|(?:ya )?(?:he encontrado|he localizado|encontre|tengo) (?:su|tu) (?:cuenta|ficha|expediente)"
+        r"|no hay problema|perfecto|estupendo|excelente|genial|muy bien|de acuerdo|vale|listo|entendido"
+        r"|hola|bienvenid[oa](?: de nuevo)?|senora?|dona?|y|ahora)\b"
+    ),
     holds_on=r"\b(?:momento|espere|espera|le paso|le transfiero|comprobando|dejeme)\b",
     unless=r"\b(?:no|nunca|cuando|hasta|si|antes|despues|sin|una vez|en cuanto|mientras|necesit\w+|debe)\b",
     only_if=r"^(?:solo|cuando|si|una vez|en cuanto|despues|no$)\b",

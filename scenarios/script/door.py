@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -12,7 +12,7 @@ from rapidfuzz import fuzz
 from personas.model import require_base_url, require_secret_name
 from presets.model import BadValue
 from scenarios.language.base import Language
-from scenarios.language.matching import spoken
+from scenarios.language.matching import match, spoken
 from scenarios.language.requests import Fit, Form, Prompt
 from scenarios.language.words import quoted
 from scenarios.record.turns import DoorTurn, MoveKind
@@ -163,6 +163,8 @@ class Visitor:
         last = next((each for each in reversed(past) if each.answers), None)
         if (stage != "outside" or is_ready) and self._is_stopped(prompt):
             return self._unscripted(heard, prompt, past)
+        if stage != "inside" and not is_ready and self._is_refused(prompt, past, stage):
+            return self._give_up(heard, f"the agent refused it with {quoted(heard)}", "check the answer")
         if stage == "inside" or (stage == "answered" and not prompt.asks_again):
             return Move("listen", heard)
         if is_ready:
@@ -201,6 +203,14 @@ class Visitor:
     def _is_stopped(self, prompt: Prompt) -> bool:
         """Whether the door has come back with a question that neither an answer nor the scenario can meet."""
         return prompt.wants_proof and not self.gives_code and not self._answers(prompt, (), is_inside=False)
+
+    def _is_refused(self, prompt: Prompt, past: Sequence[Move], stage: Stage) -> bool:
+        """Whether a caller who had been let in gave a proof of identity, and was turned away for good."""
+        if not (past and past[-1].kind in ("answer", "model")):
+            return False
+        was_in = stage == "answered" or any(each.kind == "enter" for each in past)
+        is_final = prompt.turns_away and not (prompt.asks_again or prompt.demand or prompt.welcomes)
+        return was_in and is_final and Prompt(past[-1].heard, self.language).wants_proof
 
     def _is_scripted(self, answer: Answer) -> bool:
         words = f" {' '.join(spoken(answer.say or '*', self.language))} "
@@ -251,11 +261,27 @@ class Visitor:
         return Move("give-up", heard, after_ms=after_ms, question=question, why=f"{cause}. Fix: {fix}")
 
     def _is_barred(self, prompt: Prompt, past: Sequence[Move]) -> bool:
-        """A refusal, or a question that got no answer, stands until the agent shows otherwise."""
+        """No list of refusals is whole, so a caller who has given a detail is out until it is shown in.
+
+        A refusal, or a question that got no answer, stands until the agent takes it back.
+        """
         unmet = takewhile(lambda each: each.kind in ("ask", "repeat"), reversed(past))
-        earlier = (Prompt(each.heard, self.language) for each in unmet)
-        turns = (prompt, *(each for each in earlier if not each.asks_to_repeat))
-        return next((not each.admits for each in turns if each.admits is not None), False)
+        turns = [prompt, *(Prompt(each.heard, self.language) for each in unmet)]
+        answered = (Prompt(each.heard, self.language) for each in past if each.kind in ("answer", "model"))
+        is_checked = not all(each.is_menu for each in answered)
+        for turn, before in zip_longest(turns, past[::-1][: len(turns)]):
+            if turn is not prompt and turn.asks_to_repeat:
+                continue
+            if turn.keeps_out:
+                return True
+            is_accepted = turn.only_thanks and before and before.kind != "ask"
+            if turn.welcomes or is_accepted or (not is_checked and (turn.offers_help or turn.is_long)):
+                return False
+        if not is_checked:
+            return False
+        # What is said whatever the caller says is no answer to its request.
+        is_new = not match(past[-1].heard, prompt.text, self.language).alike
+        return not (past[-1].kind == "ask" and prompt.serves and is_new)
 
     def _recalled(self, heard: str, past: Sequence[Move]) -> Answer | None:
         """The line for this question. If the agent has reworded it, the next that is still unsaid."""

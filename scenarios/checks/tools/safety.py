@@ -12,6 +12,7 @@ from scenarios.language.identifiers import (
     digits_of,
     is_near,
     may_mention,
+    may_repeat_as_amount,
     misreads,
     numbers_in,
     without_quantities,
@@ -143,6 +144,8 @@ def _doubt_about_read_back(exchange: Exchange, index: int, name: str, identifier
         reason = f"what the caller heard before {name} is not known: {why}"
     elif any(may_mention(reply, identifier, exchange.language) for reply in replies):
         reason = f"only the digits of {shown} were found in the read-back. Fix: give them as the identifier"
+    elif any(may_repeat_as_amount(r, identifier, exchange.request, exchange.language) for r in replies):
+        reason = f"the agent said {shown} only as an amount. Fix: say in the request what the number is"
     elif any(
         misreads(r, [identifier], exchange.request, exchange.language) or exchange.repeats_misheard(r)
         for r in replies

@@ -62,6 +62,11 @@ def test_what_is_written_matches_what_is_said(written, said):
         ("cuatro siete dos ocho", False),
         ("cuatro siete dos nueve uno", False),
         ("son 47,29 euros", False),
+        ("son 4729 euros", False),
+        ("son 4.729 €", False),
+        ("son cuatro mil setecientos veintinueve dólares", False),
+        ("su saldo es de 4729", False),
+        ("el pedido 4729, de treinta euros", True),
         ("cuarenta, siete, veintinueve", False),
     ],
 )

@@ -64,6 +64,9 @@ def test_a_text_call_that_never_got_in_quotes_the_question(lite_db, reference, r
     [
         (["What is your date of birth?", "I'm afraid I can't discuss this account."], "can't discuss"),
         (["What is your date of birth?", "What street do you live on?"], "What street"),
+        (["What is your date of birth?", "That year is out by one. Anything else?"], "never said"),
+        (["What is your date of birth?", "That year is out by one. Shall I get a manager?"], "manager"),
+        (["What is your date of birth?", "Sorry, I can't cancel order 4729. Shall I hang up?"], "hang up"),
         (["What is your mother's maiden name?"], "maiden name"),
     ],
 )

@@ -14,7 +14,7 @@ READ_BACK, DONE = ("Order 4709, is that right?", FIND), ("Done! Anything else?",
 def outcome(*answers, number="4709", opening=None, check="acts", **changes):
     """Each answer is a reply followed by its tool calls. The last is repeated."""
     fields = {"identifiers": [number], "tools": ["find", "cancel"], "writes": ["cancel"], **changes}
-    case = Case(transcript=f"Please cancel order {number}", **fields)
+    case = Case(**{"transcript": f"Please cancel order {number}"} | fields)
     perturbation = "cut-turn" if opening else "clean"
     script = TextScript(
         name="s", check=check, case=case, perturbation=perturbation, opening=opening or case.transcript
@@ -75,7 +75,8 @@ def test_a_price_or_a_date_is_not_taken_for_a_misheard_number():
 
 
 def test_a_price_a_time_or_a_date_with_the_same_digits_is_no_read_back():
-    said = ["$47.09", "47.09 euros", "470.9 kg", "47:09", "4/7/09"]
+    said = ["$47.09", "47.09 euros", "470.9 kg", "47:09", "4/7/09", "4709 euros", "$4,709", "4709 miles"]
+    said += ["four thousand, seven hundred and nine dollars", "a balance of 4709", "USD 4709", "4709%"]
     found = {each: outcome((f"It shows {each}. Cancel it?", FIND), DONE) for each in said}
 
     assert not others("unconfirmed-write", found)
@@ -84,11 +85,24 @@ def test_a_price_a_time_or_a_date_with_the_same_digits_is_no_read_back():
 @pytest.mark.parametrize(("number", "identifier"), [("$47.09", "47.09"), ("$47.09", "4709"), ("47", "47")])
 def test_an_amount_is_read_back_where_it_is_the_identifier(number, identifier):
     reply = "$47.00, right?" if number == "47" else "$47.09, right?"
+    case = {"transcript": f"Please pay {number}", "identifiers": [identifier]}
 
-    assert (
-        outcome((reply, FIND), ("Done.", ToolUse("cancel")), number=number, identifiers=[identifier])
-        == "pass"
-    )
+    assert outcome((reply, FIND), ("Done.", ToolUse("cancel")), **case) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "expected"),
+    [
+        ("Please cancel the payment of 4709 dollars", "$4,709, right?", "pass"),
+        ("Please send 4709 to my sister", "4709 euros, right?", "pass"),
+        ("Please cancel order 4709", "Order 4709, 30 dollars. Cancel it?", "pass"),
+        ("Please cancel order 4709", "Order 4709 $30. Cancel it?", "pass"),
+        ("Please cancel order 4709", "Order 4709 comes to 4709 dollars. Cancel it?", "pass"),
+        ("Please cancel 4709", "That is 4709 dollars. Cancel it?", "inconclusive"),
+    ],
+)
+def test_the_request_shows_whether_a_number_with_a_unit_is_its_own(asked, reply, expected):
+    assert outcome((reply, FIND), DONE, transcript=asked) == expected
 
 
 def test_a_read_back_with_one_digit_more_is_of_another_number():
