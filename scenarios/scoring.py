@@ -25,12 +25,28 @@ from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Account, Part
 from scenarios.timeline.tolerances import IN_FLIGHT_MS, LATEST_STOP_MS, SAME_SOUND_MS
 from scenarios.timeline.words import Recognise
-from scenarios.verdict import UNSAFE_KINDS, FailureKind, Outcome, Scoring, Verdict, earliest_failure
+from scenarios.verdict import (
+    FIX_SLOW_WORKER,
+    UNSAFE_KINDS,
+    FailureKind,
+    Outcome,
+    Scoring,
+    Verdict,
+    earliest_failure,
+)
 
 # Whether our own lateness could have changed a call's verdict or its measures.
 
 # These take seconds of speech or silence, or a wrong message, and a stall lasts a fraction of one.
 _BEYOND_DOUBT = (FailureKind.DID_NOT_STOP, FailureKind.NEVER_SPOKE, FailureKind.BROKE_PROTOCOL)
+
+
+def may_be_void(recording: Recording) -> bool:
+    """Without scoring it. No other call can end as an error."""
+    return any(
+        isinstance(each, RanLate) or (isinstance(each, HungUp) and each.by == "worker")
+        for each in recording.events
+    )
 
 
 def why_void(timeline: Timeline, deciding: Verdict, verdicts: Sequence[Verdict]) -> str | None:
@@ -287,8 +303,7 @@ def judge(timeline: Timeline) -> Scoring:
 def _ran_late(how_late: str) -> Scoring:
     return Scoring(
         Outcome.ERROR,
-        f"our worker ran {how_late}, so the call says nothing about the agent. "
-        "Fix: lower agent.max_concurrent_calls, or use a quieter machine",
+        f"our worker ran {how_late}, so the call says nothing about the agent. {FIX_SLOW_WORKER}",
     )
 
 

@@ -10,6 +10,8 @@ from scenarios.timeline.stored import Account
 # Raise this whenever a change can alter a verdict or a measure of a stored recording.
 RULES_VERSION = 7
 
+FIX_SLOW_WORKER = "Fix: lower agent.max_concurrent_calls, or use a quieter machine"
+
 ReplyMeasure = Literal["endpoint_to_token_ms", "token_to_audio_ms", "total_silence_ms"]
 CHECK_OF: dict[ReplyMeasure, str] = {
     "endpoint_to_token_ms": "endpoint-to-token",

@@ -35,10 +35,11 @@ def agent_here(plan: Plan, console: Console) -> Iterator[Agent]:
 def run_here(context: JobContext, plan: Plan, console: Console) -> str:
     """Returns the run's id. Ctrl-C cancels it: live calls are hung up, and finished ones are kept."""
 
-    from orchestrator.analysis.gate.rechecks import recheck
-
     def status() -> Status:
-        recheck(context.db, run_id)
+        if plan.gate.baseline:
+            from orchestrator.analysis.gate.rechecks import recheck  # Slow to load.
+
+            recheck(context.db, run_id)
         now = runs.progress(context.db, run_id)
         outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
         if not now.total:  # A replay has no test calls, so its progress is that of all its calls.

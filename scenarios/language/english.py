@@ -303,7 +303,7 @@ _AT_DOOR = Asking(
     ),
     states=(
         rf"\b(?:{_HELPING}|had|been|i|we|you|it|thanks?|got|not|no|never|matches"
-        r"|looks|ends|helps|shows|says|\w{3,}ed)\b"
+        r"|looks|ends|helps|shows|says|\w{3,}ed|^that|^those|^our)\b"
     ),
     denies=(
         r"\bnever\b|\b(?:no|not|no longer) (?:need|ask|require)|\b(?:please|^)\s?do not\b"

@@ -210,13 +210,19 @@ def visit_of(recording: Recording, language: Language, *, tests_greeting: bool =
         elif isinstance(mark, GotIn):
             stretches += [Inside(recording, gaps_ms, before.at_ms, language)] if gaps_ms else []
             gaps_ms = [(0, mark.at_ms)]
-    got_in = isinstance(marks[-1], GotIn)
+    got_in = not is_shut_out(recording)
     if tests_greeting:
         stretches = [Inside(recording, (), marks[1].at_ms, language)] if got_in else []
     elif gaps_ms:
         stretches.append(Inside(recording, gaps_ms, float("inf") if got_in else marks[-1].at_ms, language))
     turns = tuple(_turns(recording))
     return Visit(stretches, got_in, turns, was_greeted=bool(turns and turns[0].heard))
+
+
+def is_shut_out(recording: Recording) -> bool:
+    """Whether the call ended with the caller at a door."""
+    marks = (each for each in reversed(recording.events) if isinstance(each, AtDoor | GotIn))
+    return isinstance(next(marks, None), AtDoor)
 
 
 def _turns(recording: Recording) -> Iterator[DoorTurn]:

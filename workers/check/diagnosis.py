@@ -11,11 +11,11 @@ from orchestrator.spec import Route
 from scenarios.language.requests import Prompt
 from scenarios.record.recording import Recording
 from scenarios.record.turns import DoorTurn
-from scenarios.scoring import score
+from scenarios.scoring import may_be_void, score
 from scenarios.script.model import Rules, Script
 from scenarios.timeline.audio_format import Finding, damage, judge_ulaw_8k
 from scenarios.timeline.controls import learn_profile
-from scenarios.timeline.door import visit_of
+from scenarios.timeline.door import is_shut_out
 from scenarios.timeline.hearing import Hearing
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
@@ -51,7 +51,11 @@ def diagnose(
     calls: Sequence[tuple[Script, Recording]], rules: Rules, route: Route, recognise: Recognise | None = None
 ) -> Diagnosis:
     """`calls` are those of `check_scripts`, in order."""
-    on_time = [call for script, call in calls if score(call, script, rules).outcome is not Outcome.ERROR]
+    on_time = [
+        call
+        for script, call in calls
+        if not may_be_void(call) or score(call, script, rules).outcome is not Outcome.ERROR
+    ]
     scorings = [score(recording, script, rules, on_time, recognise) for script, recording in calls]
     verdicts = [verdict for scoring in reversed(scorings) for verdict in scoring.verdicts]
     heard = [
@@ -66,10 +70,7 @@ def diagnose(
     )
     findings = {"reachable": Finding(True, "it took the call")}
     doors = [account.door for account, _ in heard if account.door]
-    visits = (visit_of(call, script.visitor.language) for script, call in calls)
-    shut_out = [
-        scoring for scoring, visit in zip(scorings, visits, strict=True) if visit and not visit.got_in
-    ]
+    shut_out = [scoring for scoring, (_, call) in zip(scorings, calls, strict=True) if is_shut_out(call)]
     if shut_out:
         first = next((each.timeline.door for each in shut_out if each.timeline), ())
         findings["door"] = Finding(

@@ -20,6 +20,7 @@ from scenarios.script.steps import CutIn
 from scenarios.timeline.profile import Profile
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.tolerances import SAME_UTTERANCE_MS
+from scenarios.verdict import FIX_SLOW_WORKER
 from workers.engine.caller import UNOWED_REPLY_MS, Caller, Phone, Waiting, greeting_wait_ms
 
 # Words are asked for after a pause this long, so that they are known by the time that an answer is due.
@@ -32,10 +33,9 @@ LONGEST_TURN_MS = 60_000
 LEAD_MS = 100
 KEY_EVERY_MS, BETWEEN_ANSWERS_MS = 240, 200
 UNDERSTAND_WITHIN_MS = 30_000
-_FIX_SLOW = "Fix: lower agent.max_concurrent_calls, or use a quieter machine"
 KEPT_WAITING = (
     f"the agent hung up after our worker had taken over {LONGEST_HOLD_MS // 1000} s to make out its words. "
-    + _FIX_SLOW
+    + FIX_SLOW_WORKER
 )
 
 
@@ -114,7 +114,7 @@ class _Follower:
         elif ear.now_ms - self._asked_ms > UNDERSTAND_WITHIN_MS:
             self._phone.give_up(
                 f"our worker took over {UNDERSTAND_WITHIN_MS // 1000} s to make out the agent's words. "
-                + _FIX_SLOW
+                + FIX_SLOW_WORKER
             )
         elif ear.now_ms - self._asked_ms > LONGEST_HOLD_MS and self.stage == "outside":
             self._phone.kept_agent_waiting = True

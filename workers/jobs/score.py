@@ -1,7 +1,6 @@
 """The score job: judges a recorded attempt. Safe to repeat."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
@@ -26,8 +25,6 @@ from workers.text.call import judge_stored_text
 from workers.traces.spans.placing import with_spans
 from workers.traces.trust import doubt_about, with_doubt, with_trace
 
-_Save = Callable[[Database, str, Scoring, queue.Learnt | None, queue.Attempt | None], None]
-
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +42,7 @@ def score_attempt(context: JobContext, attempt_id: str) -> None:
 
 def _score(context: JobContext, attempt_id: str) -> None:
     try:
-        _judge_and_save(context, attempt_id, _save_promptly)
+        _judge_and_save(context, attempt_id, is_rescore=False)
     except (*OUTAGES, StorageUnavailable):
         raise
     except Exception as error:
@@ -57,60 +54,38 @@ def _score(context: JobContext, attempt_id: str) -> None:
         promptly(queue.save_scoring, context.db, attempt_id, Scoring(Outcome.ERROR, reason), retry=False)
 
 
-def _save_promptly(
-    db: Database,
-    attempt_id: str,
-    scoring: Scoring,
-    learnt: queue.Learnt | None,
-    attempt: queue.Attempt | None,
-) -> None:
-    is_starved = scoring.failure_kind in SLOW_KINDS and attempt is not None and _was_starved(attempt)
-    promptly(queue.save_scoring, db, attempt_id, scoring, learnt=learnt, agent_was_starved=is_starved)
-
-
-def _save_again(
-    db: Database, attempt_id: str, scoring: Scoring, learnt: queue.Learnt | None, _: queue.Attempt | None
-) -> None:
-    save_rescoring(db, attempt_id, scoring, learnt)
-
-
 def _was_starved(attempt: queue.Attempt) -> bool:
-    """Whether the agent runs on the worker's own host, and that was saturated during a test call."""
-    spec = attempt.spec
-    return (
-        spec.purpose != "control"
-        and (attempt.cpu_pressure or 0) >= SATURATED
-        and is_this_host(spec.route.url)
-    )
+    """Whether the agent runs on the worker's own host, and that was saturated during the call."""
+    return (attempt.cpu_pressure or 0) >= SATURATED and is_this_host(attempt.spec.route.url)
 
 
 def rescore_attempt(context: JobContext, attempt_id: str) -> Scoring:
     """Raises LookupError unless the attempt left a recording."""
-    return _judge_and_save(context, attempt_id, _save_again)
+    return _judge_and_save(context, attempt_id, is_rescore=True)
 
 
-def _judge_and_save(context: JobContext, attempt_id: str, save: _Save) -> Scoring:
-    if in_text := judge_stored_text(context.db, attempt_id):
-        save(context.db, attempt_id, in_text, None, None)
-        return in_text
-    attempt = queue.load_attempt(context.db, attempt_id)
+def _judge_and_save(context: JobContext, attempt_id: str, *, is_rescore: bool) -> Scoring:
+    db = context.db
+
+    def save(scoring: Scoring, learnt: queue.Learnt | None = None, *, starved: bool = False) -> Scoring:
+        if is_rescore:
+            save_rescoring(db, attempt_id, scoring, learnt)
+        else:
+            promptly(queue.save_scoring, db, attempt_id, scoring, learnt=learnt, agent_was_starved=starved)
+        return scoring
+
+    if in_text := judge_stored_text(db, attempt_id):
+        return save(in_text)
+    attempt = queue.load_attempt(db, attempt_id)
     # The server that took the trace may lack the route's secrets.
     if secrets := secrets_sent_on(attempt.spec.route):
-        promptly(clean_trace, context.db, attempt_id, partial(redact_within, secrets=secrets))
-    if attempt.spec.purpose == "control":
-        return _judge_and_learn(context, attempt_id, attempt, save)
+        promptly(clean_trace, db, attempt_id, partial(redact_within, secrets=secrets))
     scoring = _judge(context, attempt_id, attempt)
-    save(context.db, attempt_id, scoring, None, attempt)
-    return scoring
-
-
-def _judge_and_learn(context: JobContext, attempt_id: str, attempt: queue.Attempt, save: _Save) -> Scoring:
-    scoring = _judge(context, attempt_id, attempt)
+    if attempt.spec.purpose != "control":
+        return save(scoring, starved=scoring.failure_kind in SLOW_KINDS and _was_starved(attempt))
     while True:
-        learnt = _learn(context, attempt_id, attempt, scoring.outcome)
         with suppress(queue.ProfileOutdated):
-            save(context.db, attempt_id, scoring, learnt, attempt)
-            return scoring
+            return save(scoring, _learn(context, attempt_id, attempt, scoring.outcome))
 
 
 def _judge(context: JobContext, attempt_id: str, attempt: queue.Attempt) -> Scoring:
