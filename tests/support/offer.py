@@ -1,6 +1,10 @@
 """What talkover offers to programs, as flat facts, so that two versions can be held against each other."""
 
 import json
+from dataclasses import fields, is_dataclass
+from inspect import Parameter, isclass, isroutine, signature
+from types import SimpleNamespace
+from typing import get_args
 
 import typer
 from sqlalchemy import inspect
@@ -10,7 +14,8 @@ from orchestrator.plan.matrix.library import MODELS, built_in
 from orchestrator.plan.protocols import PROTOCOLS
 from orchestrator.settings import Settings
 from orchestrator.store.schema.views import VIEW_NAMES
-from scenarios.record.trace import EVENT_TYPES
+from scenarios.checks.registry import all_checks
+from scenarios.record.trace import EVENT_TYPES, TraceEvent
 from scenarios.verdict import FailureKind
 
 DEMANDS = "demands"
@@ -22,6 +27,12 @@ def broken(released, today):
     demands = {fact for fact in released | today if f" {DEMANDS} " in fact}
     new_demands = {fact for fact in demands - released if fact.partition(f" {DEMANDS} ")[0] in released}
     return sorted(released - today - demands) + sorted(new_demands)
+
+
+def everything(connection):
+    """All but REST, whose OpenAPI document is kept whole."""
+    for facts in commands(), names(), columns(connection), trace_format(), client():
+        yield from facts
 
 
 def commands(command=None, name="talkover"):
@@ -42,6 +53,7 @@ def commands(command=None, name="talkover"):
 def names():
     yield from (f"setting TALKOVER_{name.upper()}" for name in Settings.model_fields)
     yield from (f"failure kind {kind}" for kind in FailureKind)
+    yield from (f"check {name}" for name in all_checks())
     yield from (f"trace event {name}" for name in EVENT_TYPES)
     yield from (f"{kind} {name}" for kind in MODELS for name in built_in(kind))
     for name, protocol in PROTOCOLS.items():
@@ -53,6 +65,48 @@ def columns(connection):
     for view in VIEW_NAMES:
         for place, column in enumerate(inspect(connection).get_columns(view)):
             yield f"view {view} {place} {column['name']}"
+
+
+def trace_format():
+    """Each event's fields, with their types and which are demanded."""
+    for model in get_args(get_args(TraceEvent)[0]):
+        schema = model.model_json_schema()
+        posted = {"requestBody": {"content": {"json": {"schema": schema}}}, "responses": {}}
+        paths = {
+            f"event {name}": {"post": posted} for name in get_args(model.model_fields["type"].annotation)
+        }
+        yield from routes({"paths": paths, "components": {"schemas": schema.get("$defs", {})}})
+
+
+def client():
+    """The public names of talkover-client, what each takes, and the options of its pytest plugin."""
+    import talkover_client
+    from talkover_client import pytest_plugin
+
+    for name in talkover_client.__all__:
+        yield from _public(f"client {name}", getattr(talkover_client, name))
+    yield from _public("client fixture talkover.run", pytest_plugin.Talkover.run)
+    flags = []
+    group = SimpleNamespace(addoption=lambda flag, **_: flags.append(flag))
+    pytest_plugin.pytest_addoption(SimpleNamespace(getgroup=lambda _: group))
+    yield from (f"client pytest {flag}" for flag in flags)
+
+
+def _public(name, thing):
+    yield name
+    if is_dataclass(thing):  # Users only read these, so they may gain fields.
+        yield from (f"{name}.{each.name}" for each in fields(thing))
+        return
+    for member in (each for each in vars(thing) if not each.startswith("_")) if isclass(thing) else ():
+        yield from _public(f"{name}.{member}", getattr(thing, member))
+    if isroutine(thing) or isclass(thing):
+        parameters = (each for each in signature(thing).parameters.values() if each.name != "self")
+        for place, each in enumerate(parameters):
+            yield f"{name} takes {each.name}" + (
+                f" at {place}" if each.kind < Parameter.VAR_POSITIONAL else ""
+            )
+            if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                yield f"{name} {DEMANDS} {each.name}"
 
 
 def routes(document):
