@@ -17,9 +17,8 @@ def fetch(repository: str, file: str) -> Path:
     from huggingface_hub.errors import HfHubHTTPError
 
     pinned = REVISIONS[repository]
-    for revision in pinned, "main":  # A file that was copied in by hand may be of another revision.
-        if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
-            return Path(cached)
+    if isinstance(cached := try_to_load_from_cache(repository, file, revision=pinned), str):
+        return Path(cached)
     with suppress(HfHubHTTPError):  # Any answer will do. The download retries those that are worth it.
         get_hf_file_metadata(hf_hub_url(repository, file, revision=pinned))
     return Path(hf_hub_download(repository, file, revision=pinned))

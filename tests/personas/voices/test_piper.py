@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from huggingface_hub import constants
+from huggingface_hub.errors import OfflineModeIsEnabled
 
 from personas.voices.base import VoiceError
 from personas.voices.hub import REVISIONS, fetch
@@ -56,16 +57,23 @@ def test_offline_with_no_cached_voice_the_first_refusal_says_what_to_fetch_and_w
     assert str(tmp_path) in error
 
 
-@pytest.mark.parametrize("held", [[PINNED], ["a" * 40], [PINNED, "a" * 40]], ids=["pinned", "other", "both"])
-def test_a_cached_file_is_not_fetched_again_and_the_pinned_one_comes_first(held, tmp_path, monkeypatch):
+def test_a_cached_file_is_used_only_if_it_is_of_the_pinned_revision(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     folder = tmp_path / "models--rhasspy--piper-voices"
-    for path, text in {"refs/main": "a" * 40, **{f"snapshots/{each}/voice": each for each in held}}.items():
-        (folder / path).parent.mkdir(parents=True)
+    other = "a" * 40
+    files = {
+        f"snapshots/{other}/voice": "",
+        f"snapshots/{other}/further": "",
+        f"snapshots/{PINNED}/voice": "pinned",
+    }
+    for path, text in (files | {"refs/main": other}).items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
 
-    assert fetch("rhasspy/piper-voices", "voice").read_text() == held[0]
+    assert fetch("rhasspy/piper-voices", "voice").read_text() == "pinned"
+    with pytest.raises(OfflineModeIsEnabled):
+        fetch("rhasspy/piper-voices", "further")
 
 
 @pytest.mark.parametrize(
