@@ -1,4 +1,4 @@
-"""Each scoring's timeline, each verdict's rule, each route's profile, and the host's CPU pressure."""
+"""Timelines, rules, profiles, recognised words, CPU pressure, pacing, and calls that have no audio path."""
 
 import re
 

@@ -16,6 +16,8 @@ _REASONS = (
     ("attempts", "reason", _OF_CALL),
     ("route_health", "given_up", _OF_CALL),
     ("webhooks", "last_error", _OF_CALL),
+    ("traces", "first_problem", _OF_CALL),
+    ("schedules", "last_error", "last_run_id = :run_id"),
     ("scorings", "reason", _OF_ATTEMPT),
     ("text_turns", "failure", _OF_ATTEMPT),
     ("verdicts", "reason", _OF_SCORING),
@@ -32,7 +34,8 @@ def clean_reasons(connection: Connection) -> None:
     leaked = {(run_id, each) for run_id, body in routes for each in written_out(json.loads(body))}
     for name, field, of_run in _REASONS:
         reasons = table(name, reason := column(field, Text))
-        for run_id, credential in leaked:
+        # The longest first, since one may hold another.
+        for run_id, credential in sorted(leaked, key=lambda each: -len(each[1])):
             quoting = text(of_run).bindparams(run_id=run_id), reason.contains(credential, autoescape=True)
             masked = {field: func.replace(reason, credential, MASK)}
             connection.execute(update(reasons).where(*quoting).values(masked))
