@@ -29,8 +29,8 @@ def running_s3() -> Iterator[dict[str, str]]:
     """Gives the environment that reaches it."""
 
     def bucket_made() -> bool:
-        with suppress(httpx.TransportError):
-            return httpx.put(f"http://127.0.0.1:{port}/{BUCKET}", trust_env=False).is_success
+        with suppress(httpx.TransportError):  # To load certificates for each try would take a core.
+            return httpx.put(f"http://127.0.0.1:{port}/{BUCKET}", trust_env=False, verify=False).is_success
         return False
 
     port = free_port()

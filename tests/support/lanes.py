@@ -22,7 +22,7 @@ _ONLY_COMPUTES = (
         "tests/workers/render/",
     ),
     *("tests/workers/protocols/test_", "tests/workers/protocols/sip/", "tests/workers/protocols/mrcp/"),
-    *("tests/workers/conformance/test_same_verdicts", "tests/api/rest/test_openapi.py"),
+    "tests/workers/conformance/test_same_verdicts",
 )
 _ALONE = "alone"
 # These take minutes, so the run would end late if they began late.
@@ -30,7 +30,7 @@ _FIRST = (
     *(_ALONE, "test_worker.py", "test_run.py", "test_installed.py", "test_check.py", "test_traced_bot.py"),
     *("test_null_agents.py", "test_habits.py", "test_same_verdicts.py", "test_door.py", "test_faults_"),
     *("tests/api/cli/", "tests/examples/", "test_bad_agents.py", "test_journey.py"),
-    *("tests/workers/realtime/", "tests/workers/jobs/"),
+    *("tests/workers/realtime/", "tests/workers/jobs/", "test_openapi.py"),
 )
 
 
@@ -92,7 +92,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     # A full collection over every imported module would stall a test that keeps time.
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(100_000 if only_computes() else 10_000)
     gc.enable()
 
 

@@ -11,6 +11,7 @@ from tests.support.cli import matrix
 from workers.context import JobContext, open_archive, open_studio
 
 MATRIX = matrix("ws://127.0.0.1:8765/ws")
+_ROUTES = []
 
 
 @dataclass
@@ -29,7 +30,10 @@ class NoWorkers:
 def client_on(db, home, **options):
     settings = Settings(home=home)
     context = JobContext(settings, db, open_archive(settings), open_studio(settings))
-    with TestClient(create_app(context, NoWorkers(), **options), base_url="http://127.0.0.1:8000") as client:
+    app = create_app(context, NoWorkers(), **options)
+    # FastAPI builds its routes at the first request, which is most of a short test. They hold no state.
+    _ROUTES[:] = app.router.routes = _ROUTES[:] or app.router.routes
+    with TestClient(app, base_url="http://127.0.0.1:8000") as client:
         yield client
 
 

@@ -13,6 +13,7 @@ from schemathesis.specs.openapi import checks
 from orchestrator.plan.document.reading import read_document
 from orchestrator.plan.matrix.library import MODELS, built_in
 from orchestrator.store.service.tokens import Scope, create_token
+from tests.support.pages import site_in
 from tests.support.rest import MATRIX, bearer
 from tests.support.stored import FAIL, PASS, scored_run
 
@@ -59,26 +60,23 @@ def test_the_matrix_schema_takes_real_matrices_and_refuses_mistakes(lite):
         assert not validator.is_valid(MATRIX | {"matrix": wrong})
 
 
-@pytest.mark.parametrize("mode", list(GenerationMode))
-def test_generated_requests_get_documented_answers_and_never_a_500(api, db, monkeypatch, mode):
-    monkeypatch.setenv("TALKOVER_MAX_CALLS_PER_RUN", "50")
-    run_id = scored_run(db, [PASS, FAIL])
-    headers = bearer(create_token(db, "fuzz", Scope.WRITE))
-    schema = schemathesis.openapi.from_asgi("/openapi.json", api.app, headers=headers)
+@pytest.fixture(scope="module", params=list(GenerationMode))
+def generated(request, tmp_path_factory):
+    """Making requests costs far more than answering them, so both databases get the same ones."""
+    with site_in(tmp_path_factory.mktemp("document")) as (client, db):
+        headers = bearer(create_token(db, "fuzz", Scope.READ))
+        schema = schemathesis.openapi.from_asgi("/openapi.json", client.app, headers=headers)
     schema.config.generation.update(with_security_parameters=False)
-    statuses = set()
-
+    mode, cases = request.param, []
     for operation in (each.ok() for each in schema.get_all_operations()):
-        real_id = f"{run_id}-1" if operation.path.startswith("/v1/calls") else run_id
         if mode is GenerationMode.POSITIVE or operation.body or operation.query:
-            statuses |= fuzz(operation, mode, real_id, headers)
-
-    assert 401 not in statuses
-    assert statuses >= ({200, 201, 404, 422} if mode is GenerationMode.POSITIVE else {422})
+            cases += generate(operation, mode)
+    return mode, cases
 
 
-def fuzz(operation, mode, real_id, headers):
-    statuses = set()
+def generate(operation, mode):
+    """Each request, and whether it is to name something that exists."""
+    cases = []
 
     @settings(
         max_examples=8,
@@ -89,10 +87,23 @@ def fuzz(operation, mode, real_id, headers):
         suppress_health_check=list(HealthCheck),
     )
     @given(operation.as_strategy(generation_mode=mode), st.booleans())
-    def send(case, finds_something):
-        if finds_something and "id" in case.path_parameters:
-            case.path_parameters["id"] = real_id
-        statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
+    def keep(case, finds_something):
+        cases.append((case, finds_something))
 
-    send()
-    return statuses
+    keep()
+    return cases
+
+
+def test_generated_requests_get_documented_answers_and_never_a_500(api, db, monkeypatch, generated):
+    monkeypatch.setenv("TALKOVER_MAX_CALLS_PER_RUN", "50")
+    run_id = scored_run(db, [PASS, FAIL])
+    headers = bearer(create_token(db, "fuzz", Scope.WRITE))
+    (mode, cases), statuses = generated, set()
+
+    for case, finds_something in cases:
+        if finds_something and "id" in case.path_parameters:
+            case.path_parameters["id"] = f"{run_id}-1" if case.path.startswith("/v1/calls") else run_id
+        statuses.add(case.call_and_validate(app=api.app, headers=headers, checks=CHECKS).status_code)
+
+    assert 401 not in statuses
+    assert statuses >= ({200, 201, 404, 422} if mode is GenerationMode.POSITIVE else {422})
