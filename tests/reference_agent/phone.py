@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from scipy.signal import fftconvolve, lfilter
 
-from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
 from reference_agent.sessions.twilio import TwilioSession
+from tests.support.spoken import speak
 
 PER_MS = 8
 FRAME = 160
@@ -18,14 +18,9 @@ SILENCE = json.dumps({"event": "media", "media": {"payload": b64encode(b"\xff" *
 
 
 @cache
-def _voice():
-    return PiperVoice("en_US-john-medium")
-
-
-@cache
 def spoken(text, rate=1.0, seed=0):
     """The caller's line, trimmed, at -20 dBFS."""
-    speech = _voice().speak(text, rate=rate, seed=seed, rate_hz=8000)
+    speech = speak("en_US-john-medium", text, rate=rate, seed=seed)
     audible = np.flatnonzero(np.abs(speech) > 0.02 * np.abs(speech).max())
     speech = speech[audible[0] : audible[-1] + 1]
     return speech * 0.1 / speech.std()

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 import soxr
 
-from personas.voices.piper import PiperVoice
 from presets.acoustics.render import render_echo
 from presets.echo import EchoBank
 from presets.model import Conditions
+from tests.support.spoken import speak
 
 _TEXT = (
     "Thank you for calling the clinic. We are open from nine until five on weekdays, and on Saturday "
@@ -25,7 +25,7 @@ def remembered(key, make):
 
 @cache
 def _spoken(voice):
-    return PiperVoice(f"en_US-{voice}-medium").speak(_TEXT, rate_hz=16000)
+    return speak(f"en_US-{voice}-medium", _TEXT, 16000)
 
 
 def speech(voice, rate_hz, seconds=10):

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+import orjson
 
-from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
 from presets.noises.scenes import scene
 from scenarios.scoring import score
@@ -22,7 +22,7 @@ from scenarios.timeline.profile import Profile
 from tests.support import nonspeech
 from tests.support.nonspeech import PER_MS, RATE_HZ, at_level, silence
 from tests.support.scripts import script_of
-from tests.support.spoken import spoken
+from tests.support.spoken import speak, spoken
 from tests.support.virtual import place
 
 FRAME = 20 * PER_MS
@@ -41,13 +41,16 @@ SENTENCES = (
 FILLER = "Bear with me a second."
 IDLE_PROMPTS = ("Shall we carry on?", "Take your time.", "I am listening.", "Whenever you like.")
 
+_QUIET_CODES = bytes(np.flatnonzero(np.abs(decode_ulaw(np.arange(256))) <= 1200).tolist())
+_SILENT_FRAME = np.zeros(FRAME)
+
 
 @cache
 def said(text, trimmed=False):
     """Either with its faint lead-in and tail, or from its first audible sample to its last."""
     if trimmed:
         return spoken(text, VOICE)
-    wave = at_level(PiperVoice(VOICE).speak(text, rate_hz=RATE_HZ), -20)
+    wave = at_level(speak(VOICE, text), -20)
     first, *_, last = np.flatnonzero(np.abs(wave) > 0.001)
     return wave[first : last + 1]
 
@@ -109,16 +112,16 @@ class Habitual:
         return len(self._coming) > 0
 
     def receive(self, message):
-        body = json.loads(message)
+        body = orjson.loads(message)
         self._sid = body.get("streamSid")
         if body["event"] != "media":
             return []
         if self.cold_ms > 0:
             self.cold_ms -= 20
             return []
-        heard = decode_ulaw(np.frombuffer(base64.b64decode(body["media"]["payload"]), np.uint8))
+        loud = base64.b64decode(body["media"]["payload"]).translate(None, _QUIET_CODES)
         self.now_ms += 20
-        cleared = self._hear(bool(self.hears(self)) and np.abs(heard.astype(int)).max() > 1200)
+        cleared = self._hear(bool(self.hears(self) and loud))
         self._think()
         return [*cleared, *self._play()]
 
@@ -180,11 +183,15 @@ class Habitual:
             self.closed = "bye"
 
     def _play(self):
+        if not self.speaking and self.bed is None and self.thinking is None:
+            self._played.append(_SILENT_FRAME)
+            self._sent = 0
+            return []
         frame, ahead = self._coming[:FRAME] * self._gain, self._coming[self._sent :]
         self._coming = self._coming[FRAME:]
         if is_late := np.isnan(frame.sum()):
             frame = np.nan_to_num(frame)
-        frame = np.concatenate([frame, np.zeros(FRAME - len(frame))])
+        frame = np.concatenate([frame, _SILENT_FRAME[len(frame) :]])
         self._played.append(frame)
         if self.stop == "clear":
             self._sent = len(self._coming)
@@ -199,7 +206,7 @@ class Habitual:
 
     def _media(self, wave):
         payload = base64.b64encode(
-            encode_ulaw((wave.clip(-1, 1) * 32767).astype(np.int16)).tobytes()
+            encode_ulaw((np.minimum(np.maximum(wave, -1), 1) * 32767).astype(np.int16)).tobytes()
         ).decode()
         return json.dumps({"event": "media", "streamSid": self._sid, "media": {"payload": payload}})
 

@@ -10,11 +10,11 @@ import numpy as np
 from orchestrator.plan.matrix.library import load_persona
 from orchestrator.settings import Settings
 from orchestrator.spec import Route
-from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
 from scenarios.record.recording import Recording, Said
 from scenarios.script.model import Dialogue, Limits, Rules, Scenario
 from tests.support.sockets import serving
+from tests.support.spoken import speak
 from workers.context import open_studio
 from workers.realtime.messages import Connected, Dial
 from workers.realtime.process import CallProcess
@@ -82,7 +82,7 @@ class Heard:
 
 def hear_all(paths, *, seed=1, at_once=12):
     """Places a call through each of `paths`, a mapping from any key to Conditions."""
-    speech = PiperVoice("en_US-ljspeech-medium").speak(PROMPT, rate_hz=8000)
+    speech = speak("en_US-ljspeech-medium", PROMPT)
     prompt = encode_ulaw((speech * 3277 / speech.std()).clip(-32767, 32767).astype(np.int16))
     frames = {}
 

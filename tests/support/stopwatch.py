@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
 import numpy as np
+import orjson
 
 from presets.g711 import decode_ulaw, encode_ulaw
 
@@ -97,7 +98,7 @@ class Stopwatch:
         self._unsent, self._sent_until_ms, self._turns = b"", 0, 0
 
     def receive(self, message):
-        body = json.loads(message)
+        body = orjson.loads(message)
         if body["event"] == "start":
             self._sid = body["streamSid"]
             return self.begin()

@@ -11,12 +11,12 @@ import soundfile
 import soxr
 from scipy.signal import correlate, lfilter, welch
 
-from personas.voices.piper import PiperVoice
 from presets.acoustics.render import from_afar, through_microphone
 from presets.catalog import NOISES
 from presets.model import Conditions
 from presets.noises.render import render_noise
 from tests.support.mixtures import SHARED_AUDIO, if_recorded
+from tests.support.spoken import speak
 
 RATE_HZ = 8000
 FRAME = RATE_HZ // 50
@@ -53,7 +53,7 @@ class Studio:
             rate_hz,
             self.cache,
             self.clips,
-            speak=lambda voice, text: PiperVoice(voice).speak(text, rate_hz=rate_hz),
+            speak=partial(speak, rate_hz=rate_hz),
             near=effect or partial(through_microphone, **path),
             afar=effect or partial(from_afar, **path, cache=self.cache, clips=self.clips),
         )

@@ -3,11 +3,11 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from personas.voices.piper import PiperVoice
 from presets.g711 import decode_ulaw, encode_ulaw
 from scenarios.timeline.audio_format import damage, judge_ulaw_8k
 from tests.support.cli import talkover, write_matrix
 from tests.support.sockets import Served, dead_port, serving
+from tests.support.spoken import speak
 from tests.support.stopwatch import Stopwatch
 
 VOICES = ["en_US-john-medium", "en_US-ljspeech-medium"]
@@ -15,7 +15,7 @@ VOICES = ["en_US-john-medium", "en_US-ljspeech-medium"]
 
 @cache
 def speech(voice, rate_hz):
-    samples = PiperVoice(voice).speak("Good morning. How may I help you?", rate_hz=rate_hz)
+    samples = speak(voice, "Good morning. How may I help you?", rate_hz)
     return (samples * 3000 / samples.std()).clip(-32767, 32767).astype(np.int16)
 
 
