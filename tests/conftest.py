@@ -9,7 +9,12 @@ import pytest
 from orchestrator.store.db.database import Database, open_database
 from tests.support.postgres import Postgres, find_binaries, running_postgres
 
-pytest_plugins = ["tests.support.lanes", "tests.support.alone", "tests.support.compiled"]
+pytest_plugins = [
+    "tests.support.lanes",
+    "tests.support.alone",
+    "tests.support.compiled",
+    "tests.support.once",
+]
 
 _DATABASES = ["sqlite", "postgresql"]
 
