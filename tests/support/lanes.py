@@ -10,6 +10,7 @@ import os
 import sys
 
 import pytest
+from threadpoolctl import threadpool_limits
 from xdist.scheduler import LoadGroupScheduling
 
 _COMPUTING_WORKERS = ("gw0", "gw1")
@@ -71,6 +72,7 @@ def pytest_configure(config):
             compileall.compile_dir(package.parent, quiet=1)
     # Idle BLAS threads spin. The test processes inherit this.
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    threadpool_limits(1)  # This one has loaded NumPy already.
     if only_computes():
         os.nice(10)
     # Where Python is told to write no bytecode, each of the tests' many processes would compile anew.
