@@ -17,19 +17,18 @@ _COMPUTING_WORKERS = ("gw0", "gw1")
 _ONLY_COMPUTES = (
     *("tests/scenarios/", "tests/presets/", "tests/personas/", "tests/docs/", "tests/migrations/"),
     *("tests/orchestrator/analysis/", "tests/orchestrator/plan/", "tests/orchestrator/service/"),
-    *(
-        "tests/workers/engine/",
-        "tests/workers/recorded/",
-        "tests/workers/render/",
-    ),
+    *("tests/workers/engine/", "tests/workers/recorded/", "tests/workers/render/"),
+    *(f"tests/reference_agent/test_{name}.py" for name in ("core", "ears", "conversation")),
+    *(f"tests/api/web/test_{name}.py" for name in ("run_page", "runs", "history_page")),
     *("tests/workers/protocols/test_", "tests/workers/protocols/sip/", "tests/workers/protocols/mrcp/"),
-    "tests/workers/conformance/test_same_verdicts",
+    *("tests/workers/conformance/test_same_verdicts", "tests/workers/check/test_diagnosis.py"),
 )
 _ALONE = "alone"
 # These take minutes, so the run would end late if they began late.
 _FIRST = (
     *(_ALONE, "test_worker.py", "test_run.py", "test_installed.py", "test_check.py", "test_traced_bot.py"),
     *("test_null_agents.py", "test_habits.py", "test_same_verdicts.py", "test_door.py", "test_faults_"),
+    *("test_reference_agent.py", "personas/test_library.py", "gate/test_rechecks.py", "test_cold_starts.py"),
     *("tests/api/cli/", "tests/examples/", "test_bad_agents.py", "test_journey.py"),
     *("tests/workers/realtime/", "tests/workers/jobs/", "test_openapi.py"),
 )
