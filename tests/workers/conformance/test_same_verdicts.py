@@ -17,8 +17,6 @@ from tests.support.staged import result
 from tests.support.wires.base import all_wires
 from workers.realtime.connections.registry import CONNECT
 
-pytestmark = pytest.mark.usefixtures("each_sound_once")
-
 WIRES = all_wires()
 RULES = Rules(Limits())
 KEY = {"name": "key", "check": "stop", "steps": [{"do": "cut-in", "press": "1"}]}
