@@ -16,6 +16,8 @@ from orchestrator.spec import Plan
 from orchestrator.store.calls import runs
 from orchestrator.store.calls.searches import HOLD, read_budget
 from orchestrator.store.db.database import OUTAGES
+from orchestrator.store.files.storage import storage_root
+from scenarios.verdict import Outcome
 from workers.context import JobContext
 from workers.processes.agent import Agent, started_agent
 from workers.processes.local import LocalWorkers, WorkerDied
@@ -34,13 +36,18 @@ def agent_here(plan: Plan, console: Console) -> Iterator[Agent]:
 
 def run_here(context: JobContext, plan: Plan, console: Console) -> str:
     """Returns the run's id. Ctrl-C cancels it: live calls are hung up, and finished ones are kept."""
+    has_failed = False
 
     def status() -> Status:
+        nonlocal has_failed
         if plan.gate.baseline:
             from orchestrator.analysis.gate.rechecks import recheck  # Slow to load.
 
             recheck(context.db, run_id)
         now = runs.progress(context.db, run_id)
+        if now.outcomes[Outcome.FAIL] and not has_failed:
+            has_failed = True
+            _show_first_failure(context, run_id, console)
         outcomes = {str(outcome): count for outcome, count in now.outcomes.items()}
         if not now.total:  # A replay has no test calls, so its progress is that of all its calls.
             total = plan.call_count + plan.control_count
@@ -58,6 +65,15 @@ def run_here(context: JobContext, plan: Plan, console: Console) -> str:
         console.out(f"Run {run_id}: {counts}", highlight=False)
         _work(context, run_id, status, interrupted, console, agent)
     return run_id
+
+
+def _show_first_failure(context: JobContext, run_id: str, console: Console) -> None:
+    """It can be listened to while the other calls go on."""
+    from api.views.terminal import print_first_failure  # Slow to load.
+    from orchestrator.analysis.summary.figures import failed_calls
+
+    for call in failed_calls(context.db, run_id, limit=1):
+        print_first_failure(console, call, storage_root(context.settings))
 
 
 def run_search(context: JobContext, strategy: Strategy, source_id: str | None, console: Console) -> str:

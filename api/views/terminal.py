@@ -26,6 +26,7 @@ from orchestrator.analysis.measures.configuration import (
     describe_shift,
 )
 from orchestrator.analysis.summary.figures import (
+    FailedCall,
     Figures,
     PerturbationRow,
     Summary,
@@ -233,9 +234,7 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
         kinds = ", ".join(f"{count} {kind}" for kind, count in overall.failures.items())
         heading(console, f"Failures: {kinds}")
         for call in failed_calls(db, run_id, limit=_EXAMPLES):
-            cell = (call.perturbation, call.case_name) if call.perturbation else (call.persona, call.preset)
-            indent(console, f"{call.call_id}  {call.scenario}, {cell[0]}, {cell[1]}")
-            indent(console, f"{call.failure_kind}: {call.reason}", by=4)
+            _print_failure(console, call)
     _section(console, "Not judged", (f"{r.calls} {r.outcome}: {r.reason}" for r in summary.reasons))
     with db.read() as connection:
         explanation, tradeoffs = read_explanation(connection, run_id), read_tradeoffs(connection, run_id)
@@ -249,6 +248,20 @@ def print_summary(db: Database, run_id: str, console: Console) -> Explanation:
     for reason in gate.reasons:
         indent(console, reason)
     return explanation
+
+
+def print_first_failure(console: Console, call: FailedCall, storage_root: str) -> None:
+    heading(console, "First failure")
+    _print_failure(console, call)
+    if call.recording:
+        # Left for the terminal to wrap, so that it can be pasted.
+        console.print(plain(f"    Listen to {storage_root.rstrip('/')}/{call.recording}"), soft_wrap=True)
+
+
+def _print_failure(console: Console, call: FailedCall) -> None:
+    cell = (call.perturbation, call.case_name) if call.perturbation else (call.persona, call.preset)
+    indent(console, f"{call.call_id}  {call.scenario}, {cell[0]}, {cell[1]}")
+    indent(console, f"{call.failure_kind}: {call.reason}", by=4)
 
 
 def _section(console: Console, title: str, lines: Iterable[str], style: str = "bold") -> None:

@@ -124,6 +124,7 @@ class FailedCall:
     reason: str
     perturbation: str | None
     case_name: str | None
+    recording: str | None
 
 
 def summarise_run(db: Database, run_id: str) -> Summary:
@@ -162,7 +163,15 @@ def failed_calls(db: Database, run_id: str, *, limit: int) -> list[FailedCall]:
     """Examples to listen to, with one of every kind before a second of any."""
     turn = func.row_number().over(partition_by=calls.c.failure_kind, order_by=calls.c.position)
     shown = calls.c[
-        "id", "scenario", "persona", "preset", "failure_kind", "reason", "perturbation", "case_name"
+        "id",
+        "scenario",
+        "persona",
+        "preset",
+        "failure_kind",
+        "reason",
+        "perturbation",
+        "case_name",
+        "recording",
     ]
     failed = select(*shown).where(of_run(run_id), calls.c.outcome == Outcome.FAIL)
     with db.read() as connection:
