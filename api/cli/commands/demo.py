@@ -1,14 +1,17 @@
 """`talkover demo`: the main job with no set-up, against the reference agent with a fault planted in it."""
 
+import json
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import typer
 
-from api.cli.commands.search import isolate_here, search_here, show
+from api.cli.commands.search import isolate_here, show
 
 # The fault that was planted is known only here, where the answer is marked.
 _ECHO_KINDS = ("self-interrupted", "answered-itself")
@@ -20,45 +23,50 @@ def demo() -> None:
 
     Exits 0 if the cause is the fault that was planted in the reference agent.
     """
+    typer.echo(
+        "Starting the reference agent, with its echo gate broken. The first start downloads two voices."
+    )
+    with reference_agent("--fault", "no-echo-gate") as await_url:
+        _tour(await_url)
+
+
+def _tour(await_url: Callable[[], str]) -> None:
+    # These load while the agent starts.
     from rich.console import Console
 
     from api.cli.reports import write_reports
     from api.cli.running import run_here
     from api.views.terminal import heading, print_causes
-    from orchestrator.analysis.search.tune import Tune
     from orchestrator.analysis.summary.overview import read_explanation
     from orchestrator.phrasing import printable
-    from orchestrator.plan.planner import plan_cells, plan_matrix
+    from orchestrator.plan.planner import plan_matrix
     from orchestrator.settings import Settings
     from workers.context import open_context
 
-    context, console = open_context(Settings()), Console()
-    typer.echo(
-        "Starting the reference agent, with its echo gate broken. The first start downloads two voices."
-    )
-    with reference_agent("--fault", "no-echo-gate") as url:
-        heading(console, "1. talkover run: some calls fail, and most do not")
-        run_id = run_here(context, plan_matrix(_listening(url)), Console(stderr=True))
-        with context.db.read() as connection:
-            explanation = read_explanation(connection, run_id)
-        print_causes(console, explanation)
-        if not explanation.kinds:
-            typer.echo("No call failed. `talkover explain` says how many were judged.")
-            raise typer.Exit(1 if explanation.judged_calls else 3)
+    context, console, url = open_context(Settings()), Console(), await_url()
+    heading(console, "1. talkover run: some calls fail, and most do not")
+    run_id = run_here(context, plan_matrix(_listening(url)), Console(stderr=True))
+    with context.db.read() as connection:
+        explanation = read_explanation(connection, run_id)
+    print_causes(console, explanation)
+    if not explanation.kinds:
+        typer.echo("No call failed. `talkover explain` says how many were judged.")
+        raise typer.Exit(1 if explanation.judged_calls else 3)
+    with _tuning(url) as tuning:
+        report = context.settings.home.resolve() / "demo.html"
+        write_reports(context, run_id, {"--html": report})
+        typer.echo(f"\nTo see and hear the calls, open {printable(str(report))}")
         heading(console, "2. talkover isolate: calls between a failing and a passing one prove why")
         show(isolated := isolate_here(context, run_id, 1, _ISOLATE_CALLS))
         if isolated["status"] != "finished":
             raise typer.Exit(3)
         heading(console, "3. talkover tune: how long should the agent wait for a caller who hesitates?")
-        show(tuned := search_here(context, Tune.of(plan_cells(_hesitating(url)), _TUNE_CALLS)))
-    report = context.settings.home.resolve() / "demo.html"
-    write_reports(context, run_id, {"--html": report})
-    typer.echo(f"\nTo see and hear the calls, open {printable(str(report))}")
+        typer.echo(tuning.communicate()[0], nl=False)
     if not names_the_echo(isolated):
         typer.echo("\nThe planted fault was not pinned down. See the reasons above.")
         raise typer.Exit(1 if isolated["is_decided"] else 3)
     typer.echo("\nFound it: the agent takes its own echo for the caller.")
-    raise typer.Exit(0 if tuned["is_decided"] else 3)
+    raise typer.Exit(3 if tuning.returncode else 0)
 
 
 def names_the_echo(isolated: Mapping[str, Any]) -> bool:
@@ -76,7 +84,8 @@ def _listening(url: str) -> dict[str, object]:
         "steps": [{"do": "listen", "prompt": "greeting"}],
     }
     axes = {"scenario": scenario, "preset": ["clean", "office", "speakerphone"]}
-    return _matrix(url, axes, {}, greets=True, max_call_s=17) | {"repeats": 4}
+    # The trace gives the words of the prompts that are cut, so no recogniser need be downloaded.
+    return _matrix(url, axes, {"trace_url": "{trace_url}"}, greets=True, max_call_s=17) | {"repeats": 4}
 
 
 def _hesitating(url: str) -> dict[str, object]:
@@ -100,14 +109,36 @@ def _matrix(
 
 
 @contextmanager
-def reference_agent(*options: str) -> Iterator[str]:
-    """Runs `talkover agent` in a process of its own, and gives its URL."""
-    command = [sys.executable, "-P", "-m", "api.cli", "agent", "--port", "0", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def _tuning(url: str) -> Iterator[subprocess.Popen[str]]:
+    """It needs nothing from `isolate`, so the two run side by side, and its output is shown afterwards."""
+    with TemporaryDirectory() as folder:
+        (matrix := Path(folder, "tune.json")).write_text(json.dumps(_hesitating(url)))
+        arguments = "tune", str(matrix), "--calls", str(_TUNE_CALLS)
+        # With no session of its own, Ctrl-C would signal it twice, and it would end without hanging up.
+        with _talkover(*arguments, stderr=subprocess.STDOUT, start_new_session=True) as process:
+            yield process
+
+
+@contextmanager
+def reference_agent(*options: str) -> Iterator[Callable[[], str]]:
+    """Starts `talkover agent`, and gives a function that waits for its URL."""
+
+    def await_url() -> str:
+        if ready := process.stdout.readline() if process.stdout else "":
+            return ready.split()[-1]
+        raise typer.Exit(process.wait() or 3)  # It has said why.
+
+    with _talkover("agent", "--port", "0", *options) as process:
+        yield await_url
+
+
+@contextmanager
+def _talkover(*arguments: str, **options: Any) -> Iterator[subprocess.Popen[str]]:
+    command = [sys.executable, "-P", "-m", "api.cli", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
-            ready = process.stdout.readline() if process.stdout else ""
-            if not ready:
-                raise typer.Exit(process.wait() or 3)  # It has said why.
-            yield ready.split()[-1]
+            yield process
         finally:
-            process.terminate()
+            if process.returncode is None:
+                process.terminate()
+                process.communicate()  # It may still print as it hangs up.

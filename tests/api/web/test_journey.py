@@ -25,10 +25,11 @@ AudioBufferSourceNode.prototype.start = function (when, fromS, lengthS) {
 def test_a_pasted_run_is_watched_to_its_end_and_its_failing_cell_leads_to_the_failing_moment(tmp_path):
     with (
         chromium() as browser,
-        reference_agent("--fault", "never-stops") as agent_url,
+        reference_agent("--fault", "never-stops") as await_url,
         serve(tmp_path, env={"TALKOVER_TOKEN": TOKEN}) as server,
         page_in(browser) as page,
     ):
+        agent_url = await_url()
         page.add_init_script(LISTEN)
         page.goto(f"{server.url}/runs/new")
         page.get_by_label("Token").fill(TOKEN)
