@@ -303,7 +303,13 @@ class Agent:
         self._trace.tick()
         speaking = self._prompts.active
         playing = self._playback.advance()
-        heard = self._ears.hear(frame, playing=playing, over_prompt=speaking, sent=self._playback.due)
+        heard = self._ears.hear(
+            frame,
+            playing=playing,
+            over_prompt=speaking,
+            sent=self._playback.due,
+            lag_ms=self._playback.lag_ms,
+        )
         if heard.voiced:
             self._voice_ms = self._now_ms
         self._echo_leak.hear(heard, own_words=self._prompts.said_so_far)

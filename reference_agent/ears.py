@@ -76,18 +76,27 @@ class Ears:
         self._recogniser.expect([*self._answers, *self._awaited])
 
     def hear(
-        self, frame: Samples, *, playing: Bands, over_prompt: bool, sent: Samples | None = None
+        self,
+        frame: Samples,
+        *,
+        playing: Bands,
+        over_prompt: bool,
+        sent: Samples | None = None,
+        lag_ms: int = 0,
     ) -> Heard:
         """Take every 20 ms frame of the call.
 
-        `playing` is the spectrum of what the caller heard meanwhile. `sent` is what was due to play.
+        `playing` is the spectrum of what the caller heard meanwhile. `sent` is what was due to play,
+        and reaches the caller `lag_ms` later.
         """
         worded = any(len(word) >= TELLING_LETTERS or word in self._answers for word in self._recogniser.guess)
         # In the silence after a question, what could be speech most likely is.
         self._callers_turn |= over_prompt
         answering = self._answers or (self._callers_turn and self._recogniser.sure_guess)
         worded |= bool(answering) and not over_prompt
-        sound = self._detector.hear(frame, playing, sent, over_prompt=over_prompt, worded=worded)
+        sound = self._detector.hear(
+            frame, playing, sent, lag_ms=lag_ms, over_prompt=over_prompt, worded=worded
+        )
         signal = sound.energy.signal
         if Fault.WRONG_INPUT_RATE in self._faults:
             # Taken for 16 kHz audio and halved again, so that it is twice as fast and an octave higher.

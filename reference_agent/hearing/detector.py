@@ -163,12 +163,19 @@ class SpeechDetector:
         return math.sqrt(_USUAL_PEAK / max(self._caller_peak, self._run_peak, _FAINTEST_PEAK))
 
     def hear(
-        self, frame: Samples, playing: Bands, sent: Samples | None, *, over_prompt: bool, worded: bool
+        self,
+        frame: Samples,
+        playing: Bands,
+        sent: Samples | None,
+        *,
+        lag_ms: int,
+        over_prompt: bool,
+        worded: bool,
     ) -> Sound:
         """`worded` says that the recogniser has found a word, which settles what the classifier doubts."""
         self._now += 1
         mid_speech = self._speaking or self._loud_frames > frames(_ATTACK_MS)
-        energy = self._meter.measure(frame, playing, sent, mid_speech=mid_speech)
+        energy = self._meter.measure(frame, playing, sent, lag_ms=lag_ms, mid_speech=mid_speech)
         self._level += _LEVEL_SMOOTHING * (float(energy.own.sum()) - self._level)
         self._levels.append(self._level)
         self._extend_run(energy.loud)

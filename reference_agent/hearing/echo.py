@@ -185,6 +185,10 @@ class EchoGate:
     def line_echoes(self) -> bool:
         return self._echo.overall > _FAINTEST_COUPLING
 
+    def forget_residue(self) -> None:
+        """For a canceller that starts again, and so leaves more than the last one did."""
+        self._residue = _Coupling(_RESIDUE_MEMORY_MS)
+
     def advance(self, playing: Bands) -> None:
         power = playing.sum()
         self._silent_frames = 0 if power else self._silent_frames + 1

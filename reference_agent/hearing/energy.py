@@ -7,6 +7,7 @@ import numpy as np
 
 from reference_agent.audio import (
     BAND_COUNT,
+    FRAME_MS,
     FRAME_SAMPLES,
     FULL_SCALE,
     Bands,
@@ -100,7 +101,7 @@ class EnergyMeter:
         self._canceller = EchoCanceller()
         self._previous: Samples = np.zeros(FRAME_SAMPLES, np.int16)
         self._previous_rest = self._previous
-        self._has_played, self._lag_frames = False, 0
+        self._learnt_lag_ms = 0
         self._silent_frames = self._prompt_frames = frames(_PROMPT_GAP_MS + _LATE_GATE_MS)
 
     @property
@@ -108,11 +109,12 @@ class EnergyMeter:
         late = Fault.LATE_ECHO_GATE in self._faults and self._prompt_frames < frames(_LATE_GATE_MS)
         return not late and Fault.NO_ECHO_GATE not in self._faults
 
-    def measure(self, frame: Samples, playing: Bands, sent: Samples | None, *, mid_speech: bool) -> Energy:
+    def measure(
+        self, frame: Samples, playing: Bands, sent: Samples | None, *, lag_ms: int, mid_speech: bool
+    ) -> Energy:
         self._follow_prompt(sounding=bool(playing.any()))
         self._gate.advance(playing)
-        self._has_played |= bool(playing.any())
-        self._lag_frames += sent is not None and not self._has_played
+        self._follow_lag(lag_ms)
         raw = _signal(frame)
         cancels = self._gate.line_echoes and Fault.NO_ECHO_GATE not in self._faults
         signal = self._canceller.cancel(raw, _signal(sent) if sent is not None and cancels else None)
@@ -123,7 +125,7 @@ class EnergyMeter:
         floor = self._noise.update(heard)
         cancelled = self._canceller.fits
         ceiling = self._gate.ceiling(cancelled=cancelled)
-        if self._canceller.focused and signal is not raw and self._lag_frames <= frames(_MOST_LAG_MS):
+        if self._canceller.focused and signal is not raw and lag_ms < _MOST_LAG_MS:
             share = _LEFT_OF_ECHO if cancelled and self._canceller.settled else _MOST_OF_ECHO
             ceiling = np.minimum(ceiling, share * self._canceller.echo_bands)
         own = np.maximum((left if cancelled else heard) - ceiling, 0)
@@ -136,6 +138,13 @@ class EnergyMeter:
         gated = Fault.HIGH_LEVEL_GATE in self._faults and heard.sum() < _HIGH_GATE
         loud = _stands_out(own, floor) and not gated
         return Energy(signal, heard, floor, own, loud, echo=not loud and _stands_out(heard, floor))
+
+    def _follow_lag(self, lag_ms: int) -> None:
+        """A prompt that is sent late, as on a busy machine, has its echo where the canceller expects none."""
+        # Within a prompt, a mark may only have come back on the other side of a frame.
+        if abs(lag_ms - self._learnt_lag_ms) > (FRAME_MS if self._prompt_frames else 0):
+            self._canceller, self._learnt_lag_ms = EchoCanceller(), lag_ms
+            self._gate.forget_residue()
 
     def _follow_prompt(self, *, sounding: bool) -> None:
         self._prompt_frames += 1

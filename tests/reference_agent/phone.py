@@ -65,7 +65,7 @@ class Phone:
         if noise is not None:
             self._microphone[: len(noise)] = noise
         self._echo = echo
-        self._network_ms = network_ms
+        self.network_ms = network_ms
         self._in_flight = []
         self._buffer = np.zeros(0)
         self._marks = []
@@ -109,7 +109,7 @@ class Phone:
         self._microphone[at_ms * PER_MS : at_ms * PER_MS + len(sound)] += sound
 
     def _send(self, message):
-        due_ms = self.now_ms + self._network_ms
+        due_ms = self.now_ms + self.network_ms
         self._in_flight += [(due_ms, json.loads(reply)) for reply in self.session.receive(message)]
 
     def _deliver(self, message):

@@ -41,6 +41,20 @@ def test_neither_echo_nor_noise_stops_the_prompt_or_gets_an_answer(resources, pa
     assert len(phone.utterances(gap_ms=400)) == 1
 
 
+@pytest.mark.parametrize(("greeting_ms", "reply_ms"), [(0, 900), (100, 0)])
+def test_echo_does_not_stop_a_reply_that_is_sent_later_or_sooner_than_the_greeting_was(
+    resources, greeting_ms, reply_ms
+):
+    phone = Phone(resources, echo=echo_path(loss_db=12, delay_ms=120), network_ms=greeting_ms)
+    phone.run_until(7500).network_ms = reply_ms
+    phone.say(spoken(REQUEST))
+    phone.run_until(16_000)
+
+    _, reply = phone.utterances(gap_ms=400)
+    assert not phone.clears_ms
+    assert reply.duration_ms > 3000
+
+
 @every_path
 def test_speech_stops_the_prompt_and_is_answered_once_it_ends(resources, path):
     phone = Phone(resources, **path)
