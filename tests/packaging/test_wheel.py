@@ -72,6 +72,10 @@ def test_the_demo_proves_the_echo_fault_and_chooses_an_endpointing(installed, tm
     code, output = talkover(tmp_path, "demo", program=installed / "talkover")
 
     assert code == 0, output
+    # Four calls fail, and one is shown.
+    _, shown = output.partition("\nCauses\n")[0].split("\nFirst failure\n")
+    assert "self-interrupted: the agent broke off" in shown
+    assert Path(re.search(r"Listen to (.+)", shown)[1]).is_file()
     assert "The cause of self-interrupted is echo_loss_db 12 " in output
     # The caller pauses for 600 ms.
     assert re.search(r"\n(Use|Best guess:) endpointing_ms 900\.\n", output), output

@@ -61,7 +61,8 @@ def _tour(await_url: Callable[[], str]) -> None:
         if isolated["status"] != "finished":
             raise typer.Exit(3)
         heading(console, "3. talkover tune: how long should the agent wait for a caller who hesitates?")
-        typer.echo(tuning.communicate()[0], nl=False)
+        found, progress = tuning.communicate()
+        typer.echo(progress + found if tuning.returncode else found, nl=False)
     if not names_the_echo(isolated):
         typer.echo("\nThe planted fault was not pinned down. See the reasons above.")
         raise typer.Exit(1 if isolated["is_decided"] else 3)
@@ -115,7 +116,7 @@ def _tuning(url: str) -> Iterator[subprocess.Popen[str]]:
         (matrix := Path(folder, "tune.json")).write_text(json.dumps(_hesitating(url)))
         arguments = "tune", str(matrix), "--calls", str(_TUNE_CALLS)
         # With no session of its own, Ctrl-C would signal it twice, and it would end without hanging up.
-        with _talkover(*arguments, stderr=subprocess.STDOUT, start_new_session=True) as process:
+        with _talkover(*arguments, stderr=subprocess.PIPE, start_new_session=True) as process:
             yield process
 
 

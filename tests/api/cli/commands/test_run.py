@@ -37,7 +37,7 @@ def test_a_matrix_is_dialled_up_to_the_cap_and_stored_with_its_tracks(tmp_path):
     assert caller_onset - agent_onset == pytest.approx(1.2, abs=0.5)
 
 
-def test_an_agent_that_never_stops_fails_the_gate(tmp_path):
+def test_an_agent_that_never_stops_fails_the_gate_and_its_failure_is_shown_with_the_recording(tmp_path):
     with serving(Served(partial(Stopwatch, stop_ms=None, ahead_ms=9000))) as url:
         code, output = talkover(tmp_path, "run", write_matrix(tmp_path, url))
 
@@ -45,6 +45,12 @@ def test_an_agent_that_never_stops_fails_the_gate(tmp_path):
     assert rows(tmp_path, "SELECT failure_kind, stop_ms, attempts FROM call_results") == [
         ("did-not-stop", None, 1)
     ]
+    ((reason, recording),) = rows(tmp_path, "SELECT reason, recording FROM call_results")
+    _, shown = output.partition("\nPass rate")[0].split("\nFirst failure\n")
+    file = (tmp_path / ".talkover" / recording).resolve()
+    assert f"did-not-stop: {reason}" in shown
+    assert f"Listen to {file}\n" in shown
+    assert soundfile.info(file).duration > 1
 
 
 @pytest.mark.parametrize(("listening", "cause"), [(False, "connection refused"), (True, "no answer")])
