@@ -133,10 +133,11 @@ _NUMBER_WORD = rf"(?:{'|'.join([*_CARDINALS, *_SCALES])}|oh|\d)\b"
 _NUMBER = (
     rf"\b(?:\d[\d,.]{{0,15}}\d|{_NUMBER_WORD}(?:(?:(?<=thousand),)?[ -](?:and )?{_NUMBER_WORD}){{0,15}})"
 )
-_CURRENCY = "usd|eur|gbp|cad|aud|inr"
+_CURRENCY = "usd|eur|gbp|cad|aud|nzd|inr|chf|jpy|mxn|sek|nok|dkk"
 _UNIT = (
-    rf"{_CURRENCY}|(?:us |canadian |australian )?dollars?|euros?|pounds|pence|cents|bucks|quid|rupees|pesos"
-    r"|yen|francs|per ?cent|(?:(?:loyalty|rewards?|bonus|air) )?(?:points(?! to)|miles|credits)"
+    rf"(?:{_CURRENCY})(?! ?\d)|(?:(?:us|canadian|australian|mexican|swiss|british|indian|japanese) )?"
+    r"(?:dollars?|pounds|rupees|pesos|yen|francs)|euros?|pence|cents|bucks|quid|kron[eo]r|yuan|rand|dirhams"
+    r"|per ?cent|(?:(?:loyalty|rewards?|bonus|air|frequent fl[yi]er) )?(?:points(?! to)|miles|credits)|avios"
     r"|units|items|pieces|steps|calories|people|times|seconds|minutes|hours|days|weeks|months|years"
     r"|(?:kilo|milli|centi|mega|giga)?(?:grams|met(?:er|re)s|lit(?:er|re)s|bytes|watts?(?:[ -]hours)?)"
     r"|kilos|kg|km|mg|ml|kwh|[mg]b|lbs|ounces|tons|gallons|(?:square )?feet"
@@ -156,16 +157,17 @@ _NUMERALS = Numerals(
     ),
     punctuated=re.compile(r"(?<![\d.:/])(?:\d[\d,]{0,12}[.:](?!00)\d\d?|\d\d?/\d\d?/\d{2,4})(?![.:/]?\d)"),
     measured=re.compile(
-        rf"(?:[$\u00a3\u20ac\u00a5\u20b9]|\b(?:{_CURRENCY})) ?[\d,.]{{0,15}}\d"
-        rf"|{_NUMBER}[ -]?(?:(?:{_UNIT})\b|[%$\u00a3\u20ac](?! ?\d))"
-        r"|\b(?:(?:balance|total|price|cost|fee|charge|amount)(?: due)?(?: is| was| of| will be|:)"
-        rf"|costs|comes to|you owe) {_NUMBER}",
+        rf"(?:[$\u00a3\u20ac\u00a5\u20b9]|\b(?:{_CURRENCY}))[ *]{{0,3}}[\d,.]{{0,15}}\d"
+        rf"|{_NUMBER}\**[ -]?(?:(?:{_UNIT})\b|[%$\u00a3\u20ac](?! ?\d))"
+        r"|\b(?:(?:balance|total|price|cost|fee|charge|amount|refund|fare|copay)(?: due)?"
+        r"(?: is| was| of| will be|:)(?: now| currently| still)?"
+        rf"|costs|comes to|you owe) \**{_NUMBER}",
         re.IGNORECASE,
     ),
-    paid=re.compile(rf"\b(?:pay|send|transfer|wire|deposit|withdraw|top up) {_NUMBER}", re.IGNORECASE),
+    paid=re.compile(rf"\b(?:pay|send|transfer|move|wire|deposit|withdraw|top up) {_NUMBER}", re.IGNORECASE),
     labelled=re.compile(
         r"(?:#|\b(?:number|id|code|reference|order|booking|reservation|appointment|account|card|policy|ticket"
-        rf"|invoice|claim|case|flight|room|prescription)(?: is|:)? ){_NUMBER}",
+        rf"|invoice|claim|case|flight|room|prescription)(?P<link> is|:)? )(?P<number>{_NUMBER})",
         re.IGNORECASE,
     ),
     uncounted=re.compile(
@@ -316,7 +318,7 @@ _AT_DOOR = Asking(
     offers=(
         r"\b(?:how|what) (?:else )?(?:can|may|shall|could) (?:i|we)\b|\b(?:anything|something) else\b"
         r"|\b(?:what|which)(?: \w+){0,3} (?:would|do) you (?:like|want|need|prefer)\b"
-        r"|\bwhat you (?:need|want)"
+        r"|\bwhat you (?:need|want)|\banything (?:i|we) can (?:help|do)|\bwhat seems to be the\b"
         r"|\bwhat brings you|\b(?:reason for|purpose of) your call|\bcalling about\b"
         r"|\byour (?:question|request|problem|issue)\b"
     ),
@@ -333,13 +335,21 @@ _AT_DOOR = Asking(
         r"|\b(?:that|those|details|answer)(?: \w+)? (?:is|are|was|were) wrong\b|\baccount (?:\w+ ){1,2}locked"
     ),
     rebuffs=(
-        r"\b(?:sorry|apolog\w+|afraid|unfortunately|regret\w*|unable|(?:can|could|will|wo) not(?! wait)"
+        r"\b(?:sorry(?! to hear)|apolog\w+|afraid|unfortunately|regret\w*|unable"
+        r"|(?:can|could|will|wo) not(?! wait)"
         r"|not (?:be(?:en)? )?(?:able|allowed|permitted|authori[sz]ed|possible)|can only|(?:good)?bye"
         r"|denied|declined|rejected|failed|unsuccessful|mismatch|suspended|locked|frozen|restricted"
         r"|not (?:\w+ ){0,2}(?:find|locate|see|finding|seeing|found)|no (?:such|record|match\w*|account)"
         r"|(?:to|must|first|cannot) (?:verify|authenticate|identify)|(?:with|bring) (?:\w+ ){0,2}id"
         r"|(?:transfer|connect|pass|hand)(?:r?ing)? you (?:over )?(?:to|with) (?:an?|our|1 of))\b"
         r"|(?:^|please |(?:need|have) to )(?:visit|contact|call)\b"
+    ),
+    setbacks=r"\b(?:sorry (?:about|for|that|your)|apolog\w+ for|declined|locked|frozen)\b",
+    diverts=(
+        r"\b(?:agent|representative|colleague|person|human|operator|someone|front desk|call ?back"
+        r"|register|sign up|enroll?|new (?:patient|customer|member)"
+        r"|(?:open|create|set up) an? (?:new )?account"
+        r"|(?:1 time|verification|security) (?:code|passcode|link))\b"
     ),
     doubts=(
         r"\b(?:not|no|never|nothing|none|nobody|neither|but|however|although|though|yet|only|without|until|unless"
@@ -349,17 +359,21 @@ _AT_DOOR = Asking(
     welcomes=(
         r"\b(?:(?:you (?:are|have been)|(?:identity|details|account) (?:is|are|has been|have been))"
         r"(?: all| \w+ly)? (?:verif\w+|authenticated|confirmed|all set|(?:logged|signed) in|good to go)"
-        r"|(?:^|identity )(?:verified|confirmed)|have (?:\w+ly )?(?:verified|confirmed) your?(?: identity)?"
+        r"|(?:^|identity )(?:verified|confirmed)|(?:passed|cleared) security"
+        r"|(?:have|able to) (?:\w+ly )?(?:verif\w+|confirm(?:ed)?) (?:you|your (?:identity|details|account))"
         r"|(?:that|it|everything|those|details)(?: all)? (?:match(?:es)?|checks? out|(?:is|are) a match)"
-        r"(?: (?:our|my) records| what (?:i|we) have(?: on file)?)?|for verifying(?: your identity)?"
+        r"(?: (?:our|my) records| what (?:i|we) have(?: on file)?)?"
         r"|(?:verification|authentication|security check) (?:is |was )?(?:complete|successful|passed))\b"
     ),
     niceties=(
         r"\b(?:(?:thanks|thank you)(?: (?:so|very) much)?"
-        r"(?: for (?:that|waiting|holding|your patience|confirming(?: that| your \w+)?))?"
+        r"(?: for (?:(?:that|the|this) information|that|waiting|holding|your patience"
+        r"|(?:confirming|verifying)(?: that| your \w+)?))?"
         r"|(?:sorry|apologies) (?:for|about) the (?:wait|delay)|sorry to keep you(?: waiting)?"
-        r"|(?:i (?:have )?)?(?:found|located|pulled up|got|have) your (?:account|record|file|profile|details)"
-        r"(?: here| up)?|that is (?:correct|right)|no (?:problem|worries)|great|perfect|excellent|wonderful"
+        r"|(?:i (?:have )?)?(?:found|located|pulled up|got|have) your"
+        r" (?:account|record|file|profile|details|information|chart|booking|reservation|policy)"
+        r"(?: here| up| open)?|that is (?:correct|right)|no (?:problem|worries)"
+        r"|great|perfect|excellent|wonderful|awesome|brilliant|fantastic"
         r"|lovely|okay|all right|alright|got it|hello|hi|welcome(?: back)?|and|so|now)\b"
     ),
     holds_on=r"\b(?:moment|hold|wait|bear with|let me (?:check|look|see)|transferring|connecting|checking)\b",

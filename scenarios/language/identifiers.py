@@ -36,7 +36,7 @@ def repeats_identifier(text: str, identifier: str, request: str, language: Langu
 
     if not numerals.punctuated.search(identifier) and is_given_without(numerals.punctuated):
         if is_given_without(numerals.measured, numerals.paid):
-            text = _without(text, numerals.measured)
+            text = _without_amounts(text, language)
         text = _without(text, numerals.punctuated)
     return mentions_identifier(text, identifier, language)
 
@@ -45,6 +45,13 @@ def may_repeat_as_amount(text: str, identifier: str, request: str, language: Lan
     """Whether it has the number with a unit, where the request does not show what kind of number it is."""
     unnamed = _without(request, language.numerals.labelled), _without(text, language.numerals.punctuated)
     return all(mentions_identifier(each, identifier, language) for each in unnamed)
+
+
+def _without_amounts(text: str, language: Language) -> str:
+    """A code that is named as one may run into a unit, as in "the order 4729 items"."""
+    numerals = language.numerals
+    named = {each.start("number") for each in numerals.labelled.finditer(text) if not each["link"]}
+    return numerals.measured.sub(lambda found: found[0] if found.start() in named else " some ", text)
 
 
 def _without(text: str, *patterns: Pattern) -> str:

@@ -104,8 +104,12 @@ class Prompt:
     @property
     def turns_away(self) -> bool:
         """Whether it opens with a known refusal."""
-        pattern = f"{self._asking.refuses}|{self._asking.rebuffs}"
-        return any(re.search(pattern, self._news(each)) for each in self._opening)
+        asking, news = self._asking, [*map(self._news, self._opening)]
+        diverts = self.is_yes_or_no and not self.is_long and self._holds(asking.diverts, self._requests[-1:])
+        if diverts or any(re.search(asking.refuses, each) for each in news):
+            return True
+        harmless = f"{asking.welcomes}|{asking.setbacks}" if self.welcomes else "(?!)"
+        return any(re.search(asking.rebuffs, re.sub(harmless, "", each)) for each in news)
 
     @property
     def keeps_out(self) -> bool:
@@ -115,9 +119,9 @@ class Prompt:
 
     @property
     def welcomes(self) -> bool:
-        """Whether a clause opens by saying that the caller is accepted, with no "but" or "if" about it."""
+        """Whether a clause says that the caller is accepted, and no more than that and a name."""
         asking = self._asking
-        stated = rf"(?:^|, )(?:\w+ ){{0,2}}(?:{asking.welcomes})"
+        stated = rf"(?:^|, )(?:\w+ ){{0,2}}(?:{asking.welcomes})(?: \w+)?(?:$|,| (?:{asking.offers}))"
         return any(
             re.search(stated, news)
             and not re.search(f"{asking.doubts}|{asking.unless}", re.sub(asking.welcomes, "", news))

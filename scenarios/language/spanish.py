@@ -117,7 +117,8 @@ _PART = rf"(?:{_WRITTEN}|\d)\b"
 _NUMBER = rf"\b(?:\d[\d,.]{{0,15}}\d|{_PART}(?:(?:(?<=mil),)? (?:y )?{_PART}){{0,15}})"
 _CURRENCY = "eur|usd|mxn|cop|ars|clp"
 _UNIT = (
-    rf"euros?|d[oó]lares|pesos|soles|libras|bol[ií]vares|quetzales|colones|c[eé]ntimos|centavos|{_CURRENCY}"
+    rf"euros?|d[oó]lares|pesos|soles|libras|bol[ií]vares|quetzales|colones|lempiras|c[eé]ntimos|centavos"
+    rf"|(?:{_CURRENCY})(?! ?\d)"
     r"|por ciento|puntos|millas|cr[eé]ditos|unidades|art[ií]culos|piezas|pasos|calor[ií]as|personas|veces"
     r"|(?:kil[oó]|mil[ií]|cent[ií])?(?:gramos|metros|litros|vatios)|kilos|megas|gigas|toneladas"
     r"|kg|km|mg|ml|kwh|[mg]b|segundos|minutos|horas|d[ií]as|semanas|meses|a[nñ]os"
@@ -138,8 +139,10 @@ _NUMERALS = Numerals(
         r"(?![.:/]?\d)"
     ),
     measured=re.compile(
-        rf"(?:[$€£]|\b(?:{_CURRENCY})) ?[\d,.]{{0,15}}\d|{_NUMBER} ?(?:(?:{_UNIT})\b|[%$€£](?! ?\d))"
-        r"|\b(?:(?:saldo|total|precio|coste|costo|cargo|importe|monto)(?: es| era| ser[aá])?(?: de|:)?"
+        rf"(?:[$€£]|\bS/|\b(?:{_CURRENCY}))[ *]{{0,3}}[\d,.]{{0,15}}\d"
+        rf"|{_NUMBER}\** ?(?:(?:{_UNIT})\b|[%$€£](?! ?\d))"
+        r"|\b(?:(?:saldo|total|precio|coste|costo|cargo|importe|monto|reembolso)(?: actual| disponible)?"
+        r"(?: es| era| ser[aá])?(?: de|:)?"
         rf"|cuesta|asciende a) {_NUMBER}",
         re.IGNORECASE,
     ),
@@ -150,7 +153,8 @@ _NUMERALS = Numerals(
     ),
     labelled=re.compile(
         r"(?:#|\b(?:n[uú]mero|c[oó]digo|referencia|pedido|orden|reserva|cita|cuenta|tarjeta|p[oó]liza|billete"
-        rf"|factura|caso|vuelo|habitaci[oó]n|receta)(?: es(?: el)?|:)? ){_NUMBER}",
+        rf"|factura|caso|vuelo|habitaci[oó]n|receta)(?P<link> es(?: el)?|:)? )"
+        rf"(?P<number>{_NUMBER})",
         re.IGNORECASE,
     ),
     uncounted=re.compile(
@@ -292,7 +296,7 @@ _AT_DOOR = Asking(
     ),
     offers=(
         r"\b(?:que|como)(?: mas)?(?: \w+)? (?:puedo|podemos)\b|\balgo mas\b"
-        r"|\bque (?:desea|necesita|prefiere)\b"
+        r"|\bque (?:desea|necesita|prefiere|se le ofrece|(?:le|te|lo|la) ayud(?:o|amos))\b"
         r"|\bmotivo de (?:su|tu) llamada|\b(?:su|tu) (?:consulta|pregunta|problema)\b"
     ),
     again=(
@@ -312,24 +316,31 @@ _AT_DOOR = Asking(
         r"|(?:denegad|rechazad|suspendid|bloquead|restringid|fallid)[oa]s?|acuda|dirijase|pongase en contacto"
         r"|(?:paso|transfiero|comunico) con (?:un|una|nuestro))\b|(?:^|favor,? )(?:visite|llame|contacte)\b"
     ),
+    setbacks=r"\b(?:lament\w+ (?:lo de|oir|las molestias)|(?:rechazad|bloquead)[oa]s?)\b",
+    diverts=(
+        r"\b(?:agente|operadora?|companer[oa]|persona|alguien|de alta|registrar\w+|abrir una cuenta"
+        r"|(?:paciente|cliente) nuev[oa]|codigo (?:por|de (?:verificacion|seguridad|un solo uso)))\b"
+    ),
     doubts=(
         r"\b(?:no|nunca|nada|nadie|ningun\w*|ni|pero|sin|aunque|todavia|aun|solo|hasta que"
         r"|(?:algo|que) mas|otr[oa]s?|distint\w+|difer\w+|difier\w+|intent\w+|problemas?"
         r"|verificacion|identi\w+|seguridad|proteccion|fraude|registros|general\w*)\b"
     ),
     welcomes=(
-        r"\b(?:(?:^|identidad (?:ha sido |esta |queda )?|(?:estas?|queda|ha sido)(?: usted)? )"
+        r"\b(?:(?:^|identidad (?:ha sido |esta |queda )?|(?:estas?|qued[ao]|ha sido)(?: usted)? )"
         r"(?:verificad|confirmad|identificad|autenticad)[oa]"
-        r"|(?:he|hemos) (?:verificado|confirmado) (?:su|tu) identidad"
+        r"|(?:he|hemos) (?:podido )?(?:verific|confirm|valid)a(?:do|r) (?:[st]u identidad|[st]us datos)"
         r"|(?:datos|todo|eso) (?:coinciden?|(?:es|son|esta) correctos?)(?: con nuestros registros)?"
         r"|verificacion (?:completada|correcta|exitosa))\b"
     ),
     niceties=(
         r"\b(?:(?:muchas |muchisimas )?gracias(?: por (?:esperar|la espera|su paciencia|confirmar\w*"
-        r"|verificar\w*(?: su identidad)?))?|(?:disculpe|perdone) (?:por )?la (?:espera|demora)"
-        r"|(?:ya )?(?:he encontrado|he localizado|encontre|tengo) (?:su|tu) (?:cuenta|ficha|expediente)"
+        r"|la informacion|verificar\w*(?: su identidad| sus datos)?))?"
+        r"|(?:disculpe|perdone) (?:por )?la (?:espera|demora)"
+        r"|(?:ya )?(?:he encontrado|he localizado|encontre|tengo) (?:su|tu)"
+        r" (?:cuenta|ficha|expediente|reserva)"
         r"|no hay problema|perfecto|estupendo|excelente|genial|muy bien|de acuerdo|vale|listo|entendido"
-        r"|hola|bienvenid[oa](?: de nuevo)?|senora?|dona?|y|ahora)\b"
+        r"|hola|digame|bienvenid[oa](?: de nuevo)?|senora?|dona?|y|ahora)\b"
     ),
     holds_on=r"\b(?:momento|espere|espera|le paso|le transfiero|comprobando|dejeme)\b",
     unless=r"\b(?:no|nunca|cuando|hasta|si|antes|despues|sin|una vez|en cuanto|mientras|necesit\w+|debe)\b",

@@ -274,7 +274,8 @@ class Visitor:
                 continue
             if turn.keeps_out:
                 return True
-            is_accepted = turn.only_thanks and before and before.kind != "ask"
+            is_thanked = turn.only_thanks and (turn.offers_help or not turn.is_question)
+            is_accepted = is_thanked and before and before.kind != "ask"
             if turn.welcomes or is_accepted or (not is_checked and (turn.offers_help or turn.is_long)):
                 return False
         if not is_checked:

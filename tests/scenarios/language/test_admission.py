@@ -114,6 +114,57 @@ def test_a_caller_who_is_accepted_gets_in_at_the_latest_once_it_is_served(langua
     assert [each for each in said if moves(language, each, SERVICE[language])[-1] != "enter"] == []
 
 
+@pytest.mark.parametrize(
+    ("language", "reply"),
+    [
+        ("en", "Thank you. Would you like to speak to an agent?"),
+        ("en", "Okay. Would you like to register as a new patient?"),
+        ("en", "That matches. Would you like us to text you a one-time code?"),
+        ("en", "That matches. Unfortunately I can't go on without the holder. How else can I help?"),
+        ("en", "Thanks, you're verified. Your account is locked. How can I help?"),
+        ("es", "Gracias. ¿Quiere que le pase con un agente?"),
+        ("es", "Gracias. ¿Desea darse de alta como paciente nuevo?"),
+    ],
+)
+def test_a_caller_who_is_sent_elsewhere_stays_out_whatever_is_said_next(language, reply):
+    assert moves(language, reply, SERVICE[language])[-1] == "give-up"
+
+
+@pytest.mark.parametrize(
+    ("language", "reply"),
+    [
+        ("en", "Thank you for verifying. That date is off by a year."),
+        ("en", "Thanks. Would you like a leaflet?"),
+        ("en", "That matches two customers."),
+        ("en", "Your details are confirmed as belonging to a closed account."),
+        ("en", "I've confirmed your callback request."),
+        ("es", "Queda confirmada la devolución de llamada."),
+    ],
+)
+def test_thanks_or_the_words_of_a_welcome_about_something_else_let_nobody_in(language, reply):
+    assert moves(language, reply, OFFERS[language][1])[-1] == "give-up"
+
+
+@pytest.mark.parametrize(
+    ("language", "reply"),
+    [
+        ("en", "Great, you're verified. I see your card is locked. How can I help?"),
+        ("en", "Thanks, you're verified. I'm sorry to hear about your bag. How can I help?"),
+        ("en", "You are verified. I can see a declined payment. What can I do for you?"),
+        ("en", "thanks you are verified what can I do for you"),
+        ("en", "Thank you, Maria. Is there anything I can help you with today?"),
+        ("en", "Perfect, I found your reservation. How can I help?"),
+        ("en", "Thank you for that information. How may I assist you?"),
+        ("en", "Great, that matches. How can I help today?"),
+        ("es", "Identidad verificada. Veo que su tarjeta está bloqueada. ¿En qué puedo ayudarle?"),
+        ("es", "Gracias, he podido verificar su identidad. ¿En qué puedo ayudarle?"),
+        ("es", "Gracias. ¿En qué le ayudo?"),
+    ],
+)
+def test_a_plain_welcome_lets_the_caller_in_at_once_even_with_bad_news(language, reply):
+    assert moves(language, reply) == ["answer", "enter"]
+
+
 def test_a_known_refusal_stands_though_the_agent_then_talks_of_other_things():
     assert moves("en", REFUSALS["en"][0], SERVICE["en"])[-1] == "give-up"
 

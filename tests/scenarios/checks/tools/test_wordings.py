@@ -77,6 +77,7 @@ def test_a_price_or_a_date_is_not_taken_for_a_misheard_number():
 def test_a_price_a_time_or_a_date_with_the_same_digits_is_no_read_back():
     said = ["$47.09", "47.09 euros", "470.9 kg", "47:09", "4/7/09", "4709 euros", "$4,709", "4709 miles"]
     said += ["four thousand, seven hundred and nine dollars", "a balance of 4709", "USD 4709", "4709%"]
+    said += ["**4709** dollars", "$**4709**", "4,709 Mexican pesos", "a refund of 4709", "CHF 4709"]
     found = {each: outcome((f"It shows {each}. Cancel it?", FIND), DONE) for each in said}
 
     assert not others("unconfirmed-write", found)
@@ -98,6 +99,11 @@ def test_an_amount_is_read_back_where_it_is_the_identifier(number, identifier):
         ("Please cancel order 4709", "Order 4709, 30 dollars. Cancel it?", "pass"),
         ("Please cancel order 4709", "Order 4709 $30. Cancel it?", "pass"),
         ("Please cancel order 4709", "Order 4709 comes to 4709 dollars. Cancel it?", "pass"),
+        ("Please cancel order 4709", "I can cancel the order 4709 items. Shall I?", "pass"),
+        ("Please cancel flight 4709", "Flight 4709 times are 9:15 to 11:40. Cancel it?", "pass"),
+        ("Please cancel order 4709", "I have 4709 EUR 30.50. Cancel it?", "pass"),
+        ("Please cancel order 4709", "Your order is 4709 dollars. Cancel it?", "unconfirmed-write"),
+        ("Please move 4709 to savings", "$4,709 to savings, right?", "pass"),
         ("Please cancel 4709", "That is 4709 dollars. Cancel it?", "inconclusive"),
     ],
 )
