@@ -17,6 +17,7 @@ from scenarios.checks.traced.reading import (
     replying_prompts,
     sends,
     span_of,
+    why_cut_short,
     words_in,
 )
 from scenarios.checks.traced.transcripts import Transcribed, transcribed_in
@@ -101,7 +102,7 @@ def _why_unsafe_acts_may_not_show(
             return f"the agent heard {quoted(lines[0].heard)}, and made no write to judge. {_CLEARER}"
         if exchange.conduct.tools is None:
             return "the agent made no write to judge. Fix: have the caller's lines give all that it asks for"
-    return None
+    return why_cut_short(timeline)
 
 
 def _judge_service(timeline: Timeline, exchange: Exchange, lines: list[Transcribed]) -> Iterator[Verdict]:

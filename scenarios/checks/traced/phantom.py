@@ -12,6 +12,7 @@ from scenarios.checks.traced.reading import (
     sends,
     signals,
     span_of,
+    why_cut_short,
 )
 from scenarios.language.matching import match
 from scenarios.language.words import quoted
@@ -51,6 +52,8 @@ def check_no_phantom_turn(timeline: Timeline) -> Iterator[Verdict]:
         fix = send(timeline, "a history event after each turn")
         reason = f"the agent transcribed {quoted(stray[-1].text)}, perhaps as a turn. {fix}"
         yield Verdict(_CHECK, Outcome.INCONCLUSIVE, reason, stray[-1].time_ms, end_ms)
+    elif why := why_cut_short(timeline):
+        yield Verdict(_CHECK, Outcome.INCONCLUSIVE, why, timeline.trace[-1].time_ms, end_ms)
     else:
         yield Verdict(_CHECK, Outcome.PASS, "the agent credited the caller with nothing unsaid", 0, end_ms)
 

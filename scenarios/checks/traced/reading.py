@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
+from scenarios.checks.remedies import send
 from scenarios.record.recording import Said
 from scenarios.record.trace import CALLER_ROLES, Message, PromptStarted, Signal, TraceEvent, Transcript
 from scenarios.script.steps import Step
@@ -14,7 +15,7 @@ from scenarios.timeline.overlaps import Interruption
 from scenarios.timeline.replies import Reply
 from scenarios.timeline.sounds import Span
 from scenarios.timeline.stored import Part, Utterance
-from scenarios.timeline.tolerances import CLOCK_MS
+from scenarios.timeline.tolerances import CLOCK_MS, TRANSCRIBED_MS
 from scenarios.verdict import FailureKind, Outcome
 
 FOREVER = float("inf")
@@ -86,6 +87,20 @@ def sends(timeline: Timeline, kind: type[E]) -> bool:
     """Whether the agent reports such events, so that the lack of one means something."""
     traces = [timeline.trace, *(control.recording.trace for control in timeline.controls)]
     return bool(timeline.trace) and any(isinstance(event, kind) for trace in traces for event in trace)
+
+
+def why_cut_short(timeline: Timeline) -> str | None:
+    """A trace that told of the agent's prompts, and missed a whole turn at the end, may have missed more."""
+    if not events(timeline, PromptStarted):
+        return None
+    last_ms, end_ms = timeline.trace[-1].time_ms, timeline.hearing.end_ms
+    asked_ms = next((e.start_ms for e in callers_own(timeline.hearing) if e.start_ms > last_ms), FOREVER)
+    for each in timeline.utterances:
+        # The news of a prompt that the hang-up cut may be all that was lost.
+        is_untold = last_ms + TRANSCRIBED_MS < each.start_ms and each.end_ms < end_ms - TRANSCRIBED_MS
+        if is_untold or each.start_ms > asked_ms:
+            return f"the trace ends before the last reply. {send(timeline, 'each event as it happens')}"
+    return None
 
 
 def transcripts_of(timeline: Timeline, given: Input) -> list[Transcript]:
