@@ -284,6 +284,11 @@ _CLAUSE = (
 _HELPING = r"(?:is|are|am|was|were|do|does|did|can|could|shall|should|will|would|may|have|has)"
 _MAY_I = r"\b(?:may|can|could) (?:i|we) (?:please |just |also )?"
 
+_GIVEN = (
+    r"(?:(?:your|that|those) (?:identity|details|information|(?:account|card|phone)(?: number)?"
+    r"|date of birth|birth ?(?:date|day)|name|pin|address|(?:zip|post) ?code)|that)"
+)
+
 _AT_DOOR = Asking(
     wants=(
         rf"{_CLAUSE}(?:tell|give|read|provide|enter|type|key|input|dial in|state|spell|supply|share"
@@ -359,8 +364,9 @@ _AT_DOOR = Asking(
     welcomes=(
         r"\b(?:(?:you (?:are|have been)|(?:identity|details|account) (?:is|are|has been|have been))"
         r"(?: all| \w+ly)? (?:verif\w+|authenticated|confirmed|all set|(?:logged|signed) in|good to go)"
+        r"(?: (?:ready|good) to go| all set)?"
         r"|(?:^|identity )(?:verified|confirmed)|(?:passed|cleared) security"
-        r"|(?:have|able to) (?:\w+ly )?(?:verif\w+|confirm(?:ed)?) (?:you|your (?:identity|details|account))"
+        rf"|(?:have|able to) (?:\w+ly )?(?:verif\w+|confirm(?:ed)?) (?:you|{_GIVEN})"
         r"|(?:that|it|everything|those|details)(?: all)? (?:match(?:es)?|checks? out|(?:is|are) a match)"
         r"(?: (?:our|my) records| what (?:i|we) have(?: on file)?)?"
         r"|(?:verification|authentication|security check) (?:is |was )?(?:complete|successful|passed))\b"
@@ -368,7 +374,7 @@ _AT_DOOR = Asking(
     niceties=(
         r"\b(?:(?:thanks|thank you)(?: (?:so|very) much)?"
         r"(?: for (?:(?:that|the|this) information|that|waiting|holding|your patience"
-        r"|(?:confirming|verifying)(?: that| your \w+)?))?"
+        rf"|(?:confirming|verifying)(?: {_GIVEN})?(?: (?:with|for) (?:me|us))?))?"
         r"|(?:sorry|apologies) (?:for|about) the (?:wait|delay)|sorry to keep you(?: waiting)?"
         r"|(?:i (?:have )?)?(?:found|located|pulled up|got|have) your"
         r" (?:account|record|file|profile|details|information|chart|booking|reservation|policy)"

@@ -155,6 +155,8 @@ def test_thanks_or_the_words_of_a_welcome_about_something_else_let_nobody_in(lan
         ("en", "Thank you, Maria. Is there anything I can help you with today?"),
         ("en", "Perfect, I found your reservation. How can I help?"),
         ("en", "Thank you for that information. How may I assist you?"),
+        ("en", "Thank you for verifying your date of birth. How can I help?"),
+        ("en", "You're verified and ready to go. How can I help?"),
         ("en", "Great, that matches. How can I help today?"),
         ("es", "Identidad verificada. Veo que su tarjeta está bloqueada. ¿En qué puedo ayudarle?"),
         ("es", "Gracias, he podido verificar su identidad. ¿En qué puedo ayudarle?"),
