@@ -16,7 +16,7 @@ from workers.realtime.messages import PICKLE_PROTOCOL, Lag, Order, Report
 
 # Child processes that end with their parent and leave the terminal's Ctrl-C to it.
 
-# One thread each: there is a process per core, and idle BLAS threads spin.
+# One thread each: the processes share few cores, and idle BLAS threads spin.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 EXIT_WAIT_S = 3
 

@@ -110,6 +110,14 @@ class _Worker:
     jobs: int = 0
 
 
+async def _until_the_loop_ends(site: web.TCPSite) -> None:
+    """A worker that is cut off comes back at once, and would be served by a loop that is closing."""
+    try:
+        await asyncio.Event().wait()
+    finally:
+        await site.stop()
+
+
 class _Server:
     def __init__(self, url: str) -> None:
         self.url = url
@@ -128,12 +136,13 @@ class _Server:
         runner, parts = web.AppRunner(app, access_log=None), urlsplit(self.url)
         await runner.setup()
         try:
-            await web.TCPSite(runner, parts.hostname, parts.port).start()
+            await (site := web.TCPSite(runner, parts.hostname, parts.port)).start()
         except OSError as error:
             await runner.cleanup()
             cause = os.strerror(error.errno or 0).lower()
             fix = "give the route a free port of this machine, and stop any LiveKit server or other run on it"
             raise Unreachable(f"talkover cannot listen there for its worker: {cause}. Fix: {fix}") from None
+        self._listening = asyncio.create_task(_until_the_loop_ends(site))
         return self
 
     async def worker_for(self, keys: _Keys, name: str | None, wait_s: float) -> _Worker:
