@@ -41,9 +41,6 @@ _PITCH_LAGS = slice(RATE_HZ // 600, RATE_HZ // 45)
 _PITCH_BINS = slice(70 * _SIZE // RATE_HZ, 2000 * _SIZE // RATE_HZ)
 _TAPER_MATCH = fft.irfft(np.abs(fft.rfft(_TAPER, _SIZE)) ** 2)
 _TAPER_LOSS = np.maximum(_TAPER_MATCH[_PITCH_LAGS] / _TAPER_MATCH[0], 0.5).astype(np.float32)
-# The inverse transform, for only these bins and lags.
-_TO_LAGS = np.cos(2 * np.pi / _SIZE * np.outer(np.r_[_PITCH_BINS], np.r_[_PITCH_LAGS]))
-_TO_LAGS = (_TO_LAGS / _TAPER_LOSS).astype(np.float32)
 _STEADY_HOPS = 2
 
 _BAND_TAPER = np.hanning(2 * HOP).astype(np.float32)
@@ -280,8 +277,10 @@ def _resampled(sound: Values, from_hz: float, to_hz: int) -> Values:
 
 def _periodicity(magnitudes: Values) -> Values:
     # Taking the magnitude and not the power keeps one resonance from passing for a pitch.
-    band = magnitudes[:, _PITCH_BINS]
-    return np.asarray((band @ _TO_LAGS).max(axis=1) / (band.sum(axis=1) + 1e-9 * _SIZE / 2))
+    band = np.zeros_like(magnitudes)
+    band[:, _PITCH_BINS] = magnitudes[:, _PITCH_BINS]
+    match = fft.irfft(band)
+    return np.asarray((match[:, _PITCH_LAGS] / _TAPER_LOSS).max(axis=1) / (match[:, 0] + 1e-9))
 
 
 def _steadiness(spectra: NDArray[np.complex64], magnitudes: Values) -> Values:
