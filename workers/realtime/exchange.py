@@ -161,8 +161,8 @@ class Leg:
 GROUPS = 4
 TICK_S = FRAME_MS / 1000 / GROUPS
 # A batch takes more calls until preparing it lasts this long. Meanwhile no message is read, or timed.
-BATCH_S = 0.003
-# Half a second.
+BATCH_S = 0.004
+# Half a second, once every group has a call.
 LAG_TICKS = 100
 
 
@@ -170,23 +170,23 @@ class Batch:
     """The calls whose next frames are prepared together. Each batch has a fixed cost, so few are used."""
 
     def __init__(self) -> None:
-        self._size = 0
+        self.size = 0
         self.usual_s = 0.0
         """The CPU time that it takes to prepare."""
         self._boards: dict[tuple[str, str, int], Switchboard] = {}
 
     def add(self, leg: Leg) -> None:
         self._board(leg).add(leg.call)
-        self.usual_s += self.usual_s / (self._size or 1)
-        self._size += 1
+        self.usual_s += self.usual_s / (self.size or 1)
+        self.size += 1
 
     def remove(self, leg: Leg) -> None:
-        self.usual_s -= self.usual_s / self._size
-        self._size -= 1
+        self.usual_s -= self.usual_s / self.size
+        self.size -= 1
         self._board(leg).remove(leg.call)
 
     def prepare(self) -> None:
-        if self._size:
+        if self.size:
             began_s = thread_time()
             for board in self._boards.values():
                 board.prepare()
@@ -283,11 +283,12 @@ class Exchange:
         while await self._busy.wait():
             start_s, tick = ceil(monotonic() * 1000) / 1000, 0
             while any(group.legs for group in self._groups):
-                due_s = start_s + tick * TICK_S
-                await _sleep_until(due_s)
-                self._groups[tick % GROUPS].tick(due_s)
-                self._batches[tick % GROUPS].prepare()
-                self._note_lateness(monotonic() - due_s)
+                group, batch = self._groups[tick % GROUPS], self._batches[tick % GROUPS]
+                if group.legs or batch.size:  # With few calls, waking is most of the cost.
+                    await _sleep_until(due_s := start_s + tick * TICK_S)
+                    group.tick(due_s)
+                    batch.prepare()
+                    self._note_lateness(monotonic() - due_s)
                 tick += 1
             self._busy.clear()
 
