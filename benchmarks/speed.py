@@ -29,7 +29,7 @@ from tests.support.cli import rows, start, write_matrix
 
 CUT_IN_MS, LINE_MS, CALL_MS = 10_000, 2000, 13_000
 PACED_MS = 100
-WAVES = 2
+WAVES, CONTROL_CALLS = 2, 2
 _LINE_FILE, _PARTS_FILE = "line.wav", "parts.json"
 _CPU, _OF_PEER, _KERNEL = "CPU s per call-second", "Of the peer's", "In the kernel"
 _SITECUSTOMIZE = f"""
@@ -54,12 +54,15 @@ class Run:
 
     folder: Path
     ahead_ms: int
+    calls_to_skip: int = 0
     connections: list[Connection] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
-    """From the last one before any call, so that start-up is left out."""
+    """From the last one before any call that counts, so that start-up is left out."""
 
     def answer(self, _: object) -> Connection:
-        self.connections.append(connection := Connection(self.ahead_ms))
+        connection, self.calls_to_skip = Connection(self.ahead_ms), self.calls_to_skip - 1
+        if self.calls_to_skip < 0:
+            self.connections.append(connection)
         return connection
 
     async def watch(self, tool: subprocess.Popen[str], find: Callable[[], psutil.Process | None]) -> None:
@@ -120,6 +123,7 @@ async def talkover(run: Run, url: str, calls: int) -> dict[str, str]:
     step["prompt"] = "greeting"
     axes = {"scenario": {"name": "speed", "check": "stop", "steps": [step]}, "preset": "speakerphone"}
     file = write_matrix(run.folder, url, cap=calls, repeats=WAVES * calls, limits={"max_call_s": 14}, **axes)
+    run.calls_to_skip = CONTROL_CALLS  # A run has these however many calls it has.
     (run.folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
     path = os.pathsep.join(map(str, (run.folder, Path(__file__).parents[1])))
     env = {"TALKOVER_CALLS_PER_WORKER": str(calls), "PYTHONPATH": path}

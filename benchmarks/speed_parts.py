@@ -12,6 +12,7 @@ from presets.bank import PathBank
 from workers.engine.ear import Ear
 from workers.engine.switchboard import Switchboard
 from workers.realtime.exchange import Exchange, Group
+from workers.realtime.messages import Dial
 
 PARTS = {
     "Sending frames": (Group, "tick"),
@@ -23,7 +24,7 @@ REST = "Reading the agent's messages, the event loop, and starting and ending ca
 
 
 def watch(file: Path) -> None:
-    """At exit, writes each part's share of the CPU time since the first call. No part holds another's."""
+    """At exit, writes each part's share of the CPU time after the control calls. No part holds another's."""
     spent_s: Counter[str] = Counter()
     began_s: list[float] = []
 
@@ -37,10 +38,11 @@ def watch(file: Path) -> None:
         return run
 
     def begin(exchange: Exchange, order: Any) -> None:
-        began_s.append(process_time())
-        Exchange.obey = obey
-        for part, (owner, name) in PARTS.items():
-            setattr(owner, name, timed(part, getattr(owner, name)))
+        if isinstance(order, Dial) and order.profile:
+            began_s.append(process_time())
+            Exchange.obey = obey
+            for part, (owner, name) in PARTS.items():
+                setattr(owner, name, timed(part, getattr(owner, name)))
         obey(exchange, order)
 
     def write() -> None:
