@@ -92,6 +92,7 @@ class Call:
         self.position = 0
         """The first sample of the frame to prepare next."""
         self._per_ms = stems.rate_hz // 1000
+        self._due_ms = 0.0
         self._limit_ms = int(rules.limits.max_call_s * 1000) // FRAME_MS * FRAME_MS
         self._lateness_limit_ms = max(rules.limits.lateness_ms, GAVE_WAY_MS)
         """A longer hole in the agent's audio could pass for a stop. Scoring weighs any shorter one."""
@@ -175,9 +176,11 @@ class Call:
     def due(self, at_ms: float) -> list[bytes]:
         """The messages of this tick: the opening at first, then the frame that has just been spoken."""
         dialect = self.dialect
+        if self.payload is not None:
+            self._note_lateness(at_ms)
+        self._due_ms = self.position / self._per_ms + FRAME_MS
         if self.payload is None:
             return list(dialect.opening())
-        self._note_lateness(at_ms)
         messages = self.take(dialect.tick(at_ms), at_ms) if dialect.keeps_time else []
         packets = dialect.audio(self.payload)
         if not (self._lost and next(self._lost)):
@@ -188,6 +191,11 @@ class Call:
         if self.playback.marks:
             messages += self._due_marks(self.position)
         return messages
+
+    def ended_with_frame_unheard(self) -> bool:
+        """Whether it ended after a frame had played, and before the ear was given that frame."""
+        played_ms = self.position / self._per_ms
+        return self.ending is not None and self.ear.now_ms < played_ms <= self.ending.at_ms
 
     def advance(self) -> None:
         """Lets the caller, who has heard the frame that has just played, decide what to say in the next."""
@@ -247,13 +255,12 @@ class Call:
         return [message for name in names for message in self.dialect.mark(name)]
 
     def _note_lateness(self, at_ms: float) -> None:
-        due_ms = self.position / self._per_ms
-        lateness_ms = at_ms - due_ms
+        lateness_ms = at_ms - self._due_ms
         if self.ending or (lateness_ms <= self._lateness_ms and lateness_ms <= NOTED_LATENESS_MS):
             return
         self._lateness_ms = max(self._lateness_ms, lateness_ms)
         if lateness_ms > NOTED_LATENESS_MS:
-            self.log(RanLate(due_ms, lateness_ms))
+            self.log(RanLate(self._due_ms, lateness_ms))
         if lateness_ms > self._lateness_limit_ms:
             self.ending = HungUp(at_ms, "worker", "the worker ran late")
             self.log(self.ending)

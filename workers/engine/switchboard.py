@@ -65,7 +65,7 @@ class Switchboard:
     def _hear(self, levels: list[list[float]]) -> None:
         due = []
         for call, (first_half, second_half) in zip(self.calls, levels, strict=True):
-            if call.position and not call.ending:
+            if call.position and (not call.ending or call.ended_with_frame_unheard()):
                 ear = call.ear
                 ear.hear(first_half, second_half)
                 if ear.due_ms <= ear.now_ms:

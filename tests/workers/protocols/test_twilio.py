@@ -165,3 +165,18 @@ def test_nothing_without_our_stream_id_is_taken_or_raises(message):
     (event,) = Twilio(setup(None)).receive(message, 0, is_text=True)
 
     assert isinstance(event, Malformed) or event.name == STRAY
+
+
+@pytest.mark.parametrize("is_prepared", [True, False])
+def test_a_hang_up_is_recorded_alike_before_and_after_the_next_frame_is_prepared(is_prepared):
+    line = Stream()
+    line.play(0, 2000)
+    line.run_until(980)
+    line.call.due(1000)
+    if is_prepared:
+        line.board.prepare()
+    line.call.hang_up(1014, "agent")
+    line.board.prepare()
+
+    recording = line.call.recording()
+    assert (recording.lateness_ms, len(recording.agent), len(recording.caller)) == (0, 8000, 8000)
