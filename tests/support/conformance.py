@@ -15,6 +15,7 @@ from orchestrator.store.evidence.traces import PostedTrace
 from scenarios.record.trace import TraceEvent, merged
 from scenarios.scoring import score
 from scenarios.script.model import CONTROL, Limits, Rules
+from scenarios.timeline import speech
 from tests.support.bench import ABOVE_PAUSE_MS, EXAMPLE, equipment
 from tests.support.recogniser import recognise
 from tests.support.scripts import DIALOGUE, PERSONA, script_of
@@ -108,6 +109,7 @@ def order(id_, route, script=None, *, limits=None, **fields):
 
 async def place_here(orders):
     """In this process, beside the servers that a test runs on the same loop."""
+    speech.warm_up()  # As the call process does, or loading it would stall every call.
     reports, results = asyncio.Queue(), {}
     exchange = Exchange(reports.put_nowait)
     clock = asyncio.create_task(exchange.keep_time())

@@ -40,6 +40,7 @@ def stopwatch(settings):
     return OpusStopwatch(replies=(utterance((300,)),), **{name: float(n) for name, n in settings.items()})
 
 
+@pytest.mark.alone
 def test_known_stop_times_are_measured_on_real_sockets_with_no_thread_for_a_call():
     """The median, since a busy machine may spoil a call. `benchmarks.webrtc` gives the p95."""
     script, stops_ms = script_of("interrupt", steps=CUT_IN), (147, 333, 612)
