@@ -16,13 +16,14 @@ import numpy as np
 
 from tests.support.bench import Case
 from tests.support.conformance import (
-    cut_in_script,
     order,
     place_together,
     reference_scoring,
     stopwatch_scoring,
 )
 from tests.support.faults import ROWS, Row
+from tests.support.scripts import script_of
+from tests.support.sip import CUT_IN
 from tests.support.staged import result
 from tests.support.stopwatch import utterance
 from tests.support.wires.base import all_wires
@@ -53,7 +54,8 @@ def _stop_errors_ms(process, wire, rng) -> list[float]:
     with ExitStack() as stack:
         known = {}
         for number in range(CALLS_AT_ONCE):
-            stop_ms, script = rng.uniform(120, 780), cut_in_script(int(rng.integers(400, 1200)))
+            stop_ms, cut_in_ms = rng.uniform(120, 780), int(rng.integers(400, 1200))
+            script = script_of("interrupt", steps=[CUT_IN[0] | {"at": {"into_ms": cut_in_ms}}])
             agent = wire.live_stopwatch(stop_ms=stop_ms, ahead_ms=200, replies=(utterance((500,)),))
             dial = order(str(number), stack.enter_context(agent), script, limits={"max_call_s": 20})
             known[dial.id] = dial, stop_ms
