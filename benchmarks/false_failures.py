@@ -1,7 +1,6 @@
 """How often the fault-free agent is failed or left unjudged: `uv run python -m benchmarks.false_failures`.
 
-The scripted agent sends a trace. The chatty one has none, so it gets the scenarios that need none. The
-figures of docs/reference/reference-agent.md are for seed 20261226, which was not used in tuning.
+The scripted agent sends a trace. The chatty one has none, so it gets the scenarios that need none.
 """
 
 import argparse
