@@ -21,7 +21,7 @@ agent:
 matrix:
   # Only its greeting is long enough for two sounds, and it stops as its replies do.
   scenario:
-    - {name: yeah, check: ignores, steps: [{do: cut-in, say: Yeah, backchannel: true, prompt: greeting}]}
+    - {name: yeah, check: ignores, steps: [{do: cut-in, say: Yeah yeah, backchannel: true, prompt: greeting}]}
     - {name: okay, check: ignores, steps: [{do: cut-in, say: Okay, backchannel: true, prompt: greeting}]}
     - name: noises
       check: ignores
@@ -35,7 +35,7 @@ matrix:
       steps:
         - {do: cut-in, say: I need to change it, prompt: greeting, protected: true}
         - {do: cut-in, say: Wait a moment, at: {into_ms: 1200}}
-  # At its own pace, calm's "yeah" lasts about 250 ms, which the bot's 200 ms commit window often misses.
+  # The bot needs about 350 ms of speech to stop, so it often misses one "yeah", or a quick "okay".
   persona: {name: drawling, extends: calm, rate: 0.7, level_dbfs: -20}
   bargein: [true, false]
   kill_on_barge_in: [true, false]
