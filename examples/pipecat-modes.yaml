@@ -21,7 +21,7 @@ agent:
 matrix:
   # Only its greeting is long enough for two sounds, and it stops as its replies do.
   scenario:
-    - {name: yeah, check: ignores, steps: [{do: cut-in, say: Yeah yeah, backchannel: true, prompt: greeting}]}
+    - {name: yeah, check: ignores, steps: [{do: cut-in, say: Yeah yeah yeah, backchannel: true, prompt: greeting}]}
     - {name: okay, check: ignores, steps: [{do: cut-in, say: Okay, backchannel: true, prompt: greeting}]}
     - name: noises
       check: ignores
