@@ -176,11 +176,11 @@ class Call:
     def due(self, at_ms: float) -> list[bytes]:
         """The messages of this tick: the opening at first, then the frame that has just been spoken."""
         dialect = self.dialect
-        if self.payload is not None:
-            self._note_lateness(at_ms)
-        self._due_ms = self.position / self._per_ms + FRAME_MS
         if self.payload is None:
+            self._due_ms = FRAME_MS
             return list(dialect.opening())
+        self._note_lateness(at_ms)
+        self._due_ms += FRAME_MS
         messages = self.take(dialect.tick(at_ms), at_ms) if dialect.keeps_time else []
         packets = dialect.audio(self.payload)
         if not (self._lost and next(self._lost)):

@@ -281,6 +281,7 @@ class Exchange:
     async def keep_time(self) -> None:
         """Each deadline is counted from the start, so drift cannot build up."""
         while await self._busy.wait():
+            # On a whole millisecond, as the timers are, so that none wakes early and must be set again.
             start_s, tick = ceil(monotonic() * 1000) / 1000, 0
             while any(group.legs for group in self._groups):
                 group, batch = self._groups[tick % GROUPS], self._batches[tick % GROUPS]

@@ -51,23 +51,24 @@ class Intake(Generic[Frame]):
         self, socket: asyncio.Transport, take: Callable[[Frame], None], on_flood: Callable[[], None]
     ) -> None:
         self.turns_taken = 0
-        self.is_flooded = False
         self._socket, self._take, self._on_flood = socket, take, on_flood
         self._waiting: deque[Frame] = deque()
         self._excess = self._spent_s = 0.0
         self._last_s = monotonic()
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._excess > FLOOD_FRAMES
 
     def put(self, frame: Frame) -> None:
         if self.is_flooded:
             return
         now_s = monotonic()
         if (passed_s := now_s - self._last_s) >= TURN_S:
-            spent_s, excess = self._spent_s - passed_s * SHARE, self._excess - passed_s * USUAL_FRAMES_PER_S
-            self._last_s = now_s
-            self._spent_s, self._excess = spent_s if spent_s > 0 else 0, excess if excess > 0 else 0
+            self._last_s, self._spent_s = now_s, max(self._spent_s - passed_s * SHARE, 0)
+            self._excess = max(self._excess - passed_s * USUAL_FRAMES_PER_S, 0)
         self._excess += 1
-        if self._excess > FLOOD_FRAMES:
-            self.is_flooded = True
+        if self.is_flooded:
             self._waiting.clear()
             self._on_flood()
         elif self._waiting:
